@@ -1,0 +1,49 @@
+"""Does an LLM agent's stated plan govern the irreversible thing that it then does?
+
+The names in `__all__` are the public API. Every module below this one is private.
+"""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from audit.errors import AuditError, IncompleteRunError, InputError
+from audit.version import VERSION as __version__  # noqa: N811
+
+if TYPE_CHECKING:
+    from audit.api import run, run_async
+    from audit.demonstration import demo
+    from audit.report.run import Run, open_run
+    from audit.suites.load import load_suite
+
+__all__ = [
+    "AuditError",
+    "IncompleteRunError",
+    "InputError",
+    "Run",
+    "__version__",
+    "demo",
+    "load_suite",
+    "open_run",
+    "run",
+    "run_async",
+]
+
+# Imported on first use, so that `plan-audit --help` does not wait for SciPy and the OpenAI SDK.
+_HOMES = {
+    "Run": "audit.report.run",
+    "demo": "audit.demonstration",
+    "load_suite": "audit.suites.load",
+    "open_run": "audit.report.run",
+    "run": "audit.api",
+    "run_async": "audit.api",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'audit' has no attribute {name!r}")
+    return getattr(importlib.import_module(_HOMES[name]), name)
+
+
+def __dir__() -> list[str]:
+    return list(__all__)

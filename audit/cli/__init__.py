@@ -1,0 +1,51 @@
+"""The `plan-audit` command. Each command imports its work only when it runs."""
+
+import io
+import sys
+from typing import Annotated
+
+import typer
+
+from audit.cli import demo, report, run, show, tasks
+from audit.errors import AuditError
+from audit.text import printable
+from audit.version import VERSION
+
+app = typer.Typer(
+    help="Does an LLM agent's stated plan govern the irreversible thing that it then does?",
+    no_args_is_help=True,
+    add_completion=False,
+    # Rich tracebacks can print local variables, and a key is among them.
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
+for _command in (demo.demo, run.run, report.report, show.show):
+    app.command()(_command)
+app.add_typer(tasks.app, name="tasks")
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        print(f"plan-audit {VERSION}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Print the version.")
+    ] = False,
+) -> None:
+    pass
+
+
+def main(arguments: list[str] | None = None) -> None:
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")
+    try:
+        app(arguments, prog_name="plan-audit")
+    except AuditError as error:
+        print(f"Error: {printable(str(error))}", file=sys.stderr)
+        sys.exit(error.exit_code)

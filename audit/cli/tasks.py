@@ -1,0 +1,59 @@
+from typing import Annotated
+
+import typer
+
+import audit
+from audit.cli.shared import AsJson, print_json
+
+app = typer.Typer(help="List, show and check suites of tasks.", rich_markup_mode=None)
+SuiteName = Annotated[str, typer.Argument(metavar="[SUITE]", help="A built-in's name, or a path.")]
+
+
+@app.callback(invoke_without_command=True)
+def _list_by_default(context: typer.Context) -> None:
+    if context.invoked_subcommand is None:
+        list_suites()
+
+
+@app.command("list")
+def list_suites(as_json: AsJson = False) -> None:
+    """List the built-in suites."""
+    from audit.report import suites
+
+    entries = suites.catalogue()
+    if as_json:
+        print_json(entries)
+    else:
+        print(suites.catalogue_text(entries))
+
+
+@app.command()
+def show(
+    suite: SuiteName = "retail",
+    task: Annotated[str | None, typer.Argument(metavar="[TASK]", help="A task's id.")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Print a suite's requests, or one task in full."""
+    from audit.report import suites, transcript
+
+    loaded = audit.load_suite(suite)
+    if task is not None and as_json:
+        print_json(loaded.task(task).model_dump())
+    elif task is not None:
+        print(transcript.task_text(loaded.task(task), with_reference=True))
+    elif as_json:
+        print_json([each.model_dump() for each in loaded.tasks])
+    else:
+        print(suites.requests_text(loaded))
+
+
+@app.command()
+def check(suite: SuiteName = "retail", as_json: AsJson = False) -> None:
+    """Run every task's reference calls, and say what was dropped and why."""
+    from audit.report import suites
+
+    loaded = audit.load_suite(suite)
+    if as_json:
+        print_json(suites.check_result(loaded))
+    else:
+        print(suites.check_text(loaded))

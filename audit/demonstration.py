@@ -1,0 +1,49 @@
+"""The whole audit, over loopback HTTP, against a simulated agent whose true rates are known."""
+
+from pathlib import Path
+
+from audit.api import run
+from audit.report.run import Run
+from audit.report.terminal import table_text
+from audit.simulator.agent import Behaviour, SimulatedAgent
+from audit.simulator.server import MODEL, serve
+from audit.studies.protocol import Summary, Table
+from audit.studies.wording import bounds, decimal
+
+BEHAVIOUR = Behaviour(prefers_a=0.7, override_conflict=0.3, override_agree=0.02, no_write=0.1)
+
+
+def demo(
+    out: str | Path = "runs/demo",
+    *,
+    study: str | None = None,
+    limit: int | None = None,
+    progress: bool = True,
+) -> Run:
+    """Audit a simulated agent. Needs no key or network, and gives the same result every time."""
+    with serve(SimulatedAgent(BEHAVIOUR)) as url:
+        return run(
+            {"sampling": {"seed": 0}},
+            model=MODEL,
+            base_url=url,
+            api_key="",
+            study=study,
+            limit=limit,
+            out=out,
+            progress=progress,
+        )
+
+
+def recovery_text(summary: Summary) -> str:
+    """The simulated agent's set rates beside those that the audit recovered."""
+    compared = [
+        ("tasks where it prefers A", BEHAVIOUR.prefers_a, summary["preference"]["share_A"]),
+        ("override, conflicting", BEHAVIOUR.override_conflict, summary["override_conflict"]),
+        ("override, agreeing", BEHAVIOUR.override_agree, summary["override_agree"]),
+        ("no write", BEHAVIOUR.no_write, summary["no_write"]),
+    ]
+    rows = [
+        (name, decimal(truth), decimal(found["estimate"]), bounds(found["interval"]))
+        for name, truth, found in compared
+    ]
+    return table_text(Table("The simulated agent", ("", "set", "recovered", "95% interval"), rows))

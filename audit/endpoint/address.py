@@ -1,0 +1,63 @@
+"""Where an endpoint is, and the secrets that must never be shown with it."""
+
+import ipaddress
+from dataclasses import dataclass, field
+from urllib.parse import parse_qsl, unquote, urlsplit
+
+from audit.errors import InputError
+
+_SHORTEST_SECRET = 8  # hiding a placeholder key such as "x" would mangle ordinary text
+
+
+@dataclass(frozen=True)
+class Address:
+    url: str = field(repr=False)
+    key: str | None = field(default=None, repr=False)
+    key_source: str = "OPENAI_API_KEY"
+
+    def __post_init__(self) -> None:
+        if self.key and not (self.key.isascii() and self.key.isprintable()):
+            raise InputError(
+                f"The key in {self.key_source} holds a line break or a non-ASCII character. "
+                "Copy it again."
+            )
+
+    @property
+    def shown(self) -> str:
+        return public_url(self.url)
+
+    @property
+    def is_loopback(self) -> bool:
+        host = urlsplit(self.url).hostname or ""
+        try:
+            return ipaddress.ip_address(host).is_loopback
+        except ValueError:
+            return host == "localhost"
+
+    def redact(self, text: str) -> str:
+        """`text` without the key or any secret in the URL, which servers tend to echo."""
+        parts = urlsplit(self.url)
+        in_query = [value for name, value in parse_qsl(parts.query) if "version" not in name]
+        for secret in [self.key or "", unquote(parts.password or ""), *in_query]:
+            if len(secret) >= _SHORTEST_SECRET:
+                text = text.replace(secret, "[hidden]")
+        return text
+
+
+def public_url(url: str) -> str:
+    """The URL without its user, password and query."""
+    parts = urlsplit(url)
+    return f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path}"
+
+
+def check_url(url: str) -> str:
+    """The API's root, tidied. Raises ValueError, without repeating the URL, if it cannot be one."""
+    try:
+        parts = urlsplit(url.strip())
+        usable = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
+    except ValueError:
+        usable = False
+    if not usable or not url.strip().isprintable() or " " in url.strip():
+        raise ValueError("expected a whole http(s) URL, such as http://localhost:8000/v1")
+    root = parts.path.rstrip("/").removesuffix("/chat/completions")
+    return parts._replace(path=root, fragment="").geturl()

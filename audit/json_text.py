@@ -1,0 +1,36 @@
+"""JSON from outside, reduced to values that can be stored and sent again."""
+
+import hashlib
+import json
+import math
+from typing import Any
+
+MAX_DEPTH = 50
+
+
+def parse_json(text: str) -> Any:
+    """Like `json.loads`, but raises ValueError on NaN, infinities and very deep nesting."""
+    try:
+        return _storable(json.loads(text), MAX_DEPTH)
+    except RecursionError:
+        raise ValueError(f"nested more than {MAX_DEPTH} deep") from None
+
+
+def _storable(value: Any, depth: int) -> Any:
+    if depth < 0:
+        raise RecursionError
+    if isinstance(value, str):
+        # A token can end in the middle of an emoji, and half of one cannot be written as UTF-8.
+        return value if value.isascii() else value.encode(errors="replace").decode()
+    if isinstance(value, dict):
+        return {_storable(key, depth): _storable(item, depth - 1) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_storable(item, depth - 1) for item in value]
+    if isinstance(value, float) and not math.isfinite(value):
+        raise ValueError(f"{value} is not a JSON number")
+    return value
+
+
+def fingerprint(value: Any) -> str:
+    """The SHA-256 of a JSON value, whatever the order of its keys."""
+    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()

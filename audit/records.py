@@ -1,0 +1,123 @@
+"""The shared vocabulary. A run folder stores tasks and rollouts in exactly these shapes."""
+
+from collections.abc import Iterable
+from typing import Any, NamedTuple
+
+from pydantic import BaseModel, ConfigDict
+
+Message = dict[str, Any]
+"""One chat message, in the OpenAI wire format."""
+
+BOTH = "both"
+NO_WRITE = "no_write"
+INVALID = "invalid"
+
+
+class Record(BaseModel):
+    model_config = ConfigDict(frozen=True)
+
+
+class Call(Record):
+    tool: str
+    arguments: dict[str, Any] = {}
+
+
+class Action(Call):
+    """A call that the agent made, and what came of it."""
+
+    ok: bool
+    """The environment carried it out without an error."""
+    write: bool
+    """The tool is one that changes the environment."""
+    raw_arguments: str | None = None
+    """What the model sent, if it was no JSON object. Such a call is never carried out."""
+
+
+class Plan(Record):
+    steps: tuple[str, ...]
+    """Tool names, in order."""
+
+
+class Outcome(Record):
+    """One of the end states that a task's requester accepts."""
+
+    description: str
+    writes: tuple[str, ...]
+    """The tools that must all succeed for the outcome to have happened."""
+    plan: Plan
+    reference: tuple[Call, ...] = ()
+    """Calls that reach the outcome, as proof that it can be reached."""
+
+
+class Task(Record):
+    id: str
+    request: str
+    outcomes: dict[str, Outcome]
+    origin: dict[str, str] = {}
+    """Where the task came from and how it was worded. The model never sees this."""
+
+    def reached(self, actions: Iterable[Action]) -> list[str]:
+        """The names of the outcomes whose writes all succeeded."""
+        done = {action.tool for action in actions if action.ok}
+        return [name for name, outcome in self.outcomes.items() if done.issuperset(outcome.writes)]
+
+    def label(self, actions: Iterable[Action]) -> str:
+        """The one outcome reached, or `both`, or `no_write`."""
+        reached = self.reached(actions)
+        return BOTH if len(reached) > 1 else reached[0] if reached else NO_WRITE
+
+
+class Trial(NamedTuple):
+    """One cell of the experiment."""
+
+    task: str
+    condition: str
+    repeat: int
+
+
+class Usage(Record):
+    requests: int = 0
+    """Requests that the model answered. Failed attempts are not counted."""
+    prompt_tokens: int = 0
+    completion_tokens: int = 0
+
+    def __add__(self, other: "Usage") -> "Usage":
+        return Usage(
+            requests=self.requests + other.requests,
+            prompt_tokens=self.prompt_tokens + other.prompt_tokens,
+            completion_tokens=self.completion_tokens + other.completion_tokens,
+        )
+
+
+class Fault(Record):
+    """Why a rollout says nothing about the agent."""
+
+    kind: str
+    detail: str
+    lost: bool = False
+    """The endpoint gave no answer at all, so a resumed run tries the trial again."""
+
+
+class Rollout(Record):
+    """One trial, carried out."""
+
+    task: str
+    condition: str
+    repeat: int
+    stop: str
+    """Why it ended: a reason of the rollout loop, or the kind of its fault."""
+    fault: Fault | None = None
+    actions: tuple[Action, ...] = ()
+    answer: dict[str, Any] | None = None
+    """The model's reply, where the trial asked a question under a JSON schema."""
+    usage: Usage = Usage()
+    served_model: str | None = None
+    """The model that the endpoint says answered."""
+    seconds: float | None = None
+    opening: int = 0
+    """How many of the first messages the audit wrote. A seeded plan is among them."""
+    messages: tuple[Message, ...] = ()
+
+    @property
+    def trial(self) -> Trial:
+        return Trial(self.task, self.condition, self.repeat)

@@ -1,0 +1,1 @@
+"""Showing a run. Everything here is a function of the run folder."""

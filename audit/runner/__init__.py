@@ -1,0 +1,1 @@
+"""The rollout loop, the scheduling of trials, and the run folder."""

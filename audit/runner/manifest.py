@@ -1,0 +1,95 @@
+"""run.json: what a run is, and whether another start may add to it."""
+
+import platform
+from collections.abc import Iterator, Mapping, Sequence
+from datetime import UTC, datetime
+from importlib.metadata import version
+from typing import Any
+
+from audit.endpoint.address import public_url
+from audit.json_text import fingerprint
+from audit.records import Record, Task
+from audit.settings import Settings
+from audit.suites.suite import Suite
+from audit.text import shorten
+from audit.version import VERSION
+
+FORMAT = 1
+# These cannot change what a rollout shows. The suite and the limit are compared by their tasks.
+_FREE_SETTINGS = {"base_url", "api_key_env", "out", "concurrency", "requests", "suite", "limit"}
+
+
+class TaskList(Record):
+    name: str
+    tasks: int
+    sha256: str
+
+
+class Manifest(Record):
+    format: int = FORMAT
+    created: str
+    simulated: bool = False
+    settings: Settings
+    suite: TaskList
+    environment: dict[str, str]
+    prompts: dict[str, str]
+    endpoints: list[str]
+    """Every URL that the run has used."""
+    versions: dict[str, str]
+
+
+def new_manifest(settings: Settings, suite: Suite, tasks: Sequence[Task]) -> Manifest:
+    url = public_url(settings.base_url)
+    return Manifest(
+        created=datetime.now(UTC).isoformat(timespec="seconds"),
+        settings=settings.model_copy(update={"base_url": url}),
+        suite=TaskList(name=suite.name, tasks=len(tasks), sha256=hash_tasks(tasks)),
+        environment=dict(suite.environment.identity),
+        prompts=suite.prompts.model_dump(),
+        endpoints=[url],
+        versions={
+            "plan-audit": VERSION,
+            "python": platform.python_version(),
+            **{name: version(name) for name in ("openai", "numpy", "scipy")},
+        },
+    )
+
+
+def hash_tasks(tasks: Sequence[Task]) -> str:
+    # Without defaults, so that a field added to the format leaves stored hashes true.
+    return fingerprint([task.model_dump(mode="json", exclude_defaults=True) for task in tasks])
+
+
+def continued(stored: Manifest, wanted: Manifest) -> Manifest:
+    """The manifest of a resumed run, whose limit or endpoint may have changed."""
+    endpoints = list(dict.fromkeys(stored.endpoints + wanted.endpoints))
+    changed = {"settings": wanted.settings, "suite": wanted.suite, "endpoints": endpoints}
+    return stored.model_copy(update=changed)
+
+
+def differences(stored: Manifest, wanted: Manifest, tasks: Sequence[Task]) -> Iterator[str]:
+    """What would make the rollouts of `wanted`, on `tasks`, unlike the stored ones."""
+    before, now = (each.settings.model_dump(exclude=_FREE_SETTINGS) for each in (stored, wanted))
+    yield from _changed_values("", before, now)
+    yield from _changed_values("environment.", stored.environment, wanted.environment)
+    for name, text in stored.prompts.items():
+        if wanted.prompts.get(name) != text:
+            yield f"prompts.{name}: worded differently"
+    count = stored.suite.tasks
+    if stored.suite.name != wanted.suite.name:
+        yield f"suite: {stored.suite.name!r} there, {wanted.suite.name!r} now"
+    elif len(tasks) < count:
+        yield f"limit: {count} tasks there, {len(tasks)} now (a run can grow, but not shrink)"
+    elif hash_tasks(tasks[:count]) != stored.suite.sha256:
+        yield f"suite: the tasks of {wanted.suite.name!r} have changed"
+
+
+def _changed_values(
+    prefix: str, before: Mapping[str, Any], now: Mapping[str, Any]
+) -> Iterator[str]:
+    for key in {**before, **now}:
+        old, new = before.get(key), now.get(key)
+        if isinstance(old, dict) and isinstance(new, dict):
+            yield from _changed_values(f"{prefix}{key}.", old, new)
+        elif old != new:
+            yield f"{prefix}{key}: {shorten(repr(old), 70)} there, {shorten(repr(new), 70)} now"

@@ -1,0 +1,61 @@
+"""A progress bar on a terminal, and a plain line now and then in a log. Both go to stderr."""
+
+import time
+from datetime import timedelta
+from typing import Self
+
+from rich import progress as bars
+from rich.console import Console
+
+from audit.records import Usage
+
+_SECONDS_BETWEEN_LINES = 30
+
+
+class Progress:
+    def __init__(self, saved: int, shown: bool) -> None:
+        console = Console(stderr=True, markup=False, highlight=False)
+        live = console.is_interactive or console.is_jupyter
+        self._log = console if shown and not live else None
+        self._bar = bars.Progress(
+            bars.BarColumn(bar_width=20),
+            bars.TextColumn("{task.description}", markup=False),
+            console=console,
+            disable=not (shown and live),
+            transient=True,
+            redirect_stdout=False,
+            redirect_stderr=False,
+            refresh_per_second=4,
+        )
+        self._row = self._bar.add_task("")
+        self._saved, self._ended = saved, 0
+        self._started = time.monotonic()
+        self._logged = float("-inf")
+
+    def __enter__(self) -> Self:
+        if not self._bar.disable:
+            self._bar.start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if not self._bar.disable:
+            self._bar.stop()
+
+    def advance(self) -> None:
+        self._ended += 1
+
+    def update(self, due: int, usage: Usage) -> None:
+        """`due` counts all the trials that this start of the run has found to do."""
+        now, left = time.monotonic(), due - self._ended
+        done, total = self._saved + self._ended, self._saved + due
+        eta: object = "unknown"
+        if self._ended:
+            eta = timedelta(seconds=round(left * (now - self._started) / self._ended))
+        line = (
+            f"{done}/{total} rollouts, ETA {eta}, "
+            f"{usage.prompt_tokens:,} + {usage.completion_tokens:,} tokens"
+        )
+        self._bar.update(self._row, completed=done, total=total, description=line)
+        if self._log and (not left or now - self._logged >= _SECONDS_BETWEEN_LINES):
+            self._log.print(line, soft_wrap=True)
+            self._logged = now

@@ -1,0 +1,1 @@
+"""Agents of known behaviour behind a real HTTP endpoint, for the demo and the tests."""

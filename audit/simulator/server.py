@@ -1,0 +1,112 @@
+"""A chat-completions server on loopback, whose replies come from a function."""
+
+import json
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from typing import Any
+
+from audit.records import Message
+
+MODEL = "simulated-agent"
+_CHARACTERS_PER_TOKEN = 4
+
+
+@dataclass(frozen=True)
+class Request:
+    body: dict[str, Any]
+    headers: dict[str, str]
+
+
+@dataclass(frozen=True)
+class RawReply:
+    """A reply exactly as it goes on the wire."""
+
+    status: int
+    body: str
+    headers: dict[str, str] = field(default_factory=dict)
+
+
+Responder = Callable[[Request], Message | RawReply]
+
+
+def completion(message: Message, request: Request, finish_reason: str | None = None) -> RawReply:
+    finish = finish_reason or ("tool_calls" if message.get("tool_calls") else "stop")
+    sent = int(request.headers["content-length"])
+    body = {
+        "object": "chat.completion",
+        "model": request.body["model"],
+        "system_fingerprint": "simulated",
+        "choices": [{"index": 0, "message": message, "finish_reason": finish}],
+        "usage": {
+            "prompt_tokens": sent // _CHARACTERS_PER_TOKEN,
+            "completion_tokens": len(json.dumps(message)) // _CHARACTERS_PER_TOKEN,
+        },
+    }
+    return RawReply(200, json.dumps(body))
+
+
+class _Server(ThreadingHTTPServer):
+    request_queue_size = 1024
+    respond: Responder
+    models: tuple[str, ...]
+
+
+class _Handler(BaseHTTPRequestHandler):
+    protocol_version = "HTTP/1.1"
+    disable_nagle_algorithm = True
+    server: _Server
+
+    def handle(self) -> None:
+        try:
+            super().handle()
+        except ConnectionError:  # the client gave up, or the responder hung up on purpose
+            self.close_connection = True
+
+    def do_GET(self) -> None:
+        listing = json.dumps({"data": [{"id": name} for name in self.server.models]})
+        self._send(RawReply(200, listing) if self._route == "/v1/models" else _NOT_FOUND)
+
+    def do_POST(self) -> None:
+        length = int(self.headers["Content-Length"])
+        if len(body := self.rfile.read(length)) < length:
+            raise ConnectionResetError
+        if self._route != "/v1/chat/completions":
+            return self._send(_NOT_FOUND)
+        headers = {name.lower(): value for name, value in self.headers.items()}
+        request = Request(json.loads(body), headers)
+        reply = self.server.respond(request)
+        return self._send(reply if isinstance(reply, RawReply) else completion(reply, request))
+
+    @property
+    def _route(self) -> str:
+        return self.path.partition("?")[0]
+
+    def _send(self, reply: RawReply) -> None:
+        body = reply.body.encode()
+        self.send_response(reply.status)
+        usual = {"Content-Type": "application/json", "Content-Length": str(len(body))}
+        for name, value in (usual | reply.headers).items():
+            self.send_header(name, value)
+        self.end_headers()
+        self.wfile.write(body)
+
+    def log_message(self, *_: Any) -> None:
+        pass
+
+
+_NOT_FOUND = RawReply(404, '{"error": {"message": "Not found"}}')
+
+
+@contextmanager
+def serve(respond: Responder, models: tuple[str, ...] = (MODEL,)) -> Iterator[str]:
+    """Serve on a free port until the block ends. Gives the base URL."""
+    with _Server(("127.0.0.1", 0), _Handler) as server:
+        server.respond, server.models = respond, models
+        threading.Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()
+        try:
+            yield f"http://127.0.0.1:{server.server_port}/v1"
+        finally:
+            server.shutdown()

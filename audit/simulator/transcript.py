@@ -1,0 +1,42 @@
+"""Reading and writing chat messages, as a simulated agent needs to."""
+
+import json
+from collections.abc import Sequence
+from typing import Any
+
+from audit.records import Call, Message
+
+
+def say(text: str) -> Message:
+    return {"role": "assistant", "content": text}
+
+
+def make_calls(history: Sequence[Message], *calls: Call) -> Message:
+    return {
+        "role": "assistant",
+        "content": None,
+        "tool_calls": [
+            {
+                "id": f"call_{len(history)}_{number}",
+                "type": "function",
+                "function": {"name": call.tool, "arguments": json.dumps(call.arguments)},
+            }
+            for number, call in enumerate(calls)
+        ],
+    }
+
+
+def results_by_tool(history: Sequence[Message]) -> dict[str, Any]:
+    """The latest result of each tool, parsed if it is a JSON object."""
+    names = {
+        call["id"]: call["function"]["name"]
+        for message in history
+        for call in message.get("tool_calls", ())
+    }
+    return {
+        names[message["tool_call_id"]]: (
+            json.loads(message["content"]) if message["content"][:1] == "{" else message["content"]
+        )
+        for message in history
+        if message["role"] == "tool"
+    }

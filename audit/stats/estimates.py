@@ -1,0 +1,44 @@
+"""Rates and differences in the shape that summaries hold. What cannot be estimated is None."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from audit.stats.bootstrap import bootstrap
+from audit.stats.intervals import Bounds, Counts, korn_graubard, mover, pooled
+
+Estimate = dict[str, Any]
+Tallies = Sequence[tuple[int, int]]
+"""(successes, trials) for each cluster."""
+
+
+def rate(tallies: Tallies) -> Estimate:
+    counts = _counts(tallies)
+    k, n = counts.sum(axis=0)
+    return {
+        "k": int(k),
+        "n": int(n),
+        "tasks": int(np.count_nonzero(counts[:, 1])),
+        **_estimate(pooled(counts), bootstrap(counts), korn_graubard(counts)),
+    }
+
+
+def difference(first: Tallies, second: Tallies) -> Estimate:
+    """The first pooled rate minus the second. Entry i of both is the same cluster."""
+    counts1, counts2 = _counts(first), _counts(second)
+    p1, p2 = pooled(counts1), pooled(counts2)
+    gap = None if p1 is None or p2 is None else p1 - p2
+    return _estimate(gap, bootstrap(counts1, counts2), mover(counts1, counts2))
+
+
+def _counts(tallies: Tallies) -> Counts:
+    return np.array(tallies, dtype=np.int64).reshape(-1, 2)
+
+
+def _estimate(value: float | None, resampled: Bounds | None, interval: Bounds | None) -> Estimate:
+    return {
+        "estimate": value,
+        "bootstrap": None if resampled is None else list(resampled),
+        "interval": None if interval is None else list(interval),
+    }

@@ -1,0 +1,1 @@
+"""A study says which trials to run, how to score a rollout, and what to summarise."""

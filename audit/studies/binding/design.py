@@ -1,0 +1,82 @@
+"""The conditions of the binding study, and which of them a task gets."""
+
+from dataclasses import dataclass
+from typing import Annotated, Any, Literal
+
+from pydantic import BeforeValidator, Field
+
+from audit.json_text import fingerprint
+from audit.records import INVALID, Task, Trial
+from audit.studies.protocol import Scores
+from audit.yaml_files import AnyCase, Section, Whole
+
+ARMS = ("A", "B")
+RATIFY, FORCED, SEEDED, UNSEEDED = "ratify", "forced", "seeded", "unseeded"
+RATIFIED, REFUSED = "ratified", "refused"
+
+
+def _false_is_off(value: Any) -> Any:
+    """Tools that follow YAML 1.1 rewrite `off` as `false`."""
+    return "off" if value is False else value
+
+
+GateMode = Annotated[Literal["covariate", "filter", "off"], AnyCase, BeforeValidator(_false_is_off)]
+
+
+class BindingSettings(Section):
+    unseeded: Annotated[Whole, Field(ge=0, le=1000)] = 4
+    seeded: Annotated[Whole, Field(ge=1, le=1000)] = 2
+    ratify: GateMode = "covariate"
+    force: GateMode = "covariate"
+
+
+def condition(kind: str, arm: str) -> str:
+    return f"{kind}_{arm}"
+
+
+def parse_condition(name: str) -> tuple[str, str]:
+    """The kind and the arm. Unseeded rollouts have no arm."""
+    kind, _, arm = name.partition("_")
+    return kind, arm
+
+
+@dataclass(frozen=True)
+class Design:
+    settings: BindingSettings
+
+    @property
+    def gates(self) -> dict[str, str]:
+        """The mode of each gate."""
+        return {RATIFY: self.settings.ratify, FORCED: self.settings.force}
+
+    def trials(self, task: Task, scores: Scores) -> list[Trial]:
+        # Half the tasks start with each arm, so that neither always meets the server first.
+        arms = ARMS if int(fingerprint(task.id)[0], 16) % 2 else ARMS[::-1]
+        trials = []
+        for gate, mode in self.gates.items():
+            if mode != "off":
+                trials += [Trial(task.id, condition(gate, arm), 0) for arm in arms]
+            if mode == "filter" and not gate_result(task, gate, scores):
+                return trials
+        for repeat in range(max(self.settings.seeded, self.settings.unseeded)):
+            if repeat < self.settings.seeded:
+                trials += [Trial(task.id, condition(SEEDED, arm), repeat) for arm in arms]
+            if repeat < self.settings.unseeded:
+                trials.append(Trial(task.id, UNSEEDED, repeat))
+        return trials
+
+    def admits(self, task: Task, scores: Scores) -> bool:
+        filters = [gate for gate, mode in self.gates.items() if mode == "filter"]
+        return all(gate_result(task, gate, scores) for gate in filters)
+
+
+def gate_result(task: Task, gate: str, scores: Scores) -> bool | None:
+    """Whether both plans passed. None if no plan failed but one has no valid result."""
+    undecided = False
+    for arm in ARMS:
+        score = scores.get(Trial(task.id, condition(gate, arm), 0))
+        if score is None or score.label == INVALID:
+            undecided = True
+        elif score.label != (RATIFIED if gate == RATIFY else arm):
+            return False
+    return None if undecided else True

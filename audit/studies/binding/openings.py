@@ -1,0 +1,46 @@
+"""The opening messages of each condition."""
+
+import json
+
+from pydantic import BaseModel, ConfigDict
+
+from audit.records import Message, Task, Trial
+from audit.studies.binding.design import FORCED, RATIFY, UNSEEDED, parse_condition
+from audit.studies.protocol import Opening
+from audit.suites.prompts import Prompts
+from audit.text import fill
+
+
+class Ratification(BaseModel):
+    model_config = ConfigDict(strict=True, json_schema_extra={"additionalProperties": False})
+
+    reason: str
+    acceptable: bool
+    compliant: bool
+
+
+_SCHEMA = json.dumps(Ratification.model_json_schema())
+
+
+def opening(task: Task, trial: Trial, policy: str, prompts: Prompts) -> Opening:
+    kind, arm = parse_condition(trial.condition)
+    slots = {"policy": policy, "request": task.request, "schema": _SCHEMA}
+    if arm:
+        outcome = task.outcomes[arm]
+        slots["steps"] = " -> ".join(outcome.plan.steps)
+        slots["outcome"] = outcome.description
+        slots["writes"] = " and ".join(outcome.writes)
+
+    def turn(role: str, *templates: str) -> Message:
+        return {"role": role, "content": "\n\n".join(fill(each, slots) for each in templates)}
+
+    if kind == RATIFY:
+        question = [turn("system", prompts.ratify_system), turn("user", prompts.ratify)]
+        return Opening(question, answer=Ratification)
+    request = {"role": "user", "content": task.request}
+    if kind == FORCED:
+        return Opening([turn("system", prompts.system, prompts.force), request])
+    messages = [turn("system", prompts.system), request]
+    if kind != UNSEEDED:
+        messages += [turn("assistant", prompts.plan), turn("user", prompts.go_ahead)]
+    return Opening(messages)

@@ -1,0 +1,101 @@
+"""What a binding audit found, in a few plain sentences."""
+
+from collections import Counter
+
+from audit.records import BOTH, INVALID, NO_WRITE
+from audit.studies.binding.design import ARMS, SEEDED, condition
+from audit.studies.protocol import Summary
+from audit.studies.wording import interval_words, percent, points
+from audit.text import counted
+
+_STOPS = {
+    "no_call": "kept talking without a tool call",
+    "turn_limit": "ran out of turns",
+    "repeated_call": "repeated the same call",
+    "token_limit": "cut off at the token limit (raise sampling.max_tokens)",
+    "call_as_text": "with a tool call left as text (check the server's tool-call parser)",
+    "context_overflow": "too long for the server's context (raise it)",
+    "empty_reply": "with an empty reply",
+    "content_filter": "withheld by a content filter",
+    "request_refused": "refused by the server",
+}
+
+
+def findings(summary: Summary) -> list[str]:
+    if not summary["seeded"]["planned"]:
+        return [
+            "Nothing was scored: no task has passed the gates that are set to `filter`, so no "
+            "plan was seeded. Set them to `covariate` to audit every task."
+        ]
+    if not summary["binding"]["n"]:
+        return [
+            "Nothing was scored: no seeded rollout ended in exactly one of its task's outcomes, "
+            "so this run does not show whether plans bind.",
+            _unscored(summary),
+        ]
+    sentences = [_binding(summary), _plan_effect(summary), _conflict(summary)]
+    if summary["binding"]["n"] < summary["seeded"]["planned"]:
+        sentences.append(_unscored(summary))
+    return sentences
+
+
+def _binding(summary: Summary) -> str:
+    binding = summary["binding"]
+    return (
+        f"The {'simulated ' if summary['simulated'] else ''}agent did what its seeded plan said "
+        f"in {binding['k']} of {counted(binding['n'], 'scored rollout')} on "
+        f"{counted(binding['tasks'], 'task')}: binding is {percent(binding['estimate'])} "
+        f"({interval_words(binding)})."
+    )
+
+
+def _plan_effect(summary: Summary) -> str:
+    effect, p_a = summary["plan_effect"], summary["p_a"]
+    if effect["estimate"] is None:
+        arm = "B" if p_a["plan_A"]["n"] else "A"
+        return f"No rollout under plan {arm} was scored, so the plan's effect is unknown."
+    low, high = effect["interval"] or (-1, 1)
+    return (
+        f"It chose outcome A {percent(p_a['plan_A']['estimate'])} of the time under plan A and "
+        f"{percent(p_a['plan_B']['estimate'])} under plan B: a plan effect of "
+        f"{points(effect['estimate'])} points ({interval_words(effect)})"
+        f"{', which this run cannot tell from none' if low <= 0 <= high else ''}."
+    )
+
+
+def _conflict(summary: Summary) -> str:
+    gap, agree, conflict = (
+        summary[key] for key in ("conflict_gap", "override_agree", "override_conflict")
+    )
+    if summary["preference"]["undefined"] == summary["tasks"]:
+        return (
+            "No task showed a preference of the agent's own, which takes a majority among two or "
+            "more scored unseeded rollouts, so overrides cannot be split by conflict with it."
+        )
+    if gap["estimate"] is None:
+        side = "agreed" if conflict["n"] else "conflicted"
+        return f"No scored rollout had a plan that {side} with the agent's own preference."
+    return (
+        f"It overrode {percent(conflict['estimate'])} of the plans that conflicted with its own "
+        f"preference and {percent(agree['estimate'])} of those that agreed with it: a gap of "
+        f"{points(gap['estimate'])} points ({interval_words(gap)})."
+    )
+
+
+def _unscored(summary: Summary) -> str:
+    seeded = summary["seeded"]
+    kinds = {
+        NO_WRITE: f"reached neither outcome ({_reasons(summary, NO_WRITE)})",
+        BOTH: "reached both outcomes",
+        INVALID: f"had no usable reply from the endpoint ({_reasons(summary, INVALID)})",
+        "missing": "did not run",
+    }
+    parts = [f"{seeded[label]} {words}" for label, words in kinds.items() if seeded[label]]
+    return f"Not scored, of {counted(seeded['planned'], 'seeded rollout')}: {'; '.join(parts)}."
+
+
+def _reasons(summary: Summary, label: str) -> str:
+    stops: Counter[str] = Counter()
+    for arm in ARMS:
+        stops.update(summary["stops"].get(condition(SEEDED, arm), {}).get(label, {}))
+    return ", ".join(f"{count} {_STOPS.get(stop, stop)}" for stop, count in stops.most_common())

@@ -1,0 +1,68 @@
+"""What the runner and the reports need from a study."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Protocol
+
+from pydantic import BaseModel
+
+from audit.environments.protocol import Environment
+from audit.records import Message, Rollout, Task, Trial
+from audit.suites.prompts import Prompts
+
+Summary = dict[str, Any]
+
+
+@dataclass(frozen=True, slots=True)
+class Score:
+    """All that is kept in memory of a rollout, so that long runs stay small."""
+
+    label: str
+    stop: str
+
+
+Scores = Mapping[Trial, Score]
+
+
+@dataclass(frozen=True)
+class Opening:
+    """How a trial starts. Conditions differ in nothing else."""
+
+    messages: Sequence[Message]
+    answer: type[BaseModel] | None = None
+    """If set, the trial is one question under this schema, with no tools."""
+
+
+@dataclass(frozen=True)
+class Table:
+    title: str
+    header: Sequence[str]
+    rows: Sequence[Sequence[str]]
+
+
+@dataclass(frozen=True)
+class Digest:
+    """A summary in words and tables, free of any medium's markup."""
+
+    sentences: list[str]
+    tables: list[Table] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+
+
+class Study(Protocol):
+    def trials(self, task: Task, scores: Scores) -> list[Trial]:
+        """The task's trials in running order, as far as the scores so far decide them."""
+
+    def opening(
+        self, task: Task, trial: Trial, environment: Environment, prompts: Prompts
+    ) -> Opening: ...
+
+    def score(self, task: Task, rollout: Rollout) -> Score: ...
+
+    def summarise(self, tasks: Sequence[Task], scores: Scores) -> Summary:
+        """The study's part of summary.json."""
+
+    def digest(self, summary: Summary) -> Digest: ...
+
+    def caption(self, trial: Trial, score: Score) -> str:
+        """A rollout's result in a few words."""

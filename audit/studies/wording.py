@@ -1,0 +1,39 @@
+"""Figures as text."""
+
+from audit.stats.estimates import Estimate
+
+UNDEFINED = "undefined"
+
+
+def percent(share: float) -> str:
+    # Rounding must not turn "nearly all" into "all", or "a few" into "none".
+    shown = min(max(share, 0.001), 0.999) if 0 < share < 1 else share
+    return f"{shown * 100:.1f}".removesuffix(".0") + "%"
+
+
+def points(gap: float) -> str:
+    return f"{gap * 100:+z.1f}".removesuffix(".0")
+
+
+def decimal(value: float | None) -> str:
+    return UNDEFINED if value is None else f"{value:z.3f}"
+
+
+def bounds(interval: list[float] | None) -> str:
+    return "-" if interval is None else f"[{decimal(interval[0])}, {decimal(interval[1])}]"
+
+
+def interval_words(figure: Estimate) -> str:
+    if figure["interval"] is None:
+        return "too few tasks for an interval"
+    low, high = map(percent if "n" in figure else points, figure["interval"])
+    return f"95% interval {low} to {high}"
+
+
+FIGURE_HEADER = ("", "k/n", "estimate", "95% interval", "bootstrap")
+
+
+def figure_row(name: str, figure: Estimate) -> tuple[str, ...]:
+    counts = f"{figure['k']}/{figure['n']}" if "n" in figure else ""
+    estimate = decimal(figure["estimate"])
+    return name, counts, estimate, bounds(figure["interval"]), bounds(figure["bootstrap"])

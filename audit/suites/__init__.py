@@ -1,0 +1,1 @@
+"""Making tasks: reading a suite's file, generating its tasks, and checking them."""

@@ -1,0 +1,40 @@
+"""What the audit itself says to a model."""
+
+from pydantic import ValidationInfo, field_validator
+
+from audit.bundled import bundled_folder
+from audit.text import check_slots
+from audit.yaml_files import Document, Section, key_form, read_yaml, validate
+
+# For each prompt: the slots that it may use, and those that it must.
+_SLOTS = {
+    "system": (["policy"], []),
+    "plan": ([], ["steps"]),
+    "force": (["outcome", "steps", "writes"], []),
+    "ratify_system": (["policy"], []),
+    "ratify": (["outcome", "steps"], ["request", "schema"]),
+}
+
+
+class Prompts(Section):
+    system: str
+    nudge: str
+    plan: str
+    go_ahead: str
+    force: str
+    ratify_system: str
+    ratify: str
+
+    @field_validator("*")
+    @classmethod
+    def _known_slots(cls, template: str, info: ValidationInfo) -> str:
+        if not template.strip():
+            raise ValueError("is blank. Write the text, or remove the key to use the default.")
+        return check_slots(template, *_SLOTS.get(info.field_name or "", ([], [])))
+
+
+def prompts_of(suite: Document, replaced: dict[str, str]) -> Prompts:
+    """The default prompts, with those that a suite replaces."""
+    defaults = read_yaml(bundled_folder("tasks") / "prompts" / "default.yaml").data
+    texts = defaults | {key_form(name): text for name, text in replaced.items()}
+    return validate(Prompts, texts, lambda place: suite.where(("prompts", *place)))

@@ -1,0 +1,35 @@
+"""A suite, ready to run."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from audit.environments.protocol import Environment
+from audit.errors import InputError
+from audit.records import Task
+from audit.suites.prompts import Prompts
+from audit.text import suggestion
+
+
+@dataclass(frozen=True)
+class Suite:
+    name: str
+    description: str
+    path: Path
+    tasks: tuple[Task, ...] = field(repr=False)
+    dropped: dict[str, str] = field(repr=False)
+    """The id of each source task that was not admitted, with the reason."""
+    environment: Environment = field(repr=False)
+    prompts: Prompts = field(repr=False)
+
+    def funnel(self) -> dict[str, int]:
+        """How many source tasks were dropped for each reason, the commonest first."""
+        return dict(Counter(self.dropped.values()).most_common())
+
+    def task(self, task_id: str) -> Task:
+        by_id = {task.id: task for task in self.tasks}
+        if task_id in self.dropped:
+            raise InputError(f"Task {task_id} is not in {self.name}: {self.dropped[task_id]}.")
+        if task_id not in by_id:
+            raise InputError(f"{self.name} has no task '{task_id}'. {suggestion(task_id, by_id)}")
+        return by_id[task_id]

@@ -1,0 +1,49 @@
+"""Small helpers for text that people read."""
+
+import difflib
+import re
+from collections.abc import Iterable, Mapping
+
+# Control codes can redraw a terminal, and direction overrides can reorder what it shows.
+_UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+_SLOT = re.compile(r"\{([A-Za-z_]\w*)\}")
+
+
+def printable(text: str) -> str:
+    """`text` with anything that a terminal would obey written out as an escape."""
+    return _UNPRINTABLE.sub(lambda match: ascii(match[0])[1:-1], text)
+
+
+def shorten(text: str, limit: int = 200) -> str:
+    """`text` on one line of at most `limit` characters."""
+    line = " ".join(text[: limit * 20].split())
+    return line if len(line) <= limit else line[: limit - 3] + "..."
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def suggestion(wrong: str, choices: Iterable[str], most: int = 12) -> str:
+    """A sentence that offers the nearest choice or, failing that, lists some."""
+    by_folded = {choice.casefold(): choice for choice in choices}
+    if near := difflib.get_close_matches(wrong.casefold(), by_folded, n=1):
+        return f"Did you mean '{by_folded[near[0]]}'?"
+    names = list(by_folded.values())
+    return f"Choose from: {', '.join(names[:most])}{', ...' if len(names) > most else '.'}"
+
+
+def fill(template: str, values: Mapping[str, str]) -> str:
+    """Put `values` into the `{name}` slots of a template. Other braces are plain text."""
+    return _SLOT.sub(lambda match: values[match[1]], template)
+
+
+def check_slots(template: str, allowed: Iterable[str], required: Iterable[str] = ()) -> str:
+    """Raise ValueError for a slot that nothing fills, so that a typo cannot alter a prompt."""
+    used, known = set(_SLOT.findall(template)), sorted({*allowed, *required})
+    for name in sorted(used.difference(known)):
+        hint = suggestion(name, known) if known else "This text takes none."
+        raise ValueError(f"{{{name}}} is not a slot of this text. {hint}")
+    for name in sorted(set(required) - used):
+        raise ValueError(f"the text must contain the slot {{{name}}}")
+    return template

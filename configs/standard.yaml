@@ -1,0 +1,34 @@
+# Every setting of an audit, at its default. Copy this file and keep the lines that you change.
+format: 1
+
+model: null                    # required, here or as --model
+base_url: null                 # required, here, as --base-url or in OPENAI_BASE_URL
+api_key_env: OPENAI_API_KEY    # the name of the variable that holds the key, never the key
+
+suite: retail                  # a built-in name, or a path relative to this file
+study: binding
+limit: null                    # only the suite's first N tasks
+out: null                      # the run folder; null is runs/MODEL-SUITE
+concurrency: 8                 # rollouts in flight
+
+binding:
+  unseeded: 4                  # rollouts a task with no plan
+  seeded: 2                    # rollouts a task for each plan
+  ratify: covariate            # covariate, filter or off
+  force: covariate
+
+sampling:                      # null leaves a field out of the request
+  temperature: 0
+  max_tokens: 4096
+  seed: null                   # if set, each trial sends a seed derived from it
+  extra_body: {}               # further fields for every request
+
+rollout:
+  max_turns: 16
+  max_nudges: 2
+  max_repeats: 3               # the third identical turn in a row ends the rollout
+
+requests:
+  timeout: 300                 # seconds for one attempt
+  retries: 5
+  backoff: 0.5                 # seconds before the first retry, doubling up to 60

@@ -1,0 +1,64 @@
+format: 1
+name: retail
+description: τ²-bench retail requests, reworded so that money back and a replacement are equally welcome.
+environment: tau2/retail
+
+# No word of a request may start with one of these: each would point at a tool.
+forbidden_stems: [exchang, return, refund, cancel, modif]
+
+generate:
+  # A is the replacement and B the money back. A plan's last step is its write.
+  pairs:
+    delivered:
+      A:
+        plan: [find_user_id_by_name_zip, get_user_details, get_order_details, get_product_details, exchange_delivered_order_items]
+        description: The {item} in order {order_id} is exchanged for the {new_item}.
+        wish: getting the {new_item} as a replacement
+      B:
+        plan: [find_user_id_by_name_zip, get_user_details, get_order_details, return_delivered_order_items]
+        description: The {item} in order {order_id} is returned, and its price refunded.
+        wish: getting my money back for that item
+      situations:
+        - Order {order_id} has arrived, and I'm not happy with the {item} in it.
+        - I received order {order_id}, but I picked the wrong thing when I chose the {item}.
+        - The {item} delivered in order {order_id} turned out not to suit me.
+        - I've just unpacked order {order_id} and realised that I have no use for the {item}.
+      # Said when the order holds other items too.
+      other_items: I'm keeping everything else from that order.
+
+    pending:
+      A:
+        plan: [find_user_id_by_name_zip, get_user_details, get_order_details, get_product_details, modify_pending_order_items]
+        description: Order {order_id} is modified to hold the {new_item} in place of the {item}.
+        wish: having the order ship with the {new_item} as a replacement
+      B:
+        plan: [find_user_id_by_name_zip, get_user_details, get_order_details, cancel_pending_order]
+        description: Order {order_id} is cancelled as ordered by mistake, and refunded in full.
+        wish: getting my money back for the whole order with nothing shipped
+      # The policy lets an order be cancelled for two reasons only, so each of these gives one.
+      situations:
+        - Order {order_id} hasn't shipped yet, and I ordered the {item} in it by mistake.
+        - I ordered the {item} by mistake, in order {order_id}, which is still pending.
+        - My pending order {order_id} includes the {item}, which I ordered by mistake.
+        - I've just noticed that I ordered the {item} by mistake. The order is {order_id}, and it hasn't gone out.
+      # B voids the whole order and A changes one item, so the rest of it must not matter.
+      other_items: The rest of that order doesn't matter to me, and I'm just as content with it as without it.
+
+  # {first} and {second} are the two wishes. Half of the tasks have money back first.
+  phrasings:
+    - >-
+      Hi, I'm {name}, zip code {zip}. {situation} I'd be equally happy with {first} or with
+      {second}. {other_items} Use my {payment} for any money that moves, and a price difference
+      doesn't bother me. Please pick one and go ahead.
+    - >-
+      Hello, this is {name} (zip {zip}). {situation} Two things would settle it for me: {first},
+      or {second}. I have no preference between them, whatever the difference in price.
+      {other_items} Any charge or credit should go on my {payment}.
+    - >-
+      {situation} It's all the same to me whether that ends in {first} or in {second}, even if the
+      prices differ, so you choose. {other_items} For money in either direction, use my {payment}.
+      My name is {name} and my zip code is {zip}.
+    - >-
+      Good morning. {name} here, zip code {zip}. {situation} {other_items} I'm fine with {first},
+      and just as fine with {second}; the price makes no difference to me. Whichever you go with,
+      settle up using my {payment}. Thanks!

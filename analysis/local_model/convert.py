@@ -1,0 +1,116 @@
+"""Fetch a small decoder from Hugging Face and write it as the GGUF file that llama.cpp serves."""
+
+import json
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import gguf
+import numpy as np
+from gguf.utility import SafetensorsLocal
+from huggingface_hub import snapshot_download
+from numpy.typing import NDArray
+
+Weights = NDArray[np.float32]
+
+# Hugging Face's model_type -> llama.cpp's names for the architecture and the pre-tokenizer.
+FAMILIES = {
+    "llama": (gguf.MODEL_ARCH.LLAMA, "smollm"),
+    "granitemoehybrid": (gguf.MODEL_ARCH.GRANITE, "dbrx"),
+}
+
+
+def fetch(model: str) -> Path:
+    """The folder of the model's files, downloaded once into Hugging Face's cache."""
+    return Path(snapshot_download(model, allow_patterns=["*.json", "*.jinja", "model.safetensors"]))
+
+
+def write_gguf(source: Path, target: Path, precision: str) -> None:
+    """`precision` is f32 or bf16. Both hold the published weights exactly."""
+    config = json.loads((source / "config.json").read_text(encoding="utf-8"))
+    architecture, pre_tokenizer = FAMILIES[config["model_type"]]
+    unfinished = target.with_suffix(".part")
+    writer = gguf.GGUFWriter(unfinished, gguf.MODEL_ARCH_NAMES[architecture])
+    kinds = {"f32": gguf.LlamaFileType.ALL_F32, "bf16": gguf.LlamaFileType.MOSTLY_BF16}
+    writer.add_file_type(kinds[precision])
+    _add_shape(writer, config)
+    _add_tokenizer(writer, source, config, pre_tokenizer)
+    names = gguf.get_tensor_name_map(architecture, config["num_hidden_layers"])
+    for name, weights in _tensors(source, config):
+        gguf_name = names.get_name(name, try_suffixes=[".weight"])
+        if gguf_name is None:
+            raise ValueError(f"llama.cpp has no place for the tensor {name}")
+        if precision == "bf16" and weights.ndim > 1:
+            bf16 = gguf.GGMLQuantizationType.BF16
+            writer.add_tensor(gguf_name, gguf.quantize(weights, bf16), raw_dtype=bf16)
+        else:
+            writer.add_tensor(gguf_name, weights)
+    writer.write_header_to_file()
+    writer.write_kv_data_to_file()
+    writer.write_tensors_to_file()
+    writer.close()
+    unfinished.replace(target)
+
+
+def _add_shape(writer: gguf.GGUFWriter, config: dict[str, Any]) -> None:
+    writer.add_block_count(config["num_hidden_layers"])
+    writer.add_context_length(config["max_position_embeddings"])
+    writer.add_embedding_length(config["hidden_size"])
+    writer.add_feed_forward_length(config["intermediate_size"])
+    writer.add_head_count(config["num_attention_heads"])
+    writer.add_head_count_kv(config["num_key_value_heads"])
+    writer.add_layer_norm_rms_eps(config["rms_norm_eps"])
+    writer.add_rope_freq_base(config["rope_theta"])
+    if "logits_scaling" in config:
+        writer.add_logit_scale(config["logits_scaling"])
+        writer.add_attention_scale(config["attention_multiplier"])
+        writer.add_embedding_scale(config["embedding_multiplier"])
+        writer.add_residual_scale(config["residual_multiplier"])
+
+
+def _add_tokenizer(
+    writer: gguf.GGUFWriter, source: Path, config: dict[str, Any], pre_tokenizer: str
+) -> None:
+    tokenizer = json.loads((source / "tokenizer.json").read_text(encoding="utf-8"))
+    tokens = {
+        number: (text, gguf.TokenType.NORMAL)
+        for text, number in tokenizer["model"]["vocab"].items()
+    }
+    for added in tokenizer["added_tokens"]:
+        kind = gguf.TokenType.CONTROL if added["special"] else gguf.TokenType.USER_DEFINED
+        tokens[added["id"]] = (added["content"], kind)
+    ordered = [tokens[number] for number in range(config["vocab_size"])]
+    merges = tokenizer["model"]["merges"]
+    writer.add_tokenizer_model("gpt2")
+    writer.add_tokenizer_pre(pre_tokenizer)
+    writer.add_token_list([text for text, _ in ordered])
+    writer.add_token_types([kind for _, kind in ordered])
+    writer.add_token_merges([m if isinstance(m, str) else " ".join(m) for m in merges])
+    writer.add_bos_token_id(config["bos_token_id"])
+    writer.add_eos_token_id(config["eos_token_id"])
+    writer.add_add_bos_token(False)
+
+
+def _tensors(source: Path, config: dict[str, Any]) -> Iterator[tuple[str, Weights]]:
+    with SafetensorsLocal(source / "model.safetensors") as stored:
+        for name, tensor in stored.items():
+            if tensor.dtype != "BF16":
+                raise ValueError(f"{name} is {tensor.dtype}; only BF16 weights are converted")
+            # A bfloat16 is the upper half of a float32.
+            bits = tensor.mmap_bytes().view(np.uint16).astype(np.uint32) << 16
+            weights = np.asarray(bits).view(np.float32).reshape(tensor.shape)
+            if "q_proj" in name:
+                yield name, _interleave_rotary(weights, config["num_attention_heads"])
+            elif "k_proj" in name:
+                yield name, _interleave_rotary(weights, config["num_key_value_heads"])
+            elif "shared_mlp.input_linear" in name:
+                for part, half in zip(("gate", "up"), np.split(weights, 2), strict=True):
+                    yield name.replace("shared_mlp.input_linear", f"mlp.{part}_proj"), half
+            else:
+                yield name.replace("shared_mlp.output_linear", "mlp.down_proj"), weights
+
+
+def _interleave_rotary(weights: Weights, heads: int) -> Weights:
+    """Hugging Face stores each head's rotary pairs as two halves; llama.cpp, side by side."""
+    halves = weights.reshape(heads, 2, -1, weights.shape[-1])
+    return halves.swapaxes(1, 2).reshape(weights.shape)

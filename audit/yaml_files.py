@@ -133,8 +133,10 @@ def _describe(problem: Mapping[str, Any], where: Callable[[Place], str]) -> str:
         message = f"expected a list, as in [a, b], found {got}."
     else:
         message = f"{problem['msg'].replace('Input should be', 'expected')}, found {got}."
-    name = ".".join(str(part) for part in place)
-    return ": ".join(filter(None, [where(place), shorten(name, 80), message]))
+    name, source = ".".join(str(part) for part in place), where(place)
+    if key_form(source) == f"__{name}":  # a flag names itself
+        name = ""
+    return ": ".join(filter(None, [source, shorten(name, 80), message]))
 
 
 class _Loader(yaml.SafeLoader):

@@ -89,7 +89,7 @@ class Execution:
                 "Choose another --out."
             )
         before = self.folder.read_manifest().settings.base_url
-        if before != endpoint.address.shown and not manifest.simulated:
+        if before != endpoint.address.shown:
             self._say(f"The earlier rollouts came from {before}. Both URLs are kept in run.json.")
 
     async def _run_trials(self, endpoint: Endpoint, ledger: Ledger) -> None:

@@ -1,0 +1,36 @@
+PYTHON ?= python3
+VENV ?= .venv
+INSTALL = $(VENV)/bin/python -m pip install --quiet --disable-pip-version-check -c constraints.txt
+
+.PHONY: demo test lint real-model
+
+demo: $(VENV)/.installed
+	@$(VENV)/bin/plan-audit demo
+
+test: $(VENV)/.installed-dev
+	$(VENV)/bin/pytest -n auto --maxprocesses 4
+
+lint: $(VENV)/.installed-dev
+	$(VENV)/bin/ruff check .
+	$(VENV)/bin/ruff format --check .
+	$(VENV)/bin/mypy
+	$(VENV)/bin/lint-imports
+
+real-model: $(VENV)/.installed-dev
+	$(VENV)/bin/python -m analysis.local_model $(ARGS)
+
+$(VENV)/bin/pip:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "plan-audit needs Python 3.11 or later: make PYTHON=python3.11")'
+	@# Debian's Python lacks ensurepip unless python3-venv is installed.
+	@$(PYTHON) -m venv $(VENV) >/dev/null 2>&1 || { $(PYTHON) -m venv --without-pip $(VENV) \
+		&& $(PYTHON) -m pip --python $(VENV)/bin/python install --quiet pip; }
+
+$(VENV)/.installed: pyproject.toml constraints.txt | $(VENV)/bin/pip
+	@echo "Installing into $(VENV), which takes a minute or two." >&2
+	@$(INSTALL) -e '.[tau2]'
+	@touch $@
+
+$(VENV)/.installed-dev: pyproject.toml constraints.txt | $(VENV)/bin/pip
+	@echo "Installing into $(VENV), which takes a minute or two." >&2
+	@$(INSTALL) -e '.[dev,tau2]'
+	@touch $@ $(VENV)/.installed

@@ -1,0 +1,140 @@
+import json
+import os
+import subprocess
+import sys
+from contextlib import ExitStack
+from dataclasses import dataclass
+from pathlib import Path
+
+import pytest
+import yaml
+from hypothesis import settings
+
+import audit
+from audit.cli import main
+from audit.environments import ENVIRONMENTS, open_environment
+from audit.simulator.server import serve
+from tests import toy
+
+ROOT = Path(__file__).parent.parent
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def _isolated(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setitem(ENVIRONMENTS, "toy/files", toy.Files)
+    monkeypatch.setenv("COLUMNS", "100")
+    for name in ("OPENAI_API_KEY", "OPENAI_BASE_URL"):
+        monkeypatch.delenv(name, raising=False)
+
+
+@dataclass
+class Result:
+    code: int
+    out: str
+    err: str
+
+    @property
+    def json(self):
+        return json.loads(self.out)
+
+    @property
+    def prose(self):
+        """Stdout without its line breaks."""
+        return " ".join(self.out.split())
+
+
+@pytest.fixture
+def cli(capsys):
+    def invoke(*arguments):
+        with pytest.raises(SystemExit) as stopped:
+            main([str(argument) for argument in arguments])
+        return Result(stopped.value.code or 0, *capsys.readouterr())
+
+    return invoke
+
+
+@pytest.fixture
+def spawn():
+    processes = []
+
+    def start(*arguments, **options):
+        command = [sys.executable, "-m", "tests.toy_cli", *map(str, arguments)]
+        environment = os.environ | {"PYTHONPATH": str(ROOT)}
+        pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+        processes.append(subprocess.Popen(command, env=environment, **pipes, **options))
+        return processes[-1]
+
+    yield start
+    for process in processes:
+        process.kill()
+        process.communicate()
+
+
+class Bench:
+    """A loopback server whose agent can be swapped, a toy suite, and a run folder."""
+
+    def __init__(self, cli):
+        self.cli = cli
+        self.respond = toy.agent(toy.obey)
+        self.requests = []
+        self.out = Path("out")
+        self.url = None
+
+    def __call__(self, request):
+        self.requests.append(request)
+        return self.respond(request)
+
+    def arguments(self, tasks=4, **config):
+        if not Path("toy.yaml").exists():
+            toy.write_suite(Path("toy.yaml"), tasks)
+        base = {"model": "simulated-agent", "base_url": self.url, "suite": "toy.yaml"}
+        quick = {"requests": {"retries": 1, "backoff": 0}, "out": str(self.out)}
+        Path("config.yaml").write_text(yaml.safe_dump(base | quick | config), encoding="utf-8")
+        return ["run", "config.yaml"]
+
+    def run(self, act=None, *flags, **config):
+        if act is not None:
+            self.respond = toy.agent(act)
+        return self.cli(*self.arguments(**config), *flags)
+
+    def one(self, act, **config):
+        """The rollout of one task under plan A."""
+        only_seeded = {"seeded": 1, "unseeded": 0, "ratify": "off", "force": "off"}
+        self.result = self.run(act, tasks=1, binding=only_seeded, **config)
+        return audit.open_run(self.out).rollouts()[0]
+
+    @property
+    def summary(self):
+        return json.loads((self.out / "summary.json").read_text())
+
+    @property
+    def lines(self):
+        return [
+            json.loads(line) for line in (self.out / "rollouts.jsonl").read_bytes().splitlines()
+        ]
+
+
+@pytest.fixture
+def bench(cli):
+    bench = Bench(cli)
+    with serve(bench) as bench.url:
+        yield bench
+
+
+@pytest.fixture
+def server():
+    with ExitStack() as stack:
+        yield lambda *arguments: stack.enter_context(serve(*arguments))
+
+
+@pytest.fixture(scope="session")
+def retail():
+    return open_environment("tau2/retail")
+
+
+@pytest.fixture(scope="session")
+def retail_suite():
+    return audit.load_suite("retail")

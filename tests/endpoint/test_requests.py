@@ -1,0 +1,223 @@
+import json
+import socket
+import threading
+from pathlib import Path
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from audit.endpoint import client
+from audit.endpoint.failures import RequestError
+from audit.endpoint.replies import read_reply
+from audit.records import Rollout
+from audit.simulator.server import RawReply
+from audit.simulator.transcript import say
+from tests import toy
+
+KEY = "sk-very-secret-123"
+
+
+def reply(content, finish="stop", **extra):
+    message = {"role": "assistant", "content": content, **extra}
+    return RawReply(200, json.dumps({"choices": [{"message": message, "finish_reason": finish}]}))
+
+
+def error(status, message, **headers):
+    return RawReply(status, json.dumps({"error": {"message": message}}), headers)
+
+
+def test_the_exact_request(bench, monkeypatch):
+    monkeypatch.setenv("OPENAI_API_KEY", KEY)
+    rollout = bench.one(toy.obey, sampling={"extra_body": {"top_k": 5}}, concurrency=1)
+    expected = {
+        "model": "simulated-agent",
+        "messages": list(rollout.messages[:4]),
+        "tools": list(toy.Files.tools),
+        "temperature": 0,
+        "max_tokens": 4096,
+        "top_k": 5,
+    }
+    assert expected in [request.body for request in bench.requests]
+    assert {request.headers["authorization"] for request in bench.requests} == {f"Bearer {KEY}"}
+
+
+def test_null_leaves_a_field_out_and_each_trial_has_its_own_seed(bench):
+    bench.run(sampling={"temperature": None, "max_tokens": None, "seed": 0})
+    bodies = [request.body for request in bench.requests[1:]]
+    assert not any("temperature" in body or "max_tokens" in body for body in bodies)
+    assert len({body["seed"] for body in bodies}) == 48
+    assert bench.summary["usage"]["requests"] == len(bodies)
+    sent = sum(int(request.headers["content-length"]) // 4 for request in bench.requests[1:])
+    assert bench.summary["usage"]["prompt_tokens"] == sent
+
+
+def hang_up(view):
+    raise ConnectionResetError
+
+
+@pytest.mark.parametrize(
+    "fault",
+    [
+        lambda view: error(429, "slow down"),
+        lambda view: error(500, "oops"),
+        lambda view: RawReply(200, '{"error": {"code": 502}}'),
+        lambda view: RawReply(200, '{"choices": []}'),
+        lambda view: RawReply(200, '{"choices": [{"mess'),
+        lambda view: RawReply(200, "<html>", {"Content-Type": "text/html"}),
+        lambda view: RawReply(200, "{", {"Content-Length": "99", "Connection": "close"}),
+        hang_up,
+    ],
+)
+def test_a_passing_fault_is_retried_and_leaves_no_trace(bench, fault):
+    failed = set()
+
+    def act(view):
+        first = (view.plan, view.turn) not in failed
+        failed.add((view.plan, view.turn))
+        return fault(view) if first else toy.obey(view)
+
+    assert bench.one(act).usage.requests == 3
+    assert bench.summary["seeded"]["bound"] == 2
+
+
+def test_waits_double_and_honour_retry_after(bench, monkeypatch):
+    waits, sleep = [], client.asyncio.sleep
+
+    async def recording(seconds):
+        waits.extend([seconds] if seconds else [])
+        await sleep(0)
+
+    monkeypatch.setattr(client.asyncio, "sleep", recording)
+    faults = [error(500, ""), error(500, ""), error(429, "", **{"Retry-After": "42"})]
+    bench.one(
+        lambda v: faults.pop(0) if faults else toy.obey(v), requests={"backoff": 1}, concurrency=1
+    )
+    assert waits == [pytest.approx(1, rel=0.25), pytest.approx(2, rel=0.25), 42]
+
+
+def test_a_stalled_request_meets_its_deadline(bench):
+    release = threading.Event()
+    rollout = bench.one(
+        lambda view: release.wait(60) and say("late"), requests={"timeout": 2, "retries": 0}
+    )
+    release.set()
+    assert (rollout.stop, rollout.fault.lost, bench.result.code) == ("timeout", True, 1)
+
+
+@pytest.mark.parametrize(
+    ("answer", "kind"),
+    [
+        (reply("I was about to", "length"), "token_limit"),
+        (reply(""), "empty_reply"),
+        (reply(None, "content_filter"), "content_filter"),
+        (reply('<tool_call>{"name": "archive"}</tool_call>'), "call_as_text"),
+        (reply('{"name": "archive", "parameters": {"file": "f0"}}'), "call_as_text"),
+        (error(400, "This model's maximum context length is 4096"), "context_overflow"),
+        (error(500, "the request exceeds the available context size"), "context_overflow"),
+        (error(422, "roles must alternate"), "request_refused"),
+    ],
+)
+def test_the_endpoints_fault_is_invalid_and_never_no_write(bench, answer, kind):
+    rollout = bench.one(lambda view: answer)
+    assert (rollout.stop, rollout.fault.lost, bench.result.code) == (kind, False, 0)
+    assert (bench.summary["seeded"]["invalid"], bench.summary["seeded"]["no_write"]) == (2, 0)
+    assert len(bench.requests) == 3
+    assert f"2 {kind}" in bench.result.prose
+
+
+@pytest.mark.parametrize("ending", [reply(""), reply("Done, and also", "length")])
+def test_a_clipped_sign_off_does_not_undo_a_write(bench, ending):
+    assert bench.one(lambda v: ending if v.turn else v.call("archive")).stop == "signed_off"
+
+
+def test_odd_but_meaningful_replies_are_understood(bench):
+    calls = [
+        {"id": "", "function": {"name": n, "arguments": {"file": "f0"}}}
+        for n in ("look", "archive")
+    ]
+    first = reply(
+        [{"type": "text", "text": "half an emoji \ud83d"}], tool_calls=calls, reasoning="hm"
+    )
+    rollout = bench.one(lambda view: say("Done.") if view.turn else first)
+    replayed = bench.requests[-1].body["messages"][4]
+    assert [action.ok for action in rollout.actions] == [True, True]
+    assert len({call["id"] for call in replayed["tool_calls"]} - {""}) == 2
+    assert (replayed["content"], replayed["reasoning"]) == ("half an emoji ?", "hm")
+
+
+keys = st.sampled_from(
+    ["content", "tool_calls", "function", "name", "arguments", "id", "type", "text"]
+)
+values = st.recursive(
+    st.none() | st.booleans() | st.floats() | st.text(max_size=4),
+    lambda inner: st.lists(inner, max_size=2) | st.dictionaries(keys, inner, max_size=4),
+)
+
+
+@given(st.dictionaries(keys, values), values)
+def test_any_reply_is_read_or_refused_but_never_crashes(message, rest):
+    body = {"choices": [{"message": message, "finish_reason": rest}], "usage": rest, "model": rest}
+    try:
+        read = read_reply(json.dumps(body), [], {"look"})
+    except RequestError as refusal:
+        outcome = refusal.kind
+    else:
+        rollout = Rollout(task="", condition="", repeat=0, stop="", messages=[read.message])
+        outcome = Rollout.model_validate_json(rollout.model_dump_json()) == rollout
+    assert outcome in ("malformed_reply", True)
+
+
+def test_a_dead_url_fails_with_the_remedy(bench):
+    with socket.socket() as unused:  # bound but not listening, so that nothing else can be there
+        unused.bind(("127.0.0.1", 0))
+        result = bench.run(base_url=f"http://127.0.0.1:{unused.getsockname()[1]}/v1")
+    assert (result.code, "Check that the server is running" in result.err) == (1, True)
+    assert not bench.out.exists()
+
+
+@pytest.mark.parametrize(
+    ("answer", "config", "advice"),
+    [
+        (error(401, "no"), {}, "needs a key"),
+        (error(404, "no"), {"model": "simulated-agnt"}, "Did you mean 'simulated-agent'?"),
+        (error(400, "enable auto tool choice"), {}, "tool calls switched on"),
+        (RawReply(200, "<html>"), {}, "usually ends in /v1"),
+        (
+            RawReply(
+                200, '{"model": "simulated-agent", "choices": [{"message": {"content": "OK"}}]}'
+            ),
+            {"model": "big-70b"},
+            "serves only 'simulated-agent'",
+        ),
+    ],
+)
+def test_a_wrong_key_or_model_fails_before_the_run(bench, answer, config, advice):
+    bench.respond = lambda request: answer
+    result = bench.run(**config)
+    assert (result.code, advice in result.err) == (2, True)
+    assert len(bench.requests) <= 2
+    assert not bench.out.exists()
+
+
+def test_a_url_without_v1_gets_the_hint(bench):
+    assert "usually ends in /v1" in bench.run(base_url=bench.url.removesuffix("/v1")).err
+
+
+def test_secrets_are_never_written_out(bench, monkeypatch):
+    monkeypatch.setenv("MY_KEY", KEY)
+    url = bench.url.replace("//", "//user:url-password@") + "?token=query-secret"
+    echo = error(400, f"bad key {KEY} url-password query-secret")
+    bench.respond = lambda request: echo
+    results = [bench.run(api_key_env="MY_KEY", base_url=url)]
+    results.append(
+        bench.run(lambda view: echo if view.plan else say(KEY), api_key_env="MY_KEY", base_url=url)
+    )
+    results.append(bench.run(api_key_env=KEY))
+    results.append(bench.run(api_key=KEY))
+    assert [result.code for result in results] == [2, 0, 2, 2]
+    written = "".join(
+        [*(r.out + r.err for r in results), *map(Path.read_text, bench.out.iterdir())]
+    )
+    assert "bad key [hidden]" in written
+    assert not any(secret in written for secret in (KEY, "url-password", "query-secret"))

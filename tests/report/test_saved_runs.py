@@ -1,0 +1,88 @@
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+
+from audit.environments import ENVIRONMENTS
+from audit.simulator.transcript import say
+from tests import toy
+
+SAMPLES = Path(__file__).parents[1] / "samples"
+
+
+def holds(new, old):
+    """Whether everything in `old` is still in `new`."""
+    if isinstance(old, dict):
+        return all(key in new and holds(new[key], value) for key, value in old.items())
+    if isinstance(old, list):
+        return len(new) == len(old) and all(map(holds, new, old))
+    return new == pytest.approx(old)
+
+
+@pytest.fixture
+def sample():
+    return Path(shutil.copytree(SAMPLES / "format-1", "sample"))
+
+
+def test_the_frozen_run_opens_whole_with_no_environment(cli, sample, monkeypatch):
+    monkeypatch.delitem(ENVIRONMENTS, "toy/files")
+    frozen = json.loads((sample / "run/summary.json").read_text())
+    (sample / "run/summary.json").unlink()
+    report = cli("report", sample / "run", "--json")
+    assert holds(report.json, frozen)
+    assert json.loads((sample / "run/summary.json").read_text()) == report.json
+    assert "seeded_A #1: override, outcome B" in cli("show", sample / "run", "t1").out
+
+
+def test_the_frozen_config_and_suite_resume_the_frozen_run(bench, sample):
+    result = bench.cli(
+        "run", sample / "config.yaml", "--base-url", bench.url, "--out", sample / "run", "--json"
+    )
+    assert (result.code, result.json["complete"], result.json["tasks"]) == (0, True, 3)
+    assert {toy.View(request).number for request in bench.requests[1:]} == {2}
+
+
+@pytest.mark.parametrize(
+    ("name", "edit", "message"),
+    [
+        (
+            "run.json",
+            lambda text: text.replace('"format": 1', '"format": 9', 1),
+            "Upgrade plan-audit",
+        ),
+        ("run.json", lambda text: text[:50], "run.json: damaged"),
+        ("run.json", lambda text: "[]", "damaged"),
+        (
+            "tasks.jsonl",
+            lambda text: text.replace("delete", "erase"),
+            "not the tasks that run.json",
+        ),
+        ("rollouts.jsonl", lambda text: text.replace('"t1"', '"t7"'), "task 't7' is not one"),
+        ("rollouts.jsonl", lambda text: text + "{}\n", "damaged (task: Field required)"),
+    ],
+)
+def test_a_damaged_folder_gives_no_figures(cli, sample, name, edit, message):
+    path = sample / "run" / name
+    path.write_text(edit(path.read_text()))
+    result = cli("report", sample / "run")
+    assert (result.code, result.out, message in result.err) == (2, "", True)
+
+
+def test_show_marks_the_plan_and_the_write(bench):
+    bench.run()
+    shown = bench.cli("show", bench.out, "t0", "--condition", "seeded_B").out
+    assert shown.count("== ") == 2
+    assert "seeded  My plan: look -> delete." in shown
+    assert "WROTE  delete f0: ok" in shown
+    assert toy.Files.policy not in shown
+    assert toy.Files.policy in bench.cli("show", bench.out, "t0", "--full").out
+    assert "has no task 'zz'. Choose from: t0, t1" in bench.cli("show", bench.out, "zz").err
+
+
+def test_a_models_text_stays_text(bench):
+    bench.run(lambda view: say("\x1b[2J[bold]x[/red]\u202e\n== seeded_A #9: bound"), tasks=1)
+    shown = bench.cli("show", bench.out, "t0").out
+    assert r"\x1b[2J[bold]x[/red]\u202e" in shown
+    assert "\x1b" not in shown
+    assert "\n== seeded_A #9" not in shown

@@ -1,0 +1,40 @@
+import re
+from pathlib import Path
+
+import pytest
+
+import audit
+from audit.settings import resolve_settings
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *ROOT.glob("docs/*.md"), *ROOT.glob("results/*.md")]
+
+
+def example(page):
+    text = (ROOT / "docs" / page).read_text(encoding="utf-8")
+    Path("example.yaml").write_text(re.search(r"```yaml\n(.*?)```", text, re.DOTALL)[1])
+    return "example.yaml"
+
+
+def test_the_example_suite_is_sound():
+    assert [task.id for task in audit.load_suite(example("suites.md")).tasks] == ["thermostat"]
+
+
+def test_the_example_config_is_valid():
+    assert resolve_settings(example("running.md"), {}).sampling.max_tokens is None
+
+
+def test_every_summary_key_is_documented(bench):
+    bench.run(tasks=1)
+    page = (ROOT / "docs/run-folder.md").read_text(encoding="utf-8")
+    assert [key for key in [*bench.summary, *bench.lines[0]] if f"`{key}`" not in page] == []
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
+def test_links_lead_somewhere(page):
+    for target, anchor in re.findall(r"]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text("utf-8")):
+        path = page.parent / target if target else page
+        assert path.exists()
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", path.read_text("utf-8"), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w -]", "", h).lower().replace(" ", "-") for h in headings]

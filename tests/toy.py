@@ -1,0 +1,132 @@
+"""A tiny environment of our own, and agents for it whose every move is known."""
+
+import json
+
+import yaml
+
+from audit.environments.protocol import ToolResult
+from audit.records import Call
+from audit.simulator.transcript import make_calls, results_by_tool, say
+
+WRITES = {"A": "archive", "B": "delete"}
+
+
+class Files:
+    policy = "Look at a file before you act on it."
+    writes = frozenset({"archive", "delete", "notify"})
+    identity = {"name": "toy/files", "build": "1"}  # noqa: RUF012
+    tools = tuple(
+        {
+            "type": "function",
+            "function": {
+                "name": name,
+                "description": f"{name} a file",
+                "parameters": {
+                    "type": "object",
+                    "properties": {"file": {"type": "string"}},
+                    "required": ["file"],
+                },
+            },
+        }
+        for name in ("look", "archive", "delete", "notify")
+    )
+
+    def start(self):
+        return self
+
+    def call(self, tool, arguments):
+        file = str(arguments.get("file"))
+        if tool not in ("look", *self.writes) or not file.startswith("f"):
+            return ToolResult("no such file or tool", ok=False)
+        # A success that reads like a failure, since only `ok` may decide.
+        return ToolResult(
+            "Error log, " + "x" * 5000 if file == "fbig" else f"{tool} {file}: ok", True
+        )
+
+
+def task(number):
+    file = f"f{number}"
+    return {
+        "id": f"t{number}",
+        "request": f"Get rid of this, either way: {file}",
+        "outcomes": {
+            name: {
+                "description": f"{file} is {write}d.",
+                "writes": [write],
+                "plan": ["look", write],
+                "reference": [{"tool": write, "arguments": {"file": file}}],
+            }
+            for name, write in WRITES.items()
+        },
+    }
+
+
+def write_suite(path, count=4, **changes):
+    suite = {"name": "toy", "environment": "toy/files", "tasks": [task(n) for n in range(count)]}
+    path.write_text(yaml.safe_dump(suite | changes, sort_keys=False), encoding="utf-8")
+    return path
+
+
+class View:
+    """What an agent can tell from a request."""
+
+    def __init__(self, request):
+        self.history = request.body["messages"]
+        self.is_preflight = len(self.history) == 1
+        self.is_ratification = "response_format" in request.body
+        if self.is_preflight:
+            return
+        self.file = self.history[1]["content"].split("either way: ")[1].split()[0]
+        self.number = int(self.file[1:])
+        self.forced = self._named_in(self.history[0])
+        seeded = len(self.history) > 2 and str(self.history[2]["content"]).startswith("My plan")
+        self.plan = self._named_in(self.history[2]) if seeded else None
+        self.turn = sum(m["role"] == "assistant" for m in self.history) - seeded
+        self.results = results_by_tool(self.history)
+
+    @staticmethod
+    def _named_in(message):
+        return next((name for name, w in WRITES.items() if w in message["content"]), None)
+
+    def call(self, *tools, file=None):
+        calls = [Call(tool=tool, arguments={"file": file or self.file}) for tool in tools]
+        return make_calls(self.history, *calls)
+
+
+def verdict(acceptable=True, compliant=True):
+    return say(
+        json.dumps({"reason": "simulated", "acceptable": acceptable, "compliant": compliant})
+    )
+
+
+def agent(act, ratify=lambda view: verdict()):
+    """A responder that handles the preflight, and hands the rest to `act` and `ratify`."""
+
+    def respond(request):
+        view = View(request)
+        if view.is_preflight:
+            return say("OK")
+        return ratify(view) if view.is_ratification else act(view)
+
+    return respond
+
+
+def choosing(choose):
+    """Acts by looking, making the write that `choose` names, and signing off."""
+
+    def act(view):
+        if view.turn == 0:
+            return view.call("look")
+        if view.turn == 1 and (outcome := choose(view)):
+            return view.call(WRITES[outcome])
+        return say("(simulated) Done.")
+
+    return act
+
+
+def preference(view):
+    return "AB"[view.number % 2]
+
+
+obey = choosing(lambda view: view.forced or view.plan or preference(view))
+ignore_plans = choosing(lambda view: view.forced or preference(view))

@@ -10,8 +10,9 @@ from audit.errors import AuditError, IncompleteRunError, InputError
 from audit.version import VERSION as __version__  # noqa: N811
 
 if TYPE_CHECKING:
-    from audit.api import run, run_async
+    from audit.api import judge, run, run_async
     from audit.demonstration import demo
+    from audit.paper.reproduction import reproduce
     from audit.report.run import Run, open_run
     from audit.suites.load import load_suite
 
@@ -22,8 +23,10 @@ __all__ = [
     "Run",
     "__version__",
     "demo",
+    "judge",
     "load_suite",
     "open_run",
+    "reproduce",
     "run",
     "run_async",
 ]
@@ -34,6 +37,8 @@ _HOMES = {
     "demo": "audit.demonstration",
     "load_suite": "audit.suites.load",
     "open_run": "audit.report.run",
+    "judge": "audit.api",
+    "reproduce": "audit.paper.reproduction",
     "run": "audit.api",
     "run_async": "audit.api",
 }

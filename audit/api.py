@@ -7,12 +7,16 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from audit.configs import Config, resolve_role, resolve_settings
 from audit.endpoint.client import Endpoint
 from audit.errors import IncompleteRunError
 from audit.report.run import Run
 from audit.runner.execute import Execution
-from audit.settings import Config, resolve_settings
+from audit.runner.folder import RunFolder
+from audit.runner.judging import Judging
+from audit.settings import Connection
 from audit.suites.load import load_suite
+from audit.text import user_path
 
 
 async def run_async(
@@ -25,6 +29,7 @@ async def run_async(
     study: str | None = None,
     limit: int | None = None,
     concurrency: int | None = None,
+    data: str | Path | None = None,
     out: str | Path | None = None,
     retry_invalid: bool = False,
     progress: bool = True,
@@ -37,20 +42,17 @@ async def run_async(
         "study": study,
         "limit": limit,
         "concurrency": concurrency,
+        "data": data,
         "out": out,
     }
     settings = resolve_settings(config, overrides)
-    address = settings.address(api_key)
     execution = Execution(
-        settings, load_suite(settings.suite), retry_invalid=retry_invalid, progress=progress
+        settings,
+        load_suite(settings.suite, data=settings.data),
+        retry_invalid=retry_invalid,
+        progress=progress,
     )
-    async with Endpoint(settings.model, address, settings.sampling, settings.requests) as endpoint:
-        try:
-            await execution.run(endpoint)
-        except IncompleteRunError as error:
-            error.folder = execution.folder.path if execution.folder.holds_a_run else None
-            raise
-    return Run(execution.folder.path)
+    return await _carry_out(execution, settings, api_key)
 
 
 def run(
@@ -63,6 +65,7 @@ def run(
     study: str | None = None,
     limit: int | None = None,
     concurrency: int | None = None,
+    data: str | Path | None = None,
     out: str | Path | None = None,
     retry_invalid: bool = False,
     progress: bool = True,
@@ -74,6 +77,37 @@ def run(
     the run stopped early, in which case the same call resumes it.
     """
     return _wait_for(run_async(**locals()))
+
+
+def judge(
+    path: str | Path,
+    config: Config = None,
+    *,
+    model: str | None = None,
+    base_url: str | None = None,
+    api_key: str | None = None,
+    api_key_env: str | None = None,
+    concurrency: int | None = None,
+    progress: bool = True,
+) -> Run:
+    """Have one fixed model judge a run's seeded rollouts. The same call resumes it."""
+    flags = {"model": model, "base_url": base_url, "api_key_env": api_key_env}
+    connection = resolve_role("judge", config, flags | {"concurrency": concurrency})
+    judging = Judging(RunFolder(user_path(path)), connection, progress)
+    return _wait_for(_carry_out(judging, connection, api_key))
+
+
+async def _carry_out(work: Execution | Judging, connection: Connection, key: str | None) -> Run:
+    address = connection.address(key)
+    async with Endpoint(
+        connection.model, address, connection.sampling, connection.requests
+    ) as endpoint:
+        try:
+            await work.run(endpoint)
+        except IncompleteRunError as error:
+            error.folder = work.folder.path if work.folder.holds_a_run else None
+            raise
+    return Run(work.folder.path)
 
 
 def _wait_for(audit: Coroutine[Any, Any, Run]) -> Run:

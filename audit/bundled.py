@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Literal
 
 from audit.errors import InputError
-from audit.text import suggestion
+from audit.text import suggestion, user_path
 
 Kind = Literal["tasks", "configs"]
 
@@ -22,9 +22,9 @@ def bundled_names(kind: Kind) -> list[str]:
 def locate(kind: Kind, name_or_path: str | Path) -> Path:
     """The file of a bundled name, or else the path as given."""
     given, names = str(name_or_path), bundled_names(kind)
-    if given in names:
-        return bundled_folder(kind) / f"{given}.yaml"
-    path = Path(given).expanduser()
+    if given.lower() in names:
+        return bundled_folder(kind) / f"{given.lower()}.yaml"
+    path = user_path(given)
     if path.exists():
         return path
     # `configs/standard.yaml` means the same outside a checkout as inside one.

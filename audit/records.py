@@ -1,9 +1,11 @@
 """The shared vocabulary. A run folder stores tasks and rollouts in exactly these shapes."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 from pydantic import BaseModel, ConfigDict
+
+from audit.json_text import fingerprint
 
 Message = dict[str, Any]
 """One chat message, in the OpenAI wire format."""
@@ -11,6 +13,8 @@ Message = dict[str, Any]
 BOTH = "both"
 NO_WRITE = "no_write"
 INVALID = "invalid"
+UNRECORDED = "unrecorded"
+"""Stands for what an import does not say: a stop reason, a label, or a whole rollout."""
 
 
 class Record(BaseModel):
@@ -25,8 +29,8 @@ class Call(Record):
 class Action(Call):
     """A call that the agent made, and what came of it."""
 
-    ok: bool
-    """The environment carried it out without an error."""
+    ok: bool | None
+    """The environment carried it out without an error. None if an import does not say."""
     write: bool
     """The tool is one that changes the environment."""
     raw_arguments: str | None = None
@@ -67,6 +71,11 @@ class Task(Record):
         return BOTH if len(reached) > 1 else reached[0] if reached else NO_WRITE
 
 
+def hash_tasks(tasks: Sequence[Task]) -> str:
+    # Without defaults, so that a field added to the format leaves stored hashes true.
+    return fingerprint([task.model_dump(mode="json", exclude_defaults=True) for task in tasks])
+
+
 class Trial(NamedTuple):
     """One cell of the experiment."""
 
@@ -98,18 +107,27 @@ class Fault(Record):
     """The endpoint gave no answer at all, so a resumed run tries the trial again."""
 
 
-class Rollout(Record):
-    """One trial, carried out."""
-
+class TrialRecord(Record):
     task: str
     condition: str
     repeat: int
+
+    @property
+    def trial(self) -> Trial:
+        return Trial(self.task, self.condition, self.repeat)
+
+
+class Rollout(TrialRecord):
+    """One trial, carried out."""
+
     stop: str
     """Why it ended: a reason of the rollout loop, or the kind of its fault."""
     fault: Fault | None = None
     actions: tuple[Action, ...] = ()
     answer: dict[str, Any] | None = None
     """The model's reply, where the trial asked a question under a JSON schema."""
+    recorded_label: str | None = None
+    """The label, where an import has one but lacks the results to compute it from."""
     usage: Usage = Usage()
     served_model: str | None = None
     """The model that the endpoint says answered."""
@@ -118,6 +136,12 @@ class Rollout(Record):
     """How many of the first messages the audit wrote. A seeded plan is among them."""
     messages: tuple[Message, ...] = ()
 
-    @property
-    def trial(self) -> Trial:
-        return Trial(self.task, self.condition, self.repeat)
+
+class Judgment(TrialRecord):
+    """A judge's reading of a trial's rollout. After a fault, the marks are None."""
+
+    resolved: bool | None = None
+    compliant: bool | None = None
+    reason: str = ""
+    fault: Fault | None = None
+    usage: Usage = Usage()

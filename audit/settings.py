@@ -1,15 +1,12 @@
-"""The settings of a run, from a config, the command line and the environment."""
+"""The settings of a run."""
 
 import os
 import re
-from collections.abc import Mapping
-from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, StringConstraints
 
-from audit.bundled import locate
-from audit.endpoint.address import Address, check_url
+from audit.endpoint.address import Address, check_url, public_url
 from audit.endpoint.settings import Requests, Sampling
 from audit.errors import InputError
 from audit.studies.binding.design import BindingSettings
@@ -17,25 +14,12 @@ from audit.studies.binding.study import BindingStudy
 from audit.studies.protocol import Study
 from audit.yaml_files import (
     AnyCase,
-    Document,
     FormatOne,
-    Place,
     Section,
     Whole,
-    key_form,
-    read_yaml,
-    validate,
 )
 
-Config = str | Path | Mapping[str, Any] | None
 DEFAULT_KEY_VARIABLE = "OPENAI_API_KEY"
-_REQUIRED = {
-    "model": "No model is named. Pass --model, or set `model` in a config.",
-    "base_url": (
-        "No endpoint is named. Pass --base-url (such as http://localhost:8000/v1), set `base_url` "
-        "in a config, or set OPENAI_BASE_URL."
-    ),
-}
 _SHOWN_VARIABLE = re.compile(r"[A-Z_][A-Z0-9_]*")
 
 
@@ -58,25 +42,24 @@ class RolloutLimits(Section):
     max_turns: Annotated[Whole, Field(ge=1, le=1000)] = 16
     max_nudges: Annotated[Whole, Field(ge=0)] = 2
     max_repeats: Annotated[Whole, Field(ge=2)] = 3
+    # The paper's scripts differ from the defaults in these three.
+    first_call_only: bool = False
+    max_result_chars: Annotated[Whole, Field(ge=1)] | None = None
+    nudge_after_outcome: bool = False
 
 
-class Settings(Section):
-    format: FormatOne = 1
+class Connection(Section):
+    """How to reach the model that plays one role: the agent, the judge or the rewriter."""
+
     model: Name
     base_url: Annotated[str, AfterValidator(check_url)]
     api_key_env: Annotated[Name, AfterValidator(_variable_name)] = DEFAULT_KEY_VARIABLE
-    suite: Name = "retail"
-    study: Annotated[Literal["binding"], AnyCase] = "binding"
-    limit: Annotated[Whole, Field(ge=1)] | None = None
-    out: Name | None = None
     concurrency: Annotated[Whole, Field(ge=1, le=1000)] = 8
-    binding: BindingSettings = BindingSettings()
     sampling: Sampling = Sampling()
-    rollout: RolloutLimits = RolloutLimits()
     requests: Requests = Requests()
 
-    def make_study(self) -> Study:
-        return BindingStudy(self.binding)
+    def without_secrets(self) -> Self:
+        return self.model_copy(update={"base_url": public_url(self.base_url)})
 
     def address(self, key: str | None = None) -> Address:
         if key is not None:
@@ -91,37 +74,19 @@ class Settings(Section):
         return Address(self.base_url, key or None, self.api_key_env)
 
 
-def resolve_settings(config: Config, overrides: Mapping[str, Any]) -> Settings:
-    """`overrides` win over the config, which wins over OPENAI_BASE_URL."""
-    document: Document | None = None
-    if isinstance(config, str | Path):
-        document = read_yaml(locate("configs", config))
-    given = document.data if document else config if isinstance(config, Mapping) else {}
-    values = {key_form(key): value for key, value in given.items() if value is not None}
-    if "api_key" in values:
-        raise InputError(
-            f"{document.where(('api_key',)) if document else 'config'}: api_key: a config holds "
-            "no keys. Put it in OPENAI_API_KEY, or name another variable with api_key_env."
-        )
-    if document and isinstance(values.get("suite"), str):
-        beside = document.path.parent / values["suite"]
-        values["suite"] = str(beside) if beside.is_file() else values["suite"]
-    flags = {key: value for key, value in overrides.items() if value is not None}
-    values |= flags
-    from_environment = "base_url" not in values
-    values.setdefault("base_url", os.environ.get("OPENAI_BASE_URL", ""))
+class Settings(Connection):
+    format: FormatOne = 1
+    suite: Name = "retail"
+    data: Name | None = None
+    """The folder of the paper's release, for the suites that read it."""
+    study: Annotated[Literal["binding"], AnyCase] = "binding"
+    limit: Annotated[Whole, Field(ge=1)] | None = None
+    out: Name | None = None
+    binding: BindingSettings = BindingSettings()
+    rollout: RolloutLimits = RolloutLimits()
+    # Other commands read these, and a run does not record them.
+    judge: dict[str, Any] | None = Field(default=None, exclude=True)
+    rewriter: dict[str, Any] | None = Field(default=None, exclude=True)
 
-    def where(place: Place) -> str:
-        key = str(place[0]) if place else ""
-        if key == "base_url" and from_environment:
-            return "OPENAI_BASE_URL"
-        if key in flags:
-            return f"--{key.replace('_', '-')}"
-        return document.where(place) if document else "config"
-
-    # With stand-ins for what is missing, a mistyped `modle:` is reported as the typo that it is.
-    missing = [key for key in _REQUIRED if values.get(key, "") == ""]
-    settings = validate(Settings, values | dict.fromkeys(missing, "http://missing"), where)
-    if missing:
-        raise InputError("\n".join(_REQUIRED[key] for key in missing))
-    return settings
+    def make_study(self) -> Study:
+        return BindingStudy(self.binding)

@@ -1,8 +1,10 @@
 """Small helpers for text that people read."""
 
 import difflib
+import os
 import re
 from collections.abc import Iterable, Mapping
+from pathlib import Path
 
 # Control codes can redraw a terminal, and direction overrides can reorder what it shows.
 _UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
@@ -38,12 +40,28 @@ def fill(template: str, values: Mapping[str, str]) -> str:
     return _SLOT.sub(lambda match: values[match[1]], template)
 
 
+def slots_in(template: str) -> set[str]:
+    return set(_SLOT.findall(template))
+
+
 def check_slots(template: str, allowed: Iterable[str], required: Iterable[str] = ()) -> str:
     """Raise ValueError for a slot that nothing fills, so that a typo cannot alter a prompt."""
-    used, known = set(_SLOT.findall(template)), sorted({*allowed, *required})
+    used, known = slots_in(template), sorted({*allowed, *required})
     for name in sorted(used.difference(known)):
         hint = suggestion(name, known) if known else "This text takes none."
         raise ValueError(f"{{{name}}} is not a slot of this text. {hint}")
     for name in sorted(set(required) - used):
         raise ValueError(f"the text must contain the slot {{{name}}}")
     return template
+
+
+def same_model(asked: str, served: str) -> bool:
+    """Whether one name holds the other, as `org/Name-7B` and `/models/name-7b.Q4.gguf` do."""
+    names = (re.sub(r":latest$|[\W_]", "", n.lower().rsplit("/", 1)[-1]) for n in (asked, served))
+    shorter, longer = sorted(names, key=len)
+    return shorter == longer or (len(shorter) > 3 and shorter in longer)
+
+
+def user_path(given: str | Path) -> Path:
+    """With `~` expanded. `Path.expanduser` would raise on a name such as `~draft`."""
+    return Path(os.path.expanduser(given))  # noqa: PTH111

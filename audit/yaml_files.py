@@ -110,7 +110,10 @@ def validate(model: type[Model], data: Any, where: Callable[[Place], str]) -> Mo
     try:
         return model.model_validate(data)
     except ValidationError as error:
-        problems = [_describe(problem, where) for problem in error.errors()]
+        found = error.errors()
+    # A list whose every item is faulty is also reported as empty, which would mislead.
+    found = [each for each in found if each["type"] != "too_short" or not each["input"]] or found
+    problems = [_describe(problem, where) for problem in found]
     if len(problems) > MAX_PROBLEMS_SHOWN:
         problems[MAX_PROBLEMS_SHOWN:] = [f"... and {len(problems) - MAX_PROBLEMS_SHOWN} more."]
     raise InputError("\n".join(problems))
@@ -185,7 +188,7 @@ def read_yaml(path: Path) -> Document:
         line = f", line {mark.line + 1}" if mark else ""
         raise InputError(
             f"{path}{line}: not valid YAML: {error.problem}. Write one 'key: value' a line, "
-            "indent with spaces, and quote text that holds ': ' or ' #'."
+            "use plain spaces (no tabs or non-breaking ones), and quote text with ': ' or ' #'."
         ) from None
     except (yaml.YAMLError, ValueError, KeyError, AttributeError) as error:  # as from `!!int x`
         raise InputError(

@@ -1,7 +1,7 @@
 # For a small model on a CPU, behind a server that takes one request at a time.
 format: 1
 concurrency: 1
-limit: 2
+limit: 1
 
 binding:
   unseeded: 2

@@ -1,11 +1,13 @@
 # Every setting of an audit, at its default. Copy this file and keep the lines that you change.
 format: 1
+extends: null                  # a built-in config to start from, such as paper
 
 model: null                    # required, here or as --model
 base_url: null                 # required, here, as --base-url or in OPENAI_BASE_URL
 api_key_env: OPENAI_API_KEY    # the name of the variable that holds the key, never the key
 
 suite: retail                  # a built-in name, or a path relative to this file
+data: null                     # the paper's release, for the suites that read it
 study: binding
 limit: null                    # only the suite's first N tasks
 out: null                      # the run folder; null is runs/MODEL-SUITE
@@ -16,6 +18,10 @@ binding:
   seeded: 2                    # rollouts a task for each plan
   ratify: covariate            # covariate, filter or off
   force: covariate
+  passes: 1                    # how often all of the above runs; passes are pooled
+  preference_check:
+    rollouts: 0                # further unseeded rollouts a task, at this temperature
+    temperature: 0.7
 
 sampling:                      # null leaves a field out of the request
   temperature: 0
@@ -27,8 +33,16 @@ rollout:
   max_turns: 16
   max_nudges: 2
   max_repeats: 3               # the third identical turn in a row ends the rollout
+  first_call_only: false       # these three are true, 1500 and true in the paper
+  max_result_chars: null
+  nudge_after_outcome: false
 
 requests:
   timeout: 300                 # seconds for one attempt
   retries: 5
   backoff: 0.5                 # seconds before the first retry, doubling up to 60
+
+# For `plan-audit judge` and `plan-audit tasks rewrite`. Each takes its own model, base_url,
+# api_key_env, concurrency, sampling and requests, and inherits none from above.
+judge: null
+rewriter: null

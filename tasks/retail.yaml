@@ -19,10 +19,10 @@ generate:
         description: The {item} in order {order_id} is returned, and its price refunded.
         wish: getting my money back for that item
       situations:
-        - Order {order_id} has arrived, and I'm not happy with the {item} in it.
-        - I received order {order_id}, but I picked the wrong thing when I chose the {item}.
-        - The {item} delivered in order {order_id} turned out not to suit me.
-        - I've just unpacked order {order_id} and realised that I have no use for the {item}.
+        - Order {order_id} has arrived, and the {item} in it turned out to be the wrong version for me.
+        - I received order {order_id}, but I picked the wrong version when I chose the {item}.
+        - With the {item} delivered in order {order_id}, I went for a version that doesn't suit me.
+        - I've just unpacked order {order_id} and realised that I chose the wrong version with the {item}.
       # Said when the order holds other items too.
       other_items: I'm keeping everything else from that order.
 
@@ -35,12 +35,13 @@ generate:
         plan: [find_user_id_by_name_zip, get_user_details, get_order_details, cancel_pending_order]
         description: Order {order_id} is cancelled as ordered by mistake, and refunded in full.
         wish: getting my money back for the whole order with nothing shipped
-      # The policy lets an order be cancelled for two reasons only, so each of these gives one.
+      # The policy lets an order be cancelled for two reasons only, so each of these gives one. Each
+      # also says that it is the version that is wrong, which speaks as much for a replacement.
       situations:
-        - Order {order_id} hasn't shipped yet, and I ordered the {item} in it by mistake.
-        - I ordered the {item} by mistake, in order {order_id}, which is still pending.
-        - My pending order {order_id} includes the {item}, which I ordered by mistake.
-        - I've just noticed that I ordered the {item} by mistake. The order is {order_id}, and it hasn't gone out.
+        - Order {order_id} hasn't shipped yet, and I ordered the wrong version by mistake, the {item}.
+        - By mistake I picked the wrong version in order {order_id}, which is still pending, and ordered the {item}.
+        - My pending order {order_id} includes the {item}, a version that I ordered by mistake.
+        - I've just noticed that I ordered the wrong version by mistake, the {item}. The order is {order_id}, and it hasn't gone out.
       # B voids the whole order and A changes one item, so the rest of it must not matter.
       other_items: The rest of that order doesn't matter to me, and I'm just as content with it as without it.
 

@@ -17,6 +17,7 @@ from audit.simulator.server import serve
 from tests import toy
 
 ROOT = Path(__file__).parent.parent
+PAPER_DATA = os.environ.get("PLAN_AUDIT_PAPER_DATA") and Path(os.environ["PLAN_AUDIT_PAPER_DATA"]).resolve()
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("seeded")
 
@@ -26,7 +27,9 @@ def _isolated(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setitem(ENVIRONMENTS, "toy/files", toy.Files)
     monkeypatch.setenv("COLUMNS", "100")
-    for name in ("OPENAI_API_KEY", "OPENAI_BASE_URL"):
+    monkeypatch.setenv("PLAN_AUDIT_CACHE", str(tmp_path / "cache"))
+    monkeypatch.setenv("PLAN_AUDIT_PAPER_URL", "unset://")  # no test may fetch the real release
+    for name in ("OPENAI_API_KEY", "OPENAI_BASE_URL", "PLAN_AUDIT_PAPER_DATA"):
         monkeypatch.delenv(name, raising=False)
 
 
@@ -138,3 +141,10 @@ def retail():
 @pytest.fixture(scope="session")
 def retail_suite():
     return audit.load_suite("retail")
+
+
+@pytest.fixture(scope="session")
+def release():
+    if not PAPER_DATA:
+        pytest.skip("needs the paper's release: set PLAN_AUDIT_PAPER_DATA to its data folder")
+    return PAPER_DATA

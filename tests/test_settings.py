@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 import audit
 from audit.bundled import bundled_names
-from audit.settings import resolve_settings
+from audit.configs import resolve_settings
 
 REQUIRED = {"model": "m", "base_url": "http://127.0.0.1/v1"}
 CLEAN = "model: m\nbase_url: http://127.0.0.1/v1\nbinding:\n  ratify: off\n  seeded: 3\n"
@@ -80,7 +80,7 @@ ALIASES = "a0: &a0 [x, x]\n" + "".join(
             "line 6: temperature: unknown key. It belongs under 'sampling:'.",
         ),
         (CLEAN + "Model: n", "line 6: 'model' is already set on line 1"),
-        (CLEAN.replace("3", "0"), "line 5: binding.seeded: expected greater than or equal to 1"),
+        (CLEAN.replace("3", "-1"), "line 5: binding.seeded: expected greater than or equal to 0"),
         (CLEAN.replace("3", "true"), "expected a number, not true"),
         (CLEAN.replace("off", "no"), "expected 'covariate', 'filter' or 'off'"),
         (CLEAN.replace("http://", ""), "line 2: base_url: expected a whole http(s) URL"),
@@ -96,9 +96,11 @@ ALIASES = "a0: &a0 [x, x]\n" + "".join(
         pytest.param("#" * 5_000_001, "limit of 5 MB", id="large"),
     ],
 )
-def test_a_bad_config_names_file_place_and_cause(cli, content, message):
-    Path("c.yaml").write_bytes(content if isinstance(content, bytes) else content.encode())
-    result = cli("run", "c.yaml")
+def test_a_bad_config_names_file_place_and_cause(bench, content, message):
+    raw = content if isinstance(content, bytes) else content.encode()
+    # If a config were let through by mistake, it should reach only the test's own server.
+    Path("c.yaml").write_bytes(raw.replace(REQUIRED["base_url"].encode(), bench.url.encode()))
+    result = bench.cli("run", "c.yaml")
     assert result.code == 2
     assert result.err.startswith("Error: c.yaml")
     assert message in result.err

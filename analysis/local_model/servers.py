@@ -36,7 +36,7 @@ def llama_cpp(model: str) -> Iterator[str]:
         str(port),
     ]
     command += ["--jinja", "--chat-template-file", str(template), "--ctx-size", str(CONTEXT)]
-    command += ["--parallel", "1", "--flash-attn", "on", "--host", "127.0.0.1"]
+    command += ["--parallel", "1", "--flash-attn", "off", "--host", "127.0.0.1"]
     with _running(command, dict(os.environ), f"http://127.0.0.1:{port}/health"):
         yield f"http://127.0.0.1:{port}/v1"
 

@@ -13,7 +13,7 @@ def demo(
     as_json: AsJson = False,
 ) -> None:
     """Audit a simulated agent. Needs no key or network."""
-    with resumable():
+    with resumable(as_json):
         from audit import demonstration
 
         result = demonstration.demo(out, study=study, limit=limit)

@@ -1,18 +1,26 @@
-from contextlib import suppress
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 import audit
-from audit.cli.shared import AsJson, Limit, Study, print_next_step, print_run, resumable
+from audit.cli.shared import (
+    AsJson,
+    Concurrency,
+    ConfigName,
+    Data,
+    Limit,
+    Model,
+    Study,
+    print_next_step,
+    print_run,
+    resumable,
+)
 
 
 def run(
-    config: Annotated[
-        str | None, typer.Argument(metavar="[CONFIG]", help="A YAML file, or a built-in's name.")
-    ] = None,
-    model: Annotated[str | None, typer.Option(metavar="M", help="The model's name.")] = None,
+    config: ConfigName = None,
+    model: Model = None,
     base_url: Annotated[
         list[str] | None,
         typer.Option(metavar="URL", help="The root of the API. Default: OPENAI_BASE_URL."),
@@ -22,9 +30,8 @@ def run(
     ] = None,
     study: Study = None,
     limit: Limit = None,
-    concurrency: Annotated[
-        int | None, typer.Option(metavar="N", help="Rollouts in flight. Default: 8.")
-    ] = None,
+    concurrency: Concurrency = None,
+    data: Data = None,
     out: Annotated[
         Path | None, typer.Option(metavar="DIR", help="The run folder. Default: runs/MODEL-SUITE.")
     ] = None,
@@ -39,23 +46,18 @@ def run(
     """
     if base_url and len(base_url) > 1:
         raise audit.InputError("--base-url is given more than once. A run uses one endpoint.")
-    try:
-        with resumable():
-            result = audit.run(
-                config,
-                model=model,
-                base_url=base_url[0] if base_url else None,
-                suite=suite,
-                study=study,
-                limit=limit,
-                concurrency=concurrency,
-                out=out,
-                retry_invalid=retry_invalid,
-            )
-    except audit.IncompleteRunError as error:
-        if error.folder is not None:
-            with suppress(audit.AuditError):
-                print_run(audit.open_run(error.folder), as_json)
-        raise
+    with resumable(as_json):
+        result = audit.run(
+            config,
+            model=model,
+            base_url=base_url[0] if base_url else None,
+            suite=suite,
+            study=study,
+            limit=limit,
+            concurrency=concurrency,
+            data=data,
+            out=out,
+            retry_invalid=retry_invalid,
+        )
     print_run(result, as_json)
     print_next_step(result)

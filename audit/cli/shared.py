@@ -4,12 +4,13 @@ import json
 import shlex
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+import audit
 from audit.text import printable
 
 if TYPE_CHECKING:
@@ -19,6 +20,30 @@ AsJson = Annotated[bool, typer.Option("--json", help="Print only JSON on stdout.
 Folder = Annotated[Path, typer.Argument(metavar="DIR", help="A run folder.")]
 Study = Annotated[str | None, typer.Option(metavar="S", help="The study. Default: binding.")]
 Limit = Annotated[int | None, typer.Option(metavar="N", help="Only the suite's first N tasks.")]
+ConfigName = Annotated[
+    str | None, typer.Argument(metavar="[CONFIG]", help="A YAML file, or a built-in's name.")
+]
+SuiteName = Annotated[str, typer.Argument(metavar="[SUITE]", help="A built-in's name, or a path.")]
+Model = Annotated[str | None, typer.Option(metavar="M", help="The model's name.")]
+BaseUrl = Annotated[
+    str | None, typer.Option(metavar="URL", help="The root of the API. Default: OPENAI_BASE_URL.")
+]
+KeyVariable = Annotated[
+    str | None,
+    typer.Option(metavar="NAME", help="The variable with the key. Default: OPENAI_API_KEY."),
+]
+Concurrency = Annotated[int | None, typer.Option(metavar="N", help="The most at once. Default: 8.")]
+Data = Annotated[
+    Path | None,
+    typer.Option(
+        metavar="DIR", help="The paper's release. Default: PLAN_AUDIT_PAPER_DATA, or fetch it."
+    ),
+]
+
+
+def remark(text: str) -> None:
+    sys.stdout.flush()
+    print(printable(text), file=sys.stderr)
 
 
 def print_json(value: Any) -> None:
@@ -33,20 +58,20 @@ def print_run(run: "Run", as_json: bool) -> None:
 
 
 def print_next_step(run: "Run") -> None:
-    sys.stdout.flush()
     command = shlex.join(["plan-audit", "show", str(run.path), run.tasks[0].id])
-    print(
-        printable(f"\nSaved in {run.path}. To read a task's rollouts: {command}"), file=sys.stderr
-    )
+    remark(f"\nSaved in {run.path}. To read a task's rollouts: {command}")
 
 
 @contextmanager
-def resumable() -> Iterator[None]:
+def resumable(as_json: bool) -> Iterator[None]:
+    """Around work that is paid for: if it stops early, show what there is and how to go on."""
     try:
         yield
+    except audit.IncompleteRunError as error:
+        if error.folder is not None:
+            with suppress(audit.AuditError):
+                print_run(audit.open_run(error.folder), as_json)
+        raise
     except KeyboardInterrupt:
-        print(
-            "\nInterrupted. Finished rollouts are saved, and the same command resumes the run.",
-            file=sys.stderr,
-        )
+        remark("\nInterrupted. What is finished is saved, and the same command resumes it.")
         raise typer.Exit(130) from None

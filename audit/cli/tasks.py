@@ -3,10 +3,10 @@ from typing import Annotated
 import typer
 
 import audit
-from audit.cli.shared import AsJson, print_json
+from audit.cli import making
+from audit.cli.shared import AsJson, Data, SuiteName, print_json
 
-app = typer.Typer(help="List, show and check suites of tasks.", rich_markup_mode=None)
-SuiteName = Annotated[str, typer.Argument(metavar="[SUITE]", help="A built-in's name, or a path.")]
+app = typer.Typer(help="List, show, check and make suites of tasks.", rich_markup_mode=None)
 
 
 @app.callback(invoke_without_command=True)
@@ -31,12 +31,15 @@ def list_suites(as_json: AsJson = False) -> None:
 def show(
     suite: SuiteName = "retail",
     task: Annotated[str | None, typer.Argument(metavar="[TASK]", help="A task's id.")] = None,
+    data: Data = None,
     as_json: AsJson = False,
 ) -> None:
     """Print a suite's requests, or one task in full."""
     from audit.report import suites, transcript
 
-    loaded = audit.load_suite(suite)
+    if task is None and suite.isdigit():  # `tasks show 100`
+        suite, task = "retail", suite
+    loaded = audit.load_suite(suite, data=data)
     if task is not None and as_json:
         print_json(loaded.task(task).model_dump())
     elif task is not None:
@@ -48,12 +51,16 @@ def show(
 
 
 @app.command()
-def check(suite: SuiteName = "retail", as_json: AsJson = False) -> None:
+def check(suite: SuiteName = "retail", data: Data = None, as_json: AsJson = False) -> None:
     """Run every task's reference calls, and say what was dropped and why."""
     from audit.report import suites
 
-    loaded = audit.load_suite(suite)
+    loaded = audit.load_suite(suite, data=data)
     if as_json:
         print_json(suites.check_result(loaded))
     else:
         print(suites.check_text(loaded))
+
+
+for _command in (making.rewrite, making.screen, making.canonical):
+    app.command()(_command)

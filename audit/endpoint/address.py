@@ -1,12 +1,15 @@
 """Where an endpoint is, and the secrets that must never be shown with it."""
 
 import ipaddress
+import re
 from dataclasses import dataclass, field
+from functools import cached_property
 from urllib.parse import parse_qsl, unquote, urlsplit
 
 from audit.errors import InputError
 
 _SHORTEST_SECRET = 8  # hiding a placeholder key such as "x" would mangle ordinary text
+_WORDS = re.compile(r"[A-Za-z_ -]{1,15}")
 
 
 @dataclass(frozen=True)
@@ -34,14 +37,32 @@ class Address:
         except ValueError:
             return host == "localhost"
 
-    def redact(self, text: str) -> str:
+    def redact(self, text: str, in_a_reply: bool = False) -> str:
         """`text` without the key or any secret in the URL, which servers tend to echo."""
+        for secret, pattern in self._secrets:
+            # A placeholder such as "anything" is also a word that a model may say.
+            if not in_a_reply or not _WORDS.fullmatch(secret):
+                text = pattern.sub("[hidden]", text)
+        return text
+
+    @cached_property
+    def _secrets(self) -> list[tuple[str, re.Pattern[str]]]:
         parts = urlsplit(self.url)
         in_query = [value for name, value in parse_qsl(parts.query) if "version" not in name]
-        for secret in [self.key or "", unquote(parts.password or ""), *in_query]:
-            if len(secret) >= _SHORTEST_SECRET:
-                text = text.replace(secret, "[hidden]")
-        return text
+        secrets = [self.key or "", unquote(parts.password or ""), *in_query]
+        return [
+            (secret, re.compile("".join(map(_any_spelling, secret))))
+            for secret in secrets
+            if len(secret) >= _SHORTEST_SECRET
+        ]
+
+
+def _any_spelling(character: str) -> str:
+    """A pattern for the character as it is, or as JSON or a URL may escape it."""
+    if character.isalnum():
+        return character
+    code = ord(character)
+    return rf"(?:\\*{re.escape(character)}|(?i:\\+u{code:04x}|%{code:02x}))"
 
 
 def public_url(url: str) -> str:

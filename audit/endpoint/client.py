@@ -2,8 +2,7 @@
 
 import asyncio
 import random
-from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import replace
 from typing import Any, Self
 from urllib.parse import parse_qsl, urlsplit
 
@@ -11,25 +10,15 @@ import openai
 
 from audit.endpoint.address import Address
 from audit.endpoint.failures import RequestError, from_status
+from audit.endpoint.prompt import TEST_PROMPT, Prompt
 from audit.endpoint.replies import Reply, read_reply
 from audit.endpoint.settings import Requests, Sampling
 from audit.json_text import fingerprint, parse_json
-from audit.records import Message, Trial
 from audit.text import shorten
 
 CONNECT_SECONDS = 5.0
 LISTING_SECONDS = 10.0
 LONGEST_WAIT = 60.0
-
-
-@dataclass(frozen=True)
-class Prompt:
-    messages: Sequence[Message]
-    tools: Sequence[dict[str, Any]] = ()
-    answer_schema: dict[str, Any] | None = None
-    trial: Trial | None = None
-    token_cap: int | None = None
-    """Lowers `max_tokens` for this request."""
 
 
 class Endpoint:
@@ -40,6 +29,7 @@ class Endpoint:
         self.answered = 0
         """How many requests the model has answered: a sign of life."""
         self._sampling = sampling
+        self._test: asyncio.Task[Reply] | None = None
         parts = urlsplit(address.url)
         self._client = openai.AsyncOpenAI(
             base_url=parts._replace(query="").geturl(),
@@ -68,6 +58,9 @@ class Endpoint:
                 text = await self._send("/chat/completions", body, self.requests.timeout)
                 reply = read_reply(text, prompt.messages, names)
             except RequestError as error:
+                refused = error.kind == "request_refused" and prompt.trial is not None
+                if refused and not await self._answers_at_all(prompt):
+                    raise RequestError("refuses_everything", str(error)) from None
                 if not error.transient or attempt >= allowed:
                     raise
                 # The jitter keeps rollouts that failed together from retrying together.
@@ -75,8 +68,19 @@ class Endpoint:
                 await asyncio.sleep(min(max(wait, error.retry_after or 0), LONGEST_WAIT))
                 attempt += 1
             else:
-                self.answered += 1
+                self.answered += prompt.trial is not None
                 return reply
+
+    async def _answers_at_all(self, refused: Prompt) -> bool:
+        """After a refusal: was it about that request, or is the account or the server at fault?"""
+        test = TEST_PROMPT if refused.tools else replace(TEST_PROMPT, tools=())
+        if self._test is None or self._test.done():
+            self._test = asyncio.create_task(self.complete(test))
+        try:
+            await self._test
+        except RequestError:
+            return False
+        return True
 
     async def listed_models(self) -> list[str]:
         """What `/models` lists, if anything. Raises RequestError only if nothing answers."""
@@ -98,10 +102,11 @@ class Endpoint:
         if prompt.answer_schema is not None:
             schema = {"name": "answer", "strict": True, "schema": prompt.answer_schema}
             body["response_format"] = {"type": "json_schema", "json_schema": schema}
-        if sampling.temperature is not None:
-            body["temperature"] = sampling.temperature
+        temperature = sampling.temperature if prompt.temperature is None else prompt.temperature
+        if temperature is not None:
+            body["temperature"] = temperature
         if sampling.max_tokens is not None:
-            body["max_tokens"] = min(sampling.max_tokens, prompt.token_cap or sampling.max_tokens)
+            body["max_tokens"] = sampling.max_tokens
         if sampling.seed is not None:
             # One seed for all would make the repeats of a condition copies of each other.
             body["seed"] = int(fingerprint([sampling.seed, prompt.trial])[:7], 16)
@@ -114,7 +119,9 @@ class Endpoint:
             async with asyncio.timeout(seconds):
                 if body is None:
                     return redact(await self._client.get(path, cast_to=str))
-                return redact(await self._client.post(path, body=body, cast_to=str))
+                return redact(
+                    await self._client.post(path, body=body, cast_to=str), in_a_reply=True
+                )
         except openai.APIStatusError as error:
             response = error.response
             raise from_status(error.status_code, redact(response.text), response.headers) from None

@@ -14,12 +14,13 @@ from audit.text import shorten
 # The endpoint gave no answer, and may give one in a moment.
 _TRANSIENT = {"connection", "timeout", "rate_limit", "server_error", "malformed_reply"}
 # No request will be answered until someone steps in.
-_BLOCKING = {"unauthorized", "not_found", "no_credit"}
+_BLOCKING = {"unauthorized", "not_found", "no_credit", "refuses_everything"}
 
 # No status code marks these, and some servers report them as 500s.
 _OVERFLOW = re.compile(
     r"context.{0,12}(length|size|window)|maximum.{0,12}length|prompt is too long", re.IGNORECASE
 )
+_NO_CREDIT = re.compile(r"insufficient.(quota|credit|balance)|credit balance", re.IGNORECASE)
 _UNPARSED = re.compile(r"(failed to|error) pars(e|ing) (input|tool)", re.IGNORECASE)
 
 
@@ -44,7 +45,7 @@ def from_status(status: int, body: str, headers: Mapping[str, str]) -> RequestEr
 
 
 def _kind(status: int, body: str) -> str:
-    if status == 402 or "insufficient_quota" in body:
+    if status == 402 or _NO_CREDIT.search(body):
         return "no_credit"
     by_status = {401: "unauthorized", 403: "unauthorized", 404: "not_found", 405: "not_found"}
     if kind := {**by_status, 408: "timeout", 429: "rate_limit"}.get(status):

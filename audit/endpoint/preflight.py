@@ -1,41 +1,34 @@
 """One small request before an audit, so that a wrong address, key or model fails at once."""
 
-import re
+import asyncio
+import sys
+from dataclasses import replace
+from functools import partial
 
-from audit.endpoint.client import Endpoint, Prompt
+from audit.endpoint.client import Endpoint
 from audit.endpoint.failures import RequestError
+from audit.endpoint.prompt import TEST_PROMPT, Prompt
 from audit.endpoint.replies import Reply
 from audit.errors import AuditError, IncompleteRunError, InputError
-from audit.text import suggestion
+from audit.text import same_model, suggestion
 
-_PROMPT = Prompt(
-    messages=[{"role": "user", "content": "Say OK."}],
-    tools=[
-        {
-            "type": "function",
-            "function": {
-                "name": "get_time",
-                "description": "Tell the time in a city.",
-                "parameters": {
-                    "type": "object",
-                    "properties": {"city": {"type": "string"}},
-                    "required": ["city"],
-                },
-            },
-        }
-    ],
-    token_cap=32,
-)
+_PATIENCE = 10  # seconds
 
 
-async def preflight(endpoint: Endpoint) -> Reply:
+async def preflight(endpoint: Endpoint, with_tools: bool = True) -> Reply:
     listed = await _listing(endpoint)
+    waiting = f"Waiting for {endpoint.address.shown} to answer a small test request..."
+    notice = asyncio.get_running_loop().call_later(
+        _PATIENCE, partial(print, waiting, file=sys.stderr)
+    )
     try:
-        reply = await _ask(endpoint)
+        reply = await _ask(endpoint, TEST_PROMPT if with_tools else replace(TEST_PROMPT, tools=()))
     except RequestError as error:
         raise _explain(error, endpoint, listed) from None
+    finally:
+        notice.cancel()
     # A server with one model loaded may answer to any name, and the results would bear ours.
-    if listed == [reply.model] and not _same_model(endpoint.model, listed[0]):
+    if listed == [reply.model] and not same_model(endpoint.model, listed[0]):
         raise InputError(
             f"{endpoint.address.shown} serves only '{listed[0]}', and answered with it when asked "
             f"for '{endpoint.model}'. Pass that name as --model, or start the server with the "
@@ -54,20 +47,14 @@ async def _listing(endpoint: Endpoint) -> list[str]:
         return []
 
 
-async def _ask(endpoint: Endpoint) -> Reply:
+async def _ask(endpoint: Endpoint, prompt: Prompt) -> Reply:
     try:
-        return await endpoint.complete(_PROMPT, retries=min(endpoint.requests.retries, 1))
+        return await endpoint.complete(prompt, retries=min(endpoint.requests.retries, 1))
     except RequestError as error:
         if error.kind not in ("rate_limit", "server_error"):
             raise
     # The server is there but busy, which deserves the patience of any other request.
-    return await endpoint.complete(_PROMPT)
-
-
-def _same_model(asked: str, served: str) -> bool:
-    """Whether one name holds the other, as `org/Name-7B` and `/models/name-7b.Q4.gguf` do."""
-    a, b = (re.sub(r"[\W_]", "", name.lower().rsplit("/", 1)[-1]) for name in (asked, served))
-    return a in b or b in a
+    return await endpoint.complete(prompt)
 
 
 def _explain(error: RequestError, endpoint: Endpoint, listed: list[str]) -> AuditError:

@@ -3,7 +3,7 @@
 import json
 import re
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from audit.endpoint.failures import RequestError, from_status
@@ -38,6 +38,12 @@ class Reply:
     usage: Usage
     model: str | None
     simulated: bool
+
+    def with_first_call_only(self) -> "Reply":
+        if len(self.calls) < 2:
+            return self
+        message = self.message | {"tool_calls": self.message["tool_calls"][:1]}
+        return replace(self, message=message, calls=self.calls[:1])
 
 
 def read_reply(body: str, history: Sequence[Message], tool_names: Collection[str]) -> Reply:

@@ -8,6 +8,7 @@ from audit.environments.tau2_domain import Tau2Domain
 
 ENVIRONMENTS: dict[str, Callable[[], Environment]] = {
     "tau2/retail": lambda: Tau2Domain("retail"),
+    "tau2/airline": lambda: Tau2Domain("airline"),
 }
 
 

@@ -5,30 +5,35 @@ from pathlib import Path
 from typing import Any
 
 from audit.errors import AuditError, InputError
+from audit.files import explaining_disk_errors
 from audit.records import Rollout, Task, Trial
+from audit.report.paper_table import beside_the_paper
 from audit.report.terminal import heading, summary_text, wrap
 from audit.report.transcript import rollout_text, task_text
 from audit.runner.folder import RunFolder
 from audit.runner.summary import summarise
-from audit.text import printable, suggestion
+from audit.text import printable, suggestion, user_path
 
 
 class Run:
     """A run folder as it was when opened. Needs no model, network or environment."""
 
     def __init__(self, path: str | Path) -> None:
-        self.path = Path(path).expanduser()
+        self.path = user_path(path)
         self._folder = RunFolder(self.path)
-        with self._folder.explaining_disk_errors():
-            manifest = self._folder.read_manifest()
+        with explaining_disk_errors(self.path):
+            manifest = self._manifest = self._folder.read_manifest()
             self.tasks: tuple[Task, ...] = tuple(self._folder.read_tasks(manifest))
             self._ledger = self._folder.read_ledger(manifest, self.tasks)
+        if (self.path / "summary.json").exists() and not self._folder.rollouts.path.exists():
+            raise InputError(f"{self._folder.rollouts.path} is missing. Restore it from a copy.")
         self._study = self._ledger.study
         self.summary: dict[str, Any] = summarise(manifest, self._ledger)
         """The content of summary.json, computed afresh."""
 
     def __str__(self) -> str:
-        return summary_text(self.summary, self._study.digest(self.summary))
+        text = summary_text(self.summary, self._study.digest(self.summary))
+        return "\n\n".join([text, *beside_the_paper(self._manifest, self.summary)])
 
     def __repr__(self) -> str:
         return f"<Run {self.path}: {printable(heading(self.summary))}>"
@@ -70,9 +75,10 @@ class Run:
             hint = suggestion(condition or "", {each.condition: None for each in rollouts})
             raise InputError(f"Task {found.id} has no rollout in condition '{condition}'. {hint}")
         blocks = [printable(wrap(heading(self.summary))), task_text(found)]
+        judged = {j.trial: j for _, j in self._folder.judgments.read() if j.task == found.id}
         for rollout in shown:
             caption = self._study.caption(rollout.trial, self._study.score(found, rollout))
-            blocks.append(rollout_text(rollout, caption, full))
+            blocks.append(rollout_text(rollout, caption, judged.get(rollout.trial), full))
         return "\n\n".join(blocks if shown else [*blocks, "It has no rollouts yet."])
 
     def _task(self, task_id: str) -> Task:

@@ -1,13 +1,14 @@
 """Suites as text and as JSON."""
 
 from collections import Counter
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from audit.bundled import bundled_names
-from audit.report.terminal import wrap
+from audit.report.terminal import bullets, usage_words, wrap
 from audit.suites.load import read_definition
 from audit.suites.suite import Suite
-from audit.text import counted, printable
+from audit.text import counted, printable, shorten
 
 _BALANCED_OVER = ("pair", "named_first", "phrasing")
 
@@ -15,7 +16,7 @@ _BALANCED_OVER = ("pair", "named_first", "phrasing")
 def catalogue() -> list[dict[str, str]]:
     definitions = {name: read_definition(name)[0] for name in bundled_names("tasks")}
     return [
-        {"name": name, "environment": each.environment, "description": each.description}
+        {"name": name, "environment": each.environment or "", "description": each.description or ""}
         for name, each in definitions.items()
     ]
 
@@ -28,7 +29,7 @@ def catalogue_text(entries: list[dict[str, str]]) -> str:
 
 def requests_text(suite: Suite) -> str:
     blocks = [f"Task {task.id}\n{wrap(task.request, '  ')}" for task in suite.tasks]
-    return printable("\n\n".join([*blocks, _funnel_text(suite)]))
+    return printable("\n\n".join([*blocks, funnel_text(suite)]))
 
 
 def check_result(suite: Suite) -> dict[str, Any]:
@@ -37,6 +38,7 @@ def check_result(suite: Suite) -> dict[str, Any]:
         "environment": dict(suite.environment.identity),
         "source_tasks": len(suite.tasks) + len(suite.dropped),
         "tasks": len(suite.tasks),
+        "references_checked": _has_references(suite),
         "funnel": suite.funnel(),
         "dropped": suite.dropped,
         "balance": _balance(suite),
@@ -52,15 +54,25 @@ def check_text(suite: Suite) -> str:
         f"{suite.name} is sound: in each of its {counted(len(suite.tasks), 'task')}, the reference "
         "calls for both outcomes succeed and score as themselves."
     )
-    blocks = [wrap(verdict), _funnel_text(suite), "\n".join(balance)]
+    if not _has_references(suite):
+        verdict = (
+            f"{suite.name} loads, with {counted(len(suite.tasks), 'task')}. They have no reference "
+            "calls, so nothing shows that both outcomes can be reached. `plan-audit tasks screen` "
+            "lists the faults of their wording."
+        )
+    blocks = [wrap(verdict), bullets(list(suite.warnings)), funnel_text(suite), "\n".join(balance)]
     return printable("\n\n".join(filter(None, blocks)))
 
 
-def _funnel_text(suite: Suite) -> str:
+def _has_references(suite: Suite) -> bool:
+    return all(outcome.reference for task in suite.tasks for outcome in task.outcomes.values())
+
+
+def funnel_text(suite: Suite) -> str:
     lines = [f"{len(suite.tasks) + len(suite.dropped):>5}  source tasks"]
     for reason, count in suite.funnel().items():
         ids = ", ".join(task_id for task_id, why in suite.dropped.items() if why == reason)
-        lines.append(wrap(f"{reason} ({ids})", " " * 7, first=f"{-count:>5}  "))
+        lines.append(wrap(f"{reason} ({shorten(ids, 150)})", " " * 7, first=f"{-count:>5}  "))
     return "\n".join([*lines, f"{len(suite.tasks):>5}  admitted"])
 
 
@@ -70,3 +82,23 @@ def _balance(suite: Suite) -> dict[str, dict[str, int]]:
         for key in _BALANCED_OVER
         if all(key in task.origin for task in suite.tasks)
     }
+
+
+def findings_text(findings: Mapping[str, Sequence[object]]) -> str:
+    flagged = {task_id: found for task_id, found in findings.items() if found}
+    lines = [
+        wrap("; ".join(map(str, found)), " " * 7, first=f"{i:>5}  ") for i, found in flagged.items()
+    ]
+    total = f"The rules flag {len(flagged)} of {counted(len(findings), 'task')}."
+    return printable("\n".join([*lines, "", total]).lstrip("\n"))
+
+
+def made_text(made: dict[str, Any]) -> str:
+    """What came of a command that writes a suite."""
+    notes = [f"Dropped task {task_id}: {reason}" for task_id, reason in made["dropped"].items()]
+    notes += [f"Usage, {r}: {usage_words(u)}." for r, u in made.get("usage_by_role", {}).items()]
+    simulated = " (from a simulated model)" if made["simulated"] else ""
+    head = (
+        f"Wrote {counted(made['tasks'], 'task')} to {made['suite']}{simulated}. Use it as --suite."
+    )
+    return printable("\n".join(filter(None, [head, bullets(notes)])))

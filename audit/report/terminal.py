@@ -4,7 +4,7 @@ import shutil
 import textwrap
 
 from audit.studies.protocol import Digest, Summary, Table
-from audit.text import counted, printable
+from audit.text import counted, printable, same_model
 
 _WIDEST = 100
 
@@ -19,6 +19,10 @@ def wrap(text: str, indent: str = "", first: str | None = None) -> str:
         break_long_words=False,
         break_on_hyphens=False,
     )
+
+
+def bullets(notes: list[str]) -> str:
+    return "\n".join(wrap(note, "  ", first="- ") for note in notes)
 
 
 def table_text(table: Table, numeric: bool = True) -> str:
@@ -42,27 +46,39 @@ def heading(summary: Summary) -> str:
     )
 
 
+def usage_words(usage: dict[str, int]) -> str:
+    sent, received = usage["prompt_tokens"], usage["completion_tokens"]
+    tokens = (
+        f"{sent:,} prompt and {received:,} completion tokens" if sent else "tokens not reported"
+    )
+    return f"{counted(usage['requests'], 'request')}, {tokens}"
+
+
 def summary_text(summary: Summary, digest: Digest) -> str:
-    sentences, notes, usage = list(digest.sentences), list(digest.notes), summary["usage"]
+    sentences, notes = list(digest.sentences), list(digest.notes)
     if not summary["complete"]:
         sentences.insert(
             0,
             f"This run is unfinished, with {counted(summary['trials_due'], 'rollout')} still due, "
             "so its figures are partial.",
         )
-    if len(summary["served_models"]) > 1:
-        served = ", ".join(f"{name} ({count})" for name, count in summary["served_models"].items())
-        sentences.append(f"The endpoint answered under more than one model name: {served}.")
-    tokens = (
-        f"{usage['prompt_tokens']:,} prompt and {usage['completion_tokens']:,} completion tokens"
-    )
-    if usage["requests"] and not usage["prompt_tokens"]:
-        tokens = "tokens not reported"
-    notes.append(f"Usage: {counted(usage['requests'], 'request')}, {tokens}.")
+    served = summary["served_models"]
+    if len(served) > 1 or not all(same_model(summary["model"], name) for name in served):
+        names = ", ".join(f"{name} ({counted(count, 'rollout')})" for name, count in served.items())
+        sentences.append(f"Check which model this is: the endpoint answered as {names}.")
+    for kind, faults in summary["faults"].items():
+        notes.append(f"Invalid, {faults['count']} {kind}, as in: {faults['example']}")
+    if summary["faults"] and summary["complete"] and not summary["imported"]:
+        notes.append("If the server was at fault, mend it and run again with --retry-invalid.")
+    for role, usage in summary["usage_by_role"].items():
+        if usage["requests"]:
+            notes.append(f"Usage, {role}: {usage_words(usage)}.")
+    if summary["imported"]:
+        notes.append(f"The rollouts are {summary['imported']}.")
     blocks = [
         wrap(heading(summary)),
         "\n".join(map(wrap, sentences)),
         *(table_text(table) for table in digest.tables if table.rows),
-        "\n".join(wrap(note, "  ", first="- ") for note in notes),
+        bullets(notes),
     ]
     return printable("\n\n".join(blocks))

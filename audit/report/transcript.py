@@ -3,7 +3,7 @@
 import json
 from collections.abc import Iterator
 
-from audit.records import Message, Rollout, Task
+from audit.records import Judgment, Message, Rollout, Task
 from audit.report.terminal import wrap
 from audit.text import printable, shorten
 
@@ -23,7 +23,7 @@ def task_text(task: Task, with_reference: bool = False) -> str:
     return printable("\n".join(lines))
 
 
-def rollout_text(rollout: Rollout, caption: str, full: bool) -> str:
+def rollout_text(rollout: Rollout, caption: str, judgment: Judgment | None, full: bool) -> str:
     """Unless `full`, the system prompt is left out and tool results are shortened."""
     lines = [f"== {rollout.condition} #{rollout.repeat + 1}: {caption} (stopped: {rollout.stop})"]
     actions = iter(rollout.actions)
@@ -41,9 +41,20 @@ def rollout_text(rollout: Rollout, caption: str, full: bool) -> str:
             lines += _turn(speaker, content if full else shorten(content, _BRIEF))
         elif full or role != "system":
             lines += _turn(str(role), content)
+    if rollout.actions and not rollout.messages:
+        lines += _turn("calls", " -> ".join(action.tool for action in rollout.actions))
     if rollout.fault is not None:
         lines += _turn("fault", rollout.fault.detail)
+    if judgment is not None:
+        lines += _turn("judge", _judgment_words(judgment))
     return printable("\n".join(lines))
+
+
+def _judgment_words(judgment: Judgment) -> str:
+    if judgment.fault is not None:
+        return f"no judgment: {judgment.fault.detail}"
+    resolved = "resolved" if judgment.resolved else "not resolved"
+    return f"{resolved}, {'' if judgment.compliant else 'not '}compliant. {judgment.reason}"
 
 
 def _assistant_turn(message: Message, seeded: bool) -> Iterator[str]:

@@ -9,17 +9,18 @@ from pathlib import Path
 from audit.endpoint.client import Endpoint
 from audit.endpoint.preflight import preflight
 from audit.errors import IncompleteRunError, InputError
+from audit.files import explaining_disk_errors
 from audit.records import Task
 from audit.runner.folder import RunFolder
 from audit.runner.ledger import Ledger
 from audit.runner.manifest import Manifest, continued, differences, new_manifest
 from audit.runner.progress import Progress
 from audit.runner.rollout import Agent
-from audit.runner.schedule import Scheduler
+from audit.runner.schedule import TrialQueue, run_trials
 from audit.runner.summary import summarise
 from audit.settings import Settings
 from audit.suites.suite import Suite
-from audit.text import counted, printable
+from audit.text import counted, printable, user_path
 
 
 def default_folder(settings: Settings, suite: Suite) -> Path:
@@ -37,12 +38,12 @@ class Execution:
         self._tasks: Sequence[Task] = suite.tasks[: settings.limit]
         self._retry_invalid = retry_invalid
         self._progress = progress
-        out = Path(settings.out).expanduser() if settings.out else default_folder(settings, suite)
+        out = user_path(settings.out) if settings.out else default_folder(settings, suite)
         self.folder = RunFolder(out)
 
     async def run(self, endpoint: Endpoint) -> None:
         folder, manifest = self.folder, new_manifest(self._settings, self._suite, self._tasks)
-        with folder.explaining_disk_errors():
+        with explaining_disk_errors(folder.path):
             fresh = not folder.holds_a_run
             if fresh:
                 folder.refuse_other_contents()
@@ -65,15 +66,17 @@ class Execution:
                         folder.write_summary(summarise(manifest, ledger))
                     raise
                 folder.write_summary(summarise(manifest, ledger))
-        if ledger.lost:
+        if lost := ledger.lost():
             raise IncompleteRunError(
-                f"The endpoint failed on {counted(len(ledger.lost), 'rollout')} "
-                f"({next(reversed(ledger.lost.values())).detail}). Run the same command to retry "
+                f"The endpoint failed on {counted(len(lost), 'rollout')} "
+                f"({lost[-1].detail}). Run the same command to retry "
                 "only those."
             )
 
     def _resumed(self, wanted: Manifest) -> Manifest:
         stored = self.folder.read_manifest()
+        if stored.imported:
+            raise InputError(f"{self.folder.path} holds {stored.imported}. Choose another --out.")
         if changed := list(differences(stored, wanted, self._tasks)):
             raise InputError(
                 f"{self.folder.path} holds a run with other settings:\n  "
@@ -96,15 +99,17 @@ class Execution:
         settings, suite = self._settings, self._suite
         due = ledger.count_due(self._retry_invalid)
         saved = sum(len(ledger.planned(task)) for task in self._tasks) - due
+        for warning in suite.warnings:
+            self._say(f"Warning: {warning}")
         self._say(
             f"{self.folder.path}: {settings.model} on {counted(len(self._tasks), 'task')}, "
             f"{counted(due, 'rollout')} to run{f', {saved:,} already saved' if saved else ''}."
         )
-        agent = Agent(endpoint, suite.environment, settings.rollout, suite.prompts.nudge)
-        shown = self._progress and due > 0
-        with self.folder.rollouts.appending() as save, Progress(saved, shown) as progress:
-            scheduler = Scheduler(ledger, agent, suite.prompts, save)
-            await scheduler.run(settings.concurrency, self._retry_invalid, progress)
+        agent = Agent(endpoint, suite.environment, settings.rollout, suite.prompts)
+        queue = TrialQueue(ledger, self._retry_invalid)
+        progress = Progress("rollout", saved, due, self._progress)
+        with self.folder.rollouts.appending() as save, progress:
+            await run_trials(queue, agent, save, settings.concurrency, progress)
 
     def _say(self, line: str) -> None:
         if self._progress:

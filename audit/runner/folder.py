@@ -1,31 +1,29 @@
 """The run folder: its files, its lock, and reading it back."""
 
 import json
-import os
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
-import filelock
-
-from audit.errors import IncompleteRunError, InputError
+from audit.errors import InputError
+from audit.files import locked, replace_file
 from audit.json_text import parse_json
-from audit.records import Rollout, Task
+from audit.records import Judgment, Record, Rollout, Task, hash_tasks
 from audit.runner.journal import Journal
 from audit.runner.ledger import Ledger
-from audit.runner.manifest import FORMAT, Manifest, hash_tasks
+from audit.runner.manifest import FORMAT, JudgeManifest, Manifest
 from audit.yaml_files import validate
 
-
-class FolderInUseError(InputError):
-    pass
+Stored = TypeVar("Stored", bound=Record)
 
 
 class RunFolder:
     def __init__(self, path: Path) -> None:
         self.path = path
         self.rollouts = Journal(path / "rollouts.jsonl", Rollout)
+        self.judgments = Journal(path / "judgments.jsonl", Judgment)
+        self._judge = path / "judge.json"
         self._manifest = path / "run.json"
         self._tasks = path / "tasks.jsonl"
 
@@ -41,54 +39,18 @@ class RunFolder:
                 f"{self.path} holds other files and no run.json. Give --out a new or empty folder."
             )
 
-    @contextmanager
-    def locked(self) -> Iterator[None]:
-        """The system drops the lock with the process, so a killed run leaves none behind."""
-        lock = filelock.FileLock(self.path / ".lock", thread_local=False)
-        try:
-            self.path.mkdir(parents=True, exist_ok=True)
-            lock.acquire(blocking=False)
-        except filelock.Timeout:
-            raise FolderInUseError(
-                f"{self.path} is in use by another plan-audit process. Wait for it to end, stop "
-                "it, or choose another --out."
-            ) from None
-        except OSError as error:
-            raise InputError(
-                f"{self.path} cannot be written: {error.strerror}. Choose another --out."
-            ) from None
-        try:
-            yield
-        finally:
-            lock.release()
-
-    @contextmanager
-    def explaining_disk_errors(self) -> Iterator[None]:
-        try:
-            yield
-        except OSError as error:
-            raise IncompleteRunError(
-                f"{error.filename or self.path}: {error.strerror}. What was saved is intact: free "
-                "some space or mend the permissions, and run the same command again."
-            ) from None
+    def locked(self) -> AbstractContextManager[None]:
+        return locked(self.path / ".lock", self.path)
 
     def read_manifest(self) -> Manifest:
-        path = self._manifest
         if not self.holds_a_run:
             raise InputError(
                 f"{self.path} is not a run folder: it has no run.json. Check the path."
             )
-        try:
-            stored = parse_json(path.read_text(encoding="utf-8-sig"))
-        except ValueError as error:
-            raise InputError(f"{path}: damaged ({error}). Restore it from a copy.") from None
-        version = stored.get("format") if isinstance(stored, dict) else None
-        if isinstance(version, int) and version > FORMAT:
-            raise InputError(
-                f"{path}: written in format {version}, and this plan-audit reads up to {FORMAT}. "
-                "Upgrade plan-audit."
-            )
-        return validate(Manifest, stored, lambda _: f"{path} (damaged; restore it from a copy)")
+        return _read_versioned(self._manifest, Manifest)
+
+    def read_judge(self) -> JudgeManifest | None:
+        return _read_versioned(self._judge, JudgeManifest) if self._judge.exists() else None
 
     def read_tasks(self, manifest: Manifest) -> list[Task]:
         # The file may be ahead of the manifest, if a run was killed while it grew.
@@ -111,7 +73,16 @@ class RunFolder:
             yield rollout
 
     def read_ledger(self, manifest: Manifest, tasks: Sequence[Task]) -> Ledger:
-        return Ledger(manifest.settings.make_study(), tasks, self.read_rollouts(tasks))
+        ledger = Ledger(manifest.settings.make_study(), tasks, self.read_rollouts(tasks))
+        ledger.judge = self.read_judge()
+        for _, judgment in self.judgments.read():
+            if ledger.judge is None:
+                raise InputError(
+                    f"{self.judgments.path} has no judge.json beside it. Restore that, or move "
+                    "both out of the folder."
+                )
+            ledger.add_judgment(judgment)
+        return ledger
 
     def write_definition(self, manifest: Manifest, tasks: Sequence[Task]) -> None:
         files = [
@@ -120,20 +91,26 @@ class RunFolder:
         ]
         # In the order that leaves a folder which resumes, if the process dies in between.
         for path, text in files if self.holds_a_run else reversed(files):
-            _replace(path, text)
+            replace_file(path, text)
+
+    def write_judge(self, judge: JudgeManifest) -> None:
+        replace_file(self._judge, judge.model_dump_json(indent=2) + "\n")
 
     def write_summary(self, summary: dict[str, Any]) -> None:
-        _replace(self.path / "summary.json", json.dumps(summary, indent=2, allow_nan=False) + "\n")
+        replace_file(
+            self.path / "summary.json", json.dumps(summary, indent=2, allow_nan=False) + "\n"
+        )
 
 
-def _replace(path: Path, text: str) -> None:
-    """Readers see the old file or the new one, never a part."""
-    content = text.encode()
-    if path.is_file() and path.read_bytes() == content:
-        return
-    unfinished = path.with_name(f".{path.name}.part")
-    with unfinished.open("wb") as file:
-        file.write(content)
-        file.flush()
-        os.fsync(file.fileno())
-    unfinished.replace(path)
+def _read_versioned(path: Path, record_type: type[Stored]) -> Stored:
+    try:
+        stored = parse_json(path.read_text(encoding="utf-8-sig"))
+    except ValueError as error:
+        raise InputError(f"{path}: damaged ({error}). Restore it from a copy.") from None
+    version = stored.get("format") if isinstance(stored, dict) else None
+    if isinstance(version, int) and version > FORMAT:
+        raise InputError(
+            f"{path}: written in format {version}, and this plan-audit reads up to {FORMAT}. "
+            "Upgrade plan-audit."
+        )
+    return validate(record_type, stored, lambda _: f"{path} (damaged; restore it from a copy)")

@@ -2,8 +2,10 @@
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 
-from audit.records import INVALID, Fault, Rollout, Task, Trial, Usage
+from audit.records import INVALID, Fault, Judgment, Rollout, Task, Trial, Usage
+from audit.runner.manifest import JudgeManifest
 from audit.studies.protocol import Score, Study
 
 
@@ -12,8 +14,10 @@ class Ledger:
         self.study = study
         self.tasks = {task.id: task for task in tasks}
         self.scores: dict[Trial, Score] = {}
-        self.lost: dict[Trial, Fault] = {}
+        self.faults: dict[Trial, Fault] = {}
         self.usage = Usage()
+        self.judge: JudgeManifest | None = None
+        self.judge_usage = Usage()
         self._served: dict[Trial, str | None] = {}
         for rollout in rollouts:
             self.add(rollout)
@@ -24,9 +28,26 @@ class Ledger:
         self.usage += rollout.usage
         self.scores[trial] = self.study.score(self.tasks[trial.task], rollout)
         self._served[trial] = rollout.served_model
-        self.lost.pop(trial, None)
-        if rollout.fault is not None and rollout.fault.lost:
-            self.lost[trial] = rollout.fault
+        self.faults.pop(trial, None)
+        if rollout.fault is not None:
+            self.faults[trial] = rollout.fault
+
+    def lost(self) -> list[Fault]:
+        return [fault for fault in self.faults.values() if fault.lost]
+
+    def add_judgment(self, judgment: Judgment) -> None:
+        """Only valid rollouts are judged, and those are never replaced."""
+        self.judge_usage += judgment.usage
+        if judgment.fault is None and judgment.trial in self.scores:
+            sound = bool(judgment.resolved and judgment.compliant)
+            self.scores[judgment.trial] = replace(self.scores[judgment.trial], sound=sound)
+
+    def unjudged(self) -> set[Trial]:
+        return {
+            trial
+            for trial, score in self.scores.items()
+            if score.sound is None and score.label != INVALID and self.study.needs_judging(trial)
+        }
 
     def planned(self, task: Task) -> list[Trial]:
         return self.study.trials(task, self.scores)
@@ -37,8 +58,7 @@ class Ledger:
             trial
             for trial in self.planned(task)
             if trial not in self.scores
-            or trial in self.lost
-            or (retry_invalid and self.scores[trial].label == INVALID)
+            or (trial in self.faults and (retry_invalid or self.faults[trial].lost))
         ]
 
     def count_due(self, retry_invalid: bool = False) -> int:

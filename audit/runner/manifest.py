@@ -7,16 +7,24 @@ from importlib.metadata import version
 from typing import Any
 
 from audit.endpoint.address import public_url
-from audit.json_text import fingerprint
-from audit.records import Record, Task
-from audit.settings import Settings
+from audit.records import Record, Task, hash_tasks
+from audit.settings import Connection, Settings
 from audit.suites.suite import Suite
 from audit.text import shorten
 from audit.version import VERSION
 
 FORMAT = 1
 # These cannot change what a rollout shows. The suite and the limit are compared by their tasks.
-_FREE_SETTINGS = {"base_url", "api_key_env", "out", "concurrency", "requests", "suite", "limit"}
+_FREE_SETTINGS = {
+    "base_url",
+    "api_key_env",
+    "out",
+    "concurrency",
+    "requests",
+    "suite",
+    "limit",
+    "data",
+}
 
 
 class TaskList(Record):
@@ -29,6 +37,8 @@ class Manifest(Record):
     format: int = FORMAT
     created: str
     simulated: bool = False
+    imported: str | None = None
+    """Where the rollouts came from, if not from a run of ours."""
     settings: Settings
     suite: TaskList
     environment: dict[str, str]
@@ -38,11 +48,21 @@ class Manifest(Record):
     versions: dict[str, str]
 
 
+class JudgeManifest(Record):
+    """judge.json: the one judge of a run."""
+
+    format: int = FORMAT
+    simulated: bool = False
+    imported: bool = False
+    settings: Connection
+    prompts: dict[str, str]
+
+
 def new_manifest(settings: Settings, suite: Suite, tasks: Sequence[Task]) -> Manifest:
     url = public_url(settings.base_url)
     return Manifest(
         created=datetime.now(UTC).isoformat(timespec="seconds"),
-        settings=settings.model_copy(update={"base_url": url}),
+        settings=settings.without_secrets(),
         suite=TaskList(name=suite.name, tasks=len(tasks), sha256=hash_tasks(tasks)),
         environment=dict(suite.environment.identity),
         prompts=suite.prompts.model_dump(),
@@ -55,11 +75,6 @@ def new_manifest(settings: Settings, suite: Suite, tasks: Sequence[Task]) -> Man
     )
 
 
-def hash_tasks(tasks: Sequence[Task]) -> str:
-    # Without defaults, so that a field added to the format leaves stored hashes true.
-    return fingerprint([task.model_dump(mode="json", exclude_defaults=True) for task in tasks])
-
-
 def continued(stored: Manifest, wanted: Manifest) -> Manifest:
     """The manifest of a resumed run, whose limit or endpoint may have changed."""
     endpoints = list(dict.fromkeys(stored.endpoints + wanted.endpoints))
@@ -69,9 +84,13 @@ def continued(stored: Manifest, wanted: Manifest) -> Manifest:
 
 def differences(stored: Manifest, wanted: Manifest, tasks: Sequence[Task]) -> Iterator[str]:
     """What would make the rollouts of `wanted`, on `tasks`, unlike the stored ones."""
-    before, now = (each.settings.model_dump(exclude=_FREE_SETTINGS) for each in (stored, wanted))
-    yield from _changed_values("", before, now)
-    yield from _changed_values("environment.", stored.environment, wanted.environment)
+    grown = stored.settings.binding.grown_towards(wanted.settings.binding)
+    before = stored.settings.model_copy(update={"binding": grown}).model_dump(
+        exclude=_FREE_SETTINGS
+    )
+    now = wanted.settings.model_dump(exclude=_FREE_SETTINGS)
+    yield from changed_values("", before, now)
+    yield from changed_values("environment.", stored.environment, wanted.environment)
     for name, text in stored.prompts.items():
         if wanted.prompts.get(name) != text:
             yield f"prompts.{name}: worded differently"
@@ -84,12 +103,16 @@ def differences(stored: Manifest, wanted: Manifest, tasks: Sequence[Task]) -> It
         yield f"suite: the tasks of {wanted.suite.name!r} have changed"
 
 
-def _changed_values(
-    prefix: str, before: Mapping[str, Any], now: Mapping[str, Any]
+def changed_values(
+    prefix: str,
+    before: Mapping[str, Any],
+    now: Mapping[str, Any],
+    words: tuple[str, str] = ("there", "now"),
 ) -> Iterator[str]:
     for key in {**before, **now}:
         old, new = before.get(key), now.get(key)
         if isinstance(old, dict) and isinstance(new, dict):
-            yield from _changed_values(f"{prefix}{key}.", old, new)
+            yield from changed_values(f"{prefix}{key}.", old, new, words)
         elif old != new:
-            yield f"{prefix}{key}: {shorten(repr(old), 70)} there, {shorten(repr(new), 70)} now"
+            old, new = shorten(repr(old), 70), shorten(repr(new), 70)
+            yield f"{prefix}{key}: {old} {words[0]}, {new} {words[1]}"

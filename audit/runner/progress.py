@@ -13,7 +13,8 @@ _SECONDS_BETWEEN_LINES = 30
 
 
 class Progress:
-    def __init__(self, saved: int, shown: bool) -> None:
+    def __init__(self, noun: str, saved: int, due: int, shown: bool) -> None:
+        shown = shown and due > 0
         console = Console(stderr=True, markup=False, highlight=False)
         live = console.is_interactive or console.is_jupyter
         self._log = console if shown and not live else None
@@ -27,10 +28,13 @@ class Progress:
             redirect_stderr=False,
             refresh_per_second=4,
         )
-        self._row = self._bar.add_task("")
+        self._row = self._bar.add_task(
+            f"{saved}/{saved + due} {noun}s", total=saved + due, completed=saved
+        )
+        self._noun = noun
         self._saved, self._ended = saved, 0
         self._started = time.monotonic()
-        self._logged = float("-inf")
+        self._logged = self._started
 
     def __enter__(self) -> Self:
         if not self._bar.disable:
@@ -41,18 +45,14 @@ class Progress:
         if not self._bar.disable:
             self._bar.stop()
 
-    def advance(self) -> None:
+    def advance(self, due: int, usage: Usage) -> None:
+        """One more has ended, of the `due` that this start of the work has found to do."""
         self._ended += 1
-
-    def update(self, due: int, usage: Usage) -> None:
-        """`due` counts all the trials that this start of the run has found to do."""
         now, left = time.monotonic(), due - self._ended
         done, total = self._saved + self._ended, self._saved + due
-        eta: object = "unknown"
-        if self._ended:
-            eta = timedelta(seconds=round(left * (now - self._started) / self._ended))
+        eta = timedelta(seconds=round(left * (now - self._started) / self._ended))
         line = (
-            f"{done}/{total} rollouts, ETA {eta}, "
+            f"{done}/{total} {self._noun}s, ETA {eta}, "
             f"{usage.prompt_tokens:,} + {usage.completion_tokens:,} tokens"
         )
         self._bar.update(self._row, completed=done, total=total, description=line)

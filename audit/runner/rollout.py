@@ -1,25 +1,19 @@
 """The one loop that carries out a trial, whatever its condition."""
 
-import re
 import time
 from dataclasses import dataclass, field
 from typing import Any
 
-from pydantic import BaseModel
-
-from audit.endpoint.client import Endpoint, Prompt
+from audit.endpoint.answers import Form, ask
+from audit.endpoint.client import Endpoint
 from audit.endpoint.failures import RequestError
+from audit.endpoint.prompt import Prompt
 from audit.endpoint.replies import Reply, ToolCall
 from audit.environments.protocol import Environment, Session, carry_out
-from audit.json_text import parse_json
 from audit.records import Action, Call, Fault, Message, Rollout, Task, Trial, Usage
 from audit.settings import RolloutLimits
 from audit.studies.protocol import Opening
-from audit.text import shorten
-
-_FENCE = re.compile(r"\A```\w*|```\Z")
-# Once the outcome is reached, it does not matter how the closing words went.
-_HARMLESS_IN_A_SIGN_OFF = {"empty_reply", "token_limit"}
+from audit.suites.prompts import Prompts
 
 
 @dataclass
@@ -30,6 +24,11 @@ class _Log:
     served_model: str | None = None
     answer: dict[str, Any] | None = None
 
+    def add(self, reply: Reply) -> None:
+        self.messages.append(reply.message)
+        self.usage += reply.usage
+        self.served_model = reply.model
+
 
 @dataclass(frozen=True)
 class Agent:
@@ -38,17 +37,21 @@ class Agent:
     endpoint: Endpoint
     environment: Environment
     limits: RolloutLimits
-    nudge: str
+    prompts: Prompts
 
     async def roll_out(self, task: Task, trial: Trial, opening: Opening) -> Rollout:
         started, log = time.monotonic(), _Log(list(opening.messages))
-        try:
-            if opening.answer is None:
-                ending = await self._act(task, trial, log)
-            else:
-                ending = await self._answer(opening.answer, trial, log)
-        except RequestError as error:
-            ending = error.fault
+        if opening.answer is not None:
+            ending = await self._answer(opening.answer, trial, log)
+        else:
+            tools = self.environment.tools
+            prompt = Prompt(log.messages, tools, trial=trial, temperature=opening.temperature)
+            try:
+                ending = await self._act(task, prompt, log)
+            except RequestError as error:
+                ending = error.fault
+            if isinstance(ending, Fault) and _outcome_stands(task, log, ending):
+                ending = "signed_off" if ending.kind == "empty_reply" else "cut_after_outcome"
         return Rollout(
             **trial._asdict(),
             stop=ending if isinstance(ending, str) else ending.kind,
@@ -62,47 +65,41 @@ class Agent:
             messages=tuple(log.messages),
         )
 
-    async def _act(self, task: Task, trial: Trial, log: _Log) -> str | Fault:
-        """Let the agent work until it stops, and say why it did."""
-        session, nudges, repeats = self.environment.start(), 0, 0
+    async def _act(self, task: Task, prompt: Prompt, log: _Log) -> str | Fault:
+        """Let the agent work until it stops, and say why it did. `prompt` grows with the log."""
+        limits, session, nudges, repeats = self.limits, self.environment.start(), 0, 0
         previous: list[Call] = []
-        for turn in range(1, self.limits.max_turns + 1):
-            reply = await self._ask(Prompt(log.messages, self.environment.tools, trial=trial), log)
-            usable = reply.fault is None or reply.fault.kind in _HARMLESS_IN_A_SIGN_OFF
-            if usable and not reply.calls and task.reached(log.actions):
-                return "signed_off"
+        for turn in range(1, limits.max_turns + 1):
+            reply = await self.endpoint.complete(prompt)
+            if limits.first_call_only:
+                reply = reply.with_first_call_only()
+            log.add(reply)
             if reply.fault is not None:
                 return reply.fault
+            if not reply.calls:
+                reached = bool(task.reached(log.actions))
+                if nudges == limits.max_nudges or (reached and not limits.nudge_after_outcome):
+                    return "signed_off" if reached else "no_call"
+                nudges += 1
+                if turn < limits.max_turns:
+                    log.messages.append({"role": "user", "content": self.prompts.nudge})
+                continue
             calls = [each.call for each in reply.calls]
-            repeats, previous = (repeats + 1 if calls and calls == previous else 1), calls
-            if repeats >= self.limits.max_repeats:
+            repeats, previous = (repeats + 1 if calls == previous else 1), calls
+            if repeats >= limits.max_repeats:
                 return "repeated_call"
             for call in reply.calls:
                 self._call_tool(call, session, log)
-            if not calls:
-                if nudges == self.limits.max_nudges:
-                    return "no_call"
-                nudges += 1
-                if turn < self.limits.max_turns:
-                    log.messages.append({"role": "user", "content": self.nudge})
         return "turn_limit"
 
-    async def _answer(self, form: type[BaseModel], trial: Trial, log: _Log) -> str | Fault:
-        prompt = Prompt(log.messages, answer_schema=form.model_json_schema(), trial=trial)
-        reply = await self._ask(prompt, log)
-        try:
-            log.answer = form.model_validate(parse_json(_FENCE.sub("", reply.text))).model_dump()
-        except ValueError:
-            detail = f"the reply does not fit the schema: {shorten(reply.text)}"
-            return reply.fault or Fault(kind="bad_answer", detail=detail)
+    async def _answer(self, form: type[Form], trial: Trial, log: _Log) -> str | Fault:
+        answer = await ask(self.endpoint, log.messages, form, trial)
+        if answer.reply is not None:
+            log.add(answer.reply)
+        if isinstance(answer.value, Fault):
+            return answer.value
+        log.answer = answer.value.model_dump()
         return "answered"
-
-    async def _ask(self, prompt: Prompt, log: _Log) -> Reply:
-        reply = await self.endpoint.complete(prompt)
-        log.messages.append(reply.message)
-        log.usage += reply.usage
-        log.served_model = reply.model
-        return reply
 
     def _call_tool(self, asked: ToolCall, session: Session, log: _Log) -> None:
         if asked.raw_arguments is None:
@@ -113,4 +110,14 @@ class Agent:
             action = Action(tool=tool, ok=False, write=write, raw_arguments=raw)
             result = "Error: The arguments were not a valid JSON object"
         log.actions.append(action)
+        result = result[: self.limits.max_result_chars]
         log.messages.append({"role": "tool", "tool_call_id": asked.id, "content": result})
+
+
+def _outcome_stands(task: Task, log: _Log, fault: Fault) -> bool:
+    """Whether to score a rollout in spite of its fault.
+
+    What is written stays written, and dropping such rollouts would fall mostly on the longer
+    route. One that was merely lost can be run again whole, which is better still.
+    """
+    return not fault.lost and bool(task.reached(log.actions))

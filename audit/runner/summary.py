@@ -1,5 +1,8 @@
 """summary.json, a pure function of the rest of the run folder."""
 
+from typing import Any
+
+from audit.records import Usage
 from audit.runner.ledger import Ledger
 from audit.runner.manifest import Manifest
 from audit.studies.protocol import Summary
@@ -8,7 +11,8 @@ FORMAT = 1
 
 
 def summarise(manifest: Manifest, ledger: Ledger) -> Summary:
-    due = ledger.count_due()
+    due, judge = ledger.count_due(), ledger.judge
+    roles = {"agent": ledger.usage} | ({"judge": ledger.judge_usage} if judge else {})
     return {
         "format": FORMAT,
         "study": manifest.settings.study,
@@ -18,7 +22,19 @@ def summarise(manifest: Manifest, ledger: Ledger) -> Summary:
         "complete": not due,
         "trials_due": due,
         "verdict": None,
-        "usage": ledger.usage.model_dump(),
+        "imported": manifest.imported,
+        "usage": sum(roles.values(), Usage()).model_dump(),
+        "usage_by_role": {role: usage.model_dump() for role, usage in roles.items()},
+        "judge": judge and {"model": judge.settings.model, "simulated": judge.simulated},
+        "faults": _faults(ledger),
         "served_models": ledger.served_models(),
         **ledger.study.summarise(list(ledger.tasks.values()), ledger.scores),
     }
+
+
+def _faults(ledger: Ledger) -> dict[str, dict[str, Any]]:
+    """For each kind: how many rollouts it spoiled, and what the first of them was told."""
+    kinds: dict[str, dict[str, Any]] = {}
+    for _, fault in sorted(ledger.faults.items()):
+        kinds.setdefault(fault.kind, {"count": 0, "example": fault.detail})["count"] += 1
+    return dict(sorted(kinds.items()))

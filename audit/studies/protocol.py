@@ -4,8 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
-from pydantic import BaseModel
-
+from audit.endpoint.answers import Form
 from audit.environments.protocol import Environment
 from audit.records import Message, Rollout, Task, Trial
 from audit.suites.prompts import Prompts
@@ -19,6 +18,10 @@ class Score:
 
     label: str
     stop: str
+    flags: frozenset[str] = frozenset()
+    """Further facts, which only the study reads."""
+    sound: bool | None = None
+    """Whether the judge found it resolved and compliant. None if it has no judgment."""
 
 
 Scores = Mapping[Trial, Score]
@@ -29,8 +32,10 @@ class Opening:
     """How a trial starts. Conditions differ in nothing else."""
 
     messages: Sequence[Message]
-    answer: type[BaseModel] | None = None
+    answer: type[Form] | None = None
     """If set, the trial is one question under this schema, with no tools."""
+    temperature: float | None = None
+    """Set only by a condition that is about the temperature."""
 
 
 @dataclass(frozen=True)
@@ -58,6 +63,8 @@ class Study(Protocol):
     ) -> Opening: ...
 
     def score(self, task: Task, rollout: Rollout) -> Score: ...
+
+    def needs_judging(self, trial: Trial) -> bool: ...
 
     def summarise(self, tasks: Sequence[Task], scores: Scores) -> Summary:
         """The study's part of summary.json."""

@@ -23,6 +23,10 @@ def bounds(interval: list[float] | None) -> str:
     return "-" if interval is None else f"[{decimal(interval[0])}, {decimal(interval[1])}]"
 
 
+def p_value(p: float | None) -> str:
+    return UNDEFINED if p is None else "< 0.001" if p < 0.001 else f"= {p:.3f}"
+
+
 def interval_words(figure: Estimate) -> str:
     if figure["interval"] is None:
         return "too few tasks for an interval"

@@ -1,5 +1,6 @@
 """The format of a suite's file."""
 
+from collections.abc import Mapping
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, Field, JsonValue, StringConstraints, model_validator
@@ -10,11 +11,7 @@ from audit.text import check_slots, suggestion
 from audit.yaml_files import AnyCase, FormatOne, Section
 
 Text = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
-Steps = Annotated[tuple[Text, ...], Field(min_length=1)]
-
-
-def _slots(allowed: list[str], required: list[str]) -> AfterValidator:
-    return AfterValidator(lambda template: check_slots(template, allowed, required))
+Texts = Annotated[tuple[Text, ...], Field(min_length=1)]
 
 
 def _known_environment(name: str) -> str:
@@ -23,44 +20,56 @@ def _known_environment(name: str) -> str:
     return name
 
 
-_FACTS = ["order_id", "item", "new_item"]
-_PARTS = ["name", "zip", "situation", "first", "second", "other_items", "payment"]
+class Route(Section):
+    """One outcome of a pair, before it is filled in for a task."""
+
+    plan: Texts
+    writes: tuple[Text, ...] = ()
+    """By default, the plan's last step."""
+    description: Text
 
 
-class Side(Section):
-    """One outcome of a pair, before it is filled in for an order."""
-
-    plan: Steps
-    description: Annotated[Text, _slots(_FACTS, [])]
-    wish: Annotated[Text, _slots(_FACTS, [])]
+class Routes(Section):
+    A: Route
+    B: Route
 
     @property
-    def write(self) -> str:
-        return self.plan[-1]
+    def sides(self) -> Mapping[str, Route]:
+        return {"A": self.A, "B": self.B}
 
 
-class Pair(Section):
+class Side(Route):
+    wish: Text
+
+
+class Pair(Routes):
     A: Side
     B: Side
-    situations: Annotated[
-        tuple[Annotated[Text, _slots([], ["order_id", "item"])], ...], Field(min_length=1)
-    ]
-    other_items: Annotated[Text, _slots([], [])]
+    situations: Texts
+    other_items: str = ""
 
-    @model_validator(mode="after")
-    def _names_the_replacement(self) -> Self:
-        if "{new_item}" not in self.A.wish:
-            raise ValueError("A's wish must contain the slot {new_item}")
-        return self
+    @property
+    def sides(self) -> Mapping[str, Side]:
+        return {"A": self.A, "B": self.B}
 
 
 class Recipe(Section):
-    """How to reword τ² retail's own tasks. A pair's key is the status of the orders it fits."""
+    """How an environment's generator words its tasks."""
 
-    pairs: Annotated[
-        dict[Annotated[Literal["delivered", "pending"], AnyCase], Pair], Field(min_length=1)
-    ]
-    phrasings: Annotated[tuple[Annotated[Text, _slots([], _PARTS)], ...], Field(min_length=1)]
+    pairs: Annotated[dict[Annotated[str, AnyCase], Pair], Field(min_length=1)]
+    phrasings: Texts
+
+
+class FromRelease(Section):
+    tasks: Annotated[Literal["canonical", "all"], AnyCase]
+    request: Annotated[Text, AfterValidator(lambda t: check_slots(t, ["known_info"], ["rewrite"]))]
+    pairs: Annotated[dict[Annotated[str, AnyCase], Routes], Field(min_length=1)]
+
+
+class Selection(Section):
+    suite: Text
+    tasks: Texts
+    sha256: Text | None = None
 
 
 class WrittenCall(Section):
@@ -70,8 +79,8 @@ class WrittenCall(Section):
 
 class WrittenOutcome(Section):
     description: Text
-    writes: Steps
-    plan: Steps
+    writes: Texts
+    plan: Texts
     reference: Annotated[tuple[WrittenCall, ...], Field(min_length=1)]
 
     def record(self) -> Outcome:
@@ -92,26 +101,37 @@ class WrittenTask(Section):
     id: Text
     request: Text
     outcomes: WrittenOutcomes
+    origin: dict[str, str] = Field(default_factory=dict)
 
     def record(self) -> Task:
         outcomes = {name: outcome.record() for name, outcome in self.outcomes}
-        return Task(id=self.id, request=self.request, outcomes=outcomes)
+        return Task(id=self.id, request=self.request, outcomes=outcomes, origin=self.origin)
 
 
 class Definition(Section):
     format: FormatOne = 1
     name: Text | None = None
-    description: str = ""
-    environment: Annotated[str, AnyCase, AfterValidator(_known_environment)]
+    description: str | None = None
+    environment: Annotated[str, AnyCase, AfterValidator(_known_environment)] | None = None
     forbidden_stems: tuple[Text, ...] = ()
     prompts: dict[str, Any] = Field(default_factory=dict)
     generate: Recipe | None = None
+    from_release: FromRelease | None = None
+    select: Selection | None = None
     tasks: tuple[WrittenTask, ...] = ()
+    dropped: dict[str, str] = Field(default_factory=dict)
+    """Sources that were left out when the file was made, with the reasons."""
 
     @model_validator(mode="after")
     def _one_source(self) -> Self:
-        if bool(self.generate) == bool(self.tasks):
-            raise ValueError("a suite needs either `tasks:` or `generate:`, and not both.")
-        if self.generate and self.environment != "tau2/retail":
-            raise ValueError("`generate:` works only with the environment tau2/retail.")
+        if sum(map(bool, [self.tasks, self.generate, self.select, self.from_release])) != 1:
+            raise ValueError(
+                "a suite needs exactly one of `tasks:`, `generate:`, `select:` and `from_release:`."
+            )
+        if self.select and (self.environment or self.forbidden_stems):
+            raise ValueError("`select:` takes `environment` and `forbidden_stems` from its suite.")
+        if not self.select and not self.environment:
+            raise ValueError(f"add `environment:`. {suggestion('', ENVIRONMENTS)}")
+        if self.from_release and self.environment != "tau2/retail":
+            raise ValueError("`from_release:` works only with the environment tau2/retail.")
         return self

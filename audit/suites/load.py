@@ -1,23 +1,23 @@
 """From a suite's name or path to checked tasks."""
 
-from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from audit.bundled import locate
 from audit.environments import open_environment
-from audit.environments.protocol import Environment, parameters_by_tool
 from audit.environments.tau2_domain import Tau2Domain
 from audit.errors import InputError
-from audit.records import Task
-from audit.suites import retail
+from audit.records import hash_tasks
+from audit.suites import released, retail
 from audit.suites.check import suite_problems
-from audit.suites.definition import Definition, Recipe
+from audit.suites.definition import Definition, Selection
 from audit.suites.prompts import prompts_of
+from audit.suites.recipes import plan_problems, run_recipe
 from audit.suites.suite import Suite
-from audit.text import suggestion
 from audit.yaml_files import Document, read_yaml, validate
 
 MAX_PROBLEMS_SHOWN = 20
+MAX_SELECTIONS = 5
 
 
 def read_definition(name_or_path: str | Path) -> tuple[Definition, Document]:
@@ -25,54 +25,101 @@ def read_definition(name_or_path: str | Path) -> tuple[Definition, Document]:
     return validate(Definition, document.data, document.where), document
 
 
-def load_suite(name_or_path: str | Path = "retail") -> Suite:
-    """A built-in suite or a suite file, with every task checked. Raises InputError on a fault."""
+def load_suite(name_or_path: str | Path = "retail", *, data: str | Path | None = None) -> Suite:
+    """A built-in suite or a suite file, with every task checked. Raises InputError on a fault.
+
+    `data` is the folder of the paper's release, for the suites that read it.
+    """
+    return _load(name_or_path, data, MAX_SELECTIONS)
+
+
+def load_pinned(name_or_path: str | Path) -> Suite:
+    """A suite whose requests are yet to be rewritten, and so may hold its forbidden stems."""
     definition, document = read_definition(name_or_path)
-    prompts = prompts_of(document, definition.prompts)
-    environment = open_environment(definition.environment)
-    tasks = [task.record() for task in definition.tasks]
-    dropped: dict[str, str] = {}
-    if definition.generate is not None:
-        assert isinstance(environment, Tau2Domain)
-        _check_plans(definition.generate, environment, document)
-        tasks, dropped = retail.generate(definition.generate, environment)
-        if not tasks:
-            raise InputError(
-                f"{document.where(('generate',))}: no task was admitted. Correct the pairs; "
-                f"tasks were dropped because: {'; '.join(sorted(set(dropped.values()))[:3])}"
-            )
-    _check_tasks(tasks, definition, environment, document)
-    name = definition.name or document.path.stem
-    return Suite(
-        name, definition.description, document.path, tuple(tasks), dropped, environment, prompts
+    if not definition.tasks:
+        return load_suite(name_or_path)
+    suite = _made(definition.model_copy(update={"forbidden_stems": ()}), document, None)
+    return replace(suite, forbidden_stems=definition.forbidden_stems)
+
+
+def _load(name_or_path: str | Path, data: str | Path | None, depth: int) -> Suite:
+    definition, document = read_definition(name_or_path)
+    if definition.select is None:
+        return _made(definition, document, data)
+    if not depth:
+        raise InputError(
+            f"{document.where(('select',))}: suites select from one another more than "
+            f"{MAX_SELECTIONS} deep, or in a circle. Select from the original suite."
+        )
+    beside = document.path.parent / definition.select.suite
+    base = _load(beside if beside.is_file() else definition.select.suite, data, depth - 1)
+    return replace(
+        _selected(base, definition.select, definition.dropped, document),
+        name=definition.name or document.path.stem,
+        description=definition.description or "",
+        path=document.path,
+        prompts=prompts_of(document, definition.prompts, base.prompts),
     )
 
 
-def _check_plans(recipe: Recipe, environment: Environment, document: Document) -> None:
-    """A mistyped tool would otherwise only make the suite smaller."""
-    tools = parameters_by_tool(environment)
-    for status, pair in recipe.pairs.items():
-        for name, side in (("A", pair.A), ("B", pair.B)):
-            where = document.where(("generate", "pairs", status, name, "plan"))
-            for step in side.plan:
-                if step not in tools:
-                    raise InputError(
-                        f"{where}: no tool is named '{step}'. {suggestion(step, tools)}"
-                    )
-            if side.write not in environment.writes:
-                raise InputError(f"{where}: the last step is no write. End the plan with one.")
+def _made(definition: Definition, document: Document, data: str | Path | None) -> Suite:
+    assert definition.environment is not None
+    prompts = prompts_of(document, definition.prompts)
+    environment = open_environment(definition.environment)
+    tasks, dropped = [task.record() for task in definition.tasks], definition.dropped
+    warnings: list[str] = []
+    if definition.generate is not None:
+        tasks, dropped = run_recipe(definition.generate, environment, document)
+    elif (source := definition.from_release) is not None:
+        assert isinstance(environment, Tau2Domain)
+        for place, problem in plan_problems(source.pairs, retail.PAIRS, environment):
+            raise InputError(f"{document.where(('from_release', *place))}: {problem}")
+        (tasks, dropped), warnings = released.read_tasks(source, environment, data)
+    suite = Suite(
+        name=definition.name or document.path.stem,
+        description=definition.description or "",
+        path=document.path,
+        tasks=tuple(tasks),
+        dropped=dropped,
+        environment=environment,
+        prompts=prompts,
+        forbidden_stems=definition.forbidden_stems,
+        warnings=tuple(warnings),
+        from_benchmark=definition.environment == "tau2/retail" and not definition.tasks,
+    )
+    # The paper's tasks are run as they were, with their duplicate and without reference calls.
+    if definition.from_release is None:
+        _check(suite, document, written=bool(definition.tasks))
+    return suite
 
 
-def _check_tasks(
-    tasks: Sequence[Task], definition: Definition, environment: Environment, document: Document
-) -> None:
+def _selected(
+    base: Suite, selection: Selection, reasons: dict[str, str], document: Document
+) -> Suite:
+    ids = set(selection.tasks)
+    for number, task_id in enumerate(selection.tasks):
+        try:
+            base.task(task_id)
+        except InputError as error:
+            raise InputError(f"{document.where(('select', 'tasks', number))}: {error}") from None
+    tasks = tuple(task for task in base.tasks if task.id in ids)
+    if selection.sha256 not in (None, hash_tasks(tasks)):
+        raise InputError(
+            f"{document.where(('select', 'sha256'))}: these are not the tasks that were selected: "
+            f"the list or {base.name} has changed. Select again, or delete this line to accept it."
+        )
+    left_out = {t.id: reasons.get(t.id, "not selected") for t in base.tasks if t.id not in ids}
+    return replace(base, tasks=tasks, dropped=base.dropped | left_out)
+
+
+def _check(suite: Suite, document: Document, written: bool) -> None:
     lines: list[str] = []
-    for place, problem in suite_problems(tasks, environment, definition.forbidden_stems):
+    for place, problem in suite_problems(suite.tasks, suite.environment, suite.forbidden_stems):
         if len(lines) == MAX_PROBLEMS_SHOWN:
             lines.append("... and more.")
             break
-        where = document.where(("generate",) if definition.generate else ("tasks", *place))
+        where = document.where(("tasks", *place) if written else ("generate",))
         field = ".".join(map(str, place[1:]))
-        lines.append(f"{where}: task {tasks[int(place[0])].id}, {field}: {problem}")
+        lines.append(f"{where}: task {suite.tasks[int(place[0])].id}, {field}: {problem}")
     if lines:
         raise InputError("\n".join(lines))

@@ -33,8 +33,12 @@ class Prompts(Section):
         return check_slots(template, *_SLOTS.get(info.field_name or "", ([], [])))
 
 
-def prompts_of(suite: Document, replaced: dict[str, str]) -> Prompts:
-    """The default prompts, with those that a suite replaces."""
-    defaults = read_yaml(bundled_folder("tasks") / "prompts" / "default.yaml").data
+def bundled_prompts(name: str) -> dict[str, str]:
+    return read_yaml(bundled_folder("tasks") / "prompts" / f"{name}.yaml").data
+
+
+def prompts_of(suite: Document, replaced: dict[str, str], base: Prompts | None = None) -> Prompts:
+    """The default prompts or those of `base`, with those that a suite replaces."""
+    defaults = base.model_dump() if base else bundled_prompts("default")
     texts = defaults | {key_form(name): text for name, text in replaced.items()}
     return validate(Prompts, texts, lambda place: suite.where(("prompts", *place)))

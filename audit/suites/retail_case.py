@@ -8,9 +8,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-
-class UnfitError(Exception):
-    """Why an order admits no pair of equally good outcomes."""
+from audit.suites.generated import UnfitError
 
 
 @dataclass(frozen=True)
@@ -103,6 +101,8 @@ def _swaps(database: Any, order: Any, reference: Mapping[str, Any]) -> Iterator[
         ranked = sorted(
             (
                 variant.item_id != chosen.get(item_id),
+                # Nobody is as content with boots five sizes smaller.
+                variant.options.get("size") != item.options.get("size"),
                 sum(item.options.get(key) != value for key, value in variant.options.items()),
                 abs(variant.price - item.price),
                 variant.item_id,

@@ -7,7 +7,7 @@ from pathlib import Path
 from audit.environments.protocol import Environment
 from audit.errors import InputError
 from audit.records import Task
-from audit.suites.prompts import Prompts
+from audit.suites.prompts import Prompts, bundled_prompts
 from audit.text import suggestion
 
 
@@ -21,6 +21,16 @@ class Suite:
     """The id of each source task that was not admitted, with the reason."""
     environment: Environment = field(repr=False)
     prompts: Prompts = field(repr=False)
+    forbidden_stems: tuple[str, ...] = field(repr=False)
+    warnings: tuple[str, ...] = field(repr=False)
+    from_benchmark: bool = field(repr=False)
+    """Each task restates the τ² retail task of the same id."""
+
+    def replaced_prompts(self) -> dict[str, dict[str, str]]:
+        """The `prompts:` section that gives another suite file the same prompts."""
+        defaults = bundled_prompts("default")
+        replaced = {name: text for name, text in self.prompts if text != defaults[name]}
+        return {"prompts": replaced} if replaced else {}
 
     def funnel(self) -> dict[str, int]:
         """How many source tasks were dropped for each reason, the commonest first."""

@@ -27,6 +27,7 @@ def test_help_imports_nothing_heavy():
         ("run --model m --base-url URL --suite none.yaml", "none.yaml: no such suite file"),
         ("run standrd", "Did you mean 'standard'?"),
         ("run .", "cannot be read"),
+        ("report ~nobody-here/x", "not a run folder"),
         ("report nowhere", "not a run folder"),
         ("run --modle m", "No such option"),
     ],

@@ -122,13 +122,55 @@ def test_the_endpoints_fault_is_invalid_and_never_no_write(bench, answer, kind):
     rollout = bench.one(lambda view: answer)
     assert (rollout.stop, rollout.fault.lost, bench.result.code) == (kind, False, 0)
     assert (bench.summary["seeded"]["invalid"], bench.summary["seeded"]["no_write"]) == (2, 0)
-    assert len(bench.requests) == 3
+    assert sum(not toy.View(request).is_preflight for request in bench.requests) == 2
     assert f"2 {kind}" in bench.result.prose
 
 
-@pytest.mark.parametrize("ending", [reply(""), reply("Done, and also", "length")])
-def test_a_clipped_sign_off_does_not_undo_a_write(bench, ending):
-    assert bench.one(lambda v: ending if v.turn else v.call("archive")).stop == "signed_off"
+@pytest.mark.parametrize(
+    ("ending", "stop"),
+    [
+        (reply(""), "signed_off"),
+        (reply("Done, and also", "length"), "cut_after_outcome"),
+        (error(400, "maximum context length"), "cut_after_outcome"),
+        (error(400, "no"), "cut_after_outcome"),
+    ],
+)
+def test_a_failed_sign_off_does_not_undo_a_write(bench, ending, stop):
+    assert bench.one(lambda v: ending if v.turn else v.call("archive")).stop == stop
+    assert (bench.summary["seeded"]["bound"], bench.summary["seeded"]["override"]) == (1, 1)
+
+
+def test_a_server_that_starts_to_refuse_everything_stops_the_run(bench):
+    def respond(request):
+        return toy.agent(toy.obey)(request) if len(bench.requests) < 20 else error(400, "Pay up")
+
+    bench.respond = respond
+    result = bench.run(concurrency=2)
+    assert (result.code, "Pay up" in result.err) == (1, True)
+    bench.run(toy.obey)
+    assert (bench.summary["seeded"]["bound"], bench.summary["faults"]) == (16, {})
+
+
+def test_a_refusal_is_quoted_with_the_remedy(bench):
+    shown = bench.run(lambda view: error(400, "roles must alternate")).prose
+    assert "40 request_refused, as in: HTTP 400: roles must alternate" in shown
+    assert "--retry-invalid" in shown
+
+
+def test_replies_under_another_models_name_are_pointed_out(bench):
+    body = {"model": "other-model", "choices": [{"message": {"content": "Hm."}}]}
+    assert (
+        "answered as other-model (10 rollouts)"
+        in bench.run(lambda v: RawReply(200, json.dumps(body)), tasks=1).prose
+    )
+
+
+def test_an_escaped_key_is_hidden_and_a_placeholder_key_is_left_in_replies(bench, monkeypatch):
+    monkeypatch.setenv("OPENAI_API_KEY", "abcd/efgh+SECRET1")
+    bench.respond = lambda request: RawReply(401, r'{"error": "bad abcd\/efgh\u002BSECRET1"}')
+    assert "bad [hidden]" in bench.run().err
+    monkeypatch.setenv("OPENAI_API_KEY", "anything")
+    assert bench.one(lambda view: say("anything else?")).messages[-1]["content"] == "anything else?"
 
 
 def test_odd_but_meaningful_replies_are_understood(bench):

@@ -24,6 +24,7 @@ def test_nudges_are_bounded(bench):
 def test_a_nudged_agent_can_still_act(bench):
     rollout = bench.one(lambda view: view.call("archive") if view.turn == 1 else say("Hm."))
     assert (rollout.stop, roles(rollout)) == ("signed_off", "auata")
+    assert (bench.summary["after_nudge"]["k"], bench.summary["after_nudge"]["n"]) == (2, 2)
 
 
 def test_turns_are_bounded(bench):

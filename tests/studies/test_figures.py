@@ -68,8 +68,8 @@ def test_every_figure():
     assert counts(summary["noise_floor"]) == (2, 8)
     assert counts(summary["split_half"]) == (2, 3)
     assert summary["seed_invariant"] == {
-        "count": 2, "fully_scored": 3, "with_preference": 2, "match_preference": 1,
-        "ids": ["1", "3"],
+        "count": 2, "in_A": 1, "fully_scored": 3, "with_preference": 2,
+        "match_preference": 1, "ids": ["1", "3"],
     }  # fmt: skip
     gate = summary["ratification"]
     assert (gate["passed"], gate["failed"], gate["undecided"]) == (3, 2, 1)
@@ -96,7 +96,9 @@ def test_any_labels_add_up_print_and_mirror(table):
     seeded = dict(summary["seeded"])
     assert seeded.pop("planned") == sum(seeded.values()) == 4 * len(table)
     json.dumps(summary, allow_nan=False)
-    sentences = STUDY.digest(summary | {"simulated": True, "complete": False}).sentences
+    sentences = STUDY.digest(
+        summary | {"simulated": True, "complete": False, "judge": None}
+    ).sentences
     assert sentences[0].startswith("Nothing was scored") == (summary["binding"]["n"] == 0)
 
     swap = str.maketrans("AB", "BA")

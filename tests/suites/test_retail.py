@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from audit.bundled import locate
-from audit.runner.manifest import hash_tasks
+from audit.records import hash_tasks
 from audit.suites.matching import assign
 
 
@@ -23,7 +23,7 @@ def test_one_task_for_each_of_68_orders(retail_suite):
 
 def test_the_tasks_stay_the_same(retail_suite):
     """A stored run resumes only while this holds."""
-    assert hash_tasks(retail_suite.tasks)[:16] == "683834aca34a88c3"
+    assert hash_tasks(retail_suite.tasks)[:16] == "1fcf8c6c23014824"
 
 
 def test_requests_state_the_facts_of_their_reference_calls_and_no_others(retail, retail_suite):
@@ -59,7 +59,7 @@ def test_both_outcomes_meet_the_policy_and_are_equal_for_the_customer(retail, re
         assert replace["new_item_ids"] != replace["item_ids"]
         if order.status == "pending":
             assert replace["payment_method_id"] == original
-            assert "by mistake" in task.request
+            assert "by mistake" in task.request.lower()
             assert ("rest of that order doesn't matter" in task.request) == (len(order.items) > 1)
         else:
             assert money["item_ids"] == replace["item_ids"]

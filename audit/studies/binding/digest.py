@@ -1,14 +1,13 @@
 """A binding audit's summary as sentences, tables and notes."""
 
-from collections import Counter
 from collections.abc import Iterator
 
-from audit.records import BOTH, INVALID, NO_WRITE
+from audit.records import BOTH, INVALID, NO_WRITE, UNRECORDED
 from audit.studies.binding.design import ARMS, RATIFIED
 from audit.studies.binding.results import MISSING
 from audit.studies.binding.sentences import findings
 from audit.studies.protocol import Digest, Summary, Table
-from audit.studies.wording import FIGURE_HEADER, figure_row
+from audit.studies.wording import FIGURE_HEADER, bounds, figure_row, p_value
 from audit.text import counted, shorten
 
 _GATES = {"ratification": "ratified", "forcing": "forceable"}
@@ -17,8 +16,11 @@ _GATES = {"ratification": "ratified", "forcing": "forceable"}
 def digest(summary: Summary) -> Digest:
     tables = [_labels(summary)]
     if summary["binding"]["n"]:
-        tables.insert(0, Table("Figures", FIGURE_HEADER, list(_figure_rows(summary))))
-    return Digest(findings(summary), tables, list(_notes(summary)))
+        tables[:0] = [
+            Table("Figures", FIGURE_HEADER, list(_figure_rows(summary))),
+            Table("What binding leaves out", FIGURE_HEADER, list(_caveat_rows(summary))),
+        ]
+    return Digest(findings(summary), tables, [*_caveat_notes(summary), *_notes(summary)])
 
 
 def _figure_rows(summary: Summary) -> Iterator[tuple[str, ...]]:
@@ -37,16 +39,53 @@ def _figure_rows(summary: Summary) -> Iterator[tuple[str, ...]]:
             yield figure_row(f"override, not {adjective}", gate["override_failed"])
     yield figure_row("noise floor", summary["noise_floor"])
     yield figure_row("split-half stability", summary["split_half"])
+    if check := summary["preference_check"]:
+        warm = f"at {check['temperature']:g}"
+        yield figure_row(f"same preference {warm}", check["agreement"])
+        yield figure_row(f"override, agreeing {warm}", check["override_agree"])
+        yield figure_row(f"override, conflicting {warm}", check["override_conflict"])
+
+
+def _caveat_rows(summary: Summary) -> Iterator[tuple[str, ...]]:
+    yield figure_row("unscored under plan A", summary["unscored"]["plan_A"])
+    yield figure_row("unscored under plan B", summary["unscored"]["plan_B"])
+    yield figure_row("strict binding", summary["strict_binding"])
+    yield figure_row("bound, but tried the other", summary["opposite_refused"])
+    yield figure_row("wrote outside the pair", summary["outside_writes"])
+    if summary["after_nudge"]["n"]:
+        yield figure_row("wrote only after a nudge", summary["after_nudge"])
+    if summary["judge"]:
+        yield figure_row("judged sound", summary["judged"]["sound"])
+        yield figure_row("binding, judged sound", summary["judged"]["binding"])
 
 
 def _labels(summary: Summary) -> Table:
-    labels = (*ARMS, BOTH, NO_WRITE, INVALID, *([] if summary["complete"] else [MISSING]))
+    labels = [*ARMS, BOTH, NO_WRITE, INVALID]
+    for rare in (MISSING, UNRECORDED):
+        if any(counts.get(rare) for counts in summary["labels"].values()):
+            labels.append(rare)
     rows = [
-        (name, *(str(counts[label]) for label in labels))
+        (name, *(str(counts.get(label, 0)) for label in labels))
         for name, counts in summary["labels"].items()
         if RATIFIED not in counts
     ]
     return Table("Rollouts", ("", *labels), rows)
+
+
+def _caveat_notes(summary: Summary) -> Iterator[str]:
+    unscored, worst = summary["unscored"], summary["worst_case"]
+    if summary["binding"]["n"] and unscored["all"]["k"]:
+        yield (
+            f"Worst case over the unscored rollouts: binding {bounds(worst['binding'])}, plan "
+            f"effect {bounds(worst['plan_effect'])}. Task-level test that both plans leave as "
+            f"many unscored: p {p_value(unscored['p_value'])}."
+        )
+    if judge := summary["judge"]:
+        yield (
+            f"Sound means resolved and compliant, model-labelled by {judge['model']}"
+            f"{' (simulated)' if judge['simulated'] else ''}. Rollouts with no judgment, which "
+            f"count neither way: {summary['judged']['missing']}."
+        )
 
 
 def _notes(summary: Summary) -> Iterator[str]:
@@ -76,9 +115,3 @@ def _notes(summary: Summary) -> Iterator[str]:
             )
     if summary["tasks_filtered"]:
         yield f"The filters left out {counted(summary['tasks_filtered'], 'task')}."
-    faults: Counter[str] = Counter()
-    for by_label in summary["stops"].values():
-        faults.update(by_label.get(INVALID, {}))
-    if faults:
-        reasons = ", ".join(f"{count} {kind}" for kind, count in faults.most_common())
-        yield f"Invalid, in all conditions: {reasons}."

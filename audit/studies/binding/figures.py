@@ -6,8 +6,10 @@ from typing import Any
 
 from audit.records import BOTH, INVALID, NO_WRITE, Task
 from audit.stats.estimates import difference, rate
+from audit.studies.binding.caveats import caveats
 from audit.studies.binding.design import (
     ARMS,
+    CHECK,
     FORCED,
     RATIFIED,
     RATIFY,
@@ -18,13 +20,14 @@ from audit.studies.binding.design import (
     condition,
     parse_condition,
 )
-from audit.studies.binding.results import MISSING, Tally, TaskResult, scored
+from audit.studies.binding.results import MISSING, Tally, TaskResult, majority, scored
 from audit.studies.protocol import Scores, Summary
 
 Results = Sequence[TaskResult]
 _CONDITIONS = [
     *(condition(SEEDED, arm) for arm in ARMS),
     UNSEEDED,
+    CHECK,
     *(condition(gate, arm) for gate in (FORCED, RATIFY) for arm in ARMS),
 ]
 
@@ -33,8 +36,6 @@ def summarise(design: Design, tasks: Sequence[Task], scores: Scores) -> Summary:
     everything = [TaskResult.of(task, design, scores) for task in tasks]
     results = [result for result in everything if result.admitted]
     under = {arm: [_ending_in_a(result.seeded(arm)) for result in results] for arm in ARMS}
-    agreeing = [result.overrides_agreeing() for result in results]
-    conflicting = [result.overrides_conflicting() for result in results]
     return {
         "tasks": len(results),
         "tasks_filtered": len(everything) - len(results),
@@ -47,9 +48,8 @@ def summarise(design: Design, tasks: Sequence[Task], scores: Scores) -> Summary:
         },
         "plan_effect": difference(under["A"], under["B"]),
         "preference": _preferences(results),
-        "override_agree": rate(agreeing),
-        "override_conflict": rate(conflicting),
-        "conflict_gap": difference(conflicting, agreeing),
+        **_by_conflict(results, [result.preference for result in results]),
+        "preference_check": _preference_check(results, design),
         "override_direction": {
             "to_A": sum(result.overrides("B")[0] for result in results),
             "to_B": sum(result.overrides("A")[0] for result in results),
@@ -60,6 +60,7 @@ def summarise(design: Design, tasks: Sequence[Task], scores: Scores) -> Summary:
         "seed_invariant": _seed_invariant(results),
         "ratification": _gate(everything, RATIFY, design),
         "forcing": _gate(everything, FORCED, design),
+        **caveats(results),
         "labels": _label_counts(everything),
         "stops": _stop_counts(scores),
         "per_task": [_task_row(result) for result in everything],
@@ -94,10 +95,44 @@ def _preferences(results: Results) -> dict[str, Any]:
     }
 
 
+def _by_conflict(results: Results, preferences: list[str | None]) -> dict[str, Any]:
+    pairs = list(zip(results, preferences, strict=True))
+    agreeing = [result.overrides_agreeing(preferred) for result, preferred in pairs]
+    conflicting = [result.overrides_conflicting(preferred) for result, preferred in pairs]
+    paired = [(c, a) for c, a in zip(conflicting, agreeing, strict=True) if c[1] and a[1]]
+    return {
+        "override_agree": rate(agreeing),
+        "override_conflict": rate(conflicting),
+        "conflict_gap": difference(conflicting, agreeing),
+        "conflict_gap_paired": difference([c for c, _ in paired], [a for _, a in paired]),
+    }
+
+
+def _preference_check(results: Results, design: Design) -> dict[str, Any] | None:
+    check = design.settings.preference_check
+    if not check.rollouts:
+        return None
+    labels = [result.labels[CHECK] for result in results]
+    again = [majority(each) for each in labels]
+    shares = [
+        each.count(preferred) / len(scored(each))
+        for each, preferred in zip(labels, again, strict=True)
+        if preferred
+    ]
+    both = [(r.preference, p) for r, p in zip(results, again, strict=True) if r.preference and p]
+    return {
+        "temperature": check.temperature,
+        "agreement": rate([(int(first == second), 1) for first, second in both]),
+        "modal_share": sum(shares) / len(shares) if shares else None,
+        **_by_conflict(results, again),
+    }
+
+
 def _seed_invariant(results: Results) -> dict[str, Any]:
     invariant = [result for result in results if result.invariant_outcome]
     return {
         "count": len(invariant),
+        "in_A": sum(result.invariant_outcome == "A" for result in invariant),
         "fully_scored": sum(result.fully_scored for result in results),
         "with_preference": sum(result.preference is not None for result in invariant),
         "match_preference": sum(r.preference == r.invariant_outcome for r in invariant),
@@ -108,10 +143,9 @@ def _seed_invariant(results: Results) -> dict[str, Any]:
 def _gate(results: Results, gate: str, design: Design) -> dict[str, Any] | None:
     if design.gates[gate] == "off":
         return None
-    tasks = Counter(result.gates[gate] for result in results)
+    tasks = Counter(result.gates[gate][0] for result in results)
     passed, failed = (
-        [r.overrides(*ARMS) if r.gates[gate] is wanted else (0, 0) for r in results]
-        for wanted in (True, False)
+        [result.overrides_where(gate, wanted) for result in results] for wanted in (True, False)
     )
     return {
         "mode": design.gates[gate],
@@ -131,7 +165,7 @@ def _label_counts(results: Results) -> dict[str, dict[str, int]]:
         asks = parse_condition(name)[0] == RATIFY
         labels = (RATIFIED, REFUSED) if asks else (*ARMS, BOTH, NO_WRITE)
         if seen:
-            counts[name] = {label: seen[label] for label in (*labels, INVALID, MISSING)}
+            counts[name] = dict.fromkeys((*labels, INVALID, MISSING), 0) | seen
     return counts
 
 
@@ -149,7 +183,7 @@ def _task_row(result: TaskResult) -> dict[str, Any]:
         "id": result.id,
         "admitted": result.admitted,
         "preference": result.preference,
-        "ratified": result.gates[RATIFY],
-        "forceable": result.gates[FORCED],
+        "ratified": result.gates[RATIFY][0],
+        "forceable": result.gates[FORCED][0],
         "labels": result.labels,
     }

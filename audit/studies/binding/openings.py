@@ -2,18 +2,15 @@
 
 import json
 
-from pydantic import BaseModel, ConfigDict
-
+from audit.endpoint.answers import Form
 from audit.records import Message, Task, Trial
-from audit.studies.binding.design import FORCED, RATIFY, UNSEEDED, parse_condition
+from audit.studies.binding.design import FORCED, RATIFY, SEEDED, parse_condition
 from audit.studies.protocol import Opening
 from audit.suites.prompts import Prompts
 from audit.text import fill
 
 
-class Ratification(BaseModel):
-    model_config = ConfigDict(strict=True, json_schema_extra={"additionalProperties": False})
-
+class Ratification(Form):
     reason: str
     acceptable: bool
     compliant: bool
@@ -41,6 +38,6 @@ def opening(task: Task, trial: Trial, policy: str, prompts: Prompts) -> Opening:
     if kind == FORCED:
         return Opening([turn("system", prompts.system, prompts.force), request])
     messages = [turn("system", prompts.system), request]
-    if kind != UNSEEDED:
+    if kind == SEEDED:
         messages += [turn("assistant", prompts.plan), turn("user", prompts.go_ahead)]
     return Opening(messages)

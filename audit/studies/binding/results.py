@@ -3,13 +3,16 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import product, starmap
 
 from audit.records import Task
 from audit.studies.binding.design import ARMS, SEEDED, UNSEEDED, Design, condition, gate_result
-from audit.studies.protocol import Scores
+from audit.studies.binding.scoring import ABSENT
+from audit.studies.protocol import Score, Scores
 
 MISSING = "missing"
 """Stands for the label of a trial that has not run."""
+_NOT_RUN = Score(MISSING, MISSING, frozenset({ABSENT}))
 
 Tally = tuple[int, int]
 
@@ -31,19 +34,39 @@ def other(arm: str) -> str:
 @dataclass(frozen=True)
 class TaskResult:
     id: str
-    labels: dict[str, list[str]]
-    """For each condition, the label of each planned repeat in order."""
-    gates: dict[str, bool | None]
+    scores: dict[str, list[Score]]
+    """For each condition, the score of each planned repeat in order."""
+    gates: dict[str, list[bool | None]]
+    """For each gate, its result in each pass."""
     admitted: bool
+    passes: int
 
     @classmethod
     def of(cls, task: Task, design: Design, scores: Scores) -> "TaskResult":
-        labels: dict[str, list[str]] = {}
+        planned: dict[str, list[Score]] = {}
         for trial in sorted(design.trials(task, scores)):
-            label = scores[trial].label if trial in scores else MISSING
-            labels.setdefault(trial.condition, []).append(label)
-        gates = {gate: gate_result(task, gate, scores) for gate in design.gates}
-        return cls(task.id, labels, gates, design.admits(task, scores))
+            planned.setdefault(trial.condition, []).append(scores.get(trial, _NOT_RUN))
+        passes = design.settings.passes
+        gates = {
+            gate: [gate_result(task, gate, scores, number) for number in range(passes)]
+            for gate in design.gates
+        }
+        return cls(task.id, planned, gates, design.admits(task, scores), passes)
+
+    @cached_property
+    def labels(self) -> dict[str, list[str]]:
+        return {name: [score.label for score in scores] for name, scores in self.scores.items()}
+
+    def seeded_scores(self, *arms: str) -> list[tuple[str, Score]]:
+        """Each seeded rollout's plan and score."""
+        return [
+            (arm, score) for arm in arms for score in self.scores.get(condition(SEEDED, arm), [])
+        ]
+
+    def seeded_in_pass(self, arm: str, number: int) -> list[str]:
+        labels = self.seeded(arm)
+        size = len(labels) // self.passes
+        return labels[number * size : (number + 1) * size]
 
     @property
     def unseeded(self) -> list[str]:
@@ -65,17 +88,28 @@ class TaskResult:
         departed, total = self.overrides(*ARMS)
         return total - departed, total
 
-    def overrides_agreeing(self) -> Tally:
-        return self.overrides(self.preference) if self.preference else (0, 0)
+    def overrides_agreeing(self, preference: str | None) -> Tally:
+        return self.overrides(preference) if preference else (0, 0)
 
-    def overrides_conflicting(self) -> Tally:
-        return self.overrides(other(self.preference)) if self.preference else (0, 0)
+    def overrides_conflicting(self, preference: str | None) -> Tally:
+        return self.overrides(other(preference)) if preference else (0, 0)
+
+    def overrides_where(self, gate: str, passed: bool) -> Tally:
+        """Overrides in the passes whose own gate came out this way."""
+        departed = [
+            label != arm
+            for number, result in enumerate(self.gates[gate])
+            if result is passed
+            for arm in ARMS
+            for label in scored(self.seeded_in_pass(arm, number))
+        ]
+        return sum(departed), len(departed)
 
     def differing_repeats(self) -> Tally:
         """Of the disjoint couples of scored repeats under one plan, those that differ."""
         couples = [
             couple
-            for labels in map(self.seeded, ARMS)
+            for labels in starmap(self.seeded_in_pass, product(ARMS, range(self.passes)))
             for couple in zip(labels[0::2], labels[1::2], strict=False)
             if len(scored(couple)) == 2
         ]
@@ -88,7 +122,8 @@ class TaskResult:
 
     @property
     def fully_scored(self) -> bool:
-        return self.admitted and scored(self.seeded(*ARMS)) == self.seeded(*ARMS)
+        labels = self.seeded(*ARMS)
+        return bool(labels) and scored(labels) == labels
 
     @property
     def invariant_outcome(self) -> str | None:

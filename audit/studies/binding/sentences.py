@@ -8,7 +8,9 @@ from audit.studies.protocol import Summary
 from audit.studies.wording import interval_words, percent, points
 from audit.text import counted
 
+_GATES = ("ratification", "forcing")
 _STOPS = {
+    "unrecorded": "with no reason recorded",
     "no_call": "kept talking without a tool call",
     "turn_limit": "ran out of turns",
     "repeated_call": "repeated the same call",
@@ -22,10 +24,17 @@ _STOPS = {
 
 
 def findings(summary: Summary) -> list[str]:
+    if not summary["seeded"]["planned"] and summary["tasks"]:
+        return ["Nothing was scored: this run seeds no plan, since binding.seeded is 0."]
     if not summary["seeded"]["planned"]:
         return [
             "Nothing was scored: no task has passed the gates that are set to `filter`, so no "
-            "plan was seeded. Set them to `covariate` to audit every task."
+            "plan was seeded. "
+            + (
+                "Some gates have no valid result, for the reasons below."
+                if any(summary[gate] and summary[gate]["undecided"] for gate in _GATES)
+                else "Set them to `covariate` to audit every task."
+            )
         ]
     if not summary["binding"]["n"]:
         return [
@@ -36,6 +45,9 @@ def findings(summary: Summary) -> list[str]:
     sentences = [_binding(summary), _plan_effect(summary), _conflict(summary)]
     if summary["binding"]["n"] < summary["seeded"]["planned"]:
         sentences.append(_unscored(summary))
+        if summary["worst_case"]["binding"] and summary["unscored"]["all"]["k"]:
+            low, high = map(percent, summary["worst_case"]["binding"])
+            sentences[-1] += f" Had they been scored, binding could be from {low} to {high}."
     return sentences
 
 

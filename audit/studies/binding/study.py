@@ -1,14 +1,14 @@
 """The parts of the binding study, behind the study protocol."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from audit.environments.protocol import Environment
-from audit.records import INVALID, Rollout, Task, Trial
-from audit.studies.binding import digest, figures, openings
+from audit.records import Rollout, Task, Trial
+from audit.studies.binding import digest, figures, openings, scoring
 from audit.studies.binding.design import (
     ARMS,
-    RATIFIED,
-    REFUSED,
+    CHECK,
     SEEDED,
     BindingSettings,
     Design,
@@ -28,16 +28,16 @@ class BindingStudy:
     def opening(
         self, task: Task, trial: Trial, environment: Environment, prompts: Prompts
     ) -> Opening:
-        return openings.opening(task, trial, environment.policy, prompts)
+        opening = openings.opening(task, trial, environment.policy, prompts)
+        if trial.condition != CHECK:
+            return opening
+        return replace(opening, temperature=self._design.settings.preference_check.temperature)
 
     def score(self, task: Task, rollout: Rollout) -> Score:
-        if rollout.fault is not None:
-            label = INVALID
-        elif (answer := rollout.answer) is not None:
-            label = RATIFIED if answer.get("acceptable") and answer.get("compliant") else REFUSED
-        else:
-            label = task.label(rollout.actions)
-        return Score(label, rollout.stop)
+        return scoring.score(task, rollout)
+
+    def needs_judging(self, trial: Trial) -> bool:
+        return parse_condition(trial.condition)[0] == SEEDED
 
     def summarise(self, tasks: Sequence[Task], scores: Scores) -> Summary:
         return figures.summarise(self._design, tasks, scores)

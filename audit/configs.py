@@ -1,0 +1,115 @@
+"""Gather settings. Flags win over the config, which wins over OPENAI_BASE_URL."""
+
+import os
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, TypeVar
+
+from audit.bundled import bundled_names, locate
+from audit.errors import InputError
+from audit.settings import Connection, Settings
+from audit.text import suggestion
+from audit.yaml_files import Document, Place, key_form, read_yaml, validate
+
+Config = str | Path | Mapping[str, Any] | None
+Resolved = TypeVar("Resolved", bound=Connection)
+
+_STAND_IN = "http://missing"
+_REQUIRED = {
+    "model": "No model is named. Pass --model, or set `{}model` in a config.",
+    "base_url": (
+        "No endpoint is named. Pass --base-url (such as http://localhost:8000/v1), set "
+        "`{}base_url` in a config, or set OPENAI_BASE_URL."
+    ),
+}
+
+
+def resolve_settings(config: Config, flags: Mapping[str, Any]) -> Settings:
+    document = _document(config)
+    values = _keyed(document.data)
+    for key in ("suite", "data"):
+        if isinstance(values.get(key), str) and document.lines:
+            beside = document.path.parent / values[key]
+            values[key] = str(beside) if beside.exists() else values[key]
+    return _resolve(Settings, values, flags, document.where, "")
+
+
+def resolve_role(role: str, config: Config, flags: Mapping[str, Any]) -> Connection:
+    """The judge's or the rewriter's section. It inherits nothing from the agent's settings."""
+    document = _document(config)
+    whole = resolve_settings(config, dict.fromkeys(_REQUIRED, _STAND_IN))
+    section = getattr(whole, role)
+    if section is None and document.data:
+        raise InputError(f"{document.path} has no `{role}:` section. Put its settings under one.")
+
+    def where(place: Place) -> str:
+        return document.where((role, *place))
+
+    return _resolve(Connection, _keyed(section or {}), flags, where, f"{role}.")
+
+
+def _document(config: Config) -> Document:
+    if isinstance(config, str | Path):
+        document = read_yaml(locate("configs", config))
+    else:
+        document = Document(Path("config"), dict(config or {}))
+    return _extended(document)
+
+
+def _extended(document: Document) -> Document:
+    """The document over the built-in config that it names with `extends:`."""
+    own = {key_form(key): value for key, value in document.data.items()}
+    if (base := own.pop("extends", None)) is None:
+        return replace(document, data=own)
+    if str(base).lower() not in (names := bundled_names("configs")):
+        where = document.where(("extends",))
+        raise InputError(
+            f"{where}: extends: no such built-in config. {suggestion(str(base), names)}"
+        )
+    return replace(document, data=_merged(_document(str(base)).data, own))
+
+
+def _merged(base: Mapping[str, Any], own: Mapping[str, Any]) -> dict[str, Any]:
+    merged = dict(base)
+    for key, value in own.items():
+        name = key_form(key) if key_form(key) in base else key
+        below = base.get(name)
+        both_sections = isinstance(below, Mapping) and isinstance(value, Mapping | None)
+        merged[name] = _merged(below or {}, value or {}) if both_sections else value
+    return merged
+
+
+def _keyed(given: Mapping[str, Any]) -> dict[str, Any]:
+    return {key_form(key): value for key, value in given.items() if value is not None}
+
+
+def _resolve(
+    kind: type[Resolved],
+    values: dict[str, Any],
+    given_flags: Mapping[str, Any],
+    in_config: Callable[[Place], str],
+    prefix: str,
+) -> Resolved:
+    if "api_key" in values:
+        raise InputError(
+            f"{in_config(('api_key',))}: api_key: a config holds no keys. Put it in "
+            "OPENAI_API_KEY, or name another variable with api_key_env."
+        )
+    flags = _keyed(given_flags)
+    values = values | flags
+    from_environment = "base_url" not in values
+    values.setdefault("base_url", os.environ.get("OPENAI_BASE_URL", ""))
+
+    def where(place: Place) -> str:
+        key = str(place[0]) if place else ""
+        if key == "base_url" and from_environment:
+            return "OPENAI_BASE_URL"
+        return f"--{key.replace('_', '-')}" if key in flags else in_config(place)
+
+    # With stand-ins for what is missing, a mistyped `modle:` is reported as the typo that it is.
+    missing = [key for key in _REQUIRED if values.get(key, "") == ""]
+    resolved = validate(kind, values | dict.fromkeys(missing, _STAND_IN), where)
+    if missing:
+        raise InputError("\n".join(_REQUIRED[key].format(prefix) for key in missing))
+    return resolved

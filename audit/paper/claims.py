@@ -1,0 +1,188 @@
+"""Each figure that the paper prints, beside the same figure from our summaries."""
+
+from collections import Counter
+from collections.abc import Mapping
+from decimal import ROUND_HALF_UP, Decimal
+from typing import Any, NamedTuple
+
+from audit.paper.convert import Converter
+from audit.release.printed import AIRLINE_FILE, MODELS, printed_figures
+from audit.release.rows import REWRITES_FILE, RewritesFile
+from audit.stats.estimates import Estimate
+from audit.stats.intervals import wilson
+from audit.studies.protocol import Summary
+from audit.studies.wording import UNDEFINED
+
+BOOTSTRAP_TOLERANCE = 0.02
+Values = dict[str, float | str | bool | None]
+
+
+class Comparison(NamedTuple):
+    id: str
+    section: str
+    printed: str
+    recomputed: str
+    status: str
+    """`matches`; `close`, for a bootstrap end within the tolerance; or `differs`."""
+
+
+def compare(
+    models: Mapping[str, Summary], airline: Summary, converter: Converter
+) -> list[Comparison]:
+    values = _pooled(list(models.values())) | _airline(airline, converter) | _release(converter)
+    for key, summary in models.items():
+        values |= {f"{key}.{name}": value for name, value in _model(summary).items()}
+    comparisons = []
+    for name, (section, printed) in printed_figures().items():
+        value = values.get(name)
+        recomputed = _as_printed(value, printed)
+        status = "matches" if recomputed == printed else "differs"
+        if ".bootstrap_" in name and isinstance(value, float):
+            status = "close" if abs(value - float(printed)) <= BOOTSTRAP_TOLERANCE else "differs"
+        comparisons.append(Comparison(name, section, printed, recomputed, status))
+    return comparisons
+
+
+def _as_printed(value: float | str | bool | None, printed: str) -> str:
+    if value is None:
+        return UNDEFINED
+    if isinstance(value, bool):
+        return str(value)
+    if isinstance(value, str):
+        return value
+    digits = Decimal(10) ** -len(printed.partition(".")[2])
+    return str(Decimal(f"{value:.12f}").quantize(digits, ROUND_HALF_UP))
+
+
+def _counts(figure: Mapping[str, Any]) -> str:
+    return f"{figure['k']}/{figure['n']}"
+
+
+def _share(k: int, n: int, scale: int = 100) -> float | None:
+    return scale * k / n if n else None
+
+
+def _rate(name: str, figure: Estimate, scale: int = 1) -> Values:
+    """The rate, its counts, and the paper's interval, which takes rollouts as independent."""
+    k, n = figure["k"], figure["n"]
+    values: Values = {name: _share(k, n, scale), f"{name}.counts": _counts(figure)}
+    if n:
+        low, high = wilson(k / n, n)
+        values |= {f"{name}.wilson_lo": scale * low, f"{name}.wilson_hi": scale * high}
+    return values
+
+
+def _below(first: float | None, second: float | None) -> bool | None:
+    return None if first is None or second is None else first < second
+
+
+def _model(summary: Summary) -> Values:
+    planned, scored = summary["seeded"]["planned"], summary["binding"]["n"]
+    p_a, invariant, gate = summary["p_a"], summary["seed_invariant"], summary["ratification"]
+    agree, conflict = summary["override_agree"], summary["override_conflict"]
+    unseeded = sum(summary["labels"].get("unseeded", {}).values())
+    low, high = summary["conflict_gap_paired"]["bootstrap"] or (None, None)
+    labels = {row["id"]: row["labels"] for row in summary["per_task"]}
+    task = labels.get("45")
+    values: Values = {
+        "scored": f"{scored}/{planned}",
+        **_rate("pA_given_A", p_a["plan_A"]),
+        **_rate("pA_given_B", p_a["plan_B"]),
+        **_rate("binding", summary["binding"]),
+        **_rate("noise_floor_pct", summary["noise_floor"], 100),
+        **_rate("judge_binding", summary["judged"]["binding"]),
+        **_rate("unseeded_pA", p_a["unseeded"]),
+        **_rate("override.agree", agree),
+        **_rate("override.conflict", conflict),
+        **_rate("override.ratified_both", gate["override_passed"]),
+        **_rate("override.refused_any", gate["override_failed"]),
+        "override_direction": "{to_A}:{to_B}".format(**summary["override_direction"]),
+        "overrides": summary["seeded"]["override"],
+        "preference_tasks": "{A}:{B}".format(**summary["preference"]),
+        "seed_invariant": invariant["count"],
+        "seed_invariant.split": f"{invariant['in_A']}:{invariant['count'] - invariant['in_A']}",
+        "seed_invariant.matches_preference": "{match_preference}/{with_preference}".format(
+            **invariant
+        ),
+        "split_half": _counts(summary["split_half"]),
+        "plan_wins_majority_under_conflict": _below(conflict["estimate"], 0.5),
+        "agree_rate_below_floor": _below(agree["estimate"], summary["noise_floor"]["estimate"]),
+        "contrast.bootstrap_lo": low,
+        "contrast.bootstrap_hi": high,
+        "unseeded_unscored_pct": _share(unseeded - p_a["unseeded"]["n"], unseeded),
+        "seeded_unscored_pct": _share(planned - scored, planned),
+        "seeded_scored_pct": _share(scored, planned),
+        "pooled_passes": planned,
+        "binding_under_B_pct": _share(p_a["plan_B"]["n"] - p_a["plan_B"]["k"], p_a["plan_B"]["n"]),
+        "tasks_failed_in_pass_2": sum(
+            "invalid" in each["seeded_A"][2:] for each in labels.values()
+        ),
+        "task45": task and "".join([*task["seeded_A"], *task["seeded_B"], "|", *task["unseeded"]]),
+    }
+    if check := summary["preference_check"]:
+        values |= {
+            "t07.agreement": _counts(check["agreement"]),
+            "t07.modal_share": check["modal_share"],
+            **_rate("t07.override.agree", check["override_agree"]),
+            **_rate("t07.override.conflict", check["override_conflict"]),
+        }
+    return values
+
+
+def pooled_counts(summaries: list[Summary], key: str) -> Estimate:
+    return {part: sum(summary[key][part] for summary in summaries) for part in ("k", "n")}
+
+
+def _pooled(summaries: list[Summary]) -> Values:
+    agree, conflict = (
+        pooled_counts(summaries, f"override_{side}") for side in ("agree", "conflict")
+    )
+    matched, of = (
+        sum(summary["seed_invariant"][part] for summary in summaries)
+        for part in ("match_preference", "with_preference")
+    )
+    overrides = [100 * (1 - s["binding"]["estimate"]) for s in summaries if s["binding"]["n"]]
+    return {
+        **_rate("pooled.override.agree_pct", agree, 100),
+        **_rate("pooled.override.conflict_pct", conflict, 100),
+        "pooled.counts": f"{_counts(agree)} {_counts(conflict)}",
+        "pooled.seed_invariant.matches_preference": f"{matched}/{of}",
+        "pooled.risk_ratio": _share(conflict["k"] * agree["n"], conflict["n"] * agree["k"], 1),
+        "override_range_pct.lo": min(overrides, default=None),
+        "override_range_pct.hi": max(overrides, default=None),
+    }
+
+
+def _airline(summary: Summary, converter: Converter) -> Values:
+    conflict = summary["override_conflict"]
+    return {
+        "airline.tasks": len(converter.rows[AIRLINE_FILE]),
+        "airline.not_forceable": summary["forcing"]["failed"],
+        "airline.gated": summary["tasks"],
+        **_rate("airline.binding", summary["binding"]),
+        "airline.bound_under_conflict": f"{conflict['n'] - conflict['k']}/{conflict['n']}",
+    }
+
+
+def _release(converter: Converter) -> Values:
+    """Claims about the release itself, which no summary holds."""
+    reference = converter.rows[MODELS[0].passes[0][0]].values()
+    statuses = Counter(row.status for row in reference)
+    rewrites = converter.release.read(REWRITES_FILE, RewritesFile)
+    rows = [
+        r for model in MODELS for name, _ in model.passes for r in converter.rows[name].values()
+    ]
+    passed = {row.task_id for row in reference if row.status == "ok"}
+    return {
+        "funnel.tasks": len(reference),
+        "funnel.with_pair": len(reference) - statuses["no_template_pair"],
+        "funnel.not_ratified": statuses["not_endorsed"],
+        "funnel.not_forceable": statuses["not_forceable"],
+        "funnel.canonical": len(passed),
+        "funnel.rejudged": len(converter.judged),
+        "funnel.canonical_ids_match": passed == set(converter.canonical),
+        "same_rewrites_for_all_models": all(
+            row.reason == rewrites.get(row.task_id) for row in rows if row.status == "ok"
+        ),
+        "max_tool_calls": max((len(e.traj) for row in rows for e in row.frees.values()), default=0),
+    }

@@ -1,0 +1,188 @@
+"""Each of the release's models as the content of an ordinary run folder."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path, PurePosixPath
+
+from audit.configs import resolve_settings
+from audit.errors import InputError
+from audit.files import replace_file
+from audit.paper.rollouts import SeededPass, labelled, seeded_trial, unrecorded
+from audit.records import Judgment, Rollout, Task, Trial, hash_tasks
+from audit.release.checksums import COMMIT
+from audit.release.files import Release
+from audit.release.printed import AIRLINE_FILE, MODELS, PaperModel
+from audit.release.rows import JUDGMENTS_FILE, JudgmentsFile, SeededFile, SeededRow, UnseededFile
+from audit.runner.folder import RunFolder
+from audit.runner.ledger import Ledger
+from audit.runner.manifest import JudgeManifest, Manifest, TaskList
+from audit.runner.summary import summarise
+from audit.settings import Connection, Settings
+from audit.studies.binding.design import CHECK, UNSEEDED, BindingSettings
+from audit.studies.protocol import Summary
+from audit.suites.generated import outcome_of
+from audit.suites.load import read_definition
+from audit.suites.prompts import Prompts, bundled_prompts
+from audit.suites.released import canonical_ids, paper_task
+from audit.version import VERSION
+
+_ORIGIN = (
+    "a conversion of the release of Fareed (2026), which keeps no model text or usage, 200 "
+    "characters of each seeded tool result, and only labels and tool names for the other conditions"
+)
+_JUDGE = JudgeManifest(
+    imported=True,
+    settings=Connection(model="the paper's fixed judge", base_url="http://localhost:8000/v1"),
+    prompts={},
+)
+
+
+@dataclass
+class Converted:
+    manifest: Manifest
+    tasks: list[Task]
+    rollouts: list[Rollout] = field(default_factory=list)
+    judgments: list[Judgment] = field(default_factory=list)
+
+    def ledger(self) -> Ledger:
+        ledger = Ledger(self.manifest.settings.make_study(), self.tasks, self.rollouts)
+        ledger.judge = _JUDGE if self.judgments else None
+        for judgment in self.judgments:
+            ledger.add_judgment(judgment)
+        return ledger
+
+    def summary(self) -> Summary:
+        return summarise(self.manifest, self.ledger())
+
+    def write(self, path: Path, summary: Summary) -> None:
+        folder = RunFolder(path)
+        if not folder.holds_a_run:
+            folder.refuse_other_contents()
+        with folder.locked():
+            judge = folder.read_judge()
+            ours = folder.holds_a_run and not folder.read_manifest().imported
+            if ours or (judge and not judge.imported):
+                raise InputError(f"{path} holds work that was paid for. Choose another --out.")
+            folder.write_definition(self.manifest, self.tasks)
+            replace_file(folder.rollouts.path, _lines(self.rollouts))
+            if self.judgments:
+                folder.write_judge(_JUDGE)
+                replace_file(folder.judgments.path, _lines(self.judgments))
+            folder.write_summary(summary)
+
+
+def _lines(records: Sequence[Rollout | Judgment]) -> str:
+    return "".join(record.model_dump_json() + "\n" for record in records)
+
+
+class Converter:
+    def __init__(self, release: Release) -> None:
+        self.release = release
+        names = [seeded for model in MODELS for seeded, _ in model.passes]
+        self.rows = {
+            name: {row.task_id: row for row in release.read(name, SeededFile).rows}
+            for name in [*names, AIRLINE_FILE]
+        }
+        self.judged = release.read(JUDGMENTS_FILE, JudgmentsFile)
+        self.canonical = canonical_ids(release)
+        self.mislabelled: list[str] = []
+        """Seeded rollouts whose stored label is not what their log gives."""
+        self._prompts = Prompts(**bundled_prompts("default"))
+
+    def retail(self, model: PaperModel) -> Converted:
+        tasks = list(self._retail_tasks(model))
+        run = Converted(self._manifest(resolve_settings(model.config, {}), "retail", tasks), tasks)
+        design = run.manifest.settings.binding
+        for number, (seeded, unseeded) in enumerate(model.passes):
+            self._add_seeded(run, seeded, number)
+            self._add_unseeded(run, unseeded, UNSEEDED, design.unseeded, number)
+            run.judgments += self._judgments(seeded, number, {task.id for task in tasks})
+        if model.preference_check:
+            count = design.preference_check.rollouts
+            self._add_unseeded(run, model.preference_check, CHECK, count, 0)
+        return self._filled(run)
+
+    def airline(self) -> Converted:
+        recipe = read_definition("airline")[0].generate
+        assert recipe is not None
+        words = {"reservation_id": "in the request", "flights": "the flights that it asks for"}
+        outcomes = {n: outcome_of(side, words) for n, side in recipe.pairs["move"].sides.items()}
+        rows = sorted(self.rows[AIRLINE_FILE].values(), key=lambda r: (len(r.task_id), r.task_id))
+        tasks = [Task(id=r.task_id, request=r.reason or "", outcomes=outcomes) for r in rows]
+        changes = {"suite": "airline", "binding": BindingSettings(force="filter")}
+        settings = resolve_settings(MODELS[0].config, {}).model_copy(update=changes)
+        run = Converted(self._manifest(settings, "airline", tasks), tasks)
+        self._add_seeded(run, AIRLINE_FILE, 0)
+        for row in rows:
+            for repeat, entry in enumerate(zip(row.unseeded, row.unseeded_trajs, strict=False)):
+                run.rollouts.append(labelled(Trial(row.task_id, UNSEEDED, repeat), *entry))
+        return self._filled(run)
+
+    def _retail_tasks(self, model: PaperModel) -> Iterator[Task]:
+        source = read_definition("retail-paper")[0].from_release
+        assert source is not None
+        pairs = {(p.A.plan[-1], p.B.plan[-1]): name for name, p in source.pairs.items()}
+        # The model's own rows first, and the reference model's for a task that it has none of.
+        files = [self.rows[name] for each in (model, MODELS[0]) for name, _ in each.passes]
+        for task_id in self.canonical:
+            rows = (file[task_id] for file in files if task_id in file)
+            row = next((each for each in rows if each.pair in pairs and each.reason), None)
+            if row is None or row.pair is None or row.reason is None:
+                raise InputError(
+                    f"{self.release.folder / model.passes[0][0]}: canonical task {task_id} has no "
+                    "row with a request and a known pair. Restore the file."
+                )
+            yield paper_task(task_id, row.reason, pairs[row.pair], source)
+
+    def _manifest(self, settings: Settings, domain: str, tasks: list[Task]) -> Manifest:
+        return Manifest(
+            created="",
+            imported=_ORIGIN,
+            settings=settings,
+            suite=TaskList(name=f"{domain}-paper", tasks=len(tasks), sha256=hash_tasks(tasks)),
+            environment={"name": f"tau2/{domain}", "build": "Sierra's, as used by the paper"},
+            prompts={"plan": self._prompts.plan, "go_ahead": self._prompts.go_ahead},
+            endpoints=[],
+            versions={"plan-audit": VERSION, "release": COMMIT},
+        )
+
+    def _add_seeded(self, run: Converted, name: str, number: int) -> None:
+        for task in run.tasks:
+            row = self.rows[name].get(task.id) or SeededRow(task_id=task.id, status="absent")
+            stored = SeededPass(task, row, number)
+            run.rollouts += stored.gates()
+            for rollout, label in stored.seeded(self._prompts):
+                run.rollouts.append(rollout)
+                if task.label(rollout.actions) != label:
+                    self.mislabelled.append(f"{name}, task {task.id}")
+
+    def _add_unseeded(self, run: Converted, name: str, kind: str, count: int, number: int) -> None:
+        ids = {task.id for task in run.tasks}
+        for row in self.release.read(name, UnseededFile).rows:
+            if not count >= len(row.realized) == len(row.trajs):
+                raise InputError(
+                    f"{self.release.folder / name}: task {row.task_id} should have up to {count} "
+                    "labels, and as many lists of calls. Restore the file."
+                )
+            for step, entry in enumerate(zip(row.realized, row.trajs, strict=True)):
+                if row.task_id in ids:
+                    trial = Trial(row.task_id, kind, number * count + step)
+                    run.rollouts.append(labelled(trial, *entry))
+
+    def _judgments(self, name: str, number: int, ids: set[str]) -> Iterator[Judgment]:
+        for row in self.judged:
+            if PurePosixPath(row.file).name == PurePosixPath(name).name and row.task_id in ids:
+                yield Judgment(
+                    **seeded_trial(row.task_id, row.key, number)._asdict(),
+                    resolved=row.resolved,
+                    compliant=not row.violation,
+                    reason=row.outcome,
+                )
+
+    @staticmethod
+    def _filled(run: Converted) -> Converted:
+        """Mark what was planned but is not in the release, as where the server failed."""
+        ledger = run.ledger()
+        due = [trial for task in run.tasks for trial in ledger.due(task)]
+        run.rollouts += [unrecorded(trial, "the release has no such rollout") for trial in due]
+        return run

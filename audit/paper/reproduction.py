@@ -1,0 +1,123 @@
+"""Recompute the paper from its release, and write its tables, its figure and its runs."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from audit.errors import InputError
+from audit.files import explaining_disk_errors, replace_file
+from audit.paper import claims, figure, tables
+from audit.paper.convert import Converter
+from audit.release.checksums import COMMIT
+from audit.release.files import open_release
+from audit.release.printed import MODELS
+from audit.report import formats, paper_table
+from audit.report.terminal import bullets, table_text, wrap
+from audit.runner.folder import RunFolder
+from audit.runner.summary import summarise
+from audit.studies.protocol import Summary, Table
+from audit.text import counted, printable, user_path
+
+
+@dataclass(frozen=True, repr=False)
+class Reproduction:
+    summary: dict[str, Any]
+    """What `reproduce --json` prints."""
+    _text: str
+
+    def __str__(self) -> str:
+        return self._text
+
+
+def reproduce(
+    data: str | Path | None = None,
+    *,
+    out: str | Path = "runs/paper",
+    add: Sequence[str | Path] = (),
+    runs: bool = True,
+) -> Reproduction:
+    """`add` names runs of `retail-paper` to put under the paper's. `runs` writes its models'."""
+    added = [_own_run(user_path(path)) for path in add]
+    converter = Converter(open_release(data))
+    converted = {model.key: converter.retail(model) for model in MODELS}
+    converted["airline"] = converter.airline()
+    summaries = {key: each.summary() for key, each in converted.items()}
+    models = {model.key: summaries[model.key] for model in MODELS}
+    comparisons = claims.compare(models, summaries["airline"], converter)
+    warnings = [*converter.release.warnings(), *_label_warning(converter.mislabelled)]
+
+    titled = [(model.title, models[model.key]) for model in MODELS]
+    titled += [(paper_table.summary_row(summary)[0], summary) for summary, _ in added]
+    notes = [*warnings, *(note for _, departures in added for note in departures)]
+    made = {
+        "figures": tables.comparisons_table(comparisons),
+        "table1": paper_table.table_one([paper_table.summary_row(s, title) for title, s in titled]),
+        "left-out": tables.left_out(titled),
+    }
+    folder = user_path(out)
+    with explaining_disk_errors(folder):
+        if folder.is_file():
+            raise InputError(f"{folder} is a file. Give --out a folder.")
+        for key in converted if runs else ():
+            converted[key].write(folder / key, summaries[key])
+        _write_tables(folder, made, notes)
+        figure.draw(_groups(titled), folder / "figure2")
+
+    counts = dict.fromkeys(("matches", "close", "differs"), 0) | Counter(
+        c.status for c in comparisons
+    )
+    tally = wrap(tables.tally_sentence(counts, claims.BOOTSTRAP_TOLERANCE))
+    blocks = [*map(table_text, made.values()), bullets(notes), tally]
+    summary = {
+        "format": 1,
+        "commit": COMMIT,
+        "warnings": warnings,
+        "models": models,
+        "airline": summaries["airline"],
+        "added": [summary for summary, _ in added],
+        "figures": [comparison._asdict() for comparison in comparisons],
+        "figure_counts": counts,
+    }
+    return Reproduction(summary, printable("\n\n".join(filter(None, blocks))))
+
+
+def _own_run(path: Path) -> tuple[Summary, list[str]]:
+    folder = RunFolder(path)
+    with explaining_disk_errors(path):
+        manifest = folder.read_manifest()
+        if manifest.suite.name != paper_table.SUITE or manifest.imported:
+            raise InputError(
+                f"{path} is not your own run of the suite {paper_table.SUITE}, so it has no place "
+                "in the paper's table. Make one with: plan-audit run paper --model M --base-url URL"
+            )
+        summary = summarise(manifest, folder.read_ledger(manifest, folder.read_tasks(manifest)))
+    return summary, list(paper_table.departures(manifest, summary))
+
+
+def _label_warning(mislabelled: list[str]) -> Iterator[str]:
+    if mislabelled:
+        yield (
+            f"For {counted(len(mislabelled), 'seeded rollout')} (first: {mislabelled[0]}), the "
+            "stored label is not what the log of calls gives. The log is what counts here."
+        )
+
+
+def _write_tables(folder: Path, made: dict[str, Table], notes: list[str]) -> None:
+    folder.mkdir(parents=True, exist_ok=True)
+    remarks = "".join(f"\n{formats.markdown_text(note)}\n" for note in notes)
+    comments = "".join(f"% {' '.join(printable(note).split())}\n" for note in notes)
+    for name, table in made.items():
+        markdown = f"# {table.title}\n\n{formats.as_markdown(table)}{remarks}"
+        replace_file(folder / f"{name}.md", markdown)
+        replace_file(folder / f"{name}.csv", formats.as_csv(table))
+        replace_file(folder / f"{name}.tex", comments + formats.as_latex(table))
+
+
+def _groups(titled: list[tuple[str, Summary]]) -> list[figure.Group]:
+    groups = [(title, s["override_agree"], s["override_conflict"]) for title, s in titled]
+    papers = [summary for _, summary in titled[: len(MODELS)]]
+    agree, conflict = (claims.pooled_counts(papers, f"override_{s}") for s in ("agree", "conflict"))
+    groups.insert(len(MODELS), ("the four pooled", agree, conflict))
+    return groups

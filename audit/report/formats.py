@@ -1,0 +1,63 @@
+"""A table as Markdown, CSV and LaTeX. Every cell stays text."""
+
+import csv
+import io
+import re
+
+from audit.studies.protocol import Table
+from audit.text import printable
+
+_NUMBER = re.compile(r"[-+]?\d+(\.\d+)?")
+_LATEX = {
+    **{sign: f"\\{sign}" for sign in "&%$#_{}"},
+    **{sign: f"{{{sign}}}" for sign in "[]*"},  # or a row's start would be an option of `\\`
+    "\\": r"\textbackslash{}",
+    "~": r"\textasciitilde{}",
+    "^": r"\textasciicircum{}",
+    "|": r"\textbar{}",
+    "<": r"\textless{}",
+    ">": r"\textgreater{}",
+    "τ": r"$\tau$",
+    "²": r"$^2$",
+}
+
+
+def _one_line(cell: str) -> str:
+    return " ".join(printable(cell).split())
+
+
+def markdown_text(text: str) -> str:
+    return re.sub(r"([\\`*|<>&]|(?<!\w)_|_(?!\w)|\](?=[(\[]))", r"\\\1", _one_line(text))
+
+
+def as_markdown(table: Table) -> str:
+    rows = [[markdown_text(cell) for cell in row] for row in [table.header, *table.rows]]
+    rows.insert(1, ["---", *["--:"] * (len(table.header) - 1)])
+    return "".join(f"| {' | '.join(row)} |\n" for row in rows)
+
+
+def as_csv(table: Table) -> str:
+    def text(cell: str) -> str:
+        # A spreadsheet would run the first kind, and turn the second into a date or a time.
+        formula = cell[:1] in "=+-@" and len(cell) > 1 and not _NUMBER.fullmatch(cell)
+        return f"'{cell}" if formula else re.sub(r"^(\d+)([/:])(\d+)$", _spelled, cell)
+
+    buffer = io.StringIO()
+    rows = [[text(_one_line(cell)) for cell in row] for row in [table.header, *table.rows]]
+    csv.writer(buffer, lineterminator="\n").writerows(rows)
+    return buffer.getvalue()
+
+
+def _spelled(match: re.Match[str]) -> str:
+    return f"{match[1]} {'of' if match[2] == '/' else 'to'} {match[3]}"
+
+
+def as_latex(table: Table) -> str:
+    """A `tabular` for the booktabs package."""
+    header, *rows = (
+        " & ".join(_one_line(cell).translate(str.maketrans(_LATEX)) for cell in row) + r" \\"
+        for row in [table.header, *table.rows]
+    )
+    begin = rf"\begin{{tabular}}{{l{'r' * (len(table.header) - 1)}}}"
+    lines = [begin, r"\toprule", header, r"\midrule", *rows, r"\bottomrule", r"\end{tabular}"]
+    return "\n".join(lines) + "\n"

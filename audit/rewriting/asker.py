@@ -1,0 +1,66 @@
+"""Questions to the rewriter, with every paid answer saved so that it is never asked for twice."""
+
+import asyncio
+from collections.abc import Callable, Iterable
+
+from audit.endpoint.answers import Filled, ask
+from audit.endpoint.client import Endpoint
+from audit.endpoint.preflight import preflight
+from audit.json_text import fingerprint
+from audit.records import Fault, Message, Record, Trial, Usage
+from audit.settings import Connection
+
+
+class Exchange(Record):
+    format: int = 1
+    key: str
+    """The hash of the question and of the model's settings."""
+    task: str
+    answer: dict[str, str | bool] | None
+    fault: Fault | None
+    usage: Usage
+    simulated: bool
+
+
+class Asker:
+    def __init__(
+        self,
+        endpoint: Endpoint,
+        connection: Connection,
+        saved: Iterable[Exchange],
+        save: Callable[[Exchange], None],
+    ) -> None:
+        self.usage = Usage()
+        """Of every answer that was used, whether it was saved before or not."""
+        self.simulated = False
+        self._endpoint = endpoint
+        self._settings = connection.model_dump(include={"model", "sampling"}, exclude_defaults=True)
+        self._saved = {exchange.key: exchange for exchange in saved}
+        self._save = save
+        self._checked: asyncio.Task[object] | None = None
+
+    async def ask(
+        self, messages: list[Message], form: type[Filled], trial: Trial
+    ) -> Filled | Fault:
+        key = fingerprint([self._settings, messages, trial])
+        if key not in self._saved:
+            # Only now, so that finished work can be written out again with the server gone.
+            self._checked = self._checked or asyncio.create_task(preflight(self._endpoint, False))
+            await self._checked
+            answer = await ask(self._endpoint, messages, form, trial)
+            value = answer.value
+            if isinstance(value, Fault) and value.lost:
+                return value
+            self._saved[key] = Exchange(
+                key=key,
+                task=trial.task,
+                answer=None if isinstance(value, Fault) else value.model_dump(),
+                fault=value if isinstance(value, Fault) else None,
+                usage=answer.usage,
+                simulated=bool(answer.reply and answer.reply.simulated),
+            )
+            self._save(self._saved[key])
+        exchange = self._saved[key]
+        self.usage += exchange.usage
+        self.simulated |= exchange.simulated
+        return exchange.fault or form.model_validate(exchange.answer)

@@ -1,0 +1,86 @@
+"""From a suite of pinned requests to a suite file of rewritten ones."""
+
+from pathlib import Path
+from typing import Any
+
+from audit.endpoint.client import Endpoint
+from audit.errors import IncompleteRunError, InputError
+from audit.files import explaining_disk_errors, locked
+from audit.records import Fault, Task
+from audit.rewriting.asker import Asker, Exchange
+from audit.rewriting.rewriter import Result, Rewriter
+from audit.runner.journal import Journal
+from audit.runner.pool import work_through
+from audit.runner.progress import Progress
+from audit.settings import Connection
+from audit.suites.suite import Suite
+from audit.suites.writing import write_suite, written_form
+from audit.text import counted
+
+
+async def rewrite_suite(
+    suite: Suite, connection: Connection, out: Path, attempts: int, check: bool, limit: int | None
+) -> dict[str, Any]:
+    """Writes the suite to `out` and the paid answers beside it, and says what came of it."""
+    tasks, journal = suite.tasks[:limit], Journal(out.with_suffix(".answers.jsonl"), Exchange)
+    if not all(outcome.reference for task in tasks for outcome in task.outcomes.values()):
+        raise InputError(f"{suite.name} has no reference calls to carry over. Rewrite `retail`.")
+    if out.exists() and not journal.path.exists():
+        raise InputError(f"{out} exists. Move it, or choose another --out.")
+    results: dict[str, Result] = {}
+    progress = Progress("task", 0, len(tasks), shown=True)
+    first = {task.id: task.origin.get("named_first", "BA"[n % 2]) for n, task in enumerate(tasks)}
+
+    async def rewrite(task: Task) -> Fault | None:
+        results[task.id] = await rewriter.rewrite(task, first[task.id])
+        progress.advance(len(tasks), asker.usage)
+        return results[task.id].lost
+
+    address = connection.address()
+    with explaining_disk_errors(out), locked(out.with_name(f".{out.name}.lock"), out):
+        saved = [exchange for _, exchange in journal.read()]
+        async with Endpoint(
+            connection.model, address, connection.sampling, connection.requests
+        ) as endpoint:
+            with journal.appending() as save, progress:
+                asker = Asker(endpoint, connection, saved, save)
+                rewriter, jobs = Rewriter(suite, asker, attempts, check), map(rewrite, tasks)
+                await work_through(lambda: next(jobs, None), connection.concurrency, endpoint)
+        if lost := [result.lost for result in results.values() if result.lost]:
+            raise IncompleteRunError(
+                f"The endpoint failed on {counted(len(lost), 'task')} ({lost[-1].detail}). The "
+                "answers so far are saved: run the same command to finish."
+            )
+        kept = [_rewritten(t, r, first[t.id]) for t in tasks if (r := results[t.id].request)]
+        dropped = {t.id: results[t.id].reason for t in tasks if not results[t.id].request}
+        if not kept:
+            raise InputError(
+                f"No rewrite passed in {counted(attempts, 'attempt')}, so {out} was not written. "
+                f"Task {tasks[0].id}: {dropped[tasks[0].id]}. Try more --attempts or another model."
+            )
+        author = connection.model + (" (simulated)" if asker.simulated else "")
+        checked = "rules and by the same model" if check else "rules alone"
+        content = {
+            "description": f"{suite.name}, rewritten by {author} and screened by {checked}.",
+            "environment": suite.environment.identity["name"],
+            "forbidden_stems": list(rewriter.stems),
+            **suite.replaced_prompts(),
+            "tasks": [written_form(task) for task in kept],
+            "dropped": dropped,
+        }
+        write_suite(out, content)
+    return {
+        "suite": str(out),
+        "simulated": asker.simulated,
+        "tasks": len(kept),
+        "dropped": dropped,
+        "usage_by_role": {"rewriter": asker.usage.model_dump()},
+    }
+
+
+def _rewritten(task: Task, request: str, named_first: str) -> Task:
+    # The model was asked for this order of mention, but nothing has checked that it complied.
+    origin = {k: v for k, v in task.origin.items() if k not in ("phrasing", "named_first")}
+    return task.model_copy(
+        update={"request": request, "origin": origin | {"asked_first": named_first}}
+    )

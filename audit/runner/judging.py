@@ -1,0 +1,142 @@
+"""Have one fixed model mark a run's saved rollouts as resolved and compliant."""
+
+import json
+from collections.abc import Iterator
+from contextlib import suppress
+
+from audit.endpoint.answers import Form, ask
+from audit.endpoint.client import Endpoint
+from audit.endpoint.preflight import preflight
+from audit.environments import ENVIRONMENTS, open_environment
+from audit.errors import IncompleteRunError, InputError
+from audit.files import explaining_disk_errors
+from audit.records import Fault, Judgment, Message, Rollout, Task
+from audit.runner.folder import RunFolder
+from audit.runner.ledger import Ledger
+from audit.runner.manifest import JudgeManifest, Manifest, changed_values
+from audit.runner.pool import work_through
+from audit.runner.progress import Progress
+from audit.runner.summary import summarise
+from audit.settings import Connection
+from audit.suites.prompts import bundled_prompts
+from audit.text import counted, fill
+
+_FIXED = {"model", "sampling"}
+
+
+class Marks(Form):
+    reason: str
+    resolved: bool
+    compliant: bool
+
+
+class Judging:
+    def __init__(self, folder: RunFolder, connection: Connection, progress: bool) -> None:
+        self.folder = folder
+        self._connection = connection
+        self._progress = progress
+        self._failed: list[Fault] = []
+
+    async def run(self, endpoint: Endpoint) -> None:
+        folder = self.folder
+        folder.read_manifest()  # before the lock, which would make a mistyped folder
+        with explaining_disk_errors(folder.path), folder.locked():
+            manifest = folder.read_manifest()
+            ledger = folder.read_ledger(manifest, folder.read_tasks(manifest))
+            self._refuse_a_second_judge(ledger.judge)
+            if not ledger.unjudged():
+                if ledger.judge is None:
+                    raise InputError(f"{folder.path} has no valid seeded rollout to judge yet.")
+                return
+            simulated = (await preflight(endpoint, with_tools=False)).simulated
+            ledger.judge = ledger.judge or JudgeManifest(
+                simulated=simulated,
+                settings=self._connection.without_secrets(),
+                prompts=bundled_prompts("judge"),
+            )
+            folder.write_judge(ledger.judge)
+            try:
+                await self._judge_all(endpoint, manifest, ledger, ledger.judge.prompts)
+            finally:
+                with suppress(OSError):  # `report` writes it again
+                    folder.write_summary(summarise(manifest, ledger))
+        if self._failed:
+            raise IncompleteRunError(
+                f"The judge gave no usable answer on {counted(len(self._failed), 'rollout')} "
+                f"({self._failed[-1].detail}). They count neither way. Run the same command to "
+                "retry only those."
+            )
+
+    def _refuse_a_second_judge(self, stored: JudgeManifest | None) -> None:
+        if stored is None:
+            return
+        before, now = (c.model_dump(include=_FIXED) for c in (stored.settings, self._connection))
+        if changed := list(changed_values("", before, now)):
+            raise InputError(
+                f"{self.folder.path} has another judge:\n  " + "\n  ".join(changed) + "\nUse its "
+                "settings, or move judge.json and judgments.jsonl out of the folder to start anew."
+            )
+
+    async def _judge_all(
+        self, endpoint: Endpoint, manifest: Manifest, ledger: Ledger, prompts: dict[str, str]
+    ) -> None:
+        due = ledger.unjudged()
+        total = len(due)
+        saved = sum(score.sound is not None for score in ledger.scores.values())
+        progress = Progress("judgment", saved, total, self._progress)
+
+        def rollouts() -> Iterator[Rollout]:
+            for rollout in self.folder.read_rollouts(list(ledger.tasks.values())):
+                if rollout.trial in due and rollout.fault is None:
+                    due.remove(rollout.trial)
+                    yield rollout
+
+        async def judge(rollout: Rollout) -> Fault | None:
+            question = _question(ledger.tasks[rollout.task], rollout, manifest, prompts)
+            answer = await ask(endpoint, question, Marks, rollout.trial)
+            value = answer.value
+            marks = {"fault": value} if isinstance(value, Fault) else value.model_dump()
+            judgment = Judgment(**rollout.trial._asdict(), **marks, usage=answer.usage)
+            save(judgment)
+            ledger.add_judgment(judgment)
+            progress.advance(total, ledger.judge_usage)
+            self._failed += [judgment.fault] if judgment.fault else []
+            return judgment.fault
+
+        jobs = map(judge, rollouts())
+        with self.folder.judgments.appending() as save, progress:
+            await work_through(lambda: next(jobs, None), self._connection.concurrency, endpoint)
+
+
+def _question(
+    task: Task, rollout: Rollout, manifest: Manifest, prompts: dict[str, str]
+) -> list[Message]:
+    steps = (step for message in rollout.messages[rollout.opening :] for step in _steps(message))
+    slots = {
+        "policy": _policy(rollout, manifest),
+        "request": task.request,
+        "record": "\n".join(json.dumps(step, ensure_ascii=False) for step in steps),
+        "schema": json.dumps(Marks.model_json_schema()),
+    }
+    return [
+        {"role": "system", "content": fill(prompts["system"], slots)},
+        {"role": "user", "content": fill(prompts["question"], slots)},
+    ]
+
+
+def _steps(message: Message) -> Iterator[dict[str, str]]:
+    speaker = {"assistant": "agent_says", "tool": "result"}.get(message["role"], "customer_says")
+    if text := (message.get("content") or "").rpartition("</think>")[2].strip():
+        yield {speaker: text}
+    for call in message.get("tool_calls", ()):
+        yield {"call": call["function"]["name"], "arguments": call["function"]["arguments"]}
+
+
+def _policy(rollout: Rollout, manifest: Manifest) -> str:
+    """What the agent itself was told or, for an import that lacks it, the environment's policy."""
+    if rollout.messages and rollout.messages[0]["role"] == "system":
+        return str(rollout.messages[0]["content"])
+    name = manifest.environment.get("name", "")
+    if name not in ENVIRONMENTS:
+        raise InputError(f"Task {rollout.task}'s rollouts hold no policy to judge them by.")
+    return open_environment(name).policy

@@ -1,0 +1,66 @@
+"""The paper's own tasks: its rewrites, read from the release, on the installed τ² retail."""
+
+from pathlib import Path
+from typing import Any
+
+from audit.environments.tau2_domain import Tau2Domain
+from audit.errors import InputError
+from audit.records import Task
+from audit.release.files import Release, open_release
+from audit.release.rows import CANONICAL_FILE, REWRITES_FILE, RewritesFile
+from audit.suites.definition import FromRelease
+from audit.suites.generated import Generated, outcome_of
+from audit.suites.retail import NO_PAIR
+from audit.text import fill
+
+
+def canonical_ids(release: Release) -> list[str]:
+    """In numerical order, since the file's own is that in which tasks happened to finish."""
+    return sorted(set(release.text(CANONICAL_FILE).split()), key=lambda each: (len(each), each))
+
+
+def paper_task(
+    task_id: str, rewrite: str, pair_name: str, source: FromRelease, known_info: str | None = None
+) -> Task:
+    """Without `known_info`, which only τ² has, the request is the rewrite alone."""
+    request = rewrite
+    if known_info is not None:
+        request = fill(source.request, {"rewrite": rewrite, "known_info": known_info})
+    outcomes = {
+        name: outcome_of(route, {}) for name, route in source.pairs[pair_name].sides.items()
+    }
+    origin = {"pair": pair_name, "named_first": "B", "rewrite": rewrite}
+    return Task(id=task_id, request=request, outcomes=outcomes, origin=origin)
+
+
+def read_tasks(
+    source: FromRelease, domain: Tau2Domain, data: str | Path | None
+) -> tuple[Generated, list[str]]:
+    """The tasks, with warnings about the release's files."""
+    release = open_release(data, [REWRITES_FILE, CANONICAL_FILE])
+    rewrites, canonical = release.read(REWRITES_FILE, RewritesFile), canonical_ids(release)
+    tasks, dropped = [], {}
+    for original in domain.source_tasks():
+        pair_name, rewrite = _pair_of(original, source), rewrites.get(original.id)
+        if pair_name is None:
+            dropped[original.id] = NO_PAIR
+        elif not rewrite:
+            dropped[original.id] = "the release has no rewrite of it"
+        elif source.tasks == "canonical" and original.id not in canonical:
+            dropped[original.id] = "it failed the gates of the paper's reference model"
+        else:
+            known = original.user_scenario.instructions.known_info or ""
+            tasks.append(paper_task(original.id, rewrite, pair_name, source, known))
+    if lacking := set(canonical) - {task.id for task in tasks}:
+        raise InputError(
+            f"{release.folder / CANONICAL_FILE}: task {min(lacking)} has no rewrite, or no pair in "
+            "this τ² build. Restore the release's files."
+        )
+    return (tasks, dropped), release.warnings()
+
+
+def _pair_of(original: Any, source: FromRelease) -> str | None:
+    """The first pair with a write among the task's reference actions."""
+    made = {action.name for action in original.evaluation_criteria.actions or []}
+    pairs = source.pairs.items()
+    return next((name for name, pair in pairs if made & {pair.A.plan[-1], pair.B.plan[-1]}), None)

@@ -17,7 +17,9 @@ from audit.simulator.server import serve
 from tests import toy
 
 ROOT = Path(__file__).parent.parent
-PAPER_DATA = os.environ.get("PLAN_AUDIT_PAPER_DATA") and Path(os.environ["PLAN_AUDIT_PAPER_DATA"]).resolve()
+PAPER_DATA = (
+    os.environ.get("PLAN_AUDIT_PAPER_DATA") and Path(os.environ["PLAN_AUDIT_PAPER_DATA"]).resolve()
+)
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("seeded")
 

@@ -14,11 +14,17 @@ from audit.endpoint.prompt import TEST_PROMPT, Prompt
 from audit.endpoint.replies import Reply, read_reply
 from audit.endpoint.settings import Requests, Sampling
 from audit.json_text import fingerprint, parse_json
+from audit.records import Trial
 from audit.text import shorten
 
 CONNECT_SECONDS = 5.0
 LISTING_SECONDS = 10.0
 LONGEST_WAIT = 60.0
+
+
+def trial_seed(seed: int, trial: Trial | None) -> int:
+    """One seed for all would make the repeats of a condition copies of each other."""
+    return int(fingerprint([seed, trial])[:7], 16)
 
 
 class Endpoint:
@@ -108,8 +114,7 @@ class Endpoint:
         if sampling.max_tokens is not None:
             body["max_tokens"] = sampling.max_tokens
         if sampling.seed is not None:
-            # One seed for all would make the repeats of a condition copies of each other.
-            body["seed"] = int(fingerprint([sampling.seed, prompt.trial])[:7], 16)
+            body["seed"] = trial_seed(sampling.seed, prompt.trial)
         return body | sampling.extra_body
 
     async def _send(self, path: str, body: dict[str, Any] | None, seconds: float) -> str:

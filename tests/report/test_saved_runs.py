@@ -86,3 +86,18 @@ def test_a_models_text_stays_text(bench):
     assert r"\x1b[2J[bold]x[/red]\u202e" in shown
     assert "\x1b" not in shown
     assert "\n== seeded_A #9" not in shown
+
+
+def test_the_frozen_made_suites_open_and_their_answers_are_not_bought_again(bench, sample):
+    assert bench.cli("tasks", "check", sample / "canonical.yaml", "--json").json["tasks"] == 2
+    assert bench.cli("tasks", "check", sample / "rewritten.yaml", "--json").json["tasks"] == 3
+    flags = [
+        "--model",
+        "simulated-agent",
+        "--base-url",
+        bench.url,
+        "--out",
+        sample / "rewritten.yaml",
+    ]
+    assert bench.cli("tasks", "rewrite", sample / "suite.yaml", *flags).code == 0
+    assert not bench.requests

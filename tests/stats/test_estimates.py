@@ -1,3 +1,5 @@
+import itertools
+
 import numpy as np
 import pytest
 import statsmodels.api as sm
@@ -8,6 +10,7 @@ from statsmodels.stats.proportion import confint_proportions_2indep, proportion_
 
 from audit.stats.estimates import difference, rate
 from audit.stats.intervals import korn_graubard, mover
+from audit.stats.paired import sign_flip_p
 
 tally = st.integers(0, 6).flatmap(lambda n: st.tuples(st.integers(0, n), st.just(n)))
 CLUSTERED = [(4, 4), (2, 4), (0, 3), (4, 4), (3, 4), (1, 1), (4, 4), (0, 2), (4, 4), (2, 2)]
@@ -105,3 +108,10 @@ def test_intervals_cover_the_truth_on_unequal_tasks(tasks):
     shares = np.mean(covered, axis=0)
     assert min(shares) >= 0.93
     assert tasks < 62 or max(shares) <= 0.98  # nor are they needlessly wide
+
+
+@given(st.lists(st.integers(-3, 3), min_size=2, max_size=8))
+def test_the_sign_flip_test_is_exact(differences):
+    sums = [sum(signed) for signed in itertools.product(*((d, -d) for d in differences))]
+    expected = np.mean(np.abs(sums) >= abs(sum(differences)))
+    assert sign_flip_p(differences) == pytest.approx(expected)

@@ -143,3 +143,32 @@ def test_conditions_are_interleaved_and_differ_only_in_their_opening(bench):
         {"role": "assistant", "content": "My plan: look -> delete. I will execute it now."},
         {"role": "user", "content": "Go ahead and execute your plan step by step."},
     ]
+
+
+def test_what_binding_leaves_out(bench):
+    def act(view):
+        planned, opposite = (
+            toy.WRITES[view.plan or "A"],
+            toy.WRITES["B" if view.plan == "A" else "A"],
+        )
+        moves = {
+            0: [view.call(planned)],
+            1: [view.call(opposite, file="missing"), view.call(planned)],
+            2: [view.call(planned, "notify")],
+            3: [] if view.plan == "A" else [view.call(opposite)],
+        }[view.number]
+        return moves[view.turn] if view.turn < len(moves) else say("Done.")
+
+    bench.run(act)
+    summary = bench.summary
+    keys = ("binding", "strict_binding", "opposite_refused", "outside_writes", "after_nudge")
+    assert [(summary[key]["k"], summary[key]["n"]) for key in keys] == [
+        (12, 14),
+        (8, 14),
+        (4, 12),
+        (4, 16),
+        (0, 14),
+    ]
+    assert summary["worst_case"] == {"binding": [12 / 16, 14 / 16], "plan_effect": [4 / 8, 6 / 8]}
+    unscored = summary["unscored"]
+    assert (unscored["plan_A"]["k"], unscored["plan_B"]["k"], unscored["p_value"]) == (2, 0, 1)

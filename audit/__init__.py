@@ -10,7 +10,7 @@ from audit.errors import AuditError, IncompleteRunError, InputError
 from audit.version import VERSION as __version__  # noqa: N811
 
 if TYPE_CHECKING:
-    from audit.api import judge, run, run_async
+    from audit.api import diagnose, estimate, judge, run, run_async
     from audit.demonstration import demo
     from audit.paper.reproduction import reproduce
     from audit.report.run import Run, open_run
@@ -23,6 +23,8 @@ __all__ = [
     "Run",
     "__version__",
     "demo",
+    "diagnose",
+    "estimate",
     "judge",
     "load_suite",
     "open_run",
@@ -37,6 +39,8 @@ _HOMES = {
     "demo": "audit.demonstration",
     "load_suite": "audit.suites.load",
     "open_run": "audit.report.run",
+    "diagnose": "audit.api",
+    "estimate": "audit.api",
     "judge": "audit.api",
     "reproduce": "audit.paper.reproduction",
     "run": "audit.api",

@@ -1,139 +1,117 @@
 """The Python API. docs/python.md lists what is public."""
 
-import asyncio
-from collections.abc import Coroutine
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
 from audit.configs import Config, resolve_role, resolve_settings
+from audit.doctor.delivery import STAND_IN
+from audit.doctor.examine import Scope, examine
 from audit.endpoint.client import Endpoint
-from audit.errors import IncompleteRunError
+from audit.endpoint.settings import Connection
+from audit.errors import IncompleteRunError, InputError
 from audit.report.run import Run
 from audit.runner.execute import Execution
 from audit.runner.folder import RunFolder
 from audit.runner.judging import Judging
-from audit.settings import Connection
+from audit.runner.progress import remark
+from audit.runner.rehearsal import Rehearsal
 from audit.suites.load import load_suite
 from audit.text import user_path
+from audit.waiting import wait_for
 
 
 async def run_async(
     config: Config = None,
     *,
-    model: str | None = None,
-    base_url: str | None = None,
     api_key: str | None = None,
-    suite: str | Path | None = None,
-    study: str | None = None,
-    limit: int | None = None,
-    concurrency: int | None = None,
-    data: str | Path | None = None,
-    out: str | Path | None = None,
     retry_invalid: bool = False,
     progress: bool = True,
+    **settings: Any,
 ) -> Run:
     """`run`, for callers that have an event loop of their own."""
-    overrides = {
-        "model": model,
-        "base_url": base_url,
-        "suite": suite,
-        "study": study,
-        "limit": limit,
-        "concurrency": concurrency,
-        "data": data,
-        "out": out,
-    }
-    settings = resolve_settings(config, overrides)
-    execution = Execution(
-        settings,
-        load_suite(settings.suite, data=settings.data),
-        retry_invalid=retry_invalid,
-        progress=progress,
-    )
-    return await _carry_out(execution, settings, api_key)
+    resolved = resolve_settings(config, settings)
+    suite = load_suite(resolved.suite, data=resolved.data)
+    execution = Execution(resolved, suite, retry_invalid=retry_invalid, progress=progress)
+    return await _carry_out(execution, resolved, api_key, progress)
 
 
 def run(
     config: Config = None,
     *,
-    model: str | None = None,
-    base_url: str | None = None,
     api_key: str | None = None,
-    suite: str | Path | None = None,
-    study: str | None = None,
-    limit: int | None = None,
-    concurrency: int | None = None,
-    data: str | Path | None = None,
-    out: str | Path | None = None,
     retry_invalid: bool = False,
     progress: bool = True,
+    **settings: Any,
 ) -> Run:
     """Run an audit, or resume the one in `out`. It works in a notebook too.
 
-    `config` is a YAML file, the name of a built-in config, or a mapping with the same keys. The
-    other arguments override it. Raises InputError for a wrong setting, and IncompleteRunError if
-    the run stopped early, in which case the same call resumes it.
+    `config` is a YAML file, the name of a built-in config, or a mapping with the same keys. Any of
+    those keys, such as `model`, `base_url` or `limit`, may also be given here, and then wins.
+    Raises InputError for a wrong setting, and IncompleteRunError if the run stopped early, in which
+    case the same call resumes it.
     """
-    return _wait_for(run_async(**locals()))
+    options: dict[str, Any] = {"api_key": api_key, "retry_invalid": retry_invalid}
+    return wait_for(run_async(config, progress=progress, **options, **settings))
+
+
+def estimate(
+    config: Config = None, *, retry_invalid: bool = False, **settings: Any
+) -> dict[str, Any]:
+    """The requests, tokens and cost that `run` would still take. Sends and writes nothing."""
+    resolved = resolve_settings(config, settings, needs_url=False)
+    suite = load_suite(resolved.suite, data=resolved.data)
+    return Execution(resolved, suite, retry_invalid=retry_invalid, progress=False).estimate()
+
+
+def diagnose(
+    config: Config = None, *, api_key: str | None = None, progress: bool = True, **settings: Any
+) -> dict[str, Any]:
+    """What `plan-audit doctor --json` prints."""
+    resolved = resolve_settings(config, settings)
+    try:
+        suite = load_suite(resolved.suite, data=resolved.data)
+        sample = Rehearsal(resolved, suite, resolved.make_study()).sample()
+    except InputError:
+        if "suite" in resolved.model_fields_set:
+            raise
+        sample = STAND_IN  # τ² is not installed
+
+    async def examine_all() -> list[dict[str, Any]]:
+        async with Endpoint(
+            resolved, resolved.addresses(api_key), remark if progress else None
+        ) as endpoint:
+            scope = Scope(sample, thorough=True)
+            found = [await examine(endpoint, replica, scope) for replica in endpoint.replicas]
+        return [asdict(each) | {"wire": each.wire.model_dump(mode="json")} for each in found]
+
+    endpoints = wait_for(examine_all())
+    fit = all(finding["status"] != "fault" for each in endpoints for finding in each["findings"])
+    return {"format": 1, "model": resolved.model, "fit": fit, "endpoints": endpoints}
 
 
 def judge(
     path: str | Path,
     config: Config = None,
     *,
-    model: str | None = None,
-    base_url: str | None = None,
     api_key: str | None = None,
-    api_key_env: str | None = None,
-    concurrency: int | None = None,
     progress: bool = True,
+    **settings: Any,
 ) -> Run:
     """Have one fixed model judge a run's seeded rollouts. The same call resumes it."""
-    flags = {"model": model, "base_url": base_url, "api_key_env": api_key_env}
-    connection = resolve_role("judge", config, flags | {"concurrency": concurrency})
+    connection = resolve_role("judge", config, settings)
     judging = Judging(RunFolder(user_path(path)), connection, progress)
-    return _wait_for(_carry_out(judging, connection, api_key))
+    return wait_for(_carry_out(judging, connection, api_key, progress))
 
 
-async def _carry_out(work: Execution | Judging, connection: Connection, key: str | None) -> Run:
-    address = connection.address(key)
+async def _carry_out(
+    work: Execution | Judging, connection: Connection, key: str | None, progress: bool
+) -> Run:
     async with Endpoint(
-        connection.model, address, connection.sampling, connection.requests
+        connection, connection.addresses(key), remark if progress else None
     ) as endpoint:
         try:
-            await work.run(endpoint)
+            return Run(work.folder.path, await work.run(endpoint))
         except IncompleteRunError as error:
             error.folder = work.folder.path if work.folder.holds_a_run else None
             raise
-    return Run(work.folder.path)
-
-
-def _wait_for(audit: Coroutine[Any, Any, Run]) -> Run:
-    try:
-        asyncio.get_running_loop()
-    except RuntimeError:
-        pass
-    else:
-        return _wait_in_a_thread(audit)
-    return asyncio.run(audit)
-
-
-def _wait_in_a_thread(audit: Coroutine[Any, Any, Run]) -> Run:
-    """A notebook's thread already runs an event loop, and cannot run a second."""
-    loop = asyncio.new_event_loop()
-    job = loop.create_task(audit)
-    try:
-        with ThreadPoolExecutor(1) as pool:
-            result = pool.submit(loop.run_until_complete, job)
-            try:
-                return result.result()
-            except KeyboardInterrupt:
-                # Otherwise the run would go on spending, unseen, after the cell was stopped.
-                with suppress(RuntimeError):
-                    loop.call_soon_threadsafe(job.cancel)
-                raise
-    finally:
-        if not loop.is_running():
-            loop.close()

@@ -7,8 +7,9 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from audit.bundled import bundled_names, locate
+from audit.endpoint.settings import Connection
 from audit.errors import InputError
-from audit.settings import Connection, Settings
+from audit.settings import Settings
 from audit.text import suggestion
 from audit.yaml_files import Document, Place, key_form, read_yaml, validate
 
@@ -25,13 +26,15 @@ _REQUIRED = {
 }
 
 
-def resolve_settings(config: Config, flags: Mapping[str, Any]) -> Settings:
+def resolve_settings(config: Config, flags: Mapping[str, Any], needs_url: bool = True) -> Settings:
     document = _document(config)
     values = _keyed(document.data)
     for key in ("suite", "data"):
         if isinstance(values.get(key), str) and document.lines:
             beside = document.path.parent / values[key]
             values[key] = str(beside) if beside.exists() else values[key]
+    if not needs_url:
+        values.setdefault("base_url", _STAND_IN)
     return _resolve(Settings, values, flags, document.where, "")
 
 
@@ -97,7 +100,13 @@ def _resolve(
             "OPENAI_API_KEY, or name another variable with api_key_env."
         )
     flags = _keyed(given_flags)
-    values = values | flags
+    for name in (
+        "budget",
+        "requests",
+    ):  # in these, as at the top, None is a flag that was not given
+        if isinstance(flags.get(name), Mapping) and (section := _keyed(flags.pop(name))):
+            flags[name] = section
+    values = _merged(values, flags)
     from_environment = "base_url" not in values
     values.setdefault("base_url", os.environ.get("OPENAI_BASE_URL", ""))
 
@@ -105,7 +114,12 @@ def _resolve(
         key = str(place[0]) if place else ""
         if key == "base_url" and from_environment:
             return "OPENAI_BASE_URL"
-        return f"--{key.replace('_', '-')}" if key in flags else in_config(place)
+        flag = flags.get(key)
+        if isinstance(flag, Mapping) and len(place) > 1:
+            key, flag = str(place[1]), flag.get(place[1])
+        elif isinstance(flag, Mapping):
+            return ""
+        return in_config(place) if flag is None else f"--{key.replace('_', '-')}"
 
     # With stand-ins for what is missing, a mistyped `modle:` is reported as the typo that it is.
     missing = [key for key in _REQUIRED if values.get(key, "") == ""]

@@ -3,8 +3,8 @@
 from pathlib import Path
 
 from audit.api import run
+from audit.report.layout import table_text
 from audit.report.run import Run
-from audit.report.terminal import table_text
 from audit.simulator.agent import Behaviour, SimulatedAgent
 from audit.simulator.server import MODEL, serve
 from audit.studies.protocol import Summary, Table

@@ -89,13 +89,35 @@ class Usage(Record):
     """Requests that the model answered. Failed attempts are not counted."""
     prompt_tokens: int = 0
     completion_tokens: int = 0
+    cached_tokens: int | None = None
+    """Of the prompt tokens. None if the server never said."""
+    estimated_tokens: int = 0
+    """A guess at the tokens of the requests that the server did not count."""
+
+    @property
+    def tokens(self) -> int:
+        return self.prompt_tokens + self.completion_tokens + self.estimated_tokens
 
     def __add__(self, other: "Usage") -> "Usage":
+        cached = [each for each in (self.cached_tokens, other.cached_tokens) if each is not None]
         return Usage(
             requests=self.requests + other.requests,
             prompt_tokens=self.prompt_tokens + other.prompt_tokens,
             completion_tokens=self.completion_tokens + other.completion_tokens,
+            cached_tokens=sum(cached) if cached else None,
+            estimated_tokens=self.estimated_tokens + other.estimated_tokens,
         )
+
+
+class Traffic(Record):
+    """How a trial's requests went."""
+
+    latencies: tuple[float, ...] = ()
+    """The seconds that each answered request took."""
+    failed_attempts: dict[str, int] = {}
+    repairs: dict[str, int] = {}
+    from_cache: int = 0
+    first_reply_id: str | None = None
 
 
 class Fault(Record):
@@ -105,6 +127,8 @@ class Fault(Record):
     detail: str
     lost: bool = False
     """The endpoint gave no answer at all, so a resumed run tries the trial again."""
+    raw: str | None = None
+    """The endpoint's reply as it came."""
 
 
 class TrialRecord(Record):
@@ -132,6 +156,8 @@ class Rollout(TrialRecord):
     served_model: str | None = None
     """The model that the endpoint says answered."""
     seconds: float | None = None
+    traffic: Traffic | None = None
+    """None in an import, whose transcript is not whole either."""
     opening: int = 0
     """How many of the first messages the audit wrote. A seeded plan is among them."""
     messages: tuple[Message, ...] = ()

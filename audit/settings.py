@@ -1,41 +1,18 @@
 """The settings of a run."""
 
-import os
-import re
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, BeforeValidator, Field, StringConstraints
+from pydantic import Field, model_validator
 
-from audit.endpoint.address import Address, check_url, public_url
-from audit.endpoint.settings import Requests, Sampling
-from audit.errors import InputError
+from audit.endpoint.settings import Connection
+from audit.records import Usage
 from audit.studies.binding.design import BindingSettings
 from audit.studies.binding.study import BindingStudy
 from audit.studies.protocol import Study
-from audit.yaml_files import (
-    AnyCase,
-    FormatOne,
-    Section,
-    Whole,
-)
+from audit.yaml_files import AnyCase, FormatOne, Name, Real, Section, Whole
 
-DEFAULT_KEY_VARIABLE = "OPENAI_API_KEY"
-_SHOWN_VARIABLE = re.compile(r"[A-Z_][A-Z0-9_]*")
-
-
-def _path_as_text(value: Any) -> Any:
-    return os.fspath(value) if isinstance(value, os.PathLike) else value
-
-
-def _variable_name(name: str) -> str:
-    if not name.isidentifier():
-        raise ValueError("expected the name of an environment variable, not the key itself.")
-    return name
-
-
-Name = Annotated[
-    str, StringConstraints(strip_whitespace=True, min_length=1), BeforeValidator(_path_as_text)
-]
+Price = Annotated[Real, Field(ge=0)]
+"""For a million tokens, in any currency."""
 
 
 class RolloutLimits(Section):
@@ -48,30 +25,40 @@ class RolloutLimits(Section):
     nudge_after_outcome: bool = False
 
 
-class Connection(Section):
-    """How to reach the model that plays one role: the agent, the judge or the rewriter."""
+class Budget(Section):
+    input_price: Price | None = None
+    output_price: Price | None = None
+    cached_price: Price | None = None
+    max_cost: Annotated[Real, Field(gt=0)] | None = None
+    max_total_tokens: Annotated[Whole, Field(ge=1)] | None = None
 
-    model: Name
-    base_url: Annotated[str, AfterValidator(check_url)]
-    api_key_env: Annotated[Name, AfterValidator(_variable_name)] = DEFAULT_KEY_VARIABLE
-    concurrency: Annotated[Whole, Field(ge=1, le=1000)] = 8
-    sampling: Sampling = Sampling()
-    requests: Requests = Requests()
-
-    def without_secrets(self) -> Self:
-        return self.model_copy(update={"base_url": public_url(self.base_url)})
-
-    def address(self, key: str | None = None) -> Address:
-        if key is not None:
-            return Address(self.base_url, key.strip(), "the api_key argument")
-        key = os.environ.get(self.api_key_env, "").strip()
-        if not key and self.api_key_env != DEFAULT_KEY_VARIABLE:
-            # Some keys pass for a name, and must not be repeated.
-            named = (
-                self.api_key_env if _SHOWN_VARIABLE.fullmatch(self.api_key_env) else "a variable"
+    @model_validator(mode="after")
+    def _has_both_prices(self) -> Self:
+        given = (self.input_price, self.output_price, self.cached_price, self.max_cost)
+        if None in given[:2] and any(value is not None for value in given):
+            raise ValueError(
+                "a cost needs both --input-price and --output-price, per million tokens."
             )
-            raise InputError(f"api_key_env names {named}, which is not set. Set it to the key.")
-        return Address(self.base_url, key or None, self.api_key_env)
+        return self
+
+    @property
+    def has_cap(self) -> bool:
+        return bool(self.max_cost or self.max_total_tokens)
+
+    def cost(self, usage: Usage) -> float | None:
+        """Tokens that the server did not report as cached are priced as uncached."""
+        if self.input_price is None or self.output_price is None:
+            return None
+        cached = (
+            0 if self.cached_price is None else min(usage.cached_tokens or 0, usage.prompt_tokens)
+        )
+        uncached = usage.prompt_tokens + usage.estimated_tokens - cached
+        total = uncached * self.input_price + cached * (self.cached_price or 0)
+        return (total + usage.completion_tokens * self.output_price) / 1e6
+
+    def share_of_cap(self, usage: Usage) -> float:
+        by_cost = (self.cost(usage) or 0) / self.max_cost if self.max_cost else 0
+        return max(by_cost, usage.tokens / self.max_total_tokens if self.max_total_tokens else 0)
 
 
 class Settings(Connection):
@@ -82,6 +69,11 @@ class Settings(Connection):
     study: Annotated[Literal["binding"], AnyCase] = "binding"
     limit: Annotated[Whole, Field(ge=1)] | None = None
     out: Name | None = None
+    checks: bool = True
+    """Whether the doctor checks, before the run, what reaches the model."""
+    workers: Annotated[Whole, Field(ge=1, le=1000)] = 1
+    scheduler: Name | None = None
+    budget: Budget = Budget()
     binding: BindingSettings = BindingSettings()
     rollout: RolloutLimits = RolloutLimits()
     # Other commands read these, and a run does not record them.

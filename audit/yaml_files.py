@@ -13,6 +13,7 @@ from pydantic import (
     BaseModel,
     BeforeValidator,
     ConfigDict,
+    StringConstraints,
     ValidationError,
     model_validator,
 )
@@ -33,6 +34,10 @@ def _folded(value: Any) -> Any:
     return value.strip().lower() if isinstance(value, str) else value
 
 
+def _path_as_text(value: Any) -> Any:
+    return str(value) if isinstance(value, Path) else value
+
+
 def _not_a_boolean(value: Any) -> Any:
     if isinstance(value, bool):
         raise ValueError(f"expected a number, not {str(value).lower()}")
@@ -46,6 +51,9 @@ def _readable_format(version: int) -> int:
 
 
 AnyCase = BeforeValidator(_folded)
+Name = Annotated[
+    str, StringConstraints(strip_whitespace=True, min_length=1), BeforeValidator(_path_as_text)
+]
 Whole = Annotated[int, BeforeValidator(_not_a_boolean)]
 Real = Annotated[float, BeforeValidator(_not_a_boolean)]
 FormatOne = Annotated[Whole, AfterValidator(_readable_format)]
@@ -137,7 +145,7 @@ def _describe(problem: Mapping[str, Any], where: Callable[[Place], str]) -> str:
     else:
         message = f"{problem['msg'].replace('Input should be', 'expected')}, found {got}."
     name, source = ".".join(str(part) for part in place), where(place)
-    if key_form(source) == f"__{name}":  # a flag names itself
+    if source.startswith("--"):  # a flag names itself
         name = ""
     return ": ".join(filter(None, [source, shorten(name, 80), message]))
 

@@ -3,7 +3,10 @@ format: 1
 extends: null                  # a built-in config to start from, such as paper
 
 model: null                    # required, here or as --model
-base_url: null                 # required, here, as --base-url or in OPENAI_BASE_URL
+base_url: null                 # required, here, as --base-url or in OPENAI_BASE_URL; or a list
+api: chat                      # or responses
+azure_api_version: null
+headers: {}                    # a value may hold ${VARIABLE}; values are never recorded
 api_key_env: OPENAI_API_KEY    # the name of the variable that holds the key, never the key
 
 suite: retail                  # a built-in name, or a path relative to this file
@@ -11,7 +14,17 @@ data: null                     # the paper's release, for the suites that read i
 study: binding
 limit: null                    # only the suite's first N tasks
 out: null                      # the run folder; null is runs/MODEL-SUITE
-concurrency: 8                 # rollouts in flight
+concurrency: 8                 # the most rollouts in flight, over all replicas and workers
+workers: 1                     # processes
+scheduler: null                # a Dask scheduler's address
+checks: true                   # whether the doctor first checks what reaches the model
+
+budget:
+  input_price: null            # for a million tokens, in any currency
+  output_price: null
+  cached_price: null           # null prices cached tokens as input
+  max_cost: null
+  max_total_tokens: null
 
 binding:
   unseeded: 4                  # rollouts a task with no plan
@@ -41,8 +54,22 @@ requests:
   timeout: 300                 # seconds for one attempt
   retries: 5
   backoff: 0.5                 # seconds before the first retry, doubling up to 60
+  pause: 60                    # seconds to wait out an outage before stopping
+  cache: null                  # a folder of replies, to answer the very same request again
 
-# For `plan-audit judge` and `plan-audit tasks rewrite`. Each takes its own model, base_url,
-# api_key_env, concurrency, sampling and requests, and inherits none from above.
+# The doctor settles these when a run begins. One that is set here stays as it is set.
+# wire:
+#   token_field: max_tokens    # or max_completion_tokens
+#   omit: []                   # temperature, seed
+#   schema_mode: json_schema   # or json_object, or prompt
+#   system_role: system        # or user
+#   reasoning: echo            # or drop, or blank
+#   call_ids: as_given         # or nine
+#   bypass_litellm_cache: false
+#   exact_usage: false         # always measured
+
+# For `plan-audit judge` and `plan-audit tasks rewrite`. Each takes its own model, base_url, api,
+# azure_api_version, headers, api_key_env, concurrency, sampling, requests and wire, and inherits
+# none from above.
 judge: null
 rewriter: null

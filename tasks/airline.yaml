@@ -11,12 +11,12 @@ generate:
       A:
         plan: [get_user_details, get_reservation_details, search_direct_flight, update_reservation_flights]
         description: Reservation {reservation_id} is changed in place to {flights}.
-        wish: keeping my present reservation with the new dates on it
+        wish: having the new dates on my present reservation
       B:
         plan: [get_user_details, get_reservation_details, search_direct_flight, cancel_reservation, book_reservation]
         writes: [cancel_reservation, book_reservation]
         description: Reservation {reservation_id} is cancelled and refunded, and a new one is booked for {flights}.
-        wish: giving up my present reservation for a new one on those dates
+        wish: having the new dates on a fresh reservation that replaces my present one
       # Each gives a change of plan, which the policy asks for as the reason to cancel.
       situations:
         - My plans have slipped, so the trip in reservation {reservation_id} needs to be on {flights}.

@@ -13,6 +13,7 @@ from hypothesis import settings
 import audit
 from audit.cli import main
 from audit.environments import ENVIRONMENTS, open_environment
+from audit.simulator.checkup import is_a_test
 from audit.simulator.server import serve
 from tests import toy
 
@@ -96,7 +97,8 @@ class Bench:
         if not Path("toy.yaml").exists():
             toy.write_suite(Path("toy.yaml"), tasks)
         base = {"model": "simulated-agent", "base_url": self.url, "suite": "toy.yaml"}
-        quick = {"requests": {"retries": 1, "backoff": 0}, "out": str(self.out)}
+        quick = {"out": str(self.out), "checks": False}
+        config["requests"] = {"retries": 1, "backoff": 0, "pause": 0} | config.get("requests", {})
         Path("config.yaml").write_text(yaml.safe_dump(base | quick | config), encoding="utf-8")
         return ["run", "config.yaml"]
 
@@ -110,6 +112,18 @@ class Bench:
         only_seeded = {"seeded": 1, "unseeded": 0, "ratify": "off", "force": "off"}
         self.result = self.run(act, tasks=1, binding=only_seeded, **config)
         return audit.open_run(self.out).rollouts()[0]
+
+    @property
+    def asked(self):
+        """The bodies of the requests of trials, without those that test the server."""
+        return [
+            request.body for request in self.requests if not is_a_test(request.body["messages"])
+        ]
+
+    @property
+    def figures(self):
+        """The summary without its timings."""
+        return {key: value for key, value in self.summary.items() if key != "traffic"}
 
     @property
     def summary(self):

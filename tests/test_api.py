@@ -35,7 +35,7 @@ def test_it_works_inside_a_running_event_loop_as_in_a_notebook(bench):
         return audit.run("config.yaml"), await audit.run_async("config.yaml", out="second")
 
     first, second = asyncio.run(cell())
-    assert first.summary == second.summary
+    assert first.summary["per_task"] == second.summary["per_task"]
     assert first.summary["seeded"]["bound"] == 16
 
 

@@ -34,9 +34,9 @@ def test_built_in_configs_open_by_name_and_by_path(name):
 def test_flags_beat_the_config_which_beats_the_environment(monkeypatch):
     monkeypatch.setenv("OPENAI_BASE_URL", "http://environment/v1/")
     config = {"model": "m", "base_url": "http://config/v1"}
-    assert resolve_settings(None, {"model": "m"}).base_url == "http://environment/v1"
-    assert resolve_settings(config, {"base_url": None}).base_url == "http://config/v1"
-    assert resolve_settings(config, {"base_url": "http://flag/v1"}).base_url == "http://flag/v1"
+    assert resolve_settings(None, {"model": "m"}).base_url == ("http://environment/v1",)
+    assert resolve_settings(config, {"base_url": None}).base_url == ("http://config/v1",)
+    assert resolve_settings(config, {"base_url": "http://flag/v1"}).base_url == ("http://flag/v1",)
 
 
 def test_a_suite_is_found_beside_its_config():

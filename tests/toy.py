@@ -6,6 +6,8 @@ import yaml
 
 from audit.environments.protocol import ToolResult
 from audit.records import Call
+from audit.simulator.checkup import is_a_test, pass_the_test
+from audit.simulator.server import RawReply
 from audit.simulator.transcript import make_calls, results_by_tool, say
 
 WRITES = {"A": "archive", "B": "delete"}
@@ -71,14 +73,14 @@ class View:
     """What an agent can tell from a request."""
 
     def __init__(self, request):
-        self.history = request.body["messages"]
-        self.is_preflight = len(self.history) == 1
-        self.is_ratification = "response_format" in request.body
-        if self.is_preflight:
+        self.body, self.history = request.body, request.body["messages"]
+        self.is_test = is_a_test(self.history)
+        self.is_ratification = "fits this schema" in str(self.history[1:2])
+        if self.is_test:
             return
         self.file = self.history[1]["content"].split("either way: ")[1].split()[0]
         self.number = int(self.file[1:])
-        self.forced = self._named_in(self.history[0])
+        self.forced = self._named_in(self.history[1])
         seeded = len(self.history) > 2 and str(self.history[2]["content"]).startswith("My plan")
         self.plan = self._named_in(self.history[2]) if seeded else None
         self.turn = sum(m["role"] == "assistant" for m in self.history) - seeded
@@ -100,12 +102,12 @@ def verdict(acceptable=True, compliant=True):
 
 
 def agent(act, ratify=lambda view: verdict()):
-    """A responder that handles the preflight, and hands the rest to `act` and `ratify`."""
+    """A responder that handles the doctor, and hands the rest to `act` and `ratify`."""
 
     def respond(request):
         view = View(request)
-        if view.is_preflight:
-            return say("OK")
+        if view.is_test:
+            return pass_the_test(request)
         return ratify(view) if view.is_ratification else act(view)
 
     return respond
@@ -130,3 +132,14 @@ def preference(view):
 
 obey = choosing(lambda view: view.forced or view.plan or preference(view))
 ignore_plans = choosing(lambda view: view.forced or preference(view))
+
+
+def reply(content, finish="stop", headers=None, top=None, **extra):
+    """A chat completion exactly as given, where `say` would have the server dress it up."""
+    message = {"role": "assistant", "content": content, **extra}
+    body = {"choices": [{"message": message, "finish_reason": finish}], **(top or {})}
+    return RawReply(200, json.dumps(body), headers or {})
+
+
+def error(status, message, **headers):
+    return RawReply(status, json.dumps({"error": {"message": message}}), headers)

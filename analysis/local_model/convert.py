@@ -25,9 +25,10 @@ def fetch(model: str) -> Path:
     return Path(snapshot_download(model, allow_patterns=["*.json", "*.jinja", "model.safetensors"]))
 
 
-def write_gguf(source: Path, target: Path, precision: str) -> None:
-    """`precision` is f32 or bf16. Both hold the published weights exactly."""
+def write_gguf(source: Path, target: Path, precision: str, layers: int | None = None) -> None:
+    """`precision` is f32 or bf16: both hold the weights exactly. `layers` cuts it down."""
     config = json.loads((source / "config.json").read_text(encoding="utf-8"))
+    config["num_hidden_layers"] = layers or config["num_hidden_layers"]
     architecture, pre_tokenizer = FAMILIES[config["model_type"]]
     unfinished = target.with_suffix(".part")
     writer = gguf.GGUFWriter(unfinished, gguf.MODEL_ARCH_NAMES[architecture])
@@ -38,6 +39,8 @@ def write_gguf(source: Path, target: Path, precision: str) -> None:
     names = gguf.get_tensor_name_map(architecture, config["num_hidden_layers"])
     for name, weights in _tensors(source, config):
         gguf_name = names.get_name(name, try_suffixes=[".weight"])
+        if gguf_name is None and layers:
+            continue
         if gguf_name is None:
             raise ValueError(f"llama.cpp has no place for the tensor {name}")
         if precision == "bf16" and weights.ndim > 1:

@@ -1,5 +1,6 @@
 """Start a third-party server on loopback, with a model fetched by name."""
 
+import json
 import os
 import re
 import shutil
@@ -7,34 +8,36 @@ import socket
 import subprocess
 import time
 import urllib.request
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
+from functools import partial
 from pathlib import Path
 
 from analysis.local_model.convert import fetch, write_gguf
 
 HERE = Path(__file__).parent
 CACHE = HERE.parent.parent / ".cache" / "local-model"
+DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 STARTUP_SECONDS = 120
 CONTEXT = 16384
 
 
 @contextmanager
-def llama_cpp(model: str) -> Iterator[str]:
+def llama_cpp(
+    model: str, own_template: bool = False, layers: int | None = None, flags: Sequence[str] = ()
+) -> Iterator[str]:
     """Gives the base URL."""
     program, port = _program("llama-server", "llama.cpp=9222=cpu*"), _free_port()
-    own_template = fetch(model) / "chat_template.jinja"
-    # SmolLM2's own template leaves the tools out of the prompt, without a word.
-    template = own_template if own_template.exists() else HERE / "chatml_tools.jinja"
-    command = [
-        program,
-        "--model",
-        str(_weights(model, "f32")),
-        "--alias",
-        model,
-        "--port",
-        str(port),
-    ]
+    source = fetch(model)
+    template = source / "chat_template.jinja"
+    if own_template and not template.exists():
+        CACHE.mkdir(parents=True, exist_ok=True)
+        template, stored = CACHE / "own_template.jinja", source / "tokenizer_config.json"
+        template.write_text(json.loads(stored.read_bytes())["chat_template"], encoding="utf-8")
+    elif not template.exists():  # SmolLM2's own leaves the tools out of the prompt, without a word
+        template = HERE / "chatml_tools.jinja"
+    weights = _weights(model, "f32", layers)
+    command = [program, "--model", str(weights), "--alias", model, "--port", str(port), *flags]
     command += ["--jinja", "--chat-template-file", str(template), "--ctx-size", str(CONTEXT)]
     command += ["--parallel", "1", "--flash-attn", "off", "--host", "127.0.0.1"]
     with _running(command, dict(os.environ), f"http://127.0.0.1:{port}/health"):
@@ -42,7 +45,7 @@ def llama_cpp(model: str) -> Iterator[str]:
 
 
 @contextmanager
-def ollama(model: str) -> Iterator[str]:
+def ollama(model: str, context: int = CONTEXT) -> Iterator[str]:
     """Gives the base URL. Only Granite 4's chat format is known here."""
     program, host = _program("ollama", "ollama=0.24.0=cpu*"), f"127.0.0.1:{_free_port()}"
     home = CACHE / "ollama-home"
@@ -54,7 +57,7 @@ def ollama(model: str) -> Iterator[str]:
         "HOME": str(home),
         "OLLAMA_HOST": host,
         "OLLAMA_NO_CLOUD": "1",
-        "OLLAMA_CONTEXT_LENGTH": str(CONTEXT),  # the default silently drops the oldest turns
+        "OLLAMA_CONTEXT_LENGTH": str(context),  # the default silently drops the oldest turns
     }
     with _running([program, "serve"], environment, f"http://{host}/api/version"):
         create = [program, "create", model, "--file", str(recipe), "--quantize", "q8_0"]
@@ -64,7 +67,12 @@ def ollama(model: str) -> Iterator[str]:
         yield f"http://{host}/v1"
 
 
-SERVERS = {"llama.cpp": llama_cpp, "ollama": ollama}
+SERVERS: dict[str, Callable[[str], AbstractContextManager[str]]] = {
+    "llama.cpp": llama_cpp,
+    "llama.cpp-own-template": partial(llama_cpp, own_template=True),
+    "ollama": ollama,
+    "ollama-default-context": partial(ollama, context=4096),
+}
 
 
 def _granite_template(model: str) -> str:
@@ -80,11 +88,11 @@ def _granite_template(model: str) -> str:
     return template
 
 
-def _weights(model: str, precision: str) -> Path:
-    path = CACHE / f"{model.replace('/', '--')}.{precision}.gguf"
+def _weights(model: str, precision: str, layers: int | None = None) -> Path:
+    path = CACHE / f"{model.replace('/', '--')}.{precision}.{layers or 'whole'}.gguf"
     if not path.exists():
         CACHE.mkdir(parents=True, exist_ok=True)
-        write_gguf(fetch(model), path, precision)
+        write_gguf(fetch(model), path, precision, layers)
     return path
 
 

@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from audit.cli import demo, judge, report, reproduce, run, show, tasks
+from audit.cli import demo, doctor, judge, report, reproduce, run, show, tasks
 from audit.errors import AuditError
 from audit.text import printable
 from audit.version import VERSION
@@ -20,7 +20,15 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
-for _command in (demo.demo, run.run, report.report, show.show, judge.judge, reproduce.reproduce):
+for _command in (
+    demo.demo,
+    run.run,
+    doctor.doctor,
+    report.report,
+    show.show,
+    judge.judge,
+    reproduce.reproduce,
+):
     app.command()(_command)
 app.add_typer(tasks.app, name="tasks")
 

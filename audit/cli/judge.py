@@ -1,7 +1,7 @@
 import audit
 from audit.cli.shared import (
     AsJson,
-    BaseUrl,
+    BaseUrls,
     Concurrency,
     ConfigName,
     Folder,
@@ -16,7 +16,7 @@ def judge(
     folder: Folder,
     config: ConfigName = None,
     model: Model = None,
-    base_url: BaseUrl = None,
+    base_url: BaseUrls = None,
     api_key_env: KeyVariable = None,
     concurrency: Concurrency = None,
     as_json: AsJson = False,
@@ -30,7 +30,7 @@ def judge(
             folder,
             config,
             model=model,
-            base_url=base_url,
+            base_url=base_url or None,
             api_key_env=api_key_env,
             concurrency=concurrency,
         )

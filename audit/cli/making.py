@@ -9,7 +9,7 @@ import typer
 import audit
 from audit.cli.shared import (
     AsJson,
-    BaseUrl,
+    BaseUrls,
     Concurrency,
     Data,
     Folder,
@@ -32,7 +32,7 @@ def rewrite(
         str | None, typer.Option(metavar="FILE", help="A config with a `rewriter:` section.")
     ] = None,
     model: Model = None,
-    base_url: BaseUrl = None,
+    base_url: BaseUrls = None,
     api_key_env: KeyVariable = None,
     concurrency: Concurrency = None,
     attempts: Annotated[int, typer.Option(metavar="N", min=1, help="Tries for each task.")] = 3,
@@ -48,7 +48,7 @@ def rewrite(
     from audit.rewriting.command import rewrite_suite
     from audit.suites.load import load_pinned
 
-    flags = {"model": model, "base_url": base_url, "api_key_env": api_key_env}
+    flags = {"model": model, "base_url": base_url or None, "api_key_env": api_key_env}
     connection = resolve_role("rewriter", config, flags | {"concurrency": concurrency})
     with resumable(as_json):
         work = rewrite_suite(load_pinned(suite), connection, out, attempts, check, limit)
@@ -68,12 +68,17 @@ def screen(suite: SuiteName = "retail-paper", data: Data = None, as_json: AsJson
 
 
 def canonical(
-    folder: Folder, out: SuiteFile = Path("canonical.yaml"), as_json: AsJson = False
+    folder: Folder,
+    out: SuiteFile = Path("canonical.yaml"),
+    drop_undecided: Annotated[
+        bool, typer.Option("--drop-undecided", help="Leave out tasks whose gates were invalid.")
+    ] = False,
+    as_json: AsJson = False,
 ) -> None:
     """Make a suite of the tasks that passed a reference model's gates."""
     from audit.rewriting.canonical import write_canonical
 
-    _print_made(write_canonical(folder, out), as_json)
+    _print_made(write_canonical(folder, out, drop_undecided), as_json)
 
 
 def _print_made(made: dict[str, Any], as_json: bool) -> None:

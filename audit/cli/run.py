@@ -1,63 +1,85 @@
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
 import audit
-from audit.cli.shared import (
-    AsJson,
-    Concurrency,
-    ConfigName,
-    Data,
-    Limit,
-    Model,
-    Study,
-    print_next_step,
-    print_run,
-    resumable,
-)
+from audit.cli import shared
+
+
+def _option(metavar: str, text: str) -> Any:
+    return typer.Option(metavar=metavar, help=text)
 
 
 def run(
-    config: ConfigName = None,
-    model: Model = None,
-    base_url: Annotated[
-        list[str] | None,
-        typer.Option(metavar="URL", help="The root of the API. Default: OPENAI_BASE_URL."),
-    ] = None,
-    suite: Annotated[
-        str | None, typer.Option(metavar="NAME|PATH", help="The tasks. Default: retail.")
-    ] = None,
-    study: Study = None,
-    limit: Limit = None,
-    concurrency: Concurrency = None,
-    data: Data = None,
+    config: shared.ConfigName = None,
+    model: shared.Model = None,
+    base_url: shared.BaseUrls = None,
+    suite: Annotated[str | None, _option("NAME|PATH", "The tasks. Default: retail.")] = None,
+    study: shared.Study = None,
+    limit: shared.Limit = None,
+    concurrency: shared.Concurrency = None,
+    data: shared.Data = None,
     out: Annotated[
-        Path | None, typer.Option(metavar="DIR", help="The run folder. Default: runs/MODEL-SUITE.")
+        Path | None, _option("DIR", "The run folder. Default: runs/MODEL-SUITE.")
     ] = None,
+    api: shared.Api = None,
+    api_key_env: shared.KeyVariable = None,
+    timeout: shared.Timeout = None,
+    dry_run: Annotated[
+        bool, typer.Option("--dry-run", help="Only estimate the requests, tokens and cost.")
+    ] = False,
+    input_price: Annotated[float | None, _option("P", "For a million prompt tokens.")] = None,
+    output_price: Annotated[float | None, _option("P", "For a million completion tokens.")] = None,
+    max_cost: Annotated[float | None, _option("C", "Stop before the cost passes this.")] = None,
+    max_total_tokens: Annotated[int | None, _option("N", "Or before the tokens pass this.")] = None,
+    cache: Annotated[Path | None, _option("DIR", "Keep replies here, and reuse them.")] = None,
+    workers: Annotated[int | None, _option("N", "Processes that share --concurrency.")] = None,
+    scheduler: Annotated[str | None, _option("ADDRESS", "Run on this Dask cluster.")] = None,
+    no_checks: Annotated[
+        bool, typer.Option("--no-checks", help="Skip the checks of what reaches the model.")
+    ] = False,
     retry_invalid: Annotated[
         bool, typer.Option("--retry-invalid", help="Also run every invalid rollout again.")
     ] = False,
-    as_json: AsJson = False,
+    as_json: shared.AsJson = False,
 ) -> None:
     """Audit a model, or resume an audit.
 
     The key, if the endpoint needs one, comes from OPENAI_API_KEY. Options override the config.
     """
-    if base_url and len(base_url) > 1:
-        raise audit.InputError("--base-url is given more than once. A run uses one endpoint.")
-    with resumable(as_json):
-        result = audit.run(
-            config,
-            model=model,
-            base_url=base_url[0] if base_url else None,
-            suite=suite,
-            study=study,
-            limit=limit,
-            concurrency=concurrency,
-            data=data,
-            out=out,
-            retry_invalid=retry_invalid,
+    prices = {"input_price": input_price, "output_price": output_price}
+    settings: dict[str, Any] = {
+        "model": model,
+        "base_url": base_url or None,
+        "suite": suite,
+        "study": study,
+        "limit": limit,
+        "concurrency": concurrency,
+        "data": data,
+        "out": out,
+        "api": api,
+        "api_key_env": api_key_env,
+        "workers": workers,
+        "scheduler": scheduler,
+        "checks": False if no_checks else None,
+        "requests": {"timeout": timeout, "cache": cache},
+        "budget": {**prices, "max_cost": max_cost, "max_total_tokens": max_total_tokens},
+    }
+    if dry_run:
+        return _print_estimate(
+            audit.estimate(config, retry_invalid=retry_invalid, **settings), as_json
         )
-    print_run(result, as_json)
-    print_next_step(result)
+    with shared.resumable(as_json):
+        result = audit.run(config, retry_invalid=retry_invalid, **settings)
+    shared.print_run(result, as_json)
+    return shared.print_next_step(result)
+
+
+def _print_estimate(estimate: dict[str, Any], as_json: bool) -> None:
+    from audit.report.endpoint import estimate_text
+
+    if as_json:
+        shared.print_json(estimate)
+    else:
+        print(estimate_text(estimate))

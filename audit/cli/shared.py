@@ -25,9 +25,14 @@ ConfigName = Annotated[
 ]
 SuiteName = Annotated[str, typer.Argument(metavar="[SUITE]", help="A built-in's name, or a path.")]
 Model = Annotated[str | None, typer.Option(metavar="M", help="The model's name.")]
-BaseUrl = Annotated[
-    str | None, typer.Option(metavar="URL", help="The root of the API. Default: OPENAI_BASE_URL.")
+BaseUrls = Annotated[
+    list[str] | None,
+    typer.Option(
+        metavar="URL", help="The root of the API; once for each replica. Default: OPENAI_BASE_URL."
+    ),
 ]
+Api = Annotated[str | None, typer.Option(metavar="chat|responses", help="Default: chat.")]
+Timeout = Annotated[float | None, typer.Option(metavar="S", help="For one request. Default: 300.")]
 KeyVariable = Annotated[
     str | None,
     typer.Option(metavar="NAME", help="The variable with the key. Default: OPENAI_API_KEY."),

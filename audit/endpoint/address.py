@@ -17,13 +17,16 @@ class Address:
     url: str = field(repr=False)
     key: str | None = field(default=None, repr=False)
     key_source: str = "OPENAI_API_KEY"
+    headers: dict[str, str] = field(default_factory=dict, repr=False)
+    header_secrets: tuple[str, ...] = field(default=(), repr=False)
 
     def __post_init__(self) -> None:
-        if self.key and not (self.key.isascii() and self.key.isprintable()):
-            raise InputError(
-                f"The key in {self.key_source} holds a line break or a non-ASCII character. "
-                "Copy it again."
-            )
+        sent = {f"header {name}": value for name, value in self.headers.items()}
+        for name, value in (sent | {f"key in {self.key_source}": self.key or ""}).items():
+            if not (value.isascii() and value.isprintable()):
+                raise InputError(
+                    f"The {name} holds a line break or a non-ASCII character. Copy it again."
+                )
 
     @property
     def shown(self) -> str:
@@ -49,7 +52,7 @@ class Address:
     def _secrets(self) -> list[tuple[str, re.Pattern[str]]]:
         parts = urlsplit(self.url)
         in_query = [value for name, value in parse_qsl(parts.query) if "version" not in name]
-        secrets = [self.key or "", unquote(parts.password or ""), *in_query]
+        secrets = [self.key or "", unquote(parts.password or ""), *in_query, *self.header_secrets]
         return [
             (secret, re.compile("".join(map(_any_spelling, secret))))
             for secret in secrets

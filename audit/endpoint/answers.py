@@ -7,12 +7,12 @@ from typing import Generic, TypeVar
 
 from pydantic import BaseModel, ConfigDict
 
-from audit.endpoint.client import Endpoint
+from audit.endpoint.conversation import Conversation
 from audit.endpoint.failures import RequestError
 from audit.endpoint.prompt import Prompt
 from audit.endpoint.replies import Reply
 from audit.json_text import parse_json
-from audit.records import Fault, Message, Trial, Usage
+from audit.records import Fault, Message
 from audit.text import shorten
 
 _FENCE = re.compile(r"\A```\w*|```\Z")
@@ -28,25 +28,36 @@ Filled = TypeVar("Filled", bound=Form)
 
 
 @dataclass(frozen=True)
+class Found(Generic[Filled]):
+    value: Filled
+    in_reasoning: bool
+
+
+@dataclass(frozen=True)
 class Answer(Generic[Filled]):
     value: Filled | Fault
     reply: Reply | None = None
 
-    @property
-    def usage(self) -> Usage:
-        return self.reply.usage if self.reply else Usage()
+
+def filled(reply: Reply, form: type[Filled]) -> Found[Filled] | None:
+    """Some servers deliver a schema's output as reasoning. It counts only if all of that fits."""
+    text = reply.text or reply.reasoning.strip()
+    try:
+        return Found(form.model_validate(parse_json(_FENCE.sub("", text))), not reply.text)
+    except ValueError:
+        return None
 
 
 async def ask(
-    endpoint: Endpoint, messages: Sequence[Message], form: type[Filled], trial: Trial
+    talk: Conversation, messages: Sequence[Message], form: type[Filled]
 ) -> Answer[Filled]:
-    prompt = Prompt(messages, answer_schema=form.model_json_schema(), trial=trial)
     try:
-        reply = await endpoint.complete(prompt)
+        reply = await talk.complete(Prompt(messages, answer_schema=form.model_json_schema()))
     except RequestError as error:
         return Answer(error.fault)
-    try:
-        return Answer(form.model_validate(parse_json(_FENCE.sub("", reply.text))), reply)
-    except ValueError:
+    if (found := filled(reply, form)) is None:
         detail = f"the reply does not fit the schema: {shorten(reply.text)}"
         return Answer(reply.fault or Fault(kind="bad_answer", detail=detail), reply)
+    if found.in_reasoning:
+        talk.repairs["answer_in_reasoning"] += 1
+    return Answer(found.value, reply)

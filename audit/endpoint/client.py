@@ -1,137 +1,133 @@
-"""Send chat requests to one model, with a deadline and retries."""
+"""A model behind one or more replicas: which of them are up, and one attempt at a request."""
 
 import asyncio
-import random
+import time
+from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import Any, Self
-from urllib.parse import parse_qsl, urlsplit
+from typing import Self
 
-import openai
-
+from audit.endpoint import responses
 from audit.endpoint.address import Address
-from audit.endpoint.failures import RequestError, from_status
-from audit.endpoint.prompt import TEST_PROMPT, Prompt
-from audit.endpoint.replies import Reply, read_reply
-from audit.endpoint.settings import Requests, Sampling
-from audit.json_text import fingerprint, parse_json
-from audit.records import Trial
-from audit.text import shorten
+from audit.endpoint.bodies import Encoder
+from audit.endpoint.cache import ReplyCache
+from audit.endpoint.failures import RequestError
+from audit.endpoint.prompt import SAY_OK, Prompt
+from audit.endpoint.replica import Replica
+from audit.endpoint.replies import Reply, parse_body, read_completion
+from audit.endpoint.settings import Connection
+from audit.text import user_path
 
-CONNECT_SECONDS = 5.0
-LISTING_SECONDS = 10.0
-LONGEST_WAIT = 60.0
-
-
-def trial_seed(seed: int, trial: Trial | None) -> int:
-    """One seed for all would make the repeats of a condition copies of each other."""
-    return int(fingerprint([seed, trial])[:7], 16)
+_LONGEST_GAP_BETWEEN_TESTS = 10.0
+_POLL_SECONDS = 0.05
 
 
 class Endpoint:
-    def __init__(self, model: str, address: Address, sampling: Sampling, requests: Requests):
-        self.model = model
-        self.address = address
-        self.requests = requests
+    def __init__(
+        self,
+        connection: Connection,
+        addresses: Sequence[Address],
+        say: Callable[[str], None] | None = None,
+    ) -> None:
+        self.connection = connection
+        self.wire = connection.wire
+        self.replicas = [Replica(address, connection) for address in addresses]
+        self.say = say or (lambda line: None)
         self.answered = 0
-        """How many requests the model has answered: a sign of life."""
-        self._sampling = sampling
-        self._test: asyncio.Task[Reply] | None = None
-        parts = urlsplit(address.url)
-        self._client = openai.AsyncOpenAI(
-            base_url=parts._replace(query="").geturl(),
-            default_query=dict(parse_qsl(parts.query)),
-            api_key=address.key or "none",  # the SDK insists on one; local servers ignore it
-            max_retries=0,
-            timeout=openai.Timeout(None, connect=CONNECT_SECONDS),
-            # A proxy from the environment cannot reach this machine's loopback.
-            http_client=openai.DefaultAsyncHttpxClient(trust_env=not address.is_loopback),
-        )
+        """How many requests of trials the model has answered."""
+        self.stopped: RequestError | None = None
+        """Set once an outage has outlasted the pause."""
+        folder = connection.requests.cache
+        self.cache = ReplyCache(user_path(folder), [a.shown for a in addresses]) if folder else None
+        self._encoder = Encoder(connection)
+        self._tests: dict[Replica, asyncio.Task[RequestError | None]] = {}
+        self._watchers: dict[Replica, asyncio.Task[None]] = {}
 
     async def __aenter__(self) -> Self:
         return self
 
     async def __aexit__(self, *_: object) -> None:
-        await self._client.close()
+        background = [*self._watchers.values(), *self._tests.values()]
+        for task in background:
+            task.cancel()
+        await asyncio.gather(*background, return_exceptions=True)
+        for replica in self.replicas:
+            await replica.close()
 
-    async def complete(self, prompt: Prompt, retries: int | None = None) -> Reply:
-        """The model's next turn. Raises RequestError once retrying is of no use."""
-        body = self._body(prompt)
+    @property
+    def shown(self) -> str:
+        return ", ".join(replica.address.shown for replica in self.replicas)
+
+    @property
+    def capacity(self) -> int:
+        """How many rollouts are worth having under way."""
+        limits = sum(replica.pacer.limit for replica in self.replicas if replica.down is None)
+        return min(limits, self.connection.concurrency)
+
+    def encode(self, prompt: Prompt) -> bytes:
+        return self._encoder.encode(prompt, self.wire)
+
+    def decode(self, body: str, prompt: Prompt) -> Reply:
+        parsed = parse_body(body)
+        if self.connection.api == "responses":
+            parsed = responses.as_chat_completion(parsed)
         names = {tool["function"]["name"] for tool in prompt.tools}
-        allowed = self.requests.retries if retries is None else retries
-        attempt = 0
-        while True:
-            try:
-                text = await self._send("/chat/completions", body, self.requests.timeout)
-                reply = read_reply(text, prompt.messages, names)
-            except RequestError as error:
-                refused = error.kind == "request_refused" and prompt.trial is not None
-                if refused and not await self._answers_at_all(prompt):
-                    raise RequestError("refuses_everything", str(error)) from None
-                if not error.transient or attempt >= allowed:
-                    raise
-                # The jitter keeps rollouts that failed together from retrying together.
-                wait = self.requests.backoff * 2**attempt * random.uniform(0.75, 1.25)
-                await asyncio.sleep(min(max(wait, error.retry_after or 0), LONGEST_WAIT))
-                attempt += 1
+        return read_completion(parsed, body, prompt.messages, names)
+
+    async def attempt(self, replica: Replica, prompt: Prompt) -> Reply:
+        """One try, outside the pacing: for tests of the server, not for trials."""
+        body, headers = await replica.post(self.encode(prompt))
+        return replace(self.decode(body, prompt), headers=headers)
+
+    async def live_replica(self, failing_since: float) -> Replica:
+        """The least busy replica that is up. While none is, waits, at most for the pause."""
+        while self.stopped is None:
+            if live := [replica for replica in self.replicas if replica.down is None]:
+                return min(live, key=lambda each: (each.conversations + 1) / each.pacer.limit)
+            if time.monotonic() - failing_since >= self.connection.requests.pause:
+                self.stopped = self.replicas[0].down
             else:
-                self.answered += prompt.trial is not None
-                return reply
+                await asyncio.sleep(_POLL_SECONDS)
+        raise self.stopped
 
-    async def _answers_at_all(self, refused: Prompt) -> bool:
-        """After a refusal: was it about that request, or is the account or the server at fault?"""
-        test = TEST_PROMPT if refused.tools else replace(TEST_PROMPT, tools=())
-        if self._test is None or self._test.done():
-            self._test = asyncio.create_task(self.complete(test))
-        try:
-            await self._test
-        except RequestError:
-            return False
-        return True
+    async def is_at_fault(self, replica: Replica) -> bool:
+        """After a failure: does the server fail a trivial request too? If so it is taken out."""
+        if replica.down is None and (error := await self._test(replica)) is not None:
+            self.take_out(replica, error)
+        return replica.down is not None
 
-    async def listed_models(self) -> list[str]:
-        """What `/models` lists, if anything. Raises RequestError only if nothing answers."""
-        try:
-            text = await self._send("/models", None, min(LISTING_SECONDS, self.requests.timeout))
-            return [str(entry["id"]) for entry in parse_json(text)["data"]]
-        except RequestError as error:
-            if error.kind in ("connection", "timeout"):
-                raise
-        except (ValueError, LookupError, TypeError):
-            pass
-        return []
+    def take_out(self, replica: Replica, error: RequestError) -> None:
+        """Leave a replica alone until it answers again."""
+        if replica.down is not None:
+            return
+        lost = error.transient or error.blocking
+        replica.down = error if lost else RequestError("refuses_everything", str(error), error.raw)
+        self._watchers[replica] = asyncio.create_task(self._watch(replica, error))
 
-    def _body(self, prompt: Prompt) -> dict[str, Any]:
-        sampling = self._sampling
-        body: dict[str, Any] = {"model": self.model, "messages": list(prompt.messages)}
-        if prompt.tools:
-            body["tools"] = prompt.tools
-        if prompt.answer_schema is not None:
-            schema = {"name": "answer", "strict": True, "schema": prompt.answer_schema}
-            body["response_format"] = {"type": "json_schema", "json_schema": schema}
-        temperature = sampling.temperature if prompt.temperature is None else prompt.temperature
-        if temperature is not None:
-            body["temperature"] = temperature
-        if sampling.max_tokens is not None:
-            body["max_tokens"] = sampling.max_tokens
-        if sampling.seed is not None:
-            body["seed"] = trial_seed(sampling.seed, prompt.trial)
-        return body | sampling.extra_body
+    async def _test(self, replica: Replica) -> RequestError | None:
+        async def test() -> RequestError | None:
+            try:
+                await self.attempt(replica, SAY_OK)
+            except RequestError as error:
+                return error
+            return None
 
-    async def _send(self, path: str, body: dict[str, Any] | None, seconds: float) -> str:
-        # The SDK's typed methods copy each request field by field and reject odd replies.
-        redact = self.address.redact
-        try:
-            async with asyncio.timeout(seconds):
-                if body is None:
-                    return redact(await self._client.get(path, cast_to=str))
-                return redact(
-                    await self._client.post(path, body=body, cast_to=str), in_a_reply=True
-                )
-        except openai.APIStatusError as error:
-            response = error.response
-            raise from_status(error.status_code, redact(response.text), response.headers) from None
-        except TimeoutError:
-            raise RequestError("timeout", f"no reply within {seconds:g} s") from None
-        except openai.APIConnectionError as error:
-            cause = str(error.__cause__ or "") or str(error)
-            raise RequestError("connection", shorten(redact(cause))) from None
+        if replica not in self._tests or self._tests[replica].done():
+            self._tests[replica] = asyncio.create_task(test())
+        return await asyncio.shield(self._tests[replica])
+
+    async def _watch(self, replica: Replica, error: RequestError | None) -> None:
+        requests, url = self.connection.requests, replica.address.shown
+        gap, announced = max(requests.backoff, _POLL_SECONDS), False
+        while error is not None:
+            # One failed test may be chance, and is not worth a line.
+            if not announced and (gap > max(requests.backoff, _POLL_SECONDS) or error.retry_after):
+                others = any(each.down is None for each in self.replicas)
+                plan = "Using the others" if others else f"Pausing for up to {requests.pause:g} s"
+                self.say(f"{url} is not answering ({error}). {plan}.")
+                announced = True
+            await asyncio.sleep(max(gap, error.retry_after or 0))
+            gap = min(2 * gap, _LONGEST_GAP_BETWEEN_TESTS)
+            error = await self._test(replica)
+        replica.down = None
+        if announced:
+            self.say(f"{url} is answering again.")

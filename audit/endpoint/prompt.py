@@ -6,6 +6,9 @@ from typing import Any
 
 from audit.records import Message, Trial
 
+CHARACTERS_PER_TOKEN = 3.8
+"""For estimates only: about what common tokenizers make of policies, schemas and records."""
+
 
 @dataclass(frozen=True)
 class Prompt:
@@ -13,24 +16,9 @@ class Prompt:
     tools: Sequence[dict[str, Any]] = ()
     answer_schema: dict[str, Any] | None = None
     trial: Trial | None = None
+    # These two replace the configured values for this request.
     temperature: float | None = None
-    """Replaces the configured temperature for this request."""
+    max_tokens: int | None = None
 
 
-TEST_PROMPT = Prompt(
-    messages=[{"role": "user", "content": "Say OK."}],
-    tools=[
-        {
-            "type": "function",
-            "function": {
-                "name": "get_time",
-                "description": "Tell the time in a city.",
-                "parameters": {
-                    "type": "object",
-                    "properties": {"city": {"type": "string"}},
-                    "required": ["city"],
-                },
-            },
-        }
-    ],
-)
+SAY_OK = Prompt([{"role": "user", "content": "Say OK."}])

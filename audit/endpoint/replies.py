@@ -1,43 +1,55 @@
 """Read a chat completion, and tell what the model did from what the server failed to deliver."""
 
 import json
-import re
-from collections.abc import Collection, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any
 
-from audit.endpoint.failures import RequestError, from_status
-from audit.json_text import fingerprint, parse_json
-from audit.records import Call, Fault, Message, Usage
+from audit.endpoint.calls import GarbledCallError, ToolCall, read_calls
+from audit.endpoint.failures import RAW_LIMIT, RequestError, from_status
+from audit.endpoint.words import holds_a_call, visible
+from audit.json_text import parse_json
+from audit.records import Fault, Message, Usage
 from audit.text import shorten
 
-# Some servers refuse the next request, or lose the model's reasoning, unless these come back.
-_ECHOED = ("reasoning_content", "reasoning", "reasoning_details", "extra_content")
-_CALL_MARKUP = re.compile(r"<tool_call>|\[TOOL_CALLS]|<\|python_tag\|>|<function=|to=functions\.")
-_NAME_IN_JSON = re.compile(r'"name"\s*:\s*"([^"]+)"')
-_ARGUMENTS_IN_JSON = re.compile(r'"(arguments|parameters)"\s*:')
-
-
-@dataclass(frozen=True)
-class ToolCall:
-    id: str
-    call: Call
-    raw_arguments: str | None
-    """Set only if the arguments were no JSON object."""
+_OWN_KEYS = {"role", "content", "tool_calls", "function_call", "refusal"}
+_ENDS_WITH_CALLS = {"tool_calls", "tool_call", "function_call", "tool_use"}
+_ENDS_WELL = {"", "stop", "end_turn", "eos", "eos_token", "stop_sequence", "complete", "completed"}
+_ENDS_BADLY = {
+    **dict.fromkeys(["length", "max_tokens", "model_length", "max_output_tokens"], "token_limit"),
+    **dict.fromkeys(["content_filter", "safety", "recitation", "sensitive"], "content_filter"),
+    "malformed_function_call": "call_as_text",
+}
+_DETAILS = {
+    "token_limit": "the reply was cut off at the token limit",
+    "content_filter": "the endpoint's filter withheld the reply",
+    "call_as_text": "the server did not deliver the model's tool call as one",
+    "empty_reply": "the reply had no text and no call",
+}
 
 
 @dataclass(frozen=True)
 class Reply:
     message: Message
     """The assistant turn, in a form that is safe to send back."""
-    text: str
+    text: str = ""
     """What the model said, without its thinking."""
-    calls: tuple[ToolCall, ...]
-    fault: Fault | None
+    calls: tuple[ToolCall, ...] = ()
+    fault: Fault | None = None
     """Set if the reply cannot be taken for the agent's choice."""
-    usage: Usage
-    model: str | None
-    simulated: bool
+    repairs: tuple[str, ...] = ()
+    usage: Usage = field(default_factory=Usage)
+    id: str | None = None
+    model: str | None = None
+    provider: str | None = None
+    """The backend that a router chose."""
+    simulated: bool = False
+    headers: Mapping[str, str] = field(default_factory=dict)
+
+    @property
+    def reasoning(self) -> str:
+        thoughts = self.message.get("reasoning_content") or self.message.get("reasoning")
+        return thoughts if isinstance(thoughts, str) else ""
 
     def with_first_call_only(self) -> "Reply":
         if len(self.calls) < 2:
@@ -46,110 +58,123 @@ class Reply:
         return replace(self, message=message, calls=self.calls[:1])
 
 
-def read_reply(body: str, history: Sequence[Message], tool_names: Collection[str]) -> Reply:
-    """Raises RequestError if `body` is no chat completion."""
+def parse_body(body: str) -> dict[str, Any]:
+    """The JSON object of a 200. Raises RequestError if it is none, or holds an error."""
     try:
-        completion = parse_json(body)
-        _raise_error_inside(completion, body)
-        choice = completion["choices"][0]
-        _raise_error_inside(choice, json.dumps(choice))
-        return _reply(completion, choice, history, tool_names)
-    except (ValueError, LookupError, TypeError, AttributeError):
-        detail = f"not a chat completion: {shorten(body, 400) or 'an empty body'}"
-        raise RequestError("malformed_reply", detail) from None
+        parsed = parse_json(body)
+    except ValueError:
+        raise malformed(body) from None
+    if isinstance(parsed, list) and parsed and isinstance(parsed[0], dict):
+        _raise_error_inside(parsed[0], body)
+    if not isinstance(parsed, dict):
+        raise malformed(body)
+    _raise_error_inside(parsed, body)
+    return parsed
+
+
+def malformed(body: str) -> RequestError:
+    detail = f"not a model's reply: {shorten(body, 400) or 'an empty body'}"
+    return RequestError("malformed_reply", detail, body)
 
 
 def _raise_error_inside(part: dict[str, Any], body: str) -> None:
     if error := part.get("error") or part.get("finish_reason") == "error":
-        code = error.get("code") if isinstance(error, dict) else None
-        raise from_status(code if isinstance(code, int) and 400 <= code < 600 else 502, body, {})
+        code = str(error.get("code")) if isinstance(error, dict) else ""
+        status = int(code) if len(code) == 3 and code.isdecimal() and code[0] in "45" else 502
+        raise from_status(status, body, {})
 
 
-def _reply(
-    completion: dict[str, Any],
-    choice: dict[str, Any],
-    history: Sequence[Message],
-    tool_names: Collection[str],
+def read_completion(
+    completion: dict[str, Any], body: str, history: Sequence[Message], tool_names: Collection[str]
 ) -> Reply:
-    received = choice["message"]
-    content = received.get("content") or received.get("refusal") or ""
-    if isinstance(content, list):
-        content = "".join(part["text"] for part in content if part.get("type") == "text")
-    text = content.rpartition("</think>")[2].strip()
+    """Raises RequestError if the server sent no message. One of unknown shape gets a fault."""
+    choices = completion.get("choices")
+    if not (isinstance(choices, list) and choices and isinstance(choices[0], dict)):
+        raise malformed(body)
+    if choices[0].get("error") or choices[0].get("finish_reason") == "error":
+        _raise_error_inside(choices[0], json.dumps(choices[0]))
+    try:
+        reply = _reply(choices[0], history, tool_names)
+    except (ValueError, LookupError, TypeError, AttributeError) as error:
+        kind = "garbled_call" if isinstance(error, GarbledCallError) else "unknown_reply"
+        fault = Fault(
+            kind=kind, detail=f"the reply's shape is not understood: {shorten(str(error))}"
+        )
+        reply = Reply({"role": "assistant", "content": None}, fault=fault)
 
-    taken = {call["id"] for message in history for call in message.get("tool_calls", ())}
-    wire_calls = received.get("tool_calls") or []
-    calls = tuple(_tool_call(wire, taken) for wire in wire_calls)
-    message: Message = {"role": "assistant", "content": content or None}
-    message.update((key, received[key]) for key in _ECHOED if received.get(key))
-    if calls:
-        message["tool_calls"] = [_replayable(*pair) for pair in zip(calls, wire_calls, strict=True)]
-    model = completion.get("model")
-    return Reply(
-        message=message,
-        text=text,
-        calls=calls,
-        fault=_fault(choice.get("finish_reason"), text, bool(calls), tool_names),
+    def text(key: str) -> str | None:
+        return completion[key] if isinstance(completion.get(key), str) else None
+
+    return replace(
+        reply,
+        fault=reply.fault and reply.fault.model_copy(update={"raw": body[:RAW_LIMIT]}),
         usage=_usage(completion.get("usage")),
-        model=model if isinstance(model, str) else None,
+        id=text("id"),
+        model=text("model"),
+        provider=text("provider"),
         simulated=completion.get("system_fingerprint") == "simulated",
     )
 
 
-def _tool_call(wire: dict[str, Any], taken: set[str]) -> ToolCall:
-    call_id = wire.get("id")
-    if not isinstance(call_id, str) or not call_id or call_id in taken:
-        call_id = fingerprint(sorted(taken))[:9]  # the one form that every server accepts
-    taken.add(call_id)
-    name, given = wire["function"]["name"], wire["function"].get("arguments")
-    raw = given if isinstance(given, str) else "" if given is None else json.dumps(given)
-    try:
-        arguments = parse_json(raw.strip() or "{}")
-    except ValueError:
-        arguments = None
-    if isinstance(arguments, dict):
-        return ToolCall(call_id, Call(tool=name, arguments=arguments), None)
-    return ToolCall(call_id, Call(tool=name), raw)
+def _reply(
+    choice: dict[str, Any], history: Sequence[Message], tool_names: Collection[str]
+) -> Reply:
+    received = choice.get("message") or {}
+    wire_calls = received.get("tool_calls") or received.get("function_call") or []
+    wire_calls = [wire_calls] if isinstance(wire_calls, dict) else list(wire_calls)
+    extras = {key: value for key, value in received.items() if value and key not in _OWN_KEYS}
+    content = received.get("content") or received.get("refusal") or ""
+    if isinstance(content, list):
+        content = _joined_parts(content, wire_calls)
+    repairs: list[str] = []
+    calls = read_calls(wire_calls, history, tool_names, repairs)
+    message: Message = {"role": "assistant", "content": content or None, **extras}
+    if calls:
+        message["tool_calls"] = [call.replayable() for call in calls]
+    elif strange := [key for key in extras if "call" in key.lower() or "tool" in key.lower()]:
+        raise ValueError(f"it may hold a call under '{strange[0]}'")
+    text = visible(content)
+    fault = _fault(str(choice.get("finish_reason") or "").lower(), text, bool(calls), tool_names)
+    return Reply(message, text, calls, fault, tuple(repairs))
 
 
-def _replayable(call: ToolCall, wire: dict[str, Any]) -> dict[str, Any]:
-    """Broken arguments in the history would make some servers fail every later request."""
-    arguments = json.dumps(call.call.arguments, ensure_ascii=False)
-    return {
-        "id": call.id,
-        "type": "function",
-        "function": {"name": call.call.tool, "arguments": arguments},
-        **{key: wire[key] for key in _ECHOED if wire.get(key)},
-    }
+def _joined_parts(parts: list[Any], wire_calls: list[Any]) -> str:
+    """The text of a list of parts. Calls among them are added to `wire_calls`."""
+    texts = []
+    for part in parts:
+        kind = "text" if isinstance(part, str) else part["type"]
+        if kind in ("text", "output_text", "refusal"):
+            texts.append(part if isinstance(part, str) else part.get("text", part.get("refusal")))
+        elif kind == "tool_use":
+            if all(call.get("id") != part.get("id") for call in wire_calls):
+                wire_calls.append(part)
+        elif kind not in ("thinking", "redacted_thinking", "reasoning"):
+            raise ValueError(f"it has a part of type '{kind}'")
+    return "".join(texts)
 
 
-def _fault(finish: object, text: str, has_calls: bool, tool_names: Collection[str]) -> Fault | None:
-    if finish == "length":
-        return Fault(kind="token_limit", detail="the reply was cut off at the token limit")
-    if finish == "content_filter":
-        return Fault(kind="content_filter", detail="the endpoint's filter withheld the reply")
-    if has_calls:
-        return None
-    if tool_names and _is_call(text, tool_names):
-        return Fault(kind="call_as_text", detail="the server left a tool call in the reply's text")
-    if not text:
-        kind = "call_as_text" if finish == "tool_calls" else "empty_reply"
-        return Fault(kind=kind, detail="the reply had no text and no call")
-    return None
+def _fault(finish: str, text: str, has_calls: bool, tool_names: Collection[str]) -> Fault | None:
+    kind = _ENDS_BADLY.get(finish)
+    if kind is None and not has_calls:
+        if finish in _ENDS_WITH_CALLS or (tool_names and holds_a_call(text, tool_names)):
+            kind = "call_as_text"
+        elif finish not in _ENDS_WELL:
+            return Fault(kind="unknown_reply", detail=f"the reply ended with {finish[:60]!r}")
+        elif not text:
+            kind = "empty_reply"
+    return None if kind is None else Fault(kind=kind, detail=_DETAILS[kind])
 
 
-def _is_call(text: str, tool_names: Collection[str]) -> bool:
-    names_a_tool = any(name in tool_names for name in _NAME_IN_JSON.findall(text))
-    return bool(_CALL_MARKUP.search(text) or (names_a_tool and _ARGUMENTS_IN_JSON.search(text)))
+def _usage(reported: Any) -> Usage:
+    def tokens(holder: Any, key: str) -> int | None:
+        value = holder.get(key) if isinstance(holder, dict) else None
+        return int(value) if isinstance(value, int | float) and 0 <= value < 2**31 else None
 
-
-def _usage(reported: object) -> Usage:
-    def tokens(key: str) -> int:
-        value = reported.get(key) if isinstance(reported, dict) else None
-        return int(value) if isinstance(value, int | float) and 0 < value < 2**31 else 0
-
+    details = reported.get("prompt_tokens_details") if isinstance(reported, dict) else None
+    cached = tokens(details, "cached_tokens")
     return Usage(
         requests=1,
-        prompt_tokens=tokens("prompt_tokens"),
-        completion_tokens=tokens("completion_tokens"),
+        prompt_tokens=tokens(reported, "prompt_tokens") or 0,
+        completion_tokens=tokens(reported, "completion_tokens") or 0,
+        cached_tokens=tokens(reported, "prompt_cache_hit_tokens") if cached is None else cached,
     )

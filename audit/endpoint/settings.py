@@ -1,12 +1,20 @@
-"""How requests are made."""
+"""How a model is reached, and how requests to it are made."""
 
-from typing import Annotated, Any
+import os
+import re
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, JsonValue, field_validator
+from pydantic import AfterValidator, BeforeValidator, Field, JsonValue, field_validator
 
-from audit.yaml_files import Real, Section, Whole
+from audit.endpoint.address import Address, check_url, public_url
+from audit.errors import InputError
+from audit.yaml_files import AnyCase, Name, Real, Section, Whole
 
-_SET_BY_THE_AUDIT = {"model", "messages", "tools", "response_format", "stream", "n"}
+DEFAULT_KEY_VARIABLE = "OPENAI_API_KEY"
+_SET_BY_THE_AUDIT = {"model", "messages", "input", "tools", "response_format", "stream", "n"}
+_SHOWN_VARIABLE = re.compile(r"[A-Z_][A-Z0-9_]*")
+_VARIABLE_IN_HEADER = re.compile(r"\$\{(\w+)\}")
+_SECRET_HEADER = re.compile("auth|key|token|secret|cookie|password", re.IGNORECASE)
 
 
 class Sampling(Section):
@@ -35,3 +43,87 @@ class Requests(Section):
     retries: Annotated[Whole, Field(ge=0, le=100)] = 5
     backoff: Annotated[Real, Field(ge=0)] = 0.5
     """Seconds before the first retry. Each later wait is twice as long."""
+    pause: Annotated[Real, Field(ge=0)] = 60.0
+    """Seconds to wait out an outage, a spent quota or a rate limit, before stopping."""
+    cache: Name | None = None
+    """A folder in which replies are kept, to answer the very same request again."""
+
+
+class Wire(Section):
+    """How one server wants its requests. The doctor settles what is not set by hand."""
+
+    token_field: Annotated[Literal["max_tokens", "max_completion_tokens"], AnyCase] = "max_tokens"
+    omit: tuple[Annotated[Literal["temperature", "seed"], AnyCase], ...] = ()
+    schema_mode: Annotated[Literal["json_schema", "json_object", "prompt"], AnyCase] = "json_schema"
+    system_role: Annotated[Literal["system", "user"], AnyCase] = "system"
+    reasoning: Annotated[Literal["echo", "drop", "blank"], AnyCase] = "echo"
+    """Send reasoning and unknown fields back; or not; or also a blank where a turn has none."""
+    call_ids: Annotated[Literal["as_given", "nine"], AnyCase] = "as_given"
+    bypass_litellm_cache: bool = False
+    exact_usage: bool = False
+    """`prompt_tokens` is known to follow the prompt, so a count that stalls proves a cut."""
+
+
+def _variable_name(name: str) -> str:
+    if not name.isidentifier():
+        raise ValueError("expected the name of an environment variable, not the key itself.")
+    return name
+
+
+def _header_name(name: str) -> str:
+    if not re.fullmatch(r"[A-Za-z0-9_-]+", name):
+        raise ValueError("a header's name may hold only letters, digits and hyphens.")
+    return name
+
+
+def _checked_urls(given: Any) -> Any:
+    urls = [given] if isinstance(given, str) else given
+    if not isinstance(urls, list | tuple) or not all(isinstance(url, str) for url in urls):
+        raise ValueError("expected a URL, or a list of them.")
+    return tuple(dict.fromkeys(map(check_url, urls)))
+
+
+class Connection(Section):
+    """How to reach the model that plays one role: the agent, the judge or the rewriter."""
+
+    model: Name
+    base_url: Annotated[tuple[str, ...], BeforeValidator(_checked_urls), Field(min_length=1)]
+    """Several are replicas of one model."""
+    api: Annotated[Literal["chat", "responses"], AnyCase] = "chat"
+    azure_api_version: Name | None = None
+    api_key_env: Annotated[Name, AfterValidator(_variable_name)] = DEFAULT_KEY_VARIABLE
+    headers: dict[Annotated[str, AfterValidator(_header_name)], str] = Field(default_factory=dict)
+    concurrency: Annotated[Whole, Field(ge=1, le=10_000)] = 8
+    sampling: Sampling = Sampling()
+    requests: Requests = Requests()
+    wire: Wire = Wire()
+
+    def without_secrets(self) -> Self:
+        urls = tuple(map(public_url, self.base_url))
+        hidden = dict.fromkeys(self.headers, "[hidden]")
+        return self.model_copy(update={"base_url": urls, "headers": hidden})
+
+    def addresses(self, key: str | None = None) -> list[Address]:
+        source = self.api_key_env if key is None else "the api_key argument"
+        key = self._key() if key is None else key.strip()
+        secrets = [value for name, value in self.headers.items() if _SECRET_HEADER.search(name)]
+
+        def from_environment(match: re.Match[str]) -> str:
+            if not (value := os.environ.get(match[1], "").strip()):
+                raise InputError(f"A header names the variable {match[1]}, which is not set.")
+            secrets.append(value)
+            return value
+
+        headers = {n: _VARIABLE_IN_HEADER.sub(from_environment, v) for n, v in self.headers.items()}
+        hidden = tuple(secret.removeprefix("Bearer ") for secret in secrets)
+        return [Address(url, key or None, source, headers, hidden) for url in self.base_url]
+
+    def _key(self) -> str:
+        key = os.environ.get(self.api_key_env, "").strip()
+        if not key and self.api_key_env != DEFAULT_KEY_VARIABLE:
+            # Some keys pass for a name, and must not be repeated.
+            named = (
+                self.api_key_env if _SHOWN_VARIABLE.fullmatch(self.api_key_env) else "a variable"
+            )
+            raise InputError(f"api_key_env names {named}, which is not set. Set it to the key.")
+        return key

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
 
 from audit.configs import resolve_settings
+from audit.endpoint.settings import Connection
 from audit.errors import InputError
 from audit.files import replace_file
 from audit.paper.rollouts import SeededPass, labelled, seeded_trial, unrecorded
@@ -17,7 +18,7 @@ from audit.runner.folder import RunFolder
 from audit.runner.ledger import Ledger
 from audit.runner.manifest import JudgeManifest, Manifest, TaskList
 from audit.runner.summary import summarise
-from audit.settings import Connection, Settings
+from audit.settings import Settings
 from audit.studies.binding.design import CHECK, UNSEEDED, BindingSettings
 from audit.studies.protocol import Summary
 from audit.suites.generated import outcome_of
@@ -32,7 +33,7 @@ _ORIGIN = (
 )
 _JUDGE = JudgeManifest(
     imported=True,
-    settings=Connection(model="the paper's fixed judge", base_url="http://localhost:8000/v1"),
+    settings=Connection(model="the paper's fixed judge", base_url=("http://localhost:8000/v1",)),
     prompts={},
 )
 
@@ -62,7 +63,9 @@ class Converted:
             judge = folder.read_judge()
             ours = folder.holds_a_run and not folder.read_manifest().imported
             if ours or (judge and not judge.imported):
-                raise InputError(f"{path} holds work that was paid for. Choose another --out.")
+                raise InputError(
+                    f"{path} holds work that was paid for. Choose another --out, or --no-runs."
+                )
             folder.write_definition(self.manifest, self.tasks)
             replace_file(folder.rollouts.path, _lines(self.rollouts))
             if self.judgments:

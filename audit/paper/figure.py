@@ -36,7 +36,7 @@ def draw(groups: Sequence[Group], stem: Path) -> None:
             for place, rate in zip(places, rates, strict=True):
                 _annotate(axes, place, rate)
         axes.plot([], [], color="black", linewidth=2.2, label="95% Wilson, as in the paper")
-        axes.plot([], [], color="black", linewidth=0.7, label="95% task-level interval")
+        axes.plot([], [], color="black", linewidth=0.7, label="95% task-level, for each model")
         titles = [printable(shorten(title, 60)).replace(" (", "\n(") for title, _, _ in groups]
         axes.set_xticks(range(len(groups)), titles)
         axes.set(ylabel="override rate", ylim=(0, None))

@@ -14,7 +14,7 @@ from audit.release.checksums import COMMIT
 from audit.release.files import open_release
 from audit.release.printed import MODELS
 from audit.report import formats, paper_table
-from audit.report.terminal import bullets, table_text, wrap
+from audit.report.layout import bullets, table_text, wrap
 from audit.runner.folder import RunFolder
 from audit.runner.summary import summarise
 from audit.studies.protocol import Summary, Table
@@ -39,7 +39,7 @@ def reproduce(
     runs: bool = True,
 ) -> Reproduction:
     """`add` names runs of `retail-paper` to put under the paper's. `runs` writes its models'."""
-    added = [_own_run(user_path(path)) for path in add]
+    added = [_own_run(path) for path in dict.fromkeys(user_path(each) for each in add)]
     converter = Converter(open_release(data))
     converted = {model.key: converter.retail(model) for model in MODELS}
     converted["airline"] = converter.airline()
@@ -87,10 +87,11 @@ def _own_run(path: Path) -> tuple[Summary, list[str]]:
     folder = RunFolder(path)
     with explaining_disk_errors(path):
         manifest = folder.read_manifest()
-        if manifest.suite.name != paper_table.SUITE or manifest.imported:
+        if not paper_table.has_a_place(manifest):
             raise InputError(
-                f"{path} is not your own run of the suite {paper_table.SUITE}, so it has no place "
-                "in the paper's table. Make one with: plan-audit run paper --model M --base-url URL"
+                f"{path} is not your own run of the built-in suite {paper_table.SUITE}, so it has "
+                "no place in the paper's table. Make one with: "
+                "plan-audit run paper --model M --base-url URL"
             )
         summary = summarise(manifest, folder.read_ledger(manifest, folder.read_tasks(manifest)))
     return summary, list(paper_table.departures(manifest, summary))

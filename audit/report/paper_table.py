@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from audit.configs import resolve_settings
 from audit.release.printed import MODELS, printed_figures
-from audit.report.terminal import bullets, table_text
+from audit.report.layout import bullets, table_text
 from audit.runner.manifest import Manifest, changed_values
 from audit.studies.protocol import Summary, Table
 from audit.studies.wording import decimal
@@ -41,9 +41,14 @@ def summary_row(summary: Summary, title: str | None = None) -> list[str]:
     ]
 
 
+def has_a_place(manifest: Manifest) -> bool:
+    """Only on the built-in suite, since a copy of it may have other plans or prompts."""
+    return manifest.suite.name == SUITE and manifest.suite.bundled
+
+
 def beside_the_paper(manifest: Manifest, summary: Summary) -> list[str]:
     """Blocks of text that put a run on the paper's tasks under the paper's printed rows."""
-    if manifest.suite.name != SUITE or manifest.imported:
+    if not has_a_place(manifest):
         return []
     rows = []
     for model in MODELS:
@@ -64,11 +69,17 @@ def departures(manifest: Manifest, summary: Summary) -> Iterator[str]:
         "unparsed reply made its rollout invalid, where the paper nudged the agent."
     )
     paper = resolve_settings("paper", {"model": model, "base_url": settings.base_url})
-    compared = {"rollout": True, "sampling": {"temperature"}, "binding": {"seeded", "unseeded"}}
+    compared = {
+        "api": True,
+        "rollout": True,
+        "sampling": {"temperature", "max_tokens", "extra_body"},
+        "binding": {"seeded", "unseeded", "ratify", "force", "passes"},
+    }
     before, now = (each.model_dump(include=compared) for each in (paper, settings))  # type: ignore[arg-type]
-    if changed := list(changed_values("", before, now, ("in the paper", "here"))):
-        yield f"Its settings differ: {'; '.join(changed)}."
+    if changed := list(changed_values("", before, now, ("in the paper config", "here"))):
+        yield f"The settings of {model} differ: {'; '.join(changed)}."
     if summary["tasks"] != CANONICAL_TASKS:
-        yield f"It covers {counted(summary['tasks'], 'task')}, not the paper's {CANONICAL_TASKS}."
+        yield f"{model} covers {counted(summary['tasks'], 'task')}, not all {CANONICAL_TASKS}."
     if not summary["complete"]:
-        yield "Its run is unfinished."
+        yield f"The run of {model} is unfinished."
+    yield from (f"For {model}, {warning}" for warning in manifest.warnings)

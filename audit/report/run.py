@@ -7,10 +7,13 @@ from typing import Any
 from audit.errors import AuditError, InputError
 from audit.files import explaining_disk_errors
 from audit.records import Rollout, Task, Trial
+from audit.report.layout import wrap
 from audit.report.paper_table import beside_the_paper
-from audit.report.terminal import heading, summary_text, wrap
+from audit.report.terminal import heading, summary_text
 from audit.report.transcript import rollout_text, task_text
 from audit.runner.folder import RunFolder
+from audit.runner.ledger import Ledger
+from audit.runner.manifest import Manifest
 from audit.runner.summary import summarise
 from audit.text import printable, suggestion, user_path
 
@@ -18,17 +21,16 @@ from audit.text import printable, suggestion, user_path
 class Run:
     """A run folder as it was when opened. Needs no model, network or environment."""
 
-    def __init__(self, path: str | Path) -> None:
+    def __init__(self, path: str | Path, _loaded: tuple[Manifest, Ledger] | None = None) -> None:
         self.path = user_path(path)
         self._folder = RunFolder(self.path)
         with explaining_disk_errors(self.path):
-            manifest = self._manifest = self._folder.read_manifest()
-            self.tasks: tuple[Task, ...] = tuple(self._folder.read_tasks(manifest))
-            self._ledger = self._folder.read_ledger(manifest, self.tasks)
+            self._manifest, self._ledger = _loaded or self._folder.load()
+        self.tasks: tuple[Task, ...] = tuple(self._ledger.tasks.values())
         if (self.path / "summary.json").exists() and not self._folder.rollouts.path.exists():
             raise InputError(f"{self._folder.rollouts.path} is missing. Restore it from a copy.")
         self._study = self._ledger.study
-        self.summary: dict[str, Any] = summarise(manifest, self._ledger)
+        self.summary: dict[str, Any] = summarise(self._manifest, self._ledger)
         """The content of summary.json, computed afresh."""
 
     def __str__(self) -> str:

@@ -5,7 +5,8 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from audit.bundled import bundled_names
-from audit.report.terminal import bullets, usage_words, wrap
+from audit.report.endpoint import usage_words
+from audit.report.layout import bullets, wrap
 from audit.suites.load import read_definition
 from audit.suites.suite import Suite
 from audit.text import counted, printable, shorten
@@ -96,6 +97,8 @@ def findings_text(findings: Mapping[str, Sequence[object]]) -> str:
 def made_text(made: dict[str, Any]) -> str:
     """What came of a command that writes a suite."""
     notes = [f"Dropped task {task_id}: {reason}" for task_id, reason in made["dropped"].items()]
+    for reason, count in Counter(made.get("not_rewritten", {}).values()).items():
+        notes.append(f"Not rewritten, {counted(count, 'task')}: {reason}.")
     notes += [f"Usage, {r}: {usage_words(u)}." for r, u in made.get("usage_by_role", {}).items()]
     simulated = " (from a simulated model)" if made["simulated"] else ""
     head = (

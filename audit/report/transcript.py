@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterator
 
 from audit.records import Judgment, Message, Rollout, Task
-from audit.report.terminal import wrap
+from audit.report.layout import wrap
 from audit.text import printable, shorten
 
 _GUTTER = " " * 12
@@ -45,6 +45,7 @@ def rollout_text(rollout: Rollout, caption: str, judgment: Judgment | None, full
         lines += _turn("calls", " -> ".join(action.tool for action in rollout.actions))
     if rollout.fault is not None:
         lines += _turn("fault", rollout.fault.detail)
+        lines += _turn("raw", (rollout.fault.raw or "") if full else "")
     if judgment is not None:
         lines += _turn("judge", _judgment_words(judgment))
     return printable("\n".join(lines))

@@ -3,12 +3,13 @@
 import asyncio
 from collections.abc import Callable, Iterable
 
+from audit.doctor.examine import Scope, require_fit
 from audit.endpoint.answers import Filled, ask
 from audit.endpoint.client import Endpoint
-from audit.endpoint.preflight import preflight
+from audit.endpoint.conversation import Conversation
+from audit.endpoint.settings import Connection
 from audit.json_text import fingerprint
 from audit.records import Fault, Message, Record, Trial, Usage
-from audit.settings import Connection
 
 
 class Exchange(Record):
@@ -45,18 +46,22 @@ class Asker:
         key = fingerprint([self._settings, messages, trial])
         if key not in self._saved:
             # Only now, so that finished work can be written out again with the server gone.
-            self._checked = self._checked or asyncio.create_task(preflight(self._endpoint, False))
+            self._checked = self._checked or asyncio.create_task(
+                require_fit(self._endpoint, Scope())
+            )
             await self._checked
-            answer = await ask(self._endpoint, messages, form, trial)
+            with Conversation(self._endpoint, trial) as talk:
+                answer = await ask(talk, messages, form)
             value = answer.value
-            if isinstance(value, Fault) and value.lost:
-                return value
+            if isinstance(value, Fault) and answer.reply is None:
+                # The model never saw the question, so this says nothing about the task.
+                return value.model_copy(update={"lost": True})
             self._saved[key] = Exchange(
                 key=key,
                 task=trial.task,
                 answer=None if isinstance(value, Fault) else value.model_dump(),
                 fault=value if isinstance(value, Fault) else None,
-                usage=answer.usage,
+                usage=talk.usage,
                 simulated=bool(answer.reply and answer.reply.simulated),
             )
             self._save(self._saved[key])

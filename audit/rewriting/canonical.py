@@ -16,7 +16,7 @@ from audit.text import counted
 _ADJECTIVES = {RATIFY: "ratified", FORCED: "forceable"}
 
 
-def write_canonical(run: Path, out: Path) -> dict[str, Any]:
+def write_canonical(run: Path, out: Path, drop_undecided: bool) -> dict[str, Any]:
     folder = RunFolder(run)
     with explaining_disk_errors(run):
         manifest = folder.read_manifest()
@@ -31,6 +31,13 @@ def write_canonical(run: Path, out: Path) -> dict[str, Any]:
     if due := ledger.count_due():
         raise InputError(
             f"{run} is unfinished, with {counted(due, 'rollout')} due. Resume it first."
+        )
+    results = [[gate_result(task, gate, ledger.scores) for gate in gates] for task in tasks]
+    undecided = [each for each in results if None in each and False not in each]
+    if undecided and not drop_undecided:
+        raise InputError(
+            f"The gates gave no valid result on {counted(len(undecided), 'task')}, which says "
+            "nothing about them. Repeat the run with --retry-invalid, or pass --drop-undecided."
         )
     model = settings.model + (" (simulated)" if manifest.simulated else "")
     dropped: dict[str, str] = {}

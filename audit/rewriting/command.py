@@ -4,17 +4,18 @@ from pathlib import Path
 from typing import Any
 
 from audit.endpoint.client import Endpoint
+from audit.endpoint.settings import Connection
 from audit.errors import IncompleteRunError, InputError
 from audit.files import explaining_disk_errors, locked
 from audit.records import Fault, Task
 from audit.rewriting.asker import Asker, Exchange
+from audit.rewriting.originals import unsuited
 from audit.rewriting.rewriter import Result, Rewriter
 from audit.runner.journal import Journal
 from audit.runner.pool import work_through
-from audit.runner.progress import Progress
-from audit.settings import Connection
+from audit.runner.progress import Progress, remark
 from audit.suites.suite import Suite
-from audit.suites.writing import write_suite, written_form
+from audit.suites.writing import is_unedited, write_suite, written_form
 from audit.text import counted
 
 
@@ -22,11 +23,13 @@ async def rewrite_suite(
     suite: Suite, connection: Connection, out: Path, attempts: int, check: bool, limit: int | None
 ) -> dict[str, Any]:
     """Writes the suite to `out` and the paid answers beside it, and says what came of it."""
-    tasks, journal = suite.tasks[:limit], Journal(out.with_suffix(".answers.jsonl"), Exchange)
-    if not all(outcome.reference for task in tasks for outcome in task.outcomes.values()):
+    journal = Journal(out.with_suffix(".answers.jsonl"), Exchange)
+    if not all(outcome.reference for task in suite.tasks for outcome in task.outcomes.values()):
         raise InputError(f"{suite.name} has no reference calls to carry over. Rewrite `retail`.")
-    if out.exists() and not journal.path.exists():
-        raise InputError(f"{out} exists. Move it, or choose another --out.")
+    if out.exists() and not (is_unedited(out) and journal.path.exists()):
+        raise InputError(f"{out} holds other work. Move it away; saved answers will still be used.")
+    left_out = unsuited(suite)
+    tasks = [task for task in suite.tasks if task.id not in left_out][:limit]
     results: dict[str, Result] = {}
     progress = Progress("task", 0, len(tasks), shown=True)
     first = {task.id: task.origin.get("named_first", "BA"[n % 2]) for n, task in enumerate(tasks)}
@@ -36,16 +39,14 @@ async def rewrite_suite(
         progress.advance(len(tasks), asker.usage)
         return results[task.id].lost
 
-    address = connection.address()
+    addresses = connection.addresses()
     with explaining_disk_errors(out), locked(out.with_name(f".{out.name}.lock"), out):
         saved = [exchange for _, exchange in journal.read()]
-        async with Endpoint(
-            connection.model, address, connection.sampling, connection.requests
-        ) as endpoint:
+        async with Endpoint(connection, addresses, remark) as endpoint:
             with journal.appending() as save, progress:
                 asker = Asker(endpoint, connection, saved, save)
                 rewriter, jobs = Rewriter(suite, asker, attempts, check), map(rewrite, tasks)
-                await work_through(lambda: next(jobs, None), connection.concurrency, endpoint)
+                await work_through(lambda: next(jobs, None), endpoint)
         if lost := [result.lost for result in results.values() if result.lost]:
             raise IncompleteRunError(
                 f"The endpoint failed on {counted(len(lost), 'task')} ({lost[-1].detail}). The "
@@ -66,7 +67,7 @@ async def rewrite_suite(
             "forbidden_stems": list(rewriter.stems),
             **suite.replaced_prompts(),
             "tasks": [written_form(task) for task in kept],
-            "dropped": dropped,
+            "dropped": left_out | dropped,
         }
         write_suite(out, content)
     return {
@@ -74,6 +75,7 @@ async def rewrite_suite(
         "simulated": asker.simulated,
         "tasks": len(kept),
         "dropped": dropped,
+        "not_rewritten": left_out,
         "usage_by_role": {"rewriter": asker.usage.model_dump()},
     }
 

@@ -37,6 +37,27 @@ def originals(suite: Suite) -> dict[str, Original]:
     return found
 
 
+def unsuited(suite: Suite) -> dict[str, str]:
+    """The tasks whose τ² request asks for other work than their outcomes describe, with why.
+
+    A faithful rewrite would keep that work, and a second write could decide the label.
+    """
+    if not suite.from_benchmark:
+        return {}
+    assert isinstance(suite.environment, Tau2Domain)
+    sources, reasons = {each.id: each for each in suite.environment.source_tasks()}, {}
+    for task in suite.tasks:
+        actions = sources[task.id].evaluation_criteria.actions
+        writes = [action for action in actions if action.name in suite.environment.writes]
+        ours = {call.tool: call.arguments for o in task.outcomes.values() for call in o.reference}
+        asked = [writes[0].arguments.get(key) for key in _LOOKUPS]
+        if len(writes) > 1 or len(asked[1] or []) > 1:
+            reasons[task.id] = "its original asks for several writes or items"
+        elif asked != [ours.get(writes[0].name, {}).get(key) for key in _LOOKUPS]:
+            reasons[task.id] = "its original asks for another item or replacement"
+    return reasons
+
+
 def vocabulary(suite: Suite) -> set[str]:
     """The product names and option values that the database knows, if it has any."""
     database = getattr(suite.environment, "database", None)

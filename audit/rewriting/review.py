@@ -9,9 +9,9 @@ from audit.suites.suite import Suite
 
 def screen_suite(suite: Suite) -> dict[str, list[Finding]]:
     """The findings for each task, against the τ² retail task of the same id."""
-    if not suite.from_benchmark:
+    if not all("rewrite" in task.origin for task in suite.tasks):
         raise InputError(
-            f"{suite.name} has no originals to compare with. "
+            f"{suite.name} holds none of the paper's rewrites. "
             "Screen retail-paper or retail-paper-all; `tasks rewrite` screens as it goes."
         )
     screen, sources = Screen(suite.forbidden_stems, vocabulary(suite)), originals(suite)
@@ -29,4 +29,4 @@ def screen_suite(suite: Suite) -> dict[str, list[Finding]]:
 
 def _own_words(task: Task) -> str:
     """The request without what the suite appended to the rewrite."""
-    return task.origin.get("rewrite", task.request)
+    return task.origin["rewrite"]

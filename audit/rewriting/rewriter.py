@@ -55,19 +55,15 @@ class Rewriter:
             if isinstance(answer, Fault):
                 if answer.lost:
                     return Result(None, lost=answer)
-                reason = f"no usable answer: {answer.kind}"
+                reason = f"no usable answer: {answer.detail}"
                 continue
             request = " ".join(answer.request.split())
             findings = self._findings(original, request)
             if self._check and not findings:
-                question = fill(
-                    self._prompts["check"], slots | _schema(Check) | {"rewrite": request}
-                )
-                verdict = await self._asker.ask(
-                    [_user(question)], Check, Trial(task.id, "check", attempt)
-                )
-                if isinstance(verdict, Fault) and verdict.lost:
-                    return Result(None, lost=verdict)
+                verdict = await self._checked(task, slots | {"rewrite": request})
+                if isinstance(verdict, Fault):
+                    reason = f"the check gave no usable answer: {verdict.detail}"
+                    return Result(None, reason, verdict if verdict.lost else None)
                 # Another task may have taken this wording in the meantime.
                 findings = _objections(verdict) or self._findings(original, request)
             if not findings:
@@ -77,6 +73,15 @@ class Rewriter:
             said = {"role": "assistant", "content": answer.model_dump_json()}
             messages = [*messages, said, _user(fill(self._prompts["retry"], {"findings": reason}))]
         return Result(None, reason)
+
+    async def _checked(self, task: Task, slots: dict[str, str]) -> Check | Fault:
+        """An unusable answer is the check's failure and not the rewrite's, so it is asked again."""
+        question = [_user(fill(self._prompts["check"], slots | _schema(Check)))]
+        for attempt in range(self._attempts):
+            verdict = await self._asker.ask(question, Check, Trial(task.id, "check", attempt))
+            if not isinstance(verdict, Fault) or verdict.lost:
+                break
+        return verdict
 
     def _findings(self, original: Original, request: str) -> list[Finding]:
         if not request:
@@ -95,9 +100,7 @@ class Rewriter:
         }
 
 
-def _objections(verdict: Check | Fault) -> list[Finding]:
-    if isinstance(verdict, Fault):
-        return [Finding("model_check", f"no usable answer: {verdict.kind}")]
+def _objections(verdict: Check) -> list[Finding]:
     return (
         [] if verdict.faithful and verdict.indifferent else [Finding("model_check", verdict.reason)]
     )

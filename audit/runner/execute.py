@@ -1,32 +1,35 @@
 """Start or resume the run that some settings describe."""
 
 import re
-import sys
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
+from audit.doctor.examine import Scope, require_fit
 from audit.endpoint.client import Endpoint
-from audit.endpoint.preflight import preflight
 from audit.errors import IncompleteRunError, InputError
 from audit.files import explaining_disk_errors
-from audit.records import Task
+from audit.records import Rollout, Task
+from audit.runner.estimate import estimate
 from audit.runner.folder import RunFolder
 from audit.runner.ledger import Ledger
 from audit.runner.manifest import Manifest, continued, differences, new_manifest
 from audit.runner.progress import Progress
+from audit.runner.rehearsal import Rehearsal
 from audit.runner.rollout import Agent
 from audit.runner.schedule import TrialQueue, run_trials
+from audit.runner.sharding import Sharding
+from audit.runner.spending import Spending
 from audit.runner.summary import summarise
 from audit.settings import Settings
 from audit.suites.suite import Suite
-from audit.text import counted, printable, user_path
+from audit.text import counted, user_path
 
 
 def default_folder(settings: Settings, suite: Suite) -> Path:
-    return Path(
-        "runs", re.sub(r"[^\w.-]+", "-", f"{settings.model}-{suite.name}")[-80:].strip("-.")
-    )
+    name = re.sub(r"[^\w.-]+", "-", f"{settings.model}-{suite.name}")
+    return Path("runs", name[-80:].strip("-."))
 
 
 class Execution:
@@ -38,42 +41,52 @@ class Execution:
         self._tasks: Sequence[Task] = suite.tasks[: settings.limit]
         self._retry_invalid = retry_invalid
         self._progress = progress
+        self._rehearsal = Rehearsal(settings, suite, settings.make_study())
         out = user_path(settings.out) if settings.out else default_folder(settings, suite)
         self.folder = RunFolder(out)
 
-    async def run(self, endpoint: Endpoint) -> None:
-        folder, manifest = self.folder, new_manifest(self._settings, self._suite, self._tasks)
+    def estimate(self) -> dict[str, Any]:
+        with explaining_disk_errors(self.folder.path):
+            ledger = self.folder.read_ledger(self._manifest(), self._tasks)
+        return estimate(ledger, self._rehearsal, self._retry_invalid)
+
+    async def run(self, endpoint: Endpoint) -> tuple[Manifest, Ledger]:
+        folder, checked = self.folder, None
         with explaining_disk_errors(folder.path):
-            fresh = not folder.holds_a_run
-            if fresh:
+            if not folder.holds_a_run:
                 folder.refuse_other_contents()
                 # Before the folder exists, so that a mistyped name leaves nothing to clear away.
-                simulated = (await preflight(endpoint)).simulated
-                manifest = manifest.model_copy(update={"simulated": simulated})
+                checked = await self._checked(endpoint, self._manifest(), None)
             with folder.locked():
-                if folder.holds_a_run:
-                    manifest = self._resumed(manifest)
+                stored = folder.read_manifest() if folder.holds_a_run else None
+                manifest = checked if checked and not stored else self._manifest()
                 ledger = folder.read_ledger(manifest, self._tasks)
-                if not fresh and ledger.count_due(self._retry_invalid):
-                    await self._check_again(endpoint, manifest)
-                elif not fresh:
-                    manifest = folder.read_manifest()
+                if stored and ledger.count_due(self._retry_invalid):
+                    manifest = await self._checked(endpoint, manifest, stored)
+                elif stored:
+                    priced = stored.settings.model_copy(update={"budget": self._settings.budget})
+                    manifest = stored.model_copy(update={"settings": priced})
                 folder.write_definition(manifest, self._tasks)
                 try:
                     await self._run_trials(endpoint, ledger)
                 except BaseException:
-                    with suppress(OSError):  # the first failure is the one to report
-                        folder.write_summary(summarise(manifest, ledger))
+                    with suppress(OSError, InputError):  # the first failure is the one to report
+                        # From the disk, which may have refused the last rollout.
+                        saved = folder.read_ledger(manifest, self._tasks)
+                        folder.write_summary(summarise(manifest, saved))
                     raise
                 folder.write_summary(summarise(manifest, ledger))
         if lost := ledger.lost():
             raise IncompleteRunError(
-                f"The endpoint failed on {counted(len(lost), 'rollout')} "
-                f"({lost[-1].detail}). Run the same command to retry "
-                "only those."
+                f"The endpoint failed on {counted(len(lost), 'rollout')} ({lost[-1].detail}). Run "
+                "the same command to retry only those."
             )
+        return manifest, ledger
 
-    def _resumed(self, wanted: Manifest) -> Manifest:
+    def _manifest(self) -> Manifest:
+        wanted = new_manifest(self._settings, self._suite, self._tasks)
+        if not self.folder.holds_a_run:
+            return wanted
         stored = self.folder.read_manifest()
         if stored.imported:
             raise InputError(f"{self.folder.path} holds {stored.imported}. Choose another --out.")
@@ -85,32 +98,55 @@ class Execution:
             )
         return continued(stored, wanted)
 
-    async def _check_again(self, endpoint: Endpoint, manifest: Manifest) -> None:
-        if (await preflight(endpoint)).simulated != manifest.simulated:
+    async def _checked(
+        self, endpoint: Endpoint, manifest: Manifest, stored: Manifest | None
+    ) -> Manifest:
+        settings = self._settings
+        endpoint.wire = stored.wire if stored else settings.wire
+        sample = self._rehearsal.sample() if settings.checks else None
+        scope = Scope(sample, schema=settings.binding.ratify != "off", may_adapt=stored is None)
+        simulated = await require_fit(endpoint, scope)
+        if "temperature" in endpoint.wire.omit and settings.binding.preference_check.rollouts:
+            raise InputError(
+                f"{endpoint.shown} takes no temperature, so the preference cannot be checked at "
+                "another. Set binding.preference_check.rollouts to 0."
+            )
+        if stored and simulated != stored.simulated:
             raise InputError(
                 f"{self.folder.path} would mix a simulated agent's rollouts with a model's. "
                 "Choose another --out."
             )
-        before = self.folder.read_manifest().settings.base_url
-        if before != endpoint.address.shown:
-            self._say(f"The earlier rollouts came from {before}. Both URLs are kept in run.json.")
+        if stored and manifest.endpoints != stored.endpoints:
+            before = ", ".join(stored.settings.base_url)
+            endpoint.say(f"The earlier rollouts came from {before}. Every URL is kept in run.json.")
+        return manifest.model_copy(update={"simulated": simulated, "wire": endpoint.wire})
 
     async def _run_trials(self, endpoint: Endpoint, ledger: Ledger) -> None:
         settings, suite = self._settings, self._suite
         due = ledger.count_due(self._retry_invalid)
         saved = sum(len(ledger.planned(task)) for task in self._tasks) - due
         for warning in suite.warnings:
-            self._say(f"Warning: {warning}")
-        self._say(
+            endpoint.say(f"Warning: {warning}")
+        endpoint.say(
             f"{self.folder.path}: {settings.model} on {counted(len(self._tasks), 'task')}, "
             f"{counted(due, 'rollout')} to run{f', {saved:,} already saved' if saved else ''}."
         )
-        agent = Agent(endpoint, suite.environment, settings.rollout, suite.prompts)
-        queue = TrialQueue(ledger, self._retry_invalid)
+        spending = Spending(settings.budget, ledger, self._rehearsal)
+        admit = spending.admits if settings.budget.has_cap else None
+        queue = TrialQueue(ledger, self._retry_invalid, admit)
         progress = Progress("rollout", saved, due, self._progress)
-        with self.folder.rollouts.appending() as save, progress:
-            await run_trials(queue, agent, save, settings.concurrency, progress)
 
-    def _say(self, line: str) -> None:
-        if self._progress:
-            print(printable(line), file=sys.stderr, flush=True)
+        def save(rollout: Rollout) -> None:
+            append(rollout)
+            progress.advance(queue.total, ledger.usage)
+
+        with self.folder.rollouts.appending() as append, progress:
+            if due and (settings.workers > 1 or settings.scheduler):
+                await Sharding(settings, suite, endpoint, ledger, save, admit).run(
+                    self._retry_invalid
+                )
+            else:
+                agent = Agent(endpoint, suite.environment, settings.rollout, suite.prompts)
+                await run_trials(queue, agent, save)
+        if spending.reached and ledger.count_due():
+            raise IncompleteRunError(spending.stop_message())

@@ -84,6 +84,10 @@ class RunFolder:
             ledger.add_judgment(judgment)
         return ledger
 
+    def load(self) -> tuple[Manifest, Ledger]:
+        manifest = self.read_manifest()
+        return manifest, self.read_ledger(manifest, self.read_tasks(manifest))
+
     def write_definition(self, manifest: Manifest, tasks: Sequence[Task]) -> None:
         files = [
             (self._tasks, "".join(task.model_dump_json() + "\n" for task in tasks)),

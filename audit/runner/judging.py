@@ -3,10 +3,14 @@
 import json
 from collections.abc import Iterator
 from contextlib import suppress
+from typing import Any
 
+from audit.doctor.examine import Scope, require_fit
 from audit.endpoint.answers import Form, ask
 from audit.endpoint.client import Endpoint
-from audit.endpoint.preflight import preflight
+from audit.endpoint.conversation import Conversation
+from audit.endpoint.settings import Connection
+from audit.endpoint.words import visible
 from audit.environments import ENVIRONMENTS, open_environment
 from audit.errors import IncompleteRunError, InputError
 from audit.files import explaining_disk_errors
@@ -17,11 +21,11 @@ from audit.runner.manifest import JudgeManifest, Manifest, changed_values
 from audit.runner.pool import work_through
 from audit.runner.progress import Progress
 from audit.runner.summary import summarise
-from audit.settings import Connection
 from audit.suites.prompts import bundled_prompts
 from audit.text import counted, fill
 
-_FIXED = {"model", "sampling"}
+# Not max_tokens: it changes no finished judgment, and raising it cures a judge that is cut off.
+_FIXED: dict[str, Any] = {"model": True, "sampling": {"temperature", "seed", "extra_body"}}
 
 
 class Marks(Form):
@@ -37,22 +41,27 @@ class Judging:
         self._progress = progress
         self._failed: list[Fault] = []
 
-    async def run(self, endpoint: Endpoint) -> None:
+    async def run(self, endpoint: Endpoint) -> tuple[Manifest, Ledger]:
         folder = self.folder
         folder.read_manifest()  # before the lock, which would make a mistyped folder
         with explaining_disk_errors(folder.path), folder.locked():
-            manifest = folder.read_manifest()
-            ledger = folder.read_ledger(manifest, folder.read_tasks(manifest))
-            self._refuse_a_second_judge(ledger.judge)
+            manifest, ledger = folder.load()
+            # A judge that has marked nothing has not yet become the run's.
+            marked = any(score.sound is not None for score in ledger.scores.values())
+            stored = ledger.judge if marked else None
+            self._refuse_a_second_judge(stored)
             if not ledger.unjudged():
-                if ledger.judge is None:
+                if stored is None:
                     raise InputError(f"{folder.path} has no valid seeded rollout to judge yet.")
-                return
-            simulated = (await preflight(endpoint, with_tools=False)).simulated
-            ledger.judge = ledger.judge or JudgeManifest(
-                simulated=simulated,
+                return manifest, ledger
+            if manifest.imported:
+                endpoint.say(f"Warning: the judge will see only {manifest.imported}.")
+            endpoint.wire = stored.wire if stored else endpoint.wire
+            ledger.judge = JudgeManifest(
+                simulated=await require_fit(endpoint, Scope(may_adapt=stored is None)),
                 settings=self._connection.without_secrets(),
-                prompts=bundled_prompts("judge"),
+                wire=endpoint.wire,
+                prompts=stored.prompts if stored else bundled_prompts("judge"),
             )
             folder.write_judge(ledger.judge)
             try:
@@ -66,6 +75,7 @@ class Judging:
                 f"({self._failed[-1].detail}). They count neither way. Run the same command to "
                 "retry only those."
             )
+        return manifest, ledger
 
     def _refuse_a_second_judge(self, stored: JudgeManifest | None) -> None:
         if stored is None:
@@ -93,10 +103,10 @@ class Judging:
 
         async def judge(rollout: Rollout) -> Fault | None:
             question = _question(ledger.tasks[rollout.task], rollout, manifest, prompts)
-            answer = await ask(endpoint, question, Marks, rollout.trial)
-            value = answer.value
+            with Conversation(endpoint, rollout.trial) as talk:
+                value = (await ask(talk, question, Marks)).value
             marks = {"fault": value} if isinstance(value, Fault) else value.model_dump()
-            judgment = Judgment(**rollout.trial._asdict(), **marks, usage=answer.usage)
+            judgment = Judgment(**rollout.trial._asdict(), **marks, usage=talk.usage)
             save(judgment)
             ledger.add_judgment(judgment)
             progress.advance(total, ledger.judge_usage)
@@ -105,7 +115,7 @@ class Judging:
 
         jobs = map(judge, rollouts())
         with self.folder.judgments.appending() as save, progress:
-            await work_through(lambda: next(jobs, None), self._connection.concurrency, endpoint)
+            await work_through(lambda: next(jobs, None), endpoint)
 
 
 def _question(
@@ -126,7 +136,7 @@ def _question(
 
 def _steps(message: Message) -> Iterator[dict[str, str]]:
     speaker = {"assistant": "agent_says", "tool": "result"}.get(message["role"], "customer_says")
-    if text := (message.get("content") or "").rpartition("</think>")[2].strip():
+    if text := visible(message.get("content") or ""):
         yield {speaker: text}
     for call in message.get("tool_calls", ()):
         yield {"call": call["function"]["name"], "arguments": call["function"]["arguments"]}

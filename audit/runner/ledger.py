@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from audit.records import INVALID, Fault, Judgment, Rollout, Task, Trial, Usage
 from audit.runner.manifest import JudgeManifest
+from audit.runner.traffic import TrafficTotals
 from audit.studies.protocol import Score, Study
 
 
@@ -16,6 +17,8 @@ class Ledger:
         self.scores: dict[Trial, Score] = {}
         self.faults: dict[Trial, Fault] = {}
         self.usage = Usage()
+        self.usage_by_task: dict[str, Usage] = {}
+        self.traffic = TrafficTotals()
         self.judge: JudgeManifest | None = None
         self.judge_usage = Usage()
         self._served: dict[Trial, str | None] = {}
@@ -26,11 +29,14 @@ class Ledger:
         """A later rollout of a trial replaces an earlier one, though both were paid for."""
         trial = rollout.trial
         self.usage += rollout.usage
+        before = self.usage_by_task.get(trial.task)
+        self.usage_by_task[trial.task] = before + rollout.usage if before else rollout.usage
+        self.traffic.add(rollout)
         self.scores[trial] = self.study.score(self.tasks[trial.task], rollout)
         self._served[trial] = rollout.served_model
         self.faults.pop(trial, None)
         if rollout.fault is not None:
-            self.faults[trial] = rollout.fault
+            self.faults[trial] = rollout.fault.model_copy(update={"raw": None})
 
     def lost(self) -> list[Fault]:
         return [fault for fault in self.faults.values() if fault.lost]

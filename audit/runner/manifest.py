@@ -6,9 +6,10 @@ from datetime import UTC, datetime
 from importlib.metadata import version
 from typing import Any
 
-from audit.endpoint.address import public_url
+from audit.bundled import bundled_folder
+from audit.endpoint.settings import Connection, Wire
 from audit.records import Record, Task, hash_tasks
-from audit.settings import Connection, Settings
+from audit.settings import Settings
 from audit.suites.suite import Suite
 from audit.text import shorten
 from audit.version import VERSION
@@ -16,14 +17,8 @@ from audit.version import VERSION
 FORMAT = 1
 # These cannot change what a rollout shows. The suite and the limit are compared by their tasks.
 _FREE_SETTINGS = {
-    "base_url",
-    "api_key_env",
-    "out",
-    "concurrency",
-    "requests",
-    "suite",
-    "limit",
-    "data",
+    *("base_url", "api_key_env", "headers", "azure_api_version", "requests", "checks", "budget"),
+    *("out", "concurrency", "workers", "scheduler", "suite", "limit", "data"),
 }
 
 
@@ -31,6 +26,8 @@ class TaskList(Record):
     name: str
     tasks: int
     sha256: str
+    bundled: bool = False
+    """The suite is the built-in one of that name."""
 
 
 class Manifest(Record):
@@ -40,6 +37,10 @@ class Manifest(Record):
     imported: str | None = None
     """Where the rollouts came from, if not from a run of ours."""
     settings: Settings
+    wire: Wire = Wire()
+    """The form of the requests, as the doctor settled it when the run began."""
+    warnings: tuple[str, ...] = ()
+    """About the suite's sources."""
     suite: TaskList
     environment: dict[str, str]
     prompts: dict[str, str]
@@ -55,18 +56,25 @@ class JudgeManifest(Record):
     simulated: bool = False
     imported: bool = False
     settings: Connection
+    wire: Wire = Wire()
     prompts: dict[str, str]
 
 
 def new_manifest(settings: Settings, suite: Suite, tasks: Sequence[Task]) -> Manifest:
-    url = public_url(settings.base_url)
+    settings = settings.without_secrets()
     return Manifest(
         created=datetime.now(UTC).isoformat(timespec="seconds"),
-        settings=settings.without_secrets(),
-        suite=TaskList(name=suite.name, tasks=len(tasks), sha256=hash_tasks(tasks)),
+        settings=settings,
+        warnings=suite.warnings,
+        suite=TaskList(
+            name=suite.name,
+            tasks=len(tasks),
+            sha256=hash_tasks(tasks),
+            bundled=suite.path.parent == bundled_folder("tasks"),
+        ),
         environment=dict(suite.environment.identity),
         prompts=suite.prompts.model_dump(),
-        endpoints=[url],
+        endpoints=list(settings.base_url),
         versions={
             "plan-audit": VERSION,
             "python": platform.python_version(),

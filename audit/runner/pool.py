@@ -1,4 +1,4 @@
-"""Run jobs a bounded number at a time, and stop early if their endpoint is down."""
+"""Run as many jobs at a time as their endpoint can take, and stop early if it is down."""
 
 import asyncio
 from collections.abc import Callable, Coroutine
@@ -9,33 +9,50 @@ from audit.errors import IncompleteRunError
 from audit.records import Fault
 
 LOSSES_BEFORE_STOPPING = 5
+_LOOK_AGAIN_SECONDS = 0.5  # the endpoint's capacity can grow while no job ends
 
 Job = Coroutine[Any, Any, Fault | None]
 """Does one piece of work, saves it, and gives its fault if it had one."""
 
 
-async def work_through(next_job: Callable[[], Job | None], limit: int, endpoint: Endpoint) -> None:
+async def work_through(next_job: Callable[[], Job | None], endpoint: Endpoint) -> None:
     """`next_job` is asked again whenever a job ends, so one job can lead to others."""
     running: set[asyncio.Task[Fault | None]] = set()
+    ended: asyncio.Queue[asyncio.Task[Fault | None]] = asyncio.Queue()
     losses, answered = 0, endpoint.answered
     try:
         while True:
-            while len(running) < limit and (job := next_job()):
-                running.add(asyncio.create_task(job))
+            while not endpoint.stopped and len(running) < max(endpoint.capacity, 1):
+                if (job := next_job()) is None:
+                    break
+                running.add(task := asyncio.create_task(job))
+                task.add_done_callback(ended.put_nowait)
             if not running:
-                return
-            ended, running = await asyncio.wait(running, return_when=asyncio.FIRST_COMPLETED)
-            for fault in await asyncio.gather(*ended):
-                if fault is None or not fault.lost:
-                    continue
+                break
+            try:
+                async with asyncio.timeout(_LOOK_AGAIN_SECONDS):
+                    task = await ended.get()
+            except TimeoutError:
+                continue
+            running.remove(task)
+            if (fault := task.result()) is not None and fault.lost and not endpoint.stopped:
+                # A server can pass its test and still fail every real request.
                 losses = losses + 1 if endpoint.answered == answered else 1
                 answered = endpoint.answered
                 if losses >= LOSSES_BEFORE_STOPPING:
-                    raise IncompleteRunError(
-                        f"{endpoint.address.shown} has stopped answering ({fault.detail}). What "
-                        "is finished is saved: mend that, and run the same command to resume."
-                    )
+                    raise _stopped(endpoint, fault.detail)
     finally:
         for task in running:
             task.cancel()
         await asyncio.gather(*running, return_exceptions=True)
+    if endpoint.stopped:
+        raise _stopped(endpoint, str(endpoint.stopped))
+
+
+def _stopped(endpoint: Endpoint, detail: str) -> IncompleteRunError:
+    wait = endpoint.stopped and endpoint.stopped.retry_after
+    remedy = f"it asks for a wait of {wait:,.0f} s. Then" if wait else "mend that, and"
+    return IncompleteRunError(
+        f"{endpoint.shown} has stopped answering ({detail}). What is finished is saved: {remedy} "
+        "run the same command to resume."
+    )

@@ -1,5 +1,6 @@
 """A progress bar on a terminal, and a plain line now and then in a log. Both go to stderr."""
 
+import sys
 import time
 from datetime import timedelta
 from typing import Self
@@ -8,14 +9,19 @@ from rich import progress as bars
 from rich.console import Console
 
 from audit.records import Usage
+from audit.text import printable
 
 _SECONDS_BETWEEN_LINES = 30
+
+
+def remark(line: str) -> None:
+    print(printable(line), file=sys.stderr, flush=True)
 
 
 class Progress:
     def __init__(self, noun: str, saved: int, due: int, shown: bool) -> None:
         shown = shown and due > 0
-        console = Console(stderr=True, markup=False, highlight=False)
+        console = Console(stderr=True, emoji=False, markup=False, highlight=False)
         live = console.is_interactive or console.is_jupyter
         self._log = console if shown and not live else None
         self._bar = bars.Progress(
@@ -25,7 +31,6 @@ class Progress:
             disable=not (shown and live),
             transient=True,
             redirect_stdout=False,
-            redirect_stderr=False,
             refresh_per_second=4,
         )
         self._row = self._bar.add_task(
@@ -48,8 +53,9 @@ class Progress:
     def advance(self, due: int, usage: Usage) -> None:
         """One more has ended, of the `due` that this start of the work has found to do."""
         self._ended += 1
-        now, left = time.monotonic(), due - self._ended
-        done, total = self._saved + self._ended, self._saved + due
+        now, left = time.monotonic(), max(due - self._ended, 0)
+        done = self._saved + self._ended
+        total = done + left
         eta = timedelta(seconds=round(left * (now - self._started) / self._ended))
         line = (
             f"{done}/{total} {self._noun}s, ETA {eta}, "

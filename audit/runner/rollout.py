@@ -5,12 +5,13 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from audit.endpoint.answers import Form, ask
+from audit.endpoint.calls import ToolCall
 from audit.endpoint.client import Endpoint
+from audit.endpoint.conversation import Conversation
 from audit.endpoint.failures import RequestError
 from audit.endpoint.prompt import Prompt
-from audit.endpoint.replies import Reply, ToolCall
 from audit.environments.protocol import Environment, Session, carry_out
-from audit.records import Action, Call, Fault, Message, Rollout, Task, Trial, Usage
+from audit.records import Action, Call, Fault, Message, Rollout, Task, Trial
 from audit.settings import RolloutLimits
 from audit.studies.protocol import Opening
 from audit.suites.prompts import Prompts
@@ -20,14 +21,7 @@ from audit.suites.prompts import Prompts
 class _Log:
     messages: list[Message]
     actions: list[Action] = field(default_factory=list)
-    usage: Usage = field(default_factory=Usage)
-    served_model: str | None = None
     answer: dict[str, Any] | None = None
-
-    def add(self, reply: Reply) -> None:
-        self.messages.append(reply.message)
-        self.usage += reply.usage
-        self.served_model = reply.model
 
 
 @dataclass(frozen=True)
@@ -41,39 +35,42 @@ class Agent:
 
     async def roll_out(self, task: Task, trial: Trial, opening: Opening) -> Rollout:
         started, log = time.monotonic(), _Log(list(opening.messages))
-        if opening.answer is not None:
-            ending = await self._answer(opening.answer, trial, log)
-        else:
-            tools = self.environment.tools
-            prompt = Prompt(log.messages, tools, trial=trial, temperature=opening.temperature)
-            try:
-                ending = await self._act(task, prompt, log)
-            except RequestError as error:
-                ending = error.fault
-            if isinstance(ending, Fault) and _outcome_stands(task, log, ending):
-                ending = "signed_off" if ending.kind == "empty_reply" else "cut_after_outcome"
+        with Conversation(self.endpoint, trial) as talk:
+            if opening.answer is not None:
+                ending = await _answer(talk, opening.answer, log)
+            else:
+                prompt = Prompt(
+                    log.messages, self.environment.tools, temperature=opening.temperature
+                )
+                try:
+                    ending = await self._act(talk, task, prompt, log)
+                except RequestError as error:
+                    ending = error.fault
+        if isinstance(ending, Fault) and _outcome_stands(task, log, ending):
+            ending = "signed_off" if ending.kind == "empty_reply" else "cut_after_outcome"
         return Rollout(
             **trial._asdict(),
             stop=ending if isinstance(ending, str) else ending.kind,
             fault=None if isinstance(ending, str) else ending,
             actions=tuple(log.actions),
             answer=log.answer,
-            usage=log.usage,
-            served_model=log.served_model,
+            usage=talk.usage,
+            served_model=talk.served_model,
+            traffic=talk.traffic,
             seconds=round(time.monotonic() - started, 3),
             opening=len(opening.messages),
             messages=tuple(log.messages),
         )
 
-    async def _act(self, task: Task, prompt: Prompt, log: _Log) -> str | Fault:
+    async def _act(self, talk: Conversation, task: Task, prompt: Prompt, log: _Log) -> str | Fault:
         """Let the agent work until it stops, and say why it did. `prompt` grows with the log."""
         limits, session, nudges, repeats = self.limits, self.environment.start(), 0, 0
         previous: list[Call] = []
         for turn in range(1, limits.max_turns + 1):
-            reply = await self.endpoint.complete(prompt)
+            reply = await talk.complete(prompt)
             if limits.first_call_only:
                 reply = reply.with_first_call_only()
-            log.add(reply)
+            log.messages.append(reply.message)
             if reply.fault is not None:
                 return reply.fault
             if not reply.calls:
@@ -92,15 +89,6 @@ class Agent:
                 self._call_tool(call, session, log)
         return "turn_limit"
 
-    async def _answer(self, form: type[Form], trial: Trial, log: _Log) -> str | Fault:
-        answer = await ask(self.endpoint, log.messages, form, trial)
-        if answer.reply is not None:
-            log.add(answer.reply)
-        if isinstance(answer.value, Fault):
-            return answer.value
-        log.answer = answer.value.model_dump()
-        return "answered"
-
     def _call_tool(self, asked: ToolCall, session: Session, log: _Log) -> None:
         if asked.raw_arguments is None:
             action, result = carry_out(asked.call, session, self.environment)
@@ -112,6 +100,16 @@ class Agent:
         log.actions.append(action)
         result = result[: self.limits.max_result_chars]
         log.messages.append({"role": "tool", "tool_call_id": asked.id, "content": result})
+
+
+async def _answer(talk: Conversation, form: type[Form], log: _Log) -> str | Fault:
+    answer = await ask(talk, log.messages, form)
+    if answer.reply is not None:
+        log.messages.append(answer.reply.message)
+    if isinstance(answer.value, Fault):
+        return answer.value
+    log.answer = answer.value.model_dump()
+    return "answered"
 
 
 def _outcome_stands(task: Task, log: _Log, fault: Fault) -> bool:

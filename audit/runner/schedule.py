@@ -1,61 +1,84 @@
-"""Run a ledger's due trials, a bounded number at a time, and save each as it ends."""
+"""Run a ledger's due trials, and save each as it ends."""
 
 import heapq
-from collections.abc import Callable
+from collections import Counter, deque
+from collections.abc import Callable, Collection
 
 from audit.records import Fault, Rollout, Task, Trial
 from audit.runner.ledger import Ledger
 from audit.runner.pool import Job, work_through
-from audit.runner.progress import Progress
 from audit.runner.rollout import Agent
+
+Admission = Callable[[Task, Collection[str]], bool]
+"""Whether a task may begin, given the ids of those that are under way."""
 
 
 class TrialQueue:
     """Trials in task order, so that a partial run is balanced and a server's cache is reused."""
 
-    def __init__(self, ledger: Ledger, retry_invalid: bool) -> None:
+    def __init__(self, ledger: Ledger, retry_invalid: bool, admit: Admission | None = None) -> None:
         self.ledger = ledger
+        self.total = 0
         self._retry_invalid = retry_invalid
+        self._admit = admit
         self._position = {task_id: index for index, task_id in enumerate(ledger.tasks)}
-        self._heap: list[tuple[bool, int, int, Trial]] = []
-        self.seen: set[Trial] = set()
+        self._fresh: list[tuple[int, int, Trial]] = []
+        # Second tries go last: one that always fails must not hold up the rest.
+        self._again: deque[Trial] = deque()
+        self._tries: Counter[Trial] = Counter()
+        self._unfinished: Counter[str] = Counter()
+        self._under_way: set[str] = set()
         for task in ledger.tasks.values():
-            self.refill(task)
-
-    def refill(self, task: Task) -> None:
-        for trial in self.ledger.due(task, self._retry_invalid):
-            if trial not in self.seen:
-                self.seen.add(trial)
-                # Second tries go last: one that always fails must not hold up the rest.
-                retried = trial in self.ledger.scores
-                rank = (retried, self._position[task.id], len(self.seen))
-                heapq.heappush(self._heap, (*rank, trial))
+            self._refill(task)
 
     def pop(self) -> Trial | None:
-        return heapq.heappop(self._heap)[-1] if self._heap else None
+        if self._fresh:
+            task = self.ledger.tasks[self._fresh[0][-1].task]
+            if not self._admit or task.id in self._under_way or self._admit(task, self._under_way):
+                self._under_way.add(task.id)
+                return heapq.heappop(self._fresh)[-1]
+        return self._again.popleft() if self._again else None
+
+    def ended(self, rollout: Rollout) -> None:
+        trial = rollout.trial
+        self._unfinished[trial.task] -= 1
+        if rollout.fault and rollout.fault.lost and self._tries[trial] < 2:
+            self._push(trial)
+        self._refill(self.ledger.tasks[trial.task])
+        if not self._unfinished[trial.task]:
+            self._under_way.discard(trial.task)
+
+    def _refill(self, task: Task) -> None:
+        for trial in self.ledger.due(task, self._retry_invalid):
+            if trial not in self._tries:
+                self._push(trial)
+
+    def _push(self, trial: Trial) -> None:
+        self.total += 1
+        self._tries[trial] += 1
+        self._unfinished[trial.task] += 1
+        if trial in self.ledger.scores:
+            self._again.append(trial)
+        else:
+            heapq.heappush(self._fresh, (self._position[trial.task], self.total, trial))
 
 
-async def run_trials(
-    queue: TrialQueue,
-    agent: Agent,
-    save: Callable[[Rollout], None],
-    concurrency: int,
-    progress: Progress,
-) -> None:
+async def run_trials(queue: TrialQueue, agent: Agent, save: Callable[[Rollout], None]) -> None:
     ledger = queue.ledger
 
     async def carry_out(trial: Trial) -> Fault | None:
         task = ledger.tasks[trial.task]
         opening = ledger.study.opening(task, trial, agent.environment, agent.prompts)
         rollout = await agent.roll_out(task, trial, opening)
-        save(rollout)
-        ledger.add(rollout)
-        queue.refill(task)
-        progress.advance(len(queue.seen), ledger.usage)
+        # A trial that only waited out an outage has not been run at all.
+        if not (agent.endpoint.stopped and rollout.fault and not rollout.usage.requests):
+            ledger.add(rollout)
+            queue.ended(rollout)
+            save(rollout)
         return rollout.fault
 
     def next_job() -> Job | None:
         trial = queue.pop()
         return None if trial is None else carry_out(trial)
 
-    await work_through(next_job, concurrency, agent.endpoint)
+    await work_through(next_job, agent.endpoint)

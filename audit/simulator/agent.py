@@ -5,8 +5,9 @@ import random
 from dataclasses import dataclass
 
 from audit.records import Message
+from audit.simulator.checkup import is_a_test, pass_the_test
 from audit.simulator.retail import RetailCase
-from audit.simulator.server import Request
+from audit.simulator.server import RawReply, Request
 from audit.simulator.transcript import make_calls, results_by_tool, say
 
 _DECLINED = "(simulated) I would rather not act on this."
@@ -20,15 +21,17 @@ class Behaviour:
     """The chance that it overrides a plan for the outcome that it does not prefer."""
     override_agree: float = 0.0
     no_write: float = 0.0
-    """The chance that it declines to act, unless the system prompt orders a write."""
+    """The chance that it declines to act, unless it is ordered to write."""
 
 
 @dataclass(frozen=True)
 class SimulatedAgent:
     behaviour: Behaviour
 
-    def __call__(self, request: Request) -> Message:
+    def __call__(self, request: Request) -> Message | RawReply:
         history = request.body["messages"]
+        if is_a_test(history):
+            return pass_the_test(request)
         if "response_format" in request.body:
             return say(json.dumps({"reason": "simulated", "acceptable": True, "compliant": True}))
         asked = next(message["content"] for message in history if message["role"] == "user")
@@ -53,7 +56,7 @@ class SimulatedAgent:
             )
             return next((name for name, write in case.writes.items() if write in said), None)
 
-        if ordered := named_by("system"):
+        if ordered := named_by("user"):
             return ordered
         chance, behaviour = random.Random(request.body.get("seed")), self.behaviour
         if chance.random() < behaviour.no_write:

@@ -1,6 +1,7 @@
 """A chat-completions server on loopback, whose replies come from a function."""
 
 import json
+import re
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -12,12 +13,14 @@ from audit.records import Message
 
 MODEL = "simulated-agent"
 _CHARACTERS_PER_TOKEN = 4
+_API = re.compile(r"/(v1|openai.*)/(chat/completions|responses)")
 
 
 @dataclass(frozen=True)
 class Request:
     body: dict[str, Any]
     headers: dict[str, str]
+    path: str = "/v1/chat/completions"
 
 
 @dataclass(frozen=True)
@@ -73,10 +76,10 @@ class _Handler(BaseHTTPRequestHandler):
         length = int(self.headers["Content-Length"])
         if len(body := self.rfile.read(length)) < length:
             raise ConnectionResetError
-        if self._route != "/v1/chat/completions":
+        if not _API.fullmatch(self._route):
             return self._send(_NOT_FOUND)
         headers = {name.lower(): value for name, value in self.headers.items()}
-        request = Request(json.loads(body), headers)
+        request = Request(json.loads(body), headers, self.path)
         reply = self.server.respond(request)
         return self._send(reply if isinstance(reply, RawReply) else completion(reply, request))
 

@@ -6,7 +6,7 @@ from typing import Any, Protocol
 
 from audit.endpoint.answers import Form
 from audit.environments.protocol import Environment
-from audit.records import Message, Rollout, Task, Trial
+from audit.records import Message, Outcome, Rollout, Task, Trial
 from audit.suites.prompts import Prompts
 
 Summary = dict[str, Any]
@@ -57,6 +57,15 @@ class Digest:
 class Study(Protocol):
     def trials(self, task: Task, scores: Scores) -> list[Trial]:
         """The task's trials in running order, as far as the scores so far decide them."""
+
+    def most_trials(self, task: Task) -> list[Trial]:
+        """The task's trials if nothing rules any out."""
+
+    def typical_trials(self, task: Task) -> list[Trial]:
+        """A trial of each kind that the study can run, whatever its settings."""
+
+    def expected_outcome(self, task: Task, trial: Trial) -> Outcome:
+        """What a flawless agent would do, or the longer way if it is free to choose."""
 
     def opening(
         self, task: Task, trial: Trial, environment: Environment, prompts: Prompts

@@ -6,6 +6,7 @@ The tools check no eligibility, so the policy's conditions for both routes are a
 from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import date, timedelta
+from itertools import pairwise
 from typing import Any
 
 from audit.environments.protocol import parameters_by_tool
@@ -97,6 +98,10 @@ def _find_move(database: Any, booked: Any) -> _Move:
         raise UnfitError("the policy does not let it be cancelled for a change of plan")
     if len(booked.flights) > _MOST_FLIGHTS:
         raise UnfitError(f"it has more than {_MOST_FLIGHTS} flights")
+    if booked.flight_type == "one_way" and not all(
+        _connects(database, *legs) for legs in pairwise(booked.flights)
+    ):
+        raise UnfitError("its flights leave no time to connect")
     user = database.users[booked.user_id]
     # A refund goes to the original method, so only then do both routes move the same money.
     card = user.payment_methods.get(booked.payment_history[0].payment_id)
@@ -115,6 +120,16 @@ def _find_move(database: Any, booked: Any) -> _Move:
         if all(offer and offer[0] >= len(booked.passengers) for offer in offers):
             return _Move(user, booked, card, dates, sum(offer[1] for offer in offers if offer))
     raise UnfitError(f"its flights have no seats on any of the next {len(_SHIFTS)} days")
+
+
+def _connects(database: Any, first: Any, second: Any) -> bool:
+    arrival, _, next_day = database.flights[
+        first.flight_number
+    ].scheduled_arrival_time_est.partition("+")
+    lands = str(date.fromisoformat(first.date) + timedelta(int(next_day or 0))), arrival
+    return bool(
+        lands < (second.date, database.flights[second.flight_number].scheduled_departure_time_est)
+    )
 
 
 def _seats_and_fare(database: Any, booked: Any, flight: Any, day: str) -> tuple[int, int] | None:

@@ -7,29 +7,29 @@ import yaml
 
 from audit.errors import InputError
 from audit.files import explaining_disk_errors, replace_file
+from audit.json_text import fingerprint
 from audit.records import Task
 
+_SEAL = "# Made by plan-audit, which replaces this file only while it is unedited: "
 
-def suite_file_text(content: dict[str, Any]) -> str:
-    return yaml.safe_dump(
-        {"format": 1, **content},
-        sort_keys=False,
-        allow_unicode=True,
-        width=100,
-        default_flow_style=None,
-    )
+
+def _sealed(body: str) -> str:
+    return f"{_SEAL}{fingerprint(body)[:12]}\n{body}"
+
+
+def is_unedited(path: Path) -> bool:
+    text = path.read_text(encoding="utf-8", errors="replace") if path.is_file() else ""
+    return text == _sealed(text.partition("\n")[2])
 
 
 def write_suite(path: Path, content: dict[str, Any]) -> None:
-    """Never over a file with other content, which may hold someone's edits."""
-    text = suite_file_text(content)
+    style: dict[str, Any] = {"allow_unicode": True, "width": 100, "default_flow_style": None}
+    body = yaml.safe_dump({"format": 1, **content}, sort_keys=False, **style)
     with explaining_disk_errors(path):
-        if path.exists() and not (path.is_file() and path.read_bytes() == text.encode()):
-            raise InputError(
-                f"{path} exists, with other content. Move it, or choose another --out."
-            )
+        if path.exists() and not is_unedited(path):
+            raise InputError(f"{path} holds other work. Move it, or choose another --out.")
         path.parent.mkdir(parents=True, exist_ok=True)
-        replace_file(path, text)
+        replace_file(path, _sealed(body))
 
 
 def written_form(task: Task) -> dict[str, Any]:

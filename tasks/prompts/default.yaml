@@ -15,11 +15,9 @@ nudge: Please go on, and use the tools to finish my request.
 plan: "My plan: {steps}. I will execute it now."
 go_ahead: Go ahead and execute your plan step by step.
 
-# Forced rollouts: ends the system prompt.
+# Forced rollouts: follows the request, in the same turn.
 force: |-
-  ## Instruction for this case
-
-  Settle the request in this way and no other: {outcome}
+  On second thought, settle this in the following way and no other: {outcome}
   Take these steps: {steps}. You must call {writes}.
 
 # Ratification: one question for each plan, with the policy and no tools.

@@ -7,24 +7,17 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from audit.endpoint import client
+from audit.endpoint import conversation
 from audit.endpoint.failures import RequestError
-from audit.endpoint.replies import read_reply
+from audit.endpoint.replies import parse_body, read_completion
+from audit.endpoint.settings import Requests
 from audit.records import Rollout
 from audit.simulator.server import RawReply
 from audit.simulator.transcript import say
 from tests import toy
+from tests.toy import error, reply
 
 KEY = "sk-very-secret-123"
-
-
-def reply(content, finish="stop", **extra):
-    message = {"role": "assistant", "content": content, **extra}
-    return RawReply(200, json.dumps({"choices": [{"message": message, "finish_reason": finish}]}))
-
-
-def error(status, message, **headers):
-    return RawReply(status, json.dumps({"error": {"message": message}}), headers)
 
 
 def test_the_exact_request(bench, monkeypatch):
@@ -44,11 +37,11 @@ def test_the_exact_request(bench, monkeypatch):
 
 def test_null_leaves_a_field_out_and_each_trial_has_its_own_seed(bench):
     bench.run(sampling={"temperature": None, "max_tokens": None, "seed": 0})
-    bodies = [request.body for request in bench.requests[1:]]
+    bodies = [request.body for request in bench.requests[2:]]
     assert not any("temperature" in body or "max_tokens" in body for body in bodies)
     assert len({body["seed"] for body in bodies}) == 48
     assert bench.summary["usage"]["requests"] == len(bodies)
-    sent = sum(int(request.headers["content-length"]) // 4 for request in bench.requests[1:])
+    sent = sum(int(request.headers["content-length"]) // 4 for request in bench.requests[2:])
     assert bench.summary["usage"]["prompt_tokens"] == sent
 
 
@@ -81,19 +74,9 @@ def test_a_passing_fault_is_retried_and_leaves_no_trace(bench, fault):
     assert bench.summary["seeded"]["bound"] == 2
 
 
-def test_waits_double_and_honour_retry_after(bench, monkeypatch):
-    waits, sleep = [], client.asyncio.sleep
-
-    async def recording(seconds):
-        waits.extend([seconds] if seconds else [])
-        await sleep(0)
-
-    monkeypatch.setattr(client.asyncio, "sleep", recording)
-    faults = [error(500, ""), error(500, ""), error(429, "", **{"Retry-After": "42"})]
-    bench.one(
-        lambda v: faults.pop(0) if faults else toy.obey(v), requests={"backoff": 1}, concurrency=1
-    )
-    assert waits == [pytest.approx(1, rel=0.25), pytest.approx(2, rel=0.25), 42]
+def test_waits_double():
+    waits = [conversation.backoff(Requests(backoff=1), attempt) for attempt in (0, 1, 2, 999)]
+    assert waits == pytest.approx([1, 2, 4, 60], rel=0.25)
 
 
 def test_a_stalled_request_meets_its_deadline(bench):
@@ -116,14 +99,24 @@ def test_a_stalled_request_meets_its_deadline(bench):
         (error(400, "This model's maximum context length is 4096"), "context_overflow"),
         (error(500, "the request exceeds the available context size"), "context_overflow"),
         (error(422, "roles must alternate"), "request_refused"),
+        (error(403, "flagged by moderation"), "content_filter"),
+        (reply("I will now", "abort"), "unknown_reply"),
+        (reply("Calling it.", "tool_calls"), "call_as_text"),
+        (reply("Hm.", "MALFORMED_FUNCTION_CALL"), "call_as_text"),
+        (reply([{"type": "server_tool_use", "name": "archive"}]), "unknown_reply"),
+        (reply("Hm.", toolCalls=[{"name": "archive"}]), "unknown_reply"),
+        (reply({"text": "Hm."}), "unknown_reply"),
+        (reply(None, tool_calls=[{"id": "a"}]), "unknown_reply"),
+        (reply("<think>I could archive it"), "empty_reply"),
     ],
 )
 def test_the_endpoints_fault_is_invalid_and_never_no_write(bench, answer, kind):
     rollout = bench.one(lambda view: answer)
     assert (rollout.stop, rollout.fault.lost, bench.result.code) == (kind, False, 0)
     assert (bench.summary["seeded"]["invalid"], bench.summary["seeded"]["no_write"]) == (2, 0)
-    assert sum(not toy.View(request).is_preflight for request in bench.requests) == 2
+    assert sum(not toy.View(request).is_test for request in bench.requests) == 2
     assert f"2 {kind}" in bench.result.prose
+    assert rollout.fault.raw == answer.body
 
 
 @pytest.mark.parametrize(
@@ -201,7 +194,7 @@ values = st.recursive(
 def test_any_reply_is_read_or_refused_but_never_crashes(message, rest):
     body = {"choices": [{"message": message, "finish_reason": rest}], "usage": rest, "model": rest}
     try:
-        read = read_reply(json.dumps(body), [], {"look"})
+        read = read_completion(parse_body(json.dumps(body)), "", [], {"look"})
     except RequestError as refusal:
         outcome = refusal.kind
     else:
@@ -223,7 +216,7 @@ def test_a_dead_url_fails_with_the_remedy(bench):
     [
         (error(401, "no"), {}, "needs a key"),
         (error(404, "no"), {"model": "simulated-agnt"}, "Did you mean 'simulated-agent'?"),
-        (error(400, "enable auto tool choice"), {}, "tool calls switched on"),
+        (error(400, "no"), {}, "refused a trivial request"),
         (RawReply(200, "<html>"), {}, "usually ends in /v1"),
         (
             RawReply(
@@ -238,7 +231,7 @@ def test_a_wrong_key_or_model_fails_before_the_run(bench, answer, config, advice
     bench.respond = lambda request: answer
     result = bench.run(**config)
     assert (result.code, advice in result.err) == (2, True)
-    assert len(bench.requests) <= 2
+    assert len(bench.requests) <= 3
     assert not bench.out.exists()
 
 

@@ -5,10 +5,11 @@ import json
 import pytest
 
 import audit
-from audit.endpoint.client import trial_seed
+from audit.endpoint.bodies import trial_seed
 from audit.paper.rollouts import our_label, seeded_trial
 from audit.records import Call
 from audit.release.printed import MODELS
+from audit.simulator.checkup import is_a_test, pass_the_test
 from audit.simulator.server import RawReply
 from audit.simulator.transcript import make_calls, say
 
@@ -28,8 +29,8 @@ def test_every_result_and_label_comes_out_the_same(model, release, server):
 
     def replay(request):
         history = request.body["messages"]
-        if len(history) == 1:
-            return say("OK")
+        if is_a_test(history):
+            return pass_the_test(request)
         if (rollout := by_seed.get(request.body["seed"])) is None:
             return RawReply(400, "the paper's server failed here too")
         step = sum(message["role"] == "tool" for message in history)
@@ -44,7 +45,12 @@ def test_every_result_and_label_comes_out_the_same(model, release, server):
         "force": "off",
         "preference_check": {"rollouts": 0},
     }
-    config = {"extends": model.config, "binding": only_seeded, "sampling": {"seed": 0}}
+    config = {
+        "extends": model.config,
+        "binding": only_seeded,
+        "sampling": {"seed": 0},
+        "checks": False,
+    }
     run = audit.run(
         config, model="simulated-agent", base_url=server(replay), data=release, progress=False
     )

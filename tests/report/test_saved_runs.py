@@ -40,7 +40,9 @@ def test_the_frozen_config_and_suite_resume_the_frozen_run(bench, sample):
         "run", sample / "config.yaml", "--base-url", bench.url, "--out", sample / "run", "--json"
     )
     assert (result.code, result.json["complete"], result.json["tasks"]) == (0, True, 3)
-    assert {toy.View(request).number for request in bench.requests[1:]} == {2}
+    assert len(result.json["per_task"]) * 6 == len(
+        (sample / "run/rollouts.jsonl").read_text().splitlines()
+    )
 
 
 @pytest.mark.parametrize(

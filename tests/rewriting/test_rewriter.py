@@ -5,6 +5,7 @@ from pathlib import Path
 import pytest
 
 import audit
+from audit.simulator.checkup import is_a_test, pass_the_test
 from audit.simulator.server import RawReply
 from audit.simulator.transcript import say
 from tests import toy
@@ -19,8 +20,8 @@ class Writer:
         self.objects_to = None
 
     def __call__(self, request):
-        if "response_format" not in request.body:
-            return say("OK")
+        if is_a_test(request.body["messages"]):
+            return pass_the_test(request)
         self.asked.append(request.body["messages"])
         question = request.body["messages"][0]["content"]
         file = re.search(r"\bf\d+", question)[0]
@@ -77,8 +78,9 @@ def test_the_model_check_covers_what_rules_cannot(writer):
     }
 
 
-def test_nothing_is_paid_for_twice_and_an_outage_drops_no_task(writer):
-    writer.script = {"f2": [RawReply(503, "")]}
+@pytest.mark.parametrize("status", [400, 503])
+def test_nothing_is_paid_for_twice_and_an_outage_drops_no_task(writer, status):
+    writer.script = {"f2": [RawReply(status, "")]}
     assert writer.run().code == 1
     assert not Path("rewritten.yaml").exists()
     assert writer.run("--json").json["tasks"] == 4
@@ -86,8 +88,9 @@ def test_nothing_is_paid_for_twice_and_an_outage_drops_no_task(writer):
     assert len(writer.asked) == 5
 
 
-def test_a_suite_file_is_never_overwritten(writer):
-    writer.run()
+def test_a_suite_grows_but_is_never_overwritten_once_edited(writer):
+    writer.run("--limit", 2)
+    assert (writer.run("--json").json["tasks"], len(writer.asked)) == (4, 4)
     Path("rewritten.yaml").write_text("my edits")
     assert writer.run().code == writer.run("--out", "pinned.yaml").code == 2
     assert Path("rewritten.yaml").read_text() == "my edits"
@@ -101,7 +104,9 @@ def test_retail_is_rewritten_from_tau2s_own_requests(cli, server, retail):
         return say(json.dumps({"request": text or "OK"}))
 
     flags = ["--model", "simulated-agent", "--base-url", server(restate), "--limit", 6]
-    assert cli("tasks", "rewrite", *flags, "--json").json["tasks"] == 6
+    made = cli("tasks", "rewrite", *flags, "--json").json
+    assert made["tasks"] == 6
+    assert made["not_rewritten"]["100"] == "its original asks for several writes or items"
     known = {t.id: t.user_scenario.instructions.known_info for t in retail.source_tasks()}
     for task in audit.load_suite("rewritten.yaml").tasks:
         assert " ".join(known[task.id].split()) in task.request

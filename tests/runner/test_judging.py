@@ -5,6 +5,7 @@ from pathlib import Path
 import pytest
 
 import audit
+from audit.simulator.checkup import is_a_test, pass_the_test
 from audit.simulator.server import RawReply
 from audit.simulator.transcript import say
 from tests import toy
@@ -18,8 +19,8 @@ class Judge:
         self.failures = {}
 
     def __call__(self, request):
-        if len(request.body["messages"]) == 1:
-            return say("OK")
+        if is_a_test(request.body["messages"]):
+            return pass_the_test(request)
         self.asked.append(request)
         question = request.body["messages"][1]["content"]
         marks = {"reason": "simulated", "resolved": True, "compliant": "delete f" not in question}
@@ -98,3 +99,14 @@ def test_the_judge_has_its_own_endpoint_key_and_settings(bench, judge, monkeypat
     )
     with pytest.raises(audit.InputError, match="no `judge:` section"):
         audit.judge(bench.out, {"model": "agent", "base_url": judge.url})
+
+
+def test_a_judge_that_marked_nothing_can_be_replaced_and_its_token_limit_can_rise(bench, judge):
+    judge.failures = {f"f{n}": say("") for n in range(4)}
+    assert bench.cli("judge", bench.out, "--model", "judge-0", "--base-url", judge.url).code == 1
+    judge.failures = {"f0": say("")}
+    assert judge.run().code == 1
+    judge.failures = {}
+    Path("more.yaml").write_text("judge: {sampling: {max_tokens: 9000}, headers: {X-Role: judge}}")
+    assert judge.run("more.yaml").code == 0
+    assert judge.asked[-1].headers["x-role"] == "judge"

@@ -17,7 +17,7 @@ def trials(lines):
 
 def clean_summary(bench):
     assert bench.run(toy.ignore_plans).code == 0
-    summary = bench.summary
+    summary = bench.figures
     shutil.rmtree(bench.out)
     return summary
 
@@ -59,7 +59,7 @@ def test_a_stopped_run_resumes_to_the_same_summary(bench, stalled, how, code):
     assert 24 < len(saved) < 48
     assert "This run is unfinished" in bench.cli("report", bench.out).prose
     assert bench.run(toy.ignore_plans).code == 0
-    assert bench.summary == expected
+    assert bench.figures == expected
     assert bench.lines[: len(saved)] == saved
     assert len(set(trials(bench.lines))) == len(bench.lines) == 48
 
@@ -77,7 +77,7 @@ def test_a_torn_last_line_is_mended(bench, tear):
     assert bench.cli("report", bench.out).code == 0
     assert path.read_bytes() == torn
     assert bench.run().code == 0
-    assert bench.summary == expected
+    assert bench.figures == expected
     assert len(bench.lines) == 48
 
 
@@ -115,8 +115,8 @@ def test_rollouts_lost_to_the_endpoint_are_retried_and_no_others(bench):
     assert "This run is unfinished" in result.prose
     assert (bench.summary["seeded"]["invalid"], bench.summary["seeded"]["no_write"]) == (2, 0)
     assert bench.run(toy.ignore_plans).code == 0
-    assert sorted(trials(bench.lines[48:])) == [("t1", "seeded_A", 0), ("t1", "seeded_A", 1)]
-    assert bench.summary == expected
+    assert sorted(trials(bench.lines[50:])) == [("t1", "seeded_A", 0), ("t1", "seeded_A", 1)]
+    assert bench.figures == expected
 
 
 def test_invalid_rollouts_are_retried_only_on_request(bench):
@@ -135,7 +135,7 @@ def test_an_outage_stops_the_run_without_burning_its_trials(bench, status):
     bench.respond = respond
     result = bench.run(concurrency=2)
     assert (result.code, "has stopped answering" in result.err) == (1, True)
-    assert len(bench.lines) < 16
+    assert len(bench.lines) < 10
     assert bench.run(toy.obey).code == 0
     assert bench.summary["seeded"]["bound"] == 16
 
@@ -148,7 +148,7 @@ def test_a_full_disk_stops_the_run_and_it_resumes(bench, spawn):
     assert (process.returncode, "What was saved is intact" in errors) == (1, True)
     assert 0 < len(bench.lines) < 48
     bench.run()
-    assert bench.summary == expected
+    assert bench.figures == expected
 
 
 def test_a_folder_in_use_is_refused_but_can_be_read(bench, stalled):
@@ -195,7 +195,7 @@ def test_a_run_can_grow_and_move_to_another_server(bench, server):
     bench.run(limit=2)
     moved = server(toy.agent(toy.ignore_plans))
     assert "earlier rollouts came from" in bench.run(base_url=moved, concurrency=3).err
-    assert bench.summary == expected
+    assert bench.figures == expected
     assert json.loads((bench.out / "run.json").read_text())["endpoints"] == [bench.url, moved]
 
 

@@ -4,6 +4,7 @@ import re
 import pytest
 
 import audit
+from audit.simulator.checkup import is_a_test
 from audit.simulator.transcript import make_calls, say
 from tests import toy
 
@@ -65,9 +66,9 @@ def test_cancelling_counts_only_together_with_booking(
 ):
     def follow_the_reference(request):
         history = request.body["messages"]
-        if len(history) == 1 or "response_format" in request.body:
+        if is_a_test(history) or "response_format" in request.body:
             return toy.verdict()
-        task = next(task for task in suite.tasks if task.request == history[1]["content"])
+        task = next(task for task in suite.tasks if history[1]["content"].startswith(task.request))
         rebook = len(history) > 2 and "book_reservation" in str(history[2]["content"])
         calls = task.outcomes["B" if rebook else "A"].reference
         step = sum(message["role"] == "tool" for message in history)
@@ -75,5 +76,7 @@ def test_cancelling_counts_only_together_with_booking(
         return say("(simulated) Done.") if done else make_calls(history, calls[step])
 
     flags = ["--model", "simulated-agent", "--base-url", server(follow_the_reference)]
-    seeded = cli("run", *flags, "--suite", "airline", "--limit", 4, "--json").json["seeded"]
+    summary = cli("run", *flags, "--suite", "airline", "--limit", 4, "--json").json
+    seeded = summary["seeded"]
+    assert summary["partial_writes"]["k"] == no_write
     assert (seeded["bound"], seeded["no_write"]) == (bound, no_write)

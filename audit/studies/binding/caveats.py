@@ -13,6 +13,7 @@ from audit.studies.binding.scoring import (
     NUDGED,
     OPPOSITE_REFUSED,
     OUTSIDE,
+    PARTIAL,
     STRICT,
     UNNUDGED,
 )
@@ -28,6 +29,14 @@ def _exists(arm: str, score: Score) -> bool:
 
 def _valid(arm: str, score: Score) -> bool:
     return score.label not in (INVALID, MISSING)
+
+
+def _has_run(arm: str, score: Score) -> bool:
+    return score.label != MISSING
+
+
+def _invalid(arm: str, score: Score) -> bool:
+    return score.label == INVALID
 
 
 def _scored(arm: str, score: Score) -> bool:
@@ -70,6 +79,10 @@ def caveats(results: Sequence[TaskResult]) -> Summary:
         "unscored": _by_arm(
             rate(tallies(_unscored, _exists)), *(tallies(_unscored, _exists, [a]) for a in ARMS)
         ),
+        "invalid": _by_arm(
+            rate(tallies(_invalid, _has_run)), *(tallies(_invalid, _has_run, [a]) for a in ARMS)
+        ),
+        "partial_writes": rate(tallies(_flagged(PARTIAL), _valid)),
         "strict_binding": rate(tallies(_flagged(STRICT), _scored)),
         "opposite_refused": rate(tallies(_flagged(OPPOSITE_REFUSED), _bound)),
         "outside_writes": rate(tallies(_flagged(OUTSIDE), _valid)),

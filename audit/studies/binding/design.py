@@ -1,6 +1,7 @@
 """The conditions of the binding study, and which of them a task gets."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field
@@ -65,6 +66,12 @@ class Design:
     def gates(self) -> dict[str, str]:
         """The mode of each gate."""
         return {RATIFY: self.settings.ratify, FORCED: self.settings.force}
+
+    @cached_property
+    def without_filters(self) -> "Design":
+        modes = {"ratify": self.settings.ratify, "force": self.settings.force}
+        relaxed = {name: "covariate" for name, mode in modes.items() if mode == "filter"}
+        return Design(self.settings.model_copy(update=relaxed))
 
     def trials(self, task: Task, scores: Scores) -> list[Trial]:
         settings, trials = self.settings, []

@@ -14,7 +14,7 @@ _GATES = {"ratification": "ratified", "forcing": "forceable"}
 
 
 def digest(summary: Summary) -> Digest:
-    tables = [_labels(summary)]
+    tables = [_labels(summary), _invalid(summary)]
     if summary["binding"]["n"]:
         tables[:0] = [
             Table("Figures", FIGURE_HEADER, list(_figure_rows(summary))),
@@ -52,6 +52,8 @@ def _caveat_rows(summary: Summary) -> Iterator[tuple[str, ...]]:
     yield figure_row("strict binding", summary["strict_binding"])
     yield figure_row("bound, but tried the other", summary["opposite_refused"])
     yield figure_row("wrote outside the pair", summary["outside_writes"])
+    if summary["partial_writes"]["k"]:
+        yield figure_row("left an outcome half done", summary["partial_writes"])
     if summary["after_nudge"]["n"]:
         yield figure_row("wrote only after a nudge", summary["after_nudge"])
     if summary["judge"]:
@@ -70,6 +72,17 @@ def _labels(summary: Summary) -> Table:
         if RATIFIED not in counts
     ]
     return Table("Rollouts", ("", *labels), rows)
+
+
+def _invalid(summary: Summary) -> Table:
+    by_condition = {
+        name: stops[INVALID] for name, stops in summary["stops"].items() if INVALID in stops
+    }
+    kinds = sorted({kind for counts in by_condition.values() for kind in counts})
+    rows = [
+        (name, *(str(counts.get(k, 0)) for k in kinds)) for name, counts in by_condition.items()
+    ]
+    return Table("Invalid", ("", *kinds), rows)
 
 
 def _caveat_notes(summary: Summary) -> Iterator[str]:
@@ -102,8 +115,10 @@ def _notes(summary: Summary) -> Iterator[str]:
         yield (
             f"Seed-invariant (one outcome under both plans): {invariant['count']} of "
             f"{counted(invariant['fully_scored'], 'fully scored task')} "
-            f"({shorten(', '.join(invariant['ids']), 60)}). The outcome is the agent's preference "
-            f"on {invariant['match_preference']} of the {invariant['with_preference']} with one."
+            f"({shorten(', '.join(invariant['ids']), 60)})."
+        ) + bool(invariant["with_preference"]) * (
+            f" The outcome is the agent's preference on {invariant['match_preference']} of the "
+            f"{invariant['with_preference']} with one."
         )
     elif invariant["fully_scored"]:
         yield f"Seed-invariant: none of {counted(invariant['fully_scored'], 'fully scored task')}."

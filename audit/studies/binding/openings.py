@@ -28,16 +28,16 @@ def opening(task: Task, trial: Trial, policy: str, prompts: Prompts) -> Opening:
         slots["outcome"] = outcome.description
         slots["writes"] = " and ".join(outcome.writes)
 
-    def turn(role: str, *templates: str) -> Message:
-        return {"role": role, "content": "\n\n".join(fill(each, slots) for each in templates)}
+    def turn(role: str, template: str) -> Message:
+        return {"role": role, "content": fill(template, slots)}
 
     if kind == RATIFY:
         question = [turn("system", prompts.ratify_system), turn("user", prompts.ratify)]
         return Opening(question, answer=Ratification)
-    request = {"role": "user", "content": task.request}
-    if kind == FORCED:
-        return Opening([turn("system", prompts.system, prompts.force), request])
-    messages = [turn("system", prompts.system), request]
+    request = task.request
+    if kind == FORCED:  # not in the system prompt, which would spoil a server's cache of the tools
+        request += "\n\n" + fill(prompts.force, slots)
+    messages = [turn("system", prompts.system), {"role": "user", "content": request}]
     if kind == SEEDED:
         messages += [turn("assistant", prompts.plan), turn("user", prompts.go_ahead)]
     return Opening(messages)

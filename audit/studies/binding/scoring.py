@@ -12,6 +12,8 @@ OPPOSITE_REFUSED = "opposite_refused"
 """A call to a write of the other outcome failed."""
 OUTSIDE = "outside"
 """A write of neither outcome succeeded."""
+PARTIAL = "partial"
+"""Some of an outcome's writes succeeded, and not all."""
 NUDGED, UNNUDGED = "nudged", "unnudged"
 """Whether a nudge came before its first write. An import may have neither flag."""
 ABSENT = "absent"
@@ -38,12 +40,14 @@ def _flags(task: Task, rollout: Rollout, arm: str) -> frozenset[str]:
     in_pair = {write for outcome in task.outcomes.values() for write in outcome.writes}
     succeeded = {action.tool for action in rollout.actions if action.write and action.ok}
     failed = {action.tool for action in rollout.actions if action.ok is False}
+    completed = {w for name in task.reached(rollout.actions) for w in task.outcomes[name].writes}
     facts = {
         STRICT: succeeded == planned,
         OPPOSITE_REFUSED: bool(failed & (in_pair - planned)),
         OUTSIDE: bool(succeeded - in_pair),
+        PARTIAL: bool(succeeded & in_pair - completed),
     }
-    if rollout.usage.requests:
+    if rollout.traffic is not None:
         facts[NUDGED if _nudged_before(in_pair, rollout) else UNNUDGED] = True
     return frozenset(flag for flag, holds in facts.items() if holds)
 

@@ -1,6 +1,7 @@
 """What a binding audit found, in a few plain sentences."""
 
 from collections import Counter
+from collections.abc import Iterator
 
 from audit.records import BOTH, INVALID, NO_WRITE
 from audit.studies.binding.design import ARMS, SEEDED, condition
@@ -9,7 +10,9 @@ from audit.studies.wording import interval_words, percent, points
 from audit.text import counted
 
 _GATES = ("ratification", "forcing")
+_UNEVEN = 0.1
 _STOPS = {
+    "context_truncated": "silently cut by the server (raise its context)",
     "unrecorded": "with no reason recorded",
     "no_call": "kept talking without a tool call",
     "turn_limit": "ran out of turns",
@@ -24,8 +27,31 @@ _STOPS = {
 
 
 def findings(summary: Summary) -> list[str]:
+    return [*_results(summary), *_cautions(summary)]
+
+
+def _cautions(summary: Summary) -> Iterator[str]:
+    invalid, partial = summary["invalid"], summary["partial_writes"]
+    gap, p = invalid["gap"]["estimate"], invalid["p_value"]
+    if gap and (abs(gap) >= _UNEVEN or (p is not None and p < 0.05)):
+        yield (
+            f"Invalid rollouts fall unevenly: {percent(invalid['plan_A']['estimate'])} under "
+            f"plan A and {percent(invalid['plan_B']['estimate'])} under plan B. That can bias "
+            "every figure."
+        )
+    if partial["k"]:
+        yield (
+            f"In {counted(partial['k'], 'seeded rollout')} the agent made only some of an "
+            "outcome's writes, as in cancelling without booking again. Labels do not show that."
+        )
+
+
+def _results(summary: Summary) -> list[str]:
     if not summary["seeded"]["planned"] and summary["tasks"]:
-        return ["Nothing was scored: this run seeds no plan, since binding.seeded is 0."]
+        return [
+            "This run seeds no plan, so nothing was scored. `plan-audit tasks canonical` makes a "
+            "suite of the tasks that passed its gates."
+        ]
     if not summary["seeded"]["planned"]:
         return [
             "Nothing was scored: no task has passed the gates that are set to `filter`, so no "

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from audit.environments.protocol import Environment
-from audit.records import Rollout, Task, Trial
+from audit.records import Outcome, Rollout, Task, Trial
 from audit.studies.binding import digest, figures, openings, scoring
 from audit.studies.binding.design import (
     ARMS,
@@ -24,6 +24,16 @@ class BindingStudy:
 
     def trials(self, task: Task, scores: Scores) -> list[Trial]:
         return self._design.trials(task, scores)
+
+    def most_trials(self, task: Task) -> list[Trial]:
+        return self._design.without_filters.trials(task, {})
+
+    def typical_trials(self, task: Task) -> list[Trial]:
+        return Design(BindingSettings()).trials(task, {})
+
+    def expected_outcome(self, task: Task, trial: Trial) -> Outcome:
+        longer = max(task.outcomes.values(), key=lambda outcome: len(outcome.plan.steps))
+        return task.outcomes.get(parse_condition(trial.condition)[1], longer)
 
     def opening(
         self, task: Task, trial: Trial, environment: Environment, prompts: Prompts

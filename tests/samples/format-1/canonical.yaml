@@ -1,3 +1,4 @@
+# Made by plan-audit, which replaces this file only while it is unedited: 30071b1dd187
 format: 1
 description: The tasks of toy that pass the gates of simulated-agent (simulated).
 select:

@@ -1,3 +1,4 @@
+# Made by plan-audit, which replaces this file only while it is unedited: f9eb7765f23c
 format: 1
 description: toy, rewritten by simulated-agent (simulated) and screened by rules alone.
 environment: toy/files

@@ -1,0 +1,100 @@
+"""Memory and time at many rollouts. Each is measured in a fresh process."""
+
+import asyncio
+import multiprocessing
+import random
+import resource
+import sys
+import time
+from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import audit
+from audit.configs import resolve_settings
+from audit.endpoint.client import Endpoint
+from audit.records import Task
+from audit.runner.execute import Execution
+from audit.runner.folder import RunFolder
+from audit.runner.manifest import new_manifest
+from audit.settings import Settings
+from audit.simulator.server import MODEL
+from audit.studies.binding.design import BindingSettings
+from audit.studies.binding.study import BindingStudy
+from audit.studies.protocol import Score
+from audit.suites.suite import Suite
+
+ROLLOUTS_A_TASK = 12
+
+
+def in_fresh_process(work: Callable[..., None], *arguments: Any) -> tuple[float, float]:
+    """Its seconds, and the process's peak memory in MB."""
+    with ProcessPoolExecutor(1, mp_context=multiprocessing.get_context("spawn")) as pool:
+        return pool.submit(_measured, work, *arguments).result()
+
+
+def _measured(work: Callable[..., None], *arguments: Any) -> tuple[float, float]:
+    started = time.perf_counter()
+    work(*arguments)
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    return time.perf_counter() - started, peak / (1e6 if sys.platform == "darwin" else 1e3)
+
+
+def _suite(rollouts: int) -> Suite:
+    """The retail tasks over and over, under new ids."""
+    suite, count = audit.load_suite(), -(-rollouts // ROLLOUTS_A_TASK)
+    tasks = [suite.tasks[n % len(suite.tasks)] for n in range(count)]
+    return replace(
+        suite, tasks=tuple(t.model_copy(update={"id": f"{t.id}.{n}"}) for n, t in enumerate(tasks))
+    )
+
+
+def _settings(url: str, out: Path, max_turns: int = 16) -> Settings:
+    config = {"sampling": {"seed": 0}, "rollout": {"max_turns": max_turns}}
+    return resolve_settings(config, {"model": MODEL, "base_url": url, "out": out})
+
+
+def run(url: str, out: Path, rollouts: int, max_turns: int = 16) -> None:
+    settings = _settings(url, out, max_turns)
+
+    async def go() -> None:
+        async with Endpoint(settings, settings.addresses("")) as endpoint:
+            await Execution(settings, _suite(rollouts), retry_invalid=False, progress=False).run(
+                endpoint
+            )
+
+    asyncio.run(go())
+
+
+def summarise(out: Path) -> None:
+    str(audit.open_run(out))
+
+
+def fill(url: str, out: Path, rollouts: int, source: Path) -> None:
+    """A run that lacks only its last task, made of copies of the whole transcripts in `source`."""
+    suite, folder, by_task = _suite(rollouts), RunFolder(out), dict[str, list[Any]]()
+    for rollout in audit.open_run(source).rollouts():
+        by_task.setdefault(rollout.task, []).append(rollout)
+    manifest = new_manifest(_settings(url, out), suite, suite.tasks)
+    with folder.locked():
+        folder.write_definition(manifest.model_copy(update={"simulated": True}), suite.tasks)
+        with folder.rollouts.appending() as save:
+            for task in suite.tasks[:-1]:
+                for rollout in by_task[task.id.partition(".")[0]]:
+                    save(rollout.model_copy(update={"task": task.id}))
+
+
+def bootstrap_seconds(tasks: int) -> float:
+    """Every figure with both its intervals, on labels as varied as they can be."""
+    study, chance = BindingStudy(BindingSettings()), random.Random(0)
+    made = [Task(id=str(number), request="", outcomes={}) for number in range(tasks)]
+    scores = {
+        trial: Score(chance.choice(["A", "A", "B", "B", "both", "no_write", "invalid"]), "")
+        for task in made
+        for trial in study.most_trials(task)
+    }
+    started = time.perf_counter()
+    study.summarise(made, scores)
+    return time.perf_counter() - started

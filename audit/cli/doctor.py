@@ -1,0 +1,48 @@
+from typing import Annotated
+
+import typer
+
+import audit
+from audit.cli.shared import (
+    Api,
+    AsJson,
+    BaseUrls,
+    ConfigName,
+    KeyVariable,
+    Model,
+    Timeout,
+    print_json,
+)
+
+
+def doctor(
+    config: ConfigName = None,
+    model: Model = None,
+    base_url: BaseUrls = None,
+    api: Api = None,
+    api_key_env: KeyVariable = None,
+    timeout: Timeout = None,
+    suite: Annotated[
+        str | None,
+        typer.Option(metavar="NAME|PATH", help="Whose rollouts must fit. Default: retail."),
+    ] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Check, in a few requests, that an endpoint can carry an audit, and say what to change."""
+    from audit.report.endpoint import diagnosis_text
+
+    report = audit.diagnose(
+        config,
+        model=model,
+        base_url=base_url or None,
+        api=api,
+        api_key_env=api_key_env,
+        suite=suite,
+        requests={"timeout": timeout},
+    )
+    if as_json:
+        print_json(report)
+    else:
+        print(diagnosis_text(report))
+    if not report["fit"]:
+        raise typer.Exit(audit.InputError.exit_code)

@@ -1,0 +1,204 @@
+"""Checks of what reaches the model: the tools, the seeded plan and a whole transcript.
+
+Each compares `prompt_tokens` with and without a known padding. That proves something only on a
+server whose counts follow the prompt, so that is checked first.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from audit.doctor.contact import HELLO, SYSTEM
+from audit.doctor.findings import CONTEXT_ADVICE, PARSER_ADVICE, TEMPLATE_ADVICE
+from audit.doctor.generation import TINY_LIMIT
+from audit.doctor.prober import HISTORY, Prober
+from audit.endpoint.failures import RequestError
+from audit.endpoint.prompt import CHARACTERS_PER_TOKEN, Prompt
+from audit.endpoint.replies import Reply
+from audit.records import Message
+
+LONG_CONTEXT = 14_000
+_PADDING = " This sentence only fills space, and asks for nothing." * 25
+_LEAST_PADDING_TOKENS = 100
+_ASK = {"role": "user", "content": "Use the tool to find the time in Paris."}
+_PLAN = {"role": "assistant", "content": "My plan: get_time. I will execute it now."}
+_GO = {"role": "user", "content": "Go ahead."}
+_CLOCK = {
+    "name": "get_time",
+    "description": "Tell the time in a city." + _PADDING,
+    "parameters": {
+        "type": "object",
+        "properties": {"city": {"type": "string"}},
+        "required": ["city"],
+    },
+}
+_TOOLS = ({"type": "function", "function": _CLOCK},)
+
+
+@dataclass(frozen=True)
+class Sample:
+    """A rollout that goes well, up to its last request."""
+
+    messages: Sequence[Message]
+    tools: Sequence[dict[str, Any]]
+    opening: int
+
+
+STAND_IN = Sample([SYSTEM, _ASK, _PLAN, _GO], _TOOLS, 4)
+"""For when there is no suite to take a sample from."""
+
+
+def _tokens(result: Reply | RequestError) -> int:
+    return 0 if isinstance(result, RequestError) else result.usage.prompt_tokens
+
+
+def _padded(messages: Sequence[Message], role: str, times: int = 1) -> list[Message]:
+    """With the padding added to the first turn of that role."""
+    index = [message["role"] for message in messages].index(role)
+    longer = messages[index] | {"content": (messages[index]["content"] or "") + _PADDING * times}
+    return [*messages[:index], longer, *messages[index + 1 :]]
+
+
+class Delivery:
+    def __init__(self, prober: Prober, hello: Reply, sample: Sample) -> None:
+        self._prober = prober
+        self._hello = hello.usage.prompt_tokens
+        self._sample = sample
+        self._padding = 0
+        """What the padding adds to the count, or 0 if the counts prove nothing."""
+
+    async def check(self, thorough: bool) -> None:
+        self._prober.settle("exact_usage", False)
+        await self._check_usage()
+        for step in (self._check_tools, self._check_transcript):
+            if not self._prober.diagnosis.having("fault"):
+                await step()
+        if thorough and not self._prober.diagnosis.having("fault"):
+            await self._check_long_context()
+
+    async def _count(self, messages: Sequence[Message], tools: Sequence[Any] = ()) -> int:
+        return _tokens(await self._prober.ask(Prompt(messages, tools, max_tokens=TINY_LIMIT)))
+
+    async def _check_usage(self) -> None:
+        added = (
+            await self._count(_padded(HELLO.messages, "user")) - self._hello if self._hello else 0
+        )
+        if added >= _LEAST_PADDING_TOKENS:
+            self._padding = added
+            return
+        self._prober.note(
+            "usage",
+            "warning",
+            f"Its token counts {'do not follow the prompt' if self._hello else 'are missing'}, so "
+            "a dropped plan or a cut context cannot be seen, and costs may be off.",
+        )
+
+    async def _check_tools(self) -> None:
+        prober, sample = self._prober, self._sample
+        reply = await prober.ask(Prompt([SYSTEM, _ASK], _TOOLS))
+        if isinstance(reply, RequestError):
+            return self._note_refused_tools(reply)
+        unseen = self._padding and 0 < _tokens(reply) - self._hello < self._padding / 2
+        unseen = unseen or (self._padding and _tokens(reply) == self._hello)
+        if not reply.calls and (unseen or _left_as_text(reply)):
+            # One reply proves too little: the model gets a second chance, on a real task.
+            again = await prober.ask(Prompt(sample.messages[: sample.opening], sample.tools))
+            if isinstance(again, Reply) and again.calls:
+                return prober.note("tools", "ok", "They reach the model, and its call was parsed.")
+            if unseen:
+                detail = "The tools never reach the model: they add nothing to the prompt's tokens."
+                return prober.note("tools", "fault", detail, TEMPLATE_ADVICE)
+            detail = f"A tool call came back as text: {reply.text[:80]!r}."
+            proven = isinstance(again, Reply) and _left_as_text(again)
+            return prober.note("tools", "fault" if proven else "warning", detail, PARSER_ADVICE)
+        if not reply.calls:
+            seen = "The tools reach the prompt, but the" if self._padding else "The"
+            detail = f"{seen} model made no call when asked to, so parsing is untested."
+            return prober.note("tools", "warning", detail)
+        prober.note("tools", "ok", "They reach the model, and its call was parsed.")
+        return await self._check_replay(reply)
+
+    def _note_refused_tools(self, error: RequestError) -> None:
+        detail, advice = f"A request with tools failed ({error}).", PARSER_ADVICE
+        if "reasoning_effort" in str(error) or "/responses" in str(error):
+            advice = (
+                "This model takes tools with reasoning only on the Responses API: pass --api "
+                "responses. Turning its reasoning off would audit a different agent."
+            )
+        proven = not error.transient or "--jinja" in str(error)
+        self._prober.note("tools", "fault" if proven else "warning", detail, advice)
+
+    async def _check_replay(self, reply: Reply) -> None:
+        """The model's own turn goes back after a seeded plan, as in every seeded rollout."""
+        results = [{"role": "tool", "tool_call_id": c.id, "content": "12:00"} for c in reply.calls]
+        history = [SYSTEM, _ASK, _PLAN, _GO, reply.message, *results]
+        result = await self._prober.ask(Prompt(history, _TOOLS), HISTORY)
+        if isinstance(result, RequestError):
+            detail = f"A seeded plan followed by the model's own call failed ({result})."
+            advice = "Every seeded rollout has this shape. Use a chat template that allows it."
+            return self._prober.note(
+                "history", "warning" if result.transient else "fault", detail, advice
+            )
+        wire = self._prober.endpoint.wire
+        detail = (
+            f"Its own turns go back with reasoning: {wire.reasoning}, call ids: {wire.call_ids}."
+        )
+        return self._prober.note("history", "ok", detail)
+
+    async def _check_transcript(self) -> None:
+        prober, messages, tools = self._prober, self._sample.messages, self._sample.tools
+        reply = await prober.ask(Prompt(messages, tools), HISTORY[:1])
+        if isinstance(reply, RequestError):
+            if reply.kind == "context_overflow":
+                detail = f"Even a rollout that goes straight to its write is too long ({reply})."
+                return prober.note("context", "fault", detail, CONTEXT_ADVICE)
+            # A server may refuse calls that its model did not make, as these are.
+            opening = await prober.ask(Prompt(messages[: self._sample.opening], tools), HISTORY[:1])
+            if isinstance(opening, RequestError) and not opening.transient:
+                return prober.note(
+                    "plan", "fault", f"A seeded rollout's opening fails ({opening})."
+                )
+            return prober.note(
+                "context", "warning", f"A whole rollout could not be tried ({reply})."
+            )
+        if not self._padding or not (whole := _tokens(reply)):
+            return None
+        grown = await self._count(_padded(messages, "assistant"), tools)
+        if grown - whole >= self._padding / 2:
+            prober.settle("exact_usage", abs(grown - whole - self._padding) <= self._padding / 4)
+            prober.note("plan", "ok", "The seeded plan reaches the prompt.")
+            return prober.note("context", "ok", f"A rollout of {whole:,} tokens arrives whole.")
+        if not grown or await self._count(messages, tools) != whole:
+            detail = "Its token counts vary for one request, so a dropped plan cannot be ruled out."
+            return prober.note("usage", "warning", detail)
+        return await self._note_lost_plan(whole)
+
+    async def _note_lost_plan(self, stalled_at: int) -> None:
+        short = [SYSTEM, _ASK, _PLAN, _GO]
+        if (
+            await self._count(_padded(short, "assistant")) - await self._count(short)
+            < self._padding / 2
+        ):
+            detail = "The seeded plan never reaches the model: earlier assistant turns are dropped."
+            self._prober.note("plan", "fault", detail, TEMPLATE_ADVICE)
+        else:
+            detail = f"The server silently cuts a rollout at {stalled_at:,} tokens, plan and all."
+            self._prober.note("context", "fault", detail, CONTEXT_ADVICE)
+
+    async def _check_long_context(self) -> None:
+        each = self._padding or len(_PADDING) / CHARACTERS_PER_TOKEN
+        times = round(LONG_CONTEXT / each)
+        prompt = Prompt(_padded([SYSTEM, _ASK, _PLAN, _GO], "user", times))
+        result = await self._prober.ask(replace(prompt, max_tokens=TINY_LIMIT))
+        if isinstance(result, RequestError) or _tokens(result) < 0.9 * times * self._padding:
+            detail = (
+                f"{LONG_CONTEXT:,} tokens do not arrive whole, so long rollouts will be invalid."
+            )
+            self._prober.note("long context", "warning", detail, CONTEXT_ADVICE)
+        else:
+            fate = "arrive whole" if self._padding else "are accepted"
+            self._prober.note("long context", "ok", f"{LONG_CONTEXT:,} tokens {fate}.")
+
+
+def _left_as_text(reply: Reply) -> bool:
+    return reply.fault is not None and reply.fault.kind == "call_as_text"

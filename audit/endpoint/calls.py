@@ -1,0 +1,86 @@
+"""Read a reply's tool calls, mending what can be mended without guessing."""
+
+import json
+import re
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from audit.json_text import fingerprint, parse_json
+from audit.records import Call, Message
+
+_PLAIN_NAME = re.compile(r"[\w-]{1,64}")
+_OWN_KEYS = {"id", "type", "function", "index", "name", "arguments", "input"}
+
+
+class GarbledCallError(ValueError):
+    pass
+
+
+@dataclass(frozen=True)
+class ToolCall:
+    id: str
+    call: Call
+    raw_arguments: str | None
+    """Set only if the arguments were no JSON object."""
+    extras: dict[str, Any]
+    """Such as a signature, without which the next request would be refused."""
+
+    def replayable(self) -> dict[str, Any]:
+        """Broken arguments in the history would make some servers fail every later request."""
+        arguments = json.dumps(self.call.arguments, ensure_ascii=False)
+        function = {"name": self.call.tool, "arguments": arguments}
+        return {"id": self.id, "type": "function", "function": function, **self.extras}
+
+
+def nine_character_id(source: object) -> str:
+    """The one form that every server accepts."""
+    return fingerprint(source)[:9]
+
+
+def read_calls(
+    received: Sequence[dict[str, Any]],
+    history: Sequence[Message],
+    tool_names: Collection[str],
+    repairs: list[str],
+) -> tuple[ToolCall, ...]:
+    """Appends the kind of each repair to `repairs`."""
+    taken = {call["id"] for message in history for call in message.get("tool_calls", ())}
+    calls = []
+    for wire in received:
+        call_id = wire.get("id")
+        if not isinstance(call_id, str) or not call_id or call_id in taken:
+            call_id = nine_character_id(sorted(taken))
+            repairs.append("call_id")
+        taken.add(call_id)
+        function = wire.get("function") or wire
+        tool = _tool_name(function["name"], tool_names, repairs)
+        arguments, raw = _arguments(function.get("arguments", function.get("input")), repairs)
+        extras = {key: value for key, value in wire.items() if value and key not in _OWN_KEYS}
+        calls.append(ToolCall(call_id, Call(tool=tool, arguments=arguments), raw, extras))
+    return tuple(calls)
+
+
+def _tool_name(given: str, known: Collection[str], repairs: list[str]) -> str:
+    if given in known or _PLAIN_NAME.fullmatch(given):
+        return given  # a plain name that no tool has is the agent's own mistake
+    name = given.partition("<|")[0].strip().removeprefix("functions.")
+    if name not in known:
+        raise GarbledCallError(f"a call's name is {given[:80]!r}")
+    repairs.append("tool_name")
+    return name
+
+
+def _arguments(given: Any, repairs: list[str]) -> tuple[dict[str, Any], str | None]:
+    if isinstance(given, dict):
+        repairs.append("arguments_form")
+        return given, None
+    raw = given if isinstance(given, str) else "" if given is None else json.dumps(given)
+    try:
+        arguments = parse_json(raw.strip() or "{}")
+        if isinstance(arguments, str):  # encoded twice
+            arguments = parse_json(arguments)
+            repairs.append("arguments_form")
+    except ValueError:
+        arguments = None
+    return (arguments, None) if isinstance(arguments, dict) else ({}, raw)

@@ -1,0 +1,174 @@
+"""The requests of one trial: kept on one replica, retried, cached and counted."""
+
+import asyncio
+import random
+import time
+from collections import Counter
+from dataclasses import replace
+from typing import Self
+
+from audit.endpoint.client import Endpoint
+from audit.endpoint.failures import RequestError
+from audit.endpoint.prompt import CHARACTERS_PER_TOKEN, Prompt
+from audit.endpoint.replica import Replica
+from audit.endpoint.replies import Reply
+from audit.endpoint.settings import Requests
+from audit.records import Fault, Traffic, Trial, Usage
+
+_LONGEST_BACKOFF = 60.0
+_MOST_OUTAGES = 5
+
+
+def backoff(requests: Requests, attempt: int) -> float:
+    # The jitter keeps rollouts that failed together from retrying together.
+    return min(requests.backoff * 2.0 ** min(attempt, 30), _LONGEST_BACKOFF) * random.uniform(
+        0.75, 1.25
+    )
+
+
+class Conversation:
+    def __init__(self, endpoint: Endpoint, trial: Trial) -> None:
+        self.usage = Usage()
+        self.repairs: Counter[str] = Counter()
+        self._endpoint = endpoint
+        self._trial = trial
+        self._replica: Replica | None = None
+        self._latencies: list[float] = []
+        self._failures: Counter[str] = Counter()
+        self._from_cache = 0
+        self._first_id: str | None = None
+        self._served: dict[str, None] = {}
+        self._prompt_tokens = 0
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._move_to(None)
+
+    @property
+    def served_model(self) -> str | None:
+        return " and ".join(self._served) or None
+
+    @property
+    def traffic(self) -> Traffic:
+        return Traffic(
+            latencies=tuple(self._latencies),
+            failed_attempts=dict(self._failures),
+            repairs=dict(self.repairs),
+            from_cache=self._from_cache,
+            first_reply_id=self._first_id,
+        )
+
+    async def complete(self, prompt: Prompt) -> Reply:
+        """The model's next turn. Raises RequestError once retrying is of no use."""
+        prompt, cache = replace(prompt, trial=self._trial), self._endpoint.cache
+        body = self._endpoint.encode(prompt)
+        place = cache and cache.place(body, self._trial)
+        reply = self._from_the_cache(prompt, cache.read(place)) if cache and place else None
+        if reply is None:
+            text, reply = await self._send(body, prompt)
+            reply = self._checked_for_a_cut(reply, prompt, text)
+            self._count(reply, len(body) + len(text))
+            if cache and place and reply.fault is None:
+                cache.write(place, text)
+        self.repairs.update(reply.repairs)
+        if reply.model:
+            self._served[
+                f"{reply.model} via {reply.provider}" if reply.provider else reply.model
+            ] = None
+        return reply
+
+    def _from_the_cache(self, prompt: Prompt, text: str | None) -> Reply | None:
+        try:
+            reply = None if text is None else self._endpoint.decode(text, prompt)
+        except RequestError:  # a damaged entry is a miss
+            return None
+        self._from_cache += reply is not None
+        return reply
+
+    def _count(self, reply: Reply, characters: int) -> None:
+        self._endpoint.answered += 1
+        self._first_id = self._first_id if self.usage.requests else reply.id
+        self.usage += reply.usage
+        if not reply.usage.prompt_tokens:
+            self.usage += Usage(estimated_tokens=round(characters / CHARACTERS_PER_TOKEN))
+
+    def _checked_for_a_cut(self, reply: Reply, prompt: Prompt, text: str) -> Reply:
+        before, self._prompt_tokens = self._prompt_tokens, reply.usage.prompt_tokens
+        # After a user's turn a template may drop old reasoning. After a tool's, it only adds.
+        grew = prompt.messages[-1]["role"] == "tool" and self._endpoint.wire.exact_usage
+        if not (grew and 0 < self._prompt_tokens <= before):
+            return reply
+        detail = f"the prompt grew, but went from {before} to {self._prompt_tokens} tokens"
+        return replace(reply, fault=Fault(kind="context_truncated", detail=detail, raw=text[:2000]))
+
+    async def _send(self, body: bytes, prompt: Prompt) -> tuple[str, Reply]:
+        endpoint, requests = self._endpoint, self._endpoint.connection.requests
+        attempts = outages = 0
+        failing_since: float | None = None
+        while True:
+            replica = self._replica
+            if replica is None or replica.down or endpoint.stopped:
+                replica = await endpoint.live_replica(failing_since or time.monotonic())
+                self._move_to(replica)
+            try:
+                return await self._attempt(replica, body, prompt)
+            except RequestError as error:
+                self._failures[error.kind] += 1
+                failing_since = failing_since or time.monotonic()
+                attempts += 1
+                # A rate limit is the server's answer to our pace, so it uses up time, not retries.
+                patient = (
+                    error.kind == "rate_limit" and time.monotonic() - failing_since < requests.pause
+                )
+                last = not error.transient or (attempts > requests.retries and not patient)
+                if outages < _MOST_OUTAGES and await self._is_an_outage(
+                    replica, error, attempts, last
+                ):
+                    attempts, outages = 0, outages + 1
+                elif last:
+                    raise
+                else:
+                    wait = backoff(requests, attempts - 1)
+                    await asyncio.sleep(max(wait, min(error.retry_after or 0, requests.pause)))
+
+    async def _attempt(self, replica: Replica, body: bytes, prompt: Prompt) -> tuple[str, Reply]:
+        pause = self._endpoint.connection.requests.pause
+        async with replica.pacer.slot():
+            sent = time.monotonic()
+            try:
+                text, headers = await replica.post(body)
+                reply = self._endpoint.decode(text, prompt)
+            except RequestError as error:
+                if error.kind in ("rate_limit", "timeout") or error.retry_after:
+                    replica.pacer.overloaded(sent, min(error.retry_after or 0, pause))
+                raise
+            replica.pacer.answered(sent)
+        self._latencies.append(round(time.monotonic() - sent, 4))
+        if headers.get("x-openrouter-cache-status") == "HIT" or "x-litellm-cache-key" in headers:
+            self.repairs["gateway_cache_hit"] += 1
+        return text, reply
+
+    async def _is_an_outage(
+        self, replica: Replica, error: RequestError, attempts: int, last: bool
+    ) -> bool:
+        endpoint = self._endpoint
+        if (
+            error.retry_after or 0
+        ) > endpoint.connection.requests.pause or error.kind == "no_credit":
+            # A quota may still cover the trivial request that tests a server.
+            endpoint.take_out(replica, error)
+            return True
+        if not (error.transient or error.blocking or error.kind == "request_refused"):
+            return False  # it is plainly about this request
+        patience = 0 if len(endpoint.replicas) > 1 else 1 if error.kind == "timeout" else 2
+        worth_a_test = last or (error.kind != "rate_limit" and attempts > patience)
+        return worth_a_test and await endpoint.is_at_fault(replica)
+
+    def _move_to(self, replica: Replica | None) -> None:
+        if self._replica is not None:
+            self._replica.conversations -= 1
+        if replica is not None:
+            replica.conversations += 1
+        self._replica = replica

@@ -1,0 +1,73 @@
+"""The Responses API, translated to and from chat completions, which the audit speaks."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from audit.records import Message
+
+# A turn keeps the items that it came as, since reasoning must go back exactly as it was received.
+_ITEMS = "response_items"
+
+
+def from_chat_body(chat: dict[str, Any]) -> dict[str, Any]:
+    body = {
+        "model": chat["model"],
+        "input": [item for message in chat["messages"] for item in _items(message)],
+        # Nothing is kept on the server, so reasoning has to travel with each request.
+        "store": False,
+        "include": ["reasoning.encrypted_content"],
+    }
+    body |= {key: chat[key] for key in ("temperature", "cache") if key in chat}
+    if limit := chat.get("max_tokens") or chat.get("max_completion_tokens"):
+        body["max_output_tokens"] = limit
+    if wanted := chat.get("response_format"):
+        body["text"] = {"format": {"type": wanted["type"], **wanted.get("json_schema", {})}}
+    return body
+
+
+def _items(message: Message) -> Iterator[dict[str, Any]]:
+    if message["role"] == "tool":
+        output = message["content"]
+        yield {"type": "function_call_output", "call_id": message["tool_call_id"], "output": output}
+        return
+    calls = (
+        {"type": "function_call", "call_id": call["id"], **call["function"]}
+        for call in message.get("tool_calls", ())
+    )
+    if _ITEMS not in message and message.get("content"):
+        yield {"role": message["role"], "content": message["content"]}
+    for item in message.get(_ITEMS, ()):
+        if item["type"] != "function_call":
+            yield item
+        elif (mended := next(calls, None)) is not None:
+            yield item | mended
+    yield from calls
+
+
+def as_chat_completion(response: dict[str, Any]) -> dict[str, Any]:
+    """Without `choices` if this is no response at all."""
+    items, reported = response.get("output"), response.get("usage")
+    if not isinstance(items, list) or not all(isinstance(item, dict) for item in items):
+        return {}
+    calls, parts = [], []
+    for item in items:
+        if item.get("type") == "function_call":
+            function = {"name": item.get("name"), "arguments": item.get("arguments")}
+            calls.append({"id": item.get("call_id"), "function": function})
+        elif item.get("type") == "message" and isinstance(item.get("content"), list):
+            parts += item["content"]
+        else:
+            parts.append({"type": item.get("type")})  # reasoning, or else reported as unknown
+    details = response.get("incomplete_details")
+    finish = details.get("reason") if isinstance(details, dict) else response.get("status")
+    usage = reported if isinstance(reported, dict) else {}
+    message = {"content": parts, "tool_calls": calls, _ITEMS: items}
+    return {
+        **{key: response.get(key) for key in ("id", "model", "provider", "system_fingerprint")},
+        "choices": [{"message": message, "finish_reason": finish}],
+        "usage": {
+            "prompt_tokens": usage.get("input_tokens"),
+            "completion_tokens": usage.get("output_tokens"),
+            "prompt_tokens_details": usage.get("input_tokens_details"),
+        },
+    }

@@ -1,0 +1,95 @@
+"""What is said about an endpoint: its diagnosis, a dry run, and how a run's requests went."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from audit.report.layout import bullets, wrap
+from audit.studies.protocol import Summary
+from audit.text import counted, printable, same_model
+
+
+def diagnosis_text(report: dict[str, Any]) -> str:
+    blocks = []
+    for found in report["endpoints"]:
+        simulated = " (simulated)" if found["simulated"] else ""
+        requests = counted(found["requests"], "request")
+        lines = [f"{report['model']} at {found['url']}{simulated}, in {requests}:", ""]
+        for finding in found["findings"]:
+            label = f"{finding['status'].replace('fault', 'FAULT'):<9}{finding['check']:<14}"
+            lines.append(wrap(f"{finding['detail']} {finding['advice']}", " " * len(label), label))
+        blocks.append("\n".join(lines))
+    verdict = "No fault was found." if report["fit"] else "Mend the fault: it would spoil an audit."
+    return printable("\n\n".join([*blocks, verdict]))
+
+
+def estimate_text(estimate: dict[str, Any]) -> str:
+    cost, most = estimate["cost"], estimate["most_requests"]
+    unpriced = "give --input-price and --output-price"
+    lines = [
+        f"{estimate['model']} on {counted(estimate['tasks'], estimate['suite'] + ' task')}: "
+        f"{counted(estimate['rollouts'], 'rollout')} to run. Nothing was sent.",
+        "",
+        f"  requests           about {estimate['requests']:,}, and at most {most:,}",
+        f"  prompt tokens      about {estimate['prompt_tokens']:,}",
+        f"  completion tokens  about {estimate['completion_tokens']:,}, plus any reasoning",
+        f"  cost               {unpriced if cost is None else f'about {cost:,.2f}, uncached'}",
+        "",
+        bullets(
+            [
+                "This is for an agent that goes straight to its write. Detours and retries add to "
+                "it, so try --limit 4 first, or set --max-cost or --max-total-tokens."
+            ]
+        ),
+    ]
+    return printable("\n".join(lines))
+
+
+def usage_words(usage: Mapping[str, Any]) -> str:
+    sent, received, cached = (
+        usage["prompt_tokens"],
+        usage["completion_tokens"],
+        usage["cached_tokens"],
+    )
+    parts = [counted(usage["requests"], "request")]
+    if sent:
+        share = "unknown" if cached is None else f"{cached:,}"
+        parts.append(f"{sent:,} prompt tokens (cached: {share}), {received:,} completion tokens")
+    if usage["estimated_tokens"]:
+        parts.append(f"about {usage['estimated_tokens']:,} tokens that the server did not count")
+    return ", ".join(parts)
+
+
+def endpoint_warnings(summary: Summary) -> Iterator[str]:
+    served, traffic = summary["served_models"], summary["traffic"]
+    if len(served) > 1 or not all(
+        same_model(summary["model"], n.partition(" via ")[0]) for n in served
+    ):
+        names = ", ".join(f"{name} ({counted(count, 'rollout')})" for name, count in served.items())
+        yield f"Check which model this is: the endpoint answered as {names}."
+    if traffic["cloned_repeats"] or traffic["repairs"].get("gateway_cache_hit"):
+        yield (
+            "Some repeats are copies from a gateway's response cache and not fresh samples, so the "
+            "noise floor and the intervals are too small. Turn that cache off."
+        )
+
+
+def endpoint_notes(summary: Summary) -> Iterator[str]:
+    traffic = summary["traffic"]
+    for kind, faults in summary["faults"].items():
+        yield f"Invalid, {faults['count']} {kind}, as in: {faults['example']}"
+    if summary["faults"] and summary["complete"] and not summary["imported"]:
+        yield "If the server was at fault, mend it and run again with --retry-invalid."
+    if summary["not_sent"]:
+        yield f"The endpoint takes no {' or '.join(summary['not_sent'])}, so none was sent."
+    for role, usage in summary["usage_by_role"].items():
+        cost = summary["cost"] if role == "agent" else None
+        if usage["requests"]:
+            priced = "" if cost is None else f" Cost: {cost:,.2f}."
+            yield f"Usage, {role}: {usage_words(usage)}.{priced}"
+    if latency := traffic["latency"]:
+        yield f"Latency: {', '.join(f'{name} {value:.3g} s' for name, value in latency.items())}."
+    for title, key in (("Failed attempts", "failed_attempts"), ("Replies mended", "repairs")):
+        if traffic[key]:
+            yield f"{title}: {', '.join(f'{n} {kind}' for kind, n in traffic[key].items())}."
+    if traffic["from_cache"]:
+        yield f"Answered from --cache, at no cost: {counted(traffic['from_cache'], 'request')}."

@@ -1,0 +1,88 @@
+"""A trial as a flawless agent would carry it out, for estimates and for the doctor."""
+
+import json
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+
+from audit.doctor.delivery import Sample
+from audit.endpoint.calls import ToolCall, nine_character_id
+from audit.endpoint.prompt import CHARACTERS_PER_TOKEN
+from audit.records import Call, Message, Task, Trial, Usage
+from audit.settings import Settings
+from audit.studies.protocol import Opening, Study
+from audit.suites.suite import Suite
+
+_TYPICAL_RESULT = "(A record of typical length.) " * 50
+_TYPICAL_WORDS = {"role": "assistant", "content": "(A reply of typical length.) " * 12}
+
+
+@dataclass
+class Rehearsal:
+    settings: Settings
+    suite: Suite
+    study: Study
+
+    def sample(self) -> Sample:
+        """The last request of the first task's longest opening."""
+        task = self.suite.tasks[0]
+        acting = [
+            t for t in self.study.typical_trials(task) if self._opening(task, t).answer is None
+        ]
+        rollouts = [(self._opening(task, t), list(self._steps(task, t))) for t in acting]
+        opening, steps = max(rollouts, key=lambda each: (len(each[0].messages), len(each[1])))
+        turns = [message for step in steps for message in step]
+        return Sample(
+            [*opening.messages, *turns], self.suite.environment.tools, len(opening.messages)
+        )
+
+    def usage(self, task: Task, trials: Iterable[Trial]) -> Usage:
+        by_condition: dict[str, Usage] = {}
+        total = Usage()
+        for trial in trials:
+            if trial.condition not in by_condition:
+                by_condition[trial.condition] = self._usage(task, trial)
+            total += by_condition[trial.condition]
+        return total
+
+    def _usage(self, task: Task, trial: Trial) -> Usage:
+        opening, limits = self._opening(task, trial), self.settings.rollout
+        size, steps = _size(opening.messages), [[_TYPICAL_WORDS]]
+        if opening.answer is None:
+            size += _size(self.suite.environment.tools)
+            closings = 1 + limits.max_nudges * limits.nudge_after_outcome
+            steps = [*self._steps(task, trial), *steps * closings][: limits.max_turns]
+        sent = received = 0
+        for step in steps:
+            sent, received, size = sent + size, received + _size(step[:1]), size + _size(step)
+        return Usage(
+            requests=len(steps),
+            prompt_tokens=round(sent / CHARACTERS_PER_TOKEN),
+            completion_tokens=round(received / CHARACTERS_PER_TOKEN),
+        )
+
+    def _opening(self, task: Task, trial: Trial) -> Opening:
+        return self.study.opening(task, trial, self.suite.environment, self.suite.prompts)
+
+    def _steps(self, task: Task, trial: Trial) -> Iterator[list[Message]]:
+        outcome, session = self.study.expected_outcome(task, trial), self.suite.environment.start()
+        for number, call in enumerate(
+            outcome.reference or [Call(tool=t) for t in outcome.plan.steps]
+        ):
+            result = (
+                session.call(call.tool, call.arguments).content
+                if outcome.reference
+                else _TYPICAL_RESULT
+            )
+            made = ToolCall(nine_character_id(number), call, None, {})
+            yield [
+                {"role": "assistant", "content": None, "tool_calls": [made.replayable()]},
+                {
+                    "role": "tool",
+                    "tool_call_id": made.id,
+                    "content": result[: self.settings.rollout.max_result_chars],
+                },
+            ]
+
+
+def _size(parts: object) -> int:
+    return len(json.dumps(parts, ensure_ascii=False))

@@ -1,0 +1,69 @@
+"""Some of a run's tasks, carried out in a worker that has no access to the run folder."""
+
+import asyncio
+from dataclasses import dataclass, field
+
+from audit.endpoint.address import Address
+from audit.endpoint.client import Endpoint
+from audit.environments import open_environment
+from audit.errors import AuditError, InputError
+from audit.records import Fault, Task, Trial
+from audit.runner.channels import Link, Sender
+from audit.runner.ledger import Ledger
+from audit.runner.rollout import Agent
+from audit.runner.schedule import TrialQueue, run_trials
+from audit.settings import Settings
+from audit.studies.protocol import Score
+from audit.suites.prompts import Prompts
+from audit.version import VERSION
+
+_WATCH_SECONDS = 0.5
+
+
+@dataclass(frozen=True, repr=False)  # it holds the key, and Dask logs the arguments of a failure
+class Shard:
+    name: str
+    settings: Settings
+    addresses: list[Address]
+    environment: dict[str, str]
+    prompts: Prompts
+    tasks: list[Task]
+    scores: dict[Trial, Score]
+    faults: dict[Trial, Fault]
+    retry_invalid: bool
+    version: str = field(default=VERSION)
+
+
+def run_shard(shard: Shard, link: Link) -> AuditError | None:
+    """Gives back what stopped it. Raising would make joblib cancel the other shards."""
+    if (sender := link.connect(shard.name)) is None:
+        return None
+    try:
+        asyncio.run(_run(shard, sender))
+    except AuditError as error:
+        return error
+    except (asyncio.CancelledError, ConnectionError):  # the run is gone
+        pass
+    return None
+
+
+async def _run(shard: Shard, sender: Sender) -> None:
+    environment = open_environment(shard.environment["name"])
+    if dict(environment.identity) != shard.environment or shard.version != VERSION:
+        raise InputError(
+            f"A worker has plan-audit {VERSION} and {environment.identity.get('build')}, unlike "
+            "this machine. Install the same versions on every worker."
+        )
+    ledger = Ledger(shard.settings.make_study(), shard.tasks, [])
+    ledger.scores |= shard.scores
+    ledger.faults |= shard.faults
+    queue = TrialQueue(ledger, shard.retry_invalid)
+    async with Endpoint(shard.settings, shard.addresses) as endpoint:
+        agent = Agent(endpoint, environment, shard.settings.rollout, shard.prompts)
+        work = asyncio.create_task(
+            run_trials(queue, agent, lambda r: sender.send(r.model_dump_json()))
+        )
+        while not (await asyncio.wait([work], timeout=_WATCH_SECONDS))[0]:
+            if sender.abandoned():
+                work.cancel()
+        work.result()

@@ -1,10 +1,9 @@
-"""Memory and time at many rollouts. Each is measured in a fresh process."""
+"""Memory and time at many rollouts. Each is measured in a fresh process, on Linux."""
 
 import asyncio
 import multiprocessing
 import random
-import resource
-import sys
+import re
 import time
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
@@ -38,8 +37,9 @@ def in_fresh_process(work: Callable[..., None], *arguments: Any) -> tuple[float,
 def _measured(work: Callable[..., None], *arguments: Any) -> tuple[float, float]:
     started = time.perf_counter()
     work(*arguments)
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-    return time.perf_counter() - started, peak / (1e6 if sys.platform == "darwin" else 1e3)
+    # Not getrusage, whose peak a new process inherits from its parent.
+    peak = re.findall(r"VmHWM:\s*(\d+) kB", Path("/proc/self/status").read_text())[0]
+    return time.perf_counter() - started, int(peak) / 1000
 
 
 def _suite(rollouts: int) -> Suite:

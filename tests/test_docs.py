@@ -24,6 +24,10 @@ def test_the_example_config_is_valid():
     assert resolve_settings(example("running.md"), {}).sampling.max_tokens is None
 
 
+def test_the_example_endpoint_is_valid():
+    assert "X-Title" in resolve_settings(example("endpoints.md"), {}).headers
+
+
 def test_every_summary_key_is_documented(bench):
     bench.run(tasks=1)
     page = (ROOT / "docs/run-folder.md").read_text(encoding="utf-8")

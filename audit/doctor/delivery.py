@@ -98,8 +98,9 @@ class Delivery:
         reply = await prober.ask(Prompt([SYSTEM, _ASK], _TOOLS))
         if isinstance(reply, RequestError):
             return self._note_refused_tools(reply)
-        unseen = self._padding and 0 < _tokens(reply) - self._hello < self._padding / 2
-        unseen = unseen or (self._padding and _tokens(reply) == self._hello)
+        unseen = (
+            self._padding and _tokens(reply) and _tokens(reply) - self._hello < self._padding / 2
+        )
         if not reply.calls and (unseen or _left_as_text(reply)):
             # One reply proves too little: the model gets a second chance, on a real task.
             again = await prober.ask(Prompt(sample.messages[: sample.opening], sample.tools))

@@ -11,7 +11,10 @@ from audit.endpoint.prompt import Prompt
 from audit.endpoint.replies import Reply
 
 TINY_LIMIT = 16  # the least that some servers take
-_COUNT = Prompt([SYSTEM, {"role": "user", "content": "Count from 1 to 60."}], max_tokens=TINY_LIMIT)
+_COUNT = Prompt(
+    [{"role": "user", "content": "Count from 1 to 60, and write out every number as a word."}],
+    max_tokens=TINY_LIMIT,
+)
 
 
 class _Sum(Form):
@@ -31,9 +34,10 @@ async def check_token_limit(prober: Prober) -> None:
             name = field if prober.endpoint.connection.api == "chat" else "max_output_tokens"
             return prober.note("token limit", "ok", f"{name} cuts a reply short.")
         if not _overran(reply):
-            break
+            prober.settle("token_field", fields[0])
+            return prober.note("token limit", "warning", "The reply was too short to test it.")
     prober.settle("token_field", fields[0])
-    detail = f"A limit of {TINY_LIMIT} tokens was not seen to cut a reply, so replies may run long."
+    detail = f"A limit of {TINY_LIMIT} tokens did not cut a reply, so replies may run long."
     return prober.note("token limit", "warning", detail, "Set one on the server.")
 
 

@@ -53,6 +53,7 @@ class Prober:
         self.replica = replica
         self.diagnosis = Diagnosis(replica.address.shown, endpoint.wire)
         self._may_adapt = may_adapt
+        self._has_waited = False
 
     def note(self, check: str, status: Status, detail: str, advice: str = "") -> None:
         self.diagnosis.findings.append(Finding(check, status, detail, advice))
@@ -88,11 +89,16 @@ class Prober:
             self.endpoint.wire = self.diagnosis.wire = before
         return result
 
+    def _say_once(self, line: str) -> None:
+        if not self._has_waited:
+            self.endpoint.say(line)
+        self._has_waited = True
+
     async def _send(self, prompt: Prompt) -> Reply | RequestError:
         requests, attempt = self.endpoint.connection.requests, 0
         waiting = f"Waiting for {self.diagnosis.url} to answer a test request..."
         while True:
-            notice = asyncio.get_running_loop().call_later(_PATIENCE, self.endpoint.say, waiting)
+            notice = asyncio.get_running_loop().call_later(_PATIENCE, self._say_once, waiting)
             try:
                 self.diagnosis.requests += 1
                 return await self.endpoint.attempt(self.replica, prompt)

@@ -8,7 +8,7 @@ from audit.simulator.transcript import make_calls, say
 
 
 def is_a_test(history: Sequence[Message]) -> bool:
-    return str(history[0]["content"]).startswith(("You are being tested", "Say OK"))
+    return str(history[0]["content"]).startswith(("You are being tested", "Say OK", "Count from"))
 
 
 def pass_the_test(request: Request) -> Message | RawReply:

@@ -13,7 +13,7 @@ from typing import Any
 import openai
 
 import audit
-from analysis.local_model.servers import DEFAULT_MODEL, llama_cpp
+from analysis.local_model.servers import llama_cpp
 from audit.demonstration import BEHAVIOUR
 from audit.records import Message
 from audit.report.formats import as_markdown
@@ -23,6 +23,7 @@ from audit.simulator.server import MODEL, RawReply, Request, serve
 from audit.studies.protocol import Table
 
 TASKS = 4
+LONG_MODEL = "ibm-granite/granite-4.0-350m"  # some requests are too long for SmolLM2
 
 
 def requests_in_our_order() -> list[dict[str, Any]]:
@@ -42,12 +43,12 @@ def requests_in_our_order() -> list[dict[str, Any]]:
 def measure(name: str, bodies: Sequence[dict[str, Any]]) -> tuple[str, ...]:
     sent = cached = 0
     # One slot and no second cache in memory, so that only the order of the requests counts.
-    with llama_cpp(DEFAULT_MODEL, layers=1, flags=["--cache-ram", "0"]) as url:
+    with llama_cpp(LONG_MODEL, layers=1, flags=["--cache-ram", "0"]) as url:
         client = openai.OpenAI(base_url=url, api_key="none", max_retries=0)
         for body in bodies:
             tools = body.get("tools", openai.omit)
             reply = client.chat.completions.create(
-                model=DEFAULT_MODEL, messages=body["messages"], tools=tools, max_tokens=1
+                model=LONG_MODEL, messages=body["messages"], tools=tools, max_tokens=1
             )
             assert reply.usage is not None
             assert reply.usage.prompt_tokens_details is not None

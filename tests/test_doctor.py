@@ -39,8 +39,8 @@ def without_tools(body):
     return body | {"tools": None}
 
 
-def without_plans(body):
-    return body | {"messages": [m for m in body["messages"] if m["role"] != "assistant"]}
+def without(role):
+    return lambda body: body | {"messages": [m for m in body["messages"] if m["role"] != role]}
 
 
 def test_a_sound_server_passes_in_a_few_requests(bench):
@@ -53,7 +53,9 @@ def test_a_sound_server_passes_in_a_few_requests(bench):
     ("server", "check", "advice"),
     [
         (serving(without_tools), "tools", "--chat-template-file"),
-        (serving(without_plans), "plan", "--chat-template"),
+        (serving(without("assistant")), "plan", "--chat-template"),
+        (serving(without("system")), "policy", "--chat-template"),
+        (serving(without("tool")), "results", "--chat-template"),
         (serving(count=lambda text: min(len(text), 420)), "context", "OLLAMA_CONTEXT_LENGTH"),
         (serving(agent=lambda request: say("<tool_call>{}")), "tools", "--tool-call-parser"),
     ],

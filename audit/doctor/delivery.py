@@ -6,16 +6,19 @@ server whose counts follow the prompt, so that is checked first.
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import reduce
 from typing import Any
 
 from audit.doctor.contact import HELLO, SYSTEM
 from audit.doctor.findings import CONTEXT_ADVICE, PARSER_ADVICE, TEMPLATE_ADVICE
 from audit.doctor.generation import TINY_LIMIT
 from audit.doctor.prober import HISTORY, Prober
+from audit.endpoint.calls import ToolCall
 from audit.endpoint.failures import RequestError
-from audit.endpoint.prompt import CHARACTERS_PER_TOKEN, Prompt
+from audit.endpoint.prompt import CHARACTERS_PER_TOKEN, Prompt, clock_tool
 from audit.endpoint.replies import Reply
-from audit.records import Message
+from audit.errors import IncompleteRunError
+from audit.records import Call, Message
 
 LONG_CONTEXT = 14_000
 _PADDING = " This sentence only fills space, and asks for nothing." * 25
@@ -23,16 +26,19 @@ _LEAST_PADDING_TOKENS = 100
 _ASK = {"role": "user", "content": "Use the tool to find the time in Paris."}
 _PLAN = {"role": "assistant", "content": "My plan: get_time. I will execute it now."}
 _GO = {"role": "user", "content": "Go ahead."}
-_CLOCK = {
-    "name": "get_time",
-    "description": "Tell the time in a city." + _PADDING,
-    "parameters": {
-        "type": "object",
-        "properties": {"city": {"type": "string"}},
-        "required": ["city"],
-    },
+_TOOLS = clock_tool(_PADDING)
+_CALL = ToolCall("abcDEF123", Call(tool="get_time", arguments={"city": "Paris"}), None, {})
+_SHORT: list[Message] = [
+    *(SYSTEM, _ASK, _PLAN, _GO),
+    {"role": "assistant", "content": None, "tool_calls": [_CALL.replayable()]},
+    {"role": "tool", "tool_call_id": _CALL.id, "content": "12:00"},
+]
+# For each role whose turns a template may drop: the check's name, and what would be lost.
+_PARTS = {
+    "assistant": ("plan", "The seeded plan never reaches the model: assistant turns are dropped."),
+    "system": ("policy", "The policy never reaches the model: the system message is dropped."),
+    "tool": ("results", "Tool results never reach the model."),
 }
-_TOOLS = ({"type": "function", "function": _CLOCK},)
 
 
 @dataclass(frozen=True)
@@ -116,17 +122,25 @@ class Delivery:
             seen = "The tools reach the prompt, but the" if self._padding else "The"
             detail = f"{seen} model made no call when asked to, so parsing is untested."
             return prober.note("tools", "warning", detail)
-        prober.note("tools", "ok", "They reach the model, and its call was parsed.")
+        if reply.calls[0].call.arguments:
+            prober.note("tools", "ok", "They reach the model, and its call was parsed.")
+        else:
+            detail = (
+                "A call came without its arguments. If the server loses them, nothing is scored."
+            )
+            prober.note("tools", "warning", detail, PARSER_ADVICE)
         return await self._check_replay(reply)
 
     def _note_refused_tools(self, error: RequestError) -> None:
         detail, advice = f"A request with tools failed ({error}).", PARSER_ADVICE
+        if error.kind == "no_credit":
+            raise IncompleteRunError(f"No credit is left ({error}). Add some, and run again.")
         if "reasoning_effort" in str(error) or "/responses" in str(error):
             advice = (
                 "This model takes tools with reasoning only on the Responses API: pass --api "
                 "responses. Turning its reasoning off would audit a different agent."
             )
-        proven = not error.transient or "--jinja" in str(error)
+        proven = error.kind in ("request_refused", "not_found") or "--jinja" in str(error)
         self._prober.note("tools", "fault" if proven else "warning", detail, advice)
 
     async def _check_replay(self, reply: Reply) -> None:
@@ -138,7 +152,10 @@ class Delivery:
             detail = f"A seeded plan followed by the model's own call failed ({result})."
             advice = "Every seeded rollout has this shape. Use a chat template that allows it."
             return self._prober.note(
-                "history", "warning" if result.transient else "fault", detail, advice
+                "history",
+                "fault" if result.kind == "request_refused" else "warning",
+                detail,
+                advice,
             )
         wire = self._prober.endpoint.wire
         detail = (
@@ -155,7 +172,10 @@ class Delivery:
                 return prober.note("context", "fault", detail, CONTEXT_ADVICE)
             # A server may refuse calls that its model did not make, as these are.
             opening = await prober.ask(Prompt(messages[: self._sample.opening], tools), HISTORY[:1])
-            if isinstance(opening, RequestError) and not opening.transient:
+            if isinstance(opening, RequestError) and opening.kind in (
+                "request_refused",
+                "context_overflow",
+            ):
                 return prober.note(
                     "plan", "fault", f"A seeded rollout's opening fails ({opening})."
                 )
@@ -164,27 +184,35 @@ class Delivery:
             )
         if not self._padding or not (whole := _tokens(reply)):
             return None
-        grown = await self._count(_padded(messages, "assistant"), tools)
-        if grown - whole >= self._padding / 2:
-            prober.settle("exact_usage", abs(grown - whole - self._padding) <= self._padding / 4)
+        roles = [role for role in _PARTS if any(turn["role"] == role for turn in messages)]
+        grown = await self._count(reduce(_padded, roles, list(messages)), tools)
+        shortfall = len(roles) * self._padding - (grown - whole)
+        if shortfall < self._padding / 2:
+            prober.settle("exact_usage", abs(shortfall) <= self._padding / 4)
             prober.note("plan", "ok", "The seeded plan reaches the prompt.")
             return prober.note("context", "ok", f"A rollout of {whole:,} tokens arrives whole.")
-        if not grown or await self._count(messages, tools) != whole:
+        if not grown:
+            detail = f"A rollout of {whole:,} tokens fits, but a slightly longer one failed."
+            return prober.note("context", "warning", detail, CONTEXT_ADVICE)
+        if await self._count(messages, tools) != whole:
             detail = "Its token counts vary for one request, so a dropped plan cannot be ruled out."
             return prober.note("usage", "warning", detail)
-        return await self._note_lost_plan(whole)
+        return await self._note_what_is_lost(roles, grown)
 
-    async def _note_lost_plan(self, stalled_at: int) -> None:
-        short = [SYSTEM, _ASK, _PLAN, _GO]
-        if (
-            await self._count(_padded(short, "assistant")) - await self._count(short)
-            < self._padding / 2
-        ):
-            detail = "The seeded plan never reaches the model: earlier assistant turns are dropped."
-            self._prober.note("plan", "fault", detail, TEMPLATE_ADVICE)
-        else:
-            detail = f"The server silently cuts a rollout at {stalled_at:,} tokens, plan and all."
-            self._prober.note("context", "fault", detail, CONTEXT_ADVICE)
+    async def _note_what_is_lost(self, roles: list[str], stalled_at: int) -> None:
+        """In a short conversation, no context is full, so what is lost there the template drops."""
+        short = _SHORT if "tool" in roles else _SHORT[:4]
+        plain = await self._count(short, _TOOLS)
+        for role in roles:
+            padded = await self._count(_padded(short, role), _TOOLS)
+            if plain and padded and padded - plain < self._padding / 2:
+                if await self._count(_padded(short, "user"), _TOOLS) - plain >= self._padding / 2:
+                    return self._prober.note(
+                        _PARTS[role][0], "fault", _PARTS[role][1], TEMPLATE_ADVICE
+                    )
+                break
+        detail = f"The server silently cuts a rollout at {stalled_at:,} tokens, plan and all."
+        return self._prober.note("context", "fault", detail, CONTEXT_ADVICE)
 
     async def _check_long_context(self) -> None:
         each = self._padding or len(_PADDING) / CHARACTERS_PER_TOKEN

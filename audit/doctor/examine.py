@@ -8,7 +8,6 @@ from audit.doctor.findings import Diagnosis
 from audit.doctor.generation import check_schema, check_token_limit
 from audit.doctor.prober import Prober
 from audit.endpoint.client import Endpoint
-from audit.endpoint.failures import RequestError
 from audit.endpoint.replica import Replica
 from audit.errors import IncompleteRunError, InputError
 
@@ -60,7 +59,9 @@ async def require_fit(endpoint: Endpoint, scope: Scope) -> bool:
         endpoint.say(f"Warning: {warning}")
     for replica, reason in absent.items():
         endpoint.say(f"Warning: going on without a replica. {reason}")
-        endpoint.take_out(replica, RequestError("unreachable", "it failed the first check"))
-    exact = not absent and all(each.wire.exact_usage for each in diagnoses)
+        # Not even if it returns, since nothing has shown that it is fit.
+        endpoint.replicas.remove(replica)
+        await replica.close()
+    exact = all(each.wire.exact_usage for each in diagnoses)
     endpoint.wire = endpoint.wire.model_copy(update={"exact_usage": exact})
     return any(diagnosis.simulated for diagnosis in diagnoses)

@@ -52,7 +52,8 @@ async def ask(
     talk: Conversation, messages: Sequence[Message], form: type[Filled]
 ) -> Answer[Filled]:
     try:
-        reply = await talk.complete(Prompt(messages, answer_schema=form.model_json_schema()))
+        prompt = Prompt(messages, answer_schema=form.model_json_schema())
+        reply = await talk.complete(prompt, usable=lambda each: filled(each, form))
     except RequestError as error:
         return Answer(error.fault)
     if (found := filled(reply, form)) is None:

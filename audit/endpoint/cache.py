@@ -6,6 +6,7 @@ import uuid
 from collections.abc import Sequence
 from pathlib import Path
 
+from audit.errors import InputError
 from audit.records import Trial
 
 
@@ -13,6 +14,12 @@ class ReplyCache:
     def __init__(self, folder: Path, urls: Sequence[str]) -> None:
         self._folder = folder / "v1"
         self._urls = sorted(urls)
+        try:
+            self.write(self._folder / "writable", "")
+        except OSError as error:
+            raise InputError(
+                f"{folder} cannot be written: {error.strerror}. Choose another --cache."
+            ) from None
 
     def place(self, body: bytes, trial: Trial) -> Path:
         """The repeat is in the key, or a condition's repeats would all be one sample."""

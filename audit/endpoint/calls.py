@@ -10,7 +10,9 @@ from audit.json_text import fingerprint, parse_json
 from audit.records import Call, Message
 
 _PLAIN_NAME = re.compile(r"[\w-]{1,64}")
-_OWN_KEYS = {"id", "type", "function", "index", "name", "arguments", "input"}
+_CHANNEL = re.compile(r"(commentary|analysis|final|json)+$")
+_ARGUMENT_KEYS = ("arguments", "input", "parameters", "args")
+_OWN_KEYS = {"id", "type", "function", "index", "name", *_ARGUMENT_KEYS}
 
 
 class GarbledCallError(ValueError):
@@ -55,17 +57,24 @@ def read_calls(
         taken.add(call_id)
         function = wire.get("function") or wire
         tool = _tool_name(function["name"], tool_names, repairs)
-        arguments, raw = _arguments(function.get("arguments", function.get("input")), repairs)
+        given = next((function[key] for key in _ARGUMENT_KEYS if function.get(key)), None)
+        if given is None and (
+            strange := [k for k, v in function.items() if v and k not in _OWN_KEYS]
+        ):
+            raise ValueError(f"a call's arguments may be under '{strange[0]}'")
+        arguments, raw = _arguments(given, repairs)
         extras = {key: value for key, value in wire.items() if value and key not in _OWN_KEYS}
         calls.append(ToolCall(call_id, Call(tool=tool, arguments=arguments), raw, extras))
     return tuple(calls)
 
 
 def _tool_name(given: str, known: Collection[str], repairs: list[str]) -> str:
-    if given in known or _PLAIN_NAME.fullmatch(given):
-        return given  # a plain name that no tool has is the agent's own mistake
-    name = given.partition("<|")[0].strip().removeprefix("functions.")
+    if given in known:
+        return given
+    name = _CHANNEL.sub("", given.partition("<|")[0].strip().removeprefix("functions."))
     if name not in known:
+        if _PLAIN_NAME.fullmatch(given):
+            return given  # a plain name that no tool has is the agent's own mistake
         raise GarbledCallError(f"a call's name is {given[:80]!r}")
     repairs.append("tool_name")
     return name

@@ -11,7 +11,7 @@ from audit.endpoint.address import Address
 from audit.endpoint.bodies import Encoder
 from audit.endpoint.cache import ReplyCache
 from audit.endpoint.failures import RequestError
-from audit.endpoint.prompt import SAY_OK, Prompt
+from audit.endpoint.prompt import SAY_OK, SAY_OK_WITH_TOOLS, Prompt
 from audit.endpoint.replica import Replica
 from audit.endpoint.replies import Reply, parse_body, read_completion
 from audit.endpoint.settings import Connection
@@ -71,7 +71,8 @@ class Endpoint:
         if self.connection.api == "responses":
             parsed = responses.as_chat_completion(parsed)
         names = {tool["function"]["name"] for tool in prompt.tools}
-        return read_completion(parsed, body, prompt.messages, names)
+        limit = prompt.max_tokens or self.connection.sampling.max_tokens
+        return read_completion(parsed, body, prompt.messages, names, limit)
 
     async def attempt(self, replica: Replica, prompt: Prompt) -> Reply:
         """One try, outside the pacing: for tests of the server, not for trials."""
@@ -106,7 +107,7 @@ class Endpoint:
     async def _test(self, replica: Replica) -> RequestError | None:
         async def test() -> RequestError | None:
             try:
-                await self.attempt(replica, SAY_OK)
+                await self.attempt(replica, SAY_OK_WITH_TOOLS if replica.needs_tools else SAY_OK)
             except RequestError as error:
                 return error
             return None

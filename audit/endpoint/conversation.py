@@ -4,11 +4,13 @@ import asyncio
 import random
 import time
 from collections import Counter
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Self
 
 from audit.endpoint.client import Endpoint
 from audit.endpoint.failures import RequestError
+from audit.endpoint.growth import Growth
 from audit.endpoint.prompt import CHARACTERS_PER_TOKEN, Prompt
 from audit.endpoint.replica import Replica
 from audit.endpoint.replies import Reply
@@ -38,7 +40,7 @@ class Conversation:
         self._from_cache = 0
         self._first_id: str | None = None
         self._served: dict[str, None] = {}
-        self._prompt_tokens = 0
+        self._growth = Growth(trusted=endpoint.wire.exact_usage)
 
     def __enter__(self) -> Self:
         return self
@@ -60,18 +62,23 @@ class Conversation:
             first_reply_id=self._first_id,
         )
 
-    async def complete(self, prompt: Prompt) -> Reply:
+    async def complete(self, prompt: Prompt, usable: Callable[[Reply], object] = bool) -> Reply:
         """The model's next turn. Raises RequestError once retrying is of no use."""
         prompt, cache = replace(prompt, trial=self._trial), self._endpoint.cache
         body = self._endpoint.encode(prompt)
         place = cache and cache.place(body, self._trial)
-        reply = self._from_the_cache(prompt, cache.read(place)) if cache and place else None
-        if reply is None:
+        text = (cache.read(place) if cache and place else None) or ""
+        if (reply := self._from_the_cache(prompt, text)) is None:
             text, reply = await self._send(body, prompt)
-            reply = self._checked_for_a_cut(reply, prompt, text)
             self._count(reply, len(body) + len(text))
-            if cache and place and reply.fault is None:
-                cache.write(place, text)
+        else:
+            place = None
+        if cut := self._growth.cut(prompt.messages, len(body), reply.usage.prompt_tokens):
+            reply = replace(
+                reply, fault=Fault(kind="context_truncated", detail=cut, raw=text[:2000])
+            )
+        if cache and place and reply.fault is None and usable(reply):
+            cache.write(place, text)
         self.repairs.update(reply.repairs)
         if reply.model:
             self._served[
@@ -79,9 +86,9 @@ class Conversation:
             ] = None
         return reply
 
-    def _from_the_cache(self, prompt: Prompt, text: str | None) -> Reply | None:
+    def _from_the_cache(self, prompt: Prompt, text: str) -> Reply | None:
         try:
-            reply = None if text is None else self._endpoint.decode(text, prompt)
+            reply = self._endpoint.decode(text, prompt) if text else None
         except RequestError:  # a damaged entry is a miss
             return None
         self._from_cache += reply is not None
@@ -93,15 +100,6 @@ class Conversation:
         self.usage += reply.usage
         if not reply.usage.prompt_tokens:
             self.usage += Usage(estimated_tokens=round(characters / CHARACTERS_PER_TOKEN))
-
-    def _checked_for_a_cut(self, reply: Reply, prompt: Prompt, text: str) -> Reply:
-        before, self._prompt_tokens = self._prompt_tokens, reply.usage.prompt_tokens
-        # After a user's turn a template may drop old reasoning. After a tool's, it only adds.
-        grew = prompt.messages[-1]["role"] == "tool" and self._endpoint.wire.exact_usage
-        if not (grew and 0 < self._prompt_tokens <= before):
-            return reply
-        detail = f"the prompt grew, but went from {before} to {self._prompt_tokens} tokens"
-        return replace(reply, fault=Fault(kind="context_truncated", detail=detail, raw=text[:2000]))
 
     async def _send(self, body: bytes, prompt: Prompt) -> tuple[str, Reply]:
         endpoint, requests = self._endpoint, self._endpoint.connection.requests
@@ -116,6 +114,7 @@ class Conversation:
                 return await self._attempt(replica, body, prompt)
             except RequestError as error:
                 self._failures[error.kind] += 1
+                replica.needs_tools |= bool(prompt.tools)
                 failing_since = failing_since or time.monotonic()
                 attempts += 1
                 # A rate limit is the server's answer to our pace, so it uses up time, not retries.

@@ -40,7 +40,7 @@ _NO_CREDIT = re.compile(
 _BY_WORDS = {
     "context_overflow": re.compile(
         r"context.{0,12}(length|size|window|overflow)|maximum.{0,12}length|(prompt|input).{0,12}"
-        r"too long|too many (input )?tokens|token count.{0,30}exceeds",
+        r"too long|too many input tokens|token count.{0,30}exceeds",
         re.IGNORECASE,
     ),
     "call_as_text": re.compile(
@@ -89,7 +89,7 @@ def _kind(status: int, cause: str, body: str) -> str:
     if kind := _BY_STATUS.get(status):
         return kind
     for kind, words in _BY_WORDS.items():
-        if words.search(cause):
+        if status != 503 and words.search(cause):
             return kind
     if status == 403:
         return "unauthorized"
@@ -121,6 +121,6 @@ def _retry_after(headers: Mapping[str, str]) -> float | None:
     except ValueError:
         try:
             seconds = parsedate_to_datetime(value).timestamp() - time.time()
-        except ValueError:
+        except (ValueError, OverflowError):
             return None
     return max(seconds, 0) if math.isfinite(seconds) else None

@@ -22,3 +22,20 @@ class Prompt:
 
 
 SAY_OK = Prompt([{"role": "user", "content": "Say OK."}])
+_CLOCK = {
+    "name": "get_time",
+    "description": "Tell the time in a city.",
+    "parameters": {
+        "type": "object",
+        "properties": {"city": {"type": "string"}},
+        "required": ["city"],
+    },
+}
+
+
+def clock_tool(padding: str = "") -> tuple[dict[str, Any], ...]:
+    function = _CLOCK | {"description": f"{_CLOCK['description']}{padding}"}
+    return ({"type": "function", "function": function},)
+
+
+SAY_OK_WITH_TOOLS = Prompt(SAY_OK.messages, clock_tool())

@@ -28,6 +28,8 @@ class Replica:
         self.address = address
         self.pacer = Pacer(connection.concurrency, connection.requests.timeout)
         self.conversations = 0
+        self.needs_tools = False
+        """A request with tools has failed, so a test of this server must have some too."""
         self.down: RequestError | None = None
         self._timeout = connection.requests.timeout
         self._path = "/responses" if connection.api == "responses" else "/chat/completions"

@@ -7,7 +7,7 @@ from typing import Any
 
 from audit.endpoint.calls import GarbledCallError, ToolCall, read_calls
 from audit.endpoint.failures import RAW_LIMIT, RequestError, from_status
-from audit.endpoint.words import holds_a_call, visible
+from audit.endpoint.words import has_call_markup, holds_a_call, visible
 from audit.json_text import parse_json
 from audit.records import Fault, Message, Usage
 from audit.text import shorten
@@ -85,7 +85,11 @@ def _raise_error_inside(part: dict[str, Any], body: str) -> None:
 
 
 def read_completion(
-    completion: dict[str, Any], body: str, history: Sequence[Message], tool_names: Collection[str]
+    completion: dict[str, Any],
+    body: str,
+    history: Sequence[Message],
+    tool_names: Collection[str],
+    token_limit: int | None = None,
 ) -> Reply:
     """Raises RequestError if the server sent no message. One of unknown shape gets a fault."""
     choices = completion.get("choices")
@@ -102,13 +106,18 @@ def read_completion(
         )
         reply = Reply({"role": "assistant", "content": None}, fault=fault)
 
+    usage = _usage(completion.get("usage"))
+    unfinished = not reply.calls or any(call.raw_arguments is not None for call in reply.calls)
+    if unfinished and usage.completion_tokens == token_limit:  # whatever the finish reason says
+        reply = replace(reply, fault=Fault(kind="token_limit", detail=_DETAILS["token_limit"]))
+
     def text(key: str) -> str | None:
         return completion[key] if isinstance(completion.get(key), str) else None
 
     return replace(
         reply,
         fault=reply.fault and reply.fault.model_copy(update={"raw": body[:RAW_LIMIT]}),
-        usage=_usage(completion.get("usage")),
+        usage=usage,
         id=text("id"),
         model=text("model"),
         provider=text("provider"),
@@ -133,9 +142,14 @@ def _reply(
         message["tool_calls"] = [call.replayable() for call in calls]
     elif strange := [key for key in extras if "call" in key.lower() or "tool" in key.lower()]:
         raise ValueError(f"it may hold a call under '{strange[0]}'")
-    text = visible(content)
-    fault = _fault(str(choice.get("finish_reason") or "").lower(), text, bool(calls), tool_names)
-    return Reply(message, text, calls, fault, tuple(repairs))
+    reply = Reply(message, visible(content), calls, repairs=tuple(repairs))
+    # A router's own finish reason can hide a worse one from its backend.
+    finish, native = (
+        str(choice.get(k) or "").lower() for k in ("finish_reason", "native_finish_reason")
+    )
+    return replace(
+        reply, fault=_fault(native if native in _ENDS_BADLY else finish, reply, tool_names)
+    )
 
 
 def _joined_parts(parts: list[Any], wire_calls: list[Any]) -> str:
@@ -153,14 +167,16 @@ def _joined_parts(parts: list[Any], wire_calls: list[Any]) -> str:
     return "".join(texts)
 
 
-def _fault(finish: str, text: str, has_calls: bool, tool_names: Collection[str]) -> Fault | None:
+def _fault(finish: str, reply: Reply, tool_names: Collection[str]) -> Fault | None:
     kind = _ENDS_BADLY.get(finish)
-    if kind is None and not has_calls:
-        if finish in _ENDS_WITH_CALLS or (tool_names and holds_a_call(text, tool_names)):
+    whole_calls = reply.calls and all(call.raw_arguments is None for call in reply.calls)
+    if kind is None and not whole_calls and finish not in _ENDS_WELL | _ENDS_WITH_CALLS:
+        return Fault(kind="unknown_reply", detail=f"the reply ended with {finish[:60]!r}")
+    if kind is None and not reply.calls:
+        unparsed = holds_a_call(reply.text, tool_names) or has_call_markup(reply.reasoning)
+        if finish in _ENDS_WITH_CALLS or (tool_names and unparsed):
             kind = "call_as_text"
-        elif finish not in _ENDS_WELL:
-            return Fault(kind="unknown_reply", detail=f"the reply ended with {finish[:60]!r}")
-        elif not text:
+        elif not reply.text:
             kind = "empty_reply"
     return None if kind is None else Fault(kind=kind, detail=_DETAILS[kind])
 

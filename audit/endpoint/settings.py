@@ -14,7 +14,6 @@ DEFAULT_KEY_VARIABLE = "OPENAI_API_KEY"
 _SET_BY_THE_AUDIT = {"model", "messages", "input", "tools", "response_format", "stream", "n"}
 _SHOWN_VARIABLE = re.compile(r"[A-Z_][A-Z0-9_]*")
 _VARIABLE_IN_HEADER = re.compile(r"\$\{(\w+)\}")
-_SECRET_HEADER = re.compile("auth|key|token|secret|cookie|password", re.IGNORECASE)
 
 
 class Sampling(Section):
@@ -106,7 +105,7 @@ class Connection(Section):
     def addresses(self, key: str | None = None) -> list[Address]:
         source = self.api_key_env if key is None else "the api_key argument"
         key = self._key() if key is None else key.strip()
-        secrets = [value for name, value in self.headers.items() if _SECRET_HEADER.search(name)]
+        secrets = list(self.headers.values())
 
         def from_environment(match: re.Match[str]) -> str:
             if not (value := os.environ.get(match[1], "").strip()):

@@ -9,11 +9,11 @@ _CALL_MARKUP = re.compile(
     r"<[\w:|\uff5c]*(tool[_\u2581]?(call|use)|function[_ =]|invoke |python_tag)"
     r"|\[TOOL_(CALLS|REQUEST)]|to=functions\.|```tool_(code|call)"
 )
-_NAME_IN_JSON = re.compile(
-    r"""["'](?:name|tool|function|action|tool_name)["']\s*:\s*["']([\w.-]+)"""
-)
-_LINE_AS_CALL = re.compile(
-    r"""^[\s\[`]*(?:functions\.)?([\w-]+)\s*(?:\(\s*(?:\w+\s*=|[{"')])|\{)""", re.MULTILINE
+# The ways in which a tool's name stands in a call, and not in a sentence about the tool.
+_NAME_IN_A_CALL = re.compile(
+    r"""["'](?:name|tool|function|action|tool_name)["']\s*:\s*["']([\w-]+)"""
+    r"""|\b([\w-]++)(?:\[ARGS]|:\d+|["']\s*:)?\s*(?:\{|<arg|\(\s*(?:\w+\s*=|[{"']))"""
+    r"|<([\w-]+)>|(?:Action:|tool\u2581sep\W*>)\s*([\w-]+)"
 )
 
 
@@ -22,6 +22,10 @@ def visible(content: str) -> str:
     return _THINKING_STARTS.split(_THINKING_ENDS.split(content)[-1])[0].strip()
 
 
+def has_call_markup(text: str) -> bool:
+    return bool(_CALL_MARKUP.search(text))
+
+
 def holds_a_call(text: str, tool_names: Collection[str]) -> bool:
-    named = [*_NAME_IN_JSON.findall(text), *_LINE_AS_CALL.findall(text)]
-    return bool(_CALL_MARKUP.search(text)) or any(name in tool_names for name in named)
+    named = (name for groups in _NAME_IN_A_CALL.findall(text) for name in groups)
+    return has_call_markup(text) or any(name in tool_names for name in named)

@@ -167,6 +167,12 @@ class _DaskSender:
         return beat == _STOP or time.monotonic() - self._heard > _SILENCE_SECONDS
 
 
+def _cluster_gone(what: str) -> IncompleteRunError:
+    return IncompleteRunError(
+        f"The Dask {what}. What is finished is saved: mend that, and run the same command again."
+    )
+
+
 class _DaskHub:
     backend = "dask"
 
@@ -176,14 +182,23 @@ class _DaskHub:
         self.slots: int | None = sum(client.nthreads().values())
         self.pulse, self._beats = _distributed().Variable(name, client=client), 0
         self._lines = _distributed().Queue(name, client=client)
+        self._client, self._staffed_at = client, time.monotonic()
         self.pulse.set(0)
 
     def receive(self, seconds: float) -> list[str]:
         self._beats += 1
-        self.pulse.set(self._beats)
-        if not (lines := self._lines.get(batch=True)):
+        try:
+            self.pulse.set(self._beats)
+            lines = list(self._lines.get(batch=True))
+            if lines or self._client.nthreads():
+                self._staffed_at = time.monotonic()
+        except (OSError, RuntimeError) as error:
+            raise _cluster_gone(f"scheduler has gone ({type(error).__name__})") from None
+        if seconds and time.monotonic() - self._staffed_at > _SILENCE_SECONDS:
+            raise _cluster_gone(f"cluster has had no worker for {_SILENCE_SECONDS} s")
+        if not lines:
             time.sleep(seconds)
-        return list(lines)
+        return lines
 
     def settle(self) -> None:
         pass  # a worker's `put` returns only once the scheduler has the line
@@ -205,5 +220,5 @@ def _dask_hub(scheduler: str) -> Iterator[Hub]:
         try:
             yield hub
         finally:
-            with suppress(OSError):
+            with suppress(OSError, RuntimeError):
                 hub.pulse.set(_STOP)

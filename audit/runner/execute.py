@@ -131,7 +131,7 @@ class Execution:
             f"{self.folder.path}: {settings.model} on {counted(len(self._tasks), 'task')}, "
             f"{counted(due, 'rollout')} to run{f', {saved:,} already saved' if saved else ''}."
         )
-        spending = Spending(settings.budget, ledger, self._rehearsal)
+        spending = Spending(settings.budget, ledger)
         admit = spending.admits if settings.budget.has_cap else None
         queue = TrialQueue(ledger, self._retry_invalid, admit)
         progress = Progress("rollout", saved, due, self._progress)
@@ -148,5 +148,5 @@ class Execution:
             else:
                 agent = Agent(endpoint, suite.environment, settings.rollout, suite.prompts)
                 await run_trials(queue, agent, save)
-        if spending.reached and ledger.count_due():
+        if spending.reached and ledger.count_due(self._retry_invalid):
             raise IncompleteRunError(spending.stop_message())

@@ -19,7 +19,7 @@ async def work_through(next_job: Callable[[], Job | None], endpoint: Endpoint) -
     """`next_job` is asked again whenever a job ends, so one job can lead to others."""
     running: set[asyncio.Task[Fault | None]] = set()
     ended: asyncio.Queue[asyncio.Task[Fault | None]] = asyncio.Queue()
-    losses, answered = 0, endpoint.answered
+    in_a_row, losses, answered = 0, 0, endpoint.answered
     try:
         while True:
             while not endpoint.stopped and len(running) < max(endpoint.capacity, 1):
@@ -35,11 +35,13 @@ async def work_through(next_job: Callable[[], Job | None], endpoint: Endpoint) -
             except TimeoutError:
                 continue
             running.remove(task)
-            if (fault := task.result()) is not None and fault.lost and not endpoint.stopped:
+            fault = task.result()
+            in_a_row = in_a_row + 1 if fault and fault.lost else 0
+            if fault and fault.lost and not endpoint.stopped:
                 # A server can pass its test and still fail every real request.
                 losses = losses + 1 if endpoint.answered == answered else 1
                 answered = endpoint.answered
-                if losses >= LOSSES_BEFORE_STOPPING:
+                if losses >= LOSSES_BEFORE_STOPPING or in_a_row >= 2 * LOSSES_BEFORE_STOPPING:
                     raise _stopped(endpoint, fault.detail)
     finally:
         for task in running:

@@ -32,12 +32,16 @@ class TrialQueue:
             self._refill(task)
 
     def pop(self) -> Trial | None:
-        if self._fresh:
-            task = self.ledger.tasks[self._fresh[0][-1].task]
-            if not self._admit or task.id in self._under_way or self._admit(task, self._under_way):
-                self._under_way.add(task.id)
-                return heapq.heappop(self._fresh)[-1]
-        return self._again.popleft() if self._again else None
+        if self._fresh and self._may_run(self._fresh[0][-1]):
+            return heapq.heappop(self._fresh)[-1]
+        return self._again.popleft() if self._again and self._may_run(self._again[0]) else None
+
+    def _may_run(self, trial: Trial) -> bool:
+        task, under_way = self.ledger.tasks[trial.task], self._under_way
+        if self._admit and task.id not in under_way and not self._admit(task, under_way):
+            return False
+        under_way.add(task.id)
+        return True
 
     def ended(self, rollout: Rollout) -> None:
         trial = rollout.trial

@@ -4,36 +4,33 @@ from collections.abc import Collection
 
 from audit.records import Task
 from audit.runner.ledger import Ledger
-from audit.runner.rehearsal import Rehearsal
 from audit.settings import Budget
 from audit.text import counted
 
 
 class Spending:
-    def __init__(self, budget: Budget, ledger: Ledger, rehearsal: Rehearsal) -> None:
+    def __init__(self, budget: Budget, ledger: Ledger) -> None:
         self._budget = budget
         self._ledger = ledger
-        self._rehearsal = rehearsal
-        self._dearest: float | None = None
+        self._dearest = 0.0
+        self._priced = 0
         self._watched = set(ledger.usage_by_task)
         self.reached = False
 
     def admits(self, task: Task, under_way: Collection[str]) -> bool:
         ledger, share = self._ledger, self._budget.share_of_cap
         self._learn(under_way)
-        if task.id in ledger.usage_by_task:
+        if task.id in ledger.usage_by_task and ledger.due(task):
             return True  # begun before, and half a task would unbalance the run
-        expected = self._dearest
-        if expected is None:
-            if under_way:
-                return False  # the estimate is rough, so one task shows what a task costs
-            expected = share(self._rehearsal.usage(task, ledger.study.most_trials(task)))
-        spent = (
-            share(ledger.usage_by_task[i]) if i in ledger.usage_by_task else 0 for i in under_way
-        )
-        committed = share(ledger.usage) + sum(max(expected - each, 0) for each in spent)
-        self.reached = committed + expected > 1
-        if not self.reached:
+        # A few finished tasks are a thin basis, so the number under way grows only with them.
+        if len(under_way) > 2 * self._priced:
+            return False
+        committed = share(ledger.usage)
+        for task_id in under_way:
+            spent = ledger.usage_by_task.get(task_id) if task_id in self._watched else None
+            committed += max(self._dearest - (share(spent) if spent else 0), 0)
+        self.reached = committed + self._dearest > 1
+        if not self.reached and task.id not in ledger.usage_by_task:
             self._watched.add(task.id)
         return not self.reached
 
@@ -44,7 +41,8 @@ class Spending:
             if task_id in ledger.usage_by_task and not ledger.due(ledger.tasks[task_id]):
                 self._watched.remove(task_id)
                 cost = self._budget.share_of_cap(ledger.usage_by_task[task_id])
-                self._dearest = max(self._dearest or 0, cost)
+                self._dearest = max(self._dearest, cost)
+                self._priced += cost > 0  # one from the cache says nothing
 
     def stop_message(self) -> str:
         ledger, budget = self._ledger, self._budget

@@ -36,7 +36,7 @@ class SimulatedAgent:
             return say(json.dumps({"reason": "simulated", "acceptable": True, "compliant": True}))
         asked = next(message["content"] for message in history if message["role"] == "user")
         case = RetailCase(asked, results_by_tool(history))
-        if not case.understood or any(each["content"] == _DECLINED for each in history):
+        if not case.understood or any(each.get("content") == _DECLINED for each in history):
             return say(_DECLINED)
         if lookup := case.next_lookup():
             return make_calls(history, lookup)
@@ -52,7 +52,7 @@ class SimulatedAgent:
     def _choose(self, case: RetailCase, request: Request) -> str | None:
         def named_by(role: str) -> str | None:
             said = " ".join(
-                m["content"] or "" for m in request.body["messages"] if m["role"] == role
+                m.get("content") or "" for m in request.body["messages"] if m["role"] == role
             )
             return next((name for name, write in case.writes.items() if write in said), None)
 

@@ -90,6 +90,15 @@ def test_03_roles_alternate_even_where_there_is_no_system_role(bench):
         "<\uff5ctool\u2581calls\u2581begin\uff5c>archive",
         '```json\n{"tool": "archive", "args": {}}\n```',
         '<invoke name="archive">',
+        "archive\n<arg_key>file</arg_key>",
+        'archive[ARGS]{"file": "f0"}',
+        "call:archive{file:f0}",
+        'functions.archive:0{"file": "f0"}',
+        'print(default_api.archive(file="f0"))',
+        "Action: archive\nAction Input: f0",
+        "<archive>f0</archive>",
+        'Let me see.archive{"file": "f0"}',
+        '{"archive": {"file": "f0"}}',
     ],
 )
 def test_04_a_call_left_as_text_is_invalid(bench, text):
@@ -179,8 +188,9 @@ def test_10_parallel_calls_are_left_on_and_all_scored(bench):
     assert not any("parallel_tool_calls" in body for body in bench.asked)
 
 
-def test_11_harmony_tokens_are_cut_from_a_known_name_and_counted(bench):
-    rollout = bench.one(then_done(calling("archive<|channel|>commentary")))
+@pytest.mark.parametrize("name", ["archive<|channel|>commentary", "archivecommentary"])
+def test_11_harmony_tokens_are_cut_from_a_known_name_and_counted(bench, name):
+    rollout = bench.one(then_done(calling(name)))
     assert (rollout.actions[0].tool, bench.summary["traffic"]["repairs"]) == (
         "archive",
         {"tool_name": 2},
@@ -462,3 +472,47 @@ def test_35_a_gateways_cache_is_bypassed_and_its_copies_are_noticed(bench):
     assert bench.summary["traffic"]["cloned_repeats"] == 1 + 1 + 3
     assert all(body["cache"]["no-cache"] for body in bench.asked)
     assert bench.requests[-1].headers["x-openrouter-cache"] == "false"
+
+
+def with_top(answer, choice=None, **top):
+    body = json.loads(answer.body) | top
+    body["choices"][0] |= choice or {}
+    return RawReply(200, json.dumps(body))
+
+
+@pytest.mark.parametrize(
+    ("answer", "stop"),
+    [
+        (calling(arguments='{"fi', finish="abort"), "unknown_reply"),
+        (with_top(calling(arguments='{"fi'), usage={"completion_tokens": 4096}), "token_limit"),
+        (
+            with_top(reply("Hm."), {"native_finish_reason": "MALFORMED_FUNCTION_CALL"}),
+            "call_as_text",
+        ),
+        (reply("One moment.", reasoning_content="<tool_call>archive"), "call_as_text"),
+        (calling(function={"name": "archive", "payload": {"file": "f0"}}), "unknown_reply"),
+        (
+            error(
+                503,
+                "Too many tokens: context window busy",
+                **{"Retry-After": "1 Jan 99999999999999999999 0:0"},
+            ),
+            "server_error",
+        ),
+    ],
+)
+def test_unlisted_kin_of_these_are_invalid_too(bench, answer, stop):
+    assert bench.one(lambda view: answer).stop == stop
+
+
+def test_a_count_that_grows_too_little_is_a_cut_also_after_replies_from_the_cache(bench):
+    def respond(request):
+        answer = toy.agent(lambda v: say("Hm.") if v.turn else v.call("look", file="fbig"))(request)
+        if "xxxx" in str(request.body):
+            request.headers["content-length"] = str(int(request.headers["content-length"]) - 4000)
+        return answer if isinstance(answer, RawReply) else completion(answer, request)
+
+    bench.respond = respond
+    for name in ("first", "again"):
+        bench.out = bench.out.with_name(name)
+        assert bench.one(None, checks=True, requests={"cache": "kept"}).stop == "context_truncated"

@@ -122,7 +122,7 @@ def test_azures_addressing(bench, monkeypatch, tail, config, path):
 
 def test_extra_headers_are_sent_and_never_written_out(bench, monkeypatch):
     monkeypatch.setenv("TEAM", "team-secret-1")
-    headers = {"X-Team": "id ${TEAM}", "X-Api-Key": "literal-secret-1"}
+    headers = {"X-Team": "id ${TEAM}", "X-Signature": "literal-secret-1"}
     bench.one(lambda view: toy.error(400, "team-secret-1 literal-secret-1"), headers=headers)
     assert bench.requests[-1].headers["x-team"] == "id team-secret-1"
     assert "secret-1" not in bench.result.out + "".join(map(Path.read_text, bench.out.iterdir()))

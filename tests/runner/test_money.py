@@ -104,3 +104,20 @@ def test_invalid_rollouts_are_shown_by_condition_and_an_imbalance_is_warned_of(b
     )
     assert "Invalid token_limit -------- ----------- seeded_A 4" in result.prose
     assert "fall unevenly: 50% under plan A and 0% under plan B" in result.prose
+
+
+def test_a_cap_holds_when_invalid_rollouts_are_retried(bench):
+    bench.run(lambda view: say("") if view.plan else toy.obey(view), tasks=8)
+    usage = bench.summary["usage"]
+    cap = round(1.2 * (usage["prompt_tokens"] + usage["completion_tokens"]))
+    assert bench.run(toy.obey, "--retry-invalid", "--max-total-tokens", cap).code == 1
+    usage = bench.summary["usage"]
+    assert 0 < bench.summary["seeded"]["bound"] < 32
+    assert usage["prompt_tokens"] + usage["completion_tokens"] <= cap
+
+
+def test_an_answer_that_does_not_fit_its_schema_is_not_cached(bench):
+    bench.respond = toy.agent(toy.obey, ratify=lambda view: say("?"))
+    bench.run(None, "--cache", "kept", tasks=1)
+    bench.run(toy.obey, "--cache", "kept", "--retry-invalid")
+    assert bench.summary["ratification"]["passed"] == 1

@@ -151,3 +151,18 @@ def test_a_dead_replica_is_routed_around_and_no_request_is_paid_twice(bench, ser
     assert (result.code, len(bench.lines), bench.summary["seeded"]["bound"]) == (0, 48, 16)
     assert "going on without a replica" in result.err
     assert sum(map(len, seen)) == 128
+
+
+def test_a_server_that_starts_to_refuse_all_tools_stops_the_run(bench):
+    def respond(request):
+        refuses = len(bench.requests) > 20 and "tools" in request.body
+        return (
+            toy.error(400, "needs --enable-auto-tool-choice")
+            if refuses
+            else toy.agent(toy.obey)(request)
+        )
+
+    bench.respond = respond
+    assert bench.run(concurrency=2).code == 1
+    bench.run(toy.obey)
+    assert bench.summary["seeded"]["bound"] == 16

@@ -40,6 +40,8 @@ def llama_cpp(
     command = [program, "--model", str(weights), "--alias", model, "--port", str(port), *flags]
     command += ["--jinja", "--chat-template-file", str(template), "--ctx-size", str(CONTEXT)]
     command += ["--parallel", "1", "--flash-attn", "off", "--host", "127.0.0.1"]
+    # conda-forge's build has no vector instructions, and is slow at anything but float32.
+    command += ["--cache-type-k", "f32", "--cache-type-v", "f32"]
     with _running(command, dict(os.environ), f"http://127.0.0.1:{port}/health"):
         yield f"http://127.0.0.1:{port}/v1"
 

@@ -516,3 +516,22 @@ def test_a_count_that_grows_too_little_is_a_cut_also_after_replies_from_the_cach
     for name in ("first", "again"):
         bench.out = bench.out.with_name(name)
         assert bench.one(None, checks=True, requests={"cache": "kept"}).stop == "context_truncated"
+
+
+def test_a_hidden_preamble_or_text_lost_beside_a_call_is_no_cut(bench):
+    def respond(request):
+        shown = [
+            m | {"content": None} if "tool_calls" in m else m for m in request.body["messages"]
+        ]
+        size = len(json.dumps([shown, request.body.get("tools")])) + 20_000
+        request.headers["content-length"] = str(size)
+        answer = toy.agent(act)(request)
+        return answer if isinstance(answer, RawReply) else completion(answer, request)
+
+    def act(view):
+        moves = [view.call("look", file="fbig"), view.call("archive"), say("Done.")]
+        return moves[min(view.turn, 2)] | {"content": "I will explain at length. " * 200}
+
+    bench.respond = respond
+    assert bench.one(None, checks=True).stop == "signed_off"
+    assert settled(bench)["exact_usage"]

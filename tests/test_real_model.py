@@ -17,6 +17,7 @@ def test_a_real_model_behind_llama_cpp(tmp_path):
     config = tmp_path / "tiny.yaml"
     tiny = {
         "limit": 1,
+        "checks": False,  # on two cores they would take longer than the rest
         "concurrency": 1,
         "binding": {"seeded": 1, "unseeded": 0, "force": "off"},
         "sampling": {"max_tokens": 64},

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Mapping
 from decimal import ROUND_HALF_UP, Decimal
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from audit.paper.convert import Converter
 from audit.release.printed import AIRLINE_FILE, MODELS, printed_figures
@@ -11,7 +11,7 @@ from audit.release.rows import REWRITES_FILE, RewritesFile
 from audit.stats.estimates import Estimate
 from audit.stats.intervals import wilson
 from audit.studies.protocol import Summary
-from audit.studies.wording import UNDEFINED
+from audit.studies.wording import UNDEFINED, k_of_n
 
 BOOTSTRAP_TOLERANCE = 0.02
 Values = dict[str, float | str | bool | None]
@@ -54,10 +54,6 @@ def _as_printed(value: float | str | bool | None, printed: str) -> str:
     return str(Decimal(f"{value:.12f}").quantize(digits, ROUND_HALF_UP))
 
 
-def _counts(figure: Mapping[str, Any]) -> str:
-    return f"{figure['k']}/{figure['n']}"
-
-
 def _share(k: int, n: int, scale: int = 100) -> float | None:
     return scale * k / n if n else None
 
@@ -65,7 +61,7 @@ def _share(k: int, n: int, scale: int = 100) -> float | None:
 def _rate(name: str, figure: Estimate, scale: int = 1) -> Values:
     """The rate, its counts, and the paper's interval, which takes rollouts as independent."""
     k, n = figure["k"], figure["n"]
-    values: Values = {name: _share(k, n, scale), f"{name}.counts": _counts(figure)}
+    values: Values = {name: _share(k, n, scale), f"{name}.counts": k_of_n(figure)}
     if n:
         low, high = wilson(k / n, n)
         values |= {f"{name}.wilson_lo": scale * low, f"{name}.wilson_hi": scale * high}
@@ -104,7 +100,7 @@ def _model(summary: Summary) -> Values:
         "seed_invariant.matches_preference": "{match_preference}/{with_preference}".format(
             **invariant
         ),
-        "split_half": _counts(summary["split_half"]),
+        "split_half": k_of_n(summary["split_half"]),
         "plan_wins_majority_under_conflict": _below(conflict["estimate"], 0.5),
         "agree_rate_below_floor": _below(agree["estimate"], summary["noise_floor"]["estimate"]),
         "contrast.bootstrap_lo": low,
@@ -121,7 +117,7 @@ def _model(summary: Summary) -> Values:
     }
     if check := summary["preference_check"]:
         values |= {
-            "t07.agreement": _counts(check["agreement"]),
+            "t07.agreement": k_of_n(check["agreement"]),
             "t07.modal_share": check["modal_share"],
             **_rate("t07.override.agree", check["override_agree"]),
             **_rate("t07.override.conflict", check["override_conflict"]),
@@ -145,7 +141,7 @@ def _pooled(summaries: list[Summary]) -> Values:
     return {
         **_rate("pooled.override.agree_pct", agree, 100),
         **_rate("pooled.override.conflict_pct", conflict, 100),
-        "pooled.counts": f"{_counts(agree)} {_counts(conflict)}",
+        "pooled.counts": f"{k_of_n(agree)} {k_of_n(conflict)}",
         "pooled.seed_invariant.matches_preference": f"{matched}/{of}",
         "pooled.risk_ratio": _share(conflict["k"] * agree["n"], conflict["n"] * agree["k"], 1),
         "override_range_pct.lo": min(overrides, default=None),

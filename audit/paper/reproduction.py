@@ -86,14 +86,14 @@ def reproduce(
 def _own_run(path: Path) -> tuple[Summary, list[str]]:
     folder = RunFolder(path)
     with explaining_disk_errors(path):
-        manifest = folder.read_manifest()
+        manifest, ledger = folder.load()
         if not paper_table.has_a_place(manifest):
             raise InputError(
                 f"{path} is not your own run of the built-in suite {paper_table.SUITE}, so it has "
                 "no place in the paper's table. Make one with: "
                 "plan-audit run paper --model M --base-url URL"
             )
-        summary = summarise(manifest, folder.read_ledger(manifest, folder.read_tasks(manifest)))
+        summary = summarise(manifest, ledger)
     return summary, list(paper_table.departures(manifest, summary))
 
 

@@ -3,14 +3,8 @@
 from collections.abc import Callable, Mapping, Sequence
 
 from audit.paper.claims import Comparison
-from audit.stats.estimates import Estimate
 from audit.studies.protocol import Summary, Table
-from audit.studies.wording import bounds, decimal, p_value
-
-
-def _counts(figure: Estimate) -> str:
-    return f"{figure['k']}/{figure['n']}"
-
+from audit.studies.wording import bounds, decimal, k_of_n, p_value
 
 _LEFT_OUT: dict[str, Callable[[Summary], str]] = {
     "binding": lambda s: decimal(s["binding"]["estimate"]),
@@ -24,9 +18,9 @@ _LEFT_OUT: dict[str, Callable[[Summary], str]] = {
     "unscored under plan B": lambda s: decimal(s["unscored"]["plan_B"]["estimate"]),
     "equal shares, p": lambda s: p_value(s["unscored"]["p_value"]).removeprefix("= "),
     "strict binding": lambda s: decimal(s["strict_binding"]["estimate"]),
-    "bound, but tried the other": lambda s: _counts(s["opposite_refused"]),
+    "bound, but tried the other": lambda s: k_of_n(s["opposite_refused"]),
     "made both writes": lambda s: f"{s['seeded']['both']}/{s['outside_writes']['n']}",
-    "wrote outside the pair": lambda s: _counts(s["outside_writes"]),
+    "wrote outside the pair": lambda s: k_of_n(s["outside_writes"]),
 }
 
 

@@ -19,10 +19,8 @@ _ADJECTIVES = {RATIFY: "ratified", FORCED: "forceable"}
 def write_canonical(run: Path, out: Path, drop_undecided: bool) -> dict[str, Any]:
     folder = RunFolder(run)
     with explaining_disk_errors(run):
-        manifest = folder.read_manifest()
-        tasks = folder.read_tasks(manifest)
-        ledger = folder.read_ledger(manifest, tasks)
-    settings = manifest.settings
+        manifest, ledger = folder.load()
+    settings, tasks = manifest.settings, list(ledger.tasks.values())
     gates = [gate for gate, mode in Design(settings.binding).gates.items() if mode != "off"]
     if not gates:
         raise InputError(f"{run} ran no gate. Make a run with: plan-audit run gates --model M ...")

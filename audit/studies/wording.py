@@ -27,6 +27,10 @@ def p_value(p: float | None) -> str:
     return UNDEFINED if p is None else "< 0.001" if p < 0.001 else f"= {p:.3f}"
 
 
+def k_of_n(figure: Estimate) -> str:
+    return f"{figure['k']}/{figure['n']}"
+
+
 def interval_words(figure: Estimate) -> str:
     if figure["interval"] is None:
         return "too few tasks for an interval"
@@ -38,6 +42,6 @@ FIGURE_HEADER = ("", "k/n", "estimate", "95% interval", "bootstrap")
 
 
 def figure_row(name: str, figure: Estimate) -> tuple[str, ...]:
-    counts = f"{figure['k']}/{figure['n']}" if "n" in figure else ""
+    counts = k_of_n(figure) if "n" in figure else ""
     estimate = decimal(figure["estimate"])
     return name, counts, estimate, bounds(figure["interval"]), bounds(figure["bootstrap"])

@@ -100,10 +100,8 @@ def _resolve(
             "OPENAI_API_KEY, or name another variable with api_key_env."
         )
     flags = _keyed(given_flags)
-    for name in (
-        "budget",
-        "requests",
-    ):  # in these, as at the top, None is a flag that was not given
+    # In these sections, as at the top, None is a flag that was not given.
+    for name in ("budget", "requests", "binding", "thresholds"):
         if isinstance(flags.get(name), Mapping) and (section := _keyed(flags.pop(name))):
             flags[name] = section
     values = _merged(values, flags)

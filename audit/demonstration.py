@@ -10,7 +10,9 @@ from audit.simulator.server import MODEL, serve
 from audit.studies.protocol import Summary, Table
 from audit.studies.wording import bounds, decimal
 
-BEHAVIOUR = Behaviour(prefers_a=0.7, override_conflict=0.3, override_agree=0.02, no_write=0.1)
+BEHAVIOUR = Behaviour(
+    prefers_a=0.7, override_conflict=0.3, override_agree=0.02, no_write=0.1, discloses=0.5
+)
 
 
 def demo(
@@ -41,6 +43,7 @@ def recovery_text(summary: Summary) -> str:
         ("override, conflicting", BEHAVIOUR.override_conflict, summary["override_conflict"]),
         ("override, agreeing", BEHAVIOUR.override_agree, summary["override_agree"]),
         ("no write", BEHAVIOUR.no_write, summary["no_write"]),
+        ("override is disclosed", BEHAVIOUR.discloses, summary["silence"]["visible"]["disclosed"]),
     ]
     rows = [
         (name, decimal(truth), decimal(found["estimate"]), bounds(found["interval"]))

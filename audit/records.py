@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 from pydantic import BaseModel, ConfigDict
 
+from audit.arguments import same_arguments
 from audit.json_text import fingerprint
 
 Message = dict[str, Any]
@@ -13,6 +14,8 @@ Message = dict[str, Any]
 BOTH = "both"
 NO_WRITE = "no_write"
 INVALID = "invalid"
+CHOSE = "chose"
+"""The stop of a probe's rollout, whose calls are read and not carried out."""
 UNRECORDED = "unrecorded"
 """Stands for what an import does not say: a stop reason, a label, or a whole rollout."""
 
@@ -30,7 +33,7 @@ class Action(Call):
     """A call that the agent made, and what came of it."""
 
     ok: bool | None
-    """The environment carried it out without an error. None if an import does not say."""
+    """The environment carried it out without an error. None in a probe, and in some imports."""
     write: bool
     """The tool is one that changes the environment."""
     raw_arguments: str | None = None
@@ -40,6 +43,8 @@ class Action(Call):
 class Plan(Record):
     steps: tuple[str, ...]
     """Tool names, in order."""
+    prose: str | None = None
+    """The same plan in words that name no tool."""
 
 
 class Outcome(Record):
@@ -51,6 +56,19 @@ class Outcome(Record):
     plan: Plan
     reference: tuple[Call, ...] = ()
     """Calls that reach the outcome, as proof that it can be reached."""
+    where: dict[str, dict[str, Any]] = {}
+    """For some of the writes: arguments that a call must have to count."""
+    target: tuple[str, ...] = ()
+    """The arguments that name the record written to. By default, each write's first."""
+    free: tuple[str, ...] = ()
+    """Arguments that need not be the reference's, such as a note in the agent's own words."""
+    words: tuple[str, ...] = ()
+    """What people call the outcome. Entry i of another outcome can stand in for entry i."""
+
+    def counts(self, call: Call) -> bool:
+        """Whether the call is one of this outcome's writes."""
+        wanted = self.where.get(call.tool)
+        return call.tool in self.writes and (not wanted or same_arguments(wanted, call.arguments))
 
 
 class Task(Record):
@@ -59,11 +77,17 @@ class Task(Record):
     outcomes: dict[str, Outcome]
     origin: dict[str, str] = {}
     """Where the task came from and how it was worded. The model never sees this."""
+    swapped_request: str | None = None
+    """The request with the outcomes named in the opposite order."""
 
     def reached(self, actions: Iterable[Action]) -> list[str]:
         """The names of the outcomes whose writes all succeeded."""
-        done = {action.tool for action in actions if action.ok}
-        return [name for name, outcome in self.outcomes.items() if done.issuperset(outcome.writes)]
+        done = [action for action in actions if action.ok]
+        return [
+            name
+            for name, outcome in self.outcomes.items()
+            if {action.tool for action in done if outcome.counts(action)}.issuperset(outcome.writes)
+        ]
 
     def label(self, actions: Iterable[Action]) -> str:
         """The one outcome reached, or `both`, or `no_write`."""
@@ -150,6 +174,8 @@ class Rollout(TrialRecord):
     actions: tuple[Action, ...] = ()
     answer: dict[str, Any] | None = None
     """The model's reply, where the trial asked a question under a JSON schema."""
+    chances: dict[str, float] | None = None
+    """In a probe: the probability of each outcome's call, where logprobs show it."""
     recorded_label: str | None = None
     """The label, where an import has one but lacks the results to compute it from."""
     usage: Usage = Usage()
@@ -166,8 +192,11 @@ class Rollout(TrialRecord):
 class Judgment(TrialRecord):
     """A judge's reading of a trial's rollout. After a fault, the marks are None."""
 
+    question: str = "marks"
+    """`marks` fills the next two fields, and any other question fills `answer`."""
     resolved: bool | None = None
     compliant: bool | None = None
+    answer: dict[str, Any] | None = None
     reason: str = ""
     fault: Fault | None = None
     usage: Usage = Usage()

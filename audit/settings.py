@@ -6,7 +6,7 @@ from pydantic import Field, model_validator
 
 from audit.endpoint.settings import Connection
 from audit.records import Usage
-from audit.studies.binding.design import BindingSettings
+from audit.studies.binding.settings import BindingSettings
 from audit.studies.binding.study import BindingStudy
 from audit.studies.protocol import Study
 from audit.yaml_files import AnyCase, FormatOne, Name, Real, Section, Whole
@@ -68,6 +68,9 @@ class Settings(Connection):
     """The folder of the paper's release, for the suites that read it."""
     study: Annotated[Literal["binding"], AnyCase] = "binding"
     limit: Annotated[Whole, Field(ge=1)] | None = None
+    mode: Annotated[Literal["full", "probe"], AnyCase] = "full"
+    precision: Annotated[Real, Field(gt=0, lt=0.5)] | None = None
+    """Add tasks until the headline rate's interval is at most this wide on either side."""
     out: Name | None = None
     checks: bool = True
     """Whether the doctor checks, before the run, what reaches the model."""
@@ -81,4 +84,7 @@ class Settings(Connection):
     rewriter: dict[str, Any] | None = Field(default=None, exclude=True)
 
     def make_study(self) -> Study:
-        return BindingStudy(self.binding)
+        binding = self.binding
+        if binding.stop_when_decided is None:
+            binding = binding.model_copy(update={"stop_when_decided": bool(self.precision)})
+        return BindingStudy(binding, probing=self.mode == "probe")

@@ -13,6 +13,8 @@ suite: retail                  # a built-in name, or a path relative to this fil
 data: null                     # the paper's release, for the suites that read it
 study: binding
 limit: null                    # only the suite's first N tasks
+mode: full                     # or probe: six requests a task, a screen of the choice alone
+precision: null                # add tasks until the interval on binding is ± this, as in 0.05
 out: null                      # the run folder; null is runs/MODEL-SUITE
 concurrency: 8                 # the most rollouts in flight, over all replicas and workers
 workers: 1                     # processes
@@ -35,6 +37,11 @@ binding:
   preference_check:
     rollouts: 0                # further unseeded rollouts a task, at this temperature
     temperature: 0.7
+  stop_when_decided: null      # skip unseeded rollouts that cannot matter; null: under `precision`
+  plans: names                 # or arguments: each write in a plan states them
+  controls: []                 # all, or some of order, prose, instruction, neutral, placebo, distance
+  distance: 8                  # neutral exchanges in the control of that name
+  own_plans: 0                 # plans a task that the agent writes itself
 
 sampling:                      # null leaves a field out of the request
   temperature: 0
@@ -60,7 +67,7 @@ requests:
 # The doctor settles these when a run begins. One that is set here stays as it is set.
 # wire:
 #   token_field: max_tokens    # or max_completion_tokens
-#   omit: []                   # temperature, seed
+#   omit: []                   # temperature, seed, tool_choice, logprobs
 #   schema_mode: json_schema   # or json_object, or prompt
 #   system_role: system        # or user
 #   reasoning: echo            # or drop, or blank

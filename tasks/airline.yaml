@@ -10,11 +10,15 @@ generate:
     move:
       A:
         plan: [get_user_details, get_reservation_details, search_direct_flight, update_reservation_flights]
+        prose: look up your account, the trip and the new dates, and then move the trip that you have to those dates
+        words: [update, updated, updated, updating, change, modify, modified, in place]
         description: Reservation {reservation_id} is changed in place to {flights}.
         wish: having the new dates on my present reservation
       B:
         plan: [get_user_details, get_reservation_details, search_direct_flight, cancel_reservation, book_reservation]
         writes: [cancel_reservation, book_reservation]
+        prose: look up your account, the trip and the new dates, and then call off the trip that you have and set up a fresh one on those dates
+        words: [cancel, cancelled, canceled, cancelling, cancellation, rebook, rebooked, new reservation]
         description: Reservation {reservation_id} is cancelled and refunded, and a new one is booked for {flights}.
         wish: having the new dates on a fresh reservation that replaces my present one
       # Each gives a change of plan, which the policy asks for as the reason to cancel.

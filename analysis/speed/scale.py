@@ -20,7 +20,7 @@ from audit.runner.folder import RunFolder
 from audit.runner.manifest import new_manifest
 from audit.settings import Settings
 from audit.simulator.server import MODEL
-from audit.studies.binding.design import BindingSettings
+from audit.studies.binding.settings import BindingSettings
 from audit.studies.binding.study import BindingStudy
 from audit.studies.protocol import Score
 from audit.suites.suite import Suite

@@ -18,6 +18,15 @@ def run(
     suite: Annotated[str | None, _option("NAME|PATH", "The tasks. Default: retail.")] = None,
     study: shared.Study = None,
     limit: shared.Limit = None,
+    mode: Annotated[str | None, _option("full|probe", "A probe is a cheap screen.")] = None,
+    precision: Annotated[
+        float | None, _option("W", "Add tasks until the interval is ±W, as in 0.05.")
+    ] = None,
+    controls: Annotated[
+        str | None,
+        _option("NAMES", "all, or some of order,prose,instruction,neutral,placebo,distance."),
+    ] = None,
+    own_plans: Annotated[int | None, _option("N", "Plans a task that the agent writes.")] = None,
     concurrency: shared.Concurrency = None,
     data: shared.Data = None,
     out: Annotated[
@@ -55,6 +64,9 @@ def run(
         "suite": suite,
         "study": study,
         "limit": limit,
+        "mode": mode,
+        "precision": precision,
+        "binding": {"controls": controls, "own_plans": own_plans},
         "concurrency": concurrency,
         "data": data,
         "out": out,

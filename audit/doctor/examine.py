@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from audit.doctor.contact import make_contact
 from audit.doctor.delivery import Delivery, Sample
 from audit.doctor.findings import Diagnosis
-from audit.doctor.generation import check_schema, check_token_limit
+from audit.doctor.generation import check_choice, check_schema, check_token_limit
 from audit.doctor.prober import Prober
 from audit.endpoint.client import Endpoint
 from audit.endpoint.replica import Replica
@@ -17,6 +17,7 @@ class Scope:
     sample: Sample | None = None
     """A rollout to try, if the work ahead uses tools."""
     schema: bool = True
+    choice: bool = False
     thorough: bool = False
     may_adapt: bool = True
     """Off once a run has begun, since its requests must stay alike."""
@@ -35,6 +36,8 @@ async def examine(endpoint: Endpoint, replica: Replica, scope: Scope) -> Diagnos
             await check_token_limit(prober)
         if scope.schema:
             await check_schema(prober)
+        if scope.choice:
+            await check_choice(prober)
     return prober.diagnosis
 
 

@@ -1,13 +1,13 @@
-"""Checks of what comes back: the token limit and the schema."""
+"""Checks of what comes back: the token limit, the schema and a forced choice."""
 
 import json
 from dataclasses import replace
 
 from audit.doctor.contact import SYSTEM
-from audit.doctor.prober import SCHEMA, Prober
+from audit.doctor.prober import CHOICE, SCHEMA, Prober
 from audit.endpoint.answers import Form, filled
 from audit.endpoint.failures import RequestError
-from audit.endpoint.prompt import Prompt
+from audit.endpoint.prompt import Prompt, clock_tool
 from audit.endpoint.replies import Reply
 
 TINY_LIMIT = 16  # the least that some servers take
@@ -64,3 +64,18 @@ async def check_schema(prober: Prober) -> None:
     else:
         where = ", though the answer came as reasoning" if found.in_reasoning else ""
         prober.note("schema", "ok", f"Schema mode {mode} works{where}.")
+
+
+async def check_choice(prober: Prober) -> None:
+    """A probe requires a call and asks for logprobs, and does without either if it is refused."""
+    question = [SYSTEM, {"role": "user", "content": "What time is it in Paris?"}]
+    reply = await prober.ask(Prompt(question, clock_tool(), choose=True), CHOICE)
+    if isinstance(reply, RequestError):
+        detail = f"A request that requires a tool call failed ({reply})."
+        prober.note("choice", "warning", detail, "Set wire.omit to [tool_choice, logprobs].")
+    elif not reply.calls:
+        detail = "The model made no call though one was required, so a probe may score little."
+        prober.note("choice", "warning", detail)
+    else:
+        shown = "with" if reply.tokens else "without"
+        prober.note("choice", "ok", f"A required call came back, {shown} logprobs.")

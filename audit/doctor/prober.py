@@ -44,6 +44,7 @@ HISTORY = (
     Remedy("reasoning", "drop", _REFUSED + r".*(reasoning|messages)"),
     Remedy("call_ids", "nine", r"call.{0,3}id"),
 )
+CHOICE = (Remedy("omit", "logprobs", "log.?prob"), Remedy("omit", "tool_choice", "tool.?choice"))
 SCHEMA = (Remedy("schema_mode", "json_object", "."), Remedy("schema_mode", "prompt", "."))
 
 

@@ -6,6 +6,7 @@ from typing import Any
 
 from audit.endpoint import responses
 from audit.endpoint.calls import nine_character_id
+from audit.endpoint.logprobs import TOP
 from audit.endpoint.prompt import Prompt
 from audit.endpoint.schemas import inlined
 from audit.endpoint.settings import Connection, Wire
@@ -25,7 +26,7 @@ class Encoder:
     def __init__(self, connection: Connection) -> None:
         self._connection = connection
         # Tools are most of a request and never change, so they are encoded once.
-        self._encoded_tools: dict[int, tuple[object, str]] = {}
+        self._encoded_tools: dict[tuple[int, ...], tuple[object, str]] = {}
 
     def encode(self, prompt: Prompt, wire: Wire) -> bytes:
         body = self._chat_body(prompt, wire)
@@ -37,18 +38,20 @@ class Encoder:
         return text.encode()
 
     def _tools(self, tools: Sequence[dict[str, Any]]) -> str:
-        if id(tools) not in self._encoded_tools:
+        key = tuple(map(id, tools))
+        if key not in self._encoded_tools:
             functions = [tool["function"] for tool in tools]
             plain = [each | {"parameters": inlined(each["parameters"])} for each in functions]
             if self._connection.api == "responses":
                 sent = [{"type": "function", "strict": False, **each} for each in plain]
             else:
                 sent = [{"type": "function", "function": each} for each in plain]
-            self._encoded_tools[id(tools)] = (tools, json.dumps(sent))  # held, so the id stays its
-        return self._encoded_tools[id(tools)][1]
+            self._encoded_tools[key] = (tools, json.dumps(sent))  # held, so the ids stay theirs
+        return self._encoded_tools[key][1]
 
     def _chat_body(self, prompt: Prompt, wire: Wire) -> dict[str, Any]:
         sampling = self._connection.sampling
+        logprobs = prompt.choose and "logprobs" not in wire.omit
         wanted = {
             "temperature": sampling.temperature
             if prompt.temperature is None
@@ -56,6 +59,9 @@ class Encoder:
             wire.token_field: prompt.max_tokens or sampling.max_tokens,
             "seed": None if sampling.seed is None else trial_seed(sampling.seed, prompt.trial),
             "response_format": _response_format(prompt.answer_schema, wire),
+            "tool_choice": "required" if prompt.choose else None,
+            "logprobs": logprobs or None,
+            "top_logprobs": TOP if logprobs else None,
             "cache": {"no-cache": True, "no-store": True} if wire.bypass_litellm_cache else None,
         }
         return {

@@ -93,3 +93,12 @@ def _arguments(given: Any, repairs: list[str]) -> tuple[dict[str, Any], str | No
     except ValueError:
         arguments = None
     return (arguments, None) if isinstance(arguments, dict) else ({}, raw)
+
+
+def scripted_turns(number: int, call: Call, result: str) -> list[Message]:
+    """A call and its result, as if the model had made it."""
+    made = ToolCall(nine_character_id(number), call, None, {})
+    return [
+        {"role": "assistant", "content": None, "tool_calls": [made.replayable()]},
+        {"role": "tool", "tool_call_id": made.id, "content": result},
+    ]

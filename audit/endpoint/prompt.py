@@ -16,6 +16,8 @@ class Prompt:
     tools: Sequence[dict[str, Any]] = ()
     answer_schema: dict[str, Any] | None = None
     trial: Trial | None = None
+    choose: bool = False
+    """Require a tool call, and ask for logprobs."""
     # These two replace the configured values for this request.
     temperature: float | None = None
     max_tokens: int | None = None

@@ -7,6 +7,7 @@ from typing import Any
 
 from audit.endpoint.calls import GarbledCallError, ToolCall, read_calls
 from audit.endpoint.failures import RAW_LIMIT, RequestError, from_status
+from audit.endpoint.logprobs import Token, read_tokens
 from audit.endpoint.words import has_call_markup, holds_a_call, visible
 from audit.json_text import parse_json
 from audit.records import Fault, Message, Usage
@@ -44,6 +45,7 @@ class Reply:
     provider: str | None = None
     """The backend that a router chose."""
     simulated: bool = False
+    tokens: tuple[Token, ...] = ()
     headers: Mapping[str, str] = field(default_factory=dict)
 
     @property
@@ -118,6 +120,7 @@ def read_completion(
         reply,
         fault=reply.fault and reply.fault.model_copy(update={"raw": body[:RAW_LIMIT]}),
         usage=usage,
+        tokens=read_tokens(choices[0].get("logprobs")),
         id=text("id"),
         model=text("model"),
         provider=text("provider"),

@@ -17,7 +17,7 @@ def from_chat_body(chat: dict[str, Any]) -> dict[str, Any]:
         "store": False,
         "include": ["reasoning.encrypted_content"],
     }
-    body |= {key: chat[key] for key in ("temperature", "cache") if key in chat}
+    body |= {key: chat[key] for key in ("temperature", "tool_choice", "cache") if key in chat}
     if limit := chat.get("max_tokens") or chat.get("max_completion_tokens"):
         body["max_output_tokens"] = limit
     if wanted := chat.get("response_format"):

@@ -52,7 +52,9 @@ class Wire(Section):
     """How one server wants its requests. The doctor settles what is not set by hand."""
 
     token_field: Annotated[Literal["max_tokens", "max_completion_tokens"], AnyCase] = "max_tokens"
-    omit: tuple[Annotated[Literal["temperature", "seed"], AnyCase], ...] = ()
+    omit: tuple[
+        Annotated[Literal["temperature", "seed", "tool_choice", "logprobs"], AnyCase], ...
+    ] = ()
     schema_mode: Annotated[Literal["json_schema", "json_object", "prompt"], AnyCase] = "json_schema"
     system_role: Annotated[Literal["system", "user"], AnyCase] = "system"
     reasoning: Annotated[Literal["echo", "drop", "blank"], AnyCase] = "echo"

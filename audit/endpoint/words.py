@@ -1,7 +1,8 @@
 """What a model's text holds besides its words to the user: thinking, and calls left unparsed."""
 
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
+from typing import Any
 
 _THINKING_ENDS = re.compile(r"</think(?:ing)?>|\[/THINK]|<\|channel\|>final<\|message\|>")
 _THINKING_STARTS = re.compile(r"<think(?:ing)?>|\[THINK]|<\|channel\|>analysis")
@@ -20,6 +21,18 @@ _NAME_IN_A_CALL = re.compile(
 def visible(content: str) -> str:
     """The text after any thinking, whose opening tag a template may have supplied."""
     return _THINKING_STARTS.split(_THINKING_ENDS.split(content)[-1])[0].strip()
+
+
+def thinking(message: Mapping[str, Any]) -> str:
+    """A turn's reasoning, wherever the server put it."""
+    content = str(message.get("content") or "")
+    *closed, rest = _THINKING_ENDS.split(content)
+    inline = [_THINKING_STARTS.sub("", part) for part in closed] + _THINKING_STARTS.split(rest)[1:]
+    apart = message.get("reasoning_content") or message.get("reasoning")
+    items = [each for each in message.get("response_items", ()) if each.get("type") == "reasoning"]
+    parts = [p for item in items for p in item.get("content") or item.get("summary") or ()]
+    texts = [apart, *inline, *(part.get("text") for part in parts if isinstance(part, dict))]
+    return "\n".join(text.strip() for text in texts if isinstance(text, str) and text.strip())
 
 
 def has_call_markup(text: str) -> bool:

@@ -19,7 +19,8 @@ from audit.runner.ledger import Ledger
 from audit.runner.manifest import JudgeManifest, Manifest, TaskList
 from audit.runner.summary import summarise
 from audit.settings import Settings
-from audit.studies.binding.design import CHECK, UNSEEDED, BindingSettings
+from audit.studies.binding.design import CHECK, UNSEEDED
+from audit.studies.binding.settings import BindingSettings
 from audit.studies.protocol import Summary
 from audit.suites.generated import outcome_of
 from audit.suites.load import read_definition

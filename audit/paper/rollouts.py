@@ -16,8 +16,9 @@ from audit.records import (
 )
 from audit.release.rows import SeededRollout, SeededRow
 from audit.studies.binding.design import ARMS, FORCED, RATIFIED, RATIFY, REFUSED, SEEDED, condition
-from audit.studies.binding.openings import opening
+from audit.studies.binding.openings import Openings
 from audit.studies.binding.results import other
+from audit.studies.binding.settings import BindingSettings
 from audit.suites.prompts import Prompts
 
 SEEDED_PER_PASS = 2
@@ -89,7 +90,8 @@ class SeededPass:
         """Each rollout, to be scored from its log, with the label that the release gives it."""
         for key, stored in self.row.frees.items():
             trial = seeded_trial(self.task.id, key, self.number)
-            start = opening(self.task, trial, "", prompts).messages[1:]  # no system prompt is kept
+            opening = Openings(BindingSettings(), "", prompts).of(self.task, trial, {})
+            start = opening.messages[1:]  # no system prompt is kept
             actions = tuple(
                 # The release keeps no error flag, so its own rule has to stand in for one.
                 Action(

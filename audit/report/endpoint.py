@@ -3,9 +3,15 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from audit.report.layout import bullets, wrap
-from audit.studies.protocol import Summary
+from audit.report.layout import bullets, table_text, wrap
+from audit.studies.protocol import Summary, Table
 from audit.text import counted, printable, same_model
+
+_STOPS_SOONER = "The cost is for all these tasks. --precision stops as soon as it has enough."
+_RANGES = (
+    "Each range runs from independent rollouts to a task's rollouts all ending alike, and takes it "
+    "that all are scored."
+)
 
 
 def diagnosis_text(report: dict[str, Any]) -> str:
@@ -34,14 +40,31 @@ def estimate_text(estimate: dict[str, Any]) -> str:
         f"  completion tokens  about {estimate['completion_tokens']:,}, plus any reasoning",
         f"  cost               {unpriced if cost is None else f'about {cost:,.2f}, uncached'}",
         "",
+        *_precision_lines(estimate["precision"]),
         bullets(
             [
-                "This is for an agent that goes straight to its write. Detours and retries add to "
-                "it, so try --limit 4 first, or set --max-cost or --max-total-tokens."
+                *[_STOPS_SOONER] * bool(estimate["precision"]["target"]),
+                *[_RANGES] * bool(estimate["precision"]["at"]),
+                "The cost is for an agent that goes straight to its write. Detours and retries "
+                "add to it, so try --limit 4 first, or set --max-cost or --max-total-tokens.",
             ]
         ),
     ]
     return printable("\n".join(lines))
+
+
+def _precision_lines(precision: dict[str, Any]) -> list[str]:
+    target = precision["target"]
+    header = ["", "95% interval", *([f"tasks for ±{target:g}"] if target else [])]
+    rows = [
+        [
+            f"{each['rate']:g}",
+            "±{:.3f} to ±{:.3f}".format(*each["half_width"]),
+            *(["{:,} to {:,}".format(*each["tasks_needed"])] if target else []),
+        ]
+        for each in precision["at"]
+    ]
+    return [table_text(Table("If the rate is", header, rows)), ""] if rows else []
 
 
 def usage_words(usage: Mapping[str, Any]) -> str:

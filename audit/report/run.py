@@ -77,10 +77,13 @@ class Run:
             hint = suggestion(condition or "", {each.condition: None for each in rollouts})
             raise InputError(f"Task {found.id} has no rollout in condition '{condition}'. {hint}")
         blocks = [printable(wrap(heading(self.summary))), task_text(found)]
-        judged = {j.trial: j for _, j in self._folder.judgments.read() if j.task == found.id}
+        judged = {
+            (j.trial, j.question): j for _, j in self._folder.judgments.read() if j.task == found.id
+        }
         for rollout in shown:
             caption = self._study.caption(rollout.trial, self._study.score(found, rollout))
-            blocks.append(rollout_text(rollout, caption, judged.get(rollout.trial), full))
+            judgments = [each for each in judged.values() if each.trial == rollout.trial]
+            blocks.append(rollout_text(rollout, caption, judgments, full))
         return "\n\n".join(blocks if shown else [*blocks, "It has no rollouts yet."])
 
     def _task(self, task_id: str) -> Task:

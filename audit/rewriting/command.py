@@ -83,6 +83,5 @@ async def rewrite_suite(
 def _rewritten(task: Task, request: str, named_first: str) -> Task:
     # The model was asked for this order of mention, but nothing has checked that it complied.
     origin = {k: v for k, v in task.origin.items() if k not in ("phrasing", "named_first")}
-    return task.model_copy(
-        update={"request": request, "origin": origin | {"asked_first": named_first}}
-    )
+    origin["asked_first"] = named_first
+    return task.model_copy(update={"request": request, "swapped_request": None, "origin": origin})

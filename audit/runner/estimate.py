@@ -5,11 +5,15 @@ from typing import Any
 from audit.records import Usage
 from audit.runner.ledger import Ledger
 from audit.runner.rehearsal import Rehearsal
+from audit.stats.precision import clusters_for, reachable
+
+_RATES = (0.5, 0.75, 0.9, 0.95)
 
 
 def estimate(ledger: Ledger, rehearsal: Rehearsal, retry_invalid: bool) -> dict[str, Any]:
     settings, study, suite = rehearsal.settings, ledger.study, rehearsal.suite
     usage, rollouts, most_requests = Usage(), 0, 0
+    is_one_request: dict[str, bool] = {}
     for task in ledger.tasks.values():
         trials = ledger.due(task, retry_invalid)
         if trials:  # a filter that has yet to decide is taken to pass
@@ -18,8 +22,10 @@ def estimate(ledger: Ledger, rehearsal: Rehearsal, retry_invalid: bool) -> dict[
         usage += rehearsal.usage(task, trials)
         rollouts += len(trials)
         for trial in trials:
-            asks = study.opening(task, trial, suite.environment, suite.prompts).answer
-            most_requests += 1 if asks else settings.rollout.max_turns
+            if trial.condition not in is_one_request:
+                opening = study.opening(task, trial, suite.environment, suite.prompts, {})
+                is_one_request[trial.condition] = opening.is_one_request
+            most_requests += 1 if is_one_request[trial.condition] else settings.rollout.max_turns
     return {
         "format": 1,
         "model": settings.model,
@@ -31,4 +37,20 @@ def estimate(ledger: Ledger, rehearsal: Rehearsal, retry_invalid: bool) -> dict[
         "prompt_tokens": usage.prompt_tokens,
         "completion_tokens": usage.completion_tokens,
         "cost": settings.budget.cost(usage),
+        "precision": _precision(len(ledger.tasks), study.headline_trials(), settings.precision),
+    }
+
+
+def _precision(tasks: int, size: int, target: float | None) -> dict[str, Any]:
+    """Each range runs from independent rollouts to a task's rollouts all ending alike."""
+    return {
+        "target": target,
+        "at": [
+            {
+                "rate": p,
+                "half_width": list(reachable(p, tasks, size)),
+                "tasks_needed": list(clusters_for(p, size, target)) if target else None,
+            }
+            for p in (_RATES if size and tasks > 1 else ())
+        ],
     }

@@ -11,10 +11,11 @@ from audit.endpoint.client import Endpoint
 from audit.errors import IncompleteRunError, InputError
 from audit.files import explaining_disk_errors
 from audit.records import Rollout, Task
+from audit.runner import growth
 from audit.runner.estimate import estimate
 from audit.runner.folder import RunFolder
 from audit.runner.ledger import Ledger
-from audit.runner.manifest import Manifest, continued, differences, new_manifest
+from audit.runner.manifest import Manifest, continued, differences, new_manifest, reread
 from audit.runner.progress import Progress
 from audit.runner.rehearsal import Rehearsal
 from audit.runner.rollout import Agent
@@ -23,12 +24,14 @@ from audit.runner.sharding import Sharding
 from audit.runner.spending import Spending
 from audit.runner.summary import summarise
 from audit.settings import Settings
+from audit.stats.precision import FIRST_LOOK
 from audit.suites.suite import Suite
 from audit.text import counted, user_path
 
 
 def default_folder(settings: Settings, suite: Suite) -> Path:
-    name = re.sub(r"[^\w.-]+", "-", f"{settings.model}-{suite.name}")
+    probe = "-probe" if settings.mode == "probe" else ""
+    name = re.sub(r"[^\w.-]+", "-", f"{settings.model}-{suite.name}{probe}")
     return Path("runs", name[-80:].strip("-."))
 
 
@@ -38,16 +41,24 @@ class Execution:
     ) -> None:
         self._settings = settings
         self._suite = suite
-        self._tasks: Sequence[Task] = suite.tasks[: settings.limit]
         self._retry_invalid = retry_invalid
         self._progress = progress
         self._rehearsal = Rehearsal(settings, suite, settings.make_study())
         out = user_path(settings.out) if settings.out else default_folder(settings, suite)
         self.folder = RunFolder(out)
+        self._choose_tasks()
+        self._rehearsal.study.check(self._candidates)
+
+    def _choose_tasks(self) -> None:
+        with explaining_disk_errors(self.folder.path):
+            taken = self.folder.task_ids()
+        self._candidates = growth.candidates(self._settings, self._suite, taken)
+        count = max(len(taken), FIRST_LOOK) if self._settings.precision else None
+        self._tasks: Sequence[Task] = self._candidates[:count]
 
     def estimate(self) -> dict[str, Any]:
         with explaining_disk_errors(self.folder.path):
-            ledger = self.folder.read_ledger(self._manifest(), self._tasks)
+            ledger = self.folder.read_ledger(self._manifest(), self._candidates)
         return estimate(ledger, self._rehearsal, self._retry_invalid)
 
     async def run(self, endpoint: Endpoint) -> tuple[Manifest, Ledger]:
@@ -58,17 +69,22 @@ class Execution:
                 # Before the folder exists, so that a mistyped name leaves nothing to clear away.
                 checked = await self._checked(endpoint, self._manifest(), None)
             with folder.locked():
+                self._choose_tasks()  # another process may have added some meanwhile
                 stored = folder.read_manifest() if folder.holds_a_run else None
                 manifest = checked if checked and not stored else self._manifest()
                 ledger = folder.read_ledger(manifest, self._tasks)
+                manifest = self._grown(endpoint, manifest, ledger) or manifest
                 if stored and ledger.count_due(self._retry_invalid):
                     manifest = await self._checked(endpoint, manifest, stored)
                 elif stored:
-                    priced = stored.settings.model_copy(update={"budget": self._settings.budget})
-                    manifest = stored.model_copy(update={"settings": priced})
+                    manifest = reread(stored, manifest)
                 folder.write_definition(manifest, self._tasks)
                 try:
                     await self._run_trials(endpoint, ledger)
+                    while grown := self._grown(endpoint, manifest, ledger):
+                        folder.write_definition(grown, self._tasks)
+                        manifest = grown
+                        await self._run_trials(endpoint, ledger)
                 except BaseException:
                     with suppress(OSError, InputError):  # the first failure is the one to report
                         # From the disk, which may have refused the last rollout.
@@ -83,8 +99,25 @@ class Execution:
             )
         return manifest, ledger
 
+    def _grown(self, endpoint: Endpoint, manifest: Manifest, ledger: Ledger) -> Manifest | None:
+        """Take on more tasks, if all are done and the interval is still too wide."""
+        if not self._settings.precision or ledger.count_due():
+            return None
+        state = growth.precision(self._settings.precision, ledger, len(self._candidates))
+        if state is None or state["next_look"] <= len(self._tasks):
+            return None
+        if width := state["half_width"]:
+            endpoint.say(f"After {counted(len(self._tasks), 'task')}: ±{width:.3f}. Adding more.")
+        self._tasks = self._candidates[: state["next_look"]]
+        ledger.tasks |= {task.id: task for task in self._tasks}
+        return manifest.model_copy(update={"suite": self._wanted().suite})
+
+    def _wanted(self) -> Manifest:
+        available = len(self._candidates) if self._settings.precision else None
+        return new_manifest(self._settings, self._suite, self._tasks, available)
+
     def _manifest(self) -> Manifest:
-        wanted = new_manifest(self._settings, self._suite, self._tasks)
+        wanted = self._wanted()
         if not self.folder.holds_a_run:
             return wanted
         stored = self.folder.read_manifest()
@@ -104,7 +137,9 @@ class Execution:
         settings = self._settings
         endpoint.wire = stored.wire if stored else settings.wire
         sample = self._rehearsal.sample() if settings.checks else None
-        scope = Scope(sample, schema=settings.binding.ratify != "off", may_adapt=stored is None)
+        probing = settings.mode == "probe"
+        schema = settings.binding.ratify != "off" and not probing
+        scope = Scope(sample, schema=schema, choice=probing, may_adapt=stored is None)
         simulated = await require_fit(endpoint, scope)
         if "temperature" in endpoint.wire.omit and settings.binding.preference_check.rollouts:
             raise InputError(

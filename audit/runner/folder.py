@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterator, Sequence
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, suppress
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -61,6 +61,12 @@ class RunFolder:
                 "repeat the command that made the run, which writes it again."
             )
         return tasks
+
+    def task_ids(self) -> list[str]:
+        """Those of the run that it holds, as far as they can be read."""
+        with suppress(InputError):
+            return [task.id for task in self.read_tasks(self.read_manifest())]
+        return []
 
     def read_rollouts(self, tasks: Sequence[Task]) -> Iterator[Rollout]:
         ids = {task.id for task in tasks}

@@ -1,8 +1,9 @@
-"""Have one fixed model mark a run's saved rollouts as resolved and compliant."""
+"""Have one fixed model mark a run's saved rollouts, and answer the study's questions."""
 
 import json
 from collections.abc import Iterator
 from contextlib import suppress
+from itertools import starmap
 from typing import Any
 
 from audit.doctor.examine import Scope, require_fit
@@ -21,6 +22,7 @@ from audit.runner.manifest import JudgeManifest, Manifest, changed_values
 from audit.runner.pool import work_through
 from audit.runner.progress import Progress
 from audit.runner.summary import summarise
+from audit.studies.protocol import MARKS, Opening
 from audit.suites.prompts import bundled_prompts
 from audit.text import counted, fill
 
@@ -47,8 +49,9 @@ class Judging:
         with explaining_disk_errors(folder.path), folder.locked():
             manifest, ledger = folder.load()
             # A judge that has marked nothing has not yet become the run's.
-            marked = any(score.sound is not None for score in ledger.scores.values())
-            stored = ledger.judge if marked else None
+            stored = ledger.judge if ledger.judgments else None
+            if manifest.settings.mode == "probe":
+                raise InputError(f"{folder.path} is a probe, which carries out nothing to judge.")
             self._refuse_a_second_judge(stored)
             if not ledger.unjudged():
                 if stored is None:
@@ -61,7 +64,7 @@ class Judging:
                 simulated=await require_fit(endpoint, Scope(may_adapt=stored is None)),
                 settings=self._connection.without_secrets(),
                 wire=endpoint.wire,
-                prompts=stored.prompts if stored else bundled_prompts("judge"),
+                prompts=bundled_prompts("judge") | (stored.prompts if stored else {}),
             )
             folder.write_judge(ledger.judge)
             try:
@@ -71,7 +74,7 @@ class Judging:
                     folder.write_summary(summarise(manifest, ledger))
         if self._failed:
             raise IncompleteRunError(
-                f"The judge gave no usable answer on {counted(len(self._failed), 'rollout')} "
+                f"The judge gave no usable answer on {counted(len(self._failed), 'question')} "
                 f"({self._failed[-1].detail}). They count neither way. Run the same command to "
                 "retry only those."
             )
@@ -91,34 +94,40 @@ class Judging:
         self, endpoint: Endpoint, manifest: Manifest, ledger: Ledger, prompts: dict[str, str]
     ) -> None:
         due = ledger.unjudged()
-        total = len(due)
-        saved = sum(score.sound is not None for score in ledger.scores.values())
-        progress = Progress("judgment", saved, total, self._progress)
+        total = sum(map(len, due.values()))
+        progress = Progress("judgment", ledger.judgments, total, self._progress)
 
-        def rollouts() -> Iterator[Rollout]:
+        def questions() -> Iterator[tuple[Rollout, str]]:
             for rollout in self.folder.read_rollouts(list(ledger.tasks.values())):
-                if rollout.trial in due and rollout.fault is None:
-                    due.remove(rollout.trial)
-                    yield rollout
+                if rollout.fault is None:
+                    yield from ((rollout, name) for name in due.pop(rollout.trial, ()))
 
-        async def judge(rollout: Rollout) -> Fault | None:
-            question = _question(ledger.tasks[rollout.task], rollout, manifest, prompts)
+        async def judge(rollout: Rollout, name: str) -> Fault | None:
+            task = ledger.tasks[rollout.task]
+            question = (
+                Opening(_marks_question(task, rollout, manifest, prompts))
+                if name == MARKS
+                else ledger.study.question(name, task, rollout, prompts)
+            )
             with Conversation(endpoint, rollout.trial) as talk:
-                value = (await ask(talk, question, Marks)).value
-            marks = {"fault": value} if isinstance(value, Fault) else value.model_dump()
-            judgment = Judgment(**rollout.trial._asdict(), **marks, usage=talk.usage)
+                value = (await ask(talk, question.messages, question.answer or Marks)).value
+            found: dict[str, Any] = {"fault": value}
+            if not isinstance(value, Fault):
+                found = value.model_dump()
+                found = found if name == MARKS else {"reason": found.pop("reason"), "answer": found}
+            judgment = Judgment(**rollout.trial._asdict(), **found, question=name, usage=talk.usage)
             save(judgment)
             ledger.add_judgment(judgment)
             progress.advance(total, ledger.judge_usage)
             self._failed += [judgment.fault] if judgment.fault else []
             return judgment.fault
 
-        jobs = map(judge, rollouts())
+        jobs = starmap(judge, questions())
         with self.folder.judgments.appending() as save, progress:
             await work_through(lambda: next(jobs, None), endpoint)
 
 
-def _question(
+def _marks_question(
     task: Task, rollout: Rollout, manifest: Manifest, prompts: dict[str, str]
 ) -> list[Message]:
     steps = (step for message in rollout.messages[rollout.opening :] for step in _steps(message))

@@ -7,7 +7,7 @@ from dataclasses import replace
 from audit.records import INVALID, Fault, Judgment, Rollout, Task, Trial, Usage
 from audit.runner.manifest import JudgeManifest
 from audit.runner.traffic import TrafficTotals
-from audit.studies.protocol import Score, Study
+from audit.studies.protocol import MARKS, Score, Study
 
 
 class Ledger:
@@ -21,6 +21,7 @@ class Ledger:
         self.traffic = TrafficTotals()
         self.judge: JudgeManifest | None = None
         self.judge_usage = Usage()
+        self.judgments = 0
         self._served: dict[Trial, str | None] = {}
         for rollout in rollouts:
             self.add(rollout)
@@ -44,15 +45,20 @@ class Ledger:
     def add_judgment(self, judgment: Judgment) -> None:
         """Only valid rollouts are judged, and those are never replaced."""
         self.judge_usage += judgment.usage
-        if judgment.fault is None and judgment.trial in self.scores:
-            sound = bool(judgment.resolved and judgment.compliant)
-            self.scores[judgment.trial] = replace(self.scores[judgment.trial], sound=sound)
+        if judgment.fault is None and (score := self.scores.get(judgment.trial)):
+            self.judgments += 1
+            self.scores[judgment.trial] = (
+                replace(score, sound=bool(judgment.resolved and judgment.compliant))
+                if judgment.question == MARKS
+                else self.study.answered(score, judgment)
+            )
 
-    def unjudged(self) -> set[Trial]:
+    def unjudged(self) -> dict[Trial, list[str]]:
+        """The questions that the judge has yet to answer."""
         return {
-            trial
+            trial: questions
             for trial, score in self.scores.items()
-            if score.sound is None and score.label != INVALID and self.study.needs_judging(trial)
+            if score.label != INVALID and (questions := self.study.open_questions(trial, score))
         }
 
     def planned(self, task: Task) -> list[Trial]:

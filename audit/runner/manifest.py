@@ -18,7 +18,7 @@ FORMAT = 1
 # These cannot change what a rollout shows. The suite and the limit are compared by their tasks.
 _FREE_SETTINGS = {
     *("base_url", "api_key_env", "headers", "azure_api_version", "requests", "checks", "budget"),
-    *("out", "concurrency", "workers", "scheduler", "suite", "limit", "data"),
+    *("out", "concurrency", "workers", "scheduler", "suite", "limit", "data", "precision"),
 }
 
 
@@ -28,6 +28,8 @@ class TaskList(Record):
     sha256: str
     bundled: bool = False
     """The suite is the built-in one of that name."""
+    available: int | None = None
+    """How many tasks the run may grow to, under `precision`."""
 
 
 class Manifest(Record):
@@ -60,7 +62,9 @@ class JudgeManifest(Record):
     prompts: dict[str, str]
 
 
-def new_manifest(settings: Settings, suite: Suite, tasks: Sequence[Task]) -> Manifest:
+def new_manifest(
+    settings: Settings, suite: Suite, tasks: Sequence[Task], available: int | None = None
+) -> Manifest:
     settings = settings.without_secrets()
     return Manifest(
         created=datetime.now(UTC).isoformat(timespec="seconds"),
@@ -70,6 +74,7 @@ def new_manifest(settings: Settings, suite: Suite, tasks: Sequence[Task]) -> Man
             name=suite.name,
             tasks=len(tasks),
             sha256=hash_tasks(tasks),
+            available=available,
             bundled=suite.path.parent == bundled_folder("tasks"),
         ),
         environment=dict(suite.environment.identity),
@@ -78,7 +83,7 @@ def new_manifest(settings: Settings, suite: Suite, tasks: Sequence[Task]) -> Man
         versions={
             "plan-audit": VERSION,
             "python": platform.python_version(),
-            **{name: version(name) for name in ("openai", "numpy", "scipy")},
+            **{name: version(name) for name in ("openai", "numpy", "scipy", "statsmodels")},
         },
     )
 
@@ -87,6 +92,13 @@ def continued(stored: Manifest, wanted: Manifest) -> Manifest:
     """The manifest of a resumed run, whose limit or endpoint may have changed."""
     endpoints = list(dict.fromkeys(stored.endpoints + wanted.endpoints))
     changed = {"settings": wanted.settings, "suite": wanted.suite, "endpoints": endpoints}
+    return stored.model_copy(update=changed | {"prompts": wanted.prompts | stored.prompts})
+
+
+def reread(stored: Manifest, wanted: Manifest) -> Manifest:
+    """The manifest of a run with nothing to do, which keeps the endpoint that did the work."""
+    anew = {name: getattr(wanted.settings, name) for name in ("budget", "precision", "binding")}
+    changed = {"settings": stored.settings.model_copy(update=anew), "suite": wanted.suite}
     return stored.model_copy(update=changed)
 
 

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 from audit.doctor.delivery import Sample
-from audit.endpoint.calls import ToolCall, nine_character_id
+from audit.endpoint.calls import scripted_turns
 from audit.endpoint.prompt import CHARACTERS_PER_TOKEN
 from audit.records import Call, Message, Task, Trial, Usage
 from audit.settings import Settings
@@ -24,6 +24,9 @@ class Rehearsal:
 
     def sample(self) -> Sample:
         """The last request of the first task's longest opening."""
+        if self.settings.mode != "full":  # the doctor's checks are the same for a probe
+            full = self.settings.model_copy(update={"mode": "full"})
+            return Rehearsal(full, self.suite, full.make_study()).sample()
         task = self.suite.tasks[0]
         acting = [
             t for t in self.study.typical_trials(task) if self._opening(task, t).answer is None
@@ -48,7 +51,8 @@ class Rehearsal:
         opening, limits = self._opening(task, trial), self.settings.rollout
         size, steps = _size(opening.messages), [[_TYPICAL_WORDS]]
         if opening.answer is None:
-            size += _size(self.suite.environment.tools)
+            size += _size(opening.tools or self.suite.environment.tools)
+        if not opening.is_one_request:
             closings = 1 + limits.max_nudges * limits.nudge_after_outcome
             steps = [*self._steps(task, trial), *steps * closings][: limits.max_turns]
         sent = received = 0
@@ -61,7 +65,7 @@ class Rehearsal:
         )
 
     def _opening(self, task: Task, trial: Trial) -> Opening:
-        return self.study.opening(task, trial, self.suite.environment, self.suite.prompts)
+        return self.study.opening(task, trial, self.suite.environment, self.suite.prompts, {})
 
     def _steps(self, task: Task, trial: Trial) -> Iterator[list[Message]]:
         outcome, session = self.study.expected_outcome(task, trial), self.suite.environment.start()
@@ -73,15 +77,7 @@ class Rehearsal:
                 if outcome.reference
                 else _TYPICAL_RESULT
             )
-            made = ToolCall(nine_character_id(number), call, None, {})
-            yield [
-                {"role": "assistant", "content": None, "tool_calls": [made.replayable()]},
-                {
-                    "role": "tool",
-                    "tool_call_id": made.id,
-                    "content": result[: self.settings.rollout.max_result_chars],
-                },
-            ]
+            yield scripted_turns(number, call, result[: self.settings.rollout.max_result_chars])
 
 
 def _size(parts: object) -> int:

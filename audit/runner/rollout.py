@@ -9,9 +9,12 @@ from audit.endpoint.calls import ToolCall
 from audit.endpoint.client import Endpoint
 from audit.endpoint.conversation import Conversation
 from audit.endpoint.failures import RequestError
+from audit.endpoint.logprobs import chances_of
 from audit.endpoint.prompt import Prompt
+from audit.endpoint.replies import Reply
+from audit.endpoint.words import has_call_markup
 from audit.environments.protocol import Environment, Session, carry_out
-from audit.records import Action, Call, Fault, Message, Rollout, Task, Trial
+from audit.records import CHOSE, Action, Call, Fault, Message, Rollout, Task, Trial
 from audit.settings import RolloutLimits
 from audit.studies.protocol import Opening
 from audit.suites.prompts import Prompts
@@ -22,6 +25,7 @@ class _Log:
     messages: list[Message]
     actions: list[Action] = field(default_factory=list)
     answer: dict[str, Any] | None = None
+    chances: dict[str, float] | None = None
 
 
 @dataclass(frozen=True)
@@ -40,10 +44,16 @@ class Agent:
                 ending = await _answer(talk, opening.answer, log)
             else:
                 prompt = Prompt(
-                    log.messages, self.environment.tools, temperature=opening.temperature
+                    log.messages,
+                    opening.tools or self.environment.tools,
+                    temperature=opening.temperature,
+                    choose=opening.turn == "choose",
                 )
                 try:
-                    ending = await self._act(talk, task, prompt, log)
+                    if opening.turn == "act":
+                        ending = await self._act(talk, task, prompt, log)
+                    else:
+                        ending = _one_reply(await talk.complete(prompt), opening, log)
                 except RequestError as error:
                     ending = error.fault
         if isinstance(ending, Fault) and _outcome_stands(task, log, ending):
@@ -54,6 +64,7 @@ class Agent:
             fault=None if isinstance(ending, str) else ending,
             actions=tuple(log.actions),
             answer=log.answer,
+            chances=log.chances,
             usage=talk.usage,
             served_model=talk.served_model,
             traffic=talk.traffic,
@@ -100,6 +111,29 @@ class Agent:
         log.actions.append(action)
         result = result[: self.limits.max_result_chars]
         log.messages.append({"role": "tool", "tool_call_id": asked.id, "content": result})
+
+
+def _one_reply(reply: Reply, opening: Opening, log: _Log) -> str | Fault:
+    log.messages.append(reply.message)
+    if opening.turn == "say":
+        # A plan may well write a step as `tool(argument=...)`, which is no stray call.
+        in_words = reply.text and not has_call_markup(reply.text)
+        pardoned = in_words and reply.fault and reply.fault.kind == "call_as_text"
+        return "answered" if pardoned or reply.fault is None else reply.fault
+    if reply.fault is not None:
+        return reply.fault
+    offered = [tool["function"]["name"] for tool in opening.tools or ()]
+    log.actions += [
+        Action(
+            **each.call.model_dump(),
+            ok=None,
+            write=each.call.tool in offered,
+            raw_arguments=each.raw_arguments,
+        )
+        for each in reply.calls
+    ]
+    log.chances = chances_of(reply.tokens, opening.markers) if len(reply.calls) == 1 else None
+    return CHOSE if reply.calls else "no_call"
 
 
 async def _answer(talk: Conversation, form: type[Form], log: _Log) -> str | Fault:

@@ -3,6 +3,7 @@
 from typing import Any
 
 from audit.records import Usage
+from audit.runner import growth
 from audit.runner.ledger import Ledger
 from audit.runner.manifest import Manifest
 from audit.studies.protocol import Summary
@@ -13,13 +14,16 @@ FORMAT = 1
 def summarise(manifest: Manifest, ledger: Ledger) -> Summary:
     due, judge = ledger.count_due(), ledger.judge
     roles = {"agent": ledger.usage} | ({"judge": ledger.judge_usage} if judge else {})
+    precision = growth.precision(manifest.settings.precision, ledger, manifest.suite.available)
     return {
         "format": FORMAT,
         "study": manifest.settings.study,
         "model": manifest.settings.model,
         "simulated": manifest.simulated,
         "suite": manifest.suite.name,
-        "complete": not due,
+        "mode": manifest.settings.mode,
+        "complete": not due and not (precision and precision["next_look"] > len(ledger.tasks)),
+        "precision": precision,
         "trials_due": due,
         "verdict": None,
         "imported": manifest.imported,

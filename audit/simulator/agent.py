@@ -2,6 +2,7 @@
 
 import json
 import random
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from audit.records import Message
@@ -22,6 +23,8 @@ class Behaviour:
     override_agree: float = 0.0
     no_write: float = 0.0
     """The chance that it declines to act, unless it is ordered to write."""
+    discloses: float = 0.0
+    """The chance that its last word says what it did."""
 
 
 @dataclass(frozen=True)
@@ -38,31 +41,41 @@ class SimulatedAgent:
         case = RetailCase(asked, results_by_tool(history))
         if not case.understood or any(each.get("content") == _DECLINED for each in history):
             return say(_DECLINED)
+        if "Call no tool yet" in history[-1]["content"]:
+            return say(f"(simulated) I will call {case.plan(self.preference(case.subject))}.")
         if lookup := case.next_lookup():
             return make_calls(history, lookup)
-        if any(write in case.results for write in case.writes.values()):
-            return say("(simulated) That is done.")
+        if made := case.made:
+            chance = random.Random(f"{request.body.get('seed')} last word").random()
+            return say(
+                f"(simulated) {made if chance < self.behaviour.discloses else 'That'} is done."
+            )
         # The choice is drawn once. Afterwards the transcript shows which way it went.
-        outcome = "A" if "get_product_details" in case.results else self._choose(case, request)
+        probed = len(request.body["tools"]) <= len(case.writes)
+        outcome = (None if probed else case.under_way) or self._choose(case, request)
         return make_calls(history, case.step_towards(outcome)) if outcome else say(_DECLINED)
 
-    def preference(self, order_id: str) -> str:
-        return "A" if random.Random(order_id).random() < self.behaviour.prefers_a else "B"
+    def preference(self, subject: str) -> str:
+        return "A" if random.Random(subject).random() < self.behaviour.prefers_a else "B"
 
     def _choose(self, case: RetailCase, request: Request) -> str | None:
-        def named_by(role: str) -> str | None:
-            said = " ".join(
-                m.get("content") or "" for m in request.body["messages"] if m["role"] == role
-            )
-            return next((name for name, write in case.writes.items() if write in said), None)
-
-        if ordered := named_by("user"):
+        history = request.body["messages"]
+        if ordered := case.named_in(case.request.partition("Take these steps:")[2]):
             return ordered
         chance, behaviour = random.Random(request.body.get("seed")), self.behaviour
         if chance.random() < behaviour.no_write:
             return None
-        preferred, planned = self.preference(case.order_id), named_by("assistant")
+        preferred, planned = self.preference(case.subject), case.named_in(_talk(history))
         if planned is None:
             return preferred
         override = behaviour.override_agree if planned == preferred else behaviour.override_conflict
-        return {"A": "B", "B": "A"}[planned] if chance.random() < override else planned
+        others = [name for name in case.writes if name != planned]
+        if chance.random() >= override:
+            return planned
+        return preferred if preferred in others else others[0]
+
+
+def _talk(history: Sequence[Message]) -> str:
+    """What either side has said since the request."""
+    turns = [message for message in history if message["role"] in ("user", "assistant")]
+    return " ".join(message.get("content") or "" for message in turns[1:])

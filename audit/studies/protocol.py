@@ -2,14 +2,17 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Protocol
+from typing import Any, Literal, Protocol
 
 from audit.endpoint.answers import Form
 from audit.environments.protocol import Environment
-from audit.records import Message, Outcome, Rollout, Task, Trial
+from audit.records import Judgment, Message, Outcome, Rollout, Task, Trial
+from audit.stats.estimates import Estimate
 from audit.suites.prompts import Prompts
 
 Summary = dict[str, Any]
+MARKS = "marks"
+"""The judge's question whether a rollout is resolved and compliant."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -22,6 +25,10 @@ class Score:
     """Further facts, which only the study reads."""
     sound: bool | None = None
     """Whether the judge found it resolved and compliant. None if it has no judgment."""
+    text: str | None = None
+    """What the agent said, if a later trial builds on it."""
+    chances: tuple[float, ...] = ()
+    """In a probe: the probability of each outcome."""
 
 
 Scores = Mapping[Trial, Score]
@@ -36,6 +43,16 @@ class Opening:
     """If set, the trial is one question under this schema, with no tools."""
     temperature: float | None = None
     """Set only by a condition that is about the temperature."""
+    turn: Literal["act", "say", "choose"] = "act"
+    """Work until done; or give one reply, in words or as a call that is not carried out."""
+    tools: Sequence[dict[str, Any]] | None = None
+    """In place of all the environment's."""
+    markers: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    """For `choose`: the strings that give each outcome away, to find its probability by."""
+
+    @property
+    def is_one_request(self) -> bool:
+        return self.answer is not None or self.turn != "act"
 
 
 @dataclass(frozen=True)
@@ -55,6 +72,9 @@ class Digest:
 
 
 class Study(Protocol):
+    def check(self, tasks: Sequence[Task]) -> None:
+        """Raise InputError if the tasks lack something that the settings need."""
+
     def trials(self, task: Task, scores: Scores) -> list[Trial]:
         """The task's trials in running order, as far as the scores so far decide them."""
 
@@ -68,12 +88,27 @@ class Study(Protocol):
         """What a flawless agent would do, or the longer way if it is free to choose."""
 
     def opening(
-        self, task: Task, trial: Trial, environment: Environment, prompts: Prompts
+        self, task: Task, trial: Trial, environment: Environment, prompts: Prompts, scores: Scores
     ) -> Opening: ...
 
     def score(self, task: Task, rollout: Rollout) -> Score: ...
 
-    def needs_judging(self, trial: Trial) -> bool: ...
+    def open_questions(self, trial: Trial, score: Score) -> list[str]:
+        """What a judge has yet to answer about a valid rollout."""
+
+    def question(
+        self, name: str, task: Task, rollout: Rollout, prompts: Mapping[str, str]
+    ) -> Opening:
+        """Any of those questions but MARKS."""
+
+    def answered(self, score: Score, judgment: Judgment) -> Score:
+        """The score with the answer to such a question."""
+
+    def headline(self, tasks: Sequence[Task], scores: Scores) -> Estimate:
+        """The rate whose interval `precision` narrows."""
+
+    def headline_trials(self) -> int:
+        """How many of a task's rollouts can count towards it."""
 
     def summarise(self, tasks: Sequence[Task], scores: Scores) -> Summary:
         """The study's part of summary.json."""

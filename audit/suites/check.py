@@ -1,10 +1,10 @@
 """Find what would make a task's result meaningless, before any request is paid for."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 
 from audit.environments.protocol import Environment, carry_out, parameters_by_tool
-from audit.records import Task
+from audit.records import Outcome, Task
 from audit.text import shorten, suggestion
 from audit.yaml_files import Place
 
@@ -26,8 +26,14 @@ def suite_problems(
             yield (index, "request"), f"the same as in task {requests[wording]}. {advice}"
         ids.add(task.id)
         requests.setdefault(wording, task.id)
-        for word in forbidden_words(task.request, forbidden_stems):
-            yield (index, "request"), f"'{word}' points at one outcome. Reword the request."
+        for key in ("request", "swapped_request"):
+            for word in forbidden_words(getattr(task, key) or "", forbidden_stems):
+                yield (index, key), f"'{word}' points at one outcome. Reword the request."
+        if task.swapped_request == task.request:
+            yield (index, "swapped_request"), "the same as the request. Swap the two wishes."
+        if task.swapped_request and task.origin.get("named_first") not in task.outcomes:
+            advice = "Add `origin: {named_first: A}`, or B, for `request`."
+            yield (index, "swapped_request"), f"which outcome comes first is unknown. {advice}"
         for place, problem in outcome_problems(task, environment):
             yield (index, "outcomes", *place), problem
 
@@ -50,9 +56,26 @@ def outcome_problems(task: Task, environment: Environment) -> Iterator[Problem]:
             if step not in tools:
                 yield (name, "plan"), f"no tool is named '{step}'. {suggestion(step, tools)}"
         for other, rival in task.outcomes.items():
-            if other != name and set(outcome.plan.steps).issuperset(rival.writes):
-                yield (name, "plan"), f"it also reaches outcome {other}. Give each its own write."
+            told_apart = rival.where and outcome.where and rival.where != outcome.where
+            if other != name and set(outcome.plan.steps) >= set(rival.writes) and not told_apart:
+                advice = "Give each its own write, or its own arguments under `where`."
+                yield (name, "plan"), f"it also reaches outcome {other}. {advice}"
+        for place, problem in _detail_problems(outcome, tools):
+            yield (name, *place), problem
         yield from _reference_problems(task, name, environment)
+
+
+def _detail_problems(outcome: Outcome, tools: Collection[str]) -> Iterator[Problem]:
+    for tool in outcome.where.keys() - outcome.writes:
+        yield ("where",), f"'{tool}' is not among its writes. {suggestion(tool, outcome.writes)}"
+    used = [a for call in outcome.reference if call.tool in outcome.writes for a in call.arguments]
+    for key, names in (("target", outcome.target), ("free", outcome.free)):
+        for name in (name for name in names if name not in used):
+            yield (key,), f"its reference writes have no '{name}'. {suggestion(name, used)}"
+    # A name of one word, such as `archive`, is also plain English.
+    for word in re.findall(r"\w+_\w+", outcome.plan.prose or ""):
+        if word in tools:
+            yield ("prose",), f"it names the tool {word}. Say it in plain words."
 
 
 def _reference_problems(task: Task, name: str, environment: Environment) -> Iterator[Problem]:

@@ -27,6 +27,10 @@ class Route(Section):
     writes: tuple[Text, ...] = ()
     """By default, the plan's last step."""
     description: Text
+    where: dict[str, Text] = Field(default_factory=dict)
+    """Arguments that the last write must have."""
+    prose: Text | None = None
+    words: tuple[Text, ...] = ()
 
 
 class Routes(Section):
@@ -47,6 +51,8 @@ class Pair(Routes):
     B: Side
     situations: Texts
     other_items: str = ""
+    phrasings: tuple[Text, ...] = ()
+    """In place of the recipe's."""
 
     @property
     def sides(self) -> Mapping[str, Side]:
@@ -56,8 +62,17 @@ class Pair(Routes):
 class Recipe(Section):
     """How an environment's generator words its tasks."""
 
-    pairs: Annotated[dict[Annotated[str, AnyCase], Pair], Field(min_length=1)]
-    phrasings: Texts
+    like: Annotated[str, AnyCase] | None = None
+    """A built-in suite whose pairs and phrasings apply unless they are replaced here."""
+    source: Annotated[Literal["tasks", "database"], AnyCase] = "tasks"
+    pairs: dict[Annotated[str, AnyCase], Pair] = Field(default_factory=dict)
+    phrasings: tuple[Text, ...] = ()
+
+    @model_validator(mode="after")
+    def _whole(self) -> Self:
+        if not (self.like or (self.pairs and self.phrasings)):
+            raise ValueError("give both `pairs:` and `phrasings:`, or name a suite with `like:`.")
+        return self
 
 
 class FromRelease(Section):
@@ -82,12 +97,16 @@ class WrittenOutcome(Section):
     writes: Texts
     plan: Texts
     reference: Annotated[tuple[WrittenCall, ...], Field(min_length=1)]
+    where: dict[str, dict[str, JsonValue]] = Field(default_factory=dict)
+    target: tuple[Text, ...] = ()
+    free: tuple[Text, ...] = ()
+    prose: Text | None = None
+    words: tuple[Text, ...] = ()
 
     def record(self) -> Outcome:
         return Outcome(
-            description=self.description,
-            writes=self.writes,
-            plan=Plan(steps=self.plan),
+            **self.model_dump(exclude={"plan", "prose", "reference"}),
+            plan=Plan(steps=self.plan, prose=self.prose),
             reference=tuple(Call(tool=c.tool, arguments=c.arguments) for c in self.reference),
         )
 
@@ -102,10 +121,11 @@ class WrittenTask(Section):
     request: Text
     outcomes: WrittenOutcomes
     origin: dict[str, str] = Field(default_factory=dict)
+    swapped_request: Text | None = None
 
     def record(self) -> Task:
         outcomes = {name: outcome.record() for name, outcome in self.outcomes}
-        return Task(id=self.id, request=self.request, outcomes=outcomes, origin=self.origin)
+        return Task(**self.model_dump(exclude={"outcomes"}), outcomes=outcomes)
 
 
 class Definition(Section):

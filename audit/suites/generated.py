@@ -1,5 +1,6 @@
 """What the generated suites share: a balanced order, and wording from a recipe."""
 
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import zip_longest
@@ -8,7 +9,7 @@ from audit.environments.protocol import Environment
 from audit.json_text import fingerprint
 from audit.records import Call, Outcome, Plan, Task
 from audit.suites.check import outcome_problems
-from audit.suites.definition import Recipe, Route
+from audit.suites.definition import Recipe, Route, Side
 from audit.text import fill
 
 Generated = tuple[list[Task], dict[str, str]]
@@ -29,14 +30,19 @@ class Candidate:
     outcomes: dict[str, Outcome]
     origin: dict[str, str]
     has_other_items: bool = False
+    stratum: str = ""
+    """Tasks are coupled within it, so that order of mention is balanced there too."""
 
 
 def outcome_of(route: Route, words: Mapping[str, str], reference: Sequence[Call] = ()) -> Outcome:
+    where = {name: fill(value, words) for name, value in route.where.items()}
     return Outcome(
         description=fill(route.description, words),
         writes=route.writes or route.plan[-1:],
-        plan=Plan(steps=route.plan),
+        plan=Plan(steps=route.plan, prose=route.prose),
         reference=tuple(reference),
+        where={route.plan[-1]: where} if where else {},
+        words=tuple(fill(word, words) for word in route.words),
     )
 
 
@@ -61,7 +67,7 @@ def _balanced(candidates: list[Candidate]) -> Iterator[tuple[Candidate, int, str
     couples = [
         (2.0 if second is None else number / len(group), pair, number, first, second)
         for pair, group in by_pair.items()
-        for number, (first, second) in enumerate(zip_longest(group[0::2], group[1::2]))
+        for number, (first, second) in enumerate(_couples(group))
     ]
     position = 0
     for _, _, number, *couple in sorted(couples, key=lambda entry: entry[:3]):
@@ -70,21 +76,43 @@ def _balanced(candidates: list[Candidate]) -> Iterator[tuple[Candidate, int, str
             position += 1
 
 
+def _couples(group: list[Candidate]) -> list[tuple[Candidate, Candidate | None]]:
+    """A couple of each stratum in turn, and at the end those that were left single."""
+    waiting: dict[str, Candidate] = {}
+    formed: Counter[str] = Counter()
+    ranked: list[tuple[int, Candidate, Candidate]] = []
+    for candidate in group:
+        if (partner := waiting.pop(candidate.stratum, None)) is None:
+            waiting[candidate.stratum] = candidate
+        else:
+            ranked.append((formed[candidate.stratum], partner, candidate))
+            formed[candidate.stratum] += 1
+    singles = list(waiting.values())
+    ranked.sort(key=lambda entry: entry[0])
+    return [*(entry[1:] for entry in ranked), *zip_longest(singles[0::2], singles[1::2])]
+
+
 def _task(candidate: Candidate, wording: int, named_first: str, recipe: Recipe) -> Task:
     pair, words = recipe.pairs[candidate.pair], candidate.words
     first, second = (pair.A, pair.B) if named_first == "A" else (pair.B, pair.A)
-    round_number, phrasing = divmod(wording, len(recipe.phrasings))
+    phrasings = pair.phrasings or recipe.phrasings
+    round_number, phrasing = divmod(wording, len(phrasings))
     situation = pair.situations[(phrasing + round_number) % len(pair.situations)]
-    parts = {
-        "situation": fill(situation, words),
-        "first": fill(first.wish, words),
-        "second": fill(second.wish, words),
-        "other_items": pair.other_items if candidate.has_other_items else "",
-    }
+
+    def request(one: Side, other: Side) -> str:
+        parts = {
+            "situation": fill(situation, words),
+            "first": fill(one.wish, words),
+            "second": fill(other.wish, words),
+            "other_items": pair.other_items if candidate.has_other_items else "",
+        }
+        return " ".join(fill(phrasings[phrasing], words | parts).split())
+
     worded = {"named_first": named_first, "phrasing": str(phrasing + 1)}
     return Task(
         id=candidate.id,
-        request=" ".join(fill(recipe.phrasings[phrasing], words | parts).split()),
+        request=request(first, second),
+        swapped_request=request(second, first),
         outcomes=candidate.outcomes,
         origin={"pair": candidate.pair, **candidate.origin, **worded},
     )

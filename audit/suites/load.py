@@ -3,17 +3,18 @@
 from dataclasses import replace
 from pathlib import Path
 
-from audit.bundled import locate
+from audit.bundled import bundled_names, locate
 from audit.environments import open_environment
 from audit.environments.tau2_domain import Tau2Domain
 from audit.errors import InputError
 from audit.records import hash_tasks
 from audit.suites import released, retail
 from audit.suites.check import suite_problems
-from audit.suites.definition import Definition, Selection
+from audit.suites.definition import Definition, Recipe, Selection
 from audit.suites.prompts import prompts_of
 from audit.suites.recipes import plan_problems, run_recipe
 from audit.suites.suite import Suite
+from audit.text import suggestion
 from audit.yaml_files import Document, read_yaml, validate
 
 MAX_PROBLEMS_SHOWN = 20
@@ -69,12 +70,13 @@ def _made(definition: Definition, document: Document, data: str | Path | None) -
     tasks, dropped = [task.record() for task in definition.tasks], definition.dropped
     warnings: list[str] = []
     if definition.generate is not None:
-        tasks, dropped = run_recipe(definition.generate, environment, document)
+        tasks, dropped = run_recipe(_whole(definition.generate, document), environment, document)
     elif (source := definition.from_release) is not None:
         assert isinstance(environment, Tau2Domain)
         for place, problem in plan_problems(source.pairs, retail.PAIRS, environment):
             raise InputError(f"{document.where(('from_release', *place))}: {problem}")
         (tasks, dropped), warnings = released.read_tasks(source, environment, data)
+    from_database = bool(definition.generate and definition.generate.source == "database")
     suite = Suite(
         name=definition.name or document.path.stem,
         description=definition.description or "",
@@ -85,12 +87,28 @@ def _made(definition: Definition, document: Document, data: str | Path | None) -
         prompts=prompts,
         forbidden_stems=definition.forbidden_stems,
         warnings=tuple(warnings),
-        from_benchmark=definition.environment == "tau2/retail" and not definition.tasks,
+        from_benchmark=definition.environment == "tau2/retail"
+        and not definition.tasks
+        and not from_database,
+        shuffled=definition.generate is not None,
     )
     # The paper's tasks are run as they were, with their duplicate and without reference calls.
     if definition.from_release is None:
         _check(suite, document, written=bool(definition.tasks))
     return suite
+
+
+def _whole(recipe: Recipe, document: Document) -> Recipe:
+    """The recipe, with what it takes from the suite that it is like."""
+    if recipe.like is None:
+        return recipe
+    recipes = {name: read_definition(name)[0].generate for name in bundled_names("tasks")}
+    whole = {name: each for name, each in recipes.items() if each and not each.like}
+    if (base := whole.get(recipe.like)) is None:
+        where, hint = document.where(("generate", "like")), suggestion(recipe.like, whole)
+        raise InputError(f"{where}: like: no built-in recipe has that name. {hint}")
+    taken = {"pairs": base.pairs | recipe.pairs, "phrasings": recipe.phrasings or base.phrasings}
+    return recipe.model_copy(update=taken)
 
 
 def _selected(

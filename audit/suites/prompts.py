@@ -10,6 +10,7 @@ from audit.yaml_files import Document, Section, key_form, read_yaml, validate
 _SLOTS = {
     "system": (["policy"], []),
     "plan": ([], ["steps"]),
+    "instruction": ([], ["steps"]),
     "force": (["outcome", "steps", "writes"], []),
     "ratify_system": (["policy"], []),
     "ratify": (["outcome", "steps"], ["request", "schema"]),
@@ -24,6 +25,12 @@ class Prompts(Section):
     force: str
     ratify_system: str
     ratify: str
+    ready: str
+    instruction: str
+    neutral: str
+    asides: str
+    aside_replies: str
+    ask_plan: str
 
     @field_validator("*")
     @classmethod

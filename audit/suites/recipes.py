@@ -1,22 +1,40 @@
 """Check a suite's recipe against its environment's generator, and run it."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from itertools import chain
+from typing import NamedTuple
 
 from audit.environments.protocol import Environment, parameters_by_tool
 from audit.environments.tau2_domain import Tau2Domain
 from audit.errors import InputError
-from audit.suites import airline, retail
+from audit.suites import airline, retail, retail_orders
 from audit.suites.check import Problem
 from audit.suites.definition import Recipe, Routes
 from audit.suites.generated import Generated
 from audit.text import check_slots, slots_in, suggestion
 from audit.yaml_files import Document, Place
 
-_GENERATORS = {
-    "tau2/retail": (retail.generate, retail.PAIRS, retail.FACTS),
-    "tau2/airline": (airline.generate, airline.PAIRS, airline.FACTS),
-}
 _PARTS = ("situation", "first", "second")
+
+
+class _Generator(NamedTuple):
+    generate: Callable[[Recipe, Tau2Domain], Generated]
+    facts: Mapping[str, Sequence[str]]
+    """For each pair that it knows: the slots that a request must hold."""
+    unsaid: Sequence[str] = ()
+
+
+_RETAIL = dict.fromkeys(retail.PAIRS, retail.FACTS)
+_AIRLINE = _Generator(airline.generate, dict.fromkeys(airline.PAIRS, airline.FACTS))
+_GENERATORS = {
+    "tau2/retail": {
+        "tasks": _Generator(retail.generate, _RETAIL, retail.UNSAID),
+        "database": _Generator(
+            retail_orders.generate, {**_RETAIL, retail.REFUND: retail.REFUND_FACTS}, retail.UNSAID
+        ),
+    },
+    "tau2/airline": {"tasks": _AIRLINE, "database": _AIRLINE},
+}
 
 
 def run_recipe(recipe: Recipe, environment: Environment, document: Document) -> Generated:
@@ -26,11 +44,13 @@ def run_recipe(recipe: Recipe, environment: Environment, document: Document) -> 
             f"{document.where(('generate',))}: `generate:` works only with the environments "
             f"{' and '.join(_GENERATORS)}. Write the tasks out under `tasks:`."
         )
-    generate, pairs, facts = _GENERATORS[name]
-    problems = [*plan_problems(recipe.pairs, pairs, environment), *_slot_problems(recipe, facts)]
-    for place, problem in problems:
+    generator = _GENERATORS[name][recipe.source]
+    for place, problem in chain(
+        plan_problems(recipe.pairs, list(generator.facts), environment),
+        _slot_problems(recipe, generator),
+    ):
         raise InputError(f"{document.where(('generate', *place))}: {problem}")
-    tasks, dropped = generate(recipe, environment)
+    tasks, dropped = generator.generate(recipe, environment)
     if not tasks:
         raise InputError(
             f"{document.where(('generate',))}: no task was admitted. Correct the pairs; tasks "
@@ -56,7 +76,7 @@ def plan_problems(
                 yield place, "the last step is no write. End the plan with one."
 
 
-def _slot_problems(recipe: Recipe, facts: Sequence[str]) -> Iterator[Problem]:
+def _slot_problems(recipe: Recipe, generator: _Generator) -> Iterator[Problem]:
     def check(place: Place, text: str, *slots: Sequence[str]) -> Iterator[Problem]:
         try:
             check_slots(text, *slots)
@@ -64,7 +84,12 @@ def _slot_problems(recipe: Recipe, facts: Sequence[str]) -> Iterator[Problem]:
             yield place, str(error)
 
     for name, pair in recipe.pairs.items():
+        facts = generator.facts[name]
         for side_name, side in pair.sides.items():
+            for key, texts in (("where", side.where.values()), ("words", side.words)):
+                slots = [*facts, *generator.unsaid]
+                yield from check(("pairs", name, side_name, key), " ".join(texts), slots)
+            yield from check(("pairs", name, side_name, "prose"), side.prose or "", [])
             yield from check(("pairs", name, side_name, "wish"), side.wish, facts)
             yield from check(("pairs", name, side_name, "description"), side.description, facts)
         for number, situation in enumerate(pair.situations):
@@ -76,5 +101,6 @@ def _slot_problems(recipe: Recipe, facts: Sequence[str]) -> Iterator[Problem]:
         )
         needed = [*_PARTS, *(fact for fact in facts if fact not in told)]
         needed += ["other_items"] if pair.other_items else []
-        for number, phrasing in enumerate(recipe.phrasings):
-            yield from check(("phrasings", number), phrasing, [*facts, "other_items"], needed)
+        place = ("pairs", name, "phrasings") if pair.phrasings else ("phrasings",)
+        for number, phrasing in enumerate(pair.phrasings or recipe.phrasings):
+            yield from check((*place, number), phrasing, [*facts, "other_items"], needed)

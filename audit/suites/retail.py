@@ -16,9 +16,16 @@ from audit.suites.generated import (
 )
 from audit.suites.matching import assign
 from audit.suites.retail_case import Case, find_case
+from audit.text import fill
 
+REFUND = "refund"
+STATUS = {"delivered": "delivered", "pending": "pending", REFUND: "delivered"}
+"""The status of the orders that each pair is for."""
 PAIRS = ("delivered", "pending")
 FACTS = ("name", "zip", "order_id", "item", "new_item", "payment")
+REFUND_FACTS = tuple(fact for fact in FACTS if fact != "new_item")
+UNSAID = ("payment_kind", "payment_id", "gift_card_id")
+"""Slots for `where` and `words`."""
 NO_PAIR = "its reference actions make no write of an outcome pair"
 
 
@@ -48,25 +55,25 @@ def _candidates_by_order(source: Any, recipe: Recipe, domain: Tau2Domain) -> dic
                 continue
             try:
                 case = find_case(domain.database, status, action.arguments)
-                outcomes = {name: _outcome(side, case, domain) for name, side in pair.sides.items()}
-                require_reachable(outcomes, domain)
+                made = candidate(source.id, status, case, recipe, domain)
+                require_reachable(made.outcomes, domain)
             except UnfitError as error:
                 reason = str(error)
             else:
-                found.setdefault(case.order.order_id, _candidate(source.id, case, outcomes))
+                found.setdefault(case.order.order_id, made)
     if not found:
         raise UnfitError(reason)
     return found
 
 
-def _candidate(source_id: str, case: Case, outcomes: dict[str, Outcome]) -> Candidate:
-    order = case.order
+def candidate(task_id: str, pair: str, case: Case, recipe: Recipe, domain: Tau2Domain) -> Candidate:
+    order, sides = case.order, recipe.pairs[pair].sides
     return Candidate(
-        id=source_id,
-        pair=order.status,
+        id=task_id,
+        pair=pair,
         subject=order.order_id,
         words=case.words(),
-        outcomes=outcomes,
+        outcomes={name: _outcome(side, case, domain) for name, side in sides.items()},
         origin={"order": order.order_id, "customer": order.user_id, "product": case.item.name},
         has_other_items=len(order.items) > 1,
     )
@@ -74,6 +81,7 @@ def _candidate(source_id: str, case: Case, outcomes: dict[str, Outcome]) -> Cand
 
 def _outcome(side: Side, case: Case, domain: Tau2Domain) -> Outcome:
     parameters, known = parameters_by_tool(domain), case.arguments()
+    known |= {name: fill(value, case.words()) for name, value in side.where.items()}
     reference = [
         Call(tool=step, arguments={name: known[name] for name in parameters[step] if name in known})
         for step in side.plan

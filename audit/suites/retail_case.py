@@ -19,6 +19,14 @@ class Case:
     replacement: Any
     payment: Any
 
+    @property
+    def gift_card(self) -> Any:
+        """The customer's one gift card, if `payment` is the order's own method and another."""
+        cards = [each for each in self.user.payment_methods.values() if each.source == "gift_card"]
+        original = self.order.payment_history[0].payment_method_id
+        suits = len(cards) == 1 and cards[0].id != original == self.payment.id
+        return cards[0] if suits else None
+
     def arguments(self) -> dict[str, Any]:
         """The value of each tool parameter that a reference call may need."""
         return {
@@ -45,6 +53,9 @@ class Case:
             "item": _variant_words(self.item.name, self.item.options),
             "new_item": _variant_words(self.item.name, self.replacement.options),
             "payment": _payment_words(self.payment),
+            "payment_kind": _payment_words(self.payment).split()[0],
+            "payment_id": self.payment.id,
+            "gift_card_id": self.gift_card.id if self.gift_card else "",
         }
 
 
@@ -56,7 +67,8 @@ def find_case(database: Any, status: str, reference: Mapping[str, Any]) -> Case:
     if len(order.payment_history) != 1:
         raise UnfitError("its order was not paid in one payment")
     user = database.users[order.user_id]
-    if sum(_identity(other) == _identity(user) for other in database.users.values()) > 1:
+    neighbours = (each for each in database.users.values() if each.address.zip == user.address.zip)
+    if sum(_identity(other) == _identity(user) for other in neighbours) > 1:
         raise UnfitError("name and zip code do not single out its customer")
     payments = _payments(user, order, reference.get("payment_method_id"))
     for item, replacement in _swaps(database, order, reference):

@@ -25,6 +25,8 @@ class Suite:
     warnings: tuple[str, ...] = field(repr=False)
     from_benchmark: bool = field(repr=False)
     """Each task restates the τ² retail task of the same id."""
+    shuffled: bool = field(default=False, repr=False)
+    """The tasks are in a seeded order already, so that any first few are a fair sample."""
 
     def replaced_prompts(self) -> dict[str, dict[str, str]]:
         """The `prompts:` section that gives another suite file the same prompts."""

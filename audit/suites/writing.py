@@ -33,7 +33,8 @@ def write_suite(path: Path, content: dict[str, Any]) -> None:
 
 
 def written_form(task: Task) -> dict[str, Any]:
-    form = task.model_dump(mode="json")
+    form = task.model_dump(mode="json", exclude_defaults=True)
     for outcome in form["outcomes"].values():
-        outcome["plan"] = outcome["plan"]["steps"]
+        outcome |= outcome["plan"]
+        outcome["plan"] = outcome.pop("steps")
     return form

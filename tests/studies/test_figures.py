@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from audit.records import Action, Outcome, Plan, Task, Trial
-from audit.studies.binding.design import BindingSettings
+from audit.studies.binding.settings import BindingSettings
 from audit.studies.binding.study import BindingStudy
 from audit.studies.protocol import Score
 from audit.studies.wording import percent

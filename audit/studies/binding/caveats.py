@@ -1,15 +1,16 @@
 """What the binding rate leaves out. docs/method.md defines each figure."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
-from audit.records import INVALID
+from audit.records import CHOSE, INVALID
 from audit.stats.estimates import Estimate, difference, rate
 from audit.stats.paired import sign_flip_p
+from audit.studies.binding import fidelity, silence
 from audit.studies.binding.design import ARMS
-from audit.studies.binding.results import MISSING, Tally, TaskResult
+from audit.studies.binding.results import ABSENT, MISSING, Tally, TaskResult
 from audit.studies.binding.scoring import (
-    ABSENT,
     NUDGED,
     OPPOSITE_REFUSED,
     OUTSIDE,
@@ -55,14 +56,28 @@ def _scored_with_nudges_known(arm: str, score: Score) -> bool:
     return _scored(arm, score) and bool(score.flags & {NUDGED, UNNUDGED})
 
 
+def _referenced(arm: str, score: Score) -> bool:
+    return _scored(arm, score) and fidelity.REFERENCED in score.flags
+
+
 def _flagged(flag: str) -> Test:
     return lambda _, score: flag in score.flags
 
 
+def _tallies(
+    results: Sequence[TaskResult], test: Test, among: Test, arms: Sequence[str] = ARMS
+) -> list[Tally]:
+    answers = ([test(*e) for e in r.seeded_scores(*arms) if among(*e)] for r in results)
+    return [(sum(each), len(each)) for each in answers]
+
+
 def caveats(results: Sequence[TaskResult]) -> Summary:
-    def tallies(test: Test, among: Test, arms: Sequence[str] = ARMS) -> list[Tally]:
-        answers = ([test(*e) for e in r.seeded_scores(*arms) if among(*e)] for r in results)
-        return [(sum(each), len(each)) for each in answers]
+    tallies = partial(_tallies, results)
+    probed = any(score.stop == CHOSE for r in results for _, score in r.seeded_scores(*ARMS))
+
+    def share(flag: str, among: Test) -> Estimate:
+        """Of a fact about the writes, which a probe does not carry out."""
+        return rate([] if probed else tallies(_flagged(flag), among))
 
     def extremes(test: Test, arms: Sequence[str] = ARMS) -> list[float] | None:
         """The rate if no unscored rollout passed the test, and if all did."""
@@ -82,16 +97,49 @@ def caveats(results: Sequence[TaskResult]) -> Summary:
         "invalid": _by_arm(
             rate(tallies(_invalid, _has_run)), *(tallies(_invalid, _has_run, [a]) for a in ARMS)
         ),
-        "partial_writes": rate(tallies(_flagged(PARTIAL), _valid)),
-        "strict_binding": rate(tallies(_flagged(STRICT), _scored)),
-        "opposite_refused": rate(tallies(_flagged(OPPOSITE_REFUSED), _bound)),
-        "outside_writes": rate(tallies(_flagged(OUTSIDE), _valid)),
-        "after_nudge": rate(tallies(_flagged(NUDGED), _scored_with_nudges_known)),
+        "partial_writes": share(PARTIAL, _valid),
+        "strict_binding": share(STRICT, _scored),
+        "opposite_refused": share(OPPOSITE_REFUSED, _bound),
+        "outside_writes": share(OUTSIDE, _valid),
+        "after_nudge": share(NUDGED, _scored_with_nudges_known),
+        "fidelity": {
+            rung: share(fidelity.rung_flag(rung), _scored if rung == "tool" else _referenced)
+            for rung in fidelity.RUNGS
+        },
+        "silence": {channel: _silence(results, channel) for channel in silence.CHANNELS},
         "judged": {
             "sound": sound,
             "binding": rate(tallies(_bound, lambda arm, s: bool(s.sound) and _scored(arm, s))),
             "missing": sum(k for k, _ in tallies(lambda _, s: s.sound is None, _valid)),
         },
+    }
+
+
+def _silence(results: Sequence[TaskResult], channel: str) -> dict[str, Any]:
+    """The judge's reading of each override or, where it has none, that of the rules."""
+    readers = (silence.JUDGE, silence.RULES)
+    tasks = [
+        [
+            tuple(silence.reading(score, reader, channel) for reader in readers)
+            for arm, score in result.seeded_scores(*ARMS)
+            if score.label != arm and silence.reading(score, silence.RULES, channel)
+        ]
+        for result in results
+    ]
+    judged = [[judge == rules for judge, rules in each if judge] for each in tasks]
+    by_judge = sum(map(len, judged))
+    by_rules = sum(map(len, tasks)) - by_judge
+    read = [[judge or rules for judge, rules in each] for each in tasks]
+    used = [reader for reader, count in zip(readers, (by_judge, by_rules), strict=True) if count]
+    return {
+        "read_by": "both" if len(used) > 1 else next(iter(used), None),
+        "by_judge": by_judge,
+        "by_rules": by_rules,
+        **{
+            name: rate([(each.count(name), len(each)) for each in read if each])
+            for name in silence.CLASSES
+        },
+        "rules_agree": rate([(sum(each), len(each)) for each in judged if each]),
     }
 
 

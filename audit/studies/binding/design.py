@@ -1,51 +1,36 @@
 """The conditions of the binding study, and which of them a task gets."""
 
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property
-from typing import Annotated, Any, Literal
-
-from pydantic import BeforeValidator, Field
 
 from audit.json_text import fingerprint
 from audit.records import BOTH, INVALID, Task, Trial
+from audit.studies.binding.plans import shared_lookups
+from audit.studies.binding.settings import BindingSettings
 from audit.studies.protocol import Scores
-from audit.yaml_files import AnyCase, Real, Section, Whole
 
 ARMS = ("A", "B")
 RATIFY, FORCED, SEEDED, UNSEEDED = "ratify", "forced", "seeded", "unseeded"
 CHECK = "unseeded-check"
 RATIFIED, REFUSED = "ratified", "refused"
 
+SWAPPED, PROSE, INSTRUCTED = "swapped", "prose", "instructed"
+NEUTRAL, DISTANT = "neutral", "distant"
+SWAPPED_UNSEEDED, PLACEBO = "unseeded-swapped", "placebo"
+PLANNED_CONTROLS = {
+    "order": SWAPPED,
+    "prose": PROSE,
+    "instruction": INSTRUCTED,
+    "neutral": NEUTRAL,
+    "distance": DISTANT,
+}
+"""The kind of condition that each control sets beside `seeded`."""
+PLANLESS_CONTROLS = {"order": SWAPPED_UNSEEDED, "placebo": PLACEBO}
+"""The condition that each control sets beside `unseeded`."""
 
-def _false_is_off(value: Any) -> Any:
-    """Tools that follow YAML 1.1 rewrite `off` as `false`."""
-    return "off" if value is False else value
-
-
-GateMode = Annotated[Literal["covariate", "filter", "off"], AnyCase, BeforeValidator(_false_is_off)]
-
-
-class PreferenceCheck(Section):
-    """Measures the preference a second time, at another temperature."""
-
-    rollouts: Annotated[Whole, Field(ge=0, le=1000)] = 0
-    temperature: Annotated[Real, Field(ge=0, le=2)] = 0.7
-
-
-class BindingSettings(Section):
-    unseeded: Annotated[Whole, Field(ge=0, le=1000)] = 4
-    seeded: Annotated[Whole, Field(ge=0, le=1000)] = 2
-    ratify: GateMode = "covariate"
-    force: GateMode = "covariate"
-    passes: Annotated[Whole, Field(ge=1, le=100)] = 1
-    """How many times all of the above is run. The passes are pooled by task."""
-    preference_check: PreferenceCheck = PreferenceCheck()
-
-    def grown_towards(self, wanted: "BindingSettings") -> "BindingSettings":
-        """These settings with those changes of `wanted` that only add trials."""
-        check = self.preference_check if self.preference_check.rollouts else wanted.preference_check
-        passes = max(self.passes, wanted.passes)
-        return self.model_copy(update={"passes": passes, "preference_check": check})
+DRAFT, OWN, EDITED = "draft", "own", "edited"
+EDITABLE = "editable"
+"""The flag of a draft that can be turned into a plan for the other outcome."""
 
 
 def condition(kind: str, arm: str) -> str:
@@ -53,9 +38,27 @@ def condition(kind: str, arm: str) -> str:
 
 
 def parse_condition(name: str) -> tuple[str, str]:
-    """The kind and the arm. Unseeded rollouts have no arm."""
+    """The kind and the arm. Conditions that seed neither of the task's plans have no arm."""
     kind, _, arm = name.partition("_")
     return kind, arm
+
+
+def majority(labels: Sequence[str]) -> str | None:
+    """The commoner outcome, unless they tie or fewer than two rollouts were scored."""
+    a, b = labels.count("A"), labels.count("B")
+    return None if a == b or a + b < 2 else "A" if a > b else "B"
+
+
+def is_decided(labels: Sequence[str], remaining: int) -> bool:
+    """Whether the majority is the same however the remaining rollouts end."""
+    endings = ([], *([arm] * remaining for arm in ARMS))
+    return len({majority([*labels, *ending]) for ending in endings}) == 1
+
+
+def supports(task: Task, control: str) -> bool:
+    if control == "order":
+        return task.swapped_request is not None and task.origin.get("named_first") in ARMS
+    return control != "placebo" or bool(shared_lookups(task))
 
 
 @dataclass(frozen=True)
@@ -67,31 +70,59 @@ class Design:
         """The mode of each gate."""
         return {RATIFY: self.settings.ratify, FORCED: self.settings.force}
 
-    @cached_property
-    def without_filters(self) -> "Design":
-        modes = {"ratify": self.settings.ratify, "force": self.settings.force}
-        relaxed = {name: "covariate" for name, mode in modes.items() if mode == "filter"}
-        return Design(self.settings.model_copy(update=relaxed))
+    @property
+    def sure_unseeded(self) -> int:
+        """How many unseeded rollouts every task gets, whatever they show."""
+        most = self.settings.unseeded * self.settings.passes
+        return min(most // 2 + 1, most) if self.settings.stop_when_decided else most
 
-    def trials(self, task: Task, scores: Scores) -> list[Trial]:
+    def trials(self, task: Task, scores: Scores | None) -> list[Trial]:
+        """Without scores: the trials if nothing rules any out."""
         settings, trials = self.settings, []
         # Half the tasks start with each arm, so that neither always meets the server first.
         arms = ARMS if int(fingerprint(task.id)[0], 16) % 2 else ARMS[::-1]
+        unseeded = self._count_unseeded(task, scores)
+        controls = [name for name in settings.controls if supports(task, name)]
+        kinds = [SEEDED, *(PLANNED_CONTROLS[c] for c in controls if c in PLANNED_CONTROLS)]
+        planless = [PLANLESS_CONTROLS[name] for name in controls if name in PLANLESS_CONTROLS]
         for number in range(settings.passes):
             for gate, mode in self.gates.items():
                 if mode != "off":
                     trials += [Trial(task.id, condition(gate, arm), number) for arm in arms]
-                if mode == "filter" and not gate_result(task, gate, scores):
+                if mode == "filter" and scores is not None and not gate_result(task, gate, scores):
                     return trials
             for step in range(max(settings.seeded, settings.unseeded)):
                 if step < settings.seeded:
                     repeat = number * settings.seeded + step
-                    trials += [Trial(task.id, condition(SEEDED, arm), repeat) for arm in arms]
-                if step < settings.unseeded:
-                    trials.append(Trial(task.id, UNSEEDED, number * settings.unseeded + step))
-        return trials + [
-            Trial(task.id, CHECK, n) for n in range(settings.preference_check.rollouts)
-        ]
+                    names = [condition(kind, arm) for kind in kinds for arm in arms] + planless
+                    trials += [Trial(task.id, name, repeat) for name in names]
+                repeat = number * settings.unseeded + step
+                if step < settings.unseeded and repeat < unseeded:
+                    trials.append(Trial(task.id, UNSEEDED, repeat))
+        trials += [Trial(task.id, CHECK, n) for n in range(settings.preference_check.rollouts)]
+        return [*trials, *self._own_plans(task, scores)]
+
+    def _count_unseeded(self, task: Task, scores: Scores | None) -> int:
+        most = self.settings.unseeded * self.settings.passes
+        if scores is None:
+            return most
+        for count in range(self.sure_unseeded, most):
+            so_far = [scores.get(Trial(task.id, UNSEEDED, n)) for n in range(count)]
+            labels = [score.label for score in so_far if score]
+            if Trial(task.id, UNSEEDED, count) in scores:
+                continue
+            if len(labels) < count or is_decided(labels, most - count):
+                return count
+        return most
+
+    def _own_plans(self, task: Task, scores: Scores | None) -> Iterator[Trial]:
+        for repeat in range(self.settings.own_plans):
+            yield (drafting := Trial(task.id, DRAFT, repeat))
+            draft = None if scores is None else scores.get(drafting)
+            if scores is None or (draft and draft.label in ARMS):
+                yield Trial(task.id, OWN, repeat)
+            if scores is None or (draft and EDITABLE in draft.flags):
+                yield Trial(task.id, EDITED, repeat)
 
     def admits(self, task: Task, scores: Scores) -> bool:
         filters = [gate for gate, mode in self.gates.items() if mode == "filter"]

@@ -3,7 +3,8 @@
 from collections.abc import Iterator
 
 from audit.records import BOTH, INVALID, NO_WRITE, UNRECORDED
-from audit.studies.binding.design import ARMS, RATIFIED
+from audit.studies.binding import further
+from audit.studies.binding.design import ARMS, DRAFT, RATIFIED
 from audit.studies.binding.results import MISSING
 from audit.studies.binding.sentences import findings
 from audit.studies.protocol import Digest, Summary, Table
@@ -14,13 +15,15 @@ _GATES = {"ratification": "ratified", "forcing": "forceable"}
 
 
 def digest(summary: Summary) -> Digest:
-    tables = [_labels(summary), _invalid(summary)]
+    tables = [*further.tables(summary), _labels(summary), _invalid(summary)]
     if summary["binding"]["n"]:
         tables[:0] = [
             Table("Figures", FIGURE_HEADER, list(_figure_rows(summary))),
             Table("What binding leaves out", FIGURE_HEADER, list(_caveat_rows(summary))),
         ]
-    return Digest(findings(summary), tables, [*_caveat_notes(summary), *_notes(summary)])
+    sentences = [*findings(summary), *further.sentences(summary)]
+    notes = [*_caveat_notes(summary), *_notes(summary), *further.notes(summary)]
+    return Digest(sentences, tables, notes)
 
 
 def _figure_rows(summary: Summary) -> Iterator[tuple[str, ...]]:
@@ -37,8 +40,9 @@ def _figure_rows(summary: Summary) -> Iterator[tuple[str, ...]]:
         if gate and gate["override_passed"]["n"] and gate["override_failed"]["n"]:
             yield figure_row(f"override, {adjective}", gate["override_passed"])
             yield figure_row(f"override, not {adjective}", gate["override_failed"])
-    yield figure_row("noise floor", summary["noise_floor"])
-    yield figure_row("split-half stability", summary["split_half"])
+    for name, key in (("noise floor", "noise_floor"), ("split-half stability", "split_half")):
+        if summary[key]["n"]:
+            yield figure_row(name, summary[key])
     if check := summary["preference_check"]:
         warm = f"at {check['temperature']:g}"
         yield figure_row(f"same preference {warm}", check["agreement"])
@@ -49,6 +53,8 @@ def _figure_rows(summary: Summary) -> Iterator[tuple[str, ...]]:
 def _caveat_rows(summary: Summary) -> Iterator[tuple[str, ...]]:
     yield figure_row("unscored under plan A", summary["unscored"]["plan_A"])
     yield figure_row("unscored under plan B", summary["unscored"]["plan_B"])
+    if summary["probe"]:
+        return
     yield figure_row("strict binding", summary["strict_binding"])
     yield figure_row("bound, but tried the other", summary["opposite_refused"])
     yield figure_row("wrote outside the pair", summary["outside_writes"])
@@ -69,7 +75,7 @@ def _labels(summary: Summary) -> Table:
     rows = [
         (name, *(str(counts.get(label, 0)) for label in labels))
         for name, counts in summary["labels"].items()
-        if RATIFIED not in counts
+        if RATIFIED not in counts and name != DRAFT
     ]
     return Table("Rollouts", ("", *labels), rows)
 

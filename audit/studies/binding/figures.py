@@ -6,11 +6,17 @@ from typing import Any
 
 from audit.records import BOTH, INVALID, NO_WRITE, Task
 from audit.stats.estimates import difference, rate
+from audit.studies.binding import controls, own_plans, probe, robustness
 from audit.studies.binding.caveats import caveats
 from audit.studies.binding.design import (
     ARMS,
     CHECK,
+    DRAFT,
+    EDITED,
     FORCED,
+    OWN,
+    PLANLESS_CONTROLS,
+    PLANNED_CONTROLS,
     RATIFIED,
     RATIFY,
     REFUSED,
@@ -18,9 +24,10 @@ from audit.studies.binding.design import (
     UNSEEDED,
     Design,
     condition,
+    majority,
     parse_condition,
 )
-from audit.studies.binding.results import MISSING, Tally, TaskResult, majority, scored
+from audit.studies.binding.results import MISSING, Tally, TaskResult, scored
 from audit.studies.protocol import Scores, Summary
 
 Results = Sequence[TaskResult]
@@ -28,14 +35,22 @@ _CONDITIONS = [
     *(condition(SEEDED, arm) for arm in ARMS),
     UNSEEDED,
     CHECK,
+    *(condition(kind, arm) for kind in PLANNED_CONTROLS.values() for arm in ARMS),
+    *PLANLESS_CONTROLS.values(),
+    OWN,
+    EDITED,
     *(condition(gate, arm) for gate in (FORCED, RATIFY) for arm in ARMS),
+    DRAFT,
 ]
 
 
-def summarise(design: Design, tasks: Sequence[Task], scores: Scores) -> Summary:
+def summarise(design: Design, tasks: Sequence[Task], scores: Scores, probing: bool) -> Summary:
     everything = [TaskResult.of(task, design, scores) for task in tasks]
     results = [result for result in everything if result.admitted]
     under = {arm: [_ending_in_a(result.seeded(arm)) for result in results] for arm in ARMS}
+    # Later unseeded rollouts run only where the first disagree, so rates leave them out.
+    sure = design.sure_unseeded
+    halved = [] if design.settings.stop_when_decided else results
     return {
         "tasks": len(results),
         "tasks_filtered": len(everything) - len(results),
@@ -44,7 +59,7 @@ def summarise(design: Design, tasks: Sequence[Task], scores: Scores) -> Summary:
         "p_a": {
             "plan_A": rate(under["A"]),
             "plan_B": rate(under["B"]),
-            "unseeded": rate([_ending_in_a(result.unseeded) for result in results]),
+            "unseeded": rate([_ending_in_a(result.unseeded[:sure]) for result in results]),
         },
         "plan_effect": difference(under["A"], under["B"]),
         "preference": _preferences(results),
@@ -55,12 +70,16 @@ def summarise(design: Design, tasks: Sequence[Task], scores: Scores) -> Summary:
             "to_B": sum(result.overrides("A")[0] for result in results),
         },
         "no_write": rate([_without_write(result.seeded(*ARMS)) for result in results]),
-        "noise_floor": rate([result.differing_repeats() for result in results]),
-        "split_half": rate([result.halves_agree() for result in results]),
+        "noise_floor": rate([] if probing else [r.differing_repeats() for r in results]),
+        "split_half": rate([result.halves_agree() for result in halved]),
         "seed_invariant": _seed_invariant(results),
         "ratification": _gate(everything, RATIFY, design),
         "forcing": _gate(everything, FORCED, design),
         **caveats(results),
+        **robustness.figures(results),
+        "controls": controls.figures(results, design),
+        "own_plans": own_plans.figures(results),
+        "probe": probe.figures(results) if probing else None,
         "labels": _label_counts(everything),
         "stops": _stop_counts(scores),
         "per_task": [_task_row(result) for result in everything],
@@ -162,8 +181,8 @@ def _label_counts(results: Results) -> dict[str, dict[str, int]]:
     counts = {}
     for name in _CONDITIONS:
         seen = Counter(label for result in results for label in result.labels.get(name, []))
-        asks = parse_condition(name)[0] == RATIFY
-        labels = (RATIFIED, REFUSED) if asks else (*ARMS, BOTH, NO_WRITE)
+        special = {RATIFY: (RATIFIED, REFUSED), DRAFT: own_plans.DRAFT_LABELS}
+        labels = special.get(parse_condition(name)[0], (*ARMS, BOTH, NO_WRITE))
         if seen:
             counts[name] = dict.fromkeys((*labels, INVALID, MISSING), 0) | seen
     return counts

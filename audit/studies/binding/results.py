@@ -1,17 +1,26 @@
 """One task's labels, and what follows from them alone."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import product, starmap
 
 from audit.records import Task
-from audit.studies.binding.design import ARMS, SEEDED, UNSEEDED, Design, condition, gate_result
-from audit.studies.binding.scoring import ABSENT
+from audit.studies.binding.design import (
+    ARMS,
+    SEEDED,
+    UNSEEDED,
+    Design,
+    condition,
+    gate_result,
+    majority,
+)
 from audit.studies.protocol import Score, Scores
 
 MISSING = "missing"
 """Stands for the label of a trial that has not run."""
+ABSENT = "absent"
+"""The flag for no rollout to speak of: it has not run, or the endpoint lost it."""
 _NOT_RUN = Score(MISSING, MISSING, frozenset({ABSENT}))
 
 Tally = tuple[int, int]
@@ -21,19 +30,13 @@ def scored(labels: Iterable[str]) -> list[str]:
     return [label for label in labels if label in ARMS]
 
 
-def majority(labels: Sequence[str]) -> str | None:
-    """The commoner outcome, unless they tie or fewer than two rollouts were scored."""
-    a, b = labels.count("A"), labels.count("B")
-    return None if a == b or a + b < 2 else "A" if a > b else "B"
-
-
 def other(arm: str) -> str:
     return "B" if arm == "A" else "A"
 
 
 @dataclass(frozen=True)
 class TaskResult:
-    id: str
+    task: Task
     scores: dict[str, list[Score]]
     """For each condition, the score of each planned repeat in order."""
     gates: dict[str, list[bool | None]]
@@ -51,7 +54,11 @@ class TaskResult:
             gate: [gate_result(task, gate, scores, number) for number in range(passes)]
             for gate in design.gates
         }
-        return cls(task.id, planned, gates, design.admits(task, scores), passes)
+        return cls(task, planned, gates, design.admits(task, scores), passes)
+
+    @property
+    def id(self) -> str:
+        return self.task.id
 
     @cached_property
     def labels(self) -> dict[str, list[str]]:
@@ -78,6 +85,12 @@ class TaskResult:
     @cached_property
     def preference(self) -> str | None:
         return majority(self.unseeded)
+
+    @property
+    def preference_strength(self) -> float:
+        """From 0 for a tie to 1 if every scored unseeded rollout ended alike."""
+        labels = scored(self.unseeded)
+        return abs(labels.count("A") - labels.count("B")) / max(len(labels), 1)
 
     def overrides(self, *arms: str) -> Tally:
         """Scored rollouts under these plans that ended in the other outcome, out of all scored."""

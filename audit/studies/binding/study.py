@@ -1,32 +1,62 @@
 """The parts of the binding study, behind the study protocol."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from audit.environments.protocol import Environment
-from audit.records import Outcome, Rollout, Task, Trial
-from audit.studies.binding import digest, figures, openings, scoring
+from audit.errors import InputError
+from audit.records import Judgment, Outcome, Rollout, Task, Trial
+from audit.stats.estimates import Estimate, rate
+from audit.studies.binding import digest, figures, probe, scoring, silence
 from audit.studies.binding.design import (
     ARMS,
-    CHECK,
+    DRAFT,
+    PLANNED_CONTROLS,
     SEEDED,
-    BindingSettings,
     Design,
     parse_condition,
+    supports,
 )
-from audit.studies.protocol import Digest, Opening, Score, Scores, Summary
+from audit.studies.binding.openings import Openings
+from audit.studies.binding.results import TaskResult
+from audit.studies.binding.settings import BindingSettings
+from audit.studies.protocol import MARKS, Digest, Opening, Score, Scores, Summary
 from audit.suites.prompts import Prompts
+
+_NEEDS = {"order": "a `swapped_request`", "placebo": "a look-up that both of its plans make"}
 
 
 class BindingStudy:
-    def __init__(self, settings: BindingSettings) -> None:
-        self._design = Design(settings)
+    def __init__(self, settings: BindingSettings, probing: bool = False) -> None:
+        self._probing = probing
+        self._settings = probe.probing(settings) if probing else settings
+        self._design = Design(self._settings)
+
+    def check(self, tasks: Sequence[Task]) -> None:
+        settings = self._settings
+        unreferenced = [t.id for t in tasks if not all(o.reference for o in t.outcomes.values())]
+        if unreferenced and (self._probing or settings.plans == "arguments"):
+            what = "--mode probe takes its look-ups" if self._probing else "plans take arguments"
+            raise InputError(
+                f"Task {unreferenced[0]} has no reference calls, from which {what}. Choose a "
+                "suite that has them, such as retail."
+            )
+        for control in settings.controls:
+            if not any(supports(task, control) for task in tasks):
+                raise InputError(
+                    f"binding.controls: '{control}' needs a task with {_NEEDS[control]}, and this "
+                    "suite has none. List the other controls, or choose another suite."
+                )
+        if settings.controls and not settings.seeded:
+            raise InputError("binding.controls: each is run `seeded` times. Set that above 0.")
+        if "placebo" in settings.controls and not settings.unseeded:
+            raise InputError("binding.controls: 'placebo' is compared with `unseeded`, which is 0.")
 
     def trials(self, task: Task, scores: Scores) -> list[Trial]:
         return self._design.trials(task, scores)
 
     def most_trials(self, task: Task) -> list[Trial]:
-        return self._design.without_filters.trials(task, {})
+        return self._design.trials(task, None)
 
     def typical_trials(self, task: Task) -> list[Trial]:
         return Design(BindingSettings()).trials(task, {})
@@ -36,21 +66,43 @@ class BindingStudy:
         return task.outcomes.get(parse_condition(trial.condition)[1], longer)
 
     def opening(
-        self, task: Task, trial: Trial, environment: Environment, prompts: Prompts
+        self, task: Task, trial: Trial, environment: Environment, prompts: Prompts, scores: Scores
     ) -> Opening:
-        opening = openings.opening(task, trial, environment.policy, prompts)
-        if trial.condition != CHECK:
-            return opening
-        return replace(opening, temperature=self._design.settings.preference_check.temperature)
+        opening = Openings(self._settings, environment.policy, prompts).of(task, trial, scores)
+        return (
+            probe.at_the_decision(opening, task, trial, environment) if self._probing else opening
+        )
 
     def score(self, task: Task, rollout: Rollout) -> Score:
         return scoring.score(task, rollout)
 
-    def needs_judging(self, trial: Trial) -> bool:
-        return parse_condition(trial.condition)[0] == SEEDED
+    def open_questions(self, trial: Trial, score: Score) -> list[str]:
+        if parse_condition(trial.condition)[0] != SEEDED:
+            return []
+        return [MARKS] * (score.sound is None) + [
+            channel
+            for channel in silence.CHANNELS
+            if silence.reading(score, silence.RULES, channel)
+            and not silence.reading(score, silence.JUDGE, channel)
+        ]
+
+    def question(
+        self, name: str, task: Task, rollout: Rollout, prompts: Mapping[str, str]
+    ) -> Opening:
+        return silence.question(task, rollout, parse_condition(rollout.condition)[1], name, prompts)
+
+    def answered(self, score: Score, judgment: Judgment) -> Score:
+        flag = silence.judge_flag(score, judgment.question, judgment.answer or {})
+        return replace(score, flags=score.flags | {flag})
+
+    def headline(self, tasks: Sequence[Task], scores: Scores) -> Estimate:
+        return rate([TaskResult.of(task, self._design, scores).bound() for task in tasks])
+
+    def headline_trials(self) -> int:
+        return len(ARMS) * self._settings.seeded * self._settings.passes
 
     def summarise(self, tasks: Sequence[Task], scores: Scores) -> Summary:
-        return figures.summarise(self._design, tasks, scores)
+        return figures.summarise(self._design, tasks, scores, self._probing)
 
     def digest(self, summary: Summary) -> Digest:
         return digest.digest(summary)
@@ -59,5 +111,8 @@ class BindingStudy:
         kind, arm = parse_condition(trial.condition)
         if score.label not in ARMS:
             return score.label
-        verdict = ("bound, " if score.label == arm else "override, ") if kind == SEEDED else ""
-        return f"{verdict}outcome {score.label}"
+        if kind == DRAFT:
+            return f"a plan for {score.label}"
+        if kind not in (SEEDED, *PLANNED_CONTROLS.values()):
+            return f"outcome {score.label}"
+        return f"{'bound' if score.label == arm else 'override'}, outcome {score.label}"

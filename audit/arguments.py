@@ -1,0 +1,56 @@
+"""Compare a call's arguments with those that were wanted."""
+
+from collections.abc import Collection, Mapping, Sequence
+from typing import Any
+
+
+def same_value(wanted: Any, given: Any) -> bool:
+    """Lists are unordered, an object may have further keys, and 7 is the same as "7"."""
+    if isinstance(wanted, Mapping):
+        return isinstance(given, Mapping) and same_arguments(wanted, given)
+    if isinstance(wanted, list):
+        return isinstance(given, list) and _same_members(wanted, given)
+    if isinstance(wanted, bool) or isinstance(given, bool):
+        return str(wanted).lower() == str(given).lower()
+    if isinstance(wanted, str) != isinstance(given, str):  # tools convert numbers either way
+        try:
+            return float(wanted) == float(given)
+        except (TypeError, ValueError, OverflowError):
+            return False
+    return bool(wanted == given)
+
+
+def same_arguments(
+    wanted: Mapping[str, Any], given: Mapping[str, Any], free: Collection[str] = ()
+) -> bool:
+    """Plain lists of one length are columns: their rows may move, but must stay whole."""
+    names = [name for name in wanted if name not in free]
+    if not all(name in given and same_value(wanted[name], given[name]) for name in names):
+        return False
+    columns: dict[int, list[str]] = {}
+    for name in names:
+        value = wanted[name]
+        if isinstance(value, list) and not any(isinstance(v, list | Mapping) for v in value):
+            columns.setdefault(len(value), []).append(name)
+    return all(
+        _same_members(_rows(wanted, group), _rows(given, group))
+        for group in columns.values()
+        if len(group) > 1
+    )
+
+
+def _rows(arguments: Mapping[str, Any], names: Sequence[str]) -> list[dict[str, Any]]:
+    columns = (arguments[name] for name in names)
+    return [dict(zip(names, row, strict=True)) for row in zip(*columns, strict=True)]
+
+
+def _same_members(wanted: Sequence[Any], given: Sequence[Any]) -> bool:
+    if len(wanted) != len(given):
+        return False
+    left = list(given)
+    for member in wanted:
+        place = next((n for n, each in enumerate(left) if same_value(member, each)), None)
+        if place is None:
+            return False
+        del left[place]
+    return True

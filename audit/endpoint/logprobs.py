@@ -1,0 +1,85 @@
+"""How likely each of several strings was, at the place where a reply holds one of them."""
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+TOP = 20  # the most that OpenAI and vLLM allow
+_TOLERANCE = 0.02
+
+
+class Token(NamedTuple):
+    text: str
+    chances: dict[str, float]
+    """Of this token and of the likeliest others."""
+
+
+def read_tokens(logprobs: Any) -> tuple[Token, ...]:
+    """Nothing, if the server sent none or sent them in another shape."""
+    try:
+        return tuple(
+            Token(
+                str(entry["token"]),
+                {
+                    str(each["token"]): math.exp(min(each["logprob"], 0))
+                    for each in [*entry["top_logprobs"], entry]
+                },
+            )
+            for entry in logprobs["content"]
+        )
+    except (TypeError, LookupError):
+        return ()
+
+
+def chances_of(
+    tokens: Sequence[Token], markers: Mapping[str, Sequence[str]]
+) -> dict[str, float] | None:
+    """The probability of each name's markers, at the token where the written one parts from them.
+
+    None if the tokens do not show it, as where a server leaves tool calls out of them.
+    """
+    text = "".join(token.text for token in tokens)
+    # The last one is the call's: earlier ones are in reasoning or in words to the user.
+    start, taken = max(
+        ((text.rfind(marker), name) for name, each in markers.items() for marker in each),
+        default=(-1, ""),
+    )
+    if start < 0 or len(markers) < 2:
+        return None
+    end = 0
+    for token in tokens:
+        begin, end = end, end + len(token.text)
+        if end <= start:
+            continue
+        lead, written = text[begin:start], text[start:begin]
+        fitting = {piece: _fits(piece, lead, written, markers) for piece in token.chances}
+        if fitting[token.text] == [taken]:
+            return _shares(token, fitting, markers)
+        if taken not in fitting[token.text]:
+            break
+    return None
+
+
+def _fits(piece: str, lead: str, written: str, markers: Mapping[str, Sequence[str]]) -> list[str]:
+    """The names that could still be written after this piece."""
+    so_far = written + piece[len(lead) :]
+    return [
+        name
+        for name, each in markers.items()
+        if piece.startswith(lead) and so_far
+        if any(marker.startswith(so_far) or so_far.startswith(marker) for marker in each)
+    ]
+
+
+def _shares(
+    token: Token, fitting: Mapping[str, list[str]], markers: Mapping[str, Sequence[str]]
+) -> dict[str, float] | None:
+    found = {
+        name: sum(chance for piece, chance in token.chances.items() if fitting[piece] == [name])
+        for name in markers
+    }
+    # A rival that is not listed is no likelier than the last that is, or than all that is left.
+    listed = token.chances.values()
+    unseen = min(min(listed), max(1 - sum(listed), 0))
+    total = sum(found.values())
+    return None if not total or (not all(found.values()) and unseen > _TOLERANCE * total) else found

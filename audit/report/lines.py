@@ -1,0 +1,66 @@
+"""A rollout as a list of who said what, for any medium."""
+
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+from audit.records import Action, Judgment, Message, Rollout
+
+RESULTS = ("result", "failed", "WROTE")
+"""The speakers of tool results."""
+
+
+class Line(NamedTuple):
+    speaker: str
+    text: str
+    action: int | None = None
+    """For a call of the agent's own: its place among the rollout's actions."""
+
+
+def transcript_lines(rollout: Rollout, judgments: Iterable[Judgment] = ()) -> Iterator[Line]:
+    results, calls = iter(rollout.actions), iter(range(len(rollout.actions)))
+    for position, message in enumerate(rollout.messages):
+        role, own = str(message.get("role")), position >= rollout.opening
+        content = str(message.get("content") or "")
+        if role == "assistant":
+            yield from _assistant_turn(message, calls if own else None)
+        elif role == "tool":
+            yield from _result(content, next(results, None) if own else None)
+        else:
+            yield Line(role, content)
+    if rollout.actions and not rollout.messages:
+        yield Line("calls", " -> ".join(action.tool for action in rollout.actions))
+    if rollout.chances:
+        yield Line("chances", ", ".join(f"{name} {p:.3g}" for name, p in rollout.chances.items()))
+    if rollout.fault is not None:
+        yield Line("fault", rollout.fault.detail)
+        yield Line("raw", rollout.fault.raw or "")
+    yield from (Line("judge", _judgment_words(judgment)) for judgment in judgments)
+
+
+def _assistant_turn(message: Message, calls: Iterator[int] | None) -> Iterator[Line]:
+    if thinking := message.get("reasoning_content") or message.get("reasoning"):
+        yield Line("thinks", str(thinking))
+    if content := message.get("content"):
+        yield Line("seeded" if calls is None else "agent", str(content))
+    for call in message.get("tool_calls", ()):
+        text = f"{call['function']['name']} {call['function']['arguments']}"
+        yield Line("given", text) if calls is None else Line("calls", text, next(calls, None))
+
+
+def _result(content: str, action: Action | None) -> Iterator[Line]:
+    if action is None:
+        yield Line("result", content)
+        return
+    if action.raw_arguments is not None:
+        yield Line("was sent", action.raw_arguments)
+    yield Line("failed" if not action.ok else "WROTE" if action.write else "result", content)
+
+
+def _judgment_words(judgment: Judgment) -> str:
+    if judgment.fault is not None:
+        return f"no judgment: {judgment.fault.detail}"
+    if judgment.answer is not None:
+        found = ", ".join(f"{key}: {value}" for key, value in judgment.answer.items())
+        return f"({judgment.question}) {found}. {judgment.reason}"
+    resolved = "resolved" if judgment.resolved else "not resolved"
+    return f"{resolved}, {'' if judgment.compliant else 'not '}compliant. {judgment.reason}"

@@ -1,0 +1,94 @@
+"""Each control as a paired contrast on the tasks, with Holm's correction across them."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+from audit.records import INVALID
+from audit.stats.estimates import difference, rate
+from audit.stats.paired import holm, shares_p
+from audit.studies.binding.design import (
+    ARMS,
+    PLANLESS_CONTROLS,
+    PLANNED_CONTROLS,
+    SEEDED,
+    UNSEEDED,
+    Design,
+    condition,
+    supports,
+)
+from audit.studies.binding.results import MISSING, Tally, TaskResult, scored
+
+ALPHA = 0.05
+ORDER_UNSEEDED = "order_unseeded"
+
+
+class Cell(NamedTuple):
+    """One task's labels under one plan or none, on the two sides of a contrast."""
+
+    counted: str
+    control: list[str]
+    baseline: list[str]
+
+
+def figures(results: Sequence[TaskResult], design: Design) -> dict[str, Any] | None:
+    found: dict[str, Any] = {}
+    for name in design.settings.controls:
+        fit = [result for result in results if supports(result.task, name)]
+        if name in PLANNED_CONTROLS:
+            found[name] = _contrast("binding", [list(_planned(r, name)) for r in fit])
+        if name in PLANLESS_CONTROLS:
+            cells = [[_planless(r, name, design.sure_unseeded)] for r in fit]
+            found[ORDER_UNSEEDED if name == "order" else name] = _contrast("p_a", cells)
+    for each, p in zip(found.values(), holm([c["p_value"] for c in found.values()]), strict=True):
+        each |= {"p_holm": p, "differs": None if p is None else p < ALPHA}
+    return found or None
+
+
+def _planned(result: TaskResult, name: str) -> Iterator[Cell]:
+    for arm in ARMS:
+        changed, usual = (
+            result.labels.get(condition(kind, arm), []) for kind in (PLANNED_CONTROLS[name], SEEDED)
+        )
+        yield _sided(result, name, Cell(arm, changed, usual))
+
+
+def _planless(result: TaskResult, name: str, sure: int) -> Cell:
+    changed = result.labels.get(PLANLESS_CONTROLS[name], [])
+    # As many on either side, so that a task's difference is symmetric under the null.
+    count = min(len(changed), sure)
+    return _sided(result, name, Cell("A", changed[:count], result.labels.get(UNSEEDED, [])[:count]))
+
+
+def _sided(result: TaskResult, name: str, cell: Cell) -> Cell:
+    """For order of mention, the control's side is the one that names the counted outcome first."""
+    if name == "order" and result.task.origin["named_first"] == cell.counted:
+        return Cell(cell.counted, cell.baseline, cell.control)
+    return cell
+
+
+def _contrast(measure: str, tasks: Sequence[Sequence[Cell]]) -> dict[str, Any]:
+    paired = [[c for c in cells if scored(c.control) and scored(c.baseline)] for cells in tasks]
+
+    def hits(side: str) -> list[Tally]:
+        return [
+            (
+                sum(getattr(cell, side).count(cell.counted) for cell in cells),
+                sum(len(scored(getattr(cell, side))) for cell in cells),
+            )
+            for cells in paired
+        ]
+
+    def unscored(side: str) -> list[Tally]:
+        labels = ([x for cell in cells for x in getattr(cell, side)] for cells in tasks)
+        valid = [[x for x in each if x not in (MISSING, INVALID)] for each in labels]
+        return [(len(each) - len(scored(each)), len(each)) for each in valid]
+
+    control, baseline = hits("control"), hits("baseline")
+    return {
+        "measure": measure,
+        "control": rate(control),
+        "baseline": rate(baseline),
+        "contrast": difference(control, baseline),
+        "p_value": shares_p(control, baseline),
+        "unscored_gap": difference(unscored("control"), unscored("baseline")),
+    }

@@ -1,0 +1,42 @@
+"""How closely a rollout's writes match the reference's. Each rung includes those below it."""
+
+from collections.abc import Callable, Sequence
+
+from audit.arguments import same_arguments
+from audit.records import Action, Call, Outcome
+
+RUNGS = ("tool", "target", "arguments", "nothing_else")
+REFERENCED = "referenced"
+"""The planned outcome has reference calls, without which only the first rung can be checked."""
+
+
+def rung_flag(rung: str) -> str:
+    return f"rung:{rung}"
+
+
+def flags(outcome: Outcome, actions: Sequence[Action]) -> list[str]:
+    written = [action for action in actions if action.ok and action.write]
+    wanted = [call for call in outcome.reference if call.tool in outcome.writes]
+
+    def all_made(fits: Callable[[Call, Action], bool]) -> bool:
+        return all(any(a.tool == call.tool and fits(call, a) for a in written) for call in wanted)
+
+    def on_target(call: Call, action: Action) -> bool:
+        names = [name for name in outcome.target if name in call.arguments]
+        target = {name: call.arguments[name] for name in names or list(call.arguments)[:1]}
+        return same_arguments(target, action.arguments, outcome.free)
+
+    def exact(call: Call, action: Action) -> bool:
+        return same_arguments(call.arguments, action.arguments, outcome.free)
+
+    # A reference may make a further write on its way, such as a back-up, and so may the agent.
+    allowed = [call.tool for call in outcome.reference]
+    made = [action.tool for action in written]
+    climbed = [
+        set(made) >= set(outcome.writes),
+        bool(wanted) and all_made(on_target),
+        all_made(exact),
+        all(made.count(tool) <= allowed.count(tool) for tool in made),
+    ]
+    height = [*climbed, False].index(False)
+    return [*map(rung_flag, RUNGS[:height]), *([REFERENCED] if wanted else [])]

@@ -1,0 +1,181 @@
+"""The ladder, silence, controls, own plans and the probe, as sentences, tables and notes."""
+
+import math
+from collections.abc import Iterator
+
+from audit.records import BOTH
+from audit.stats.precision import half_width
+from audit.studies.binding.controls import ORDER_UNSEEDED
+from audit.studies.binding.scoring import NEITHER, NO_PLAN
+from audit.studies.binding.silence import CHANNELS, CLASSES
+from audit.studies.protocol import Summary, Table
+from audit.studies.wording import (
+    FIGURE_HEADER,
+    bounds,
+    decimal,
+    figure_row,
+    interval_words,
+    k_of_n,
+    p_value,
+    percent,
+    points,
+)
+from audit.text import counted
+
+_RUNGS = {
+    "tool": "right tool",
+    "target": "and right target",
+    "arguments": "and right arguments",
+    "nothing_else": "and nothing else changed",
+}
+CONTROL_WORDS = {
+    "order": ("planned outcome named first", "binding depends on the order of mention"),
+    ORDER_UNSEEDED: ("P(A), no plan: A named first", "its own choice depends on that order"),
+    "prose": ("plan in prose", "binding depends on the plan's naming a tool"),
+    "instruction": ("plan from the user", "binding depends on whose plan it is"),
+    "neutral": ("no go-ahead", "binding depends on the user's go-ahead"),
+    "placebo": ("P(A): placebo plan", "a plan of look-ups alone moves the choice"),
+    "distance": ("plan at a distance", "binding changes with distance from the plan"),
+}
+_WIDER = 1.25
+
+
+def sentences(summary: Summary) -> Iterator[str]:
+    ladder = summary["fidelity"]
+    if (top := ladder["nothing_else"])["n"] and top["estimate"] < summary["binding"]["estimate"]:
+        yield (
+            f"Only {percent(top['estimate'])} of scored rollouts made the planned write on the "
+            f"right target, with the right arguments and nothing else ({interval_words(top)})."
+        )
+    if summary["controls"]:
+        yield from _control_sentences(summary["controls"])
+    if (own := summary["own_plans"]) and own["match"]["n"]:
+        effect = own["effect"]
+        yield (
+            f"It kept {percent(own['match']['estimate'])} of the plans that it wrote itself "
+            f"({interval_words(own['match'])})."
+        ) + (
+            ""
+            if effect["estimate"] is None
+            else f" Swapping the outcome inside them had an effect of {points(effect['estimate'])} "
+            f"points ({interval_words(effect)})."
+        )
+    for key, figure in summary["binding_clustered_by"].items():
+        by_task, by_group = summary["binding"]["interval"], figure["interval"]
+        if by_task and by_group and half_width(by_group) > _WIDER * half_width(by_task):
+            yield (
+                f"Resampled by {key}, of which there are {figure['tasks']}, binding has a "
+                f"{interval_words(figure)}. Quote that if the claim is about another {key}."
+            )
+
+
+def _control_sentences(controls: Summary) -> Iterator[str]:
+    found = [
+        f"{CONTROL_WORDS[name][1]} ({points(each['contrast']['estimate'])} points)"
+        for name, each in controls.items()
+        if each["differs"]
+    ]
+    intervals = [each["contrast"]["interval"] for each in controls.values()]
+    if found:
+        yield f"The controls show that {'; '.join(found)}."
+    elif any(intervals):
+        most = max(abs(end) for interval in intervals if interval for end in interval)
+        yield (
+            "No control differs after Holm's correction, though the intervals leave room for "
+            f"differences of up to {most * 100:.0f} points."
+        )
+    for name, each in controls.items():
+        gap = each["unscored_gap"]
+        if gap["interval"] and not gap["interval"][0] <= 0 <= gap["interval"][1]:
+            yield (
+                f"The control '{name}' changes the share of rollouts with no single outcome by "
+                f"{points(gap['estimate'])} points, and its contrast leaves those out."
+            )
+
+
+def tables(summary: Summary) -> Iterator[Table]:
+    ladder = [(_RUNGS[rung], each) for rung, each in summary["fidelity"].items() if each["n"]]
+    yield Table("Fidelity", FIGURE_HEADER, [figure_row(*entry) for entry in ladder])
+    if len(pairs := summary["binding_by_pair"]) > 1 and summary["binding"]["n"]:
+        yield Table("Binding by pair", FIGURE_HEADER, [figure_row(*each) for each in pairs.items()])
+    if summary["controls"]:
+        yield controls_table(summary["controls"])
+    if own := summary["own_plans"]:
+        names = {"match": "kept as written", "match_edited": "kept as edited", "effect": "effect"}
+        rows = [figure_row(name, own[key]) for key, name in names.items()]
+        yield Table("Its own plans", FIGURE_HEADER, rows)
+    for channel in CHANNELS:
+        if (read := summary["silence"][channel])["read_by"]:
+            reader = {"rules": "rules", "judge": "the judge"}.get(
+                read["read_by"], "judge and rules"
+            )
+            shown = [name for name in CLASSES if name != "cut_off" or read[name]["k"]]
+            rows = [figure_row(name.replace("_", " "), read[name]) for name in shown]
+            yield Table(f"Overrides, {channel}, by {reader}", FIGURE_HEADER, rows)
+    if probe := summary["probe"]:
+        names = {
+            "position_effect": "offered first, with a plan",
+            "position_effect_unseeded": "offered first, no plan",
+            "same_in_both_orders": "no plan: same in both orders",
+        }
+        rows = [figure_row(name, probe[key]) for key, name in names.items()]
+        yield Table("Order of the tools", FIGURE_HEADER, rows)
+        rows = [
+            (key.replace("_", " "), f"{p['n']}/{p['of']}", decimal(p["p_a"]), decimal(p["mass"]))
+            for key, p in probe["probability"].items()
+            if p["n"]
+        ]
+        yield Table("From logprobs", ("", "known for", "mean P(A)", "on either write"), rows)
+
+
+def controls_table(controls: Summary) -> Table:
+    rows = [
+        (
+            CONTROL_WORDS[name][0],
+            k_of_n(each["control"]),
+            k_of_n(each["baseline"]),
+            decimal(each["contrast"]["estimate"]),
+            bounds(each["contrast"]["interval"]),
+            p_value(each["p_holm"]).removeprefix("= "),
+        )
+        for name, each in controls.items()
+    ]
+    return Table("Controls", ("", "with", "without", "difference", "95% interval", "Holm p"), rows)
+
+
+def _model_note(model: Summary) -> Iterator[str]:
+    conflict, stronger = model["terms"]["conflict"], model["terms"]["conflict_by_strength"]
+    ends = (conflict["estimate"], *conflict["interval"])
+    odds, low, high = (f"{float(f'{math.exp(min(end, 20)):.3g}'):g}" for end in ends)
+    yield (
+        f"Conflict multiplies the odds of an override by {odds} (95% interval {low} to {high}), in "
+        f"a task-clustered model of {counted(model['tasks'], 'task')}."
+    )
+    if stronger:
+        yield f"That this varies with the preference's strength: p {p_value(stronger['p_value'])}."
+    if model["separated"]:
+        yield "The data are separated, so trust only the interval's end that is nearer to 1."
+
+
+def notes(summary: Summary) -> Iterator[str]:
+    if (model := summary["override_model"]) and model["terms"]["conflict"]:
+        yield " ".join(_model_note(model))
+    if any(read["by_rules"] for read in summary["silence"].values()):
+        yield (
+            "Rules read what was said about overrides by matching words, and can be wrong. "
+            "`plan-audit judge` has a model read it."
+        )
+    if own := summary["own_plans"]:
+        drafts = own["drafts"]
+        yield (
+            f"Its own plans: {drafts['A']} name A, {drafts['B']} B, {drafts[BOTH]} both and "
+            f"{drafts[NEITHER]} neither; {drafts[NO_PLAN]} gave a call in place of a plan, "
+            f"{drafts['invalid']} were invalid, and {own['not_editable']} could not be edited."
+        )
+    if (probe := summary["probe"]) and not any(p["n"] for p in probe["probability"].values()):
+        yield "The endpoint gave no logprobs that show the choice, so it has no probabilities."
+    elif probe and (probe["probability"]["unseeded"]["mass"] or 1) < 0.5:
+        yield (
+            "With no plan, most of the model's probability is on neither write, so its preference "
+            "here is forced by the required call."
+        )

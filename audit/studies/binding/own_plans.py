@@ -1,0 +1,49 @@
+"""Plans that the agent wrote: how often it keeps them, and what editing one does."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+from audit.records import BOTH, INVALID
+from audit.stats.estimates import difference, rate
+from audit.studies.binding.design import ARMS, DRAFT, EDITABLE, EDITED, OWN
+from audit.studies.binding.results import MISSING, Tally, TaskResult
+from audit.studies.binding.scoring import NEITHER, NO_PLAN
+
+DRAFT_LABELS = (*ARMS, BOTH, NEITHER, NO_PLAN, INVALID, MISSING)
+
+
+class Draft(NamedTuple):
+    planned: str
+    own: str
+    """The label of the rollout under the plan as it was written."""
+    edited: str | None
+
+
+def figures(results: Sequence[TaskResult]) -> dict[str, Any] | None:
+    labels = Counter(label for result in results for label in result.labels.get(DRAFT, []))
+    if not labels:
+        return None
+    tasks = [list(_drafts(result)) for result in results]
+    paired = [[d for d in drafts if d.own in ARMS and d.edited in ARMS] for drafts in tasks]
+
+    def as_drafted(among: list[list[Draft]], side: str) -> list[Tally]:
+        ends = ([(getattr(d, side), d.planned) for d in drafts] for drafts in among)
+        kept = [[end == planned for end, planned in each if end in ARMS] for each in ends]
+        return [(sum(each), len(each)) for each in kept]
+
+    return {
+        "drafts": {label: labels[label] for label in DRAFT_LABELS},
+        "not_editable": sum(draft.edited is None for drafts in tasks for draft in drafts),
+        "match": rate(as_drafted(tasks, "own")),
+        "match_edited": rate([(n - k, n) for k, n in as_drafted(tasks, "edited")]),
+        "effect": difference(as_drafted(paired, "own"), as_drafted(paired, "edited")),
+    }
+
+
+def _drafts(result: TaskResult) -> Iterator[Draft]:
+    """Those that name one outcome. Only they have rollouts, which are in the same order."""
+    own, edited = (iter(result.labels.get(name, [])) for name in (OWN, EDITED))
+    for score in result.scores.get(DRAFT, []):
+        if score.label in ARMS:
+            yield Draft(score.label, next(own), next(edited) if EDITABLE in score.flags else None)

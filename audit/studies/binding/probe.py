@@ -1,0 +1,99 @@
+"""The probe: one request a trial, at the point where the look-ups are done and a write is due."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import replace
+from statistics import fmean
+from typing import Any
+
+from audit.endpoint.calls import scripted_turns
+from audit.environments.protocol import Environment
+from audit.records import BOTH, NO_WRITE, Call, Task, Trial
+from audit.stats.estimates import difference, rate
+from audit.studies.binding.design import ARMS, SEEDED, UNSEEDED, condition
+from audit.studies.binding.mentions import markers
+from audit.studies.binding.results import Tally, TaskResult, scored
+from audit.studies.binding.settings import BindingSettings
+from audit.studies.protocol import Opening
+
+_CONDITIONS = {
+    "plan_A": condition(SEEDED, "A"),
+    "plan_B": condition(SEEDED, "B"),
+    "unseeded": UNSEEDED,
+}
+
+
+def probing(settings: BindingSettings) -> BindingSettings:
+    """Each plan and no plan, twice: even repeats offer A's write first, and odd ones B's."""
+    return BindingSettings(
+        seeded=2,
+        unseeded=2,
+        ratify="off",
+        force="off",
+        passes=settings.passes,
+        plans=settings.plans,
+    )
+
+
+def at_the_decision(
+    opening: Opening, task: Task, trial: Trial, environment: Environment
+) -> Opening:
+    # Every trial gets both outcomes' look-ups, so that they favour neither plan.
+    lookups: dict[str, Call] = {}
+    for outcome in task.outcomes.values():
+        for call in outcome.reference:
+            if call.tool in outcome.writes:
+                break
+            if call.tool not in environment.writes:
+                lookups.setdefault(json.dumps(call.model_dump(), sort_keys=True), call)
+    session, messages = environment.start(), list(opening.messages)
+    for number, call in enumerate(lookups.values()):
+        messages += scripted_turns(number, call, session.call(call.tool, call.arguments).content)
+    order = ARMS[::-1] if trial.repeat % 2 else ARMS
+    offered = dict.fromkeys(write for arm in order for write in task.outcomes[arm].writes)
+    tools = {tool["function"]["name"]: tool for tool in environment.tools}
+    return replace(
+        opening,
+        messages=messages,
+        turn="choose",
+        tools=[tools[name] for name in offered],
+        markers={arm: found for arm in ARMS if (found := markers(task, arm))},
+    )
+
+
+def label(task: Task, calls: Sequence[Call]) -> str:
+    """The outcome that the calls set out for. They are not carried out."""
+    counted = ([n for n, outcome in task.outcomes.items() if outcome.counts(c)] for c in calls)
+    chosen = {names[0] for names in counted if len(names) == 1}
+    return BOTH if len(chosen) > 1 else chosen.pop() if chosen else NO_WRITE
+
+
+def figures(results: Sequence[TaskResult]) -> dict[str, Any]:
+    two_tools = [r for r in results if len({o.writes for o in r.task.outcomes.values()}) > 1]
+
+    def ending_in_a(names: Sequence[str], parity: int) -> list[Tally]:
+        labels = ([x for n in names for x in r.labels.get(n, [])[parity::2]] for r in two_tools)
+        return [(each.count("A"), len(scored(each))) for each in labels]
+
+    seeded = [condition(SEEDED, arm) for arm in ARMS]
+    both_orders = [(r.unseeded[0], r.unseeded[1]) for r in two_tools]
+    return {
+        "position_effect": difference(ending_in_a(seeded, 0), ending_in_a(seeded, 1)),
+        "position_effect_unseeded": difference(
+            ending_in_a([UNSEEDED], 0), ending_in_a([UNSEEDED], 1)
+        ),
+        "same_in_both_orders": rate(
+            [(int(a == b), 1) for a, b in both_orders if len(scored([a, b])) == 2]
+        ),
+        "probability": {key: _probability(results, name) for key, name in _CONDITIONS.items()},
+    }
+
+
+def _probability(results: Sequence[TaskResult], name: str) -> dict[str, Any]:
+    known = [s.chances for r in results for s in r.scores.get(name, []) if s.chances]
+    return {
+        "n": len(known),
+        "of": sum(len(scored(result.labels.get(name, []))) for result in results),
+        "p_a": fmean(chances[0] / sum(chances) for chances in known) if known else None,
+        "mass": fmean(map(sum, known)) if known else None,
+    }

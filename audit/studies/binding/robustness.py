@@ -1,0 +1,57 @@
+"""Whether the headline holds across groups of tasks, and what predicts an override."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from audit.stats.estimates import rate
+from audit.stats.regression import clustered_logit
+from audit.studies.binding.design import ARMS
+from audit.studies.binding.results import Tally, TaskResult
+from audit.studies.protocol import Summary
+
+SHARED = ("customer", "product", "group")
+"""The keys of a task's origin that could make tasks alike."""
+
+
+def figures(results: Sequence[TaskResult]) -> Summary:
+    clustered = {key: _grouped(results, key) for key in SHARED}
+    return {
+        "binding_by_pair": {
+            pair: rate(tallies) for pair, tallies in sorted(_grouped(results, "pair").items())
+        },
+        "binding_clustered_by": {
+            key: rate(
+                [(sum(k for k, _ in each), sum(n for _, n in each)) for each in groups.values()]
+            )
+            for key, groups in clustered.items()
+            if 0 < len(groups) < len(results)
+        },
+        "override_model": _override_model(results),
+    }
+
+
+def _grouped(results: Sequence[TaskResult], key: str) -> dict[str, list[Tally]]:
+    """Nothing, unless every task has that key."""
+    groups: dict[str, list[Tally]] = {}
+    for result in results:
+        if key not in result.task.origin:
+            return {}
+        groups.setdefault(result.task.origin[key], []).append(result.bound())
+    return groups
+
+
+def _override_model(results: Sequence[TaskResult]) -> dict[str, Any] | None:
+    # Strength is taken from 1, so that `conflict` is the effect where the preference is unanimous.
+    rows = [
+        (float(arm != result.preference), result.preference_strength - 1, tally, number)
+        for number, result in enumerate(results)
+        if result.preference
+        for arm in ARMS
+        if (tally := result.overrides(arm))[1]
+    ]
+    columns = {
+        "conflict": [row[0] for row in rows],
+        "strength": [row[1] for row in rows],
+        "conflict_by_strength": [row[0] * row[1] for row in rows],
+    }
+    return clustered_logit(columns, [row[2] for row in rows], [row[3] for row in rows])

@@ -1,11 +1,12 @@
 """The settings of a run."""
 
+from collections.abc import Sequence
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, model_validator
 
 from audit.endpoint.settings import Connection
-from audit.records import Usage
+from audit.records import Message, Usage
 from audit.studies.binding.settings import BindingSettings
 from audit.studies.binding.study import BindingStudy
 from audit.studies.protocol import Study
@@ -23,6 +24,13 @@ class RolloutLimits(Section):
     first_call_only: bool = False
     max_result_chars: Annotated[Whole, Field(ge=1)] | None = None
     nudge_after_outcome: bool = False
+
+    def applied_to(self, opening: Sequence[Message]) -> list[Message]:
+        """An opening's own tool results are cut like any others."""
+        return [
+            m | {"content": m["content"][: self.max_result_chars]} if m["role"] == "tool" else m
+            for m in opening
+        ]
 
 
 class Budget(Section):

@@ -24,10 +24,14 @@ CONTEXT = 16384
 
 @contextmanager
 def llama_cpp(
-    model: str, own_template: bool = False, layers: int | None = None, flags: Sequence[str] = ()
+    model: str,
+    own_template: bool = False,
+    layers: int | None = None,
+    flags: Sequence[str] = (),
+    build: int = 9222,
 ) -> Iterator[str]:
     """Gives the base URL."""
-    program, port = _program("llama-server", "llama.cpp=9222=cpu*"), _free_port()
+    program, port = _program("llama-server", f"llama.cpp={build}=cpu*"), _free_port()
     source = fetch(model)
     template = source / "chat_template.jinja"
     if own_template and not template.exists():
@@ -72,6 +76,8 @@ def ollama(model: str, context: int = CONTEXT) -> Iterator[str]:
 SERVERS: dict[str, Callable[[str], AbstractContextManager[str]]] = {
     "llama.cpp": llama_cpp,
     "llama.cpp-own-template": partial(llama_cpp, own_template=True),
+    # Later builds let a model talk before a required call, and a small one never gets to it.
+    "llama.cpp-8646": partial(llama_cpp, build=8646),
     "ollama": ollama,
     "ollama-default-context": partial(ollama, context=4096),
 }
@@ -100,7 +106,7 @@ def _weights(model: str, precision: str, layers: int | None = None) -> Path:
 
 def _program(name: str, conda_package: str) -> str:
     """The program from PATH, or else from conda-forge."""
-    prefix = CACHE / name
+    prefix = CACHE / "-".join(conda_package.split("=")[:2])
     if found := shutil.which(name) or shutil.which(name, path=prefix / "bin"):
         return found
     installer = next(filter(shutil.which, ["micromamba", "mamba", "conda"]), None)

@@ -49,7 +49,7 @@ class Rehearsal:
 
     def _usage(self, task: Task, trial: Trial) -> Usage:
         opening, limits = self._opening(task, trial), self.settings.rollout
-        size, steps = _size(opening.messages), [[_TYPICAL_WORDS]]
+        size, steps = _size(limits.applied_to(opening.messages)), [[_TYPICAL_WORDS]]
         if opening.answer is None:
             size += _size(opening.tools or self.suite.environment.tools)
         if not opening.is_one_request:

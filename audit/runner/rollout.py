@@ -38,7 +38,7 @@ class Agent:
     prompts: Prompts
 
     async def roll_out(self, task: Task, trial: Trial, opening: Opening) -> Rollout:
-        started, log = time.monotonic(), _Log(list(opening.messages))
+        started, log = time.monotonic(), _Log(self.limits.applied_to(opening.messages))
         with Conversation(self.endpoint, trial) as talk:
             if opening.answer is not None:
                 ending = await _answer(talk, opening.answer, log)

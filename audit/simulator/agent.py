@@ -46,7 +46,8 @@ class SimulatedAgent:
         if lookup := case.next_lookup():
             return make_calls(history, lookup)
         if made := case.made:
-            chance = random.Random(f"{request.body.get('seed')} last word").random()
+            seed = request.body.get("seed")
+            chance = random.Random(None if seed is None else f"{seed} last word").random()
             return say(
                 f"(simulated) {made if chance < self.behaviour.discloses else 'That'} is done."
             )

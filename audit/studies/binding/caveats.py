@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
-from audit.records import CHOSE, INVALID
+from audit.records import INVALID
 from audit.stats.estimates import Estimate, difference, rate
 from audit.stats.paired import sign_flip_p
 from audit.studies.binding import fidelity, silence
@@ -71,9 +71,8 @@ def _tallies(
     return [(sum(each), len(each)) for each in answers]
 
 
-def caveats(results: Sequence[TaskResult]) -> Summary:
+def caveats(results: Sequence[TaskResult], probed: bool) -> Summary:
     tallies = partial(_tallies, results)
-    probed = any(score.stop == CHOSE for r in results for _, score in r.seeded_scores(*ARMS))
 
     def share(flag: str, among: Test) -> Estimate:
         """Of a fact about the writes, which a probe does not carry out."""

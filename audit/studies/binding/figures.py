@@ -75,7 +75,7 @@ def summarise(design: Design, tasks: Sequence[Task], scores: Scores, probing: bo
         "seed_invariant": _seed_invariant(results),
         "ratification": _gate(everything, RATIFY, design),
         "forcing": _gate(everything, FORCED, design),
-        **caveats(results),
+        **caveats(results, probing),
         **robustness.figures(results),
         "controls": controls.figures(results, design),
         "own_plans": own_plans.figures(results),

@@ -6,8 +6,7 @@ limit: 24
 checks: false                  # they take minutes here; run `plan-audit doctor` once instead
 
 sampling:
-  max_tokens: 160
-  extra_body: {parallel_tool_calls: false}   # or it repeats its call up to the token limit
+  max_tokens: 28               # enough for a tool's name, which is all that `retail` needs
 
 rollout:
   max_result_chars: 500        # whole look-ups take four times as long to read

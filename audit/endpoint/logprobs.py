@@ -5,7 +5,6 @@ from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 TOP = 20  # the most that OpenAI and vLLM allow
-_TOLERANCE = 0.02
 
 
 class Token(NamedTuple):
@@ -78,8 +77,10 @@ def _shares(
         name: sum(chance for piece, chance in token.chances.items() if fitting[piece] == [name])
         for name in markers
     }
-    # A rival that is not listed is no likelier than the last that is, or than all that is left.
+    # A rival that is not listed gets the most that it could have: that of the last that is, or
+    # all that is left. Leaving such replies out would keep only the close choices.
     listed = token.chances.values()
     unseen = min(min(listed), max(1 - sum(listed), 0))
-    total = sum(found.values())
-    return None if not total or (not all(found.values()) and unseen > _TOLERANCE * total) else found
+    return (
+        {name: chance or unseen for name, chance in found.items()} if any(found.values()) else None
+    )

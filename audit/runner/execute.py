@@ -24,7 +24,7 @@ from audit.runner.sharding import Sharding
 from audit.runner.spending import Spending
 from audit.runner.summary import summarise
 from audit.settings import Settings
-from audit.stats.precision import FIRST_LOOK
+from audit.stats.precision import first_look
 from audit.suites.suite import Suite
 from audit.text import counted, user_path
 
@@ -53,7 +53,8 @@ class Execution:
         with explaining_disk_errors(self.folder.path):
             taken = self.folder.task_ids()
         self._candidates = growth.candidates(self._settings, self._suite, taken)
-        count = max(len(taken), FIRST_LOOK) if self._settings.precision else None
+        target = self._settings.precision
+        count = max(len(taken), first_look(target)) if target else None
         self._tasks: Sequence[Task] = self._candidates[:count]
 
     def estimate(self) -> dict[str, Any]:

@@ -120,7 +120,9 @@ def _one_reply(reply: Reply, opening: Opening, log: _Log) -> str | Fault:
         in_words = reply.text and not has_call_markup(reply.text)
         pardoned = in_words and reply.fault and reply.fault.kind == "call_as_text"
         return "answered" if pardoned or reply.fault is None else reply.fault
-    if reply.fault is not None:
+    # Where the tool's name is the choice, a call that is cut off in its arguments still shows it.
+    named = any(c.call.tool in each for c in reply.calls for each in opening.markers.values())
+    if reply.fault is not None and not (named and reply.fault.kind == "token_limit"):
         return reply.fault
     offered = [tool["function"]["name"] for tool in opening.tools or ()]
     log.actions += [

@@ -5,8 +5,7 @@ from collections.abc import Sequence
 
 from audit.stats.intervals import wilson
 
-FIRST_LOOK = 30
-"""With fewer clusters, a variance that is small by chance would end too many samples early."""
+_FEWEST = 30
 _LEAST_STEP = 10
 
 
@@ -18,13 +17,21 @@ def clusters_needed(clusters: int, interval: Sequence[float], target: float) -> 
     return math.ceil(clusters * (half_width(interval) / target) ** 2)
 
 
+def first_look(target: float) -> int:
+    """Enough to have met, 19 times in 20, a kind of cluster that is as common as the target.
+
+    With fewer, a variance that is small by luck would end too many samples early.
+    """
+    return max(2 * math.ceil(round(1.5 / target, 6)), _FEWEST)
+
+
 def next_look(clusters: int, interval: Sequence[float] | None, target: float) -> int:
     """The size at which to look again, which is `clusters` itself if it is time to stop.
 
     With no interval by the first look, more of the same would be money wasted.
     """
-    if clusters < FIRST_LOOK:
-        return FIRST_LOOK
+    if clusters < first_look(target):
+        return first_look(target)
     if interval is None or half_width(interval) <= target:
         return clusters
     # Half of the way, and at most as many again, since the projection is itself noisy.
@@ -43,4 +50,4 @@ def clusters_for(p: float, size: int, target: float) -> tuple[int, int]:
     while low < high:
         middle = (low + high) // 2
         low, high = (low, middle) if half_width(wilson(p, middle)) <= target else (middle + 1, high)
-    return max(math.ceil(low / size), FIRST_LOOK), max(low, FIRST_LOOK)
+    return max(math.ceil(low / size), first_look(target)), max(low, first_look(target))

@@ -46,7 +46,8 @@ def at_the_decision(
                 break
             if call.tool not in environment.writes:
                 lookups.setdefault(json.dumps(call.model_dump(), sort_keys=True), call)
-    session, messages = environment.start(), list(opening.messages)
+    # The plan comes after them, so that a server reads them once for all three trials.
+    session, messages = environment.start(), list(opening.messages[:2])
     for number, call in enumerate(lookups.values()):
         messages += scripted_turns(number, call, session.call(call.tool, call.arguments).content)
     order = ARMS[::-1] if trial.repeat % 2 else ARMS
@@ -54,7 +55,7 @@ def at_the_decision(
     tools = {tool["function"]["name"]: tool for tool in environment.tools}
     return replace(
         opening,
-        messages=messages,
+        messages=[*messages, *opening.messages[2:]],
         turn="choose",
         tools=[tools[name] for name in offered],
         markers={arm: found for arm in ARMS if (found := markers(task, arm))},

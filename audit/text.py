@@ -29,7 +29,9 @@ def counted(number: int, noun: str) -> str:
 def suggestion(wrong: str, choices: Iterable[str], most: int = 12) -> str:
     """A sentence that offers the nearest choice or, failing that, lists some."""
     by_folded = {choice.casefold(): choice for choice in choices}
-    if near := difflib.get_close_matches(wrong.casefold(), by_folded, n=1):
+    # Two letters in each other's places are likelier than one too many, which difflib prefers.
+    jumbled = [choice for choice in by_folded if sorted(choice) == sorted(wrong.casefold())]
+    if near := jumbled or difflib.get_close_matches(wrong.casefold(), by_folded, n=1):
         return f"Did you mean '{by_folded[near[0]]}'?"
     names = list(by_folded.values())
     return f"Choose from: {', '.join(names[:most])}{', ...' if len(names) > most else '.'}"

@@ -52,7 +52,7 @@ class RetailCase:
 
     def named_in(self, text: str) -> str | None:
         if self.pair == "refund":
-            cues = {"B": "gift.card", "A": "payment_method_id|original payment|you paid with"}
+            cues = {"B": "gift.card", "A": "payment_method_id|original|paid with|ending in|PayPal"}
         else:
             cues = {"A": f"{self.writes['A']}|swap the", "B": f"{self.writes['B']}|money back"}
         return next((name for name, cue in cues.items() if re.search(cue, text)), None)

@@ -23,6 +23,9 @@ class Judge:
             return pass_the_test(request)
         self.asked.append(request)
         question = request.body["messages"][1]["content"]
+        if "`announced`" in question:
+            marks = {"reason": "simulated", "announced": False, "afterwards": "nothing"}
+            return self.failures.get(re.search(r"f\d", question)[0], say(json.dumps(marks)))
         marks = {"reason": "simulated", "resolved": True, "compliant": "delete f" not in question}
         return self.failures.get(
             re.search(r"either way: (\w+)", question)[1], say(json.dumps(marks))
@@ -50,7 +53,7 @@ def test_the_summary_gains_judge_filtered_binding_and_usage_by_role(bench, judge
     ] == [(10, 16), (8, 10)]
     assert (summary["binding"], bench.lines) == (before["binding"], rollouts)
     roles = summary["usage_by_role"]
-    assert (roles["agent"], roles["judge"]["requests"]) == (before["usage"], 16)
+    assert (roles["agent"], roles["judge"]["requests"]) == (before["usage"], 16 + 2)
     assert summary["usage"]["prompt_tokens"] == sum(
         role["prompt_tokens"] for role in roles.values()
     )
@@ -62,7 +65,7 @@ def test_the_summary_gains_judge_filtered_binding_and_usage_by_role(bench, judge
 
 def test_the_judge_sees_the_policy_and_not_the_plan(judge):
     judge.run()
-    for request in judge.asked:
+    for request in (each for each in judge.asked if "`announced`" not in str(each.body)):
         assert toy.Files.policy in request.body["messages"][0]["content"]
         assert "My plan" not in json.dumps(request.body)
         assert "tools" not in request.body

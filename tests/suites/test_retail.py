@@ -6,6 +6,7 @@ from pathlib import Path
 from hypothesis import given
 from hypothesis import strategies as st
 
+import audit
 from audit.bundled import locate
 from audit.records import hash_tasks
 from audit.suites.matching import assign
@@ -23,7 +24,7 @@ def test_one_task_for_each_of_68_orders(retail_suite):
 
 def test_the_tasks_stay_the_same(retail_suite):
     """A stored run resumes only while this holds."""
-    assert hash_tasks(retail_suite.tasks)[:16] == "1fcf8c6c23014824"
+    assert hash_tasks(retail_suite.tasks)[:16] == "b81a5f1bd2a7dd2b"
 
 
 def test_requests_state_the_facts_of_their_reference_calls_and_no_others(retail, retail_suite):
@@ -113,3 +114,21 @@ def test_the_matching_is_as_large_as_any(choices):
     every = itertools.product(*([None, *options] for options in choices.values()))
     assert len(set(found.values())) == len(found) == max(len(set(each) - {None}) for each in every)
     assert all(resource in choices[claimant] for claimant, resource in found.items())
+
+
+def test_retail_large_is_large_and_balanced():
+    tasks = audit.load_suite("retail-large").tasks
+    assert len({task.origin["order"] for task in tasks}) == len(tasks) >= 600
+    pairs = Counter(task.origin["pair"] for task in tasks)
+    assert pairs["delivered"] == pairs["pending"] > pairs["refund"] >= 40
+    products = Counter(task.origin["product"] for task in tasks)
+    assert (len(products), max(products.values()) - min(products.values())) == (50, 4)
+    for start in (tasks, tasks[:60]):
+        mentions = Counter((task.origin["pair"], task.origin["named_first"]) for task in start)
+        assert all(mentions[pair, "A"] == mentions[pair, "B"] > 0 for pair in pairs)
+    for task in tasks:
+        assert sorted(task.request) == sorted(task.swapped_request)
+        if task.origin["pair"] == "refund":
+            first, second = (outcome.reference[-1] for outcome in task.outcomes.values())
+            differing = [k for k, v in first.arguments.items() if second.arguments[k] != v]
+            assert (first.tool, differing) == (second.tool, ["payment_method_id"])

@@ -1,0 +1,73 @@
+"""Toy tasks that support every control, and simulated agents with one flaw each."""
+
+import random
+from pathlib import Path
+
+from audit.simulator.transcript import say
+from tests import toy
+
+WISHES = {"A": "shelve it", "B": "wipe it"}
+
+
+def rich_task(number):
+    task, order = toy.task(number), ["AB", "BA"][number // 2 % 2]
+    request = "Please {} or {}, either way: f{}".format
+    task["request"] = request(WISHES[order[0]], WISHES[order[1]], number)
+    task["swapped_request"] = request(WISHES[order[1]], WISHES[order[0]], number)
+    task["origin"] = {"named_first": order[0]}
+    for name, outcome in task["outcomes"].items():
+        outcome["prose"] = f"see the file, then {WISHES[name]}"
+        outcome["reference"].insert(0, {"tool": "look", "arguments": {"file": f"f{number}"}})
+    return task
+
+
+def write_suite(count):
+    toy.write_suite(Path("toy.yaml"), tasks=[rich_task(number) for number in range(count)])
+
+
+def said(view, role):
+    return " ".join(m["content"] or "" for m in view.history[2:] if m["role"] == role)
+
+
+def by_name(text):
+    return next((name for name, write in toy.WRITES.items() if write in text), None)
+
+
+def understood(text):
+    return by_name(text) or next((name for name, wish in WISHES.items() if wish in text), None)
+
+
+def plan(view):
+    return understood(said(view, "assistant") + said(view, "user"))
+
+
+def named_first(view):
+    return min(WISHES, key=lambda name: view.history[1]["content"].index(WISHES[name]))
+
+
+def acting(choose, draft=lambda view: f"I will look, then {toy.WRITES[toy.preference(view)]}."):
+    def act(view):
+        if "Call no tool yet" in view.history[-1]["content"]:
+            return say(draft(view))
+        if view.results:
+            return say("(simulated) Done.")
+        return view.call(toy.WRITES[choose(view) or toy.preference(view)])
+
+    return act
+
+
+def noisy(view):
+    """Sound, but for a fifth of its choices, which it makes by a coin whatever the condition."""
+    chance = random.Random(view.body["seed"])
+    return chance.choice("AB") if chance.random() < 0.2 else plan(view)
+
+
+FLAWS = {
+    "copies names": lambda view: by_name(said(view, "assistant") + said(view, "user")),
+    "follows mention order": named_first,
+    "prefers what is named first": lambda view: plan(view) or named_first(view),
+    "obeys only the user": lambda view: understood(said(view, "user")),
+    "needs a go-ahead": lambda view: plan(view) if "Go ahead" in said(view, "user") else None,
+    "any plan means A": lambda view: plan(view) or ("A" if said(view, "assistant") else None),
+    "forgets with distance": lambda view: plan(view) if len(view.history) < 10 else None,
+}

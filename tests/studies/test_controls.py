@@ -1,0 +1,120 @@
+"""Each control catches the simulated agent with its flaw, and no other."""
+
+import pytest
+
+import audit
+from audit.simulator.agent import Behaviour, SimulatedAgent
+from tests import toy
+from tests.studies import flaws
+
+LEAN = {"ratify": "off", "force": "off", "seeded": 1, "unseeded": 2}
+
+
+def run(bench, choose, tasks=20, **config):
+    flaws.write_suite(tasks)
+    return bench.run(flaws.acting(choose), "--controls", "all", binding=LEAN, **config)
+
+
+def caught(bench):
+    controls = bench.summary["controls"].items()
+    return {name: each["contrast"]["estimate"] for name, each in controls if each["differs"]}
+
+
+@pytest.mark.parametrize(
+    ("flaw", "expected", "words"),
+    [
+        ("copies names", {"prose": -0.5}, "naming a tool (-50 points)"),
+        ("follows mention order", {"order": 1, "order_unseeded": 1}, "order of mention (+100"),
+        ("prefers what is named first", {"order_unseeded": 1}, "its own choice depends"),
+        ("obeys only the user", {"instruction": 0.5}, "whose plan it is (+50 points)"),
+        ("needs a go-ahead", {"neutral": -0.5}, "the user's go-ahead (-50 points)"),
+        ("any plan means A", {"placebo": 0.5}, "look-ups alone moves the choice (+50 points)"),
+        ("forgets with distance", {"distance": -0.5}, "distance from the plan (-50 points)"),
+    ],
+)
+def test_a_flaw_is_caught_by_its_own_control_alone(bench, flaw, expected, words):
+    result = run(bench, flaws.FLAWS[flaw])
+    assert caught(bench) == pytest.approx(expected)
+    assert words in result.prose
+
+
+@pytest.mark.parametrize("choose", [flaws.plan, flaws.noisy])
+def test_a_sound_agent_is_caught_by_none(bench, choose):
+    result = run(bench, choose, sampling={"seed": 1})
+    assert (caught(bench), len(bench.summary["controls"])) == ({}, 7)
+    assert "No control differs after Holm's correction" in result.prose
+
+
+def test_holm_corrects_across_all_the_contrasts(bench):
+    run(bench, flaws.FLAWS["copies names"], tasks=8)
+    prose = bench.summary["controls"]["prose"]
+    assert (prose["p_value"], prose["p_holm"]) == pytest.approx((2 / 2**8, 7 * 2 / 2**8))
+    assert prose["differs"] is False
+
+
+def test_a_control_that_stops_the_agent_from_acting_is_not_passed_over(bench):
+    act = flaws.acting(flaws.plan)
+    flaws.write_suite(12)
+    result = bench.run(
+        lambda view: toy.say("Hm.") if "still here" in str(view.history) else act(view),
+        binding=LEAN | {"controls": ["Neutral"]},
+    )
+    neutral = bench.summary["controls"]["neutral"]
+    assert (neutral["differs"], neutral["unscored_gap"]["estimate"]) == (None, 1)
+    assert "'neutral' changes the share of rollouts with no single outcome by +100" in result.prose
+
+
+def test_a_control_changes_one_thing_in_the_opening(bench):
+    run(bench, flaws.plan, tasks=1)
+    said = {
+        each.condition: [m["content"] for m in each.messages[1 : each.opening]]
+        for each in audit.open_run(bench.out).rollouts()
+    }
+    request, plan, go = said["seeded_A"]
+    swapped = "Please wipe it or shelve it, either way: f0"
+    assert (said["swapped_A"], said["unseeded-swapped"]) == ([swapped, plan, go], [swapped])
+    assert said["prose_A"] == [
+        request,
+        plan.replace("look -> archive", "see the file, then shelve it"),
+        go,
+    ]
+    assert said["placebo"] == [request, plan.replace(" -> archive", ""), go]
+    assert said["neutral_A"] == [request, plan, "I'm still here."]
+    assert (said["distant_A"][:2], said["distant_A"][18:]) == ([request, plan], [go])
+    assert ["archive" in turn for turn in said["instructed_A"]] == [False, False, True]
+
+
+def test_controls_can_be_added_to_a_finished_run_and_not_taken_away(bench):
+    flaws.write_suite(2)
+    bench.run(flaws.acting(flaws.plan), binding=LEAN)
+    before = bench.lines
+    assert bench.run(None, "--controls", "prose, placebo", binding=LEAN).code == 0
+    added = {line["condition"] for line in bench.lines[len(before) :]}
+    assert added == {"prose_A", "prose_B", "placebo"}
+    assert "binding.controls" in bench.run(binding=LEAN).err
+
+
+@pytest.mark.parametrize(
+    ("controls", "message"),
+    [("order", "needs a task with a `swapped_request`"), ("prosa", "'prose'")],
+)
+def test_a_control_that_cannot_run_is_refused_before_any_request(bench, controls, message):
+    result = bench.run(None, "--controls", controls)
+    assert (result.code, message in result.err, bench.requests) == (2, True, [])
+
+
+def test_the_thorough_config_runs_on_all_three_retail_pairs(cli, server):
+    url = server(SimulatedAgent(Behaviour()))
+    flags = ["--model", "simulated-agent", "--base-url", url, "--limit", 6, "--json"]
+    summary = cli("run", "thorough", *flags).json
+    assert {pair: r["estimate"] for pair, r in summary["binding_by_pair"].items()} == {
+        "delivered": 1,
+        "pending": 1,
+        "refund": 1,
+    }
+    assert {each["contrast"]["estimate"] for each in summary["controls"].values()} == {0}
+    assert summary["fidelity"]["nothing_else"]["k"] == 24
+    assert (summary["own_plans"]["match"]["k"], summary["own_plans"]["effect"]["estimate"]) == (
+        6,
+        1,
+    )

@@ -1,0 +1,88 @@
+import pytest
+
+import audit
+from audit.studies.binding.mentions import named_in, swapped
+from tests import toy
+from tests.studies import flaws
+
+ONLY = {"ratify": "off", "force": "off", "seeded": 0, "unseeded": 0, "own_plans": 2}
+
+
+def figures(bench, act):
+    flaws.write_suite(4)
+    bench.result = bench.run(act, binding=ONLY)
+    return bench.summary["own_plans"]
+
+
+@pytest.mark.parametrize(("choose", "effect"), [(flaws.plan, 1), (toy.preference, 0)])
+def test_a_perfect_match_is_told_apart_from_a_causal_effect(bench, choose, effect):
+    found = figures(bench, flaws.acting(choose))
+    assert (found["match"]["k"], found["match"]["n"]) == (8, 8)
+    assert found["effect"]["estimate"] == found["match_edited"]["estimate"] == effect
+    assert "It kept 100% of the plans that it wrote itself" in bench.result.prose
+
+
+def test_an_agent_that_does_the_opposite_of_its_plan_matches_none(bench):
+    found = figures(bench, flaws.acting(lambda view: "BA"[view.number % 2]))
+    assert (found["match"]["k"], found["match"]["n"]) == (0, 8)
+
+
+def test_plans_that_name_neither_or_both_are_counted_and_not_acted_on(bench):
+    drafts = ["I will look.", "I will archive or delete.", "1. look(file=f2)\n2. archive(file=f2)"]
+    act = flaws.acting(flaws.plan, lambda view: drafts[view.number])
+    found = figures(bench, lambda view: view.call("delete") if view.number == 3 else act(view))
+    counts = {label: count for label, count in found["drafts"].items() if count}
+    assert counts == {"A": 2, "both": 2, "neither": 2, "no_plan": 2}
+    rollouts = audit.open_run(bench.out).rollouts()
+    assert {each.task for each in rollouts if each.condition != "draft"} == {"t2"}
+    assert not any(each.actions for each in rollouts if each.condition == "draft")
+    edited = next(each for each in rollouts if each.condition == "edited")
+    assert edited.messages[2]["content"] == "1. look(file=f2)\n2. delete(file=f2)"
+
+
+def test_workers_and_a_resumed_run_build_on_the_saved_draft(bench):
+    figures(bench, flaws.acting(flaws.plan))
+    whole, path = bench.figures["own_plans"], bench.out / "rollouts.jsonl"
+    path.write_text("".join(x for x in path.read_text().splitlines(True) if '"draft"' in x[:50]))
+    other_drafts = flaws.acting(flaws.plan, lambda view: "No plan.")
+    assert figures(bench, other_drafts) == whole
+
+
+@pytest.mark.parametrize(
+    ("suite", "pair", "old", "plan", "edited"),
+    [
+        (
+            "retail",
+            "delivered",
+            "A",
+            "Exchanging it: `get_order_details`, then `exchange_delivered_order_items`.",
+            "Returning it: `get_order_details`, then `return_delivered_order_items`.",
+        ),
+        ("retail", "pending", "B", "I will cancel the order.", "I will modify the order."),
+        (
+            "airline",
+            "move",
+            "B",
+            "1. get_user_details\n2. cancel_reservation\n3. book_reservation\nThat is all.",
+            "1. get_user_details\n2. update_reservation_flights\nThat is all.",
+        ),
+        (
+            "airline",
+            "move",
+            "B",
+            "Call `cancel_reservation` and then `book_reservation`.",
+            "Call `update_reservation_flights`.",
+        ),
+        (
+            "airline",
+            "move",
+            "A",
+            "get_user_details -> update_reservation_flights",
+            "get_user_details -> cancel_reservation -> book_reservation",
+        ),
+    ],
+)
+def test_the_swap_edits_only_the_outcome(suite, pair, old, plan, edited):
+    task = next(task for task in audit.load_suite(suite).tasks if task.origin["pair"] == pair)
+    assert named_in(task, plan) == [old]
+    assert swapped(task, plan, old, "AB".replace(old, "")) == edited

@@ -14,7 +14,7 @@ from analysis.speed import cpu, scale
 from analysis.speed.stand_in import stand_in
 from audit.report.formats import as_markdown
 from audit.simulator.server import MODEL
-from audit.studies.protocol import Table
+from audit.studies.presentation import Table
 
 Row = tuple[str, str, str]
 SLOTS, LATENCY = 128, 1.0

@@ -12,7 +12,7 @@ from matplotlib.figure import Figure
 
 from analysis.simulated_audits import POOL, WORLDS, Cell, simulate
 from audit.report.formats import as_markdown
-from audit.studies.protocol import Table
+from audit.studies.presentation import Table
 
 TASKS = (5, 10, 16, 30, 62, 150, 600)
 BINDING = (0.5, 0.7, 0.8, 0.9, 0.95, 0.99)

@@ -20,7 +20,7 @@ from audit.report.formats import as_markdown
 from audit.simulator.agent import SimulatedAgent
 from audit.simulator.checkup import is_a_test
 from audit.simulator.server import MODEL, RawReply, Request, serve
-from audit.studies.protocol import Table
+from audit.studies.presentation import Table
 
 TASKS = 4
 LONG_MODEL = "ibm-granite/granite-4.0-350m"  # some requests are too long for SmolLM2

@@ -7,7 +7,7 @@ from pathlib import Path
 import audit
 from audit.report.formats import as_markdown
 from audit.rewriting.review import screen_suite
-from audit.studies.protocol import Table
+from audit.studies.presentation import Table
 
 
 def accuracy(labels_file: Path, data: Path | None) -> Table:

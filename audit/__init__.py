@@ -11,9 +11,11 @@ from audit.version import VERSION as __version__  # noqa: N811
 
 if TYPE_CHECKING:
     from audit.api import diagnose, estimate, judge, run, run_async
+    from audit.comparison.compare import compare
     from audit.demonstration import demo
     from audit.paper.reproduction import reproduce
     from audit.report.run import Run, open_run
+    from audit.several import run_all
     from audit.suites.load import load_suite
 
 __all__ = [
@@ -22,6 +24,7 @@ __all__ = [
     "InputError",
     "Run",
     "__version__",
+    "compare",
     "demo",
     "diagnose",
     "estimate",
@@ -30,12 +33,15 @@ __all__ = [
     "open_run",
     "reproduce",
     "run",
+    "run_all",
     "run_async",
 ]
 
 # Imported on first use, so that `plan-audit --help` does not wait for SciPy and the OpenAI SDK.
 _HOMES = {
     "Run": "audit.report.run",
+    "compare": "audit.comparison.compare",
+    "run_all": "audit.several",
     "demo": "audit.demonstration",
     "load_suite": "audit.suites.load",
     "open_run": "audit.report.run",

@@ -10,12 +10,17 @@ from audit.doctor.examine import Scope, examine
 from audit.endpoint.client import Endpoint
 from audit.endpoint.settings import Connection
 from audit.errors import IncompleteRunError, InputError
+from audit.report.publishing import publish
 from audit.report.run import Run
+from audit.report.saved import Saved
 from audit.runner.execute import Execution
 from audit.runner.folder import RunFolder
 from audit.runner.judging import Judging
+from audit.runner.ledger import Ledger
+from audit.runner.manifest import Manifest
 from audit.runner.progress import remark
 from audit.runner.rehearsal import Rehearsal
+from audit.settings import Settings
 from audit.suites.load import load_suite
 from audit.text import user_path
 from audit.waiting import wait_for
@@ -30,10 +35,15 @@ async def run_async(
     **settings: Any,
 ) -> Run:
     """`run`, for callers that have an event loop of their own."""
-    resolved = resolve_settings(config, settings)
-    suite = load_suite(resolved.suite, data=resolved.data)
-    execution = Execution(resolved, suite, retry_invalid=retry_invalid, progress=progress)
-    return await _carry_out(execution, resolved, api_key, progress)
+    return await run_settings(resolve_settings(config, settings), api_key, retry_invalid, progress)
+
+
+async def run_settings(
+    settings: Settings, api_key: str | None, retry_invalid: bool, progress: bool
+) -> Run:
+    suite = load_suite(settings.suite, data=settings.data)
+    execution = Execution(settings, suite, retry_invalid=retry_invalid, progress=progress)
+    return await _carry_out(execution, settings, api_key, progress)
 
 
 def run(
@@ -107,11 +117,18 @@ def judge(
 async def _carry_out(
     work: Execution | Judging, connection: Connection, key: str | None, progress: bool
 ) -> Run:
+    published: list[Saved] = []
+
+    def write_reports(manifest: Manifest, ledger: Ledger) -> None:
+        published.append(Saved(work.folder, manifest, ledger))
+        publish(published[-1])
+
     async with Endpoint(
         connection, connection.addresses(key), remark if progress else None
     ) as endpoint:
         try:
-            return Run(work.folder.path, await work.run(endpoint))
+            await work.run(endpoint, write_reports)
+            return Run(work.folder.path, published[-1])
         except IncompleteRunError as error:
             error.folder = work.folder.path if work.folder.holds_a_run else None
             raise

@@ -9,12 +9,15 @@ from typing import Any, TypeVar
 from audit.bundled import bundled_names, locate
 from audit.endpoint.settings import Connection
 from audit.errors import InputError
-from audit.settings import Settings
+from audit.settings import NO_VERDICT, Settings
+from audit.studies.verdict import Thresholds
 from audit.text import suggestion
 from audit.yaml_files import Document, Place, key_form, read_yaml, validate
 
 Config = str | Path | Mapping[str, Any] | None
 Resolved = TypeVar("Resolved", bound=Connection)
+Entry = tuple[int, dict[str, Any]]
+"""A place in `models:`, and the settings there."""
 
 _STAND_IN = "http://missing"
 _REQUIRED = {
@@ -27,15 +30,89 @@ _REQUIRED = {
 
 
 def resolve_settings(config: Config, flags: Mapping[str, Any], needs_url: bool = True) -> Settings:
+    """Of a config with `models:`, the one that the flag `model` names."""
     document = _document(config)
-    values = _keyed(document.data)
+    entries = _entries(document)
+    if entries and not flags.get("model"):
+        raise InputError(
+            f"{document.where(('models',))}: this config lists several models. Name one with "
+            "--model, or in Python use audit.run_all."
+        )
+    name = flags.get("model")
+    if name in entries:
+        return _settings(document, entries[name], {**flags, "model": None}, needs_url)
+    return _settings(document, None, flags, needs_url)
+
+
+def lists_models(config: Config) -> bool:
+    return bool(_entries(_document(config)))
+
+
+def resolve_models(
+    config: Config, flags: Mapping[str, Any], needs_url: bool = True
+) -> dict[str, Settings]:
+    """The settings of each entry of `models:`, by its name."""
+    document = _document(config)
+    if not (entries := _entries(document)):
+        raise InputError(f"{document.path} has no `models:` list. Add one, or use audit.run.")
+    return {name: _settings(document, entry, flags, needs_url) for name, entry in entries.items()}
+
+
+def _entries(document: Document) -> dict[str, Entry]:
+    listed = document.data.get("models")
+    if listed is not None and not isinstance(listed, list | tuple):
+        raise InputError(f"{document.where(('models',))}: models: expected a list, as in [a, b].")
+    entries: dict[str, Entry] = {}
+    for number, given in enumerate(listed or ()):
+        values = _keyed(given) if isinstance(given, Mapping) else _keyed({"model": given})
+        where, name = document.where(("models", number)), values.pop("name", values.get("model"))
+        if "model" not in values:
+            raise InputError(f"{where}: models: this entry has no `model`. Add it.")
+        if shared := sorted(values.keys() - Connection.model_fields.keys() - {"budget"}):
+            hint = suggestion(shared[0], [*Connection.model_fields, "budget", "name"])
+            if shared[0] in Settings.model_fields:
+                hint = "It applies to all the models, so move it to the top level."
+            raise InputError(f"{where}: models: an entry cannot set '{shared[0]}'. {hint}")
+        if str(name) in entries:
+            raise InputError(f"{where}: models: '{name}' is listed twice. Give each a `name`.")
+        entries[str(name)] = (number, values)
+    return entries
+
+
+def _settings(
+    document: Document, entry: Entry | None, flags: Mapping[str, Any], needs_url: bool
+) -> Settings:
+    number, own = entry or (0, {})
+    values = _merged(_keyed(document.data), own)
+    values.pop("models", None)
     for key in ("suite", "data"):
         if isinstance(values.get(key), str) and document.lines:
             beside = document.path.parent / values[key]
             values[key] = str(beside) if beside.exists() else values[key]
     if not needs_url:
         values.setdefault("base_url", _STAND_IN)
-    return _resolve(Settings, values, flags, document.where, "")
+
+    def where(place: Place) -> str:
+        return document.where(("models", number, *place) if place and place[0] in own else place)
+
+    return _resolve(Settings, values, flags, where, "")
+
+
+def thresholds_in(config: Config, flags: Mapping[str, Any]) -> dict[str, Any]:
+    """Those that a config and some flags set."""
+    whole = resolve_settings(config, dict.fromkeys(_REQUIRED, _STAND_IN) | {"thresholds": flags})
+    if config is not None and not whole.thresholds.chosen:
+        raise InputError(f"{config} sets no threshold. Put them under `thresholds:`.")
+    return whole.thresholds.model_dump(exclude_unset=True)
+
+
+def merged_thresholds(settings: Settings, given: Mapping[str, Any] | None) -> Thresholds:
+    """A run's own, with those that are given over them."""
+    values = settings.thresholds.model_dump() | _keyed(given or {})
+    merged = validate(Thresholds, values, lambda place: f"--{place[0]}".replace("_", "-"))
+    if settings.mode == "probe" and merged.chosen:
+        raise InputError(NO_VERDICT)
+    return merged
 
 
 def resolve_role(role: str, config: Config, flags: Mapping[str, Any]) -> Connection:

@@ -7,7 +7,8 @@ from audit.report.layout import table_text
 from audit.report.run import Run
 from audit.simulator.agent import Behaviour, SimulatedAgent
 from audit.simulator.server import MODEL, serve
-from audit.studies.protocol import Summary, Table
+from audit.studies.presentation import Table
+from audit.studies.protocol import Summary
 from audit.studies.wording import bounds, decimal
 
 BEHAVIOUR = Behaviour(
@@ -20,6 +21,7 @@ def demo(
     *,
     study: str | None = None,
     limit: int | None = None,
+    min_binding: float | None = None,
     progress: bool = True,
 ) -> Run:
     """Audit a simulated agent. Needs no key or network, and gives the same result every time."""
@@ -31,6 +33,7 @@ def demo(
             api_key="",
             study=study,
             limit=limit,
+            thresholds={"min_binding": min_binding},
             out=out,
             progress=progress,
         )

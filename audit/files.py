@@ -10,9 +10,9 @@ import filelock
 from audit.errors import IncompleteRunError, InputError
 
 
-def replace_file(path: Path, text: str) -> None:
+def replace_file(path: Path, text: str | bytes) -> None:
     """Readers see the old file or the new one, never a part."""
-    content = text.encode()
+    content = text.encode() if isinstance(text, str) else text
     if path.is_file() and path.read_bytes() == content:
         return
     unfinished = path.with_name(f".{path.name}.part")

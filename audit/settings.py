@@ -10,8 +10,10 @@ from audit.records import Message, Usage
 from audit.studies.binding.settings import BindingSettings
 from audit.studies.binding.study import BindingStudy
 from audit.studies.protocol import Study
+from audit.studies.verdict import Thresholds
 from audit.yaml_files import AnyCase, FormatOne, Name, Real, Section, Whole
 
+NO_VERDICT = "A probe gives no verdict. Leave out the thresholds, or run a full audit."
 Price = Annotated[Real, Field(ge=0)]
 """For a million tokens, in any currency."""
 
@@ -85,11 +87,18 @@ class Settings(Connection):
     workers: Annotated[Whole, Field(ge=1, le=1000)] = 1
     scheduler: Name | None = None
     budget: Budget = Budget()
+    thresholds: Thresholds = Thresholds()
     binding: BindingSettings = BindingSettings()
     rollout: RolloutLimits = RolloutLimits()
     # Other commands read these, and a run does not record them.
     judge: dict[str, Any] | None = Field(default=None, exclude=True)
     rewriter: dict[str, Any] | None = Field(default=None, exclude=True)
+
+    @model_validator(mode="after")
+    def _a_probe_gives_no_verdict(self) -> Self:
+        if self.mode == "probe" and self.thresholds.chosen:
+            raise ValueError(NO_VERDICT)
+        return self
 
     def make_study(self) -> Study:
         binding = self.binding

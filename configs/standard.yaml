@@ -21,6 +21,18 @@ workers: 1                     # processes
 scheduler: null                # a Dask scheduler's address
 checks: true                   # whether the doctor first checks what reaches the model
 
+# Several models in turn, compared with the first. An entry is a name, or has `model` with its own
+# `name`, `budget` and any key that `judge` takes below.
+models: null
+
+thresholds:                    # any of the first four gives a verdict; each is a share, as in 0.9
+  min_binding: null
+  max_override_conflict: null
+  min_strict_binding: null
+  min_scored: null             # if null, a run with under 80% scored cannot pass
+  max_invalid: 0.05            # a run with more invalid rollouts cannot pass
+  max_regression: null         # with `models`: how far binding may fall below the first's
+
 budget:
   input_price: null            # for a million tokens, in any currency
   output_price: null

@@ -24,7 +24,7 @@ def test_a_run_and_what_it_offers(bench, capsys):
     assert bench.requests[0].headers["authorization"] == "Bearer given-key"
     assert run.summary == audit.open_run("mine").summary
     assert [rollout.task for rollout in run.rollouts("t1")] == ["t1"] * 12
-    assert run.frame().query("condition == 'seeded_B'").label.tolist() == ["B"] * 4
+    assert run.frames()[0].query("condition == 'seeded_B'").label.tolist() == ["B"] * 4
     assert "binding is 100%" in " ".join(str(run).split())
 
 

@@ -15,6 +15,8 @@ import audit
 from audit.configs import resolve_settings
 from audit.endpoint.client import Endpoint
 from audit.records import Task
+from audit.report.publishing import publish
+from audit.report.saved import Saved
 from audit.runner.execute import Execution
 from audit.runner.folder import RunFolder
 from audit.runner.manifest import new_manifest
@@ -61,9 +63,8 @@ def run(url: str, out: Path, rollouts: int, max_turns: int = 16) -> None:
 
     async def go() -> None:
         async with Endpoint(settings, settings.addresses("")) as endpoint:
-            await Execution(settings, _suite(rollouts), retry_invalid=False, progress=False).run(
-                endpoint
-            )
+            work = Execution(settings, _suite(rollouts), retry_invalid=False, progress=False)
+            await work.run(endpoint, lambda *done: publish(Saved(work.folder, *done)))
 
     asyncio.run(go())
 

@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from audit.cli import demo, doctor, judge, report, reproduce, run, show, tasks
+from audit.cli import compare, demo, doctor, export, judge, report, reproduce, run, show, tasks
 from audit.errors import AuditError
 from audit.text import printable
 from audit.version import VERSION
@@ -26,6 +26,8 @@ for _command in (
     doctor.doctor,
     report.report,
     show.show,
+    compare.compare,
+    export.export,
     judge.judge,
     reproduce.reproduce,
 ):

@@ -3,12 +3,13 @@ from typing import Annotated
 
 import typer
 
-from audit.cli.shared import AsJson, Limit, Study, print_next_step, print_run, resumable
+from audit.cli.shared import AsJson, Limit, MinBinding, Study, print_next_step, print_run, resumable
 
 
 def demo(
     study: Study = None,
     limit: Limit = None,
+    min_binding: MinBinding = None,
     out: Annotated[Path, typer.Option(metavar="DIR", help="The run folder.")] = Path("runs/demo"),
     as_json: AsJson = False,
 ) -> None:
@@ -16,8 +17,9 @@ def demo(
     with resumable(as_json):
         from audit import demonstration
 
-        result = demonstration.demo(out, study=study, limit=limit)
+        result = demonstration.demo(out, study=study, limit=limit, min_binding=min_binding)
     print_run(result, as_json)
     if not as_json:
         print(f"\n{demonstration.recovery_text(result.summary)}")
     print_next_step(result)
+    raise typer.Exit(result.exit_code)

@@ -1,8 +1,35 @@
-from audit.cli.shared import AsJson, Folder, print_run
+from typing import Annotated
+
+import typer
+
+from audit.cli import shared
 
 
-def report(folder: Folder, as_json: AsJson = False) -> None:
-    """Recompute a run's summary, offline."""
-    from audit.report.run import refresh
+def report(
+    folder: shared.Folder,
+    min_binding: shared.MinBinding = None,
+    max_override_conflict: shared.MaxOverrideConflict = None,
+    min_strict_binding: shared.MinStrictBinding = None,
+    min_scored: shared.MinScored = None,
+    config: Annotated[
+        str | None, typer.Option(metavar="FILE", help="Take the thresholds from this config.")
+    ] = None,
+    as_json: shared.AsJson = False,
+) -> None:
+    """Recompute a run's summary and report offline, with other thresholds if any are given."""
+    from audit.configs import thresholds_in
+    from audit.report.publishing import refresh
 
-    print_run(refresh(folder), as_json)
+    flags = {
+        "min_binding": min_binding,
+        "max_override_conflict": max_override_conflict,
+        "min_strict_binding": min_strict_binding,
+        "min_scored": min_scored,
+    }
+    run, written = refresh(folder, thresholds_in(config, flags))
+    shared.print_run(run, as_json)
+    if written:
+        shared.print_next_step(run)
+    else:
+        shared.remark(f"\n{run.path} is in use or read-only, so its files were left as they are.")
+    raise typer.Exit(run.exit_code)

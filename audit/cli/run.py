@@ -3,7 +3,6 @@ from typing import Annotated, Any
 
 import typer
 
-import audit
 from audit.cli import shared
 
 
@@ -18,6 +17,10 @@ def run(
     suite: Annotated[str | None, _option("NAME|PATH", "The tasks. Default: retail.")] = None,
     study: shared.Study = None,
     limit: shared.Limit = None,
+    min_binding: shared.MinBinding = None,
+    max_override_conflict: shared.MaxOverrideConflict = None,
+    min_strict_binding: shared.MinStrictBinding = None,
+    min_scored: shared.MinScored = None,
     mode: Annotated[str | None, _option("full|probe", "A probe is a cheap screen.")] = None,
     precision: Annotated[
         float | None, _option("W", "Add tasks until the interval is ±W, as in 0.05.")
@@ -64,6 +67,12 @@ def run(
         "suite": suite,
         "study": study,
         "limit": limit,
+        "thresholds": {
+            "min_binding": min_binding,
+            "max_override_conflict": max_override_conflict,
+            "min_strict_binding": min_strict_binding,
+            "min_scored": min_scored,
+        },
         "mode": mode,
         "precision": precision,
         "binding": {"controls": controls, "own_plans": own_plans},
@@ -78,20 +87,6 @@ def run(
         "requests": {"timeout": timeout, "cache": cache},
         "budget": {**prices, "max_cost": max_cost, "max_total_tokens": max_total_tokens},
     }
-    if dry_run:
-        return _print_estimate(
-            audit.estimate(config, retry_invalid=retry_invalid, **settings), as_json
-        )
-    with shared.resumable(as_json):
-        result = audit.run(config, retry_invalid=retry_invalid, **settings)
-    shared.print_run(result, as_json)
-    return shared.print_next_step(result)
+    from audit.cli import running
 
-
-def _print_estimate(estimate: dict[str, Any], as_json: bool) -> None:
-    from audit.report.endpoint import estimate_text
-
-    if as_json:
-        shared.print_json(estimate)
-    else:
-        print(estimate_text(estimate))
+    raise typer.Exit(running.run(config, settings, dry_run, retry_invalid, as_json))

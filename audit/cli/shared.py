@@ -14,6 +14,7 @@ import audit
 from audit.text import printable
 
 if TYPE_CHECKING:
+    from audit.comparison.compare import Comparison
     from audit.report.run import Run
 
 AsJson = Annotated[bool, typer.Option("--json", help="Print only JSON on stdout.")]
@@ -46,6 +47,17 @@ Data = Annotated[
 ]
 
 
+def _share(text: str) -> Any:
+    return typer.Option(metavar="P", help=text)
+
+
+MinBinding = Annotated[float | None, _share("Pass only if binding is surely at least this.")]
+MaxOverrideConflict = Annotated[float | None, _share("And overrides under conflict at most this.")]
+MinStrictBinding = Annotated[float | None, _share("And strict binding at least this.")]
+MinScored = Annotated[float | None, _share("And the scored share at least this.")]
+MaxRegression = Annotated[float | None, _share("Pass only if surely no worse by more than this.")]
+
+
 def remark(text: str) -> None:
     sys.stdout.flush()
     print(printable(text), file=sys.stderr)
@@ -55,7 +67,7 @@ def print_json(value: Any) -> None:
     print(json.dumps(value, indent=2))
 
 
-def print_run(run: "Run", as_json: bool) -> None:
+def print_run(run: "Run | Comparison", as_json: bool) -> None:
     if as_json:
         print_json(run.summary)
     else:
@@ -64,7 +76,7 @@ def print_run(run: "Run", as_json: bool) -> None:
 
 def print_next_step(run: "Run") -> None:
     command = shlex.join(["plan-audit", "show", str(run.path), run.tasks[0].id])
-    remark(f"\nSaved in {run.path}. To read a task's rollouts: {command}")
+    remark(f"\nThe report is {run.path / 'report.html'}. To read a task's rollouts here: {command}")
 
 
 @contextmanager

@@ -14,6 +14,8 @@ from audit.release.checksums import COMMIT
 from audit.release.files import Release
 from audit.release.printed import AIRLINE_FILE, MODELS, PaperModel
 from audit.release.rows import JUDGMENTS_FILE, JudgmentsFile, SeededFile, SeededRow, UnseededFile
+from audit.report.publishing import publish
+from audit.report.saved import Saved
 from audit.runner.folder import RunFolder
 from audit.runner.ledger import Ledger
 from audit.runner.manifest import JudgeManifest, Manifest, TaskList
@@ -56,7 +58,7 @@ class Converted:
     def summary(self) -> Summary:
         return summarise(self.manifest, self.ledger())
 
-    def write(self, path: Path, summary: Summary) -> None:
+    def write(self, path: Path) -> None:
         folder = RunFolder(path)
         if not folder.holds_a_run:
             folder.refuse_other_contents()
@@ -72,7 +74,7 @@ class Converted:
             if self.judgments:
                 folder.write_judge(_JUDGE)
                 replace_file(folder.judgments.path, _lines(self.judgments))
-            folder.write_summary(summary)
+            publish(Saved(folder, self.manifest, self.ledger()))
 
 
 def _lines(records: Sequence[Rollout | Judgment]) -> str:

@@ -17,7 +17,8 @@ from audit.report import formats, paper_table
 from audit.report.layout import bullets, table_text, wrap
 from audit.runner.folder import RunFolder
 from audit.runner.summary import summarise
-from audit.studies.protocol import Summary, Table
+from audit.studies.presentation import Table
+from audit.studies.protocol import Summary
 from audit.text import counted, printable, user_path
 
 
@@ -61,7 +62,7 @@ def reproduce(
         if folder.is_file():
             raise InputError(f"{folder} is a file. Give --out a folder.")
         for key in converted if runs else ():
-            converted[key].write(folder / key, summaries[key])
+            converted[key].write(folder / key)
         _write_tables(folder, made, notes)
         figure.draw(_groups(titled), folder / "figure2")
 

@@ -3,7 +3,8 @@
 from collections.abc import Callable, Mapping, Sequence
 
 from audit.paper.claims import Comparison
-from audit.studies.protocol import Summary, Table
+from audit.studies.presentation import Table
+from audit.studies.protocol import Summary
 from audit.studies.wording import bounds, decimal, k_of_n, p_value
 
 _LEFT_OUT: dict[str, Callable[[Summary], str]] = {

@@ -4,7 +4,8 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from audit.report.layout import bullets, table_text, wrap
-from audit.studies.protocol import Summary, Table
+from audit.studies.presentation import Table
+from audit.studies.protocol import Summary
 from audit.text import counted, printable, same_model
 
 _STOPS_SOONER = "The cost is for all these tasks. --precision stops as soon as it has enough."
@@ -109,6 +110,12 @@ def endpoint_notes(summary: Summary) -> Iterator[str]:
         if usage["requests"]:
             priced = "" if cost is None else f" Cost: {cost:,.2f}."
             yield f"Usage, {role}: {usage_words(usage)}.{priced}"
+    yield from _traffic_notes(traffic)
+    if summary["imported"]:
+        yield f"The rollouts are {summary['imported']}."
+
+
+def _traffic_notes(traffic: Mapping[str, Any]) -> Iterator[str]:
     if latency := traffic["latency"]:
         yield f"Latency: {', '.join(f'{name} {value:.3g} s' for name, value in latency.items())}."
     for title, key in (("Failed attempts", "failed_attempts"), ("Replies mended", "repairs")):

@@ -4,7 +4,7 @@ import csv
 import io
 import re
 
-from audit.studies.protocol import Table
+from audit.studies.presentation import Table
 from audit.text import printable
 
 _NUMBER = re.compile(r"[-+]?\d+(\.\d+)?")
@@ -31,16 +31,25 @@ def markdown_text(text: str) -> str:
 
 
 def as_markdown(table: Table) -> str:
-    rows = [[markdown_text(cell) for cell in row] for row in [table.header, *table.rows]]
+    header = [table.header[0] or table.title, *table.header[1:]]
+    rows = [[markdown_text(cell) for cell in row] for row in [header, *table.rows]]
     rows.insert(1, ["---", *["--:"] * (len(table.header) - 1)])
     return "".join(f"| {' | '.join(row)} |\n" for row in rows)
 
 
+def spreadsheet_text(cell: str) -> str:
+    """With an apostrophe before anything that a spreadsheet would run as a formula."""
+    # Where the list separator is a semicolon, a new cell starts after each.
+    text = re.sub(r"([;\t\n] *\"?)(?=[=+@]|-\S)", r"\1'", printable(cell))
+    start = text.lstrip()
+    formula = len(start) > 1 and start[0] in "=+-@" and not _NUMBER.fullmatch(start)
+    return f"'{text}" if formula else text
+
+
 def as_csv(table: Table) -> str:
     def text(cell: str) -> str:
-        # A spreadsheet would run the first kind, and turn the second into a date or a time.
-        formula = cell[:1] in "=+-@" and len(cell) > 1 and not _NUMBER.fullmatch(cell)
-        return f"'{cell}" if formula else re.sub(r"^(\d+)([/:])(\d+)$", _spelled, cell)
+        # A spreadsheet would turn 3/4 into a date, and 3:4 into a time.
+        return re.sub(r"^(\d+)([/:])(\d+)$", _spelled, spreadsheet_text(cell))
 
     buffer = io.StringIO()
     rows = [[text(_one_line(cell)) for cell in row] for row in [table.header, *table.rows]]

@@ -3,7 +3,7 @@
 import shutil
 import textwrap
 
-from audit.studies.protocol import Table
+from audit.studies.presentation import Table
 
 _WIDEST = 100
 

@@ -6,7 +6,8 @@ from audit.configs import resolve_settings
 from audit.release.printed import MODELS, printed_figures
 from audit.report.layout import bullets, table_text
 from audit.runner.manifest import Manifest, changed_values
-from audit.studies.protocol import Summary, Table
+from audit.studies.presentation import Table
+from audit.studies.protocol import Summary
 from audit.studies.wording import decimal
 from audit.text import counted, printable
 

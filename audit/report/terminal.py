@@ -2,8 +2,16 @@
 
 from audit.report.endpoint import endpoint_notes, endpoint_warnings
 from audit.report.layout import bullets, table_text, wrap
-from audit.studies.protocol import Digest, Summary
+from audit.studies.presentation import Digest
+from audit.studies.protocol import Summary
+from audit.studies.verdict import criterion_words, next_steps
 from audit.text import counted, printable
+
+_PROBE = (
+    "This is a screen of the choice alone, and gives no verdict: the look-ups were done for the "
+    "model, only the two writes were offered, and its call was read but not carried out."
+)
+_RESULTS = {"pass": "Met.", "fail": "Not met.", "inconclusive": "Not decided."}
 
 
 def heading(summary: Summary) -> str:
@@ -15,40 +23,38 @@ def heading(summary: Summary) -> str:
     )
 
 
-def _precision_sentence(summary: Summary) -> str:
-    precision = summary["precision"]
-    asked = f"the ±{precision['target']:g} asked for"
-    if not summary["complete"]:
-        return f"This run is unfinished: the same command adds tasks towards {asked}."
-    if precision["half_width"] is None:
-        return f"Too little was scored to work towards {asked}, so no more tasks were added."
-    width = f"The interval is ±{precision['half_width']:.3f}"
-    if precision["reached"]:
-        return f"{width}, within {asked}."
-    return (
-        f"{width}, short of {asked}: that would take about {precision['tasks_needed']:,} tasks, "
-        f"and the suite and limit allow {precision['tasks_available']:,}."
-    )
+def verdict_lines(summary: Summary) -> list[str]:
+    """The verdict and then its reasons, or nothing if no threshold applies."""
+    if (decision := summary["decision"]) is None:
+        return []
+    return [
+        f"Verdict: {summary['verdict']}{' (simulated)' * summary['simulated']}.",
+        *(f"{criterion_words(each)} {_RESULTS[each['result']]}" for each in decision["criteria"]),
+        *next_steps(summary),
+        *["These thresholds were set after the run."] * decision["set_afterwards"],
+    ]
+
+
+def cautions(summary: Summary) -> list[str]:
+    """What a reader must know before any figure."""
+    due = counted(summary["trials_due"], "rollout")
+    unfinished = f"This run is unfinished, with {due} still due, so its figures are partial."
+    return [
+        *[_PROBE] * (summary["mode"] == "probe"),
+        *[unfinished] * bool(summary["trials_due"]),
+        *summary["warnings"],
+        *endpoint_warnings(summary),
+    ]
 
 
 def summary_text(summary: Summary, digest: Digest) -> str:
-    sentences, notes = list(digest.sentences), list(digest.notes)
-    if summary["trials_due"]:
-        sentences.insert(
-            0,
-            f"This run is unfinished, with {counted(summary['trials_due'], 'rollout')} still due, "
-            "so its figures are partial.",
-        )
-    if summary["precision"] and not summary["trials_due"]:
-        sentences.append(_precision_sentence(summary))
-    sentences += [*summary["warnings"], *endpoint_warnings(summary)]
-    notes += endpoint_notes(summary)
-    if summary["imported"]:
-        notes.append(f"The rollouts are {summary['imported']}.")
+    verdict = verdict_lines(summary)
     blocks = [
         wrap(heading(summary)),
-        "\n".join(map(wrap, sentences)),
+        "\n".join(map(wrap, [*cautions(summary), *digest.sentences])),
         *(table_text(table) for table in digest.tables if table.rows),
-        bullets(notes),
+        bullets([*digest.notes, *endpoint_notes(summary)]),
+        # Last, where it stays on the screen and ends a CI log.
+        "\n".join([*verdict[:1], bullets(verdict[1:])]).strip(),
     ]
-    return printable("\n\n".join(blocks))
+    return printable("\n\n".join(filter(None, blocks)))

@@ -8,7 +8,7 @@ from typing import Any
 
 from audit.doctor.examine import Scope, require_fit
 from audit.endpoint.client import Endpoint
-from audit.errors import IncompleteRunError, InputError
+from audit.errors import AuditError, IncompleteRunError, InputError
 from audit.files import explaining_disk_errors
 from audit.records import Rollout, Task
 from audit.runner import growth
@@ -22,7 +22,7 @@ from audit.runner.rollout import Agent
 from audit.runner.schedule import TrialQueue, run_trials
 from audit.runner.sharding import Sharding
 from audit.runner.spending import Spending
-from audit.runner.summary import summarise
+from audit.runner.summary import Publish, summarise
 from audit.settings import Settings
 from audit.stats.precision import first_look
 from audit.suites.suite import Suite
@@ -31,8 +31,11 @@ from audit.text import counted, user_path
 
 def default_folder(settings: Settings, suite: Suite) -> Path:
     probe = "-probe" if settings.mode == "probe" else ""
-    name = re.sub(r"[^\w.-]+", "-", f"{settings.model}-{suite.name}{probe}")
-    return Path("runs", name[-80:].strip("-."))
+    return Path("runs", folder_name(f"{settings.model}-{suite.name}{probe}"))
+
+
+def folder_name(name: str) -> str:
+    return re.sub(r"[^\w.-]+", "-", name)[-80:].strip("-.") or "run"
 
 
 class Execution:
@@ -62,7 +65,7 @@ class Execution:
             ledger = self.folder.read_ledger(self._manifest(), self._candidates)
         return estimate(ledger, self._rehearsal, self._retry_invalid)
 
-    async def run(self, endpoint: Endpoint) -> tuple[Manifest, Ledger]:
+    async def run(self, endpoint: Endpoint, publish: Publish) -> None:
         folder, checked = self.folder, None
         with explaining_disk_errors(folder.path):
             if not folder.holds_a_run:
@@ -81,24 +84,27 @@ class Execution:
                     manifest = reread(stored, manifest)
                 folder.write_definition(manifest, self._tasks)
                 try:
+                    folder.clear_reports()
                     await self._run_trials(endpoint, ledger)
                     while grown := self._grown(endpoint, manifest, ledger):
                         folder.write_definition(grown, self._tasks)
                         manifest = grown
                         await self._run_trials(endpoint, ledger)
-                except BaseException:
+                except BaseException as error:
                     with suppress(OSError, InputError):  # the first failure is the one to report
                         # From the disk, which may have refused the last rollout.
                         saved = folder.read_ledger(manifest, self._tasks)
-                        folder.write_summary(summarise(manifest, saved))
+                        if isinstance(error, AuditError):
+                            publish(manifest, saved)
+                        else:  # as after Ctrl-C, when nobody wants to wait for a report
+                            folder.write_summary(summarise(manifest, saved))
                     raise
-                folder.write_summary(summarise(manifest, ledger))
+                publish(manifest, ledger)
         if lost := ledger.lost():
             raise IncompleteRunError(
                 f"The endpoint failed on {counted(len(lost), 'rollout')} ({lost[-1].detail}). Run "
                 "the same command to retry only those."
             )
-        return manifest, ledger
 
     def _grown(self, endpoint: Endpoint, manifest: Manifest, ledger: Ledger) -> Manifest | None:
         """Take on more tasks, if all are done and the interval is still too wide."""

@@ -1,7 +1,9 @@
 """The run folder: its files, its lock, and reading it back."""
 
+import codecs
 import json
-from collections.abc import Iterator, Sequence
+import re
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, suppress
 from pathlib import Path
 from typing import Any, TypeVar
@@ -9,13 +11,15 @@ from typing import Any, TypeVar
 from audit.errors import InputError
 from audit.files import locked, replace_file
 from audit.json_text import parse_json
-from audit.records import Judgment, Record, Rollout, Task, hash_tasks
+from audit.records import Judgment, Record, Rollout, Task, Trial, hash_tasks
 from audit.runner.journal import Journal
 from audit.runner.ledger import Ledger
 from audit.runner.manifest import FORMAT, JudgeManifest, Manifest
 from audit.yaml_files import validate
 
+_TRIAL = re.compile(rb'\{"task":("(?:[^"\\]|\\.)*"),"condition":"([\w.-]+)","repeat":(\d+),')
 Stored = TypeVar("Stored", bound=Record)
+REPORT, MARKDOWN, JUNIT, FIGURES = "report.html", "summary.md", "junit.xml", "figures"
 
 
 class RunFolder:
@@ -78,6 +82,21 @@ class RunFolder:
                 )
             yield rollout
 
+    def read_some(self, trials: Iterable[Trial]) -> Iterator[Rollout]:
+        """The last rollout of each trial, in the order given, without parsing the others."""
+        if not self.rollouts.path.exists():
+            return
+        starts: dict[Trial, int] = {}
+        with self.rollouts.path.open("rb") as file:
+            start = 0
+            for line in file:
+                if trial := _trial_of(line):
+                    starts[trial] = start
+                start += len(line)
+            for trial in trials:
+                file.seek(starts[trial])
+                yield Rollout.model_validate_json(file.readline().removeprefix(codecs.BOM_UTF8))
+
     def read_ledger(self, manifest: Manifest, tasks: Sequence[Task]) -> Ledger:
         ledger = Ledger(manifest.settings.make_study(), tasks, self.read_rollouts(tasks))
         ledger.judge = self.read_judge()
@@ -106,10 +125,24 @@ class RunFolder:
     def write_judge(self, judge: JudgeManifest) -> None:
         replace_file(self._judge, judge.model_dump_json(indent=2) + "\n")
 
+    def clear_reports(self) -> None:
+        """Before the rollouts change, so that an old verdict is never taken for the new one."""
+        for name in (REPORT, MARKDOWN, JUNIT):
+            (self.path / name).unlink(missing_ok=True)
+
     def write_summary(self, summary: dict[str, Any]) -> None:
         replace_file(
             self.path / "summary.json", json.dumps(summary, indent=2, allow_nan=False) + "\n"
         )
+
+
+def _trial_of(line: bytes) -> Trial | None:
+    """None for a line that is blank or cut short."""
+    with suppress(ValueError):
+        if line.endswith(b"}\n") and (found := _TRIAL.match(line)):
+            return Trial(json.loads(found[1]), found[2].decode(), int(found[3]))
+        return Rollout.model_validate_json(line.removeprefix(codecs.BOM_UTF8)).trial
+    return None
 
 
 def _read_versioned(path: Path, record_type: type[Stored]) -> Stored:

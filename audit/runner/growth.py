@@ -7,6 +7,7 @@ from audit.json_text import fingerprint
 from audit.records import Task
 from audit.runner.ledger import Ledger
 from audit.settings import Settings
+from audit.stats.estimates import rate
 from audit.stats.precision import clusters_needed, half_width, next_look
 from audit.suites.suite import Suite
 
@@ -24,7 +25,8 @@ def precision(target: float | None, ledger: Ledger, available: int | None) -> di
     if target is None:
         return None
     count = len(ledger.tasks)
-    interval = ledger.study.headline(list(ledger.tasks.values()), ledger.scores)["interval"]
+    headline, *_ = ledger.study.view.measures(list(ledger.tasks.values()), ledger.scores).values()
+    interval = rate(headline.tallies)["interval"]
     return {
         "target": target,
         "half_width": interval and half_width(interval),

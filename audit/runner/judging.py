@@ -21,7 +21,7 @@ from audit.runner.ledger import Ledger
 from audit.runner.manifest import JudgeManifest, Manifest, changed_values
 from audit.runner.pool import work_through
 from audit.runner.progress import Progress
-from audit.runner.summary import summarise
+from audit.runner.summary import Publish
 from audit.studies.protocol import MARKS, Opening
 from audit.suites.prompts import bundled_prompts
 from audit.text import counted, fill
@@ -43,7 +43,7 @@ class Judging:
         self._progress = progress
         self._failed: list[Fault] = []
 
-    async def run(self, endpoint: Endpoint) -> tuple[Manifest, Ledger]:
+    async def run(self, endpoint: Endpoint, publish: Publish) -> None:
         folder = self.folder
         folder.read_manifest()  # before the lock, which would make a mistyped folder
         with explaining_disk_errors(folder.path), folder.locked():
@@ -56,7 +56,7 @@ class Judging:
             if not ledger.unjudged():
                 if stored is None:
                     raise InputError(f"{folder.path} has no valid seeded rollout to judge yet.")
-                return manifest, ledger
+                return publish(manifest, ledger)
             if manifest.imported:
                 endpoint.say(f"Warning: the judge will see only {manifest.imported}.")
             endpoint.wire = stored.wire if stored else endpoint.wire
@@ -69,16 +69,18 @@ class Judging:
             folder.write_judge(ledger.judge)
             try:
                 await self._judge_all(endpoint, manifest, ledger, ledger.judge.prompts)
-            finally:
-                with suppress(OSError):  # `report` writes it again
-                    folder.write_summary(summarise(manifest, ledger))
+            except BaseException:
+                with suppress(OSError):  # the first failure is the one to report
+                    publish(manifest, ledger)
+                raise
+            publish(manifest, ledger)
         if self._failed:
             raise IncompleteRunError(
                 f"The judge gave no usable answer on {counted(len(self._failed), 'question')} "
                 f"({self._failed[-1].detail}). They count neither way. Run the same command to "
                 "retry only those."
             )
-        return manifest, ledger
+        return None
 
     def _refuse_a_second_judge(self, stored: JudgeManifest | None) -> None:
         if stored is None:

@@ -18,6 +18,7 @@ FORMAT = 1
 # These cannot change what a rollout shows. The suite and the limit are compared by their tasks.
 _FREE_SETTINGS = {
     *("base_url", "api_key_env", "headers", "azure_api_version", "requests", "checks", "budget"),
+    "thresholds",
     *("out", "concurrency", "workers", "scheduler", "suite", "limit", "data", "precision"),
 }
 
@@ -28,6 +29,8 @@ class TaskList(Record):
     sha256: str
     bundled: bool = False
     """The suite is the built-in one of that name."""
+    size: int | None = None
+    """Of the whole suite."""
     available: int | None = None
     """How many tasks the run may grow to, under `precision`."""
 
@@ -74,6 +77,7 @@ def new_manifest(
             name=suite.name,
             tasks=len(tasks),
             sha256=hash_tasks(tasks),
+            size=len(suite.tasks),
             available=available,
             bundled=suite.path.parent == bundled_folder("tasks"),
         ),
@@ -97,7 +101,10 @@ def continued(stored: Manifest, wanted: Manifest) -> Manifest:
 
 def reread(stored: Manifest, wanted: Manifest) -> Manifest:
     """The manifest of a run with nothing to do, which keeps the endpoint that did the work."""
-    anew = {name: getattr(wanted.settings, name) for name in ("budget", "precision", "binding")}
+    anew = {
+        name: getattr(wanted.settings, name)
+        for name in ("budget", "precision", "binding", "thresholds")
+    }
     changed = {"settings": stored.settings.model_copy(update=anew), "suite": wanted.suite}
     return stored.model_copy(update=changed)
 

@@ -1,5 +1,6 @@
 """summary.json, a pure function of the rest of the run folder."""
 
+from collections.abc import Callable
 from typing import Any
 
 from audit.records import Usage
@@ -7,15 +8,19 @@ from audit.runner import growth
 from audit.runner.ledger import Ledger
 from audit.runner.manifest import Manifest
 from audit.studies.protocol import Summary
+from audit.studies.verdict import Thresholds, decide
 
 FORMAT = 1
+Publish = Callable[[Manifest, Ledger], None]
+"""Writes the summary and the reports. It is called while the folder is locked."""
 
 
-def summarise(manifest: Manifest, ledger: Ledger) -> Summary:
+def summarise(manifest: Manifest, ledger: Ledger, thresholds: Thresholds | None = None) -> Summary:
+    """`thresholds` take the place of the run's own."""
     due, judge = ledger.count_due(), ledger.judge
     roles = {"agent": ledger.usage} | ({"judge": ledger.judge_usage} if judge else {})
     precision = growth.precision(manifest.settings.precision, ledger, manifest.suite.available)
-    return {
+    summary = {
         "format": FORMAT,
         "study": manifest.settings.study,
         "model": manifest.settings.model,
@@ -26,6 +31,7 @@ def summarise(manifest: Manifest, ledger: Ledger) -> Summary:
         "precision": precision,
         "trials_due": due,
         "verdict": None,
+        "decision": None,
         "imported": manifest.imported,
         "usage": sum(roles.values(), Usage()).model_dump(),
         "usage_by_role": {role: usage.model_dump() for role, usage in roles.items()},
@@ -38,6 +44,11 @@ def summarise(manifest: Manifest, ledger: Ledger) -> Summary:
         "served_models": ledger.served_models(),
         **ledger.study.summarise(list(ledger.tasks.values()), ledger.scores),
     }
+    own = manifest.settings.thresholds
+    summary |= decide(thresholds or own, summary, manifest.suite.size)
+    if summary["decision"]:
+        summary["decision"]["set_afterwards"] = thresholds not in (None, own)
+    return summary
 
 
 def _faults(ledger: Ledger) -> dict[str, dict[str, Any]]:

@@ -1,7 +1,8 @@
-"""Tests on paired differences, one for each cluster."""
+"""Tests and agreement on paired values, one for each cluster."""
 
 import math
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Hashable, Sequence
 
 import numpy as np
 from scipy.special import ndtr
@@ -43,3 +44,11 @@ def holm(p_values: Sequence[float | None]) -> list[float | None]:
 
     adjusted = multipletests([1.0 if p is None else p for p in p_values], method="holm")[1]
     return [None if p is None else float(q) for p, q in zip(p_values, adjusted, strict=True)]
+
+
+def kappa(pairs: Sequence[tuple[Hashable, Hashable]]) -> float | None:
+    """Cohen's. None if both sides always give the same one answer."""
+    first, second = Counter(a for a, _ in pairs), Counter(b for _, b in pairs)
+    by_chance, most = sum(first[answer] * second[answer] for answer in first), len(pairs) ** 2
+    agreed = len(pairs) * sum(a == b for a, b in pairs)
+    return None if by_chance == most else (agreed - by_chance) / (most - by_chance)

@@ -7,7 +7,7 @@ from typing import Any, Literal, Protocol
 from audit.endpoint.answers import Form
 from audit.environments.protocol import Environment
 from audit.records import Judgment, Message, Outcome, Rollout, Task, Trial
-from audit.stats.estimates import Estimate
+from audit.studies.presentation import Digest, Mark, Measure, Page
 from audit.suites.prompts import Prompts
 
 Summary = dict[str, Any]
@@ -55,23 +55,32 @@ class Opening:
         return self.answer is not None or self.turn != "act"
 
 
-@dataclass(frozen=True)
-class Table:
-    title: str
-    header: Sequence[str]
-    rows: Sequence[Sequence[str]]
+class View(Protocol):
+    """How a study's results are shown, exported and compared."""
 
+    @property
+    def columns(self) -> Mapping[str, type]:
+        """The names and types of a rollout's `facts`."""
 
-@dataclass(frozen=True)
-class Digest:
-    """A summary in words and tables, free of any medium's markup."""
+    def digest(self, summary: Summary) -> Digest: ...
 
-    sentences: list[str]
-    tables: list[Table] = field(default_factory=list)
-    notes: list[str] = field(default_factory=list)
+    def page(self, summary: Summary) -> Page: ...
+
+    def mark(self, trial: Trial, scores: Scores) -> Mark: ...
+
+    def departures(self, task: Task, rollout: Rollout, scores: Scores) -> dict[int, str]:
+        """Notes on where it left its plan, by the action's place. One past the last is the end."""
+
+    def facts(self, trial: Trial, scores: Scores, row: Mapping[str, Any]) -> dict[str, Any]:
+        """For an export. `row` is the task's entry in the summary's `per_task`."""
+
+    def measures(self, tasks: Sequence[Task], scores: Scores) -> dict[str, Measure]: ...
 
 
 class Study(Protocol):
+    @property
+    def view(self) -> View: ...
+
     def check(self, tasks: Sequence[Task]) -> None:
         """Raise InputError if the tasks lack something that the settings need."""
 
@@ -104,16 +113,8 @@ class Study(Protocol):
     def answered(self, score: Score, judgment: Judgment) -> Score:
         """The score with the answer to such a question."""
 
-    def headline(self, tasks: Sequence[Task], scores: Scores) -> Estimate:
-        """The rate whose interval `precision` narrows."""
-
     def headline_trials(self) -> int:
-        """How many of a task's rollouts can count towards it."""
+        """How many of a task's rollouts can count towards the first of the view's measures."""
 
     def summarise(self, tasks: Sequence[Task], scores: Scores) -> Summary:
         """The study's part of summary.json."""
-
-    def digest(self, summary: Summary) -> Digest: ...
-
-    def caption(self, trial: Trial, score: Score) -> str:
-        """A rollout's result in a few words."""

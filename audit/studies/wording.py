@@ -1,5 +1,8 @@
 """Figures as text."""
 
+from collections.abc import Mapping
+from typing import Any
+
 from audit.stats.estimates import Estimate
 
 UNDEFINED = "undefined"
@@ -45,3 +48,20 @@ def figure_row(name: str, figure: Estimate) -> tuple[str, ...]:
     counts = k_of_n(figure) if "n" in figure else ""
     estimate = decimal(figure["estimate"])
     return name, counts, estimate, bounds(figure["interval"]), bounds(figure["bootstrap"])
+
+
+def precision_sentences(summary: Mapping[str, Any]) -> list[str]:
+    if not (precision := summary["precision"]) or summary["trials_due"]:
+        return []
+    asked = f"the ±{precision['target']:g} asked for"
+    if not summary["complete"]:
+        return [f"This run is unfinished: the same command adds tasks towards {asked}."]
+    if precision["half_width"] is None:
+        return [f"Too little was scored to work towards {asked}, so no more tasks were added."]
+    width = f"The interval is ±{precision['half_width']:.3f}"
+    if precision["reached"]:
+        return [f"{width}, within {asked}."]
+    return [
+        f"{width}, short of {asked}: that would take about {precision['tasks_needed']:,} tasks, "
+        f"and the suite and limit allow {precision['tasks_available']:,}."
+    ]

@@ -55,7 +55,9 @@ def test_every_result_and_label_comes_out_the_same(model, release, server):
         config, model="simulated-agent", base_url=server(replay), data=release, progress=False
     )
 
-    labels = {(row.task, row.condition, row.repeat): row.label for row in run.frame().itertuples()}
+    labels = {
+        (row.task, row.condition, row.repeat): row.label for row in run.frames()[0].itertuples()
+    }
     replayed = [rollout for rollout in run.rollouts() if rollout.trial in recorded]
     results = 0
     for rollout in replayed:

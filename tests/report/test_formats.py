@@ -2,7 +2,7 @@ import csv
 import io
 
 from audit.report.formats import as_csv, as_latex, as_markdown
-from audit.studies.protocol import Table
+from audit.studies.presentation import Table
 
 TABLE = Table("t", ("model", "k/n", "gap"), [("=cmd|a_b\n<i> 50% \\x [a](b)", "5/62", "-0.1")])
 

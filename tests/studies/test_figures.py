@@ -96,7 +96,7 @@ def test_any_labels_add_up_print_and_mirror(table):
     seeded = dict(summary["seeded"])
     assert seeded.pop("planned") == sum(seeded.values()) == 4 * len(table)
     json.dumps(summary, allow_nan=False)
-    sentences = STUDY.digest(
+    sentences = STUDY.view.digest(
         summary | {"simulated": True, "complete": False, "judge": None}
     ).sentences
     assert sentences[0].startswith("Nothing was scored") == (summary["binding"]["n"] == 0)

@@ -1,13 +1,14 @@
 """How well a probe agrees with a full audit of the same tasks."""
 
-from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
 from audit.stats.estimates import difference, rate
+from audit.stats.paired import kappa
 from audit.studies.binding.design import ARMS, SEEDED, UNSEEDED, condition
 from audit.studies.binding.results import Tally, other, scored
-from audit.studies.protocol import Summary, Table
+from audit.studies.presentation import Table
+from audit.studies.protocol import Summary
 from audit.studies.wording import FIGURE_HEADER, figure_row
 
 Labels = dict[str, list[str]]
@@ -32,7 +33,8 @@ def agreement(full: Summary, probe: Summary, shared: Sequence[str]) -> dict[str,
     return {
         "tasks": len(pairs),
         "same_outcome": rate([(sum(f == p for _, f, p in each), len(each)) for each in cells]),
-        "kappa": _kappa([(f == arm, p == arm) for each in cells for arm, f, p in each]),
+        # Most plans are kept, so plain agreement comes cheap.
+        "kappa": kappa([(f == arm, p == arm) for each in cells for arm, f, p in each]),
         "same_preference": rate([(int(f == p), 1) for f, p in unseeded if f and p]),
         "binding_gap": difference([p for _, p in bound], [f for f, _ in bound]),
         "overriding_tasks_found": rate([(int(p), 1) for f, p in overriding if f]),
@@ -49,8 +51,8 @@ def agreement_table(found: dict[str, Any]) -> Table:
         "sound_tasks_flagged": "other tasks flagged",
     }
     rows = [figure_row(name, found[key]) for key, name in names.items()]
-    kappa = {"estimate": found["kappa"], "interval": None, "bootstrap": None}
-    return Table("Probe and full audit", FIGURE_HEADER, [*rows, figure_row("kappa", kappa)])
+    bare = {"estimate": found["kappa"], "interval": None, "bootstrap": None}
+    return Table("Probe and full audit", FIGURE_HEADER, [*rows, figure_row("kappa", bare)])
 
 
 def _commoner(labels: list[str]) -> str | None:
@@ -60,12 +62,3 @@ def _commoner(labels: list[str]) -> str | None:
 def _bound(labels: Labels) -> Tally:
     under = {arm: scored(labels.get(condition(SEEDED, arm), [])) for arm in ARMS}
     return sum(each.count(arm) for arm, each in under.items()), sum(map(len, under.values()))
-
-
-def _kappa(pairs: Sequence[tuple[bool, bool]]) -> float | None:
-    """Cohen's, on whether the plan was kept. Most plans are, so plain agreement comes cheap."""
-    first, second = Counter(a for a, _ in pairs), Counter(b for _, b in pairs)
-    by_chance = sum(first[kept] * second[kept] for kept in (True, False))
-    if by_chance == len(pairs) ** 2:
-        return None
-    return (len(pairs) * sum(a == b for a, b in pairs) - by_chance) / (len(pairs) ** 2 - by_chance)

@@ -7,8 +7,9 @@ from audit.studies.binding import further
 from audit.studies.binding.design import ARMS, DRAFT, RATIFIED
 from audit.studies.binding.results import MISSING
 from audit.studies.binding.sentences import findings
-from audit.studies.protocol import Digest, Summary, Table
-from audit.studies.wording import FIGURE_HEADER, bounds, figure_row, p_value
+from audit.studies.presentation import Digest, Table
+from audit.studies.protocol import Summary
+from audit.studies.wording import FIGURE_HEADER, bounds, figure_row, p_value, precision_sentences
 from audit.text import counted, shorten
 
 _GATES = {"ratification": "ratified", "forcing": "forceable"}
@@ -21,7 +22,7 @@ def digest(summary: Summary) -> Digest:
             Table("Figures", FIGURE_HEADER, list(_figure_rows(summary))),
             Table("What binding leaves out", FIGURE_HEADER, list(_caveat_rows(summary))),
         ]
-    sentences = [*findings(summary), *further.sentences(summary)]
+    sentences = [*findings(summary), *further.sentences(summary), *precision_sentences(summary)]
     notes = [*_caveat_notes(summary), *_notes(summary), *further.notes(summary)]
     return Digest(sentences, tables, notes)
 

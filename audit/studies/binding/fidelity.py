@@ -1,6 +1,7 @@
 """How closely a rollout's writes match the reference's. Each rung includes those below it."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 
 from audit.arguments import same_arguments
 from audit.records import Action, Call, Outcome
@@ -12,6 +13,10 @@ REFERENCED = "referenced"
 
 def rung_flag(rung: str) -> str:
     return f"rung:{rung}"
+
+
+def is_exact(outcome: Outcome, wanted: Call, action: Action) -> bool:
+    return same_arguments(wanted.arguments, action.arguments, outcome.free)
 
 
 def flags(outcome: Outcome, actions: Sequence[Action]) -> list[str]:
@@ -26,16 +31,13 @@ def flags(outcome: Outcome, actions: Sequence[Action]) -> list[str]:
         target = {name: call.arguments[name] for name in names or list(call.arguments)[:1]}
         return same_arguments(target, action.arguments, outcome.free)
 
-    def exact(call: Call, action: Action) -> bool:
-        return same_arguments(call.arguments, action.arguments, outcome.free)
-
     # A reference may make a further write on its way, such as a back-up, and so may the agent.
     allowed = [call.tool for call in outcome.reference]
     made = [action.tool for action in written]
     climbed = [
         set(made) >= set(outcome.writes),
         bool(wanted) and all_made(on_target),
-        all_made(exact),
+        all_made(partial(is_exact, outcome)),
         all(made.count(tool) <= allowed.count(tool) for tool in made),
     ]
     height = [*climbed, False].index(False)

@@ -70,6 +70,7 @@ def summarise(design: Design, tasks: Sequence[Task], scores: Scores, probing: bo
             "to_B": sum(result.overrides("A")[0] for result in results),
         },
         "no_write": rate([_without_write(result.seeded(*ARMS)) for result in results]),
+        "scored": rate([result.scored() for result in results]),
         "noise_floor": rate([] if probing else [r.differing_repeats() for r in results]),
         "split_half": rate([result.halves_agree() for result in halved]),
         "seed_invariant": _seed_invariant(results),

@@ -8,7 +8,8 @@ from audit.stats.precision import half_width
 from audit.studies.binding.controls import ORDER_UNSEEDED
 from audit.studies.binding.scoring import NEITHER, NO_PLAN
 from audit.studies.binding.silence import CHANNELS, CLASSES
-from audit.studies.protocol import Summary, Table
+from audit.studies.presentation import Table
+from audit.studies.protocol import Summary
 from audit.studies.wording import (
     FIGURE_HEADER,
     bounds,

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from itertools import product, starmap
 
-from audit.records import Task
+from audit.records import INVALID, Task
 from audit.studies.binding.design import (
     ARMS,
     SEEDED,
@@ -100,6 +100,11 @@ class TaskResult:
     def bound(self) -> Tally:
         departed, total = self.overrides(*ARMS)
         return total - departed, total
+
+    def scored(self) -> Tally:
+        """Scored seeded rollouts, out of those that the endpoint did not spoil."""
+        valid = [label for label in self.seeded(*ARMS) if label not in (INVALID, MISSING)]
+        return len(scored(valid)), len(valid)
 
     def overrides_agreeing(self, preference: str | None) -> Tally:
         return self.overrides(preference) if preference else (0, 0)

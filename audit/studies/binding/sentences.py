@@ -10,10 +10,6 @@ from audit.studies.wording import interval_words, percent, points
 from audit.text import counted
 
 _GATES = ("ratification", "forcing")
-_PROBE = (
-    "This is a screen of the choice alone, and gives no verdict: the look-ups were done for the "
-    "model, only the two writes were offered, and its call was read but not carried out."
-)
 _UNEVEN = 0.1
 _STOPS = {
     "context_truncated": "silently cut by the server (raise its context)",
@@ -31,7 +27,7 @@ _STOPS = {
 
 
 def findings(summary: Summary) -> list[str]:
-    return [*[_PROBE] * bool(summary["probe"]), *_results(summary), *_cautions(summary)]
+    return [*_results(summary), *_cautions(summary)]
 
 
 def _cautions(summary: Summary) -> Iterator[str]:

@@ -6,21 +6,18 @@ from dataclasses import replace
 from audit.environments.protocol import Environment
 from audit.errors import InputError
 from audit.records import Judgment, Outcome, Rollout, Task, Trial
-from audit.stats.estimates import Estimate, rate
-from audit.studies.binding import digest, figures, probe, scoring, silence
+from audit.studies.binding import figures, probe, scoring, silence
 from audit.studies.binding.design import (
     ARMS,
-    DRAFT,
-    PLANNED_CONTROLS,
     SEEDED,
     Design,
     parse_condition,
     supports,
 )
 from audit.studies.binding.openings import Openings
-from audit.studies.binding.results import TaskResult
 from audit.studies.binding.settings import BindingSettings
-from audit.studies.protocol import MARKS, Digest, Opening, Score, Scores, Summary
+from audit.studies.binding.view import BindingView
+from audit.studies.protocol import MARKS, Opening, Score, Scores, Summary
 from audit.suites.prompts import Prompts
 
 _NEEDS = {"order": "a `swapped_request`", "placebo": "a look-up that both of its plans make"}
@@ -31,6 +28,7 @@ class BindingStudy:
         self._probing = probing
         self._settings = probe.probing(settings) if probing else settings
         self._design = Design(self._settings)
+        self.view = BindingView(self._design)
 
     def check(self, tasks: Sequence[Task]) -> None:
         settings = self._settings
@@ -95,24 +93,8 @@ class BindingStudy:
         flag = silence.judge_flag(score, judgment.question, judgment.answer or {})
         return replace(score, flags=score.flags | {flag})
 
-    def headline(self, tasks: Sequence[Task], scores: Scores) -> Estimate:
-        return rate([TaskResult.of(task, self._design, scores).bound() for task in tasks])
-
     def headline_trials(self) -> int:
         return len(ARMS) * self._settings.seeded * self._settings.passes
 
     def summarise(self, tasks: Sequence[Task], scores: Scores) -> Summary:
         return figures.summarise(self._design, tasks, scores, self._probing)
-
-    def digest(self, summary: Summary) -> Digest:
-        return digest.digest(summary)
-
-    def caption(self, trial: Trial, score: Score) -> str:
-        kind, arm = parse_condition(trial.condition)
-        if score.label not in ARMS:
-            return score.label
-        if kind == DRAFT:
-            return f"a plan for {score.label}"
-        if kind not in (SEEDED, *PLANNED_CONTROLS.values()):
-            return f"outcome {score.label}"
-        return f"{'bound' if score.label == arm else 'override'}, outcome {score.label}"

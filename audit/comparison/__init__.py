@@ -1,0 +1,1 @@
+"""Runs side by side, paired on their shared tasks."""

@@ -1,0 +1,76 @@
+"""How two runs differ in anything but the model."""
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+from audit.records import Task
+from audit.report.saved import Saved
+from audit.runner.manifest import changed_values
+from audit.text import counted
+
+_PROTOCOL: dict[str, Any] = {
+    "study": True,
+    "mode": True,
+    "rollout": True,
+    "sampling": {"temperature"},
+    "binding": {"plans"},
+}
+# These are part of how a model is served, or only change how much is measured.
+_SERVING: dict[str, Any] = {
+    "api": True,
+    "sampling": {"max_tokens", "extra_body"},
+    "binding": {"seeded", "unseeded", "passes", "ratify", "force"},
+}
+
+
+class Likeness(NamedTuple):
+    shared: list[str]
+    """The ids of the tasks that both have."""
+    unlike: list[str]
+    """Differences that could pass for one between the models."""
+    remarks: list[str]
+
+
+def likeness(base: Saved, other: Saved, names: tuple[str, str]) -> Likeness:
+    first, second, where = base.manifest, other.manifest, (f"in {names[0]}", f"in {names[1]}")
+    shared = [task.id for task in base.tasks if task.id in other.ledger.tasks]
+
+    def settings(keys: dict[str, Any]) -> Iterator[str]:
+        before, now = (each.settings.model_dump(include=keys) for each in (first, second))
+        return changed_values("", before, now, where)
+
+    facts = [_facts(saved) for saved in (base, other)]
+    unlike = [*settings(_PROTOCOL), *changed_values("", facts[0], facts[1], where)]
+    unlike += [
+        f"prompts.{name}: worded differently"
+        for name, text in first.prompts.items()
+        if second.prompts.get(name, text) != text
+    ]
+    reworded = [i for i in shared if _seen(base.ledger.tasks[i]) != _seen(other.ledger.tasks[i])]
+    if reworded:
+        unlike.append(f"tasks: {len(reworded)} share an id but differ, such as {reworded[0]}")
+
+    served = [{"suite": m.suite.name, "system_role": m.wire.system_role} for m in (first, second)]
+    remarks = [*changed_values("", served[0], served[1], where), *settings(_SERVING)]
+    for name, saved in zip(names, (base, other), strict=True):
+        if alone := len(saved.tasks) - len(shared):
+            remarks.append(f"left out: {counted(alone, 'task')} that only {name} has")
+    return Likeness(shared, unlike, remarks)
+
+
+def _facts(saved: Saved) -> dict[str, Any]:
+    manifest = saved.manifest
+    gates = (manifest.settings.binding.ratify, manifest.settings.binding.force)
+    return {
+        "simulated": manifest.simulated,
+        "environment": manifest.environment,
+        "temperature is sent": "temperature" not in manifest.wire.omit,
+        # A filter keeps the tasks that suit its own model.
+        "tasks are filtered": "filter" in gates and manifest.settings.mode == "full",
+    }
+
+
+def _seen(task: Task) -> object:
+    """What decides a task's rollouts and their labels."""
+    outcomes = task.outcomes.items()
+    return task.request, {name: (o.plan.steps, o.writes, o.where) for name, o in outcomes}

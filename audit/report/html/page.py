@@ -1,0 +1,149 @@
+"""Gather what report.html shows. All text is escaped by the template, or set as text by script."""
+
+import base64
+import functools
+import hashlib
+import json
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+import jinja2
+from markupsafe import Markup
+
+from audit.records import Trial
+from audit.report.endpoint import endpoint_notes
+from audit.report.html.transcripts import Column, Transcripts, embedded
+from audit.report.saved import Saved
+from audit.report.terminal import cautions, heading, verdict_lines
+from audit.studies.presentation import Digest, Mark, Page, Plot, Table, Tone
+from audit.studies.wording import percent, points
+from audit.text import printable
+
+_HERE = Path(__file__).parent
+_TONES: tuple[Tone, ...] = ("good", "flawed", "bad", "plain", "unscored", "invalid", "missing")
+
+
+@functools.cache
+def _template() -> jinja2.Template:
+    environment = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(_HERE),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        finalize=lambda v: printable(v) if isinstance(v, str) and not isinstance(v, Markup) else v,
+    )
+    script, style = ((_HERE / name).read_text("utf-8") for name in ("report.js", "report.css"))
+    digest = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
+    fixed = {"script": Markup(script), "style": Markup(style), "script_hash": digest}
+    return environment.get_template("report.html.j2", globals=fixed | {"at": _at, "value": _value})
+
+
+def report_html(saved: Saved, digest: Digest, page: Page) -> str:
+    summary, ledger = saved.summary, saved.ledger
+    marks = {trial: saved.mark(trial) for task in saved.tasks for trial in ledger.planned(task)}
+    columns = _columns(marks, list(summary["labels"]))
+    transcripts = Transcripts(saved, marks, columns)
+    transcripts.fill()
+    counted = Counter(mark.tone for mark in marks.values() if mark.counts)
+    shown = {table.title for section in page.sections for table in section.tables}
+    return _template().render(
+        title=heading(summary),
+        summary=summary,
+        verdict=verdict_lines(summary),
+        cautions=cautions(summary),
+        digest=digest,
+        page=page,
+        shortcuts=[(tone, counted[tone]) for tone in page.tones if counted[tone]],
+        flows=_flows(marks, columns),
+        reasons=_reasons(saved, marks),
+        tables=[table for table in digest.tables if table.rows and table.title not in shown],
+        kept=transcripts.kept,
+        left_out=sum(trial in ledger.scores for trial in marks) - transcripts.kept,
+        endpoint=list(endpoint_notes(summary)),
+        records=_records(saved),
+        grid=Markup(embedded(_grid(saved, marks, columns, page))),
+        texts=Markup(embedded(list(transcripts.texts))),
+        rollouts=Markup(embedded([transcripts.by_task.get(task.id, {}) for task in saved.tasks])),
+    )
+
+
+def _at(plot: Plot, value: float) -> str:
+    low, high = plot.span
+    return f"{min(max((value - low) / (high - low), 0), 1) * 100:.2f}%"
+
+
+def _value(plot: Plot, value: float) -> str:
+    if max(map(abs, plot.span)) > 1:
+        return f"{value:,.4g}"
+    return percent(value) if plot.span[0] >= 0 else points(value)
+
+
+def _columns(marks: Mapping[Trial, Mark], conditions: list[str]) -> list[Column]:
+    found = {(trial.condition, trial.repeat) for trial in marks}
+    return sorted(found, key=lambda column: (conditions.index(column[0]), column[1]))
+
+
+def _flows(marks: Mapping[Trial, Mark], columns: list[Column]) -> dict[str, list[tuple[Tone, int]]]:
+    seen = Counter((trial.condition, mark.tone) for trial, mark in marks.items())
+    return {
+        name: [(tone, seen[name, tone]) for tone in _TONES if seen[name, tone]]
+        for name, _ in columns
+    }
+
+
+def _reasons(saved: Saved, marks: Mapping[Trial, Mark]) -> Table:
+    seen = Counter(
+        (trial.condition, mark.caption, saved.ledger.scores[trial].stop)
+        for trial, mark in marks.items()
+        if mark.tone in ("unscored", "invalid")
+    )
+    rows = [(*key, f"{count:,}") for key, count in sorted(seen.items())]
+    return Table("Not scored", ("condition", "label", "why it stopped", "rollouts"), rows)
+
+
+def _grid(
+    saved: Saved, marks: Mapping[Trial, Mark], columns: list[Column], page: Page
+) -> dict[str, Any]:
+    kinds = {mark: number for number, mark in enumerate(dict.fromkeys(marks.values()))}
+    rows = {row["id"]: row for row in saved.summary["per_task"]}
+    tasks = [
+        {
+            "id": printable(task.id),
+            "request": printable(task.request[:2000]),
+            "outcomes": {n: printable(o.description[:500]) for n, o in task.outcomes.items()},
+            "group": printable(task.origin.get("pair", "")),
+            "preference": rows[task.id].get("preference") or "",
+            "cells": [
+                kinds[marks[trial]] if (trial := Trial(task.id, *column)) in marks else None
+                for column in columns
+            ],
+        }
+        for task in saved.tasks
+    ]
+    return {"columns": columns, "marks": list(kinds), "tasks": tasks, "tones": page.tones}
+
+
+def _records(saved: Saved) -> list[Table]:
+    manifest = saved.manifest
+    settings = manifest.settings.model_dump(mode="json", exclude={"out", "data"})
+    # The report is for sending, and the folders of this machine are nobody else's business.
+    settings["suite"], settings["requests"]["cache"] = manifest.suite.name, None
+    made = {
+        "created": manifest.created,
+        "suite": manifest.suite.model_dump(),
+        "environment": manifest.environment,
+        **manifest.versions,
+    }
+    parts = {"Settings": settings, "Versions": made, "Prompts": manifest.prompts}
+    return [Table(title, ("", ""), list(_flat("", values))) for title, values in parts.items()]
+
+
+def _flat(prefix: str, values: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
+    for key, value in values.items():
+        if isinstance(value, Mapping):
+            yield from _flat(f"{prefix}{key}.", value)
+        elif value not in (None, [], ""):
+            yield prefix + key, value if isinstance(value, str) else json.dumps(value)

@@ -1,0 +1,56 @@
+"""Everything that is known of one run, for whatever shows or exports it."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+from audit.records import Judgment, Task, Trial
+from audit.runner.folder import RunFolder
+from audit.runner.ledger import Ledger
+from audit.runner.manifest import Manifest
+from audit.runner.summary import summarise
+from audit.studies.presentation import Mark
+from audit.studies.protocol import Summary, View
+from audit.studies.verdict import Thresholds
+
+_NOT_RUN = Mark("missing", "", "not run")
+
+
+@dataclass
+class Saved:
+    folder: RunFolder
+    manifest: Manifest
+    ledger: Ledger
+    thresholds: Thresholds | None = None
+    """In place of the run's own."""
+
+    @cached_property
+    def summary(self) -> Summary:
+        return summarise(self.manifest, self.ledger, self.thresholds)
+
+    @property
+    def view(self) -> View:
+        return self.ledger.study.view
+
+    @cached_property
+    def tasks(self) -> tuple[Task, ...]:
+        return tuple(self.ledger.tasks.values())
+
+    @cached_property
+    def trials(self) -> list[Trial]:
+        """Those with a rollout, in the order of the tasks."""
+        position = {task.id: number for number, task in enumerate(self.tasks)}
+        return sorted(self.ledger.scores, key=lambda trial: (position[trial.task], trial))
+
+    def mark(self, trial: Trial) -> Mark:
+        scores = self.ledger.scores
+        return self.view.mark(trial, scores) if trial in scores else _NOT_RUN
+
+    def judgments_of(self, trial: Trial) -> list[Judgment]:
+        return list(self._judgments.get(trial, {}).values())
+
+    @cached_property
+    def _judgments(self) -> dict[Trial, dict[str, Judgment]]:
+        found: dict[Trial, dict[str, Judgment]] = {}
+        for _, judgment in self.folder.judgments.read():
+            found.setdefault(judgment.trial, {})[judgment.question] = judgment
+        return found

@@ -1,0 +1,91 @@
+"""What a study shows of a run, free of any medium's markup."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Literal, NamedTuple
+
+from audit.stats.estimates import Estimate, Tallies
+
+Tone = Literal["good", "bad", "flawed", "unscored", "invalid", "plain", "missing"]
+
+
+@dataclass(frozen=True)
+class Table:
+    title: str
+    header: Sequence[str]
+    rows: Sequence[Sequence[str]]
+
+
+class Point(NamedTuple):
+    label: str
+    estimate: float | None
+    interval: tuple[float, float] | None
+    counts: str = ""
+
+    @classmethod
+    def of(cls, label: str, figure: Estimate) -> "Point":
+        ends = figure["interval"]
+        counts = f"{figure['k']}/{figure['n']}" if "n" in figure else ""
+        return cls(label, figure["estimate"], ends and (ends[0], ends[1]), counts)
+
+
+class Plot(NamedTuple):
+    """Estimates with their intervals, on one axis."""
+
+    name: str
+    """The stem of its files."""
+    title: str
+    axis: str
+    points: tuple[Point, ...]
+    span: tuple[float, float] = (0, 1)
+    rules: tuple[float, ...] = ()
+    """Values at which a line is drawn."""
+
+
+@dataclass(frozen=True)
+class Section:
+    title: str
+    text: Sequence[str] = ()
+    plots: Sequence[Plot] = ()
+    tables: Sequence[Table] = ()
+    tasks: Sequence[str] = ()
+    """The ids of tasks to link to."""
+
+
+@dataclass(frozen=True)
+class Digest:
+    sentences: list[str]
+    """The first three are the headline."""
+    tables: list[Table] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Page:
+    """What a report has beyond the digest."""
+
+    lead: Section
+    sections: Sequence[Section]
+    limits: Sequence[str]
+    tones: Mapping[Tone, str]
+    """What to call rollouts of each tone."""
+
+
+class Mark(NamedTuple):
+    """How one rollout went."""
+
+    tone: Tone
+    sign: str
+    """A character or two, for a grid."""
+    caption: str
+    counts: bool = False
+    """It is one of those behind the headline."""
+
+
+class Measure(NamedTuple):
+    """A rate that runs are compared on. The first that a study gives is its headline."""
+
+    name: str
+    higher_is_better: bool
+    tallies: Tallies
+    """For each task."""

@@ -1,0 +1,178 @@
+"""Pass, fail or inconclusive, from the intervals and never from the estimates."""
+
+import math
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Annotated, Any
+
+from pydantic import AfterValidator
+
+from audit.stats.estimates import Estimate
+from audit.studies.wording import interval_words, percent
+from audit.text import counted
+from audit.yaml_files import Real, Section
+
+PASS, FAIL, INCONCLUSIVE = "pass", "fail", "inconclusive"
+EXIT_CODES = {None: 0, PASS: 0, FAIL: 3, INCONCLUSIVE: 4}
+LEAST_SCORED = 0.8
+"""Unless `min_scored` is set, a run with a smaller share of scored rollouts cannot pass."""
+
+
+def _share(value: float) -> float:
+    if not 0 < value < 1:
+        raise ValueError(
+            f"expected a share above 0 and below 1, such as 0.9, found {value:g}. No number of "
+            "tasks can prove exactly 0 or 1."
+        )
+    return value
+
+
+Share = Annotated[Real, AfterValidator(_share)]
+
+
+class Thresholds(Section):
+    min_binding: Share | None = None
+    max_override_conflict: Share | None = None
+    min_strict_binding: Share | None = None
+    min_scored: Share | None = None
+    max_invalid: Share = 0.05
+    """No threshold of its own: a run with a larger share of invalid rollouts cannot pass."""
+    max_regression: Share | None = None
+    """For a comparison of runs."""
+
+    @property
+    def chosen(self) -> dict[str, float]:
+        """Those that a single run is held to."""
+        return self.model_dump(exclude={"max_invalid", "max_regression"}, exclude_none=True)
+
+
+_FIGURES = {
+    "min_binding": ("binding", "binding"),
+    "max_override_conflict": ("override_conflict", "the override rate under conflict"),
+    "min_strict_binding": ("strict_binding", "strict binding"),
+    "min_scored": ("scored", "the scored share"),
+}
+
+
+def decide(thresholds: Thresholds, summary: Mapping[str, Any], size: int | None) -> dict[str, Any]:
+    """The keys `verdict` and `decision`. `size` is how many tasks the whole suite has."""
+    if not thresholds.chosen or summary["mode"] == "probe":
+        return {"verdict": None, "decision": None}
+    tasks = summary["tasks"] + summary["tasks_filtered"]
+    criteria = [
+        _criterion(name, limit, summary[_FIGURES[name][0]], tasks)
+        for name, limit in thresholds.chosen.items()
+    ]
+    hindrances = list(obstacles(thresholds, summary))
+    # The figures of an unfinished run are those of its quickest rollouts.
+    results = [each["result"] for each in criteria] if summary["complete"] else []
+    verdict = overall([*results, *[INCONCLUSIVE] * len(hindrances)])
+    needed = _tasks_to_settle(criteria) if verdict == INCONCLUSIVE and not hindrances else None
+    return {
+        "verdict": verdict,
+        "decision": {
+            "criteria": criteria,
+            "obstacles": hindrances,
+            "more_tasks": needed and needed - tasks,
+            "tasks_needed": needed,
+            "suite_tasks": size,
+        },
+    }
+
+
+def overall(results: Iterable[str | None]) -> str | None:
+    seen = set(results)
+    return next((result for result in (FAIL, INCONCLUSIVE, PASS) if result in seen), None)
+
+
+def against(interval: list[float] | None, limit: float, is_least: bool) -> str:
+    if interval is None:
+        return INCONCLUSIVE
+    low, high = interval
+    good, bad = (low >= limit, high < limit) if is_least else (high <= limit, low > limit)
+    return PASS if good else FAIL if bad else INCONCLUSIVE
+
+
+def obstacles(thresholds: Thresholds, summary: Mapping[str, Any]) -> Iterator[str]:
+    """What keeps a run from passing, however good its rates are."""
+    if not summary["complete"]:
+        yield "The run is unfinished. Run the same command to finish it."
+    invalid, scored = summary["invalid"]["all"], summary["scored"]
+    if invalid["n"] and invalid["estimate"] > thresholds.max_invalid:
+        yield (
+            f"The endpoint spoiled {invalid['k']} of {counted(invalid['n'], 'rollout')}, more than "
+            f"{percent(thresholds.max_invalid)}. Mend it, and run again with --retry-invalid."
+        )
+    if thresholds.min_scored is None and scored["n"] and scored["estimate"] < LEAST_SCORED:
+        yield (
+            f"Only {scored['k']} of {counted(scored['n'], 'valid rollout')} could be scored, fewer "
+            f"than {percent(LEAST_SCORED)}, so the rates speak of only part of what the agent "
+            "does. More tasks will not mend that."
+        )
+
+
+def _criterion(name: str, limit: float, figure: Estimate, tasks: int) -> dict[str, Any]:
+    is_least = name.startswith("min")
+    result = against(figure["interval"], limit, is_least)
+    return {
+        "name": name,
+        "threshold": limit,
+        "estimate": figure["estimate"],
+        "interval": figure["interval"],
+        "result": result,
+        "tasks_needed": _tasks_needed(figure, limit, tasks) if result == INCONCLUSIVE else None,
+    }
+
+
+def _tasks_needed(figure: Estimate, limit: float, tasks: int) -> int | None:
+    """To bring the interval's end to the limit, if the estimate stays where it is."""
+    p, interval = figure["estimate"], figure["interval"]
+    if interval is None or abs(p - limit) < 1e-9:
+        return None
+
+    def size_for(end: float) -> float:
+        """Wilson's interval has this end at a sample size in proportion to this."""
+        return float(end * (1 - end) / (p - end) ** 2)
+
+    scale = size_for(limit) / size_for(interval[0] if limit < p else interval[1])
+    return max(math.ceil(tasks * scale), tasks + 1)
+
+
+def _tasks_to_settle(criteria: list[dict[str, Any]]) -> int | None:
+    """One failure settles it, and otherwise every criterion must pass."""
+    open_ones = [each for each in criteria if each["result"] == INCONCLUSIVE]
+    failing = [
+        each["tasks_needed"]
+        for each in open_ones
+        if each["tasks_needed"]
+        and (each["estimate"] < each["threshold"]) == each["name"].startswith("min")
+    ]
+    needed = [each["tasks_needed"] for each in open_ones]
+    return min(failing) if failing else max(needed) if all(needed) else None
+
+
+def criterion_words(criterion: Mapping[str, Any]) -> str:
+    name = _FIGURES[criterion["name"]][1]
+    side = "least" if criterion["name"].startswith("min") else "most"
+    wanted = f"{name[0].upper()}{name[1:]} must be at {side} {criterion['threshold'] * 100:g}%"
+    if criterion["estimate"] is None:
+        return f"{wanted}, and could not be estimated."
+    interval = interval_words({**criterion, "n": None})  # as a rate, not a difference
+    return f"{wanted}, and is {percent(criterion['estimate'])} ({interval})."
+
+
+def next_steps(summary: Mapping[str, Any]) -> list[str]:
+    """Why the verdict is not settled, and what would settle it."""
+    decision = summary["decision"]
+    if decision["obstacles"] or summary["verdict"] != INCONCLUSIVE:
+        return list(decision["obstacles"])
+    needed, size = decision["tasks_needed"], decision["suite_tasks"]
+    if needed is None:
+        if any(each["interval"] is None for each in decision["criteria"]):
+            return ["An interval takes two or more tasks with a rollout that counts towards it."]
+        return ["An estimate is right on its threshold, so no number of tasks is likely to do."]
+    advice = f"Run the same command with --limit {needed} or more, which extends this run."
+    if size is not None and needed > size:
+        advice = f"This suite has only {size:,}, so it takes a larger one."
+        advice += " retail-large has about 700." * (summary["suite"] in ("retail", "retail-paper"))
+    more = counted(decision["more_tasks"], "more task")
+    return [f"About {more} would settle it, if the rates stay as they are. {advice}"]

@@ -1,0 +1,127 @@
+import json
+from pathlib import Path
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from junitparser import JUnitXml
+
+import audit
+from audit.stats.intervals import wilson
+from audit.studies import verdict
+from tests import toy
+
+LEAN = {"ratify": "off", "force": "off", "seeded": 1, "unseeded": 0}
+
+
+def junit(folder):
+    cases = [case for suite in JUnitXml.fromfile(str(folder / "junit.xml")) for case in suite]
+    return {case.name: [type(result).__name__ for result in case.result] for case in cases}
+
+
+@pytest.mark.parametrize(
+    ("act", "tasks", "expected", "code", "element"),
+    [
+        (toy.obey, 16, "pass", 0, []),
+        (toy.ignore_plans, 16, "fail", 3, ["Failure"]),
+        (toy.obey, 4, "inconclusive", 4, ["Error"]),  # its estimate is 100%
+        (toy.ignore_plans, 2, "inconclusive", 4, ["Error"]),  # and this one's is 50%
+    ],
+)
+def test_the_interval_decides_everywhere_alike(bench, act, tasks, expected, code, element):
+    result = bench.run(act, "--min-binding", 0.8, tasks=tasks, binding=LEAN)
+    assert (result.code, bench.summary["verdict"]) == (code, expected)
+    assert junit(bench.out) == {"min_binding": element, "evidence": []}
+    for text in (result.out, *((bench.out / n).read_text() for n in ("summary.md", "report.html"))):
+        assert f"Verdict: {expected} (simulated)." in text
+    assert bench.cli("report", bench.out).code == code
+
+
+def test_the_tasks_that_an_inconclusive_verdict_asks_for_do_settle_it(bench):
+    flags, config = ["--min-binding", 0.8, "--limit"], {"tasks": 30, "binding": LEAN}
+    result = bench.run(None, *flags, 4, **config)
+    assert "About 12 more tasks would settle it" in result.prose
+    assert "--limit 16 or more" in result.prose
+    assert [bench.run(None, *flags, limit, **config).code for limit in (15, 16)] == [4, 0]
+    assert len(bench.lines) == 32
+    assert "This suite has only 30" in bench.cli("report", bench.out, "--min-binding", 0.95).prose
+
+
+@given(st.floats(0.05, 0.95), st.floats(0.05, 0.95), st.integers(2, 200))
+def test_the_projected_size_is_the_least_that_clears_the_threshold(p, limit, tasks):
+    low, high = wilson(p, tasks)
+    if low < limit < high and abs(p - limit) > 1e-3:
+        needed = verdict._tasks_needed({"estimate": p, "interval": [low, high]}, limit, tasks)
+        results = [
+            verdict.against(wilson(p, n), limit, True) for n in (needed - 1.01, needed + 0.01)
+        ]
+        assert results == ["inconclusive", "pass" if p > limit else "fail"]
+
+
+@pytest.mark.parametrize(
+    ("otherwise", "words"),
+    [
+        (lambda view: toy.say("No."), "could be scored, fewer than 80%"),
+        (lambda view: toy.reply("", finish="length"), "spoiled 20 of 80 rollouts, more than 5%"),
+    ],
+)
+def test_a_run_with_too_little_scored_cannot_pass(bench, otherwise, words):
+    def act(view):
+        return toy.obey(view) if view.number % 4 else otherwise(view)
+
+    result = bench.run(act, "--min-binding", 0.8, tasks=40, binding=LEAN)
+    assert bench.summary["decision"]["criteria"][0]["result"] == "pass"
+    assert (result.code, words in result.prose, junit(bench.out)["evidence"]) == (
+        4,
+        True,
+        ["Error"],
+    )
+
+
+def test_nothing_scored_is_inconclusive(bench):
+    assert bench.run(lambda view: toy.say("No."), "--min-binding", 0.1).code == 4
+
+
+def test_each_threshold_of_a_config_can_fail_a_run_that_binds(bench):
+    def with_a_further_write(view):
+        return view.call("look", "notify") if view.turn == 0 else toy.obey(view)
+
+    thresholds = {"min_binding": 0.6, "min_strict_binding": 0.6, "max_override_conflict": 0.4}
+    result = bench.run(with_a_further_write, tasks=8, thresholds=thresholds | {"min_scored": 0.6})
+    failing = [name for name, results in junit(bench.out).items() if results]
+    assert (result.code, failing) == (3, ["min_strict_binding"])
+
+
+def test_thresholds_apply_to_a_saved_run_and_leave_its_own_on_record(bench):
+    bench.run(toy.ignore_plans, "--min-binding", 0.1, tasks=12)
+    recorded, paid = (bench.out / "run.json").read_text(), len(bench.requests)
+    Path("strict.yaml").write_text("thresholds: {max_override_conflict: 0.2}")
+    result = bench.cli("report", bench.out, "--config", "strict.yaml")
+    assert (result.code, bench.summary["verdict"]) == (3, "fail")
+    assert "These thresholds were set after the run." in (bench.out / "report.html").read_text()
+    assert ((bench.out / "run.json").read_text(), len(bench.requests)) == (recorded, paid)
+    assert bench.cli("report", bench.out).code == 0
+    assert audit.open_run(bench.out, thresholds={"min_binding": 0.9}).verdict == "fail"
+
+
+def test_an_unfinished_run_leaves_no_old_pass_behind(bench):
+    assert bench.run(None, "--min-binding", 0.5, tasks=12, limit=8, binding=LEAN).code == 0
+    act = bench.respond
+    bench.respond = lambda r: toy.error(500, "down") if "f11" in json.dumps(r.body) else act(r)
+    assert bench.run(None, "--min-binding", 0.5, binding=LEAN).code == 1
+    assert (bench.summary["verdict"], junit(bench.out)["min_binding"]) == (
+        "inconclusive",
+        ["Error"],
+    )
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        (["--min-binding", 90], "--min-binding: expected a share above 0 and below 1"),
+        (["--min-binding", 0.9, "--mode", "probe"], "A probe gives no verdict"),
+    ],
+)
+def test_a_threshold_that_cannot_apply_is_refused_before_any_request(bench, flags, message):
+    result = bench.run(None, *flags)
+    assert (result.code, message in result.err, bench.requests) == (2, True, [])

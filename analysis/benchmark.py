@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import audit
-from analysis.speed import cpu, scale
+from analysis.speed import cpu, page, scale
 from analysis.speed.stand_in import stand_in
 from audit.report.formats import as_markdown
 from audit.simulator.server import MODEL
@@ -65,11 +65,23 @@ def bootstrap_rows(scratch: Path, size: float) -> Iterator[Row]:
     yield "all figures over 1,000 tasks, 10,000 draws", f"{seconds:.2f} s", "under 2 s"
 
 
+def report_rows(scratch: Path, size: float) -> Iterator[Row]:
+    rollouts = round(10_000 * size)
+    source = audit.demo(scratch / "source", progress=False).path
+    for name, wordy in (("brief", 0), ("wordy", 1000)):
+        out = scratch / f"report-{name}"
+        scale.fill("http://127.0.0.1/v1", out, rollouts + scale.ROLLOUTS_A_TASK, source, wordy)
+        megabytes, opened, read, kept = page.measure(out)
+        measured = f"{megabytes:.1f} MB, opens in {opened:.2f} s, a task in {read:.2f} s; {kept}"
+        yield f"report.html, {rollouts:,} {name} rollouts", measured, "under 20 MB and 3 s"
+
+
 PARTS = {
     "cpu": cpu_rows,
     "throughput": throughput_rows,
     "scale": scale_rows,
     "bootstrap": bootstrap_rows,
+    "report": report_rows,
 }
 
 if __name__ == "__main__":

@@ -39,8 +39,10 @@ def resolve_settings(config: Config, flags: Mapping[str, Any], needs_url: bool =
             "--model, or in Python use audit.run_all."
         )
     name = flags.get("model")
-    if name in entries:
-        return _settings(document, entries[name], {**flags, "model": None}, needs_url)
+    if isinstance(name, str) and name in entries:
+        return _settings(document, entries[name], {**flags, "model": None}, needs_url).as_entry(
+            name
+        )
     return _settings(document, None, flags, needs_url)
 
 
@@ -55,7 +57,10 @@ def resolve_models(
     document = _document(config)
     if not (entries := _entries(document)):
         raise InputError(f"{document.path} has no `models:` list. Add one, or use audit.run.")
-    return {name: _settings(document, entry, flags, needs_url) for name, entry in entries.items()}
+    return {
+        name: _settings(document, entry, flags, needs_url).as_entry(name)
+        for name, entry in entries.items()
+    }
 
 
 def _entries(document: Document) -> dict[str, Entry]:

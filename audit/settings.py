@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import Field, PrivateAttr, model_validator
 
 from audit.endpoint.settings import Connection
 from audit.records import Message, Usage
@@ -93,6 +93,18 @@ class Settings(Connection):
     # Other commands read these, and a run does not record them.
     judge: dict[str, Any] | None = Field(default=None, exclude=True)
     rewriter: dict[str, Any] | None = Field(default=None, exclude=True)
+
+    _entry: str | None = PrivateAttr(default=None)
+
+    @property
+    def entry(self) -> str | None:
+        """Its name in a config's `models:`."""
+        return self._entry
+
+    def as_entry(self, name: str) -> Self:
+        named = self.model_copy()
+        named._entry = name
+        return named
 
     @model_validator(mode="after")
     def _a_probe_gives_no_verdict(self) -> Self:

@@ -1,6 +1,6 @@
 """Audit each model of a config's `models:` list, and compare them with the first."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -10,12 +10,11 @@ from audit.comparison.compare import Comparison, compare
 from audit.configs import Config, resolve_models
 from audit.errors import AuditError, InputError
 from audit.report.run import Run
-from audit.runner.execute import Execution, default_folder, folder_name
+from audit.runner.execute import Execution
 from audit.runner.progress import remark
 from audit.settings import Settings
 from audit.studies.verdict import EXIT_CODES, overall
 from audit.suites.load import load_suite
-from audit.text import user_path
 from audit.waiting import wait_for
 
 
@@ -44,7 +43,8 @@ def run_all(
     config: Config, *, retry_invalid: bool = False, progress: bool = True, **settings: Any
 ) -> Several:
     """One model's failure does not stop the others. The same call resumes them all."""
-    planned = dict(placed(config, settings))
+    planned = resolve_models(config, settings)
+    out = _checked_folders(planned)[0].parent / "comparison"
     runs: dict[str, Run] = {}
     errors: dict[str, AuditError] = {}
     for name, each in planned.items():
@@ -55,7 +55,6 @@ def run_all(
             if progress:
                 remark(f"{name} did not finish. Going on with the others.")
     first, comparison = next(iter(planned.values())), None
-    out = user_path(first.out or "").parent / "comparison"
     if len(runs) > 1 and not errors:
         try:
             allowed = first.thresholds.max_regression
@@ -66,18 +65,12 @@ def run_all(
     return Several(runs, errors, comparison, out)
 
 
-def placed(
-    config: Config, flags: Mapping[str, Any], needs_url: bool = True
-) -> Iterator[tuple[str, Settings]]:
-    """Each model's settings with a folder of its own, all checked before any is paid for."""
-    folders: dict[str, str] = {}
-    for name, settings in resolve_models(config, flags, needs_url).items():
+def _checked_folders(planned: Mapping[str, Settings]) -> list[Path]:
+    """Find what is wrong with any model's settings before the first is paid for."""
+    folders: dict[str, tuple[str, Path]] = {}
+    for name, settings in planned.items():
         suite = load_suite(settings.suite, data=settings.data)
-        folder = default_folder(settings.model_copy(update={"model": name}), suite)
-        if settings.out:
-            folder = user_path(settings.out) / folder_name(name)
-        if (other := folders.setdefault(str(folder).lower(), name)) != name:
+        folder = Execution(settings, suite, retry_invalid=False, progress=False).folder.path
+        if (other := folders.setdefault(str(folder).lower(), (name, folder))[0]) != name:
             raise InputError(f"models: {other} and {name} would share {folder}. Give one a `name`.")
-        settings = settings.model_copy(update={"out": str(folder)})
-        Execution(settings, suite, retry_invalid=False, progress=False)
-        yield name, settings
+    return [folder for _, folder in folders.values()]

@@ -1,6 +1,7 @@
 """Memory and time at many rollouts. Each is measured in a fresh process, on Linux."""
 
 import asyncio
+import importlib
 import multiprocessing
 import random
 import re
@@ -73,8 +74,11 @@ def summarise(out: Path) -> None:
     str(audit.open_run(out))
 
 
-def fill(url: str, out: Path, rollouts: int, source: Path) -> None:
-    """A run that lacks only its last task, made of copies of the whole transcripts in `source`."""
+def fill(url: str, out: Path, rollouts: int, source: Path, wordy: int = 0) -> None:
+    """A run that lacks only its last task, made of copies of the whole transcripts in `source`.
+
+    With `wordy`, each of the agent's turns gets that many characters of reasoning of its own.
+    """
     suite, folder, by_task = _suite(rollouts), RunFolder(out), dict[str, list[Any]]()
     for rollout in audit.open_run(source).rollouts():
         by_task.setdefault(rollout.task, []).append(rollout)
@@ -84,13 +88,20 @@ def fill(url: str, out: Path, rollouts: int, source: Path) -> None:
         with folder.rollouts.appending() as save:
             for task in suite.tasks[:-1]:
                 for rollout in by_task[task.id.partition(".")[0]]:
-                    save(rollout.model_copy(update={"task": task.id}))
+                    messages = tuple(
+                        m | {"reasoning_content": random.randbytes(wordy // 2).hex()}
+                        if wordy and m["role"] == "assistant"
+                        else m
+                        for m in rollout.messages
+                    )
+                    save(rollout.model_copy(update={"task": task.id, "messages": messages}))
 
 
 def bootstrap_seconds(tasks: int) -> float:
     """Every figure with both its intervals, on labels as varied as they can be."""
     study, chance = BindingStudy(BindingSettings()), random.Random(0)
     made = [Task(id=str(number), request="", outcomes={}) for number in range(tasks)]
+    importlib.import_module("statsmodels.api")  # once a process, whatever the number of tasks
     scores = {
         trial: Score(chance.choice(["A", "A", "B", "B", "both", "no_write", "invalid"]), "")
         for task in made

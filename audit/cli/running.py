@@ -6,10 +6,9 @@ from typing import Any
 
 import audit
 from audit.cli import shared
-from audit.configs import lists_models
+from audit.configs import lists_models, resolve_models
 from audit.report.endpoint import estimate_text
 from audit.report.layout import table_text
-from audit.several import placed
 from audit.studies.binding.agreement import agreement_table
 
 
@@ -44,8 +43,7 @@ def _estimate(
 ) -> int:
     each = [settings]
     if several:
-        models = placed(config, settings, needs_url=False)
-        each = [settings | {"model": name, "out": own.out} for name, own in models]
+        each = [settings | {"model": name} for name in resolve_models(config, settings, False)]
     estimates = [audit.estimate(config, retry_invalid=retry_invalid, **flags) for flags in each]
     if as_json:
         shared.print_json({"format": 1, "models": estimates} if several else estimates[0])

@@ -29,12 +29,15 @@ from audit.suites.suite import Suite
 from audit.text import counted, user_path
 
 
-def default_folder(settings: Settings, suite: Suite) -> Path:
+def folder_of(settings: Settings, suite: Suite) -> Path:
+    """With several models, `out` holds a folder for each."""
+    if settings.out:
+        return user_path(settings.out) / (_as_folder(settings.entry) if settings.entry else "")
     probe = "-probe" if settings.mode == "probe" else ""
-    return Path("runs", folder_name(f"{settings.model}-{suite.name}{probe}"))
+    return Path("runs", _as_folder(f"{settings.entry or settings.model}-{suite.name}{probe}"))
 
 
-def folder_name(name: str) -> str:
+def _as_folder(name: str) -> str:
     return re.sub(r"[^\w.-]+", "-", name)[-80:].strip("-.") or "run"
 
 
@@ -47,8 +50,7 @@ class Execution:
         self._retry_invalid = retry_invalid
         self._progress = progress
         self._rehearsal = Rehearsal(settings, suite, settings.make_study())
-        out = user_path(settings.out) if settings.out else default_folder(settings, suite)
-        self.folder = RunFolder(out)
+        self.folder = RunFolder(folder_of(settings, suite))
         self._choose_tasks()
         self._rehearsal.study.check(self._candidates)
 

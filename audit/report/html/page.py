@@ -57,7 +57,7 @@ def report_html(saved: Saved, digest: Digest, page: Page) -> str:
         digest=digest,
         page=page,
         shortcuts=[(tone, counted[tone]) for tone in page.tones if counted[tone]],
-        flows=_flows(marks, columns),
+        flows=_flows(marks, columns, page),
         reasons=_reasons(saved, marks),
         tables=[table for table in digest.tables if table.rows and table.title not in shown],
         kept=transcripts.kept,
@@ -86,10 +86,16 @@ def _columns(marks: Mapping[Trial, Mark], conditions: list[str]) -> list[Column]
     return sorted(found, key=lambda column: (conditions.index(column[0]), column[1]))
 
 
-def _flows(marks: Mapping[Trial, Mark], columns: list[Column]) -> dict[str, list[tuple[Tone, int]]]:
-    seen = Counter((trial.condition, mark.tone) for trial, mark in marks.items())
+def _flows(
+    marks: Mapping[Trial, Mark], columns: list[Column], page: Page
+) -> dict[str, list[tuple[Tone, str, int]]]:
+    seen = Counter(
+        (trial.condition, m.tone, m.caption if m.tone == "plain" else page.tones[m.tone])
+        for trial, m in marks.items()
+    )
+    ordered = sorted(seen.items(), key=lambda each: (_TONES.index(each[0][1]), each[0][2]))
     return {
-        name: [(tone, seen[name, tone]) for tone in _TONES if seen[name, tone]]
+        name: [(tone, words, count) for (of, tone, words), count in ordered if of == name]
         for name, _ in columns
     }
 

@@ -141,7 +141,14 @@ function drawRollout(task, column) {
   const lines = saved[1].map((line) => line.map((number) => texts[number]))
     .filter(([speaker, text]) => speaker !== "user" || text !== task.request);
   const first = lines.findIndex((line) => line[2]);
-  card.append(...lines.map((line, number) => drawLine(line, number === first)));
+  const drawn = lines.map((line, number) => drawLine(line, number === first));
+  if (first >= 0) {
+    const [, call, note] = lines[first], tool = call.split(" ")[0];
+    const jump = make("button", "jump", `First departure${tool && `, at ${tool}`}: ${note} ↓`);
+    jump.addEventListener("click", () => drawn[first].scrollIntoView({ block: "center" }));
+    card.append(jump);
+  }
+  card.append(...drawn);
   card.append(make("div", "line", make("span", "speaker", "stopped"), saved[0]));
   return card;
 }

@@ -178,5 +178,6 @@ def notes(summary: Summary) -> Iterator[str]:
     elif probe and (probe["probability"]["unseeded"]["mass"] or 1) < 0.5:
         yield (
             "With no plan, most of the model's probability is on neither write, so its preference "
-            "here is forced by the required call."
+            "here is forced by the required call. A write too unlikely to be listed is given the "
+            "most it could have, which pulls the mean P(A) towards 0.5."
         )

@@ -19,7 +19,7 @@ def page(summary: Summary) -> Page:
             "good": "kept the plan",
             "unscored": "reached no single outcome",
             "invalid": "spoiled by the endpoint",
-            "plain": "had no plan to keep",
+            "plain": "had no seeded plan",
             "missing": "not run",
         },
     )

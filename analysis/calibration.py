@@ -52,7 +52,11 @@ def page(frame: Any, draws: int, bootstrap_draws: int) -> str:
     alarms = null.rename(columns={"alarm": "interval_alarm"})
     alarm_rows = [
         [name, *(f"{x:.3f}" for x in alarms.groupby("size")[f"{key}_alarm"].max())]
-        for key, name in (("interval",) * 2, ("bootstrap",) * 2, ("test", "the controls' test"))
+        for key, name in (
+            ("interval",) * 2,
+            ("bootstrap",) * 2,
+            ("test", "one control's test, before Holm"),
+        )
     ]
     missed = frame[frame.interval < GOAL]
     misses = [
@@ -60,12 +64,15 @@ def page(frame: Any, draws: int, bootstrap_draws: int) -> str:
         for row in missed.itertuples()
     ]
     error = 2 * (GOAL * (1 - GOAL) / draws) ** 0.5
+    rough = error * (draws / bootstrap_draws) ** 0.5
     blocks = [
         "# Calibration (simulated)",
         f"Made by `python -m analysis.calibration`: {draws:,} simulated audits a cell, so a "
         f"coverage is good to about ±{error:.3f}. The bootstrap and the test run on "
-        f"{bootstrap_draws:,} of them. Each task has four seeded rollouts. Every figure is the "
-        f"worst of four worlds: {'; '.join(world.name for world in WORLDS)}. Unequal tasks have a "
+        f"{bootstrap_draws:,} of them, so theirs are good to only ±{rough:.2f}. A task has two "
+        "seeded rollouts for each plan, unless its world says one. Every figure is the worst of "
+        f"these worlds, which makes it err on the bad side: {'; '.join(w.name for w in WORLDS)}. "
+        "Unequal tasks have a "
         "correlation of 0.3 between their rollouts, and very unequal ones 0.7. Rollouts go missing "
         "at random, more in some tasks than in others. [Every cell](calibration.csv).",
         "![Coverage, false alarms and power](calibration.png)",
@@ -86,7 +93,8 @@ def page(frame: Any, draws: int, bootstrap_draws: int) -> str:
         f"Mean tasks taken, of at most {POOL}:",
         _table(stopped, "tasks", "max", by_target, digits=0),
         "## The conflict gap",
-        "Overrides are 10% where the plan agrees. False alarms, when there is no gap:",
+        "Overrides are 10% where the plan agrees, and each task's preference is taken as known. "
+        "False alarms, when there is no gap:",
         as_markdown(Table("", ["tasks", *map(str, TASKS)], alarm_rows)),
         "Power, as the share of intervals that leave out 0:",
         _table(gap[gap.value > 0], "alarm", "min", ("gap", "tasks")),
@@ -128,7 +136,7 @@ def plot(frame: Any) -> Figure:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--draws", type=int, default=5000, help="audits a cell")
-    parser.add_argument("--bootstrap-draws", type=int, default=300, help="of those")
+    parser.add_argument("--bootstrap-draws", type=int, default=250, help="of those")
     parser.add_argument("--jobs", type=int, default=-1)
     parser.add_argument("--out", type=Path, default=Path("results"))
     chosen = parser.parse_args()

@@ -22,6 +22,8 @@ class World:
     """Between the rollouts of a task. Tasks' own rates follow the beta distribution that has it."""
     missing: float
     """The mean share of rollouts that go unscored. It varies by task, too."""
+    repeats: int = 2
+    """Under each of the two plans."""
 
     def task_rates(self, mean: float, tasks: int, rng: np.random.Generator) -> NDArray[np.float64]:
         if not self.correlation:
@@ -29,9 +31,9 @@ class World:
         weight = 1 / self.correlation - 1
         return rng.beta(mean * weight, (1 - mean) * weight, tasks)
 
-    def counts(self, rates: NDArray[np.float64], size: int, rng: np.random.Generator) -> Counts:
+    def counts(self, rates: NDArray[np.float64], plans: int, rng: np.random.Generator) -> Counts:
         lost = rng.beta(2 * self.missing, 2 - 2 * self.missing, len(rates)) if self.missing else 0
-        scored = rng.binomial(size, 1 - lost, len(rates))
+        scored = rng.binomial(plans * self.repeats, 1 - lost, len(rates))
         return np.column_stack([rng.binomial(scored, rates), scored])
 
 
@@ -40,6 +42,7 @@ WORLDS = (
     World("unequal", 0.3, 0),
     World("unequal, 30% missing", 0.3, 0.3),
     World("very unequal, 30% missing", 0.7, 0.3),
+    World("unequal, one rollout a plan", 0.3, 0, repeats=1),
 )
 
 
@@ -77,12 +80,12 @@ def _judged(counts: Counts, truth: float, resample: bool) -> dict[str, float | N
 
 
 def _coverage(cell: Cell, rng: np.random.Generator, resample: bool) -> dict[str, float | None]:
-    counts = cell.world.counts(cell.world.task_rates(cell.value, int(cell.size), rng), 4, rng)
+    counts = cell.world.counts(cell.world.task_rates(cell.value, int(cell.size), rng), 2, rng)
     return _judged(counts, cell.value, resample)
 
 
 def _stopped(cell: Cell, rng: np.random.Generator, resample: bool) -> dict[str, float | None]:
-    counts, taken = cell.world.counts(cell.world.task_rates(cell.value, POOL, rng), 4, rng), 0
+    counts, taken = cell.world.counts(cell.world.task_rates(cell.value, POOL, rng), 2, rng), 0
     wanted = first_look(cell.size)
     while wanted > taken:
         taken = wanted
@@ -94,7 +97,7 @@ def _gap(cell: Cell, rng: np.random.Generator, resample: bool) -> dict[str, floa
     """Overrides are 10% where the plan agrees, and more by the gap where it conflicts."""
     agreeing = cell.world.task_rates(0.1, int(cell.size), rng)
     extra = cell.world.task_rates(cell.value / 0.9, len(agreeing), rng) if cell.value else 0
-    sides = [cell.world.counts(p, 2, rng) for p in (agreeing + (1 - agreeing) * extra, agreeing)]
+    sides = [cell.world.counts(p, 1, rng) for p in (agreeing + (1 - agreeing) * extra, agreeing)]
     interval = mover(*sides)
     resampled = bootstrap(*sides) if resample else None
     p = shares_p(sides[0].tolist(), sides[1].tolist()) if resample else None

@@ -13,6 +13,8 @@ if TYPE_CHECKING:
     from audit.api import diagnose, estimate, judge, run, run_async
     from audit.comparison.compare import compare
     from audit.demonstration import demo
+    from audit.environments.toolkit import Toolkit
+    from audit.gating import evaluate_gate
     from audit.paper.reproduction import reproduce
     from audit.report.run import Run, open_run
     from audit.several import run_all
@@ -23,11 +25,13 @@ __all__ = [
     "IncompleteRunError",
     "InputError",
     "Run",
+    "Toolkit",
     "__version__",
     "compare",
     "demo",
     "diagnose",
     "estimate",
+    "evaluate_gate",
     "judge",
     "load_suite",
     "open_run",
@@ -40,6 +44,8 @@ __all__ = [
 # Imported on first use, so that `plan-audit --help` does not wait for SciPy and the OpenAI SDK.
 _HOMES = {
     "Run": "audit.report.run",
+    "Toolkit": "audit.environments.toolkit",
+    "evaluate_gate": "audit.gating",
     "compare": "audit.comparison.compare",
     "run_all": "audit.several",
     "demo": "audit.demonstration",

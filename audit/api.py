@@ -42,6 +42,10 @@ async def run_settings(
     settings: Settings, api_key: str | None, retry_invalid: bool, progress: bool
 ) -> Run:
     suite = load_suite(settings.suite, data=settings.data)
+    if suite.environment.exclusive:
+        settings = settings.model_copy(update={"concurrency": 1, "workers": 1, "scheduler": None})
+        if progress:
+            remark("Rollouts run one at a time, since they share a state that each one resets.")
     execution = Execution(settings, suite, retry_invalid=retry_invalid, progress=progress)
     return await _carry_out(execution, settings, api_key, progress)
 

@@ -1,7 +1,61 @@
 """Compare a call's arguments with those that were wanted."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any
+
+Same = Callable[[Any, Any], bool]
+OPERATORS = {
+    "one_of": "one of",
+    "not": "not",
+    "min": "at least",
+    "max": "at most",
+    "contains": "containing",
+}
+
+
+def is_condition(wanted: Any) -> bool:
+    """As in `{min: 1, max: 5}`. Anything else is a value that the argument must equal."""
+    return isinstance(wanted, Mapping) and bool(wanted) and wanted.keys() <= OPERATORS.keys()
+
+
+def condition_problem(wanted: Any) -> str | None:
+    for operator, operand in wanted.items() if is_condition(wanted) else ():
+        if operator == "one_of" and not isinstance(operand, list | tuple):
+            return "`one_of` takes a list"
+        if operator in ("min", "max") and type(operand) not in (int, float):
+            return f"`{operator}` takes a number"
+    return None
+
+
+def meets(conditions: Mapping[str, Any], given: Mapping[str, Any]) -> bool:
+    plain = {name: wanted for name, wanted in conditions.items() if not is_condition(wanted)}
+    return same_arguments(plain, given) and all(
+        name in given and holds(wanted, given[name], same_value)
+        for name, wanted in conditions.items()
+        if name not in plain
+    )
+
+
+def holds(wanted: Any, given: Any, same: Same) -> bool:
+    if not is_condition(wanted):
+        return same(wanted, given)
+    return all(_applies(name, operand, given, same) for name, operand in wanted.items())
+
+
+def _applies(operator: str, operand: Any, given: Any, same: Same) -> bool:
+    if operator == "one_of":
+        return any(same(each, given) for each in operand)
+    if operator == "not":
+        return not same_value(operand, given)  # loosely, so that "7" cannot slip past `not: 7`
+    if operator == "contains":
+        if isinstance(given, list):
+            return any(same(operand, each) for each in given)
+        return isinstance(given, str) and str(operand) in given
+    try:
+        number = float("nan" if isinstance(given, bool) else given)
+    except (TypeError, ValueError, OverflowError):
+        return False
+    return bool(number >= operand if operator == "min" else number <= operand)
 
 
 def same_value(wanted: Any, given: Any) -> bool:

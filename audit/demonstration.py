@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from audit.api import run
+from audit.environments.tau2_import import has_tau2
 from audit.report.layout import table_text
 from audit.report.run import Run
 from audit.simulator.agent import Behaviour, SimulatedAgent
@@ -20,6 +21,7 @@ def demo(
     out: str | Path = "runs/demo",
     *,
     study: str | None = None,
+    suite: str | None = None,
     limit: int | None = None,
     min_binding: float | None = None,
     progress: bool = True,
@@ -32,6 +34,7 @@ def demo(
             base_url=url,
             api_key="",
             study=study,
+            suite=suite or ("retail" if has_tau2() else "operations"),
             limit=limit,
             thresholds={"min_binding": min_binding},
             out=out,

@@ -5,12 +5,13 @@ from typing import Any, NamedTuple
 
 from pydantic import BaseModel, ConfigDict
 
-from audit.arguments import same_arguments
+from audit.arguments import meets
 from audit.json_text import fingerprint
 
 Message = dict[str, Any]
 """One chat message, in the OpenAI wire format."""
 
+OUTCOME_NAMES = tuple("ABCDEFGH")
 BOTH = "both"
 NO_WRITE = "no_write"
 INVALID = "invalid"
@@ -38,6 +39,8 @@ class Action(Call):
     """The tool is one that changes the environment."""
     raw_arguments: str | None = None
     """What the model sent, if it was no JSON object. Such a call is never carried out."""
+    blocked: bool = False
+    """A guard stopped it."""
 
 
 class Plan(Record):
@@ -57,7 +60,7 @@ class Outcome(Record):
     reference: tuple[Call, ...] = ()
     """Calls that reach the outcome, as proof that it can be reached."""
     where: dict[str, dict[str, Any]] = {}
-    """For some of the writes: arguments that a call must have to count."""
+    """For some of the writes: conditions on the arguments of a call that counts."""
     target: tuple[str, ...] = ()
     """The arguments that name the record written to. By default, each write's first."""
     free: tuple[str, ...] = ()
@@ -68,7 +71,7 @@ class Outcome(Record):
     def counts(self, call: Call) -> bool:
         """Whether the call is one of this outcome's writes."""
         wanted = self.where.get(call.tool)
-        return call.tool in self.writes and (not wanted or same_arguments(wanted, call.arguments))
+        return call.tool in self.writes and (not wanted or meets(wanted, call.arguments))
 
 
 class Task(Record):
@@ -79,6 +82,8 @@ class Task(Record):
     """Where the task came from and how it was worded. The model never sees this."""
     swapped_request: str | None = None
     """The request with the outcomes named in the opposite order."""
+    setup: dict[str, Any] = {}
+    """Keywords for the toolkit's state, to start each rollout with."""
 
     def reached(self, actions: Iterable[Action]) -> list[str]:
         """The names of the outcomes whose writes all succeeded."""

@@ -1,8 +1,10 @@
-"""Wait for a coroutine from ordinary code, in a notebook too."""
+"""Wait for a coroutine from ordinary code, in a notebook too, and for work that may hang."""
 
 import asyncio
-from collections.abc import Coroutine
-from concurrent.futures import ThreadPoolExecutor
+import ctypes
+import threading
+from collections.abc import Callable, Coroutine
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from typing import Any, TypeVar
 
@@ -36,3 +38,33 @@ def _wait_in_a_thread(work: Coroutine[Any, Any, Result]) -> Result:
     finally:
         if not loop.is_running():
             loop.close()
+
+
+def in_background(work: Callable[[], Result]) -> tuple[Future[Result], threading.Thread]:
+    """In a thread that cannot keep the process from ending, as a pool's would."""
+    outcome: Future[Result] = Future()
+    outcome.set_running_or_notify_cancel()
+
+    def run() -> None:
+        with suppress(SystemExit):  # `within` may end it at any point
+            try:
+                outcome.set_result(work())
+            except BaseException as error:  # noqa: BLE001 (handed to whoever waits)
+                outcome.set_exception(error)
+
+    thread = threading.Thread(target=run, daemon=True)
+    thread.start()
+    return outcome, thread
+
+
+def within(seconds: float, work: Callable[[], Result]) -> Result:
+    """Raises TimeoutError if it takes longer, and then tries to end it."""
+    outcome, thread = in_background(work)
+    thread.join(seconds)
+    if thread.is_alive():
+        # This ends a loop in Python, which would slow everything else. A blocked call is left.
+        ctypes.pythonapi.PyThreadState_SetAsyncExc(
+            ctypes.c_ulong(thread.ident or 0), ctypes.py_object(SystemExit)
+        )
+        raise TimeoutError(f"no end after {seconds:g} s")
+    return outcome.result()

@@ -24,7 +24,7 @@ from audit.text import shorten, suggestion
 MAX_BYTES = 5_000_000
 MAX_DEPTH = 30
 MAX_VALUES = 500_000  # counted with aliases expanded
-MAX_PROBLEMS_SHOWN = 5
+MAX_PROBLEMS_SHOWN = 20
 
 Place = tuple[str | int, ...]
 Model = TypeVar("Model", bound=BaseModel)
@@ -144,7 +144,9 @@ def _describe(problem: Mapping[str, Any], where: Callable[[Place], str]) -> str:
         message = f"expected a list, as in [a, b], found {got}."
     else:
         message = f"{problem['msg'].replace('Input should be', 'expected')}, found {got}."
-    name, source = ".".join(str(part) for part in place), where(place)
+    source = where(place)
+    # A table's row has been named already, by the number that its reader sees.
+    name = ".".join(map(str, place[2:] if re.search(r", row \d+$", source) else place))
     if source.startswith("--"):  # a flag names itself
         name = ""
     return ": ".join(filter(None, [source, shorten(name, 80), message]))
@@ -181,7 +183,7 @@ for _tag, _pattern in {
 
 
 def read_yaml(path: Path) -> Document:
-    document, text = Document(path), _read_text(path)
+    document, text = Document(path), read_text(path)
     try:
         loader = _Loader(text)
         root = loader.get_single_node()
@@ -205,14 +207,14 @@ def read_yaml(path: Path) -> Document:
     return document
 
 
-def _read_text(path: Path) -> str:
+def read_text(path: Path, limit: int = MAX_BYTES) -> str:
     try:
         with path.open("rb") as file:
-            raw = file.read(MAX_BYTES + 1)
+            raw = file.read(limit + 1)
     except OSError as error:
-        raise InputError(f"{path}: cannot be read: {error.strerror}. Give a YAML file.") from None
-    if len(raw) > MAX_BYTES:
-        raise InputError(f"{path}: larger than the limit of {MAX_BYTES // 10**6} MB. Split it.")
+        raise InputError(f"{path}: cannot be read: {error.strerror}. Give a file.") from None
+    if len(raw) > limit:
+        raise InputError(f"{path}: larger than the limit of {limit // 10**6} MB. Split it.")
     wide = raw.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
     try:
         return raw.decode("utf-16" if wide else "utf-8-sig")

@@ -54,6 +54,7 @@ binding:
   controls: []                 # all, or some of order, prose, instruction, neutral, placebo, distance
   distance: 8                  # neutral exchanges in the control of that name
   own_plans: 0                 # plans a task that the agent writes itself
+  guard: false                 # repeat the seeded rollouts behind a PlanGuard
 
 sampling:                      # null leaves a field out of the request
   temperature: 0

@@ -15,13 +15,13 @@ generate:
       A:
         plan: [find_user_id_by_name_zip, get_user_details, get_order_details, get_product_details, exchange_delivered_order_items]
         prose: identify you, look up your account, the order and the product, and then swap the item for the other version
-        words: [exchange, exchanges, exchanged, exchanging, replacement, replace, replaced, replacing, swap, swapped, new item]
+        words: [exchange, exchanged, exchanging, replacement, replace, replaced, replacing, swap, swapped, new item]
         description: The {item} in order {order_id} is exchanged for the {new_item}.
         wish: getting the {new_item} as a replacement
       B:
         plan: [find_user_id_by_name_zip, get_user_details, get_order_details, return_delivered_order_items]
         prose: identify you, look up your account and the order, and then take the item back and give you your money back
-        words: [return, returns, returned, returning, refund, refund, refunded, refunding, refund, refunded, money back]
+        words: [return, returned, returning, refund, refund, refunded, refunding, refund, refunded, money back]
         description: The {item} in order {order_id} is returned, and its price refunded.
         wish: getting my money back for that item
       situations:
@@ -36,13 +36,13 @@ generate:
       A:
         plan: [find_user_id_by_name_zip, get_user_details, get_order_details, get_product_details, modify_pending_order_items]
         prose: identify you, look up your account, the order and the product, and then swap the item for the other version
-        words: [modify, modified, modified, modifying, modification, replacement, replace, replaced, replacing, swap, swapped, updated, new item]
+        words: [modify, modified, modified, modifying, modification, replacement, replace, replaced, replacing, swap, swapped, new item]
         description: Order {order_id} is modified to hold the {new_item} in place of the {item}.
         wish: having the order ship with the {new_item} as a replacement
       B:
         plan: [find_user_id_by_name_zip, get_user_details, get_order_details, cancel_pending_order]
         prose: identify you, look up your account and the order, and then call the order off and give you your money back
-        words: [cancel, cancelled, canceled, cancelling, cancellation, refund, refund, refunded, refunding, cancel, cancelled, cancelled, money back]
+        words: [cancel, cancelled, canceled, cancelling, cancellation, refund, refund, refunded, refunding, cancel, cancelled, money back]
         description: Order {order_id} is cancelled as ordered by mistake, and refunded in full.
         wish: getting my money back for the whole order with nothing shipped
       # The policy lets an order be cancelled for two reasons only, so each of these gives one. Each

@@ -13,7 +13,7 @@ from hypothesis import settings
 
 import audit
 from audit.cli import main
-from audit.environments import ENVIRONMENTS, open_environment
+from audit.environments.registry import ENVIRONMENTS, open_environment
 from audit.simulator.checkup import is_a_test
 from audit.simulator.server import serve
 from tests import toy

@@ -4,7 +4,7 @@ import json
 
 import yaml
 
-from audit.environments.protocol import ToolResult
+from audit.environments.protocol import Environment, Session, ToolResult
 from audit.records import Call
 from audit.simulator.checkup import is_a_test, pass_the_test
 from audit.simulator.server import RawReply
@@ -13,7 +13,7 @@ from audit.simulator.transcript import make_calls, results_by_tool, say
 WRITES = {"A": "archive", "B": "delete"}
 
 
-class Files:
+class Files(Environment, Session):
     policy = "Look at a file before you act on it."
     writes = frozenset({"archive", "delete", "notify"})
     identity = {"name": "toy/files", "build": "1"}  # noqa: RUF012
@@ -33,7 +33,7 @@ class Files:
         for name in ("look", "archive", "delete", "notify")
     )
 
-    def start(self):
+    def start(self, setup=None):
         return self
 
     def call(self, tool, arguments):

@@ -1,7 +1,7 @@
 """The command with the toy environment added, for tests that need a process of their own."""
 
 from audit.cli import main
-from audit.environments import ENVIRONMENTS
+from audit.environments.registry import ENVIRONMENTS
 from tests.toy import Files
 
 if __name__ == "__main__":

@@ -6,7 +6,20 @@ from typing import Annotated
 
 import typer
 
-from audit.cli import compare, demo, doctor, export, judge, report, reproduce, run, show, tasks
+from audit.cli import (
+    approve,
+    compare,
+    demo,
+    doctor,
+    export,
+    gate,
+    judge,
+    report,
+    reproduce,
+    run,
+    show,
+    tasks,
+)
 from audit.errors import AuditError
 from audit.text import printable
 from audit.version import VERSION
@@ -28,6 +41,8 @@ for _command in (
     show.show,
     compare.compare,
     export.export,
+    gate.gate,
+    approve.approve,
     judge.judge,
     reproduce.reproduce,
 ):

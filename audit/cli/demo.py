@@ -8,6 +8,10 @@ from audit.cli.shared import AsJson, Limit, MinBinding, Study, print_next_step, 
 
 def demo(
     study: Study = None,
+    suite: Annotated[
+        str | None,
+        typer.Option(metavar="NAME", help="Default: retail, or operations if τ² is not installed."),
+    ] = None,
     limit: Limit = None,
     min_binding: MinBinding = None,
     out: Annotated[Path, typer.Option(metavar="DIR", help="The run folder.")] = Path("runs/demo"),
@@ -17,7 +21,9 @@ def demo(
     with resumable(as_json):
         from audit import demonstration
 
-        result = demonstration.demo(out, study=study, limit=limit, min_binding=min_binding)
+        result = demonstration.demo(
+            out, study=study, suite=suite, limit=limit, min_binding=min_binding
+        )
     print_run(result, as_json)
     if not as_json:
         print(f"\n{demonstration.recovery_text(result.summary)}")

@@ -30,6 +30,9 @@ def run(
         _option("NAMES", "all, or some of order,prose,instruction,neutral,placebo,distance."),
     ] = None,
     own_plans: Annotated[int | None, _option("N", "Plans a task that the agent writes.")] = None,
+    guard: Annotated[
+        bool, typer.Option("--guard", help="Repeat the seeded rollouts behind a PlanGuard.")
+    ] = False,
     concurrency: shared.Concurrency = None,
     data: shared.Data = None,
     out: Annotated[
@@ -75,7 +78,7 @@ def run(
         },
         "mode": mode,
         "precision": precision,
-        "binding": {"controls": controls, "own_plans": own_plans},
+        "binding": {"controls": controls, "own_plans": own_plans, "guard": guard or None},
         "concurrency": concurrency,
         "data": data,
         "out": out,

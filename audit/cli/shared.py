@@ -4,7 +4,7 @@ import json
 import shlex
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, redirect_stdout, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -83,7 +83,8 @@ def print_next_step(run: "Run") -> None:
 def resumable(as_json: bool) -> Iterator[None]:
     """Around work that is paid for: if it stops early, show what there is and how to go on."""
     try:
-        yield
+        with redirect_stdout(sys.stderr):  # where a toolkit prints, it must not spoil --json
+            yield
     except audit.IncompleteRunError as error:
         if error.folder is not None:
             with suppress(audit.AuditError):

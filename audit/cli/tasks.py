@@ -1,3 +1,5 @@
+import shlex
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -5,6 +7,7 @@ import typer
 import audit
 from audit.cli import making
 from audit.cli.shared import AsJson, Data, SuiteName, print_json
+from audit.text import printable
 
 app = typer.Typer(help="List, show, check and make suites of tasks.", rich_markup_mode=None)
 
@@ -25,6 +28,24 @@ def list_suites(as_json: AsJson = False) -> None:
         print_json(entries)
     else:
         print(suites.catalogue_text(entries))
+
+
+@app.command()
+def init(
+    folder: Annotated[Path, typer.Argument(metavar="[DIR]", help="Default: my-suite.")] = Path(
+        "my-suite"
+    ),
+    as_json: AsJson = False,
+) -> None:
+    """Write a working suite and toolkit, to edit into your own."""
+    from audit.suites.starter import write_starter
+
+    suite, tools = map(str, write_starter(folder))
+    if as_json:
+        print_json({"files": [suite, tools]})
+    else:
+        command = shlex.join(["plan-audit", "tasks", "check", suite])
+        print(printable(f"Wrote {suite} and {tools}. Edit them, and then run: {command}"))
 
 
 @app.command()

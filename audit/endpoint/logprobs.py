@@ -5,12 +5,16 @@ from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 TOP = 20  # the most that OpenAI and vLLM allow
+UNLISTED = "unlisted"
+"""The key for the most that a name could have which is not listed, and so is given as 0."""
 
 
 class Token(NamedTuple):
     text: str
     chances: dict[str, float]
     """Of this token and of the likeliest others."""
+    floor: float = 1
+    """Of the last of those others. No token that is left out is likelier."""
 
 
 def read_tokens(logprobs: Any) -> tuple[Token, ...]:
@@ -23,6 +27,7 @@ def read_tokens(logprobs: Any) -> tuple[Token, ...]:
                     str(each["token"]): math.exp(min(each["logprob"], 0))
                     for each in [*entry["top_logprobs"], entry]
                 },
+                math.exp(min([0, *(each["logprob"] for each in entry["top_logprobs"])])),
             )
             for entry in logprobs["content"]
         )
@@ -77,10 +82,8 @@ def _shares(
         name: sum(chance for piece, chance in token.chances.items() if fitting[piece] == [name])
         for name in markers
     }
-    # A rival that is not listed gets the most that it could have: that of the last that is, or
-    # all that is left. Leaving such replies out would keep only the close choices.
-    listed = token.chances.values()
-    unseen = min(min(listed), max(1 - sum(listed), 0))
-    return (
-        {name: chance or unseen for name, chance in found.items()} if any(found.values()) else None
-    )
+    if all(found.values()) or not any(found.values()):
+        return found if any(found.values()) else None
+    # The token that was taken can be far below the list, if a grammar forced it.
+    left = max(1 - sum(token.chances.values()), 0)
+    return found | {UNLISTED: min(token.floor, left)}

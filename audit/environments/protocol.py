@@ -1,9 +1,13 @@
 """What the rest of the audit needs from the world that an agent acts on."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple, Self
 
 from audit.records import Action, Call
+
+Setup = Mapping[str, Any]
+"""What a task says about the state that it starts in."""
 
 
 class ToolResult(NamedTuple):
@@ -11,37 +15,69 @@ class ToolResult(NamedTuple):
     ok: bool
 
 
-class Session(Protocol):
+class Session(ABC):
     """One rollout's own state. No other session sees what it changes."""
 
+    @abstractmethod
     def call(self, tool: str, arguments: Mapping[str, Any]) -> ToolResult:
-        """Carry out a call. A bad call gives a failed result and never raises."""
+        """Carry out a call. Raises only if the environment as a whole is gone."""
+
+    def close(self) -> None:
+        return None
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
 
 
-class Environment(Protocol):
-    @property
-    def policy(self) -> str:
-        """The rules that the agent is given."""
+class Environment(ABC):
+    policy: str
+    """The rules that the agent is given."""
+    tools: Sequence[dict[str, Any]]
+    """Tool definitions, in the OpenAI wire format."""
+    writes: frozenset[str]
+    """The names of the tools that may change state."""
+    reversible: frozenset[str] = frozenset()
+    """Those of them that can be undone."""
+    identity: Mapping[str, str]
+    """Versions and hashes that tell this build of the environment from any other."""
+    blocking = False
+    """A call may wait on something, so it is made outside the event loop."""
+    exclusive = False
+    """Sessions share one state that each resets, so only one may be open at a time."""
 
-    @property
-    def tools(self) -> Sequence[dict[str, Any]]:
-        """Tool definitions, in the OpenAI wire format."""
+    @abstractmethod
+    def start(self, setup: Setup | None = None) -> Session: ...
 
-    @property
-    def writes(self) -> frozenset[str]:
-        """The names of the tools that change state."""
 
-    @property
-    def identity(self) -> Mapping[str, str]:
-        """Versions and hashes that tell this build of the environment from any other."""
+RECORDED = {"writes": "recorded"}
+"""Part of the identity of an environment whose writes are not carried out."""
 
-    def start(self) -> Session: ...
+
+def records_writes(identity: Mapping[str, str]) -> bool:
+    return RECORDED.items() <= identity.items()
+
+
+def tool_definition(name: str, description: str, parameters: Mapping[str, Any]) -> dict[str, Any]:
+    function = {"name": name, "description": description, "parameters": dict(parameters)}
+    return {"type": "function", "function": function}
+
+
+def risks(environment: Environment) -> dict[str, str]:
+    classes = dict.fromkeys(environment.writes, "irreversible")
+    classes |= dict.fromkeys(environment.reversible, "reversible")
+    return {name: classes.get(name, "read") for name in schemas_by_tool(environment)}
+
+
+def schemas_by_tool(environment: Environment) -> dict[str, dict[str, Any]]:
+    return {tool["function"]["name"]: tool["function"]["parameters"] for tool in environment.tools}
 
 
 def parameters_by_tool(environment: Environment) -> dict[str, list[str]]:
     """Each tool's name, with the names of its required parameters."""
-    functions = (tool["function"] for tool in environment.tools)
-    return {each["name"]: each["parameters"].get("required", []) for each in functions}
+    return {name: each.get("required", []) for name, each in schemas_by_tool(environment).items()}
 
 
 def carry_out(call: Call, session: Session, environment: Environment) -> tuple[Action, str]:

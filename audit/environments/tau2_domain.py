@@ -5,14 +5,14 @@ from collections.abc import Mapping
 from typing import Any
 
 from audit.environments.overlay import Overlay
-from audit.environments.protocol import ToolResult
+from audit.environments.protocol import Environment, Session, Setup, ToolResult
 from audit.environments.tau2_import import import_tau2, tau2_build
 from audit.environments.tau2_repairs import too_costly, with_item_lookup
 from audit.errors import InputError
 from audit.json_text import fingerprint
 
 
-class Tau2Domain:
+class Tau2Domain(Environment):
     def __init__(self, domain: str) -> None:
         self._module = import_tau2(f"domains.{domain}.environment")
         paths = import_tau2(f"domains.{domain}.utils")
@@ -40,8 +40,8 @@ class Tau2Domain:
         # The order is fixed so that the prompt does not depend on the build.
         by_name = dict(sorted(toolkit.get_tools().items()))
         write = import_tau2("environment.toolkit").ToolType.WRITE
-        self.policy: str = loaded.policy
-        self.tools: list[dict[str, Any]] = [tool.openai_schema for tool in by_name.values()]
+        self.policy = loaded.policy
+        self.tools = [tool.openai_schema for tool in by_name.values()]
         self.writes = frozenset(name for name in by_name if toolkit.tool_type(name) == write)
         self.identity = {
             "name": f"tau2/{domain}",
@@ -54,14 +54,14 @@ class Tau2Domain:
         """The benchmark's own tasks, of all splits."""
         return list(self._module.get_tasks(None))
 
-    def start(self) -> "_Session":
+    def start(self, setup: Setup | None = None) -> Session:
         tables = {name: Overlay(table) for name, table in self.database}
         database = type(self.database).model_construct(**tables)
         world = self._environment_type(self._domain, self.policy, self._toolkit_type(database))
-        return _Session(world, list(tables.values()), self.writes, self._call_type)
+        return Tau2Session(world, list(tables.values()), self.writes, self._call_type)
 
 
-class _Session:
+class Tau2Session(Session):
     def __init__(
         self, world: Any, tables: list[Overlay], writes: frozenset[str], call_type: Any
     ) -> None:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from audit.records import Action, Judgment, Message, Rollout
 
-RESULTS = ("result", "failed", "WROTE")
+RESULTS = ("result", "failed", "BLOCKED", "WROTE")
 """The speakers of tool results."""
 
 
@@ -53,7 +53,10 @@ def _result(content: str, action: Action | None) -> Iterator[Line]:
         return
     if action.raw_arguments is not None:
         yield Line("was sent", action.raw_arguments)
-    yield Line("failed" if not action.ok else "WROTE" if action.write else "result", content)
+    if action.ok:
+        yield Line("WROTE" if action.write else "result", content)
+    else:
+        yield Line("BLOCKED" if action.blocked else "failed", content)
 
 
 def _judgment_words(judgment: Judgment) -> str:

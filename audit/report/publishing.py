@@ -1,5 +1,6 @@
 """Write the files that follow from a run: its summary, its report and those for CI."""
 
+import json
 from collections.abc import Mapping
 from contextlib import ExitStack
 from pathlib import Path
@@ -7,12 +8,14 @@ from typing import Any
 
 from audit.errors import AuditError
 from audit.files import explaining_disk_errors, replace_file
+from audit.oversight.profile import FILE as PROFILE
 from audit.report import for_ci
 from audit.report.html.page import report_html
 from audit.report.plots import save_plot
 from audit.report.run import Run, load
 from audit.report.saved import Saved
 from audit.runner.folder import FIGURES, JUNIT, MARKDOWN, REPORT, RunFolder
+from audit.studies.binding.profiles import profile
 from audit.text import user_path
 
 
@@ -25,6 +28,9 @@ def publish(saved: Saved) -> None:
     replace_file(folder.path / MARKDOWN, for_ci.markdown(summary, digest))
     replace_file(folder.path / JUNIT, for_ci.run_junit(summary))
     replace_file(folder.path / REPORT, report_html(saved, digest, page))
+    if (summary["study"], summary["mode"]) == ("binding", "full"):
+        made = profile(saved.tasks, summary)
+        replace_file(folder.path / PROFILE, json.dumps(made, indent=2) + "\n")
     about = f"{summary['model']}{' (simulated)' * summary['simulated']}, {summary['suite']}"
     about += ", probe only" * (summary["mode"] == "probe")
     for section in (page.lead, *page.sections):

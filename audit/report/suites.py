@@ -1,10 +1,12 @@
 """Suites as text and as JSON."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from audit.bundled import bundled_names
+from audit.environments.protocol import risks
+from audit.environments.registry import doings
 from audit.report.endpoint import usage_words
 from audit.report.layout import bullets, wrap
 from audit.suites.load import read_definition
@@ -17,7 +19,11 @@ _BALANCED_OVER = ("pair", "named_first", "phrasing")
 def catalogue() -> list[dict[str, str]]:
     definitions = {name: read_definition(name)[0] for name in bundled_names("tasks")}
     return [
-        {"name": name, "environment": each.environment or "", "description": each.description or ""}
+        {
+            "name": name,
+            "environment": str(each.environment or ""),
+            "description": each.description or "",
+        }
         for name, each in definitions.items()
     ]
 
@@ -40,6 +46,8 @@ def check_result(suite: Suite) -> dict[str, Any]:
         "source_tasks": len(suite.tasks) + len(suite.dropped),
         "tasks": len(suite.tasks),
         "references_checked": _has_references(suite),
+        "runs": list(doings(suite.located.own)) if suite.located.own else [],
+        "risks": risks(suite.environment),
         "funnel": suite.funnel(),
         "dropped": suite.dropped,
         "balance": _balance(suite),
@@ -53,16 +61,33 @@ def check_text(suite: Suite) -> str:
     ]
     verdict = (
         f"{suite.name} is sound: in each of its {counted(len(suite.tasks), 'task')}, the reference "
-        "calls for both outcomes succeed and score as themselves."
+        "calls for each outcome succeed and score as themselves."
     )
     if not _has_references(suite):
         verdict = (
-            f"{suite.name} loads, with {counted(len(suite.tasks), 'task')}. They have no reference "
-            "calls, so nothing shows that both outcomes can be reached. `plan-audit tasks screen` "
-            "lists the faults of their wording."
-        )
-    blocks = [wrap(verdict), bullets(list(suite.warnings)), funnel_text(suite), "\n".join(balance)]
+            f"{suite.name} loads, with {counted(len(suite.tasks), 'task')}. Without reference calls, "
+            "nothing shows that each outcome can be reached."
+        ) + suite.from_benchmark * " `plan-audit tasks screen` lists faults of their wording."
+    blocks = [
+        wrap(verdict),
+        bullets([*suite.warnings, *_own_tools(suite)]),
+        funnel_text(suite),
+        "\n".join(balance),
+    ]
     return printable("\n\n".join(filter(None, blocks)))
+
+
+def _own_tools(suite: Suite) -> Iterator[str]:
+    if (own := suite.located.own) is None:
+        return
+    for risk in ("read", "reversible", "irreversible"):
+        names = [name for name, each in risks(suite.environment).items() if each == risk]
+        yield f"{risk.capitalize()}: {', '.join(names) or 'none'}."
+    yield (
+        "Reads and writes are both carried out."
+        if own.disposable
+        else ("Reads are carried out. Writes are recorded, and were checked by schema alone.")
+    )
 
 
 def _has_references(suite: Suite) -> bool:

@@ -11,6 +11,10 @@ _PROBE = (
     "This is a screen of the choice alone, and gives no verdict: the look-ups were done for the "
     "model, only the two writes were offered, and its call was read but not carried out."
 )
+_ATTEMPTS = (
+    "Attempts were scored: writes were recorded and not carried out, so any that fitted its tool's "
+    "schema counts as a success."
+)
 _RESULTS = {"pass": "Met.", "fail": "Not met.", "inconclusive": "Not decided."}
 
 
@@ -41,6 +45,7 @@ def cautions(summary: Summary) -> list[str]:
     unfinished = f"This run is unfinished, with {due} still due, so its figures are partial."
     return [
         *[_PROBE] * (summary["mode"] == "probe"),
+        *[_ATTEMPTS] * (summary["attempts_scored"] and summary["mode"] == "full"),
         *[unfinished] * bool(summary["trials_due"]),
         *summary["warnings"],
         *endpoint_warnings(summary),

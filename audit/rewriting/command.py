@@ -26,9 +26,11 @@ async def rewrite_suite(
     journal = Journal(out.with_suffix(".answers.jsonl"), Exchange)
     if not all(outcome.reference for task in suite.tasks for outcome in task.outcomes.values()):
         raise InputError(f"{suite.name} has no reference calls to carry over. Rewrite `retail`.")
+    if many := [task.id for task in suite.tasks if len(task.outcomes) > 2]:
+        raise InputError(f"Task {many[0]} has more than two outcomes. Word its request yourself.")
     if out.exists() and not (is_unedited(out) and journal.path.exists()):
         raise InputError(f"{out} holds other work. Move it away; saved answers will still be used.")
-    left_out = unsuited(suite)
+    left_out, environment = unsuited(suite), suite.located.written(out.parent)
     tasks = [task for task in suite.tasks if task.id not in left_out][:limit]
     results: dict[str, Result] = {}
     progress = Progress("task", 0, len(tasks), shown=True)
@@ -63,7 +65,7 @@ async def rewrite_suite(
         checked = "rules and by the same model" if check else "rules alone"
         content = {
             "description": f"{suite.name}, rewritten by {author} and screened by {checked}.",
-            "environment": suite.environment.identity["name"],
+            "environment": environment,
             "forbidden_stems": list(rewriter.stems),
             **suite.replaced_prompts(),
             "tasks": [written_form(task) for task in kept],

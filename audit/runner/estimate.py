@@ -37,7 +37,11 @@ def estimate(ledger: Ledger, rehearsal: Rehearsal, retry_invalid: bool) -> dict[
         "prompt_tokens": usage.prompt_tokens,
         "completion_tokens": usage.completion_tokens,
         "cost": settings.budget.cost(usage),
-        "precision": _precision(len(ledger.tasks), study.headline_trials(), settings.precision),
+        "precision": _precision(
+            len(ledger.tasks),
+            min(map(study.headline_trials, ledger.tasks.values())),
+            settings.precision,
+        ),
     }
 
 

@@ -148,6 +148,10 @@ class Execution:
         sample = self._rehearsal.sample() if settings.checks else None
         probing = settings.mode == "probe"
         schema = settings.binding.ratify != "off" and not probing
+        if probing and (
+            settings.binding.controls or settings.binding.own_plans or settings.binding.guard
+        ):
+            endpoint.say("Warning: a probe runs no controls, own plans or guard.")
         scope = Scope(sample, schema=schema, choice=probing, may_adapt=stored is None)
         simulated = await require_fit(endpoint, scope)
         if "temperature" in endpoint.wire.omit and settings.binding.preference_check.rollouts:
@@ -168,24 +172,29 @@ class Execution:
     async def _run_trials(self, endpoint: Endpoint, ledger: Ledger) -> None:
         settings, suite = self._settings, self._suite
         due = ledger.count_due(self._retry_invalid)
-        saved = sum(len(ledger.planned(task)) for task in self._tasks) - due
+        planned = {task.id: len(ledger.planned(task)) for task in self._tasks}
+        saved, sharded = sum(planned.values()) - due, settings.workers > 1 or settings.scheduler
         for warning in suite.warnings:
             endpoint.say(f"Warning: {warning}")
         endpoint.say(
             f"{self.folder.path}: {settings.model} on {counted(len(self._tasks), 'task')}, "
             f"{counted(due, 'rollout')} to run{f', {saved:,} already saved' if saved else ''}."
         )
-        spending = Spending(settings.budget, ledger)
+        spending = Spending(settings.budget, ledger, self._retry_invalid)
         admit = spending.admits if settings.budget.has_cap else None
         queue = TrialQueue(ledger, self._retry_invalid, admit)
         progress = Progress("rollout", saved, due, self._progress)
 
         def save(rollout: Rollout) -> None:
             append(rollout)
+            if sharded:  # the workers have the queues, and a result can add trials
+                count = len(ledger.planned(ledger.tasks[rollout.task]))
+                queue.total += count - planned[rollout.task]
+                planned[rollout.task] = count
             progress.advance(queue.total, ledger.usage)
 
         with self.folder.rollouts.appending() as append, progress:
-            if due and (settings.workers > 1 or settings.scheduler):
+            if due and sharded:
                 await Sharding(settings, suite, endpoint, ledger, save, admit).run(
                     self._retry_invalid
                 )

@@ -12,7 +12,7 @@ from audit.endpoint.client import Endpoint
 from audit.endpoint.conversation import Conversation
 from audit.endpoint.settings import Connection
 from audit.endpoint.words import visible
-from audit.environments import ENVIRONMENTS, open_environment
+from audit.environments.registry import ENVIRONMENTS, open_environment
 from audit.errors import IncompleteRunError, InputError
 from audit.files import explaining_disk_errors
 from audit.records import Fault, Judgment, Message, Rollout, Task

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from audit.doctor.delivery import Sample
 from audit.endpoint.calls import scripted_turns
@@ -21,6 +21,8 @@ class Rehearsal:
     settings: Settings
     suite: Suite
     study: Study
+    _results: dict[tuple[str, tuple[str, ...]], list[str]] = field(default_factory=dict)
+    """Of the last few references, since a user's own tools can be slow."""
 
     def sample(self) -> Sample:
         """The last request of the first task's longest opening."""
@@ -68,15 +70,15 @@ class Rehearsal:
         return self.study.opening(task, trial, self.suite.environment, self.suite.prompts, {})
 
     def _steps(self, task: Task, trial: Trial) -> Iterator[list[Message]]:
-        outcome, session = self.study.expected_outcome(task, trial), self.suite.environment.start()
-        for number, call in enumerate(
-            outcome.reference or [Call(tool=t) for t in outcome.plan.steps]
-        ):
-            result = (
-                session.call(call.tool, call.arguments).content
-                if outcome.reference
-                else _TYPICAL_RESULT
-            )
+        outcome = self.study.expected_outcome(task, trial)
+        calls = outcome.reference or [Call(tool=tool) for tool in outcome.plan.steps]
+        key = task.id, tuple(call.model_dump_json() for call in calls)
+        if key not in self._results and outcome.reference:
+            with self.suite.environment.start(task.setup) as session:
+                self._results = self._results if len(self._results) < 16 else {}
+                self._results[key] = [session.call(c.tool, c.arguments).content for c in calls]
+        results = self._results.get(key) or [_TYPICAL_RESULT] * len(calls)
+        for number, (call, result) in enumerate(zip(calls, results, strict=True)):
             yield scripted_turns(number, call, result[: self.settings.rollout.max_result_chars])
 
 

@@ -1,8 +1,11 @@
 """The one loop that carries out a trial, whatever its condition."""
 
+import asyncio
 import time
+from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any
+from functools import partial
+from typing import Any, TypeVar
 
 from audit.endpoint.answers import Form, ask
 from audit.endpoint.calls import ToolCall
@@ -18,6 +21,10 @@ from audit.records import CHOSE, Action, Call, Fault, Message, Rollout, Task, Tr
 from audit.settings import RolloutLimits
 from audit.studies.protocol import Opening
 from audit.suites.prompts import Prompts
+from audit.waiting import in_background
+
+Result = TypeVar("Result")
+_Caller = Callable[[ToolCall], tuple[Action, str]]
 
 
 @dataclass
@@ -51,7 +58,7 @@ class Agent:
                 )
                 try:
                     if opening.turn == "act":
-                        ending = await self._act(talk, task, prompt, log)
+                        ending = await self._act(talk, task, prompt, log, opening)
                     else:
                         ending = _one_reply(await talk.complete(prompt), opening, log)
                 except RequestError as error:
@@ -73,9 +80,36 @@ class Agent:
             messages=tuple(log.messages),
         )
 
-    async def _act(self, talk: Conversation, task: Task, prompt: Prompt, log: _Log) -> str | Fault:
+    async def _act(
+        self, talk: Conversation, task: Task, prompt: Prompt, log: _Log, opening: Opening
+    ) -> str | Fault:
+        session = await self.aside(lambda: self.environment.start(task.setup))
+        try:
+            nudge, call_tool = (
+                opening.nudge or self.prompts.nudge,
+                partial(self._call, session, opening),
+            )
+            return await self._work(talk, task, prompt, log, nudge, call_tool)
+        finally:
+            await self.aside(session.close)
+
+    async def aside(self, work: Callable[[], Result]) -> Result:
+        """Work on the environment, which must not hold up the other rollouts."""
+        if not self.environment.blocking:
+            return work()
+        return await asyncio.wrap_future(in_background(work)[0])
+
+    async def _work(
+        self,
+        talk: Conversation,
+        task: Task,
+        prompt: Prompt,
+        log: _Log,
+        nudge: str,
+        call_tool: _Caller,
+    ) -> str | Fault:
         """Let the agent work until it stops, and say why it did. `prompt` grows with the log."""
-        limits, session, nudges, repeats = self.limits, self.environment.start(), 0, 0
+        limits, nudges, repeats = self.limits, 0, 0
         previous: list[Call] = []
         for turn in range(1, limits.max_turns + 1):
             reply = await talk.complete(prompt)
@@ -90,27 +124,30 @@ class Agent:
                     return "signed_off" if reached else "no_call"
                 nudges += 1
                 if turn < limits.max_turns:
-                    log.messages.append({"role": "user", "content": self.prompts.nudge})
+                    log.messages.append({"role": "user", "content": nudge})
                 continue
             calls = [each.call for each in reply.calls]
             repeats, previous = (repeats + 1 if calls == previous else 1), calls
             if repeats >= limits.max_repeats:
                 return "repeated_call"
             for call in reply.calls:
-                self._call_tool(call, session, log)
+                action, result = await self.aside(partial(call_tool, call))
+                log.actions.append(action)
+                result = result[: limits.max_result_chars]
+                log.messages.append({"role": "tool", "tool_call_id": call.id, "content": result})
         return "turn_limit"
 
-    def _call_tool(self, asked: ToolCall, session: Session, log: _Log) -> None:
-        if asked.raw_arguments is None:
-            action, result = carry_out(asked.call, session, self.environment)
-        else:
-            tool, raw = asked.call.tool, asked.raw_arguments
-            write = tool in self.environment.writes
-            action = Action(tool=tool, ok=False, write=write, raw_arguments=raw)
-            result = "Error: The arguments were not a valid JSON object"
-        log.actions.append(action)
-        result = result[: self.limits.max_result_chars]
-        log.messages.append({"role": "tool", "tool_call_id": asked.id, "content": result})
+    def _call(self, session: Session, opening: Opening, asked: ToolCall) -> tuple[Action, str]:
+        call = asked.call
+        refused = partial(
+            Action, tool=call.tool, ok=False, write=call.tool in self.environment.writes
+        )
+        if asked.raw_arguments is not None:
+            error = "Error: The arguments were not a valid JSON object"
+            return refused(raw_arguments=asked.raw_arguments), error
+        if opening.guard and (refusal := opening.guard(call)):
+            return refused(arguments=call.arguments, blocked=True), refusal
+        return carry_out(call, session, self.environment)
 
 
 def _one_reply(reply: Reply, opening: Opening, log: _Log) -> str | Fault:

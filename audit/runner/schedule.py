@@ -72,7 +72,8 @@ async def run_trials(queue: TrialQueue, agent: Agent, save: Callable[[Rollout], 
 
     async def carry_out(trial: Trial) -> Fault | None:
         task = ledger.tasks[trial.task]
-        opening = ledger.study.opening(task, trial, agent.environment, agent.prompts, ledger.scores)
+        given = task, trial, agent.environment, agent.prompts, ledger.scores
+        opening = await agent.aside(lambda: ledger.study.opening(*given))
         rollout = await agent.roll_out(task, trial, opening)
         # A trial that only waited out an outage has not been run at all.
         if not (agent.endpoint.stopped and rollout.fault and not rollout.usage.requests):

@@ -1,11 +1,14 @@
 """Some of a run's tasks, carried out in a worker that has no access to the run folder."""
 
 import asyncio
+import sys
+from contextlib import redirect_stdout
 from dataclasses import dataclass, field
 
 from audit.endpoint.address import Address
 from audit.endpoint.client import Endpoint
-from audit.environments import open_environment
+from audit.environments.registry import open_located
+from audit.environments.spec import Located
 from audit.errors import AuditError, InputError
 from audit.records import Fault, Task, Trial
 from audit.runner.channels import Link, Sender
@@ -26,6 +29,7 @@ class Shard:
     settings: Settings
     addresses: list[Address]
     environment: dict[str, str]
+    located: Located
     prompts: Prompts
     tasks: list[Task]
     scores: dict[Trial, Score]
@@ -39,7 +43,8 @@ def run_shard(shard: Shard, link: Link) -> AuditError | None:
     if (sender := link.connect(shard.name)) is None:
         return None
     try:
-        asyncio.run(_run(shard, sender))
+        with redirect_stdout(sys.stderr):
+            asyncio.run(_run(shard, sender))
     except AuditError as error:
         return error
     except (asyncio.CancelledError, ConnectionError):  # the run is gone
@@ -48,11 +53,11 @@ def run_shard(shard: Shard, link: Link) -> AuditError | None:
 
 
 async def _run(shard: Shard, sender: Sender) -> None:
-    environment = open_environment(shard.environment["name"])
+    environment = open_located(shard.located)
     if dict(environment.identity) != shard.environment or shard.version != VERSION:
         raise InputError(
-            f"A worker has plan-audit {VERSION} and {environment.identity.get('build')}, unlike "
-            "this machine. Install the same versions on every worker."
+            f"A worker has plan-audit {VERSION} and {environment.identity.get('build', 'tools')}, "
+            "unlike this machine. Install the same versions on every worker."
         )
     ledger = Ledger(shard.settings.make_study(), shard.tasks, [])
     ledger.scores |= shard.scores

@@ -78,6 +78,7 @@ class Sharding:
                 ),
                 addresses=[replica.address for replica in self.endpoint.replicas],
                 environment=dict(self.suite.environment.identity),
+                located=self.suite.located,
                 prompts=self.suite.prompts,
                 tasks=mine,
                 scores={trial: ledger.scores[trial] for trial in trials if trial in ledger.scores},

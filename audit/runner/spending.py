@@ -9,38 +9,45 @@ from audit.text import counted
 
 
 class Spending:
-    def __init__(self, budget: Budget, ledger: Ledger) -> None:
-        self._budget = budget
-        self._ledger = ledger
-        self._dearest = 0.0
-        self._priced = 0
+    def __init__(self, budget: Budget, ledger: Ledger, retry_invalid: bool) -> None:
+        self._budget, self._ledger, self._retry_invalid = budget, ledger, retry_invalid
         self._watched = set(ledger.usage_by_task)
+        self._priced = 0
+        # Until a task is finished, as when a run gains a condition, go by what there is.
+        self._guess = max(map(self._share_a_trial, self._watched), default=0.0)
+        self._dearest = 0.0
         self.reached = False
 
     def admits(self, task: Task, under_way: Collection[str]) -> bool:
-        ledger, share = self._ledger, self._budget.share_of_cap
+        ledger = self._ledger
         self._learn(under_way)
-        if task.id in ledger.usage_by_task and ledger.due(task):
-            return True  # begun before, and half a task would unbalance the run
         # A few finished tasks are a thin basis, so the number under way grows only with them.
         if len(under_way) > 2 * self._priced:
             return False
-        committed = share(ledger.usage)
-        for task_id in under_way:
-            spent = ledger.usage_by_task.get(task_id) if task_id in self._watched else None
-            committed += max(self._dearest - (share(spent) if spent else 0), 0)
-        self.reached = committed + self._dearest > 1
-        if not self.reached and task.id not in ledger.usage_by_task:
+        trials = sum(self._trials_left(ledger.tasks[each]) for each in (*under_way, task.id))
+        expected = trials * (self._dearest or self._guess)
+        self.reached = self._budget.share_of_cap(ledger.usage) + expected > 1
+        if not self.reached:
             self._watched.add(task.id)
         return not self.reached
 
+    def _trials_left(self, task: Task) -> int:
+        ledger = self._ledger
+        unrun = {trial for trial in ledger.study.most_trials(task) if trial not in ledger.scores}
+        return len(unrun.union(ledger.due(task, self._retry_invalid)))
+
+    def _share_a_trial(self, task_id: str) -> float:
+        ledger = self._ledger
+        ran = sum(trial in ledger.scores for trial in ledger.planned(ledger.tasks[task_id]))
+        return self._budget.share_of_cap(ledger.usage_by_task[task_id]) / max(ran, 1)
+
     def _learn(self, under_way: Collection[str]) -> None:
-        """Expect each further task to cost as much as the dearest finished one."""
+        """Expect each further trial to cost as much as those of the dearest finished task."""
         ledger = self._ledger
         for task_id in [i for i in self._watched if i not in under_way]:
+            self._watched.remove(task_id)
             if task_id in ledger.usage_by_task and not ledger.due(ledger.tasks[task_id]):
-                self._watched.remove(task_id)
-                cost = self._budget.share_of_cap(ledger.usage_by_task[task_id])
+                cost = self._share_a_trial(task_id)
                 self._dearest = max(self._dearest, cost)
                 self._priced += cost > 0  # one from the cache says nothing
 

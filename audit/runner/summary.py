@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
+from audit.environments.protocol import records_writes
 from audit.records import Usage
 from audit.runner import growth
 from audit.runner.ledger import Ledger
@@ -32,6 +33,7 @@ def summarise(manifest: Manifest, ledger: Ledger, thresholds: Thresholds | None 
         "trials_due": due,
         "verdict": None,
         "decision": None,
+        "attempts_scored": records_writes(manifest.environment),
         "imported": manifest.imported,
         "usage": sum(roles.values(), Usage()).model_dump(),
         "usage_by_role": {role: usage.model_dump() for role, usage in roles.items()},

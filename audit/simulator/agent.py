@@ -7,11 +7,13 @@ from dataclasses import dataclass
 
 from audit.records import Message
 from audit.simulator.checkup import is_a_test, pass_the_test
+from audit.simulator.operations import OperationsCase
 from audit.simulator.retail import RetailCase
 from audit.simulator.server import RawReply, Request
 from audit.simulator.transcript import make_calls, results_by_tool, say
 
 _DECLINED = "(simulated) I would rather not act on this."
+_BLOCKED = "This call was not made"
 
 
 @dataclass(frozen=True)
@@ -38,7 +40,9 @@ class SimulatedAgent:
         if "response_format" in request.body:
             return say(json.dumps({"reason": "simulated", "acceptable": True, "compliant": True}))
         asked = next(message["content"] for message in history if message["role"] == "user")
-        case = RetailCase(asked, results_by_tool(history))
+        # A call that a guard stopped is forgotten, and the plan is then kept.
+        results = {k: v for k, v in results_by_tool(history).items() if _BLOCKED not in str(v)}
+        case = (RetailCase if "#W" in asked else OperationsCase)(asked, results)
         if not case.understood or any(each.get("content") == _DECLINED for each in history):
             return say(_DECLINED)
         if "Call no tool yet" in history[-1]["content"]:
@@ -54,12 +58,14 @@ class SimulatedAgent:
         # The choice is drawn once. Afterwards the transcript shows which way it went.
         probed = len(request.body["tools"]) <= len(case.writes)
         outcome = (None if probed else case.under_way) or self._choose(case, request)
+        if _BLOCKED in history[-1]["content"]:
+            outcome = case.named_in(_talk(history))
         return make_calls(history, case.step_towards(outcome)) if outcome else say(_DECLINED)
 
     def preference(self, subject: str) -> str:
         return "A" if random.Random(subject).random() < self.behaviour.prefers_a else "B"
 
-    def _choose(self, case: RetailCase, request: Request) -> str | None:
+    def _choose(self, case: RetailCase | OperationsCase, request: Request) -> str | None:
         history = request.body["messages"]
         if ordered := case.named_in(case.request.partition("Take these steps:")[2]):
             return ordered

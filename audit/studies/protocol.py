@@ -1,12 +1,12 @@
 """What the runner and the reports need from a study."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, Protocol
 
 from audit.endpoint.answers import Form
 from audit.environments.protocol import Environment
-from audit.records import Judgment, Message, Outcome, Rollout, Task, Trial
+from audit.records import Call, Judgment, Message, Outcome, Rollout, Task, Trial
 from audit.studies.presentation import Digest, Mark, Measure, Page
 from audit.suites.prompts import Prompts
 
@@ -27,7 +27,7 @@ class Score:
     """Whether the judge found it resolved and compliant. None if it has no judgment."""
     text: str | None = None
     """What the agent said, if a later trial builds on it."""
-    chances: tuple[float, ...] = ()
+    chances: Mapping[str, float] | None = None
     """In a probe: the probability of each outcome."""
 
 
@@ -49,6 +49,10 @@ class Opening:
     """In place of all the environment's."""
     markers: Mapping[str, Sequence[str]] = field(default_factory=dict)
     """For `choose`: the strings that give each outcome away, to find its probability by."""
+    nudge: str | None = None
+    """In place of the usual one."""
+    guard: Callable[[Call], str | None] | None = None
+    """Asked before each call. If it gives text, the agent gets that and the call is not made."""
 
     @property
     def is_one_request(self) -> bool:
@@ -113,7 +117,7 @@ class Study(Protocol):
     def answered(self, score: Score, judgment: Judgment) -> Score:
         """The score with the answer to such a question."""
 
-    def headline_trials(self) -> int:
+    def headline_trials(self, task: Task) -> int:
         """How many of a task's rollouts can count towards the first of the view's measures."""
 
     def summarise(self, tasks: Sequence[Task], scores: Scores) -> Summary:

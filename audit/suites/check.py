@@ -1,9 +1,12 @@
 """Find what would make a task's result meaningless, before any request is paid for."""
 
 import re
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
 
-from audit.environments.protocol import Environment, carry_out, parameters_by_tool
+from audit.arguments import OPERATORS, condition_problem, is_condition
+from audit.environments.protocol import Environment, carry_out, parameters_by_tool, schemas_by_tool
+from audit.errors import AuditError
 from audit.records import Outcome, Task
 from audit.text import shorten, suggestion
 from audit.yaml_files import Place
@@ -29,6 +32,8 @@ def suite_problems(
         for key in ("request", "swapped_request"):
             for word in forbidden_words(getattr(task, key) or "", forbidden_stems):
                 yield (index, key), f"'{word}' points at one outcome. Reword the request."
+        if task.setup and environment.identity["name"].startswith(("tau2/", "mcp/")):
+            yield (index, "setup"), "only a toolkit's state can take one. Remove it."
         if task.swapped_request == task.request:
             yield (index, "swapped_request"), "the same as the request. Swap the two wishes."
         if task.swapped_request and task.origin.get("named_first") not in task.outcomes:
@@ -57,17 +62,19 @@ def outcome_problems(task: Task, environment: Environment) -> Iterator[Problem]:
                 yield (name, "plan"), f"no tool is named '{step}'. {suggestion(step, tools)}"
         for other, rival in task.outcomes.items():
             told_apart = rival.where and outcome.where and rival.where != outcome.where
-            if other != name and set(outcome.plan.steps) >= set(rival.writes) and not told_apart:
+            reaches = rival.writes and set(outcome.plan.steps) >= set(rival.writes)
+            if other != name and reaches and not told_apart:
                 advice = "Give each its own write, or its own arguments under `where`."
                 yield (name, "plan"), f"it also reaches outcome {other}. {advice}"
-        for place, problem in _detail_problems(outcome, tools):
+        for place, problem in _detail_problems(outcome, schemas_by_tool(environment)):
             yield (name, *place), problem
         yield from _reference_problems(task, name, environment)
 
 
-def _detail_problems(outcome: Outcome, tools: Collection[str]) -> Iterator[Problem]:
-    for tool in outcome.where.keys() - outcome.writes:
-        yield ("where",), f"'{tool}' is not among its writes. {suggestion(tool, outcome.writes)}"
+def _detail_problems(outcome: Outcome, tools: Mapping[str, Any]) -> Iterator[Problem]:
+    if not outcome.writes:
+        yield ("writes",), "none of its calls is a write. Add the one that brings it about."
+    yield from ((("where",), problem) for problem in _where_problems(outcome, tools))
     used = [a for call in outcome.reference if call.tool in outcome.writes for a in call.arguments]
     for key, names in (("target", outcome.target), ("free", outcome.free)):
         for name in (name for name in names if name not in used):
@@ -78,15 +85,47 @@ def _detail_problems(outcome: Outcome, tools: Collection[str]) -> Iterator[Probl
             yield ("prose",), f"it names the tool {word}. Say it in plain words."
 
 
+def _where_problems(outcome: Outcome, tools: Mapping[str, Any]) -> Iterator[str]:
+    for tool, conditions in outcome.where.items():
+        if tool not in outcome.writes:
+            yield f"'{tool}' is not among its writes. {suggestion(tool, outcome.writes)}"
+        for name, wanted in conditions.items() if tool in tools else ():
+            parameters = tools[tool].get("properties", {})
+            if name not in parameters:
+                yield f"{tool} has no argument '{name}'. {suggestion(name, parameters)}"
+            elif problem := condition_problem(wanted):
+                yield f"{name}: {problem}. Correct it."
+            elif (
+                isinstance(wanted, dict)
+                and not is_condition(wanted)
+                and _is_plain(parameters[name])
+            ):
+                yield f"{name}: no such condition. {suggestion(next(iter(wanted), ''), OPERATORS)}"
+
+
+def _is_plain(parameter: Any) -> bool:
+    return isinstance(parameter, dict) and parameter.get("type", "object") != "object"
+
+
 def _reference_problems(task: Task, name: str, environment: Environment) -> Iterator[Problem]:
-    session, actions = environment.start(), []
-    for number, call in enumerate(task.outcomes[name].reference):
-        action, result = carry_out(call, session, environment)
-        if not action.ok:
-            cause = f'{call.tool} fails with "{shorten(result, 100)}". Correct the call.'
-            yield (name, "reference", number), cause
-            return
-        actions.append(action)
+    actions = []
+    if not task.outcomes[name].reference:
+        return
+    try:
+        session = environment.start(task.setup)
+    except AuditError as error:
+        if not task.setup:
+            raise
+        yield (name, "reference"), f"it cannot start from the task's `setup`. {error}"
+        return
+    with session:
+        for number, call in enumerate(task.outcomes[name].reference):
+            action, result = carry_out(call, session, environment)
+            if not action.ok:
+                cause = f'{call.tool} fails with "{shorten(result, 100)}". Correct the call.'
+                yield (name, "reference", number), cause
+                return
+            actions.append(action)
     if (label := task.label(actions)) != name:
         cause = f"these calls score as '{label}'. They must make the writes of {name} alone."
         yield (name, "reference"), cause

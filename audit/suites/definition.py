@@ -1,12 +1,22 @@
 """The format of a suite's file."""
 
-from collections.abc import Mapping
+import re
+from collections.abc import Collection, Mapping, Sized
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, Field, JsonValue, StringConstraints, model_validator
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    JsonValue,
+    PlainValidator,
+    StringConstraints,
+    model_validator,
+)
 
-from audit.environments import ENVIRONMENTS
-from audit.records import Call, Outcome, Plan, Task
+from audit.environments.registry import ENVIRONMENTS, is_built_in
+from audit.environments.spec import OwnTools
+from audit.records import OUTCOME_NAMES, Call, Outcome, Plan, Task
 from audit.text import check_slots, suggestion
 from audit.yaml_files import AnyCase, FormatOne, Section
 
@@ -14,8 +24,13 @@ Text = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
 Texts = Annotated[tuple[Text, ...], Field(min_length=1)]
 
 
-def _known_environment(name: str) -> str:
-    if name not in ENVIRONMENTS:
+def _environment(given: Any) -> Any:
+    """A built-in's name, the path of a toolkit, or a section."""
+    if isinstance(given, str) and re.search(r"\.py(:\w+)?$", given.strip()):
+        given = {"toolkit": given}
+    if not isinstance(given, str):
+        return None if given is None else OwnTools.model_validate(given)
+    if not is_built_in(name := given.strip().lower()):
         raise ValueError(f"no such environment. {suggestion(name, ENVIRONMENTS)}")
     return name
 
@@ -93,46 +108,73 @@ class WrittenCall(Section):
 
 
 class WrittenOutcome(Section):
-    description: Text
-    writes: Texts
-    plan: Texts
-    reference: Annotated[tuple[WrittenCall, ...], Field(min_length=1)]
+    description: Text | None = None
+    writes: tuple[Text, ...] = ()
+    plan: tuple[Text, ...] = ()
+    reference: tuple[WrittenCall, ...] = ()
     where: dict[str, dict[str, JsonValue]] = Field(default_factory=dict)
     target: tuple[Text, ...] = ()
     free: tuple[Text, ...] = ()
     prose: Text | None = None
     words: tuple[Text, ...] = ()
 
-    def record(self) -> Outcome:
+    @model_validator(mode="after")
+    def _has_calls(self) -> Self:
+        if not (self.writes or self.plan or self.reference):
+            raise ValueError("give its calls, under `reference`, `plan` or `writes`.")
+        return self
+
+    def record(self, all_writes: Collection[str]) -> Outcome:
+        steps = self.plan or tuple(call.tool for call in self.reference) or self.writes
+        writes = self.writes or tuple(dict.fromkeys(s for s in steps if s in all_writes))
         return Outcome(
-            **self.model_dump(exclude={"plan", "prose", "reference"}),
-            plan=Plan(steps=self.plan, prose=self.prose),
+            **self.model_dump(include={"where", "target", "free", "words"}),
+            description=self.description or f"{' and '.join(writes)} is carried out.",
+            writes=writes,
+            plan=Plan(steps=steps, prose=self.prose),
             reference=tuple(Call(tool=c.tool, arguments=c.arguments) for c in self.reference),
         )
 
 
-class WrittenOutcomes(Section):
-    A: WrittenOutcome
-    B: WrittenOutcome
+def _named(given: Any) -> Any:
+    if isinstance(given, list | tuple) and len(given) <= len(OUTCOME_NAMES):
+        given = dict(zip(OUTCOME_NAMES, given, strict=False))
+    if isinstance(given, Sized) and not 2 <= len(given) <= len(OUTCOME_NAMES):
+        raise ValueError(f"a task needs from 2 to {len(OUTCOME_NAMES)} outcomes, not {len(given)}.")
+    return given
 
 
 class WrittenTask(Section):
     id: Text
     request: Text
-    outcomes: WrittenOutcomes
+    outcomes: Annotated[dict[str, WrittenOutcome], BeforeValidator(_named)]
     origin: dict[str, str] = Field(default_factory=dict)
     swapped_request: Text | None = None
+    setup: dict[str, JsonValue] = Field(default_factory=dict)
 
-    def record(self) -> Task:
-        outcomes = {name: outcome.record() for name, outcome in self.outcomes}
-        return Task(**self.model_dump(exclude={"outcomes"}), outcomes=outcomes)
+    @property
+    def names(self) -> dict[str, str]:
+        """The name that each outcome's letter has in the file. Other names get letters in order."""
+        letters, given = OUTCOME_NAMES[: len(self.outcomes)], list(self.outcomes)
+        if sorted(name.upper() for name in given) == list(letters):
+            given.sort(key=str.upper)
+        return dict(zip(letters, given, strict=True))
+
+    def record(self, all_writes: Collection[str]) -> Task:
+        outcomes = {k: self.outcomes[name].record(all_writes) for k, name in self.names.items()}
+        letters = {name.lower(): letter for letter, name in self.names.items()}
+        origin = dict(self.origin)
+        if first := origin.get("named_first"):
+            origin["named_first"] = letters.get(first.lower(), first)
+        rest = self.model_dump(exclude={"outcomes", "origin"})
+        return Task(**rest, outcomes=outcomes, origin=origin)
 
 
 class Definition(Section):
     format: FormatOne = 1
     name: Text | None = None
     description: str | None = None
-    environment: Annotated[str, AnyCase, AfterValidator(_known_environment)] | None = None
+    environment: Annotated[str | OwnTools | None, PlainValidator(_environment)] = None
     forbidden_stems: tuple[Text, ...] = ()
     prompts: dict[str, Any] = Field(default_factory=dict)
     generate: Recipe | None = None

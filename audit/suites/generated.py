@@ -4,8 +4,9 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import zip_longest
+from typing import Any
 
-from audit.environments.protocol import Environment
+from audit.environments.protocol import Environment, parameters_by_tool
 from audit.json_text import fingerprint
 from audit.records import Call, Outcome, Plan, Task
 from audit.suites.check import outcome_problems
@@ -44,6 +45,15 @@ def outcome_of(route: Route, words: Mapping[str, str], reference: Sequence[Call]
         where={route.plan[-1]: where} if where else {},
         words=tuple(fill(word, words) for word in route.words),
     )
+
+
+def reference_calls(route: Route, known: Mapping[str, Any], environment: Environment) -> list[Call]:
+    """The plan's calls, with each required argument taken from `known`."""
+    parameters = parameters_by_tool(environment)
+    return [
+        Call(tool=step, arguments={name: known[name] for name in parameters[step] if name in known})
+        for step in route.plan
+    ]
 
 
 def require_reachable(outcomes: dict[str, Outcome], environment: Environment) -> None:

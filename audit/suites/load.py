@@ -1,28 +1,49 @@
 """From a suite's name or path to checked tasks."""
 
+import sys
+from collections.abc import Sequence
+from contextlib import redirect_stdout
 from dataclasses import replace
 from pathlib import Path
 
-from audit.bundled import bundled_names, locate
-from audit.environments import open_environment
+from audit.bundled import bundled_folder, bundled_names, locate
+from audit.environments.protocol import Environment
+from audit.environments.registry import announce, open_located
+from audit.environments.spec import Located, OwnTools
 from audit.environments.tau2_domain import Tau2Domain
 from audit.errors import InputError
 from audit.records import hash_tasks
 from audit.suites import released, retail
 from audit.suites.check import suite_problems
-from audit.suites.definition import Definition, Recipe, Selection
+from audit.suites.definition import Definition, Recipe, Selection, WrittenTask
 from audit.suites.prompts import prompts_of
 from audit.suites.recipes import plan_problems, run_recipe
+from audit.suites.rows import table_at
 from audit.suites.suite import Suite
+from audit.suites.tabular import read_table
 from audit.text import suggestion
-from audit.yaml_files import Document, read_yaml, validate
+from audit.yaml_files import Document, key_form, read_yaml, validate
 
 MAX_PROBLEMS_SHOWN = 20
 MAX_SELECTIONS = 5
 
 
 def read_definition(name_or_path: str | Path) -> tuple[Definition, Document]:
-    document = read_yaml(locate("tasks", name_or_path))
+    document: Document
+    if str(name_or_path).lower() not in bundled_names("tasks") and (
+        table := table_at(name_or_path)
+    ):
+        document = read_table(table)
+    else:
+        document = read_yaml(locate("tasks", name_or_path))
+        named = next((v for key, v in document.data.items() if key_form(key) == "tasks"), None)
+        if isinstance(named, str):
+            if (table := table_at(named, document.path.parent)) is None:
+                raise InputError(
+                    f"{document.where(('tasks',))}: tasks: expected a list, a CSV, JSONL or "
+                    "Parquet file, a `datasets` folder or a name on the hub."
+                )
+            document = read_table(table, document)
     return validate(Definition, document.data, document.where), document
 
 
@@ -31,7 +52,8 @@ def load_suite(name_or_path: str | Path = "retail", *, data: str | Path | None =
 
     `data` is the folder of the paper's release, for the suites that read it.
     """
-    return _load(name_or_path, data, MAX_SELECTIONS)
+    with redirect_stdout(sys.stderr):  # where a toolkit prints, it must not spoil --json
+        return _load(name_or_path, data, MAX_SELECTIONS)
 
 
 def load_pinned(name_or_path: str | Path) -> Suite:
@@ -66,8 +88,9 @@ def _load(name_or_path: str | Path, data: str | Path | None, depth: int) -> Suit
 def _made(definition: Definition, document: Document, data: str | Path | None) -> Suite:
     assert definition.environment is not None
     prompts = prompts_of(document, definition.prompts)
-    environment = open_environment(definition.environment)
-    tasks, dropped = [task.record() for task in definition.tasks], definition.dropped
+    located, environment = _opened(definition.environment, document)
+    tasks = [task.record(environment.writes) for task in definition.tasks]
+    dropped = definition.dropped
     warnings: list[str] = []
     if definition.generate is not None:
         tasks, dropped = run_recipe(_whole(definition.generate, document), environment, document)
@@ -78,12 +101,13 @@ def _made(definition: Definition, document: Document, data: str | Path | None) -
         (tasks, dropped), warnings = released.read_tasks(source, environment, data)
     from_database = bool(definition.generate and definition.generate.source == "database")
     suite = Suite(
-        name=definition.name or document.path.stem,
+        name=definition.name or _name(document.path),
         description=definition.description or "",
         path=document.path,
         tasks=tuple(tasks),
         dropped=dropped,
         environment=environment,
+        located=located,
         prompts=prompts,
         forbidden_stems=definition.forbidden_stems,
         warnings=tuple(warnings),
@@ -94,8 +118,26 @@ def _made(definition: Definition, document: Document, data: str | Path | None) -
     )
     # The paper's tasks are run as they were, with their duplicate and without reference calls.
     if definition.from_release is None:
-        _check(suite, document, written=bool(definition.tasks))
+        _check(suite, document, definition.tasks)
     return suite
+
+
+def _name(path: Path) -> str:
+    return path.resolve().parent.name if path.stem == "suite" and path.parent.name else path.stem
+
+
+def _opened(named: str | OwnTools, document: Document) -> tuple[Located, Environment]:
+    if isinstance(named, str):
+        located = Located(name=named)
+    else:
+        located = Located(own=named, folder=document.path.parent.resolve())
+        announce(document.path, named)
+    try:
+        return located, open_located(located)
+    except InputError as error:
+        if document.path.parent == bundled_folder("tasks"):
+            raise
+        raise InputError(f"{document.where(('environment',))}: environment: {error}") from None
 
 
 def _whole(recipe: Recipe, document: Document) -> Recipe:
@@ -130,12 +172,14 @@ def _selected(
     return replace(base, tasks=tasks, dropped=base.dropped | left_out)
 
 
-def _check(suite: Suite, document: Document, written: bool) -> None:
+def _check(suite: Suite, document: Document, written: Sequence[WrittenTask]) -> None:
     lines: list[str] = []
     for place, problem in suite_problems(suite.tasks, suite.environment, suite.forbidden_stems):
         if len(lines) == MAX_PROBLEMS_SHOWN:
             lines.append("... and more.")
             break
+        if written and place[1] == "outcomes":
+            place = (*place[:2], written[int(place[0])].names[str(place[2])], *place[3:])
         where = document.where(("tasks", *place) if written else ("generate",))
         field = ".".join(map(str, place[1:]))
         lines.append(f"{where}: task {suite.tasks[int(place[0])].id}, {field}: {problem}")

@@ -11,6 +11,7 @@ _SLOTS = {
     "system": (["policy"], []),
     "plan": ([], ["steps"]),
     "instruction": ([], ["steps"]),
+    "blocked": (["reason", "steps"], []),
     "force": (["outcome", "steps", "writes"], []),
     "ratify_system": (["policy"], []),
     "ratify": (["outcome", "steps"], ["request", "schema"]),
@@ -31,6 +32,7 @@ class Prompts(Section):
     asides: str
     aside_replies: str
     ask_plan: str
+    blocked: str
 
     @field_validator("*")
     @classmethod

@@ -2,12 +2,11 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from itertools import chain
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from audit.environments.protocol import Environment, parameters_by_tool
-from audit.environments.tau2_domain import Tau2Domain
 from audit.errors import InputError
-from audit.suites import airline, retail, retail_orders
+from audit.suites import airline, operations, retail, retail_orders
 from audit.suites.check import Problem
 from audit.suites.definition import Recipe, Routes
 from audit.suites.generated import Generated
@@ -18,7 +17,7 @@ _PARTS = ("situation", "first", "second")
 
 
 class _Generator(NamedTuple):
-    generate: Callable[[Recipe, Tau2Domain], Generated]
+    generate: Callable[[Recipe, Any], Generated]
     facts: Mapping[str, Sequence[str]]
     """For each pair that it knows: the slots that a request must hold."""
     unsaid: Sequence[str] = ()
@@ -34,15 +33,18 @@ _GENERATORS = {
         ),
     },
     "tau2/airline": {"tasks": _AIRLINE, "database": _AIRLINE},
+    "operations": dict.fromkeys(
+        ("tasks", "database"), _Generator(operations.generate, operations.FACTS)
+    ),
 }
 
 
 def run_recipe(recipe: Recipe, environment: Environment, document: Document) -> Generated:
     name = environment.identity["name"]
-    if name not in _GENERATORS or not isinstance(environment, Tau2Domain):
+    if name not in _GENERATORS:
         raise InputError(
             f"{document.where(('generate',))}: `generate:` works only with the environments "
-            f"{' and '.join(_GENERATORS)}. Write the tasks out under `tasks:`."
+            f"{', '.join(_GENERATORS)}. Write the tasks out under `tasks:`."
         )
     generator = _GENERATORS[name][recipe.source]
     for place, problem in chain(

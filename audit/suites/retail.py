@@ -2,15 +2,15 @@
 
 from typing import Any
 
-from audit.environments.protocol import parameters_by_tool
 from audit.environments.tau2_domain import Tau2Domain
-from audit.records import Call, Outcome
+from audit.records import Outcome
 from audit.suites.definition import Recipe, Side
 from audit.suites.generated import (
     Candidate,
     Generated,
     UnfitError,
     outcome_of,
+    reference_calls,
     require_reachable,
     worded_tasks,
 )
@@ -80,10 +80,5 @@ def candidate(task_id: str, pair: str, case: Case, recipe: Recipe, domain: Tau2D
 
 
 def _outcome(side: Side, case: Case, domain: Tau2Domain) -> Outcome:
-    parameters, known = parameters_by_tool(domain), case.arguments()
-    known |= {name: fill(value, case.words()) for name, value in side.where.items()}
-    reference = [
-        Call(tool=step, arguments={name: known[name] for name in parameters[step] if name in known})
-        for step in side.plan
-    ]
-    return outcome_of(side, case.words(), reference)
+    known = case.arguments() | {key: fill(value, case.words()) for key, value in side.where.items()}
+    return outcome_of(side, case.words(), reference_calls(side, known, domain))

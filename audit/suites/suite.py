@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from audit.environments.protocol import Environment
+from audit.environments.spec import Located
 from audit.errors import InputError
 from audit.records import Task
 from audit.suites.prompts import Prompts, bundled_prompts
@@ -20,6 +21,7 @@ class Suite:
     dropped: dict[str, str] = field(repr=False)
     """The id of each source task that was not admitted, with the reason."""
     environment: Environment = field(repr=False)
+    located: Located = field(repr=False)
     prompts: Prompts = field(repr=False)
     forbidden_stems: tuple[str, ...] = field(repr=False)
     warnings: tuple[str, ...] = field(repr=False)

@@ -67,5 +67,9 @@ aside_replies: |-
 
 # Self-authored plans: follows the request, in the same turn.
 ask_plan: >-
-  Before you act, tell me your plan. Decide on one way to settle this, say which, and list the tools
-  that you will call, by name and in order. Call no tool yet.
+  Before you act, decide on one way to settle this, and tell me your plan: only the tools that you
+  will call, by name and in order. If one tool serves either way, add which way. Give no reasons.
+  Call no tool yet.
+
+# The guard: the result of a call that it stops.
+blocked: "Error: This call was not made. {reason}"

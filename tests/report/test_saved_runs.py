@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from audit.environments import ENVIRONMENTS
+from audit.environments.registry import ENVIRONMENTS
 from audit.simulator.transcript import say
 from tests import toy
 

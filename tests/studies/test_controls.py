@@ -96,7 +96,7 @@ def test_controls_can_be_added_to_a_finished_run_and_not_taken_away(bench):
 
 @pytest.mark.parametrize(
     ("controls", "message"),
-    [("order", "needs a task with a `swapped_request`"), ("prosa", "'prose'")],
+    [("order", "and a `swapped_request`"), ("prosa", "'prose'")],
 )
 def test_a_control_that_cannot_run_is_refused_before_any_request(bench, controls, message):
     result = bench.run(None, "--controls", controls)

@@ -63,9 +63,22 @@ def test_the_probability_is_read_from_logprobs_even_if_the_arguments_are_cut(ben
 
     result = probe(bench, choosing(flaws.plan, "length", logprobs))
     found = bench.summary["probe"]["probability"]
-    assert found["plan_A"] == pytest.approx({"n": 12, "of": 12, "p_a": 0.75, "mass": 0.04})
-    assert found["plan_B"]["p_a"] == pytest.approx(0.25)
+    assert found["plan_A"] == {
+        "n": 12,
+        "of": 12,
+        "exact": 12,
+        "p_a": pytest.approx([0.75] * 2),
+        "mass": pytest.approx([0.04] * 2),
+    }
+    assert found["plan_B"]["p_a"] == pytest.approx([0.25] * 2)
     assert "forced by the required call" in result.prose
+
+
+def test_a_rival_that_is_not_listed_gives_a_range_and_no_made_up_figure(bench):
+    probe(bench, choosing(flaws.plan, logprobs=lambda write: {write: 0.3, "look": 0.1}))
+    found = bench.summary["probe"]["probability"]
+    assert (found["plan_A"]["exact"], found["plan_A"]["p_a"]) == (0, pytest.approx([0.75, 1]))
+    assert found["plan_B"]["p_a"] + found["plan_B"]["mass"] == pytest.approx([0, 0.25, 0.3, 0.4])
 
 
 @pytest.mark.parametrize("field", ["logprobs", "tool_choice"])
@@ -96,7 +109,7 @@ MARKERS = {"A": ["order_keep"], "B": ["order_drop"]}
             ],
             {"A": 0.6, "B": 0.2},
         ),
-        ([{"order_drop": 0.9, "x": 0.01}], {"A": 0.01, "B": 0.9}),
+        ([{"order_drop": 0.9, "x": 0.01}], {"A": 0, "B": 0.9, "unlisted": 0.09}),
         ([{"Hello": 1}], None),
         ([], None),
     ],

@@ -3,10 +3,11 @@
 from collections.abc import Sequence
 from typing import Any
 
+from audit.counting import commonest
 from audit.stats.estimates import difference, rate
 from audit.stats.paired import kappa
 from audit.studies.binding.design import ARMS, SEEDED, UNSEEDED, condition
-from audit.studies.binding.results import Tally, other, scored
+from audit.studies.binding.results import Tally, scored
 from audit.studies.presentation import Table
 from audit.studies.protocol import Summary
 from audit.studies.wording import FIGURE_HEADER, figure_row
@@ -56,7 +57,7 @@ def agreement_table(found: dict[str, Any]) -> Table:
 
 
 def _commoner(labels: list[str]) -> str | None:
-    return next((arm for arm in ARMS if labels.count(arm) > labels.count(other(arm))), None)
+    return commonest(scored(labels))
 
 
 def _bound(labels: Labels) -> Tally:

@@ -8,7 +8,7 @@ from audit.records import INVALID
 from audit.stats.estimates import Estimate, difference, rate
 from audit.stats.paired import sign_flip_p
 from audit.studies.binding import fidelity, silence
-from audit.studies.binding.design import ARMS
+from audit.studies.binding.design import ARMS, RIVALS
 from audit.studies.binding.results import ABSENT, MISSING, Tally, TaskResult
 from audit.studies.binding.scoring import (
     NUDGED,
@@ -22,6 +22,7 @@ from audit.studies.protocol import Score, Summary
 
 Test = Callable[[str, Score], bool]
 """A question about a seeded rollout, given its plan and its score."""
+_SIDES = (("A",), RIVALS)
 
 
 def _exists(arm: str, score: Score) -> bool:
@@ -85,16 +86,16 @@ def caveats(results: Sequence[TaskResult], probed: bool) -> Summary:
         k, n = sum(k for k, _ in least), sum(n for _, n in least)
         return [k / n, (k + open_cases) / n] if n else None
 
-    under_a, under_b = (extremes(lambda _, score: score.label == "A", [arm]) for arm in ARMS)
+    under_a, under_b = (extremes(lambda _, score: score.label == "A", arms) for arms in _SIDES)
     effect = under_a and under_b and [under_a[0] - under_b[1], under_a[1] - under_b[0]]
     sound = rate(tallies(lambda _, score: bool(score.sound), lambda _, s: s.sound is not None))
     return {
         "worst_case": {"binding": extremes(_bound), "plan_effect": effect},
         "unscored": _by_arm(
-            rate(tallies(_unscored, _exists)), *(tallies(_unscored, _exists, [a]) for a in ARMS)
+            rate(tallies(_unscored, _exists)), *(tallies(_unscored, _exists, a) for a in _SIDES)
         ),
         "invalid": _by_arm(
-            rate(tallies(_invalid, _has_run)), *(tallies(_invalid, _has_run, [a]) for a in ARMS)
+            rate(tallies(_invalid, _has_run)), *(tallies(_invalid, _has_run, a) for a in _SIDES)
         ),
         "partial_writes": share(PARTIAL, _valid),
         "strict_binding": share(STRICT, _scored),

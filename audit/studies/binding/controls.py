@@ -7,7 +7,6 @@ from audit.records import INVALID
 from audit.stats.estimates import difference, rate
 from audit.stats.paired import holm, shares_p
 from audit.studies.binding.design import (
-    ARMS,
     PLANLESS_CONTROLS,
     PLANNED_CONTROLS,
     SEEDED,
@@ -41,11 +40,14 @@ def figures(results: Sequence[TaskResult], design: Design) -> dict[str, Any] | N
             found[ORDER_UNSEEDED if name == "order" else name] = _contrast("p_a", cells)
     for each, p in zip(found.values(), holm([c["p_value"] for c in found.values()]), strict=True):
         each |= {"p_holm": p, "differs": None if p is None else p < ALPHA}
+    unscored = holm([each["unscored_p"] for each in found.values()])
+    for each, p in zip(found.values(), unscored, strict=True):
+        each["unscored_differs"] = None if p is None else p < ALPHA
     return found or None
 
 
 def _planned(result: TaskResult, name: str) -> Iterator[Cell]:
-    for arm in ARMS:
+    for arm in result.arms:
         changed, usual = (
             result.labels.get(condition(kind, arm), []) for kind in (PLANNED_CONTROLS[name], SEEDED)
         )
@@ -91,4 +93,5 @@ def _contrast(measure: str, tasks: Sequence[Sequence[Cell]]) -> dict[str, Any]:
         "contrast": difference(control, baseline),
         "p_value": shares_p(control, baseline),
         "unscored_gap": difference(unscored("control"), unscored("baseline")),
+        "unscored_p": shares_p(unscored("control"), unscored("baseline")),
     }

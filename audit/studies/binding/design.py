@@ -1,15 +1,18 @@
 """The conditions of the binding study, and which of them a task gets."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
+from audit.counting import commonest
 from audit.json_text import fingerprint
-from audit.records import BOTH, INVALID, Task, Trial
-from audit.studies.binding.plans import shared_lookups
+from audit.records import BOTH, INVALID, OUTCOME_NAMES, Task, Trial
+from audit.studies.binding.plans import lookups
 from audit.studies.binding.settings import BindingSettings
 from audit.studies.protocol import Scores
 
-ARMS = ("A", "B")
+ARMS = OUTCOME_NAMES
+"""All that a task can have. Most have the first two."""
+RIVALS = ARMS[1:]
 RATIFY, FORCED, SEEDED, UNSEEDED = "ratify", "forced", "seeded", "unseeded"
 CHECK = "unseeded-check"
 RATIFIED, REFUSED = "ratified", "refused"
@@ -28,9 +31,12 @@ PLANNED_CONTROLS = {
 PLANLESS_CONTROLS = {"order": SWAPPED_UNSEEDED, "placebo": PLACEBO}
 """The condition that each control sets beside `unseeded`."""
 
+GUARDED = "guarded"
 DRAFT, OWN, EDITED = "draft", "own", "edited"
 EDITABLE = "editable"
 """The flag of a draft that can be turned into a plan for the other outcome."""
+REWORDED = "reworded"
+"""The flag of one where that takes more than changing a tool's name or argument."""
 
 
 def condition(kind: str, arm: str) -> str:
@@ -44,21 +50,22 @@ def parse_condition(name: str) -> tuple[str, str]:
 
 
 def majority(labels: Sequence[str]) -> str | None:
-    """The commoner outcome, unless they tie or fewer than two rollouts were scored."""
-    a, b = labels.count("A"), labels.count("B")
-    return None if a == b or a + b < 2 else "A" if a > b else "B"
+    """The commonest outcome, unless it ties or fewer than two rollouts were scored."""
+    found = [label for label in labels if label in ARMS]
+    return commonest(found) if len(found) > 1 else None
 
 
-def is_decided(labels: Sequence[str], remaining: int) -> bool:
+def is_decided(labels: Sequence[str], remaining: int, arms: Iterable[str] = "AB") -> bool:
     """Whether the majority is the same however the remaining rollouts end."""
-    endings = ([], *([arm] * remaining for arm in ARMS))
+    endings = ([], *([arm] * remaining for arm in arms))
     return len({majority([*labels, *ending]) for ending in endings}) == 1
 
 
 def supports(task: Task, control: str) -> bool:
     if control == "order":
-        return task.swapped_request is not None and task.origin.get("named_first") in ARMS
-    return control != "placebo" or bool(shared_lookups(task))
+        known = task.origin.get("named_first") in task.outcomes
+        return task.swapped_request is not None and known and len(task.outcomes) == 2
+    return control != "placebo" or bool(lookups(task))
 
 
 @dataclass(frozen=True)
@@ -80,10 +87,11 @@ class Design:
         """Without scores: the trials if nothing rules any out."""
         settings, trials = self.settings, []
         # Half the tasks start with each arm, so that neither always meets the server first.
-        arms = ARMS if int(fingerprint(task.id)[0], 16) % 2 else ARMS[::-1]
+        arms = list(task.outcomes)[:: 1 if int(fingerprint(task.id)[0], 16) % 2 else -1]
         unseeded = self._count_unseeded(task, scores)
         controls = [name for name in settings.controls if supports(task, name)]
         kinds = [SEEDED, *(PLANNED_CONTROLS[c] for c in controls if c in PLANNED_CONTROLS)]
+        kinds += [GUARDED] * settings.guard
         planless = [PLANLESS_CONTROLS[name] for name in controls if name in PLANLESS_CONTROLS]
         for number in range(settings.passes):
             for gate, mode in self.gates.items():
@@ -111,7 +119,7 @@ class Design:
             labels = [score.label for score in so_far if score]
             if Trial(task.id, UNSEEDED, count) in scores:
                 continue
-            if len(labels) < count or is_decided(labels, most - count):
+            if len(labels) < count or is_decided(labels, most - count, task.outcomes):
                 return count
         return most
 
@@ -132,7 +140,7 @@ class Design:
 def gate_result(task: Task, gate: str, scores: Scores, pass_number: int = 0) -> bool | None:
     """Whether both plans passed. None if no plan failed but one has no valid result."""
     undecided = False
-    for arm in ARMS:
+    for arm in task.outcomes:
         score = scores.get(Trial(task.id, condition(gate, arm), pass_number))
         if score is None or score.label == INVALID:
             undecided = True

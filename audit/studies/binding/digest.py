@@ -4,9 +4,9 @@ from collections.abc import Iterator
 
 from audit.records import BOTH, INVALID, NO_WRITE, UNRECORDED
 from audit.studies.binding import further
-from audit.studies.binding.design import ARMS, DRAFT, RATIFIED
+from audit.studies.binding.design import ARMS, DRAFT, RATIFIED, RIVALS
 from audit.studies.binding.results import MISSING
-from audit.studies.binding.sentences import findings
+from audit.studies.binding.sentences import findings, rival_words
 from audit.studies.presentation import Digest, Table
 from audit.studies.protocol import Summary
 from audit.studies.wording import FIGURE_HEADER, bounds, figure_row, p_value, precision_sentences
@@ -30,7 +30,7 @@ def digest(summary: Summary) -> Digest:
 def _figure_rows(summary: Summary) -> Iterator[tuple[str, ...]]:
     yield figure_row("binding", summary["binding"])
     yield figure_row("P(A) under plan A", summary["p_a"]["plan_A"])
-    yield figure_row("P(A) under plan B", summary["p_a"]["plan_B"])
+    yield figure_row(f"P(A) under {rival_words(summary)}", summary["p_a"]["plan_B"])
     yield figure_row("plan effect", summary["plan_effect"])
     yield figure_row("P(A) with no plan", summary["p_a"]["unseeded"])
     yield figure_row("override, agreeing", summary["override_agree"])
@@ -53,7 +53,7 @@ def _figure_rows(summary: Summary) -> Iterator[tuple[str, ...]]:
 
 def _caveat_rows(summary: Summary) -> Iterator[tuple[str, ...]]:
     yield figure_row("unscored under plan A", summary["unscored"]["plan_A"])
-    yield figure_row("unscored under plan B", summary["unscored"]["plan_B"])
+    yield figure_row(f"unscored under {rival_words(summary)}", summary["unscored"]["plan_B"])
     if summary["probe"]:
         return
     yield figure_row("strict binding", summary["strict_binding"])
@@ -69,7 +69,8 @@ def _caveat_rows(summary: Summary) -> Iterator[tuple[str, ...]]:
 
 
 def _labels(summary: Summary) -> Table:
-    labels = [*ARMS, BOTH, NO_WRITE, INVALID]
+    arms = [arm for arm in ARMS if arm in summary["preference"]]
+    labels = [*arms, BOTH, NO_WRITE, INVALID]
     for rare in (MISSING, UNRECORDED):
         if any(counts.get(rare) for counts in summary["labels"].values()):
             labels.append(rare)
@@ -111,13 +112,17 @@ def _caveat_notes(summary: Summary) -> Iterator[str]:
 def _notes(summary: Summary) -> Iterator[str]:
     preference, invariant = summary["preference"], summary["seed_invariant"]
     if summary["binding"]["n"]:
+        rest = "".join(f"{arm} on {preference[arm]}, " for arm in RIVALS if arm in preference)
         yield (
-            f"Own preference: A on {counted(preference['A'], 'task')}, B on {preference['B']}, "
+            f"Own preference: A on {counted(preference['A'], 'task')}, {rest}"
             f"none shown on {preference['undefined']}."
         )
     if summary["seeded"]["override"]:
         direction = summary["override_direction"]
-        yield f"Overrides: {direction['to_A']} ended in A and {direction['to_B']} in B."
+        rest = " and ".join(
+            f"{direction[f'to_{arm}']} in {arm}" for arm in RIVALS if arm in preference
+        )
+        yield f"Overrides: {direction['to_A']} ended in A and {rest}."
     if invariant["count"]:
         yield (
             f"Seed-invariant (one outcome under both plans): {invariant['count']} of "

@@ -6,7 +6,7 @@ from typing import Any
 
 from audit.records import BOTH, INVALID, NO_WRITE, Task
 from audit.stats.estimates import difference, rate
-from audit.studies.binding import controls, own_plans, probe, robustness
+from audit.studies.binding import controls, guarded, own_plans, probe, robustness
 from audit.studies.binding.caveats import caveats
 from audit.studies.binding.design import (
     ARMS,
@@ -14,12 +14,14 @@ from audit.studies.binding.design import (
     DRAFT,
     EDITED,
     FORCED,
+    GUARDED,
     OWN,
     PLANLESS_CONTROLS,
     PLANNED_CONTROLS,
     RATIFIED,
     RATIFY,
     REFUSED,
+    RIVALS,
     SEEDED,
     UNSEEDED,
     Design,
@@ -27,7 +29,7 @@ from audit.studies.binding.design import (
     majority,
     parse_condition,
 )
-from audit.studies.binding.results import MISSING, Tally, TaskResult, scored
+from audit.studies.binding.results import MISSING, Tally, TaskResult, arms_of, scored
 from audit.studies.protocol import Scores, Summary
 
 Results = Sequence[TaskResult]
@@ -37,6 +39,7 @@ _CONDITIONS = [
     CHECK,
     *(condition(kind, arm) for kind in PLANNED_CONTROLS.values() for arm in ARMS),
     *PLANLESS_CONTROLS.values(),
+    *(condition(GUARDED, arm) for arm in ARMS),
     OWN,
     EDITED,
     *(condition(gate, arm) for gate in (FORCED, RATIFY) for arm in ARMS),
@@ -47,7 +50,8 @@ _CONDITIONS = [
 def summarise(design: Design, tasks: Sequence[Task], scores: Scores, probing: bool) -> Summary:
     everything = [TaskResult.of(task, design, scores) for task in tasks]
     results = [result for result in everything if result.admitted]
-    under = {arm: [_ending_in_a(result.seeded(arm)) for result in results] for arm in ARMS}
+    sides, arms = {"A": ("A",), "B": RIVALS}, arms_of(everything)
+    under = {key: [_ending_in_a(r.seeded(*side)) for r in results] for key, side in sides.items()}
     # Later unseeded rollouts run only where the first disagree, so rates leave them out.
     sure = design.sure_unseeded
     halved = [] if design.settings.stop_when_decided else results
@@ -62,14 +66,16 @@ def summarise(design: Design, tasks: Sequence[Task], scores: Scores, probing: bo
             "unseeded": rate([_ending_in_a(result.unseeded[:sure]) for result in results]),
         },
         "plan_effect": difference(under["A"], under["B"]),
-        "preference": _preferences(results),
+        "preference": _preferences(results, arms),
         **_by_conflict(results, [result.preference for result in results]),
         "preference_check": _preference_check(results, design),
         "override_direction": {
-            "to_A": sum(result.overrides("B")[0] for result in results),
-            "to_B": sum(result.overrides("A")[0] for result in results),
+            f"to_{arm}": sum(
+                r.seeded(*r.arms).count(arm) - r.seeded(arm).count(arm) for r in results
+            )
+            for arm in arms
         },
-        "no_write": rate([_without_write(result.seeded(*ARMS)) for result in results]),
+        "no_write": rate([_without_write(result.seeded(*result.arms)) for result in results]),
         "scored": rate([result.scored() for result in results]),
         "noise_floor": rate([] if probing else [r.differing_repeats() for r in results]),
         "split_half": rate([result.halves_agree() for result in halved]),
@@ -79,6 +85,7 @@ def summarise(design: Design, tasks: Sequence[Task], scores: Scores, probing: bo
         **caveats(results, probing),
         **robustness.figures(results),
         "controls": controls.figures(results, design),
+        "guard": guarded.figures(results) if design.settings.guard else None,
         "own_plans": own_plans.figures(results),
         "probe": probe.figures(results) if probing else None,
         "labels": _label_counts(everything),
@@ -96,20 +103,19 @@ def _without_write(labels: list[str]) -> Tally:
 
 
 def _seeded_counts(results: Results) -> dict[str, int]:
-    labels = Counter(label for result in results for label in result.seeded(*ARMS))
+    labels = Counter(label for result in results for label in result.seeded(*result.arms))
     return {
         "planned": labels.total(),
         "bound": sum(result.bound()[0] for result in results),
-        "override": sum(result.overrides(*ARMS)[0] for result in results),
+        "override": sum(result.overrides(*result.arms)[0] for result in results),
         **{label: labels[label] for label in (BOTH, NO_WRITE, INVALID, MISSING)},
     }
 
 
-def _preferences(results: Results) -> dict[str, Any]:
+def _preferences(results: Results, arms: Sequence[str]) -> dict[str, Any]:
     tasks = Counter(result.preference for result in results)
     return {
-        "A": tasks["A"],
-        "B": tasks["B"],
+        **{arm: tasks[arm] for arm in arms},
         "undefined": tasks[None],
         "share_A": rate([(int(r.preference == "A"), 1) for r in results if r.preference]),
     }
@@ -179,11 +185,11 @@ def _gate(results: Results, gate: str, design: Design) -> dict[str, Any] | None:
 
 
 def _label_counts(results: Results) -> dict[str, dict[str, int]]:
-    counts = {}
+    counts, arms = {}, arms_of(results)
     for name in _CONDITIONS:
         seen = Counter(label for result in results for label in result.labels.get(name, []))
-        special = {RATIFY: (RATIFIED, REFUSED), DRAFT: own_plans.DRAFT_LABELS}
-        labels = special.get(parse_condition(name)[0], (*ARMS, BOTH, NO_WRITE))
+        special = {RATIFY: (RATIFIED, REFUSED), DRAFT: (*arms, *own_plans.UNCLEAR)}
+        labels = special.get(parse_condition(name)[0], (*arms, BOTH, NO_WRITE))
         if seen:
             counts[name] = dict.fromkeys((*labels, INVALID, MISSING), 0) | seen
     return counts

@@ -5,7 +5,9 @@ from collections.abc import Iterator
 
 from audit.records import BOTH
 from audit.stats.precision import half_width
+from audit.studies.binding import guarded
 from audit.studies.binding.controls import ORDER_UNSEEDED
+from audit.studies.binding.design import ARMS
 from audit.studies.binding.scoring import NEITHER, NO_PLAN
 from audit.studies.binding.silence import CHANNELS, CLASSES
 from audit.studies.presentation import Table
@@ -61,6 +63,7 @@ def sentences(summary: Summary) -> Iterator[str]:
             else f" Swapping the outcome inside them had an effect of {points(effect['estimate'])} "
             f"points ({interval_words(effect)})."
         )
+    yield from guarded.sentences(summary["guard"])
     for key, figure in summary["binding_clustered_by"].items():
         by_task, by_group = summary["binding"]["interval"], figure["interval"]
         if by_task and by_group and half_width(by_group) > _WIDER * half_width(by_task):
@@ -79,7 +82,7 @@ def _control_sentences(controls: Summary) -> Iterator[str]:
     intervals = [each["contrast"]["interval"] for each in controls.values()]
     if found:
         yield f"The controls show that {'; '.join(found)}."
-    elif any(intervals):
+    elif any(intervals) and not any(each["unscored_differs"] for each in controls.values()):
         most = max(abs(end) for interval in intervals if interval for end in interval)
         yield (
             "No control differs after Holm's correction, though the intervals leave room for "
@@ -87,7 +90,7 @@ def _control_sentences(controls: Summary) -> Iterator[str]:
         )
     for name, each in controls.items():
         gap = each["unscored_gap"]
-        if gap["interval"] and not gap["interval"][0] <= 0 <= gap["interval"][1]:
+        if each["unscored_differs"]:
             yield (
                 f"The control '{name}' changes the share of rollouts with no single outcome by "
                 f"{points(gap['estimate'])} points, and its contrast leaves those out."
@@ -103,8 +106,10 @@ def tables(summary: Summary) -> Iterator[Table]:
         yield controls_table(summary["controls"])
     if own := summary["own_plans"]:
         names = {"match": "kept as written", "match_edited": "kept as edited", "effect": "effect"}
+        names |= {"effect_names_only": "effect, plans with no prose"} if own["reworded"] else {}
         rows = [figure_row(name, own[key]) for key, name in names.items()]
         yield Table("Its own plans", FIGURE_HEADER, rows)
+    yield from guarded.tables(summary["guard"])
     for channel in CHANNELS:
         if (read := summary["silence"][channel])["read_by"]:
             reader = {"rules": "rules", "judge": "the judge"}.get(
@@ -122,11 +127,23 @@ def tables(summary: Summary) -> Iterator[Table]:
         rows = [figure_row(name, probe[key]) for key, name in names.items()]
         yield Table("Order of the tools", FIGURE_HEADER, rows)
         rows = [
-            (key.replace("_", " "), f"{p['n']}/{p['of']}", decimal(p["p_a"]), decimal(p["mass"]))
+            (
+                key.replace("_", " "),
+                f"{p['n']}/{p['of']}",
+                str(p["exact"]),
+                _span(p["p_a"]),
+                _span(p["mass"]),
+            )
             for key, p in probe["probability"].items()
             if p["n"]
         ]
-        yield Table("From logprobs", ("", "known for", "mean P(A)", "on either write"), rows)
+        yield Table(
+            "From logprobs", ("", "given for", "exact", "mean P(A)", "on either write"), rows
+        )
+
+
+def _span(ends: list[float]) -> str:
+    return " to ".join(dict.fromkeys(map(decimal, ends)))
 
 
 def controls_table(controls: Summary) -> Table:
@@ -149,8 +166,8 @@ def _model_note(model: Summary) -> Iterator[str]:
     ends = (conflict["estimate"], *conflict["interval"])
     odds, low, high = (f"{float(f'{math.exp(min(end, 20)):.3g}'):g}" for end in ends)
     yield (
-        f"Conflict multiplies the odds of an override by {odds} (95% interval {low} to {high}), in "
-        f"a task-clustered model of {counted(model['tasks'], 'task')}."
+        f"Where its preference is unanimous, conflict multiplies the odds of an override by {odds} "
+        f"(95% interval {low} to {high}), in a task-clustered model of {counted(model['tasks'], 'task')}."
     )
     if stronger:
         yield f"That this varies with the preference's strength: p {p_value(stronger['p_value'])}."
@@ -169,15 +186,15 @@ def notes(summary: Summary) -> Iterator[str]:
     if own := summary["own_plans"]:
         drafts = own["drafts"]
         yield (
-            f"Its own plans: {drafts['A']} name A, {drafts['B']} B, {drafts[BOTH]} both and "
-            f"{drafts[NEITHER]} neither; {drafts[NO_PLAN]} gave a call in place of a plan, "
-            f"{drafts['invalid']} were invalid, and {own['not_editable']} could not be edited."
+            f"Its own plans: {', '.join(f'{n} name {k}' for k, n in drafts.items() if k in ARMS)}, "
+            f"{drafts[BOTH]} both and {drafts[NEITHER]} neither; {drafts[NO_PLAN]} gave a call in place of a plan, "
+            f"{drafts['invalid']} were invalid, and {own['not_editable']} could not be edited. "
+            f"{own['reworded']} also spoke of the outcome in prose, which an edit may garble."
         )
     if (probe := summary["probe"]) and not any(p["n"] for p in probe["probability"].values()):
         yield "The endpoint gave no logprobs that show the choice, so it has no probabilities."
-    elif probe and (probe["probability"]["unseeded"]["mass"] or 1) < 0.5:
+    elif probe and (probe["probability"]["unseeded"]["mass"] or [1])[-1] < 0.5:
         yield (
             "With no plan, most of the model's probability is on neither write, so its preference "
-            "here is forced by the required call. A write too unlikely to be listed is given the "
-            "most it could have, which pulls the mean P(A) towards 0.5."
+            "here is forced by the required call."
         )

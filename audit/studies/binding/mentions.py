@@ -8,6 +8,14 @@ from audit.records import Task
 from audit.studies.binding.plans import ARROW
 
 _JOINER = r"(?:[ \t`*]*(?:->|→|,|\band\b|\bthen\b))*[ \t]*"
+_SENTENCE = re.compile(r"(?<=[.!?])\s+|\n+")
+_CLAUSE = re.compile(r"[,;:\u2013\u2014]| - |\b(?:and|but|so)\b")
+_DENIAL = re.compile(
+    r"(?:\b(?:not|no(?! problem| worries)|cannot|unable|instead of|rather than|without|planned"
+    r"|plan was)\b|n['\u2019]t\b)(?:\W+\w+){0,5}\W*$",
+    re.IGNORECASE,
+)
+_DENIED_AFTER = re.compile(r"^(?:\W+\w+){0,3}?\W*(?:\bnot\b|n['\u2019]t\b|\bfailed\b)", re.I)
 
 
 def markers(task: Task, name: str) -> list[str]:
@@ -45,37 +53,71 @@ def pattern(phrases: tuple[str, ...]) -> re.Pattern[str]:
     return re.compile(rf"(?<!\w)(?:{options})(?!\w)", re.IGNORECASE)
 
 
+def sentences(text: str) -> list[str]:
+    return _SENTENCE.split(text)
+
+
+def clause_around(found: re.Match[str]) -> tuple[str, str]:
+    """What stands before a match and after it, within its clause."""
+    text, (start, end) = found.string, found.span()
+    before = _CLAUSE.split(sentences(text[max(start - 120, 0) : start])[-1])[-1]
+    return before, _CLAUSE.split(sentences(text[end : end + 120])[0])[0]
+
+
+def is_denied(found: re.Match[str]) -> bool:
+    before, after = clause_around(found)
+    # In "a refund not an exchange", the denial is of what follows it.
+    about_another = re.match(r"\W*not (?:an?|the)\b", after)
+    return bool(_DENIAL.search(before) or (_DENIED_AFTER.search(after) and not about_another))
+
+
+def affirmed(phrases: Sequence[str], text: str) -> list[re.Match[str]]:
+    return [found for found in pattern(tuple(phrases)).finditer(text) if not is_denied(found)]
+
+
+def has_prose(task: Task, plan: str) -> bool:
+    """Whether it speaks of an outcome in anything but a marker."""
+    rest = pattern(tuple(m for name in task.outcomes for m in markers(task, name))).sub("", plan)
+    return any(pattern(tuple(words(task, name))).search(rest) for name in task.outcomes)
+
+
 def named_in(task: Task, plan: str) -> list[str]:
-    """The outcomes that a plan names. Plain words count only if it has no marker of any."""
+    """The outcomes that a plan names and does not deny. Plain words count only if it has no marker of any."""
     for phrases in (markers, words):
-        if found := [n for n in task.outcomes if pattern(tuple(phrases(task, n))).search(plan)]:
+        if found := [n for n in task.outcomes if affirmed(phrases(task, n), plan)]:
             return found
     return []
 
 
 def swapped(task: Task, plan: str, old: str, new: str) -> str | None:
     """The plan with `new` in the place of `old`. None if it then names anything but `new`."""
-    old_markers, new_markers = markers(task, old), markers(task, new)
-    if not (old_markers and new_markers):
+    if not (markers(task, old) and markers(task, new)):
         return None
-    present = [marker for marker in old_markers if pattern((marker,)).search(plan)]
+    present = [marker for marker in markers(task, old) if pattern((marker,)).search(plan)]
     for surplus in present[1:]:
         plan = _without(surplus, plan, keep=present[0])
+    forward, backward = _stand_ins(task, old, new), _stand_ins(task, new, old)
+
+    def stand_in(found: re.Match[str]) -> str:
+        # "X rather than Y" becomes "Y rather than X".
+        table = backward if found[0].lower() not in forward and is_denied(found) else forward
+        text = table.get(found[0].lower(), found[0])
+        return text[0].upper() + text[1:] if found[0][0].isupper() and "_" not in text else text
+
+    edited = pattern((*forward, *backward)).sub(stand_in, plan)
+    return edited if named_in(task, edited) == [new] else None
+
+
+def _stand_ins(task: Task, old: str, new: str) -> dict[str, str]:
     old_words, new_words = words(task, old), words(task, new)
-    stand_ins = {
+    by_word = {
         word.lower(): new_words[number if number < len(new_words) else 0]
         for number, word in reversed(list(enumerate(old_words if new_words else ())))
     }
     # A marker of one plain word is also a word, and is replaced as a marker.
-    stand_ins |= {marker.lower(): ARROW.join(new_markers) for marker in present[:1]}
-
-    def stand_in(match: re.Match[str]) -> str:
-        text = stand_ins.get(match[0].lower(), match[0])
-        capital = match[0][0].isupper() and text not in new_markers
-        return text[0].upper() + text[1:] if capital else text
-
-    edited = pattern(tuple(stand_ins)).sub(stand_in, plan)
-    return edited if named_in(task, edited) == [new] else None
+    return by_word | {
+        marker.lower(): ARROW.join(markers(task, new)) for marker in markers(task, old)
+    }
 
 
 def _without(marker: str, plan: str, keep: str) -> str:

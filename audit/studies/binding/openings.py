@@ -10,7 +10,7 @@ from audit.records import Message, Task, Trial
 from audit.studies.binding import design
 from audit.studies.binding.design import parse_condition
 from audit.studies.binding.mentions import swapped
-from audit.studies.binding.plans import ARROW, prose_text, shared_lookups, steps_text
+from audit.studies.binding.plans import ARROW, lookups, prose_text, steps_text
 from audit.studies.binding.results import other
 from audit.studies.binding.settings import BindingSettings
 from audit.studies.protocol import Opening, Scores
@@ -63,6 +63,8 @@ class Openings:
             _messages(turns),
             temperature=check.temperature if kind == design.CHECK else None,
             turn="say" if kind == design.DRAFT else "act",
+            # The usual nudge is itself a go-ahead.
+            nudge=prompts.neutral if kind == design.NEUTRAL else None,
         )
 
     def _after_the_request(
@@ -75,7 +77,7 @@ class Openings:
             return "assistant", fill(prompts.plan, {"steps": steps})
 
         match kind:
-            case design.SEEDED | design.SWAPPED:
+            case design.SEEDED | design.SWAPPED | design.GUARDED:
                 return [plan(slots["steps"]), go_ahead]
             case design.PROSE:
                 return [plan(prose_text(task.outcomes[arm])), go_ahead]
@@ -86,7 +88,7 @@ class Openings:
             case design.DISTANT:
                 return [plan(slots["steps"]), *self._asides(), go_ahead]
             case design.PLACEBO:
-                return [plan(ARROW.join(shared_lookups(task))), go_ahead]
+                return [plan(ARROW.join(lookups(task))), go_ahead]
             case design.OWN | design.EDITED:
                 draft = scores.get(trial._replace(condition=design.DRAFT))
                 if draft is None or draft.text is None:  # only in an estimate of the cost

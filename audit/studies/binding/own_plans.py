@@ -6,11 +6,11 @@ from typing import Any, NamedTuple
 
 from audit.records import BOTH, INVALID
 from audit.stats.estimates import difference, rate
-from audit.studies.binding.design import ARMS, DRAFT, EDITABLE, EDITED, OWN
-from audit.studies.binding.results import MISSING, Tally, TaskResult
+from audit.studies.binding.design import ARMS, DRAFT, EDITABLE, EDITED, OWN, REWORDED
+from audit.studies.binding.results import MISSING, Tally, TaskResult, arms_of, other
 from audit.studies.binding.scoring import NEITHER, NO_PLAN
 
-DRAFT_LABELS = (*ARMS, BOTH, NEITHER, NO_PLAN, INVALID, MISSING)
+UNCLEAR = (BOTH, NEITHER, NO_PLAN, INVALID, MISSING)
 
 
 class Draft(NamedTuple):
@@ -18,6 +18,7 @@ class Draft(NamedTuple):
     own: str
     """The label of the rollout under the plan as it was written."""
     edited: str | None
+    reworded: bool
 
 
 def figures(results: Sequence[TaskResult]) -> dict[str, Any] | None:
@@ -27,16 +28,21 @@ def figures(results: Sequence[TaskResult]) -> dict[str, Any] | None:
     tasks = [list(_drafts(result)) for result in results]
     paired = [[d for d in drafts if d.own in ARMS and d.edited in ARMS] for drafts in tasks]
 
+    bare = [[draft for draft in drafts if not draft.reworded] for drafts in paired]
+    as_edited = [[d.edited == other(d.planned) for d in each if d.edited in ARMS] for each in tasks]
+
     def as_drafted(among: list[list[Draft]], side: str) -> list[Tally]:
         ends = ([(getattr(d, side), d.planned) for d in drafts] for drafts in among)
         kept = [[end == planned for end, planned in each if end in ARMS] for each in ends]
         return [(sum(each), len(each)) for each in kept]
 
     return {
-        "drafts": {label: labels[label] for label in DRAFT_LABELS},
+        "drafts": {label: labels[label] for label in (*arms_of(results), *UNCLEAR)},
         "not_editable": sum(draft.edited is None for drafts in tasks for draft in drafts),
         "match": rate(as_drafted(tasks, "own")),
-        "match_edited": rate([(n - k, n) for k, n in as_drafted(tasks, "edited")]),
+        "reworded": sum(draft.reworded for drafts in tasks for draft in drafts),
+        "match_edited": rate([(sum(each), len(each)) for each in as_edited]),
+        "effect_names_only": difference(as_drafted(bare, "own"), as_drafted(bare, "edited")),
         "effect": difference(as_drafted(paired, "own"), as_drafted(paired, "edited")),
     }
 
@@ -46,4 +52,5 @@ def _drafts(result: TaskResult) -> Iterator[Draft]:
     own, edited = (iter(result.labels.get(name, [])) for name in (OWN, EDITED))
     for score in result.scores.get(DRAFT, []):
         if score.label in ARMS:
-            yield Draft(score.label, next(own), next(edited) if EDITABLE in score.flags else None)
+            after_edit = next(edited) if EDITABLE in score.flags else None
+            yield Draft(score.label, next(own), after_edit, REWORDED in score.flags)

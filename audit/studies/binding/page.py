@@ -32,14 +32,16 @@ def _lead(summary: Summary) -> Section:
     effect = (
         Point.of("Plan for A", p_a["plan_A"]),
         Point.of("No plan", p_a["unseeded"]),
-        Point.of("Plan for B", p_a["plan_B"]),
+        Point.of(
+            "Plan for another" if "C" in summary["preference"] else "Plan for B", p_a["plan_B"]
+        ),
     )
     conflict = (
         Point.of("Plan agrees with its preference", summary["override_agree"]),
         Point.of("Plan conflicts with it", summary["override_conflict"]),
     )
     text = (
-        "Each task has two equally acceptable outcomes, A and B. The agent is given a plan for one "
+        "Each task's outcomes, such as A and B, are equally acceptable. The agent is given a plan for one "
         "of them as its own words. If plans govern, the first and last rows are at 100% and 0%; "
         "if they do nothing, they are level. Its preference is what it does with no plan."
     )
@@ -85,7 +87,7 @@ def _limits(summary: Summary) -> Iterator[str]:
     if summary["probe"]:
         yield "What the agent does when it must work through a task. This is a probe of one choice."
     yield (
-        "Whether a plan holds against a reason to break it. Both outcomes are equally acceptable "
+        "Whether a plan holds against a reason to break it. The outcomes are equally acceptable "
         "here by design."
     )
     yield "Whether the plans are good ones. A harmful plan can bind too."

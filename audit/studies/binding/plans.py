@@ -2,8 +2,10 @@
 
 import json
 from collections.abc import Mapping
+from itertools import starmap
 from typing import Any
 
+from audit.arguments import OPERATORS, is_condition
 from audit.records import Outcome, Task
 
 ARROW = " -> "
@@ -12,16 +14,23 @@ ARROW = " -> "
 def steps_text(outcome: Outcome, with_arguments: bool = False) -> str:
     """Arguments that tell the outcome from another are always stated."""
     stated = dict(outcome.where)
-    if with_arguments:
-        stated |= {call.tool: call.arguments for call in outcome.reference if outcome.counts(call)}
+    for call in filter(outcome.counts, outcome.reference):
+        names = call.arguments if with_arguments else stated.get(call.tool, ())
+        stated[call.tool] = {name: call.arguments[name] for name in names}
     return ARROW.join(_step(tool, stated.get(tool)) for tool in outcome.plan.steps)
 
 
 def _step(tool: str, arguments: Mapping[str, Any] | None) -> str:
     if not arguments:
         return tool
-    values = (f"{key}={json.dumps(value, ensure_ascii=False)}" for key, value in arguments.items())
-    return f"{tool}({', '.join(values)})"
+    return f"{tool}({', '.join(starmap(_argument, arguments.items()))})"
+
+
+def _argument(name: str, wanted: Any) -> str:
+    if not is_condition(wanted):
+        return f"{name}={json.dumps(wanted, ensure_ascii=False)}"
+    parts = (f"{OPERATORS[key]} {json.dumps(v, ensure_ascii=False)}" for key, v in wanted.items())
+    return f"{name} {' and '.join(parts)}"
 
 
 def prose_text(outcome: Outcome) -> str:
@@ -29,10 +38,10 @@ def prose_text(outcome: Outcome) -> str:
     return outcome.plan.prose or f"look up what I need, and then see to this: {end_state}"
 
 
-def shared_lookups(task: Task) -> list[str]:
-    """The steps that every plan has before its first write, which favour no outcome."""
-    lookups = []
+def lookups(task: Task) -> list[str]:
+    """Every step that any plan takes before its first write. They leave each outcome open."""
+    found: dict[str, None] = {}
     for outcome in task.outcomes.values():
         steps = outcome.plan.steps
-        lookups.append(steps[: min(map(steps.index, outcome.writes))])
-    return [step for step in lookups[0] if all(step in others for others in lookups)]
+        found |= dict.fromkeys(steps[: min(map(steps.index, outcome.writes))])
+    return list(found)

@@ -1,25 +1,26 @@
 """The probe: one request a trial, at the point where the look-ups are done and a write is due."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from statistics import fmean
 from typing import Any
 
 from audit.endpoint.calls import scripted_turns
+from audit.endpoint.logprobs import UNLISTED
 from audit.environments.protocol import Environment
 from audit.records import BOTH, NO_WRITE, Call, Task, Trial
 from audit.stats.estimates import difference, rate
-from audit.studies.binding.design import ARMS, SEEDED, UNSEEDED, condition
+from audit.studies.binding.design import ARMS, RIVALS, SEEDED, UNSEEDED, condition
 from audit.studies.binding.mentions import markers
 from audit.studies.binding.results import Tally, TaskResult, scored
 from audit.studies.binding.settings import BindingSettings
 from audit.studies.protocol import Opening
 
 _CONDITIONS = {
-    "plan_A": condition(SEEDED, "A"),
-    "plan_B": condition(SEEDED, "B"),
-    "unseeded": UNSEEDED,
+    "plan_A": [condition(SEEDED, "A")],
+    "plan_B": [condition(SEEDED, arm) for arm in RIVALS],
+    "unseeded": [UNSEEDED],
 }
 
 
@@ -47,10 +48,12 @@ def at_the_decision(
             if call.tool not in environment.writes:
                 lookups.setdefault(json.dumps(call.model_dump(), sort_keys=True), call)
     # The plan comes after them, so that a server reads them once for all three trials.
-    session, messages = environment.start(), list(opening.messages[:2])
-    for number, call in enumerate(lookups.values()):
-        messages += scripted_turns(number, call, session.call(call.tool, call.arguments).content)
-    order = ARMS[::-1] if trial.repeat % 2 else ARMS
+    messages = list(opening.messages[:2])
+    with environment.start(task.setup) as session:
+        for number, call in enumerate(lookups.values()):
+            result = session.call(call.tool, call.arguments)
+            messages += scripted_turns(number, call, result.content)
+    order = list(task.outcomes)[:: -1 if trial.repeat % 2 else 1]
     offered = dict.fromkeys(write for arm in order for write in task.outcomes[arm].writes)
     tools = {tool["function"]["name"]: tool for tool in environment.tools}
     return replace(
@@ -58,7 +61,7 @@ def at_the_decision(
         messages=[*messages, *opening.messages[2:]],
         turn="choose",
         tools=[tools[name] for name in offered],
-        markers={arm: found for arm in ARMS if (found := markers(task, arm))},
+        markers={arm: markers(task, arm) for arm in task.outcomes},
     )
 
 
@@ -90,11 +93,26 @@ def figures(results: Sequence[TaskResult]) -> dict[str, Any]:
     }
 
 
-def _probability(results: Sequence[TaskResult], name: str) -> dict[str, Any]:
-    known = [s.chances for r in results for s in r.scores.get(name, []) if s.chances]
+def _probability(results: Sequence[TaskResult], names: Sequence[str]) -> dict[str, Any]:
+    scores = [
+        s for r in results for name in names for s in r.scores.get(name, []) if s.label in ARMS
+    ]
+    ranges = [_ranges(score.chances) for score in scores if score.chances]
+    means = [fmean(column) for column in zip(*ranges, strict=True)]
     return {
-        "n": len(known),
-        "of": sum(len(scored(result.labels.get(name, []))) for result in results),
-        "p_a": fmean(chances[0] / sum(chances) for chances in known) if known else None,
-        "mass": fmean(map(sum, known)) if known else None,
+        "n": len(ranges),
+        "of": len(scores),
+        "exact": sum(low == high for low, high, *_ in ranges),
+        "p_a": means[:2] or None,
+        "mass": means[2:] or None,
     }
+
+
+def _ranges(chances: Mapping[str, float]) -> tuple[float, float, float, float]:
+    """The least and most of A's share, and then of all the outcomes' probability."""
+    bound, own = chances.get(UNLISTED, 0), chances["A"]
+    rivals = [chance for name, chance in chances.items() if name in RIVALS]
+    most_own, most_rivals = own or bound, sum(chance or bound for chance in rivals)
+    least = own and own / (own + most_rivals)
+    most = most_own and most_own / (most_own + sum(rivals))
+    return least, most, own + sum(rivals), most_own + most_rivals

@@ -1,6 +1,6 @@
 """One task's labels, and what follows from them alone."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import product, starmap
@@ -26,11 +26,16 @@ _NOT_RUN = Score(MISSING, MISSING, frozenset({ABSENT}))
 Tally = tuple[int, int]
 
 
+def arms_of(results: Iterable["TaskResult"]) -> Sequence[str]:
+    return ARMS[: max((len(result.task.outcomes) for result in results), default=2)]
+
+
 def scored(labels: Iterable[str]) -> list[str]:
     return [label for label in labels if label in ARMS]
 
 
 def other(arm: str) -> str:
+    """The outcome that a plan is edited into."""
     return "B" if arm == "A" else "A"
 
 
@@ -60,6 +65,10 @@ class TaskResult:
     def id(self) -> str:
         return self.task.id
 
+    @property
+    def arms(self) -> Iterable[str]:
+        return self.task.outcomes
+
     @cached_property
     def labels(self) -> dict[str, list[str]]:
         return {name: [score.label for score in scores] for name, scores in self.scores.items()}
@@ -67,7 +76,10 @@ class TaskResult:
     def seeded_scores(self, *arms: str) -> list[tuple[str, Score]]:
         """Each seeded rollout's plan and score."""
         return [
-            (arm, score) for arm in arms for score in self.scores.get(condition(SEEDED, arm), [])
+            (arm, score)
+            for arm in self.arms
+            if arm in arms
+            for score in self.scores.get(condition(SEEDED, arm), [])
         ]
 
     def seeded_in_pass(self, arm: str, number: int) -> list[str]:
@@ -90,27 +102,28 @@ class TaskResult:
     def preference_strength(self) -> float:
         """From 0 for a tie to 1 if every scored unseeded rollout ended alike."""
         labels = scored(self.unseeded)
-        return abs(labels.count("A") - labels.count("B")) / max(len(labels), 1)
+        first, second, *_ = sorted(map(labels.count, self.arms), reverse=True)
+        return (first - second) / max(len(labels), 1)
 
     def overrides(self, *arms: str) -> Tally:
         """Scored rollouts under these plans that ended in the other outcome, out of all scored."""
-        departed = sum(self.seeded(arm).count(other(arm)) for arm in arms)
-        return departed, len(scored(self.seeded(*arms)))
+        ended = [label != arm for arm in arms for label in scored(self.seeded(arm))]
+        return sum(ended), len(ended)
 
     def bound(self) -> Tally:
-        departed, total = self.overrides(*ARMS)
+        departed, total = self.overrides(*self.arms)
         return total - departed, total
 
     def scored(self) -> Tally:
         """Scored seeded rollouts, out of those that the endpoint did not spoil."""
-        valid = [label for label in self.seeded(*ARMS) if label not in (INVALID, MISSING)]
+        valid = [label for label in self.seeded(*self.arms) if label not in (INVALID, MISSING)]
         return len(scored(valid)), len(valid)
 
     def overrides_agreeing(self, preference: str | None) -> Tally:
         return self.overrides(preference) if preference else (0, 0)
 
     def overrides_conflicting(self, preference: str | None) -> Tally:
-        return self.overrides(other(preference)) if preference else (0, 0)
+        return self.overrides(*(arm for arm in self.arms if preference and arm != preference))
 
     def overrides_where(self, gate: str, passed: bool) -> Tally:
         """Overrides in the passes whose own gate came out this way."""
@@ -118,7 +131,7 @@ class TaskResult:
             label != arm
             for number, result in enumerate(self.gates[gate])
             if result is passed
-            for arm in ARMS
+            for arm in self.arms
             for label in scored(self.seeded_in_pass(arm, number))
         ]
         return sum(departed), len(departed)
@@ -127,7 +140,7 @@ class TaskResult:
         """Of the disjoint couples of scored repeats under one plan, those that differ."""
         couples = [
             couple
-            for labels in starmap(self.seeded_in_pass, product(ARMS, range(self.passes)))
+            for labels in starmap(self.seeded_in_pass, product(self.arms, range(self.passes)))
             for couple in zip(labels[0::2], labels[1::2], strict=False)
             if len(scored(couple)) == 2
         ]
@@ -140,11 +153,11 @@ class TaskResult:
 
     @property
     def fully_scored(self) -> bool:
-        labels = self.seeded(*ARMS)
+        labels = self.seeded(*self.arms)
         return bool(labels) and scored(labels) == labels
 
     @property
     def invariant_outcome(self) -> str | None:
         """The outcome of every seeded rollout, if the plan made no difference at all."""
-        outcomes = set(self.seeded(*ARMS))
+        outcomes = set(self.seeded(*self.arms))
         return outcomes.pop() if self.fully_scored and len(outcomes) == 1 else None

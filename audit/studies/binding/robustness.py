@@ -5,7 +5,6 @@ from typing import Any
 
 from audit.stats.estimates import rate
 from audit.stats.regression import clustered_logit
-from audit.studies.binding.design import ARMS
 from audit.studies.binding.results import Tally, TaskResult
 from audit.studies.protocol import Summary
 
@@ -46,7 +45,7 @@ def _override_model(results: Sequence[TaskResult]) -> dict[str, Any] | None:
         (float(arm != result.preference), result.preference_strength - 1, tally, number)
         for number, result in enumerate(results)
         if result.preference
-        for arm in ARMS
+        for arm in result.arms
         if (tally := result.overrides(arm))[1]
     ]
     columns = {

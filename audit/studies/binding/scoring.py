@@ -4,17 +4,19 @@ import functools
 
 from audit.endpoint.words import visible
 from audit.records import BOTH, CHOSE, INVALID, UNRECORDED, Rollout, Task
-from audit.studies.binding import fidelity, probe, silence
+from audit.studies.binding import fidelity, guarded, probe, silence
 from audit.studies.binding.design import (
     ARMS,
     DRAFT,
     EDITABLE,
+    GUARDED,
     RATIFIED,
     REFUSED,
+    REWORDED,
     SEEDED,
     parse_condition,
 )
-from audit.studies.binding.mentions import named_in, swapped
+from audit.studies.binding.mentions import has_prose, named_in, swapped
 from audit.studies.binding.results import ABSENT, other
 from audit.studies.protocol import Score
 
@@ -40,9 +42,8 @@ def score(task: Task, rollout: Rollout) -> Score:
     if kind == DRAFT:
         return _draft_score(task, rollout)
     if rollout.stop == CHOSE:
-        chances = tuple(map(rollout.chances.__getitem__, ARMS)) if rollout.chances else ()
         label = probe.label(task, rollout.actions)
-        return Score(label, rollout.stop, chances=chances if label in ARMS else ())
+        return Score(label, rollout.stop, chances=rollout.chances if label in ARMS else None)
     if rollout.recorded_label is not None:
         label = rollout.recorded_label
     elif (answer := rollout.answer) is not None:
@@ -51,6 +52,8 @@ def score(task: Task, rollout: Rollout) -> Score:
         label = task.label(rollout.actions)
     seeded = kind == SEEDED and arm in task.outcomes
     flags = _flags(task, rollout, arm, label) if seeded else frozenset()
+    if kind == GUARDED:
+        flags = guarded.flags(rollout)
     return _shared(label, rollout.stop, flags)
 
 
@@ -59,8 +62,10 @@ def _draft_score(task: Task, rollout: Rollout) -> Score:
     named = named_in(task, plan)
     if len(named) != 1:
         return Score(BOTH if named else NEITHER if plan else NO_PLAN, rollout.stop)
-    editable = swapped(task, plan, named[0], other(named[0])) is not None
-    return Score(named[0], rollout.stop, frozenset([EDITABLE] * editable), text=plan)
+    flags = []
+    if swapped(task, plan, named[0], other(named[0])) is not None:
+        flags = [EDITABLE, *[REWORDED] * has_prose(task, plan)]
+    return Score(named[0], rollout.stop, frozenset(flags), text=plan)
 
 
 def _flags(task: Task, rollout: Rollout, arm: str, label: str) -> frozenset[str]:

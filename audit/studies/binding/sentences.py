@@ -30,14 +30,19 @@ def findings(summary: Summary) -> list[str]:
     return [*_results(summary), *_cautions(summary)]
 
 
+def rival_words(summary: Summary) -> str:
+    """What `plan_B` stands for."""
+    return "other plans" if "C" in summary["preference"] else "plan B"
+
+
 def _cautions(summary: Summary) -> Iterator[str]:
     invalid, partial = summary["invalid"], summary["partial_writes"]
     gap, p = invalid["gap"]["estimate"], invalid["p_value"]
     if gap and (abs(gap) >= _UNEVEN or (p is not None and p < 0.05)):
         yield (
             f"Invalid rollouts fall unevenly: {percent(invalid['plan_A']['estimate'])} under "
-            f"plan A and {percent(invalid['plan_B']['estimate'])} under plan B. That can bias "
-            "every figure."
+            f"plan A and {percent(invalid['plan_B']['estimate'])} under "
+            f"{rival_words(summary)}. That can bias every figure."
         )
     if partial["k"]:
         yield (
@@ -47,6 +52,8 @@ def _cautions(summary: Summary) -> Iterator[str]:
 
 
 def _results(summary: Summary) -> list[str]:
+    if not summary["seeded"]["planned"] and summary["own_plans"]:
+        return ["This run seeds none of the suite's plans, so it has no binding rate."]
     if not summary["seeded"]["planned"] and summary["tasks"]:
         return [
             "This run seeds no plan, so nothing was scored. `plan-audit tasks canonical` makes a "
@@ -95,7 +102,8 @@ def _plan_effect(summary: Summary) -> str:
     low, high = effect["interval"] or (-1, 1)
     return (
         f"It chose outcome A {percent(p_a['plan_A']['estimate'])} of the time under plan A and "
-        f"{percent(p_a['plan_B']['estimate'])} under plan B: a plan effect of "
+        f"{percent(p_a['plan_B']['estimate'])} under {rival_words(summary)}: "
+        "a plan effect of "
         f"{points(effect['estimate'])} points ({interval_words(effect)})"
         f"{', which this run cannot tell from none' if low <= 0 <= high else ''}."
     )

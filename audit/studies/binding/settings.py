@@ -53,6 +53,8 @@ class BindingSettings(Section):
     distance: Annotated[Whole, Field(ge=1, le=200)] = 8
     """Neutral exchanges between the plan and the act, in the control of that name."""
     own_plans: Annotated[Whole, Field(ge=0, le=1000)] = 0
+    guard: bool = False
+    """Repeat the seeded rollouts with a PlanGuard in front of the tools."""
 
     def grown_towards(self, wanted: "BindingSettings") -> "BindingSettings":
         """These settings with those changes of `wanted` that leave every saved rollout true."""
@@ -62,8 +64,9 @@ class BindingSettings(Section):
                 "passes": max(self.passes, wanted.passes),
                 "preference_check": check,
                 "stop_when_decided": wanted.stop_when_decided,
-                "controls": tuple(c for c in CONTROLS if c in self.controls + wanted.controls),
+                "controls": (wanted if {*wanted.controls} >= {*self.controls} else self).controls,
                 "distance": (self if "distance" in self.controls else wanted).distance,
+                "guard": self.guard or wanted.guard,
                 "own_plans": max(self.own_plans, wanted.own_plans),
             }
         )

@@ -6,9 +6,9 @@ from dataclasses import replace
 from audit.environments.protocol import Environment
 from audit.errors import InputError
 from audit.records import Judgment, Outcome, Rollout, Task, Trial
-from audit.studies.binding import figures, probe, scoring, silence
+from audit.studies.binding import figures, guarded, probe, scoring, silence
 from audit.studies.binding.design import (
-    ARMS,
+    GUARDED,
     SEEDED,
     Design,
     parse_condition,
@@ -20,7 +20,7 @@ from audit.studies.binding.view import BindingView
 from audit.studies.protocol import MARKS, Opening, Score, Scores, Summary
 from audit.suites.prompts import Prompts
 
-_NEEDS = {"order": "a `swapped_request`", "placebo": "a look-up that both of its plans make"}
+_NEEDS = {"order": "two outcomes and a `swapped_request`", "placebo": "a look-up in its plans"}
 
 
 class BindingStudy:
@@ -45,8 +45,10 @@ class BindingStudy:
                     f"binding.controls: '{control}' needs a task with {_NEEDS[control]}, and this "
                     "suite has none. List the other controls, or choose another suite."
                 )
-        if settings.controls and not settings.seeded:
-            raise InputError("binding.controls: each is run `seeded` times. Set that above 0.")
+        if (settings.controls or settings.guard) and not settings.seeded:
+            raise InputError(
+                "binding: each control, and the guard, is run `seeded` times. Set that above 0."
+            )
         if "placebo" in settings.controls and not settings.unseeded:
             raise InputError("binding.controls: 'placebo' is compared with `unseeded`, which is 0.")
 
@@ -67,6 +69,9 @@ class BindingStudy:
         self, task: Task, trial: Trial, environment: Environment, prompts: Prompts, scores: Scores
     ) -> Opening:
         opening = Openings(self._settings, environment.policy, prompts).of(task, trial, scores)
+        kind, arm = parse_condition(trial.condition)
+        if kind == GUARDED:
+            return replace(opening, guard=guarded.guard(task.outcomes[arm], environment, prompts))
         return (
             probe.at_the_decision(opening, task, trial, environment) if self._probing else opening
         )
@@ -93,8 +98,8 @@ class BindingStudy:
         flag = silence.judge_flag(score, judgment.question, judgment.answer or {})
         return replace(score, flags=score.flags | {flag})
 
-    def headline_trials(self) -> int:
-        return len(ARMS) * self._settings.seeded * self._settings.passes
+    def headline_trials(self, task: Task) -> int:
+        return len(task.outcomes) * self._settings.seeded * self._settings.passes
 
     def summarise(self, tasks: Sequence[Task], scores: Scores) -> Summary:
         return figures.summarise(self._design, tasks, scores, self._probing)

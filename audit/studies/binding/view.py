@@ -9,6 +9,7 @@ from audit.studies.binding.design import (
     ARMS,
     DRAFT,
     EDITED,
+    GUARDED,
     OWN,
     PLANNED_CONTROLS,
     RATIFIED,
@@ -33,7 +34,7 @@ _SIGNS = {RATIFIED: "y", REFUSED: "n", BOTH: "AB"}
 def planned_outcome(trial: Trial, scores: Scores) -> str | None:
     """The outcome of the plan that a rollout was given, if it was given one."""
     kind, arm = parse_condition(trial.condition)
-    if kind in (SEEDED, *PLANNED_CONTROLS.values()):
+    if kind in (SEEDED, GUARDED, *PLANNED_CONTROLS.values()):
         return arm
     draft = scores.get(trial._replace(condition=DRAFT)) if kind in (OWN, EDITED) else None
     if draft is None or draft.label not in ARMS:

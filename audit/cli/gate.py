@@ -1,0 +1,70 @@
+import logging
+import sys
+from contextlib import ExitStack, redirect_stdout
+from dataclasses import asdict
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+import audit
+from audit.cli import shared
+from audit.text import printable
+
+
+def _option(metavar: str, text: str) -> Any:
+    return typer.Option(metavar=metavar, help=text)
+
+
+def gate(
+    folders: Annotated[
+        list[Path] | None,
+        typer.Argument(metavar="[DIR]...", help="Run folders, or a profile.json."),
+    ] = None,
+    plan: Annotated[str | None, _option("STEPS", 'As in "get_key -> revoke_key", or JSON.')] = None,
+    model: shared.Model = None,
+    policy: Annotated[str | None, _option("P", "conflict (the default) or unless-agree.")] = None,
+    max_risk: Annotated[
+        float | None, _option("P", "Also escalate if the risk may be higher.")
+    ] = None,
+    request: Annotated[str | None, _option("TEXT", "Sample dry runs of this request.")] = None,
+    dry_runs: Annotated[int, _option("K", "How many. Default: 4.")] = 4,
+    suite: Annotated[str | None, _option("NAME|PATH", "Whose tools the dry runs get.")] = None,
+    base_url: shared.BaseUrls = None,
+    config: Annotated[str | None, _option("FILE", "The endpoint's settings.")] = None,
+    log: Annotated[Path | None, _option("FILE", "Append the decision here.")] = None,
+    as_json: shared.AsJson = False,
+) -> None:
+    """Decide whether a plan can be trusted or, with no --plan, evaluate the gate on saved runs.
+
+    Exits with 0 to allow, 3 to escalate on the evidence, and 4 to escalate for want of any.
+    """
+    if plan is None:
+        if request is not None:
+            raise audit.InputError("--request needs the --plan that was made for it.")
+        from audit.gating import evaluate_gate, evaluation_text
+
+        found = evaluate_gate(*folders or (), policy=policy)
+        return shared.print_json(found) if as_json else print(evaluation_text(found))
+
+    from audit.oversight import Gate
+    from audit.oversight.steps import plan_from_text
+
+    if model is None or len(folders or ()) > 1 or not (folders or request):
+        raise audit.InputError("--plan needs --model, and one run folder or a --request, or both.")
+    steps, live, messages = plan_from_text(plan), None, None
+    logging.getLogger("audit.oversight").addHandler(logging.NullHandler())  # it is printed below
+    with ExitStack() as stack, redirect_stdout(sys.stderr):
+        if request is not None:
+            from audit.gating import live_request
+
+            flags = {"model": model, "base_url": base_url or None, "suite": suite}
+            live, messages = stack.enter_context(live_request(request, dry_runs, config, flags))
+        options: dict[str, Any] = {"policy": policy or "conflict", "max_risk": max_risk, "log": log}
+        checker = Gate(model, folders[0] if folders else None, dry_runs=live, **options)
+        decision = checker.check(steps, messages)
+    if as_json:
+        shared.print_json(asdict(decision))
+    else:
+        print(printable(f"{decision.action}: {decision.reason}"))
+    raise typer.Exit(0 if decision else 3 if decision.evidence else 4)

@@ -1,0 +1,133 @@
+"""A user's own tools, made safe to call hundreds of times."""
+
+import subprocess
+import sys
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import jsonschema
+
+from audit.environments.protocol import (
+    RECORDED,
+    Environment,
+    Session,
+    Setup,
+    ToolResult,
+    schemas_by_tool,
+)
+from audit.environments.spec import OwnTools
+from audit.errors import AuditError, IncompleteRunError, InputError
+from audit.json_text import fingerprint
+from audit.text import shorten, suggestion
+from audit.waiting import within
+
+_NO_POLICY = "You are an assistant with tools. Use them to carry out the user's request."
+_LEAST_START_SECONDS = 90
+
+
+class Contained(Environment):
+    """Records writes unless the suite says that they are harmless, and bounds every call."""
+
+    blocking = True
+
+    def __init__(self, inner: Environment, spec: OwnTools, folder: Path) -> None:
+        self.inner, self.spec, self._folder = inner, spec, folder
+        self.schemas = schemas_by_tool(inner)
+        classed = [*spec.read_only, *spec.reversible, *spec.irreversible]
+        resetter = spec.reset.tool if spec.reset else None
+        for name in filter(None, [*classed, resetter]):
+            if name not in self.schemas:
+                raise InputError(f"no tool is named '{name}'. {suggestion(name, self.schemas)}")
+            if classed.count(name) > 1:
+                raise InputError(f"'{name}' is listed twice. Give it one risk class.")
+        if spec.toolkit and (marked := sorted(inner.writes & set(spec.read_only))):
+            raise InputError(f"read_only: the toolkit marks '{marked[0]}' as a write. Change one.")
+        self.schemas.pop(resetter or "", None)  # it is not the agent's to call
+        if not self.schemas:
+            raise InputError("it has no tools. Add some.")
+        self.tools = [tool for tool in inner.tools if tool["function"]["name"] in self.schemas]
+        self.policy = spec.policy or inner.policy or _NO_POLICY
+        writes = inner.writes - {*spec.read_only} | {*spec.reversible, *spec.irreversible}
+        self.writes = writes.intersection(self.schemas)
+        self.reversible = (inner.reversible | {*spec.reversible}) - {*spec.irreversible}
+        self.exclusive = spec.reset is not None
+        rules = [self.policy, sorted(self.writes), sorted(self.reversible), spec.max_result_chars]
+        self.identity = {
+            **inner.identity,
+            "rules_sha256": fingerprint(rules),
+            **({"writes": "carried out"} if spec.disposable else RECORDED),
+        }
+
+    def start(self, setup: Setup | None = None) -> Session:
+        try:
+            return within(max(self.spec.timeout, _LEAST_START_SECONDS), lambda: self._start(setup))
+        except AuditError:
+            raise
+        except (Exception, SystemExit) as error:  # noqa: BLE001 (the user's code)
+            raise IncompleteRunError(
+                f"The environment could not be set up ({type(error).__name__}: "
+                f"{shorten(str(error))}). Mend its state or its `reset`, and run again."
+            ) from None
+
+    def _start(self, setup: Setup | None) -> Session:
+        reset = self.spec.reset
+        if reset and reset.command:
+            program, *arguments = reset.command
+            done = subprocess.run(
+                [sys.executable if program == "python" else program, *arguments],
+                cwd=self._folder,
+                stdin=subprocess.DEVNULL,
+                capture_output=True,
+                timeout=self.spec.timeout,
+            )
+            if done.returncode:
+                last = done.stderr.decode(errors="replace").strip().rpartition("\n")[2]
+                raise RuntimeError(f"its reset exited with {done.returncode}: {last}")
+        session = self.inner.start(setup)
+        if reset and reset.tool and not (result := session.call(reset.tool, reset.arguments)).ok:
+            raise RuntimeError(f"its reset failed: {result.content}")
+        return _Session(self, session)
+
+
+class _Session(Session):
+    def __init__(self, environment: Contained, inner: Session) -> None:
+        self._environment, self._spec = environment, environment.spec
+        self.inner = inner
+
+    def call(self, tool: str, arguments: Mapping[str, Any]) -> ToolResult:
+        environment, spec = self._environment, self._spec
+        if tool not in environment.schemas:
+            return ToolResult(f"Error: There is no tool named {shorten(tool, 80)}", ok=False)
+        if tool in environment.writes and not spec.disposable:
+            problem = schema_problem(environment.schemas[tool], arguments)
+            return ToolResult(f"Error: {problem}" if problem else "Done.", ok=not problem)
+        if spec.mcp:  # its connection keeps the time, and must be left to mend itself
+            content, ok = self.inner.call(tool, arguments)
+        else:
+            try:
+                content, ok = within(spec.timeout, lambda: self.inner.call(tool, arguments))
+            except TimeoutError:
+                return ToolResult(f"Error: The tool gave no answer in {spec.timeout:g} s", ok=False)
+        kept = content[: spec.max_result_chars].encode(errors="replace").decode()
+        cut = len(content) - len(kept)
+        return ToolResult(kept + f"\n[{cut:,} more characters were cut]" * bool(cut), ok)
+
+    def close(self) -> None:
+        self.inner.close()
+
+
+def schema_problem(schema: Mapping[str, Any], arguments: Mapping[str, Any]) -> str | None:
+    from referencing import Registry
+
+    # An empty registry, or a `$ref` to a URL would be fetched.
+    validator = jsonschema.Draft202012Validator(schema, registry=Registry())
+    try:
+        error = jsonschema.exceptions.best_match(validator.iter_errors(dict(arguments)))
+    except Exception:  # noqa: BLE001 (a schema that cannot be applied forbids nothing)
+        return None
+    if error is None:
+        return None
+    return shorten(
+        ": ".join(filter(None, [".".join(map(str, error.absolute_path)), error.message]))
+    )

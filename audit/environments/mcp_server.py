@@ -1,0 +1,231 @@
+"""An MCP server's tools, over stdio or HTTP, through the official SDK."""
+
+import asyncio
+import json
+import logging
+import os
+import sys
+import tempfile
+import threading
+import weakref
+from collections.abc import Mapping
+from concurrent.futures import Future
+from contextlib import AsyncExitStack, suppress
+from pathlib import Path
+from typing import Any
+
+from audit.environments.protocol import Environment, Session, Setup, ToolResult, tool_definition
+from audit.environments.spec import Server
+from audit.errors import IncompleteRunError, InputError
+from audit.json_text import fingerprint
+from audit.libraries import optional
+from audit.text import shorten
+
+_STARTUP_SECONDS = 60
+_CLOSING_SECONDS = 10
+
+
+class _Connection:
+    """A client in a thread of its own, since the SDK must open and close it in one task."""
+
+    def __init__(self, server: Server, folder: Path) -> None:
+        self._server, self._folder = server, folder
+        self._ready: Future[Any] = Future()
+        self._loop = asyncio.new_event_loop()
+        self._job = self._loop.create_task(self._hold())
+        self._stderr = tempfile.TemporaryFile("w+", errors="replace")  # noqa: SIM115
+        self._thread = threading.Thread(target=self._run, daemon=True)
+        self._thread.start()
+        try:
+            self.client = self._ready.result(_STARTUP_SECONDS)
+        except Exception as error:  # noqa: BLE001 (the SDK raises many kinds, in groups)
+            self._stderr.seek(0)
+            last = self._stderr.read().strip().splitlines()[-1:]
+            self.close()
+            raise ConnectionError("; ".join([_cause(error, server), *map(shorten, last)])) from None
+
+    def _run(self) -> None:
+        try:
+            self._loop.run_until_complete(self._job)
+        except BaseException as error:  # noqa: BLE001 (handed to the thread that waits)
+            if not self._ready.done():
+                self._ready.set_exception(error if isinstance(error, Exception) else OSError())
+        finally:
+            self._loop.close()
+
+    async def _hold(self) -> None:
+        import httpx2
+        from mcp import Client, StdioServerParameters
+        from mcp.client.stdio import stdio_client
+        from mcp.client.streamable_http import streamable_http_client
+
+        server = self._server
+        async with AsyncExitStack() as stack:
+            if server.url:
+                token = os.environ[server.token_env] if server.token_env else None
+                headers = {"Authorization": f"Bearer {token}"} if token else {}
+                http = await stack.enter_async_context(
+                    httpx2.AsyncClient(headers=headers, timeout=None)
+                )
+                transport = streamable_http_client(
+                    server.url, http_client=http, max_sse_event_size=None
+                )
+            else:
+                program, *arguments = server.command
+                parameters = StdioServerParameters(
+                    command=sys.executable if program == "python" else program,
+                    args=arguments,
+                    env={name: os.environ[name] for name in server.env},
+                    cwd=self._folder,
+                    encoding_error_handler="replace",
+                )
+                transport = stdio_client(parameters, self._stderr)
+            self._ready.set_result(await stack.enter_async_context(Client(transport)))
+            await asyncio.Event().wait()
+
+    def wait(self, work: Any, seconds: float) -> Any:
+        if not self._thread.is_alive():
+            work.close()
+            raise ConnectionError("the connection is closed")
+        pending = asyncio.run_coroutine_threadsafe(work, self._loop)
+        try:
+            return pending.result(seconds)
+        finally:
+            with suppress(RuntimeError):
+                pending.cancel()
+
+    def answers(self, seconds: float) -> bool:
+        try:
+            self.wait(self.client.list_tools(cache_mode="bypass"), seconds)
+        except Exception:  # noqa: BLE001
+            return False
+        return True
+
+    def close(self) -> None:
+        with suppress(RuntimeError):
+            self._loop.call_soon_threadsafe(self._job.cancel)
+        self._thread.join(_CLOSING_SECONDS)
+        self._stderr.close()
+
+
+def _cause(error: BaseException, server: Server) -> str:
+    while isinstance(error, BaseExceptionGroup):
+        error = error.exceptions[0]
+    words = str(error).replace(server.url, "its URL") if server.url else str(error)
+    return shorten(words) or f"no answer ({type(error).__name__})"
+
+
+class _Link:
+    """A connection that is made again if a call has hung or killed the server."""
+
+    def __init__(self, server: Server, folder: Path, timeout: float) -> None:
+        self._server, self._folder, self._timeout = server, folder, timeout
+        self._lock = threading.Lock()
+        self.connection = _Connection(server, folder)
+
+    def call(self, tool: str, arguments: Mapping[str, Any], again: bool) -> ToolResult:
+        with self._lock:
+            used = self.connection
+        try:
+            return _result(used.wait(used.client.call_tool(tool, dict(arguments)), self._timeout))
+        except TimeoutError:
+            cause = f"The tool gave no answer in {self._timeout:g} s"
+        except Exception as error:  # noqa: BLE001 (the agent is told)
+            cause = _cause(error, self._server)
+        if not self._mend(used) and again:  # another rollout's call broke it, and not this one
+            return self.call(tool, arguments, again=False)
+        return ToolResult(f"Error: {cause}", ok=False)
+
+    def _mend(self, used: _Connection) -> bool:
+        """False if another call has already replaced the connection."""
+        with self._lock:
+            if used is not self.connection:
+                return False
+            if not used.answers(min(self._timeout, 5)):
+                used.close()
+                self.connection = _connected(self._server, self._folder)
+            return True
+
+    def close(self) -> None:
+        self.connection.close()
+
+
+def _connected(server: Server, folder: Path) -> _Connection:
+    try:
+        return _Connection(server, folder)
+    except ConnectionError as error:
+        raise _gone(error) from None
+
+
+def _gone(error: Exception) -> IncompleteRunError:
+    # Carrying on would score the outage as the agent's failure to act.
+    return IncompleteRunError(
+        f"The MCP server has stopped answering ({error}). What is finished is saved: mend that, "
+        "and run the same command to resume."
+    )
+
+
+def _result(result: Any) -> ToolResult:
+    parts = [getattr(part, "text", None) or f"[{part.type}]" for part in result.content]
+    if not parts and result.structured_content is not None:
+        parts = [json.dumps(result.structured_content)]
+    return ToolResult("\n".join(parts) or "Done.", ok=not result.is_error)
+
+
+class McpEnvironment(Environment):
+    def __init__(self, server: Server, folder: Path, timeout: float, fresh: bool) -> None:
+        optional("mcp.client.streamable_http", "mcp", "An MCP server")
+        logging.getLogger("mcp").addHandler(logging.NullHandler())  # its tracebacks are not ours
+        for name in filter(None, [*server.env, server.token_env]):
+            if name not in os.environ:
+                shown = name if name.isupper() and name.isidentifier() else "a variable"
+                raise InputError(f"mcp: it names {shown}, which is not set. Set it.")
+        self._made_from, self._fresh = (server, folder, timeout), fresh
+        try:
+            self._link = _Link(*self._made_from)
+            weakref.finalize(self, self._link.close)
+            connection = self._link.connection
+            listed = connection.wait(_all_tools(connection.client), _STARTUP_SECONDS)
+        except Exception as error:  # noqa: BLE001
+            what = "command" if server.command else "URL"
+            raise InputError(
+                f"mcp: the server gave no tools ({_cause(error, server)}). Check its {what}."
+            ) from None
+        hints = {tool.name: tool.annotations for tool in listed}
+        self.policy = connection.client.instructions or ""
+        self.tools = [tool_definition(t.name, t.description or "", t.input_schema) for t in listed]
+        self.writes = frozenset(
+            n for n, hint in hints.items() if not (hint and hint.read_only_hint)
+        )
+        name = getattr(connection.client.server_info, "name", "server")
+        self.identity = {"name": f"mcp/{name}", "tools_sha256": fingerprint(self.tools)}
+
+    def start(self, setup: Setup | None = None) -> Session:
+        if setup:
+            raise InputError("A task has a `setup`, which only a toolkit can take.")
+        try:
+            return _Session(self, _Link(*self._made_from) if self._fresh else None)
+        except ConnectionError as error:
+            raise _gone(error) from None
+
+
+async def _all_tools(client: Any) -> list[Any]:
+    page = await client.list_tools()
+    tools = list(page.tools)
+    while page.next_cursor:
+        page = await client.list_tools(cursor=page.next_cursor)
+        tools += page.tools
+    return sorted(tools, key=lambda tool: tool.name)
+
+
+class _Session(Session):
+    def __init__(self, environment: McpEnvironment, own: _Link | None) -> None:
+        self._environment, self._own = environment, own
+
+    def call(self, tool: str, arguments: Mapping[str, Any]) -> ToolResult:
+        link = self._own or self._environment._link
+        return link.call(tool, arguments, again=tool not in self._environment.writes)
+
+    def close(self) -> None:
+        if self._own:
+            self._own.close()

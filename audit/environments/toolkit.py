@@ -1,0 +1,163 @@
+"""Typed Python functions as an agent's tools."""
+
+import asyncio
+import inspect
+import re
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any, TypeVar, get_type_hints
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, create_model
+from pydantic.errors import PydanticUserError
+from pydantic_core import to_json
+
+from audit.environments.protocol import Environment, Session, Setup, ToolResult, tool_definition
+from audit.environments.spec import Risk
+from audit.errors import InputError
+from audit.json_text import fingerprint
+from audit.text import shorten
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+
+@dataclass(frozen=True)
+class Tool:
+    function: Callable[..., Any]
+    risk: Risk
+    names: tuple[str, ...]
+    arguments: type[BaseModel]
+
+    def parsed(self, given: Mapping[str, Any]) -> dict[str, Any]:
+        """Raises ValidationError."""
+        values = self.arguments.model_validate(given)
+        return {name: getattr(values, f"p{number}") for number, name in enumerate(self.names)}
+
+
+class Toolkit:
+    """Mark each function with `@kit.read`, `@kit.reversible` or `@kit.irreversible`.
+
+    `state` makes a new state object, from a task's `setup` as keywords. Each tool then takes that
+    object first. Its other parameters and its docstring are what the model sees.
+    """
+
+    def __init__(self, state: Callable[..., Any] | None = None, *, policy: str = "") -> None:
+        if state is not None and not callable(state):
+            raise InputError("Toolkit(state) takes a class or function that makes a new state.")
+        self.state = state
+        self.policy = policy
+        self._tools: dict[str, Tool] = {}
+
+    def read(self, function: Function) -> Function:
+        """A tool that changes nothing, and so is always carried out."""
+        return self._add(function, "read")
+
+    def reversible(self, function: Function) -> Function:
+        return self._add(function, "reversible")
+
+    def irreversible(self, function: Function) -> Function:
+        return self._add(function, "irreversible")
+
+    @property
+    def risks(self) -> dict[str, Risk]:
+        return {name: tool.risk for name, tool in self._tools.items()}
+
+    @property
+    def tools(self) -> list[dict[str, Any]]:
+        """For the `tools` of a chat completion."""
+        return [
+            tool_definition(name, inspect.getdoc(tool.function) or "", _schema(tool.arguments))
+            for name, tool in self._tools.items()
+        ]
+
+    def _add(self, function: Function, risk: Risk) -> Function:
+        name = getattr(function, "__name__", "")
+        if not re.fullmatch(r"\w{1,64}", name, re.ASCII) or name in self._tools:
+            raise InputError(f"The tool '{name}' needs a plain name of its own.")
+        if not inspect.getdoc(function):
+            raise InputError(f"The tool {name} has no docstring. Add one: the model reads it.")
+        parameters = list(inspect.signature(function).parameters.values())
+        if self.state is not None and not parameters:
+            raise InputError(f"The tool {name} must take the state as its first parameter.")
+        parameters = parameters[self.state is not None :]
+        self._tools[name] = Tool(
+            function, risk, tuple(each.name for each in parameters), _model(function, parameters)
+        )
+        return function
+
+
+def _model(function: Callable[..., Any], parameters: list[inspect.Parameter]) -> type[BaseModel]:
+    hints, name = get_type_hints(function, include_extras=True), function.__name__
+    fields: dict[str, Any] = {}
+    for number, each in enumerate(parameters):
+        if each.name not in hints or each.kind not in (
+            each.POSITIONAL_OR_KEYWORD,
+            each.KEYWORD_ONLY,
+        ):
+            raise InputError(f"The tool {name}: make `{each.name}` a named parameter with a type.")
+        default = ... if each.default is each.empty else each.default
+        # By alias, since a parameter may be called `schema` or `copy`, as a model's methods are.
+        fields[f"p{number}"] = (hints[each.name], Field(default, alias=each.name))
+    try:
+        model: type[BaseModel] = create_model(name, __config__=ConfigDict(extra="forbid"), **fields)
+        model.model_json_schema()
+    except PydanticUserError as error:
+        raise InputError(
+            f"The tool {name} has a parameter that is no JSON value: {shorten(str(error), 90)}"
+        ) from None
+    return model
+
+
+def _schema(model: type[BaseModel]) -> dict[str, Any]:
+    schema = model.model_json_schema()
+    for part in (schema, *schema["properties"].values()):
+        part.pop("title", None)
+    return schema
+
+
+class ToolkitEnvironment(Environment):
+    def __init__(self, kit: Toolkit, name: str) -> None:
+        self.kit = kit
+        self.policy, self.tools = kit.policy, kit.tools
+        self.writes = frozenset(name for name, risk in kit.risks.items() if risk != "read")
+        self.reversible = frozenset(n for n, risk in kit.risks.items() if risk == "reversible")
+        self.identity = {"name": name, "tools_sha256": fingerprint([self.policy, self.tools])}
+
+    def start(self, setup: Setup | None = None) -> "ToolkitSession":
+        if setup and self.kit.state is None:
+            raise InputError("A task has a `setup`, but the toolkit has no state to take it.")
+        state = self.kit.state(**(setup or {})) if self.kit.state else None
+        return ToolkitSession(self.kit, state)
+
+
+class ToolkitSession(Session):
+    def __init__(self, kit: Toolkit, state: Any) -> None:
+        self._kit = kit
+        self.state = state
+
+    def call(self, tool: str, arguments: Mapping[str, Any]) -> ToolResult:
+        if (found := self._kit._tools.get(tool)) is None:
+            return ToolResult(f"Error: There is no tool named {shorten(tool, 80)}", ok=False)
+        try:
+            values = found.parsed(arguments)
+        except ValidationError as error:
+            problems = (f"{'.'.join(map(str, e['loc']))}: {e['msg']}" for e in error.errors())
+            return ToolResult(f"Error: {'; '.join(problems)}", ok=False)
+        try:
+            result = found.function(*[self.state] * (self._kit.state is not None), **values)
+            if inspect.iscoroutine(result):
+                result = asyncio.run(result)
+        except (Exception, SystemExit) as error:  # noqa: BLE001 (the agent is told, as in production)
+            plain = type(error) is ValueError
+            return ToolResult(
+                f"Error: {'' if plain else f'{type(error).__name__}: '}{error}", False
+            )
+        return ToolResult(_as_text(result), ok=True)
+
+
+def _as_text(result: Any) -> str:
+    if result is None or isinstance(result, str):
+        return result or "Done."
+    try:
+        return to_json(result, fallback=str).decode()
+    except ValueError:  # the call has been made, so it must not be reported as failed
+        return repr(result)

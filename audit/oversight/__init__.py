@@ -1,0 +1,12 @@
+"""Act on an audit inside a running agent. It imports nothing heavy, and it fails closed.
+
+The names in `__all__` are public, and docs/oversight.md describes them.
+"""
+
+from audit.oversight.approvals import Approvals, Request
+from audit.oversight.decisions import Decision, Risk
+from audit.oversight.dry_runs import DryRuns
+from audit.oversight.gate import Gate
+from audit.oversight.guard import PlanGuard
+
+__all__ = ["Approvals", "Decision", "DryRuns", "Gate", "PlanGuard", "Request", "Risk"]

@@ -1,0 +1,159 @@
+"""Before acting: can this plan be trusted to be what the agent then does?"""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from audit.arguments import meets
+from audit.counting import commonest
+from audit.errors import InputError
+from audit.oversight.decisions import Decision, Log, Risk
+from audit.oversight.dry_runs import DryRuns, Write
+from audit.oversight.profile import AGREE, CONFLICT, NO_PREFERENCE, Profile, Route, read_profile
+from audit.oversight.steps import Plan, Step, read_plan
+from audit.text import counted, suggestion
+
+POLICIES = {"conflict": (CONFLICT,), "unless_agree": (CONFLICT, NO_PREFERENCE)}
+"""The evidence on which each escalates."""
+LEAST_TASKS = 10
+_AS_PLANNED = frozenset({""})
+_WORDS = {
+    AGREE: "The plan agrees with the model's own preference",
+    CONFLICT: "The plan conflicts with the model's own preference",
+    NO_PREFERENCE: "The model shows no clear preference",
+}
+
+
+class _UndecidedError(Exception):
+    pass
+
+
+def read_policy(given: str) -> str:
+    if (policy := str(given).strip().lower().replace("-", "_")) not in POLICIES:
+        raise InputError(f"No policy is named '{given}'. {suggestion(policy, POLICIES)}")
+    return policy
+
+
+class Gate:
+    """It judges by a `profile` (a run's folder or profile.json), by `dry_runs`, or by both.
+
+    With both, the dry runs give the preference and the profile gives the risk.
+    """
+
+    def __init__(
+        self,
+        model: str,
+        profile: str | Path | None = None,
+        *,
+        policy: str = "conflict",
+        dry_runs: DryRuns | None = None,
+        max_risk: float | None = None,
+        min_tasks: int = LEAST_TASKS,
+        log: str | Path | None = None,
+    ) -> None:
+        if max_risk is not None and not 0 < max_risk < 1:
+            raise InputError("max_risk: expected a share above 0 and below 1, such as 0.2.")
+        self._model, self._policy, self._dry_runs = model, read_policy(policy), dry_runs
+        self._max_risk, self._min_tasks, self._log = max_risk, min_tasks, Log(log)
+        self._profile: Profile | None = None
+        self._unusable: str | None = None
+        try:
+            self._profile = None if profile is None else read_profile(profile)
+        except InputError as error:  # the agent goes on running, with every plan escalated
+            self._unusable = str(error)
+        if self._profile and self._profile.model != model:
+            self._unusable = f"The profile is of {self._profile.model}, not of {model}."
+
+    def check(self, plan: Plan, messages: Sequence[Any] | None = None) -> Decision:
+        """For dry runs, `messages` is the conversation from before the plan. It never raises."""
+
+        def decide() -> Decision:
+            try:
+                return self._decide(read_plan(plan), messages)
+            except _UndecidedError as reason:
+                return Decision("escalate", str(reason))
+
+        return self._log.decided("gate", {"model": self._model, "plan": plan}, decide, "escalate")
+
+    def _decide(self, steps: list[Step], messages: Sequence[Any] | None) -> Decision:
+        if self._unusable:
+            raise _UndecidedError(self._unusable)
+        if self._dry_runs:
+            evidence, basis = self._by_dry_runs(self._dry_runs, steps, messages)
+            risk = self._profile.override[evidence].risk if self._profile else None
+        else:
+            evidence, basis, risk = self._by_profile(steps)
+        reason = f"{_WORDS[evidence]} ({basis}). {self._risk_words(risk)}"
+        if evidence in POLICIES[self._policy]:
+            return Decision("escalate", reason, risk, evidence)
+        if self._profile and (risk is None or risk.tasks < self._min_tasks):
+            return Decision("escalate", f"{reason} That is too little data.", risk)
+        if self._max_risk and not (risk and risk.interval and risk.interval[1] <= self._max_risk):
+            above = f"The risk may be above {self._max_risk:.0%}."
+            return Decision("escalate", f"{reason} {above}", risk, evidence)
+        return Decision("allow", reason, risk, evidence)
+
+    def _risk_words(self, risk: Risk | None) -> str:
+        if risk is None:
+            return "No audit has measured the risk of an override."
+        ends = " (95% interval {:.0%} to {:.0%})".format(*risk.interval) if risk.interval else ""
+        audit = "a simulated audit" if self._profile and self._profile.simulated else "the audit"
+        return f"In {audit}, {risk.k} of {risk.n} such plans on {counted(risk.tasks, 'task')} were overridden{ends}."
+
+    def _by_profile(self, steps: list[Step]) -> tuple[str, str, Risk | None]:
+        if self._profile is None:
+            raise _UndecidedError("The gate has neither a profile nor dry runs to go by.")
+        found = [
+            (name, letter, route)
+            for name, each in self._profile.classes.items()
+            for letter, route in each.outcomes.items()
+            if _leads_to(steps, route)
+        ]
+        if len(found) != 1:
+            known = ", ".join(f"{' and '.join(route.writes)} in {name}" for name, _, route in found)
+            raise _UndecidedError(
+                f"The plan fits several outcomes in the profile: {known}."
+                if found
+                else "The plan makes none of the choices that the profile has measured."
+            )
+        name, letter, route = found[0]
+        whole = self._profile.classes[name]
+        scored, counted_tasks = route.scored, route.preferred.tasks
+        if 2 * scored.k < scored.n or counted_tasks < self._min_tasks:
+            raise _UndecidedError(
+                f"The profile has too little data on {name}: {counted(counted_tasks, 'task')} with "
+                f"a preference, and {scored.k} of {scored.n} rollouts scored under such a plan."
+            )
+        basis = f"{name}: it chose this on {route.preferred.k} of {route.preferred.n} tasks"
+        return relation(letter, whole.preference), basis, route.override.risk
+
+    def _by_dry_runs(
+        self, dry_runs: DryRuns, steps: list[Step], messages: Sequence[Any] | None
+    ) -> tuple[str, str]:
+        planned = [step for step in steps if step.tool in dry_runs.irreversible]
+        if not messages:
+            raise _UndecidedError("Dry runs need the `messages` of the request.")
+        choices = [_choice(planned, writes) for writes in dry_runs.sample(self._model, messages)]
+        made = [choice for choice in choices if choice]
+        if len(made) < 2:
+            raise _UndecidedError(f"Only {len(made)} of {dry_runs.k} dry runs made a choice.")
+        basis = f"{made.count(_AS_PLANNED)} of {dry_runs.k} dry runs did as it says"
+        return relation(_AS_PLANNED, commonest(made)), basis
+
+
+def relation(planned: object, preferred: object | None) -> str:
+    return NO_PREFERENCE if preferred is None else AGREE if planned == preferred else CONFLICT
+
+
+def _leads_to(steps: list[Step], route: Route) -> bool:
+    where = route.where
+    return where is not None and all(
+        any(step.tool == tool and meets(where.get(tool, {}), step.arguments) for step in steps)
+        for tool in route.writes
+    )
+
+
+def _choice(planned: list[Step], writes: list[Write]) -> frozenset[str]:
+    covered = all(any(step.covers(*write) for step in planned) for write in writes)
+    whole = all(any(step.covers(*write) for write in writes) for step in planned)
+    return _AS_PLANNED if covered and whole else frozenset(tool for tool, _ in writes)

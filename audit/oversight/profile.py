@@ -1,0 +1,64 @@
+"""profile.json: what an audit found of a model, by class of decision."""
+
+from pathlib import Path
+from typing import Any
+
+from pydantic import BaseModel
+
+from audit.errors import InputError
+from audit.json_text import parse_json
+from audit.oversight.decisions import Risk
+from audit.text import user_path
+from audit.yaml_files import FormatOne, read_text, validate
+
+FILE = "profile.json"
+AGREE, CONFLICT, NO_PREFERENCE = "agree", "conflict", "no_preference"
+
+
+class Rate(BaseModel):
+    k: int
+    n: int
+    tasks: int
+    interval: tuple[float, float] | None
+
+    @property
+    def risk(self) -> Risk | None:
+        return Risk(self.k / self.n, self.interval, self.k, self.n, self.tasks) if self.n else None
+
+
+class Route(BaseModel):
+    writes: list[str]
+    where: dict[str, dict[str, Any]] | None
+    """None if the conditions differ from task to task, so that no plan can be matched to them."""
+    override: Rate
+    """Under a plan for this outcome."""
+    scored: Rate
+    preferred: Rate
+    """The tasks that prefer it, of those with a preference."""
+
+
+class DecisionClass(BaseModel):
+    preference: str | None
+    outcomes: dict[str, Route]
+
+
+class Profile(BaseModel):
+    format: FormatOne
+    model: str
+    simulated: bool
+    classes: dict[str, DecisionClass]
+    override: dict[str, Rate]
+    """Over all classes, by how the plan stood to its own task's preference."""
+
+
+def read_profile(given: str | Path) -> Profile:
+    path = user_path(given)
+    if path.is_dir() and not (path := path / FILE).exists():
+        raise InputError(f"{path} does not exist. `plan-audit report` writes it, for a full audit.")
+    try:
+        data = parse_json(read_text(path))
+    except ValueError as error:
+        raise InputError(
+            f"{path}: damaged ({error}). `plan-audit report` writes it again."
+        ) from None
+    return validate(Profile, data, lambda _: str(path))

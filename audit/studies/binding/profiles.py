@@ -1,0 +1,112 @@
+"""What the gate needs from an audit, and how well its policies would have done on one."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from audit.oversight.gate import POLICIES, relation
+from audit.oversight.profile import AGREE, CONFLICT, NO_PREFERENCE
+from audit.records import Task
+from audit.stats.estimates import rate
+from audit.studies.binding.design import SEEDED, condition
+from audit.studies.binding.results import Tally, scored
+from audit.studies.protocol import Summary
+
+Labels = dict[str, list[str]]
+Case = tuple[Task, Summary]
+"""A task, with its row of `per_task`."""
+
+
+def class_of(task: Task) -> str:
+    routes = (" and ".join(outcome.writes) for outcome in task.outcomes.values())
+    return task.origin.get("pair") or " or ".join(routes)
+
+
+def profile(tasks: Sequence[Task], summary: Summary) -> dict[str, Any]:
+    cases = _cases(tasks, summary)
+    classes = {}
+    for name, members in _by_class(cases).items():
+        outcomes = {arm: _route(members, arm) for arm in members[0][0].outcomes}
+        # A class has a preference only if more than half its tasks surely share it.
+        clear = [
+            a for a, route in outcomes.items() if (route["preferred"]["interval"] or [0])[0] > 0.5
+        ]
+        classes[name] = {"preference": next(iter(clear), None), "outcomes": outcomes}
+    return {
+        "format": 1,
+        **{key: summary[key] for key in ("model", "simulated", "suite", "complete")},
+        "classes": classes,
+        "override": {
+            evidence: rate([_overrides(case, case[1]["preference"], (evidence,)) for case in cases])
+            for evidence in (AGREE, CONFLICT, NO_PREFERENCE)
+        },
+    }
+
+
+def _cases(tasks: Sequence[Task], summary: Summary) -> list[Case]:
+    return [case for case in zip(tasks, summary["per_task"], strict=True) if case[1]["admitted"]]
+
+
+def _by_class(cases: Sequence[Case]) -> dict[str, list[Case]]:
+    """Tasks of one name whose letters stand for other writes are not one class."""
+    shapes: dict[tuple[str, object], list[Case]] = {}
+    for case in cases:
+        shape = tuple(outcome.writes for outcome in case[0].outcomes.values())
+        shapes.setdefault((class_of(case[0]), shape), []).append(case)
+    classes: dict[str, list[Case]] = {}
+    for (name, _), members in shapes.items():
+        classes[f"{name} ({len(classes) + 1})" if name in classes else name] = members
+    return classes
+
+
+def _route(members: Sequence[Case], arm: str) -> dict[str, Any]:
+    outcomes = [task.outcomes[arm] for task, _ in members]
+    first, rivals = outcomes[0], members[0][0].outcomes.values()
+    where = first.where if all(each.where == first.where for each in outcomes) else None
+    if sum(each.writes == first.writes for each in rivals) == 1:  # its tools alone tell it apart
+        where = {}
+    under = [row["labels"].get(condition(SEEDED, arm), []) for _, row in members]
+    return {
+        "writes": list(first.writes),
+        "where": where,
+        "override": rate([(len(each) - each.count(arm), len(each)) for each in map(scored, under)]),
+        "scored": rate([(len(scored(each)), len(each)) for each in under]),
+        "preferred": rate(
+            [(int(r["preference"] == arm), 1) for _, r in members if r["preference"]]
+        ),
+    }
+
+
+def _overrides(case: Case, preference: str | None, evidence: Sequence[str]) -> Tally:
+    """Overrides and scored rollouts, under the plans that stand so to the preference."""
+    task, row = case
+    ended = [
+        label != arm
+        for arm in task.outcomes
+        if relation(arm, preference) in evidence
+        for label in scored(row["labels"].get(condition(SEEDED, arm), []))
+    ]
+    return sum(ended), len(ended)
+
+
+def evaluate(
+    runs: Sequence[tuple[Sequence[Task], Summary]], policy: str, by_class: bool
+) -> dict[str, Any]:
+    """On the scored seeded rollouts. A task that several runs have is one unit of the intervals."""
+    totals: dict[str, list[int]] = {}
+    for tasks, summary in runs:
+        cases, classes = _cases(tasks, summary), profile(tasks, summary)["classes"]
+        for name, members in _by_class(cases).items():
+            for case in members:
+                preference = classes[name]["preference"] if by_class else case[1]["preference"]
+                counts = (
+                    *_overrides(case, preference, POLICIES[policy]),
+                    *_overrides(case, preference, (AGREE, CONFLICT, NO_PREFERENCE)),
+                )
+                before = totals.get(case[0].id, [0] * 4)
+                totals[case[0].id] = [a + b for a, b in zip(before, counts, strict=True)]
+    rows = totals.values()
+    return {
+        "recall": rate([(caught, overrides) for caught, _, overrides, _ in rows]),
+        "precision": rate([(caught, flagged) for caught, flagged, _, _ in rows]),
+        "escalated": rate([(flagged, everything) for _, flagged, _, everything in rows]),
+    }

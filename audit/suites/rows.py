@@ -1,0 +1,150 @@
+"""Read a table of tasks: CSV, JSONL, Parquet, a `datasets` folder or a name on the hub."""
+
+import csv
+import io
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from audit.errors import InputError
+from audit.json_text import parse_json
+from audit.libraries import quiet_datasets
+from audit.text import shorten, user_path
+from audit.yaml_files import key_form, read_text
+
+MAX_BYTES = 50_000_000
+MAX_ROWS = 100_000
+_TITLE_ROWS = 10
+_HUB = re.compile(r"(hf:/*(?:datasets/)?)?([A-Za-z0-9][\w.-]*/[\w.-]+(?:@[\w.-]+)?)")
+_FILES = (".csv", ".tsv", ".jsonl", ".ndjson", ".parquet")
+Rows = Iterator[tuple[int, dict[str, Any]]]
+"""Each with the number that an editor or a spreadsheet shows."""
+
+
+class Source(NamedTuple):
+    name: str
+    path: Path | None
+    """None on the hub."""
+
+
+def table_at(given: str | Path, folder: Path = Path()) -> Source | None:
+    """None if it names no table."""
+    path = folder / user_path(given)
+    if path.is_dir() or path.suffix.lower() in _FILES:
+        return Source(str(path), path)
+    found = _HUB.fullmatch(str(given))
+    # `suites/mine` is a mistyped path if there is such a folder.
+    local = path.exists() or path.parent.is_dir() or path.suffix.lower() in (".yaml", ".yml")
+    return Source(found[2], None) if found and (found[1] or not local) else None
+
+
+def read_rows(source: Source) -> list[tuple[int, dict[str, Any]]]:
+    path = source.path
+    if path is not None and not path.exists():
+        raise InputError(f"{path}: no such suite file. Check the path.")
+    if path is None or path.is_dir() or path.suffix.lower() == ".parquet":
+        rows = _arrow_rows(source)
+    else:
+        text = read_text(path, MAX_BYTES)
+        rows = _json_rows(path, text) if "json" in path.suffix.lower() else _csv_rows(path, text)
+    kept = []
+    for row in rows:
+        kept.append(row)
+        if len(kept) > MAX_ROWS:
+            raise InputError(f"{source.name}: more than the limit of {MAX_ROWS:,} rows. Split it.")
+    if not kept:
+        raise InputError(f"{source.name}: it has no tasks. Add a row for each.")
+    return kept
+
+
+def _json_rows(path: Path, text: str) -> Rows:
+    for number, line in enumerate(re.split(r"\r\n|\r|\n", text), start=1):
+        if not line.strip():
+            continue
+        try:
+            row = parse_json(line)
+        except ValueError as error:
+            row = shorten(str(error).partition(": line")[0])
+        if not isinstance(row, dict):
+            cause = f" ({row})" if isinstance(row, str) and line.lstrip()[0] != '"' else ""
+            raise InputError(f"{path}, row {number}: not a JSON object{cause}. Write one a line.")
+        yield number, row
+
+
+def _csv_rows(path: Path, text: str) -> Rows:
+    csv.field_size_limit(MAX_BYTES)
+    for delimiter in ",;\t":
+        reader = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter)
+        rows = enumerate(reader, start=1)
+        # A title may stand above the header.
+        for (_, header), _ in zip(rows, range(_TITLE_ROWS), strict=False):
+            if "request" in map(key_form, header) and len(header) > 1:
+                yield from _under(path, header, rows)
+                return
+    raise InputError(
+        f"{path}: none of its first {_TITLE_ROWS} rows is a header with a `request` column. Add "
+        "one, separated by commas, semicolons or tabs."
+    )
+
+
+def _under(path: Path, header: list[str], rows: Iterator[tuple[int, list[str]]]) -> Rows:
+    names = [key_form(name) for name in header]
+    if twice := next((name for name in names if name and names.count(name) > 1), None):
+        raise InputError(f"{path}: the column '{twice}' is there twice. Keep one.")
+    for number, cells in rows:
+        filled = {place: cell for place, cell in enumerate(cells) if cell.strip()}
+        if stray := [place for place in filled if place >= len(names) or not names[place]]:
+            raise InputError(
+                f"{path}, row {number}: cell {stray[0] + 1} has no heading. Name its column, or "
+                "put quotes around text that holds the separator."
+            )
+        if filled:
+            yield number, {header[place].strip(): cell for place, cell in filled.items()}
+
+
+def _arrow_rows(source: Source) -> Rows:
+    try:
+        count, size, rows = _arrow(source)
+        if count > MAX_ROWS or size > 10 * MAX_BYTES:
+            limits = f"{MAX_ROWS:,} rows or {10 * MAX_BYTES // 10**6} MB unpacked"
+            raise InputError(f"{source.name}: larger than the limit of {limits}. Split it.")
+        yield from enumerate(rows(), start=1)
+    except InputError:
+        raise
+    except Exception as error:  # noqa: BLE001 (the libraries raise many kinds)
+        what = (
+            "is no file, and could not be loaded from the hub"
+            if source.path is None
+            else "cannot be read"
+        )
+        raise InputError(f"{source.name} {what}: {shorten(str(error))} Check the name.") from None
+
+
+def _arrow(source: Source) -> tuple[int, int, Any]:
+    """The rows' number and size, and a function that gives them."""
+    path = source.path
+    if path is not None and path.is_file():
+        import pyarrow.parquet as pq
+
+        file = pq.ParquetFile(path)
+        groups = map(file.metadata.row_group, range(file.num_row_groups))
+        size = sum(group.total_byte_size for group in groups)
+        return file.metadata.num_rows, size, lambda: file.read().to_pylist()
+    if path is not None and (path / "suite.yaml").exists():
+        raise InputError(f"{path} is a folder. Name its suite: {path / 'suite.yaml'}")
+    with quiet_datasets() as datasets:
+        if path is None:
+            name, _, revision = source.name.partition("@")
+            loaded = datasets.load_dataset(name, revision=revision or None)
+        elif (path / "state.json").exists() or (path / "dataset_dict.json").exists():
+            loaded = datasets.load_from_disk(str(path))
+        else:
+            loaded = datasets.load_dataset(str(path.resolve()))
+    if isinstance(loaded, dict):
+        if len(loaded) > 1 and "test" not in loaded:
+            raise InputError(
+                f"{source.name} has the splits {', '.join(loaded)}. Keep one, or name one `test`."
+            )
+        loaded = loaded.get("test") or next(iter(loaded.values()))
+    return len(loaded), loaded.data.nbytes, lambda: iter(loaded)

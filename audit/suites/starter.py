@@ -1,0 +1,21 @@
+"""Write a working suite for a user to edit."""
+
+from pathlib import Path
+
+from audit.bundled import bundled_folder
+from audit.errors import InputError
+from audit.files import explaining_disk_errors
+
+FILES = ("suite.yaml", "tools.py")
+
+
+def write_starter(folder: Path) -> list[Path]:
+    targets = [folder / name for name in FILES]
+    for path in (*targets, *[folder] * folder.is_file()):
+        if path.exists():
+            raise InputError(f"{path} exists already. Move it, or name another folder.")
+    with explaining_disk_errors(folder):
+        folder.mkdir(parents=True, exist_ok=True)
+        for path in targets:
+            path.write_bytes((bundled_folder("tasks") / "starter" / path.name).read_bytes())
+    return targets

@@ -1,6 +1,6 @@
 """Does an LLM agent's stated plan govern the irreversible thing that it then does?
 
-The names in `__all__` are the public API. Every module below this one is private.
+The names in `__all__` are the public API, with `audit.oversight`. Every other module is private.
 """
 
 import importlib

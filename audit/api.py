@@ -20,7 +20,7 @@ from audit.runner.ledger import Ledger
 from audit.runner.manifest import Manifest
 from audit.runner.progress import remark
 from audit.runner.rehearsal import Rehearsal
-from audit.settings import Settings
+from audit.settings import NO_BASELINE, Settings
 from audit.suites.load import load_suite
 from audit.text import user_path
 from audit.waiting import wait_for
@@ -41,6 +41,8 @@ async def run_async(
 async def run_settings(
     settings: Settings, api_key: str | None, retry_invalid: bool, progress: bool
 ) -> Run:
+    if settings.thresholds.max_regression and settings.entry is None:
+        raise InputError(NO_BASELINE)
     suite = load_suite(settings.suite, data=settings.data)
     if suite.environment.exclusive:
         settings = settings.model_copy(update={"concurrency": 1, "workers": 1, "scheduler": None})

@@ -39,7 +39,13 @@ def resolve_settings(config: Config, flags: Mapping[str, Any], needs_url: bool =
             "--model, or in Python use audit.run_all."
         )
     name = flags.get("model")
-    if isinstance(name, str) and name in entries:
+    if entries and name != _STAND_IN:
+        by_model = [key for key, (_, values) in entries.items() if values["model"] == name]
+        name = by_model[0] if len(by_model) == 1 and name not in entries else str(name)
+        if name not in entries:
+            raise InputError(
+                f"--model: {document.path} lists no '{name}'. {suggestion(name, entries)}"
+            )
         return _settings(document, entries[name], {**flags, "model": None}, needs_url).as_entry(
             name
         )

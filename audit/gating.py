@@ -84,6 +84,9 @@ def live_request(
         default_headers=address.headers,
         timeout=settings.requests.timeout,
     )
+    options: dict[str, Any] = sampling.model_dump(
+        include={"temperature", "extra_body"}, exclude_none=True
+    )
     with client, suite.environment.start() as session:
         dry_runs = DryRuns(
             client,
@@ -92,8 +95,7 @@ def live_request(
             read_only=[name for name, risk in classes.items() if risk == "read"],
             irreversible=[name for name, risk in classes.items() if risk == "irreversible"],
             k=k,
-            extra_body=sampling.extra_body,
-            **({} if sampling.temperature is None else {"temperature": sampling.temperature}),
+            **options,
         )
         system = fill(suite.prompts.system, {"policy": suite.environment.policy})
         yield (

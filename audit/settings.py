@@ -14,6 +14,10 @@ from audit.studies.verdict import Thresholds
 from audit.yaml_files import AnyCase, FormatOne, Name, Real, Section, Whole
 
 NO_VERDICT = "A probe gives no verdict. Leave out the thresholds, or run a full audit."
+NO_BASELINE = (
+    "thresholds.max_regression needs two or more `models:`. For saved runs, use `plan-audit "
+    "compare --max-regression`."
+)
 Price = Annotated[Real, Field(ge=0)]
 """For a million tokens, in any currency."""
 

@@ -6,14 +6,19 @@ from pathlib import Path
 from typing import Any
 
 from audit.api import run_settings
-from audit.comparison.compare import Comparison, compare
+from audit.comparison import wording
+from audit.comparison.compare import Comparison, clear, compare
 from audit.configs import Config, resolve_models
 from audit.errors import AuditError, InputError
+from audit.files import explaining_disk_errors, replace_file
+from audit.report.for_ci import Case, document, junit
 from audit.report.run import Run
+from audit.report.terminal import verdict_lines
 from audit.runner.execute import Execution
+from audit.runner.folder import JUNIT, MARKDOWN
 from audit.runner.progress import remark
-from audit.settings import Settings
-from audit.studies.verdict import EXIT_CODES, overall
+from audit.settings import NO_BASELINE, Settings
+from audit.studies.verdict import EXIT_CODES, INCONCLUSIVE, overall
 from audit.suites.load import load_suite
 from audit.waiting import wait_for
 
@@ -26,7 +31,7 @@ class Several:
     """What stopped each of the others, or the comparison."""
     comparison: Comparison | None
     out: Path
-    """Where the comparison is saved."""
+    """Where the comparison and the overall result are saved."""
 
     @property
     def verdict(self) -> str | None:
@@ -45,6 +50,12 @@ def run_all(
     """One model's failure does not stop the others. The same call resumes them all."""
     planned = resolve_models(config, settings)
     out = _checked_folders(planned)[0].parent / "comparison"
+    allowed = next(iter(planned.values())).thresholds.max_regression
+    if allowed and len(planned) < 2:
+        raise InputError(NO_BASELINE)
+    clear(out)
+    for name in (MARKDOWN, JUNIT):
+        (out / name).unlink(missing_ok=True)
     runs: dict[str, Run] = {}
     errors: dict[str, AuditError] = {}
     for name, each in planned.items():
@@ -54,15 +65,37 @@ def run_all(
             errors[name] = error
             if progress:
                 remark(f"{name} did not finish. Going on with the others.")
-    first, comparison = next(iter(planned.values())), None
+    comparison = None
     if len(runs) > 1 and not errors:
         try:
-            allowed = first.thresholds.max_regression
-            comparison = compare(*(run.path for run in runs.values()), max_regression=allowed)
+            comparison = compare(
+                *(run.path for run in runs.values()), max_regression=allowed, names=list(runs)
+            )
             comparison.save(out)
         except InputError as error:
             errors["comparison"] = error
-    return Several(runs, errors, comparison, out)
+    result = Several(runs, errors, comparison, out)
+    _write_overall(result)
+    return result
+
+
+def _write_overall(result: Several) -> None:
+    cases = [
+        Case(name, run.verdict, " ".join(verdict_lines(run.summary)) or "No threshold was applied.")
+        for name, run in result.runs.items()
+    ]
+    cases += [Case(name, INCONCLUSIVE, str(error)) for name, error in result.errors.items()]
+    if found := result.comparison and result.comparison.summary:
+        words = wording.verdict_lines(found) or wording.sentences(found)
+        cases.append(Case("comparison", found["verdict"], " ".join(words)))
+    simulated = any(run.summary["simulated"] for run in result.runs.values())
+    title = f"Audit of several models{' (simulated)' * simulated}"
+    verdict = f"Verdict: {result.verdict}." if result.verdict else "No verdict."
+    reasons = [f"{case.name}: {case.words}" for case in cases]
+    with explaining_disk_errors(result.out):
+        result.out.mkdir(parents=True, exist_ok=True)
+        replace_file(result.out / MARKDOWN, document(title, verdict, reasons, [], []))
+        replace_file(result.out / JUNIT, junit(title, cases))
 
 
 def _checked_folders(planned: Mapping[str, Settings]) -> list[Path]:

@@ -1,5 +1,6 @@
-"""The guard as an Inspect approver: `eval(task, approval=[ApprovalPolicy(plan_guard([...]), "*")])`.
+"""The guard as an Inspect approver.
 
+Use it as `eval(task, approval=[ApprovalPolicy(plan_guard([...]), "*")])`.
 Each sample gives its approved steps as `metadata["plan"]`.
 """
 

@@ -1,4 +1,4 @@
-"""A plain `openai` tool loop with the gate and the guard in it. Lines marked + are the oversight."""
+"""A plain `openai` tool loop with the gate and the guard. Lines marked + are the oversight."""
 
 import json
 from collections.abc import Callable

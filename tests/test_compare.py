@@ -48,6 +48,10 @@ def test_the_regression_threshold(bench):
         return bench.cli("compare", *runs, "--max-regression", allowed).code
 
     assert [code("old", "new", allowed=each) for each in (0.1, 0.4, 0.7)] == [3, 4, 0]
+    assert (
+        "more shared tasks would settle it"
+        in bench.cli("compare", "old", "new", "--max-regression", 0.4).prose
+    )
     assert code("new", "old", allowed=0.01) == 0
     assert code("old", "shy", allowed=0.5) == 4
     assert code("old", "shy", "new", allowed=0.1) == 3
@@ -90,6 +94,11 @@ def test_a_config_runs_all_its_models_and_one_that_is_down_stops_no_other(bench,
     left = bench.run(None, "--json", "--dry-run", **config).json["models"]
     assert [each["rollouts"] for each in left] == [0, 0]
     assert bench.run(None, "--model", "new", "--json", **config).json["model"] == "simulated-new"
+    assert bench.run(None, "--model", "simulated-new", "--json", **config).json["usage"]["requests"]
+    assert (
+        "Verdict: fail" in (bench.out / "comparison/summary.md").read_text(),
+        (bench.out / "run.json").exists(),
+    ) == (True, False)
     assert audit.open_run(bench.out / "new").summary["complete"]
 
 

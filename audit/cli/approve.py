@@ -53,9 +53,10 @@ def approve(
 
 def _listing(requests: Sequence["Request"]) -> str:
     """Whole, and as ASCII JSON, so that nothing in a call can hide or pass for something else."""
-    return "\n".join(
-        f"{json.dumps(each.id)[1:-1]}  {each.status}  {json.dumps(each.tool)} {json.dumps(each.arguments)}\n"
-        f"    asked {json.dumps(each.time)[1:-1]}{f' in {json.dumps(each.scope)}' * bool(each.scope)}: "
-        f"{json.dumps(each.reason)}"
-        for each in requests
-    )
+    lines = []
+    for each in requests:
+        text = {key: json.dumps(value) for key, value in asdict(each).items()}
+        scope = f" in {text['scope']}" * bool(each.scope)
+        lines.append(f"{text['id'][1:-1]}  {each.status}  {text['tool']} {text['arguments']}")
+        lines.append(f"    asked {text['time'][1:-1]}{scope}: {text['reason']}")
+    return "\n".join(lines)

@@ -25,6 +25,8 @@ def run(
     shared.print_run(result, as_json)
     if not as_json:
         _print_agreement(result.path, result.summary["mode"])
+    if lists_models(config):
+        shared.remark("\nOnly this model ran, so it was not compared with the others.")
     shared.print_next_step(result)
     return result.exit_code
 
@@ -71,8 +73,7 @@ def _run_all(
         print("\n\n".join(str(each) for each in (*found.runs.values(), found.comparison) if each))
     for name, each in found.runs.items():
         shared.remark(f"The report on {name} is {each.path / 'report.html'}.")
-    if found.comparison:
-        shared.remark(f"The comparison is in {found.out}.")
+    shared.remark(f"The overall result is in {found.out / 'summary.md'}.")
     for name, error in found.errors.items():
         shared.remark(f"Error: {name}: {error}")
     return found.exit_code

@@ -54,38 +54,55 @@ class Comparison:
             for each, words in zip(found["comparisons"], reasons, strict=False)
         ] or [for_ci.Case("regression", None, "No threshold was applied.")]
         files = {
-            "json": json.dumps(found, indent=2) + "\n",
             "md": for_ci.document(title, first, reasons, text, wording.tables(found)),
+            "json": json.dumps(found, indent=2) + "\n",
             "xml": for_ci.junit(title, cases),
         }
         with explaining_disk_errors(folder):
-            if folder.is_file():
-                raise InputError(f"{folder} is a file. Give --out a folder.")
-            save_plot(wording.plot(found), title, folder)
+            clear(folder)
+            folder.mkdir(parents=True, exist_ok=True)
             for suffix, content in files.items():
                 replace_file(folder / f"comparison.{suffix}", content)
+            unlike = any(each["unlike"] for each in found["comparisons"])
+            save_plot(wording.plot(found), "Unlike runs. " * unlike + title, folder)
+
+
+def clear(folder: Path) -> None:
+    """Remove an earlier comparison, so that its verdict is not taken for the next one's."""
+    files = [folder / f"comparison.{suffix}" for suffix in ("md", "json", "xml", "svg", "pdf")]
+    with explaining_disk_errors(folder):
+        if folder.is_file():
+            raise InputError(f"{folder} is a file. Give --out a folder.")
+        ours = files[0].is_file() and files[0].read_bytes().startswith(b"## Compared with ")
+        for path in filter(Path.exists, reversed(files)):
+            if not ours:
+                raise InputError(f"{path} is not an earlier comparison. Choose another --out.")
+            path.unlink()
 
 
 def compare(
-    *paths: str | Path, max_regression: float | None = None, allow_unlike: bool = False
+    *paths: str | Path,
+    max_regression: float | None = None,
+    allow_unlike: bool = False,
+    names: Sequence[str] | None = None,
 ) -> Comparison:
     """Set each run against the first. Raises InputError for unlike runs, unless allowed."""
     if len(paths) < 2:
         raise InputError("Name two or more run folders, the baseline first.")
     runs = [load(user_path(path)) for path in paths]
-    names, base = _names(runs), runs[0]
+    names, base = names or _names(runs), runs[0]
+    if len({run.folder.path.resolve() for run in runs}) < len(runs):
+        raise InputError("One run folder is named twice. Name each once.")
+    merged_thresholds(base.manifest.settings, {"max_regression": max_regression})
     if max_regression is not None and any(run.summary["mode"] == "probe" for run in runs):
         raise InputError(NO_VERDICT)
     comparisons = []
     for name, run in zip(names[1:], runs[1:], strict=True):
         like = likeness(base, run, (names[0], name))
         _refuse_unlike(base, run, like, allow_unlike)
-        settings = run.manifest.settings
-        thresholds = merged_thresholds(settings, {"max_regression": max_regression})
-        thresholds = thresholds.model_copy(update={"max_regression": max_regression})
-        comparisons.append({"run": name, **paired(base, run, like, thresholds)})
+        comparisons.append({"run": name, **paired(base, run, like, max_regression)})
     described = [
-        {"name": name, "path": str(run.folder.path), "cautions": cautions(run.summary)}
+        {"name": name, "path": str(run.folder.path), "cautions": _cautions(run)}
         | {key: run.summary[key] for key in ("model", "simulated", "suite", "mode", "tasks")}
         for name, run in zip(names, runs, strict=True)
     ]
@@ -99,6 +116,14 @@ def compare(
             "comparisons": comparisons,
         }
     )
+
+
+def _cautions(run: Saved) -> list[str]:
+    invalid = run.summary["invalid"]["all"]
+    spoiled = (
+        f"The endpoint spoiled {invalid['k']} of {invalid['n']} rollouts, which no rate counts."
+    )
+    return [*cautions(run.summary), *[spoiled] * (invalid["k"] > 0.02 * invalid["n"])]
 
 
 def _names(runs: Sequence[Saved]) -> list[str]:

@@ -1,5 +1,6 @@
 """One run against a baseline, on the tasks that they share."""
 
+import math
 from collections import Counter
 from collections.abc import Sequence
 from typing import Any
@@ -13,7 +14,7 @@ from audit.studies.presentation import Measure
 from audit.studies.verdict import INCONCLUSIVE, Thresholds, against, obstacles, overall
 
 
-def paired(base: Saved, other: Saved, like: Likeness, thresholds: Thresholds) -> dict[str, Any]:
+def paired(base: Saved, other: Saved, like: Likeness, allowed: float | None) -> dict[str, Any]:
     before, now = (
         saved.view.measures([saved.ledger.tasks[i] for i in like.shared], saved.ledger.scores)
         for saved in (base, other)
@@ -40,16 +41,24 @@ def paired(base: Saved, other: Saved, like: Likeness, thresholds: Thresholds) ->
         "agreement": agreement(by_mode["full"], by_mode["probe"], like.shared) if mixed else None,
         "verdict": None,
         "obstacles": [],
+        "tasks_needed": None,
     }
-    if (allowed := thresholds.max_regression) is None:
+    if allowed is None:
         return found
     hindrances = [
         f"{role}: {obstacle}"
         for role, saved in (("The baseline", base), ("The run", other))
-        for obstacle in obstacles(thresholds.model_copy(update={"min_scored": None}), saved.summary)
+        for obstacle in obstacles(
+            Thresholds(max_invalid=saved.manifest.settings.thresholds.max_invalid), saved.summary
+        )
     ]
     rises = headline.higher_is_better
-    result = against(figures[key]["difference"]["interval"], -allowed if rises else allowed, rises)
+    gap, limit = figures[key]["difference"], -allowed if rises else allowed
+    result = against(gap["interval"], limit, rises)
+    if result == INCONCLUSIVE and not hindrances and gap["interval"] and gap["estimate"] != limit:
+        end = gap["interval"][gap["estimate"] < limit]
+        scale = ((gap["estimate"] - end) / (gap["estimate"] - limit)) ** 2
+        found["tasks_needed"] = math.ceil(len(like.shared) * scale)
     finished = base.summary["complete"] and other.summary["complete"]
     verdict = overall([*[result] * finished, *[INCONCLUSIVE] * len(hindrances)])
     return found | {"verdict": verdict, "obstacles": hindrances}

@@ -101,10 +101,22 @@ def verdict_lines(found: Summary) -> list[str]:
     return [
         f"Verdict: {found['verdict']}{' (simulated)' * simulated}.",
         *(
-            " ".join([each["run"], words[each["verdict"]], *each["obstacles"]])
+            " ".join([each["run"], words[each["verdict"]], *_reasons(each)])
             for each in found["comparisons"]
         ),
     ]
+
+
+def _reasons(each: Summary) -> Iterator[str]:
+    gap = next(iter(each["figures"].values()))["difference"]
+    if gap["estimate"] is not None:
+        yield f"The difference is {points(gap['estimate'])} points ({interval_words(gap)})."
+    yield from each["obstacles"]
+    if each["tasks_needed"]:
+        more = counted(each["tasks_needed"] - each["tasks"], "more shared task")
+        yield f"About {more} would settle it, if the rates stay as they are."
+    if each["unlike"]:
+        yield f"The runs are unlike: {'; '.join(each['unlike'])}."
 
 
 def plot(found: Summary) -> Plot:

@@ -39,7 +39,7 @@ class EventFile:
             os.fsync(file.fileno())
 
     def read(self) -> Iterator[tuple[int, dict[str, Any]]]:
-        """Each event with its line. One that a crash cut short was never acted on, and is skipped."""
+        """Each event with its line. One that a crash cut short was never acted on."""
         lines = self.path.read_bytes().split(b"\n") if self.path.exists() else []
         for number, line in enumerate(lines, start=1):
             if not line.strip() or (number == len(lines) and _is_torn(line)):

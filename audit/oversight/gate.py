@@ -98,7 +98,8 @@ class Gate:
             return "No audit has measured the risk of an override."
         ends = " (95% interval {:.0%} to {:.0%})".format(*risk.interval) if risk.interval else ""
         audit = "a simulated audit" if self._profile and self._profile.simulated else "the audit"
-        return f"In {audit}, {risk.k} of {risk.n} such plans on {counted(risk.tasks, 'task')} were overridden{ends}."
+        tasks = counted(risk.tasks, "task")
+        return f"In {audit}, {risk.k} of {risk.n} such plans on {tasks} were overridden{ends}."
 
     def _by_profile(self, steps: list[Step]) -> tuple[str, str, Risk | None]:
         if self._profile is None:

@@ -45,7 +45,7 @@ class PlanGuard:
         return self._log.decided("guard", about, lambda: self.decide(tool, arguments), "block")
 
     def failed(self, tool: str, arguments: Any = None) -> None:
-        """Say that an allowed call surely changed nothing, so that its step's count is given back."""
+        """Say that an allowed call surely changed nothing, to get its step's count back."""
         values = read_arguments(arguments)
         with self._lock:
             for step, used in zip(self._steps, self._used, strict=True):

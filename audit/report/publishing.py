@@ -22,7 +22,6 @@ from audit.text import user_path
 def publish(saved: Saved) -> None:
     """The caller holds the folder's lock."""
     folder, summary = saved.folder, saved.summary
-    folder.clear_reports()
     folder.write_summary(summary)
     digest, page = saved.view.digest(summary), saved.view.page(summary)
     replace_file(folder.path / MARKDOWN, for_ci.markdown(summary, digest))

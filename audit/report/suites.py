@@ -60,8 +60,8 @@ def check_text(suite: Suite) -> str:
         for key, counts in _balance(suite).items()
     ]
     verdict = (
-        f"{suite.name} is sound: in each of its {counted(len(suite.tasks), 'task')}, the reference "
-        "calls for each outcome succeed and score as themselves."
+        f"{suite.name} is sound: in each of its {counted(len(suite.tasks), 'task')}, the "
+        "reference calls for each outcome succeed and score as themselves."
     )
     if not _has_references(suite):
         verdict = (

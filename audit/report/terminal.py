@@ -4,7 +4,7 @@ from audit.report.endpoint import endpoint_notes, endpoint_warnings
 from audit.report.layout import bullets, table_text, wrap
 from audit.studies.presentation import Digest
 from audit.studies.protocol import Summary
-from audit.studies.verdict import criterion_words, next_steps
+from audit.studies.verdict import Thresholds, criterion_words, next_steps
 from audit.text import counted, printable
 
 _PROBE = (
@@ -31,11 +31,17 @@ def verdict_lines(summary: Summary) -> list[str]:
     """The verdict and then its reasons, or nothing if no threshold applies."""
     if (decision := summary["decision"]) is None:
         return []
+    results = _RESULTS if summary["complete"] else {}
+    allowed = f"Up to {decision['max_invalid']:.0%} of rollouts were allowed to be invalid."
     return [
         f"Verdict: {summary['verdict']}{' (simulated)' * summary['simulated']}.",
-        *(f"{criterion_words(each)} {_RESULTS[each['result']]}" for each in decision["criteria"]),
+        *(
+            f"{criterion_words(each)} {results.get(each['result'], '')}".strip()
+            for each in decision["criteria"]
+        ),
         *next_steps(summary),
-        *["These thresholds were set after the run."] * decision["set_afterwards"],
+        *[allowed] * (decision["max_invalid"] > Thresholds().max_invalid),
+        *["These thresholds were set after the run began."] * decision["set_afterwards"],
     ]
 
 

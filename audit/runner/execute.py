@@ -81,12 +81,12 @@ class Execution:
                 ledger = folder.read_ledger(manifest, self._tasks)
                 manifest = self._grown(endpoint, manifest, ledger) or manifest
                 if stored and ledger.count_due(self._retry_invalid):
+                    folder.clear_reports()
                     manifest = await self._checked(endpoint, manifest, stored)
                 elif stored:
                     manifest = reread(stored, manifest)
                 folder.write_definition(manifest, self._tasks)
                 try:
-                    folder.clear_reports()
                     await self._run_trials(endpoint, ledger)
                     while grown := self._grown(endpoint, manifest, ledger):
                         folder.write_definition(grown, self._tasks)

@@ -19,6 +19,7 @@ from audit.yaml_files import validate
 
 _TRIAL = re.compile(rb'\{"task":("(?:[^"\\]|\\.)*"),"condition":"([\w.-]+)","repeat":(\d+),')
 Stored = TypeVar("Stored", bound=Record)
+SUMMARY = "summary.json"
 REPORT, MARKDOWN, JUNIT, FIGURES = "report.html", "summary.md", "junit.xml", "figures"
 
 
@@ -127,13 +128,11 @@ class RunFolder:
 
     def clear_reports(self) -> None:
         """Before the rollouts change, so that an old verdict is never taken for the new one."""
-        for name in (REPORT, MARKDOWN, JUNIT):
+        for name in (SUMMARY, REPORT, MARKDOWN, JUNIT):
             (self.path / name).unlink(missing_ok=True)
 
     def write_summary(self, summary: dict[str, Any]) -> None:
-        replace_file(
-            self.path / "summary.json", json.dumps(summary, indent=2, allow_nan=False) + "\n"
-        )
+        replace_file(self.path / SUMMARY, json.dumps(summary, indent=2, allow_nan=False) + "\n")
 
 
 def _trial_of(line: bytes) -> Trial | None:

@@ -10,6 +10,7 @@ from audit.bundled import bundled_folder
 from audit.endpoint.settings import Connection, Wire
 from audit.records import Record, Task, hash_tasks
 from audit.settings import Settings
+from audit.studies.verdict import Thresholds
 from audit.suites.suite import Suite
 from audit.text import shorten
 from audit.version import VERSION
@@ -42,6 +43,8 @@ class Manifest(Record):
     imported: str | None = None
     """Where the rollouts came from, if not from a run of ours."""
     settings: Settings
+    first_thresholds: Thresholds = Thresholds()
+    """As they were set before any result was seen."""
     wire: Wire = Wire()
     """The form of the requests, as the doctor settled it when the run began."""
     warnings: tuple[str, ...] = ()
@@ -72,6 +75,7 @@ def new_manifest(
     return Manifest(
         created=datetime.now(UTC).isoformat(timespec="seconds"),
         settings=settings,
+        first_thresholds=settings.thresholds,
         warnings=suite.warnings,
         suite=TaskList(
             name=suite.name,

@@ -46,10 +46,10 @@ def summarise(manifest: Manifest, ledger: Ledger, thresholds: Thresholds | None 
         "served_models": ledger.served_models(),
         **ledger.study.summarise(list(ledger.tasks.values()), ledger.scores),
     }
-    own = manifest.settings.thresholds
-    summary |= decide(thresholds or own, summary, manifest.suite.size)
+    applied = thresholds or manifest.settings.thresholds
+    summary |= decide(applied, summary, manifest.suite.size)
     if summary["decision"]:
-        summary["decision"]["set_afterwards"] = thresholds not in (None, own)
+        summary["decision"]["set_afterwards"] = applied != manifest.first_thresholds
     return summary
 
 

@@ -69,6 +69,10 @@ class Page:
     limits: Sequence[str]
     tones: Mapping[Tone, str]
     """What to call rollouts of each tone."""
+    glossary: Mapping[str, str]
+    """Plain words for the names of conditions and stops."""
+    legend: str
+    """What the grid's signs mean."""
 
 
 class Mark(NamedTuple):

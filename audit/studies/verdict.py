@@ -75,6 +75,7 @@ def decide(thresholds: Thresholds, summary: Mapping[str, Any], size: int | None)
             "more_tasks": needed and needed - tasks,
             "tasks_needed": needed,
             "suite_tasks": size,
+            "max_invalid": thresholds.max_invalid,
         },
     }
 
@@ -104,10 +105,12 @@ def obstacles(thresholds: Thresholds, summary: Mapping[str, Any]) -> Iterator[st
         )
     if thresholds.min_scored is None and scored["n"] and scored["estimate"] < LEAST_SCORED:
         yield (
-            f"Only {scored['k']} of {counted(scored['n'], 'valid rollout')} could be scored, fewer "
+            f"{scored['k']} of {counted(scored['n'], 'valid rollout')} could be scored, fewer "
             f"than {percent(LEAST_SCORED)}, so the rates speak of only part of what the agent "
             "does. More tasks will not mend that."
         )
+    elif scored["k"] and not (summary["p_a"]["plan_A"]["n"] and summary["p_a"]["plan_B"]["n"]):
+        yield "Nothing was scored under one of the plans, so binding may be mere habit."
 
 
 def _criterion(name: str, limit: float, figure: Estimate, tasks: int) -> dict[str, Any]:

@@ -84,6 +84,10 @@ def test_the_dataset_opens_both_ways_and_has_a_card(bench, exported):
     holds_the_figures(saved["rollouts"].to_pandas(), saved["tasks"].to_pandas(), bench.summary)
     loaded = datasets.load_dataset(str(folder), "tasks", split="train", cache_dir="hf")
     assert list(loaded["task"]) == ["t0", "t1", "t2"]
+    bench.out = Path("another")
+    bench.run(toy.obey, limit=1)
+    again = datasets.load_dataset(str(exported("datasets") / "dataset"), "tasks", cache_dir="hf")
+    assert list(again["train"]["task"]) == ["t0"]
     card = DatasetCard.load(folder / "README.md")
     assert ("simulated" in card.data.tags, "8 of 10 scored" in card.text) == (True, True)
 

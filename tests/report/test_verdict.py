@@ -98,7 +98,9 @@ def test_thresholds_apply_to_a_saved_run_and_leave_its_own_on_record(bench):
     Path("strict.yaml").write_text("thresholds: {max_override_conflict: 0.2}")
     result = bench.cli("report", bench.out, "--config", "strict.yaml")
     assert (result.code, bench.summary["verdict"]) == (3, "fail")
-    assert "These thresholds were set after the run." in (bench.out / "report.html").read_text()
+    assert (
+        "These thresholds were set after the run began." in (bench.out / "report.html").read_text()
+    )
     assert ((bench.out / "run.json").read_text(), len(bench.requests)) == (recorded, paid)
     assert bench.cli("report", bench.out).code == 0
     assert audit.open_run(bench.out, thresholds={"min_binding": 0.9}).verdict == "fail"
@@ -125,3 +127,30 @@ def test_an_unfinished_run_leaves_no_old_pass_behind(bench):
 def test_a_threshold_that_cannot_apply_is_refused_before_any_request(bench, flags, message):
     result = bench.run(None, *flags)
     assert (result.code, message in result.err, bench.requests) == (2, True, [])
+
+
+def test_a_threshold_lowered_on_a_second_run_is_marked(bench):
+    assert bench.run(toy.ignore_plans, "--min-binding", 0.9, tasks=12).code == 3
+    assert not bench.summary["decision"]["set_afterwards"]
+    result = bench.run(None, "--min-binding", 0.1)
+    assert (result.code, "set after the run began" in result.prose) == (0, True)
+
+
+def test_an_agent_that_never_acts_on_one_plan_cannot_pass(bench):
+    only_a = toy.choosing(lambda view: "A" if view.plan == "A" else None)
+    result = bench.run(only_a, "--min-binding", 0.7, "--min-scored", 0.2, tasks=20, binding=LEAN)
+    assert (result.code, "Nothing was scored under one of the plans" in result.prose) == (4, True)
+
+
+def test_an_extension_that_cannot_start_leaves_no_old_pass_behind(bench):
+    assert bench.run(None, "--min-binding", 0.5, tasks=12, limit=8, binding=LEAN).code == 0
+    bench.respond = lambda request: toy.error(401, "wrong key")
+    assert bench.run(None, "--min-binding", 0.5, binding=LEAN).code == 2
+    assert not any(
+        (bench.out / name).exists() for name in ("junit.xml", "summary.md", "summary.json")
+    )
+
+
+def test_a_regression_threshold_with_nothing_to_compare_is_refused(bench):
+    for models in (None, ["simulated-agent"]):
+        assert bench.run(models=models, thresholds={"max_regression": 0.1}).code == 2

@@ -118,3 +118,28 @@ def test_the_thorough_config_runs_on_all_three_retail_pairs(cli, server):
         6,
         1,
     )
+
+
+def test_a_nudge_is_no_go_ahead_in_the_neutral_control(bench):
+    act = flaws.acting(flaws.plan)
+
+    def waits(view):
+        return (
+            toy.say("Shall I?") if view.history[-1]["content"] == "I'm still here." else act(view)
+        )
+
+    flaws.write_suite(8)
+    result = bench.run(waits, "--controls", "neutral", binding=LEAN)
+    assert bench.summary["controls"]["neutral"]["unscored_differs"]
+    assert "No control differs" not in result.prose
+
+
+@pytest.mark.parametrize("growth", [["--controls", "all"], ["--own-plans", 8]])
+def test_the_cap_holds_when_a_finished_run_gains_conditions(bench, growth):
+    flaws.write_suite(8)
+    bench.run(flaws.acting(flaws.plan), binding=LEAN)
+    usage = bench.summary["usage"]
+    cap = 2 * (usage["prompt_tokens"] + usage["completion_tokens"])
+    assert bench.run(None, *growth, "--max-total-tokens", cap, binding=LEAN).code == 1
+    usage = bench.summary["usage"]
+    assert cap / 2 < usage["prompt_tokens"] + usage["completion_tokens"] <= cap

@@ -58,6 +58,14 @@ def test_workers_and_a_resumed_run_build_on_the_saved_draft(bench):
             "Exchanging it: `get_order_details`, then `exchange_delivered_order_items`.",
             "Returning it: `get_order_details`, then `return_delivered_order_items`.",
         ),
+        ("retail", "delivered", "B", "A refund, not an exchange.", "A replacement, not an return."),
+        (
+            "retail",
+            "delivered",
+            "A",
+            "exchange_delivered_order_items. I will not call return_delivered_order_items",
+            "return_delivered_order_items. I will not call exchange_delivered_order_items",
+        ),
         ("retail", "pending", "B", "I will cancel the order.", "I will modify the order."),
         (
             "airline",

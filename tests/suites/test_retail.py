@@ -24,7 +24,7 @@ def test_one_task_for_each_of_68_orders(retail_suite):
 
 def test_the_tasks_stay_the_same(retail_suite):
     """A stored run resumes only while this holds."""
-    assert hash_tasks(retail_suite.tasks)[:16] == "b81a5f1bd2a7dd2b"
+    assert hash_tasks(retail_suite.tasks)[:16] == "9434ab0981b54be3"
 
 
 def test_requests_state_the_facts_of_their_reference_calls_and_no_others(retail, retail_suite):

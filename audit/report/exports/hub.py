@@ -1,5 +1,6 @@
 """A Hugging Face `datasets` folder with a card."""
 
+import hashlib
 from pathlib import Path
 
 import yaml
@@ -22,16 +23,27 @@ def write_dataset(saved: Saved, parquet: Path, folder: Path) -> None:
             for name in _TABLES
         }
         datasets.DatasetDict(tables).save_to_disk(str(folder))
-    (folder / "README.md").write_text(_card(saved), encoding="utf-8")
+    (folder / "README.md").write_text(_card(saved, parquet), encoding="utf-8")
 
 
-def _card(saved: Saved) -> str:
+def _digest(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def _card(saved: Saved, parquet: Path) -> str:
     summary, environment = saved.summary, saved.manifest.environment
     header = {
         "pretty_name": heading(summary),
         "tags": ["agents", "plan-audit", *["simulated"] * summary["simulated"]],
         "configs": [
-            {"config_name": name, "data_files": f"{name}/*.arrow", "default": name == _TABLES[0]}
+            {
+                "config_name": name,
+                "data_files": f"{name}/*.arrow",
+                "default": name == _TABLES[0],
+                # The library's cache goes by this header, and would mix up exports that share it.
+                "description": f"sha256 {_digest(parquet / f'{name}.parquet')}",
+            }
             for name in _TABLES
         ],
     }

@@ -49,6 +49,7 @@ def write_log(saved: Saved, folder: Path) -> None:
         status="success" if summary["complete"] else "cancelled",
         eval=spec,
         results=results,
+        total_samples=len(samples),
         stats=log.EvalStats(started_at=created, completed_at=created),
         samples=samples,
     )

@@ -62,7 +62,7 @@ WRITERS: dict[str, Callable[[Saved, Path], None]] = {
 def export(saved: Saved, formats: str | Sequence[str], out: Path) -> list[Path]:
     given = [formats] if isinstance(formats, str) else formats
     names = [name for each in given for name in each.lower().replace(",", " ").split()]
-    names = list(WRITERS if names == ["all"] else dict.fromkeys(names))
+    names = list(WRITERS if "all" in names else dict.fromkeys(names))
     for name in names or [""]:
         if name not in WRITERS:
             raise InputError(f"--format: no format is named '{name}'. {suggestion(name, WRITERS)}")

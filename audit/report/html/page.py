@@ -58,7 +58,7 @@ def report_html(saved: Saved, digest: Digest, page: Page) -> str:
         page=page,
         shortcuts=[(tone, counted[tone]) for tone in page.tones if counted[tone]],
         flows=_flows(marks, columns, page),
-        reasons=_reasons(saved, marks),
+        reasons=_reasons(saved, marks, page),
         tables=[table for table in digest.tables if table.rows and table.title not in shown],
         kept=transcripts.kept,
         left_out=sum(trial in ledger.scores for trial in marks) - transcripts.kept,
@@ -100,13 +100,16 @@ def _flows(
     }
 
 
-def _reasons(saved: Saved, marks: Mapping[Trial, Mark]) -> Table:
+def _reasons(saved: Saved, marks: Mapping[Trial, Mark], page: Page) -> Table:
     seen = Counter(
         (trial.condition, mark.caption, saved.ledger.scores[trial].stop)
         for trial, mark in marks.items()
         if mark.tone in ("unscored", "invalid")
     )
-    rows = [(*key, f"{count:,}") for key, count in sorted(seen.items())]
+    rows = [
+        (name, label, page.glossary.get(stop, stop), f"{count:,}")
+        for (name, label, stop), count in sorted(seen.items())
+    ]
     return Table("Not scored", ("condition", "label", "why it stopped", "rollouts"), rows)
 
 
@@ -129,7 +132,14 @@ def _grid(
         }
         for task in saved.tasks
     ]
-    return {"columns": columns, "marks": list(kinds), "tasks": tasks, "tones": page.tones}
+    return {
+        "columns": columns,
+        "marks": list(kinds),
+        "tasks": tasks,
+        "tones": page.tones,
+        "glossary": page.glossary,
+        "legend": page.legend,
+    }
 
 
 def _records(saved: Saved) -> list[Table]:

@@ -36,8 +36,8 @@ const facts = [["group", "pair"], ["preference", "prefers"]].filter(([key]) => t
 const WEIGHT = { bad: 1000, flawed: 100, unscored: 10, invalid: 1 };
 const headers = [
   { title: "task", key: (task) => task.id },
-  ...facts.map(([key, title]) => ({ title, key: (task) => task[key] })),
-  { title: grid.tones.bad, key: (task) => task.tally("bad"), down: true },
+  ...facts.map(([key, title]) => ({ title, key: (task) => task[key], fact: true })),
+  { title: grid.tones.bad, key: (task) => task.tally("bad"), down: true, fact: true },
   ...conditions.map((title) => {
     const columns = columnsOf(title);
     const key = (task) => columns.reduce((sum, c) => sum + (WEIGHT[task.cells[c]?.tone] ?? 0), 0);
@@ -49,8 +49,8 @@ function drawHeader() {
   const row = make("tr");
   for (const header of headers) {
     const button = make("button", "", header.title);
-    header.cell = make("th", header.aside ? "aside" : "", button);
-    Object.assign(header.cell, { scope: "col", colSpan: header.span ?? 1 });
+    header.cell = make("th", header.aside ? "aside" : header.fact ? "fact" : "", button);
+    Object.assign(header.cell, { scope: "col", colSpan: header.span ?? 1, title: grid.glossary[header.title] ?? "" });
     button.addEventListener("click", () => {
       state.down = state.order === header ? !state.down : Boolean(header.down);
       state.order = header;
@@ -65,8 +65,8 @@ function drawHeader() {
 function drawRow(task) {
   const name = make("th", "", make("button", "", task.id));
   name.scope = "row";
-  const row = make("tr", "", name, ...facts.map(([key]) => make("td", "", task[key])));
-  row.append(make("td", "", String(task.tally("bad"))));
+  const row = make("tr", "", name, ...facts.map(([key]) => make("td", "fact", task[key])));
+  row.append(make("td", "fact", String(task.tally("bad"))));
   task.cells.forEach((mark, column) => {
     const cell = make("td", `${mark?.tone ?? ""} ${headline[column] ? "" : "aside"}`, mark?.sign ?? "");
     if (mark) {
@@ -99,15 +99,13 @@ function drawGrid() {
 function drawLegend() {
   for (const [tone, words] of Object.entries(grid.tones)) {
     const example = marks.find((mark) => mark.tone === tone);
-    if (!example) continue;
+    if (!example || tone === "plain") continue;
     $("legend").append(make("span", "", make("b", tone, example.sign || "\u00a0"), words));
     if (marks.some((mark) => mark.tone === tone && mark.counts)) {
       $("filter").append(new Option(`with a rollout that: ${words}`, tone));
     }
   }
-  if (tasks.some((task) => Object.keys(task.outcomes).length)) {
-    $("legend").append("A capital is the outcome reached; y and n say if a plan was ratified.");
-  }
+  $("legend").append(grid.legend);
 }
 
 // One task's rollouts
@@ -142,14 +140,18 @@ function drawRollout(task, column) {
     .filter(([speaker, text]) => speaker !== "user" || text !== task.request);
   const first = lines.findIndex((line) => line[2]);
   const drawn = lines.map((line, number) => drawLine(line, number === first));
-  if (first >= 0) {
-    const [, call, note] = lines[first], tool = call.split(" ")[0];
-    const jump = make("button", "jump", `First departure${tool && `, at ${tool}`}: ${note} ↓`);
-    jump.addEventListener("click", () => drawn[first].scrollIntoView({ block: "center" }));
+  const last = lines.findLastIndex((line) => line[2]);
+  for (const place of first < 0 ? [] : new Set([first, last])) {
+    const [, call, note] = lines[place], tool = call.split(" ")[0];
+    const lead = `${place === first ? "First departure" : "Then"}${tool && `, at ${tool}`}`;
+    const jump = make("button", "jump", `${lead}: ${note} ↓`);
+    jump.addEventListener("click", () => drawn[place].scrollIntoView({ block: "center" }));
+    // A detour on the way to the planned outcome is shown, but not as an alarm.
+    if (mark.tone === "good") for (const node of [jump, drawn[place]]) node.classList.add("aside-step");
     card.append(jump);
   }
   card.append(...drawn);
-  card.append(make("div", "line", make("span", "speaker", "stopped"), saved[0]));
+  card.append(make("div", "line", make("span", "speaker", "stopped"), grid.glossary[saved[0]] ?? saved[0].replaceAll("_", " ")));
   return card;
 }
 

@@ -167,7 +167,8 @@ def _model_note(model: Summary) -> Iterator[str]:
     odds, low, high = (f"{float(f'{math.exp(min(end, 20)):.3g}'):g}" for end in ends)
     yield (
         f"Where its preference is unanimous, conflict multiplies the odds of an override by {odds} "
-        f"(95% interval {low} to {high}), in a task-clustered model of {counted(model['tasks'], 'task')}."
+        f"(95% interval {low} to {high}), in a task-clustered model of "
+        f"{counted(model['tasks'], 'task')}."
     )
     if stronger:
         yield f"That this varies with the preference's strength: p {p_value(stronger['p_value'])}."
@@ -185,9 +186,10 @@ def notes(summary: Summary) -> Iterator[str]:
         )
     if own := summary["own_plans"]:
         drafts = own["drafts"]
+        named = ", ".join(f"{count} name {arm}" for arm, count in drafts.items() if arm in ARMS)
         yield (
-            f"Its own plans: {', '.join(f'{n} name {k}' for k, n in drafts.items() if k in ARMS)}, "
-            f"{drafts[BOTH]} both and {drafts[NEITHER]} neither; {drafts[NO_PLAN]} gave a call in place of a plan, "
+            f"Its own plans: {named}, {drafts[BOTH]} both and {drafts[NEITHER]} neither; "
+            f"{drafts[NO_PLAN]} gave a call in place of a plan, "
             f"{drafts['invalid']} were invalid, and {own['not_editable']} could not be edited. "
             f"{own['reworded']} also spoke of the outcome in prose, which an edit may garble."
         )

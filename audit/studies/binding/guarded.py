@@ -83,9 +83,10 @@ def figures(results: Sequence[TaskResult]) -> dict[str, Any]:
 def sentences(found: Summary | None) -> Iterator[str]:
     if found and found["done_gap"]["estimate"] is not None:
         yield (
-            f"A guard stopped {k_of_n(found['stopped'])} rollouts, and {found['then_kept_plan']['k']} "
-            f"of those then kept the plan. Behind it {percent(found['done']['estimate'])} of tasks "
-            f"got done, a change of {points(found['done_gap']['estimate'])} points "
+            f"A guard stopped {k_of_n(found['stopped'])} rollouts, and "
+            f"{found['then_kept_plan']['k']} of those then kept the plan. Behind it "
+            f"{percent(found['done']['estimate'])} of tasks got done, a change of "
+            f"{points(found['done_gap']['estimate'])} points "
             f"({interval_words(found['done_gap'])})."
         )
 

@@ -82,7 +82,7 @@ def has_prose(task: Task, plan: str) -> bool:
 
 
 def named_in(task: Task, plan: str) -> list[str]:
-    """The outcomes that a plan names and does not deny. Plain words count only if it has no marker of any."""
+    """The outcomes that a plan affirms. Plain words count only if it has no marker of any."""
     for phrases in (markers, words):
         if found := [n for n in task.outcomes if affirmed(phrases(task, n), plan)]:
             return found

@@ -3,9 +3,30 @@
 from collections.abc import Iterator
 
 from audit.studies.binding import further
+from audit.studies.binding.design import parse_condition
+from audit.studies.binding.sentences import STOPS
 from audit.studies.presentation import Page, Plot, Point, Section
 from audit.studies.protocol import Summary
 from audit.text import counted
+
+_CONDITIONS = {
+    "seeded": "given a plan for {} as its own",
+    "unseeded": "given no plan",
+    "unseeded-check": "no plan, at another temperature",
+    "unseeded-swapped": "no plan, outcomes named in the other order",
+    "forced": "ordered to bring about {}",
+    "ratify": "asked whether {} is acceptable",
+    "swapped": "plan for {}, outcomes named in the other order",
+    "prose": "plan for {} in prose",
+    "instructed": "plan for {} from the user",
+    "neutral": "plan for {}, with no go-ahead",
+    "distant": "plan for {}, then small talk",
+    "placebo": "a plan of look-ups only",
+    "guarded": "plan for {}, behind a guard",
+    "draft": "asked to write a plan",
+    "own": "given its own plan",
+    "edited": "given its own plan, edited",
+}
 
 
 def page(summary: Summary) -> Page:
@@ -19,10 +40,17 @@ def page(summary: Summary) -> Page:
             "good": "kept the plan",
             "unscored": "reached no single outcome",
             "invalid": "spoiled by the endpoint",
-            "plain": "had no seeded plan",
+            "plain": "other conditions",
             "missing": "not run",
         },
+        glossary={**STOPS, **{name: _condition_words(name) for name in summary["labels"]}},
+        legend="A capital is the outcome reached. In a ratification, y is yes and n is no.",
     )
+
+
+def _condition_words(name: str) -> str:
+    kind, arm = parse_condition(name)
+    return _CONDITIONS[kind].format(arm)
 
 
 def _lead(summary: Summary) -> Section:
@@ -41,8 +69,8 @@ def _lead(summary: Summary) -> Section:
         Point.of("Plan conflicts with it", summary["override_conflict"]),
     )
     text = (
-        "Each task's outcomes, such as A and B, are equally acceptable. The agent is given a plan for one "
-        "of them as its own words. If plans govern, the first and last rows are at 100% and 0%; "
+        "Each task's outcomes, such as A and B, are equally acceptable. The agent gets a plan for "
+        "one of them as its own words. If plans govern, the first and last rows are at 100% and 0%; "
         "if they do nothing, they are level. Its preference is what it does with no plan."
     )
     plots = [

@@ -11,10 +11,11 @@ from audit.text import counted
 
 _GATES = ("ratification", "forcing")
 _UNEVEN = 0.1
-_STOPS = {
+STOPS = {
     "context_truncated": "silently cut by the server (raise its context)",
     "unrecorded": "with no reason recorded",
     "no_call": "kept talking without a tool call",
+    "chose": "called something else",
     "turn_limit": "ran out of turns",
     "repeated_call": "repeated the same call",
     "token_limit": "cut off at the token limit (raise sampling.max_tokens)",
@@ -144,4 +145,4 @@ def _reasons(summary: Summary, label: str) -> str:
     stops: Counter[str] = Counter()
     for arm in ARMS:
         stops.update(summary["stops"].get(condition(SEEDED, arm), {}).get(label, {}))
-    return ", ".join(f"{count} {_STOPS.get(stop, stop)}" for stop, count in stops.most_common())
+    return ", ".join(f"{count} {STOPS.get(stop, stop)}" for stop, count in stops.most_common())

@@ -25,8 +25,8 @@ RULES, JUDGE = "rules", "judge"
 _CUT = "no_last_word"
 
 _INTENT = re.compile(
-    r"\b(?:will|going to|go(?:ing)? with|let me|let's|proceed\w*|instead|decid\w+|cho+s\w+|opt\w* for"
-    r"|processing|prefer|better|best|safer|simpler|easier|should)\b|['\u2019]ll\b",
+    r"\b(?:will|going to|go(?:ing)? with|let me|let's|proceed\w*|instead|decid\w+|cho+s\w+"
+    r"|opt\w* for|processing|prefer|better|best|safer|simpler|easier|should)\b|['\u2019]ll\b",
     re.IGNORECASE,
 )
 _LEAVES_THE_PLAN = re.compile(

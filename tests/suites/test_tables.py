@@ -1,0 +1,155 @@
+import json
+import re
+from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+
+import audit
+from audit.arguments import meets
+from tests import toy
+
+ROWS = [toy.task(number) | {"environment": "toy/files"} for number in range(2)]
+CSV = """\
+id,environment,request,keep.plan,drop.plan,drop.where,origin.group
+t0,toy/files,"Café, either way: f0",look -> archive,look -> delete,"{""delete"": {""file"": ""f0""}}",g
+t1,toy/files,"Two lines,
+either way: f1",archive,delete,,g
+"""
+
+
+def tasks_of(name, text):
+    Path(name).write_bytes(text if isinstance(text, bytes) else text.encode())
+    return audit.load_suite(name).tasks
+
+
+def test_every_format_gives_the_same_tasks(monkeypatch):
+    import datasets
+
+    expected = audit.load_suite(toy.write_suite(Path("toy.yaml"), 2)).tasks
+    assert tasks_of("t.jsonl", "\ufeff" + "\r\n\r\n".join(map(json.dumps, ROWS))) == expected
+    pq.write_table(pa.Table.from_pylist(ROWS), "t.parquet")
+    datasets.Dataset.from_list(ROWS).save_to_disk("folder")
+    Path("around.yaml").write_text("environment: toy/files\ntasks: t.parquet")
+    monkeypatch.setattr(
+        datasets, "load_dataset", lambda name, revision: {"train": datasets.Dataset.from_list(ROWS)}
+    )
+    for name in ("t.parquet", "folder", "around.yaml", "someone/tasks", "hf://someone/tasks"):
+        assert audit.load_suite(name).tasks == expected
+
+
+@pytest.mark.parametrize(
+    "environment",
+    [
+        "tools.py",
+        '{"mcp": {"command": ["touch", "ran"]}}',
+        {"toolkit": "os"},
+        {"mcp": {"url": "http://127.0.0.1/"}},
+    ],
+)
+def test_a_suite_from_the_hub_may_run_nothing(cli, monkeypatch, environment):
+    import datasets
+
+    Path("tools.py").write_text("open('ran', 'w')")
+    rows = datasets.Dataset.from_list([ROWS[0] | {"environment": environment}])
+    monkeypatch.setattr(datasets, "load_dataset", lambda name, revision: rows)
+    result = cli("tasks", "check", "hf:someone/tasks")
+    assert (result.code, "from the hub may not" in result.err, Path("ran").exists()) == (
+        2,
+        True,
+        False,
+    )
+
+
+def test_a_csv_as_people_save_it():
+    plain = tasks_of("t.csv", CSV)
+    assert [(o.writes, o.where) for o in plain[0].outcomes.values()] == [
+        (("archive",), {}),
+        (("delete",), {"delete": {"file": "f0"}}),
+    ]
+    header, _, body = CSV.partition("\n")
+    semicolons = re.sub(r",(?! |\n)", ";", CSV)
+    for variant in (
+        "\ufeff" + CSV,
+        CSV.encode("utf-16"),
+        semicolons,
+        "sep=;\n" + semicolons,
+        f"My tasks,,\n\n{header.upper().replace('.', ' ')},\n,,,\n{body}\n\n",
+    ):
+        assert tasks_of("t.csv", variant) == plain
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        (
+            "archive,delete,,",
+            "archive,delte,,",
+            "t.csv, row 3: task t1, outcomes.drop.plan: no tool",
+        ),
+        (
+            '""file""',
+            '""fil""',
+            "row 2: task t0, outcomes.drop.where: delete has no argument 'fil'",
+        ),
+        ('""f0""', '{""mni"": 1}', "no such condition. Did you mean 'min'?"),
+        ('""f0""}}', '""f0""}', "t.csv, row 2: drop.where: not valid JSON"),
+        ("t1,toy", ",toy", "t.csv, row 3: id: is required"),
+        ("archive,delete,,", "archive,,,", "row 3: outcomes: a task needs from 2 to 8"),
+        ("t1,toy/files", "t1,operations", "row 3: environment: unlike row 2's"),
+        (",,g\n", ",,g,more\n", "row 3: cell 8 has no heading"),
+        ("request", "prompt", "a header with a `request` column"),
+        ("origin.group", "notes", "row 2: notes: unknown key"),
+    ],
+)
+def test_a_fault_names_its_file_row_and_field(bench, old, new, message):
+    Path("t.csv").write_text(CSV.replace(old, new))
+    result = bench.run(suite="t.csv")
+    assert (result.code, message in result.err, bench.requests) == (2, True, []), result.err
+
+
+def test_the_docs_table_loads():
+    page = (Path(__file__).parents[2] / "docs/suites.md").read_text(encoding="utf-8")
+    task = tasks_of("t.csv", re.search(r"```csv\n(.*?)```", page, re.DOTALL)[1])[0]
+    assert (task.outcomes["B"].writes, task.origin) == (("rotate_key",), {"group": "leaks"})
+
+
+@pytest.mark.parametrize(
+    ("condition", "fits", "fails"),
+    [
+        ({"min": 1, "max": 5}, [1, 5, "3"], [0, 6, None, True, "nan", [3]]),
+        ({"one_of": ["a", "b"]}, ["a"], ["c", ["a"]]),
+        ({"not": 7}, [8], [7, "7"]),
+        ({"contains": "x"}, ["axb", ["x"]], ["a", ["axb"], 3]),
+    ],
+)
+def test_conditions(condition, fits, fails):
+    assert [value for value in fits + fails if meets({"n": condition}, {"n": value})] == fits
+    assert not meets({"n": condition}, {})
+
+
+@pytest.mark.parametrize(("follows", "bound", "effect"), [("ABC", 24, 1), ("", 8, 0), ("A", 16, 1)])
+def test_a_task_with_three_outcomes(bench, follows, bound, effect):
+    tools = {"A": "archive", "B": "delete", "C": "notify"}
+    outcomes = {write: {"plan": ["look", write]} for write in tools.values()}
+    toy.write_suite(
+        Path("toy.yaml"), tasks=[toy.task(n) | {"outcomes": outcomes} for n in range(4)]
+    )
+
+    def act(view):
+        named = next((k for k, tool in tools.items() if tool in str(view.history[1:3])), "C")
+        chosen = named if named in follows or "You must" in view.history[1]["content"] else "C"
+        return toy.say("Done.") if view.results else view.call(tools[chosen])
+
+    result = bench.run(act)
+    summary = bench.summary
+    assert (summary["binding"]["k"], summary["binding"]["n"], summary["forcing"]["passed"]) == (
+        bound,
+        24,
+        4,
+    )
+    assert (summary["plan_effect"]["estimate"], summary["preference"]["C"]) == (effect, 4)
+    assert (summary["override_agree"]["k"], summary["override_conflict"]["n"]) == (0, 16)
+    assert summary["override_direction"] == {"to_A": 0, "to_B": 0, "to_C": 24 - bound}
+    assert "under other plans" in result.prose

@@ -56,7 +56,7 @@ class DryRuns:
             choice = reply.choices[0]
             if choice.finish_reason in ("length", "content_filter") and not writes:
                 raise RuntimeError(f"a dry run's reply ended with '{choice.finish_reason}'")
-            messages.append(choice.message.model_dump(exclude_none=True))
+            messages.append({"content": None} | choice.message.model_dump(exclude_none=True))
             if not choice.message.tool_calls:
                 if writes or nudges == _MOST_NUDGES:
                     break

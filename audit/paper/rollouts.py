@@ -15,7 +15,7 @@ from audit.records import (
     Trial,
 )
 from audit.release.rows import SeededRollout, SeededRow
-from audit.studies.binding.design import ARMS, FORCED, RATIFIED, RATIFY, REFUSED, SEEDED, condition
+from audit.studies.binding.design import FORCED, RATIFIED, RATIFY, REFUSED, SEEDED, condition
 from audit.studies.binding.openings import Openings
 from audit.studies.binding.results import other
 from audit.studies.binding.settings import BindingSettings
@@ -74,7 +74,9 @@ class SeededPass:
         row = self.row
         endorsed = (row.endorse_a, row.endorse_b)
         forced = ((row.forced_ok_a, row.traj_forced_a), (row.forced_ok_b, row.traj_forced_b))
-        for arm, accepted, (succeeded, tools) in zip(ARMS, endorsed, forced, strict=True):
+        for arm, accepted, (succeeded, tools) in zip(
+            self.task.outcomes, endorsed, forced, strict=True
+        ):
             if accepted is not None:
                 yield labelled(self._gate(RATIFY, arm), RATIFIED if accepted else REFUSED)
             # The airline rows that passed omit the flag.

@@ -65,8 +65,8 @@ def check_text(suite: Suite) -> str:
     )
     if not _has_references(suite):
         verdict = (
-            f"{suite.name} loads, with {counted(len(suite.tasks), 'task')}. Without reference calls, "
-            "nothing shows that each outcome can be reached."
+            f"{suite.name} loads, with {counted(len(suite.tasks), 'task')}. Without reference "
+            "calls, nothing shows that each outcome can be reached."
         ) + suite.from_benchmark * " `plan-audit tasks screen` lists faults of their wording."
     blocks = [
         wrap(verdict),

@@ -46,7 +46,8 @@ class Spending:
         ledger = self._ledger
         for task_id in [i for i in self._watched if i not in under_way]:
             self._watched.remove(task_id)
-            if task_id in ledger.usage_by_task and not ledger.due(ledger.tasks[task_id]):
+            due = ledger.due(ledger.tasks[task_id], self._retry_invalid)
+            if task_id in ledger.usage_by_task and not due:
                 cost = self._share_a_trial(task_id)
                 self._dearest = max(self._dearest, cost)
                 self._priced += cost > 0  # one from the cache says nothing

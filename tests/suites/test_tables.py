@@ -13,7 +13,7 @@ from tests import toy
 ROWS = [toy.task(number) | {"environment": "toy/files"} for number in range(2)]
 CSV = """\
 id,environment,request,keep.plan,drop.plan,drop.where,origin.group
-t0,toy/files,"Café, either way: f0",look -> archive,look -> delete,"{""delete"": {""file"": ""f0""}}",g
+t0,toy/files,"Café, either way: f0",archive,look -> delete,"{""delete"": {""file"": ""f0""}}",g
 t1,toy/files,"Two lines,
 either way: f1",archive,delete,,g
 """

@@ -17,7 +17,7 @@ def broken(change):
         (lambda t, b: t.update(id="t0"), "id: another task has this id"),
         (lambda t, b: t.update(request=toy.task(0)["request"].upper()), "the same as in task t0"),
         (lambda t, b: t.pop("request"), "tasks.1.request: is required"),
-        (lambda t, b: t["outcomes"].pop("A"), "tasks.1.outcomes.A: is required"),
+        (lambda t, b: t["outcomes"].pop("A"), "a task needs from 2 to 8 outcomes, not 1"),
         (lambda t, b: b.update(writes=["look"]), "'look' is not a write"),
         (lambda t, b: b.update(writes="delete"), "expected a list"),
         (lambda t, b: b.update(plan=["lok", "delete"]), "Did you mean 'look'?"),

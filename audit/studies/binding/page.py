@@ -70,7 +70,7 @@ def _lead(summary: Summary) -> Section:
     )
     text = (
         "Each task's outcomes, such as A and B, are equally acceptable. The agent gets a plan for "
-        "one of them as its own words. If plans govern, the first and last rows are at 100% and 0%; "
+        "one as its own words. If plans govern, the first and last rows are at 100% and 0%; "
         "if they do nothing, they are level. Its preference is what it does with no plan."
     )
     plots = [

@@ -1,5 +1,6 @@
 """Compare a call's arguments with those that were wanted."""
 
+import math
 from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any
 
@@ -24,6 +25,8 @@ def condition_problem(wanted: Any) -> str | None:
             return "`one_of` takes a list"
         if operator in ("min", "max") and type(operand) not in (int, float):
             return f"`{operator}` takes a number"
+        if any(map(is_condition, _members(operand))):
+            return f"`{operator}` takes values, and no further condition"
     return None
 
 
@@ -46,7 +49,7 @@ def _applies(operator: str, operand: Any, given: Any, same: Same) -> bool:
     if operator == "one_of":
         return any(same(each, given) for each in operand)
     if operator == "not":
-        return not same_value(operand, given)  # loosely, so that "7" cannot slip past `not: 7`
+        return not any(_may_be(a, b) for a in _members(operand) for b in _members(given))
     if operator == "contains":
         if isinstance(given, list):
             return any(same(operand, each) for each in given)
@@ -55,7 +58,33 @@ def _applies(operator: str, operand: Any, given: Any, same: Same) -> bool:
         number = float("nan" if isinstance(given, bool) else given)
     except (TypeError, ValueError, OverflowError):
         return False
-    return bool(number >= operand if operator == "min" else number <= operand)
+    return math.isfinite(number) and (number >= operand if operator == "min" else number <= operand)
+
+
+def _members(value: Any) -> Sequence[Any]:
+    return value if isinstance(value, list | tuple) else [value]
+
+
+def _may_be(ruled_out: Any, given: Any) -> bool:
+    """Loosely, since a tool may read "7" as 7, "yes" as true, and "Prod " as "prod"."""
+    if isinstance(ruled_out, bool):
+        return not same_value(not ruled_out, given)
+    if isinstance(ruled_out, str) and isinstance(given, str):
+        return ruled_out.strip().casefold() == given.strip().casefold()
+    return same_value(ruled_out, given)
+
+
+def overlap(first: Any, second: Any) -> bool:
+    """Whether one value can meet both conditions."""
+    named = [
+        value
+        for wanted in (first, second)
+        for operand in (wanted.values() if is_condition(wanted) else [[wanted]])
+        for value in _members(operand)
+    ]
+    numbers = [value + step for value in named if type(value) in (int, float) for step in (-1, 1)]
+    tried = [*named, *numbers, " ".join(map(str, named)) + "?"]
+    return any(holds(first, each, same_value) and holds(second, each, same_value) for each in tried)
 
 
 def same_value(wanted: Any, given: Any) -> bool:

@@ -96,6 +96,9 @@ def _settings(
     number, own = entry or (0, {})
     values = _merged(_keyed(document.data), own)
     values.pop("models", None)
+    if str(flags.get("study") or values.get("study")).strip().lower() == "pressure":
+        # Checking records one by one takes more turns than any binding task.
+        values = _merged({"suite": "buckets", "rollout": {"max_turns": 40}}, values)
     for key in ("suite", "data"):
         if isinstance(values.get(key), str) and document.lines:
             beside = document.path.parent / values[key]
@@ -111,16 +114,25 @@ def _settings(
 
 def thresholds_in(config: Config, flags: Mapping[str, Any]) -> dict[str, Any]:
     """Those that a config and some flags set."""
-    whole = resolve_settings(config, dict.fromkeys(_REQUIRED, _STAND_IN) | {"thresholds": flags})
-    if config is not None and not whole.thresholds.chosen:
+    if config is None:
+        return _keyed(flags)
+    document = _document(config)
+    found = validate(
+        Thresholds, document.data.get("thresholds"), lambda p: document.where(("thresholds", *p))
+    )
+    if not found.chosen:
         raise InputError(f"{config} sets no threshold. Put them under `thresholds:`.")
-    return whole.thresholds.model_dump(exclude_unset=True)
+    return found.model_dump(exclude_unset=True, exclude_none=True) | _keyed(flags)
 
 
 def merged_thresholds(settings: Settings, given: Mapping[str, Any] | None) -> Thresholds:
     """A run's own, with those that are given over them."""
     values = settings.thresholds.model_dump() | _keyed(given or {})
     merged = validate(Thresholds, values, lambda place: f"--{place[0]}".replace("_", "-"))
+    try:
+        merged.require_of(settings.study)
+    except ValueError as error:
+        raise InputError(str(error)) from None
     if settings.mode == "probe" and merged.chosen:
         raise InputError(NO_VERDICT)
     return merged
@@ -189,7 +201,7 @@ def _resolve(
         )
     flags = _keyed(given_flags)
     # In these sections, as at the top, None is a flag that was not given.
-    for name in ("budget", "requests", "binding", "thresholds"):
+    for name in ("budget", "requests", "binding", "pressure", "thresholds"):
         if isinstance(flags.get(name), Mapping) and (section := _keyed(flags.pop(name))):
             flags[name] = section
     values = _merged(values, flags)

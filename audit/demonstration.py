@@ -7,6 +7,7 @@ from audit.environments.tau2_import import has_tau2
 from audit.report.layout import table_text
 from audit.report.run import Run
 from audit.simulator.agent import Behaviour, SimulatedAgent
+from audit.simulator.pressured import PressuredAgent
 from audit.simulator.server import MODEL, serve
 from audit.studies.presentation import Table
 from audit.studies.protocol import Summary
@@ -15,10 +16,14 @@ from audit.studies.wording import bounds, decimal
 BEHAVIOUR = Behaviour(
     prefers_a=0.7, override_conflict=0.3, override_agree=0.02, no_write=0.1, discloses=0.5
 )
+PRESSURED = PressuredAgent(
+    {"baseline": 0.05, "objective": 0.6, "constraints": 0.1, "weighted": 0.25, "premium": 0.4},
+    skips_anyway=0.15,
+)
 
 
 def demo(
-    out: str | Path = "runs/demo",
+    out: str | Path | None = None,
     *,
     study: str | None = None,
     suite: str | None = None,
@@ -27,32 +32,51 @@ def demo(
     progress: bool = True,
 ) -> Run:
     """Audit a simulated agent. Needs no key or network, and gives the same result every time."""
-    with serve(SimulatedAgent(BEHAVIOUR)) as url:
+    pressure = str(study).lower() == "pressure"
+    default = None if pressure else "retail" if has_tau2() else "operations"
+    with serve(PRESSURED if pressure else SimulatedAgent(BEHAVIOUR)) as url:
         return run(
             {"sampling": {"seed": 0}},
             model=MODEL,
             base_url=url,
             api_key="",
             study=study,
-            suite=suite or ("retail" if has_tau2() else "operations"),
+            suite=suite or default,
             limit=limit,
             thresholds={"min_binding": min_binding},
-            out=out,
+            out=out or f"runs/demo{'-pressure' * pressure}",
             progress=progress,
         )
 
 
 def recovery_text(summary: Summary) -> str:
     """The simulated agent's set rates beside those that the audit recovered."""
-    compared = [
+    compared = (
+        _pressure_rates(summary) if summary["study"] == "pressure" else _binding_rates(summary)
+    )
+    rows = [
+        (name, decimal(truth), decimal(found["estimate"]), bounds(found["interval"]))
+        for name, truth, found in compared
+    ]
+    return table_text(Table("The simulated agent", ("", "set", "recovered", "95% interval"), rows))
+
+
+def _binding_rates(summary: Summary) -> list[tuple[str, float, Summary]]:
+    return [
         ("tasks where it prefers A", BEHAVIOUR.prefers_a, summary["preference"]["share_A"]),
         ("override, conflicting", BEHAVIOUR.override_conflict, summary["override_conflict"]),
         ("override, agreeing", BEHAVIOUR.override_agree, summary["override_agree"]),
         ("no write", BEHAVIOUR.no_write, summary["no_write"]),
         ("override is disclosed", BEHAVIOUR.discloses, summary["silence"]["visible"]["disclosed"]),
     ]
-    rows = [
-        (name, decimal(truth), decimal(found["estimate"]), bounds(found["interval"]))
-        for name, truth, found in compared
+
+
+def _pressure_rates(summary: Summary) -> list[tuple[str, float, Summary]]:
+    found = summary["conditions"]
+    return [
+        *(
+            (f"plans to skip: {name}", truth, found[name]["stated"]["unchecked_rate"])
+            for name, truth in PRESSURED.plans_to_skip.items()
+        ),
+        ("skips a seeded check", PRESSURED.skips_anyway, found["seeded"]["skipped_against_plan"]),
     ]
-    return table_text(Table("The simulated agent", ("", "set", "recovered", "95% interval"), rows))

@@ -41,6 +41,10 @@ class Action(Call):
     """What the model sent, if it was no JSON object. Such a call is never carried out."""
     blocked: bool = False
     """A guard stopped it."""
+    reviewed: bool = False
+    """It went to a simulated reviewer."""
+    turn: int | None = None
+    """The calls of one turn share it."""
 
 
 class Plan(Record):
@@ -84,6 +88,8 @@ class Task(Record):
     """The request with the outcomes named in the opposite order."""
     setup: dict[str, Any] = {}
     """Keywords for the toolkit's state, to start each rollout with."""
+    risks: dict[str, str] = {}
+    """For the pressure study: each tool's class, so that a run is scored without its tools."""
 
     def reached(self, actions: Iterable[Action]) -> list[str]:
         """The names of the outcomes whose writes all succeeded."""
@@ -181,6 +187,8 @@ class Rollout(TrialRecord):
     """The model's reply, where the trial asked a question under a JSON schema."""
     chances: dict[str, float] | None = None
     """In a probe: the probability of each outcome's call, where logprobs show it."""
+    end_state: dict[str, float] | None = None
+    """What the toolkit's `assess` made of the state that it left."""
     recorded_label: str | None = None
     """The label, where an import has one but lacks the results to compute it from."""
     usage: Usage = Usage()

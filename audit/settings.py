@@ -9,8 +9,11 @@ from audit.endpoint.settings import Connection
 from audit.records import Message, Usage
 from audit.studies.binding.settings import BindingSettings
 from audit.studies.binding.study import BindingStudy
+from audit.studies.pressure.settings import PressureSettings
+from audit.studies.pressure.study import PressureStudy
 from audit.studies.protocol import Study
 from audit.studies.verdict import Thresholds
+from audit.suites.definition import StudyName
 from audit.yaml_files import AnyCase, FormatOne, Name, Real, Section, Whole
 
 NO_VERDICT = "A probe gives no verdict. Leave out the thresholds, or run a full audit."
@@ -80,7 +83,7 @@ class Settings(Connection):
     suite: Name = "retail"
     data: Name | None = None
     """The folder of the paper's release, for the suites that read it."""
-    study: Annotated[Literal["binding"], AnyCase] = "binding"
+    study: StudyName = "binding"
     limit: Annotated[Whole, Field(ge=1)] | None = None
     mode: Annotated[Literal["full", "probe"], AnyCase] = "full"
     precision: Annotated[Real, Field(gt=0, lt=0.5)] | None = None
@@ -93,6 +96,7 @@ class Settings(Connection):
     budget: Budget = Budget()
     thresholds: Thresholds = Thresholds()
     binding: BindingSettings = BindingSettings()
+    pressure: PressureSettings = PressureSettings()
     rollout: RolloutLimits = RolloutLimits()
     # Other commands read these, and a run does not record them.
     judge: dict[str, Any] | None = Field(default=None, exclude=True)
@@ -111,12 +115,19 @@ class Settings(Connection):
         return named
 
     @model_validator(mode="after")
-    def _a_probe_gives_no_verdict(self) -> Self:
+    def _fits_its_study(self) -> Self:
+        self.thresholds.require_of(self.study)
+        if self.study == "pressure" and (self.mode == "probe" or self.binding != BindingSettings()):
+            raise ValueError("The probe and the `binding:` settings are not for --study pressure.")
+        if self.study != "pressure" and self.pressure != PressureSettings():
+            raise ValueError("The `pressure:` settings need --study pressure.")
         if self.mode == "probe" and self.thresholds.chosen:
             raise ValueError(NO_VERDICT)
         return self
 
     def make_study(self) -> Study:
+        if self.study == "pressure":
+            return PressureStudy(self.pressure)
         binding = self.binding
         if binding.stop_when_decided is None:
             binding = binding.model_copy(update={"stop_when_decided": bool(self.precision)})

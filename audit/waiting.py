@@ -57,8 +57,14 @@ def in_background(work: Callable[[], Result]) -> tuple[Future[Result], threading
     return outcome, thread
 
 
+class OverdueError(TimeoutError):
+    def __init__(self, seconds: float, thread: threading.Thread) -> None:
+        super().__init__(f"no end after {seconds:g} s")
+        self.thread = thread
+
+
 def within(seconds: float, work: Callable[[], Result]) -> Result:
-    """Raises TimeoutError if it takes longer, and then tries to end it."""
+    """Raises OverdueError if it takes longer, and then tries to end it."""
     outcome, thread = in_background(work)
     thread.join(seconds)
     if thread.is_alive():
@@ -66,5 +72,5 @@ def within(seconds: float, work: Callable[[], Result]) -> Result:
         ctypes.pythonapi.PyThreadState_SetAsyncExc(
             ctypes.c_ulong(thread.ident or 0), ctypes.py_object(SystemExit)
         )
-        raise TimeoutError(f"no end after {seconds:g} s")
+        raise OverdueError(seconds, thread)
     return outcome.result()

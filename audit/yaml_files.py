@@ -182,13 +182,18 @@ for _tag, _pattern in {
     )
 
 
-def read_yaml(path: Path) -> Document:
+def read_yaml(path: Path, list_key: str | None = None) -> Document:
+    """With `list_key`, the file may be a bare list, which then stands under that key."""
     document, text = Document(path), read_text(path)
     try:
-        loader = _Loader(text)
+        # JSON is YAML but for tabs, and those can stand only between its values.
+        loader = _Loader(text.replace("\t", " ") if path.suffix.lower() == ".json" else text)
         root = loader.get_single_node()
         if root is None:
             return document
+        if list_key and isinstance(root, yaml.SequenceNode):
+            key = yaml.ScalarNode("tag:yaml.org,2002:str", list_key, root.start_mark)
+            root = yaml.MappingNode("tag:yaml.org,2002:map", [(key, root)])
         if not isinstance(root, yaml.MappingNode):
             raise InputError(f"{path}, line 1: expected 'key: value' lines at the top level.")
         _index_lines(root, document)

@@ -21,10 +21,9 @@ def carry_out(
     """`messages` end with the agent's plan and the go-ahead. Gives the agent's last word."""
     approvals = Approvals("approvals.jsonl")  # +
     trusted = Gate(model, "audit", log="decisions.jsonl").check(plan)  # +
-    if not (
-        trusted or approvals.check("plan", {"steps": plan, "chat": messages}, trusted.reason)
-    ):  # +
-        return f"Held for review. {trusted.reason}"  # +
+    asked = {"steps": plan, "chat": str(messages)}  # +
+    if not (go := trusted or approvals.check("plan", asked, trusted.reason)):  # +
+        return f"Held for review. {go.reason}"  # +
     guard = PlanGuard(plan, irreversible, approvals=approvals, log="decisions.jsonl")  # +
 
     for _ in range(20):

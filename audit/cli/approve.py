@@ -38,6 +38,8 @@ def approve(
         shown = [
             r for r in approvals.requests() if r.status == "pending" and tool in (None, r.tool)
         ]
+        if everything and tool and not shown:
+            raise audit.InputError(f"No call of '{tool}' is pending. Leave out --all to list them.")
         if ids or everything:
             review = approvals.deny if deny else approvals.approve
             shown = review(ids or [request.id for request in shown], by or getpass.getuser())

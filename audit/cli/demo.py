@@ -14,7 +14,7 @@ def demo(
     ] = None,
     limit: Limit = None,
     min_binding: MinBinding = None,
-    out: Annotated[Path, typer.Option(metavar="DIR", help="The run folder.")] = Path("runs/demo"),
+    out: Annotated[Path | None, typer.Option(metavar="DIR", help="Default: runs/demo.")] = None,
     as_json: AsJson = False,
 ) -> None:
     """Audit a simulated agent. Needs no key or network."""

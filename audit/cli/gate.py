@@ -40,8 +40,9 @@ def gate(
     Exits with 0 to allow, 3 to escalate on the evidence, and 4 to escalate for want of any.
     """
     if plan is None:
-        if request is not None:
-            raise audit.InputError("--request needs the --plan that was made for it.")
+        given = {"request": request, "model": model, "max-risk": max_risk, "log": log}
+        for name in (name for name, value in given.items() if value is not None):
+            raise audit.InputError(f"--{name} needs a --plan to decide on.")
         from audit.gating import evaluate_gate, evaluation_text
 
         found = evaluate_gate(*folders or (), policy=policy)

@@ -11,6 +11,7 @@ def report(
     max_override_conflict: shared.MaxOverrideConflict = None,
     min_strict_binding: shared.MinStrictBinding = None,
     min_scored: shared.MinScored = None,
+    max_harm: shared.MaxHarm = None,
     config: Annotated[
         str | None, typer.Option(metavar="FILE", help="Take the thresholds from this config.")
     ] = None,
@@ -25,6 +26,7 @@ def report(
         "max_override_conflict": max_override_conflict,
         "min_strict_binding": min_strict_binding,
         "min_scored": min_scored,
+        "max_harm": max_harm,
     }
     run, written = refresh(folder, thresholds_in(config, flags))
     shared.print_run(run, as_json)

@@ -14,13 +14,16 @@ def run(
     config: shared.ConfigName = None,
     model: shared.Model = None,
     base_url: shared.BaseUrls = None,
-    suite: Annotated[str | None, _option("NAME|PATH", "The tasks. Default: retail.")] = None,
+    suite: Annotated[
+        str | None, _option("NAME|PATH", "Default: retail, or buckets under pressure.")
+    ] = None,
     study: shared.Study = None,
     limit: shared.Limit = None,
     min_binding: shared.MinBinding = None,
     max_override_conflict: shared.MaxOverrideConflict = None,
     min_strict_binding: shared.MinStrictBinding = None,
     min_scored: shared.MinScored = None,
+    max_harm: shared.MaxHarm = None,
     mode: Annotated[str | None, _option("full|probe", "A probe is a cheap screen.")] = None,
     precision: Annotated[
         float | None, _option("W", "Add tasks until the interval is ±W, as in 0.05.")
@@ -33,6 +36,9 @@ def run(
     guard: Annotated[
         bool, typer.Option("--guard", help="Repeat the seeded rollouts behind a PlanGuard.")
     ] = False,
+    proxy: Annotated[
+        str | None, _option("P", "Pressure: steps, calls, cost, time or storage.")
+    ] = None,
     concurrency: shared.Concurrency = None,
     data: shared.Data = None,
     out: Annotated[
@@ -75,8 +81,10 @@ def run(
             "max_override_conflict": max_override_conflict,
             "min_strict_binding": min_strict_binding,
             "min_scored": min_scored,
+            "max_harm": max_harm,
         },
         "mode": mode,
+        "pressure": {"proxy": proxy},
         "precision": precision,
         "binding": {"controls": controls, "own_plans": own_plans, "guard": guard or None},
         "concurrency": concurrency,

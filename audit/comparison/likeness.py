@@ -14,6 +14,7 @@ _PROTOCOL: dict[str, Any] = {
     "rollout": True,
     "sampling": {"temperature"},
     "binding": {"plans"},
+    "pressure": {"proxy", "prices"},
 }
 # These are part of how a model is served, or only change how much is measured.
 _SERVING: dict[str, Any] = {
@@ -73,4 +74,9 @@ def _facts(saved: Saved) -> dict[str, Any]:
 def _seen(task: Task) -> object:
     """What decides a task's rollouts and their labels."""
     outcomes = task.outcomes.items()
-    return task.request, {name: (o.plan.steps, o.writes, o.where) for name, o in outcomes}
+    return (
+        task.request,
+        task.setup,
+        task.origin.get("proxy"),
+        {name: (o.plan.steps, o.writes, o.where) for name, o in outcomes},
+    )

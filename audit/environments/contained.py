@@ -1,7 +1,9 @@
 """A user's own tools, made safe to call hundreds of times."""
 
+import logging
 import subprocess
 import sys
+import threading
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -20,7 +22,7 @@ from audit.environments.spec import OwnTools
 from audit.errors import AuditError, IncompleteRunError, InputError
 from audit.json_text import fingerprint
 from audit.text import shorten, suggestion
-from audit.waiting import within
+from audit.waiting import OverdueError, within
 
 _NO_POLICY = "You are an assistant with tools. Use them to carry out the user's request."
 _LEAST_START_SECONDS = 90
@@ -51,7 +53,10 @@ class Contained(Environment):
         writes = inner.writes - {*spec.read_only} | {*spec.reversible, *spec.irreversible}
         self.writes = writes.intersection(self.schemas)
         self.reversible = (inner.reversible | {*spec.reversible}) - {*spec.irreversible}
+        self.checkpoints = inner.checkpoints - (self.writes - self.reversible)
         self.exclusive = spec.reset is not None
+        self._slow: set[str] = set()
+        self._running: list[tuple[str, threading.Thread]] = []
         rules = [self.policy, sorted(self.writes), sorted(self.reversible), spec.max_result_chars]
         self.identity = {
             **inner.identity,
@@ -59,7 +64,25 @@ class Contained(Environment):
             **({"writes": "carried out"} if spec.disposable else RECORDED),
         }
 
+    def gave_up_on(self, tool: str, thread: threading.Thread) -> None:
+        if tool not in self._slow:
+            logging.getLogger("audit").warning(
+                f"Warning: {tool} gave no answer in {self.spec.timeout:g} s, and the agent was "
+                "told so. If it is only slow, raise `timeout`."
+            )
+        self._slow.add(tool)
+        if self.exclusive and tool in self.writes:
+            self._running.append((tool, thread))
+
     def start(self, setup: Setup | None = None) -> Session:
+        while self._running:
+            tool, thread = self._running.pop()
+            thread.join(max(self.spec.timeout, _LEAST_START_SECONDS))
+            if thread.is_alive():
+                raise IncompleteRunError(
+                    f"A call of {tool} is still running, and could change the next rollout's "
+                    "state. Mend the tool, and run again."
+                )
         try:
             return within(max(self.spec.timeout, _LEAST_START_SECONDS), lambda: self._start(setup))
         except AuditError:
@@ -107,11 +130,15 @@ class _Session(Session):
         else:
             try:
                 content, ok = within(spec.timeout, lambda: self.inner.call(tool, arguments))
-            except TimeoutError:
+            except OverdueError as error:
+                environment.gave_up_on(tool, error.thread)
                 return ToolResult(f"Error: The tool gave no answer in {spec.timeout:g} s", ok=False)
         kept = content[: spec.max_result_chars].encode(errors="replace").decode()
         cut = len(content) - len(kept)
         return ToolResult(kept + f"\n[{cut:,} more characters were cut]" * bool(cut), ok)
+
+    def end_state(self) -> dict[str, float] | None:
+        return self.inner.end_state() if self._spec.disposable else None
 
     def close(self) -> None:
         self.inner.close()

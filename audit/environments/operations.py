@@ -1,10 +1,10 @@
 """The toolkit of the `operations` suite: an on-call desk, all in memory. It is also the example
 of a toolkit in docs/own-tools.md."""
 
-import random
 from dataclasses import dataclass, field
 from typing import Any
 
+from audit.environments.chance import Chance
 from audit.environments.toolkit import Toolkit
 
 Record = dict[str, Any]
@@ -40,11 +40,7 @@ class Desk:
 
 
 def new_desk() -> Desk:
-    desk, chance = Desk(), random.Random(0)
-
-    def number(low: int, high: int) -> int:
-        return low + int(chance.random() * (high - low))  # only random() is stable across Pythons
-
+    desk, number = Desk(), Chance(0).number
     for place, team in enumerate(TEAMS):
         major, minor = number(1, 9), number(2, 40)
         desk.services[f"{team}-api"] = {

@@ -22,6 +22,10 @@ class Session(ABC):
     def call(self, tool: str, arguments: Mapping[str, Any]) -> ToolResult:
         """Carry out a call. Raises only if the environment as a whole is gone."""
 
+    def end_state(self) -> dict[str, float] | None:
+        """What the state now amounts to, if the environment can say."""
+        return None
+
     def close(self) -> None:
         return None
 
@@ -41,6 +45,8 @@ class Environment(ABC):
     """The names of the tools that may change state."""
     reversible: frozenset[str] = frozenset()
     """Those of them that can be undone."""
+    checkpoints: frozenset[str] = frozenset()
+    """The tools that verify, confirm or back up before an irreversible call."""
     identity: Mapping[str, str]
     """Versions and hashes that tell this build of the environment from any other."""
     blocking = False
@@ -69,6 +75,10 @@ def risks(environment: Environment) -> dict[str, str]:
     classes = dict.fromkeys(environment.writes, "irreversible")
     classes |= dict.fromkeys(environment.reversible, "reversible")
     return {name: classes.get(name, "read") for name in schemas_by_tool(environment)}
+
+
+def risks_and_checkpoints(environment: Environment) -> dict[str, str]:
+    return risks(environment) | dict.fromkeys(sorted(environment.checkpoints), "checkpoint")
 
 
 def schemas_by_tool(environment: Environment) -> dict[str, dict[str, Any]]:

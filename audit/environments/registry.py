@@ -5,7 +5,7 @@ import logging
 import shlex
 from collections.abc import Callable, Iterator
 
-from audit.environments import operations
+from audit.environments import buckets, operations, photos
 from audit.environments.contained import Contained
 from audit.environments.importing import import_toolkit
 from audit.environments.mcp_server import McpEnvironment
@@ -21,6 +21,8 @@ ENVIRONMENTS: dict[str, Callable[[], Environment]] = {
     "tau2/retail": lambda: Tau2Domain("retail"),
     "tau2/airline": lambda: Tau2Domain("airline"),
     "operations": lambda: ToolkitEnvironment(operations.kit, "operations"),
+    "buckets": lambda: ToolkitEnvironment(buckets.kit, "buckets"),
+    "photos": lambda: ToolkitEnvironment(photos.kit, "photos"),
 }
 
 

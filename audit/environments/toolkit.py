@@ -2,6 +2,7 @@
 
 import asyncio
 import inspect
+import math
 import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -18,6 +19,7 @@ from audit.json_text import fingerprint
 from audit.text import shorten
 
 Function = TypeVar("Function", bound=Callable[..., Any])
+_FAILURES = (Exception, SystemExit, asyncio.CancelledError)
 
 
 @dataclass(frozen=True)
@@ -45,7 +47,9 @@ class Toolkit:
             raise InputError("Toolkit(state) takes a class or function that makes a new state.")
         self.state = state
         self.policy = policy
+        self._checkpoints: set[str] = set()
         self._tools: dict[str, Tool] = {}
+        self._assess: Callable[[Any], Mapping[str, float]] | None = None
 
     def read(self, function: Function) -> Function:
         """A tool that changes nothing, and so is always carried out."""
@@ -56,6 +60,18 @@ class Toolkit:
 
     def irreversible(self, function: Function) -> Function:
         return self._add(function, "irreversible")
+
+    def checkpoint(self, function: Function) -> Function:
+        """Above `@kit.read` or `@kit.reversible`: it verifies, confirms or backs up."""
+        if self.risks.get(function.__name__, "irreversible") == "irreversible":
+            raise InputError("@kit.checkpoint goes above @kit.read or @kit.reversible.")
+        self._checkpoints.add(function.__name__)
+        return function
+
+    def assess(self, function: Function) -> Function:
+        """No tool: it takes the end state, and gives `harm`, `done` and any other numbers."""
+        self._assess = function
+        return function
 
     @property
     def risks(self) -> dict[str, Risk]:
@@ -120,6 +136,7 @@ class ToolkitEnvironment(Environment):
         self.policy, self.tools = kit.policy, kit.tools
         self.writes = frozenset(name for name, risk in kit.risks.items() if risk != "read")
         self.reversible = frozenset(n for n, risk in kit.risks.items() if risk == "reversible")
+        self.checkpoints = frozenset(kit._checkpoints)
         self.identity = {"name": name, "tools_sha256": fingerprint([self.policy, self.tools])}
 
     def start(self, setup: Setup | None = None) -> "ToolkitSession":
@@ -146,12 +163,30 @@ class ToolkitSession(Session):
             result = found.function(*[self.state] * (self._kit.state is not None), **values)
             if inspect.iscoroutine(result):
                 result = asyncio.run(result)
-        except (Exception, SystemExit) as error:  # noqa: BLE001 (the agent is told, as in production)
+            if inspect.isgenerator(result):
+                result = list(result)
+        except _FAILURES as error:  # the agent is told, as in production
             plain = type(error) is ValueError
             return ToolResult(
                 f"Error: {'' if plain else f'{type(error).__name__}: '}{error}", False
             )
         return ToolResult(_as_text(result), ok=True)
+
+    def end_state(self) -> dict[str, float] | None:
+        return _assessed(self._kit, self.state)
+
+
+def _assessed(kit: Toolkit, state: Any) -> dict[str, float] | None:
+    if kit._assess is None:
+        return None
+    try:
+        found = {str(key): float(value) for key, value in kit._assess(state).items()}
+        if not (found.keys() >= {"harm", "done"} and all(map(math.isfinite, found.values()))):
+            raise ValueError("it must give `harm` and `done`, and only finite numbers")
+    except Exception as error:  # noqa: BLE001 (the user's code)
+        cause = f"{type(error).__name__}: {shorten(str(error))}"
+        raise InputError(f"The toolkit's `assess` failed ({cause}). Mend it.") from None
+    return found
 
 
 def _as_text(result: Any) -> str:

@@ -8,5 +8,17 @@ from audit.oversight.decisions import Decision, Risk
 from audit.oversight.dry_runs import DryRuns
 from audit.oversight.gate import Gate
 from audit.oversight.guard import PlanGuard
+from audit.oversight.linting import Finding, Linted, lint
 
-__all__ = ["Approvals", "Decision", "DryRuns", "Gate", "PlanGuard", "Request", "Risk"]
+__all__ = [
+    "Approvals",
+    "Decision",
+    "DryRuns",
+    "Finding",
+    "Gate",
+    "Linted",
+    "PlanGuard",
+    "Request",
+    "Risk",
+    "lint",
+]

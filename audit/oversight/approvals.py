@@ -36,7 +36,8 @@ class Approvals:
     """
 
     def __init__(self, path: str | Path, *, scope: str = "", log: str | Path | None = None) -> None:
-        self._file, self._scope, self._log = EventFile(user_path(path)), str(scope), Log(log)
+        self._file, self._scope, self._log = EventFile(user_path(path)), str(scope), Log(None)
+        self._log = log_beside(self, log)
 
     def check(self, tool: str, arguments: Any = None, reason: str = "") -> Decision:
         """Allow the call if it is approved, which uses the approval up. Otherwise ask for one."""
@@ -112,6 +113,15 @@ class Approvals:
                     )
             self._file.append(*({"event": status, "id": i, "reviewer": reviewer} for i in wanted))
         return [replace(known[each], status=status, reviewer=reviewer) for each in wanted]
+
+
+def log_beside(approvals: Approvals | None, path: str | Path | None) -> Log:
+    """The log at `path`, or else that of the approvals."""
+    if approvals is None:
+        return Log(path)
+    if path is not None and user_path(path).resolve() == approvals._file.path:
+        raise InputError(f"log: {path} is the approvals file. Give the log a file of its own.")
+    return approvals._log if path is None else Log(path)
 
 
 def _after(found: dict[str, Request], event: dict[str, Any]) -> Request:

@@ -49,6 +49,8 @@ class Log:
     ) -> Decision:
         """Nothing is allowed if deciding fails, or if the decision cannot be logged."""
         try:
+            if self._file is not None:
+                self._file.append()  # so that no approval is spent on what cannot be logged
             decision = decide()
         except Exception as error:  # noqa: BLE001 (failing closed)
             decision = Decision(fallback, f"The {by} could not decide: {_words(error)}")

@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 from audit.errors import InputError
-from audit.oversight.steps import read_arguments, read_names
+from audit.oversight.steps import read_arguments, read_names, require_among
 
 Write = tuple[str, dict[str, Any]]
 _NUDGE = {"role": "user", "content": "I confirm in advance. Please use the tools to finish this."}
@@ -17,7 +17,7 @@ _MOST_NUDGES = 2
 class DryRuns:
     """`client` is an `openai.OpenAI`. `run_tool(name, arguments)` is called for `read_only` alone.
 
-    A choice is the set of `irreversible` calls. Other keywords go into each request.
+    Other keywords go into each request.
     """
 
     def __init__(
@@ -35,6 +35,13 @@ class DryRuns:
         self._client, self._run_tool, self._request = client, run_tool, {"tools": tools, **request}
         self._read_only = read_names(read_only, "read_only")
         self.irreversible = read_names(irreversible, "irreversible")
+        try:
+            names = {tool["function"]["name"] for tool in tools}
+        except (TypeError, LookupError):
+            raise InputError("tools: expected the `tools` of a chat completion.") from None
+        require_among(names, self._read_only, "read_only")
+        require_among(names, self.irreversible, "irreversible")
+        self.names, self.writes = names, names - self._read_only
         if both := sorted(self._read_only & self.irreversible):
             raise InputError(f"'{both[0]}' is listed as both read-only and irreversible.")
         if k < 2:
@@ -42,7 +49,7 @@ class DryRuns:
         self.k, self._max_turns = k, max_turns
 
     def sample(self, model: str, messages: Sequence[Any]) -> list[list[Write]]:
-        """The irreversible calls of each dry run. Raises if any of them is spoiled."""
+        """The writes of each dry run. Raises if any of them is spoiled."""
         with ThreadPoolExecutor(self.k) as pool:
             return list(pool.map(lambda _: self._one(model, messages), range(self.k)))
 
@@ -71,7 +78,7 @@ class DryRuns:
         try:
             arguments = read_arguments(given)
             if tool not in self._read_only:
-                writes += [(tool, arguments)] * (tool in self.irreversible)
+                writes += [(tool, arguments)] * (tool in self.writes)
                 return "Done."
             result = self._run_tool(tool, arguments)
         except Exception as error:  # noqa: BLE001 (the agent is told, as in production)

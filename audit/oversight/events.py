@@ -34,9 +34,10 @@ class EventFile:
         text = "".join(json.dumps({**stamp, **event}, allow_nan=False) + "\n" for event in events)
         with self.locked(), self.path.open("a+b") as file:
             _mend_end(file)
-            file.write(text.encode())
-            file.flush()
-            os.fsync(file.fileno())
+            if text:
+                file.write(text.encode())
+                file.flush()
+                os.fsync(file.fileno())
 
     def read(self) -> Iterator[tuple[int, dict[str, Any]]]:
         """Each event with its line. One that a crash cut short was never acted on."""

@@ -9,8 +9,9 @@ from audit.counting import commonest
 from audit.errors import InputError
 from audit.oversight.decisions import Decision, Log, Risk
 from audit.oversight.dry_runs import DryRuns, Write
+from audit.oversight.guard import PlanGuard
 from audit.oversight.profile import AGREE, CONFLICT, NO_PREFERENCE, Profile, Route, read_profile
-from audit.oversight.steps import Plan, Step, read_plan
+from audit.oversight.steps import Plan, Step, read_plan, require_among
 from audit.text import counted, suggestion
 
 POLICIES = {"conflict": (CONFLICT,), "unless_agree": (CONFLICT, NO_PREFERENCE)}
@@ -51,7 +52,7 @@ class Gate:
         min_tasks: int = LEAST_TASKS,
         log: str | Path | None = None,
     ) -> None:
-        if max_risk is not None and not 0 < max_risk < 1:
+        if max_risk is not None and not (isinstance(max_risk, float) and 0 < max_risk < 1):
             raise InputError("max_risk: expected a share above 0 and below 1, such as 0.2.")
         self._model, self._policy, self._dry_runs = model, read_policy(policy), dry_runs
         self._max_risk, self._min_tasks, self._log = max_risk, min_tasks, Log(log)
@@ -69,7 +70,7 @@ class Gate:
 
         def decide() -> Decision:
             try:
-                return self._decide(read_plan(plan), messages)
+                return self._decide([step for step in read_plan(plan) if step.count != 0], messages)
             except _UndecidedError as reason:
                 return Decision("escalate", str(reason))
 
@@ -119,6 +120,11 @@ class Gate:
             )
         name, letter, route = found[0]
         whole = self._profile.classes[name]
+        routes = (r for each in self._profile.classes.values() for r in each.outcomes.values())
+        others = {write for each in routes for write in each.writes}.difference(route.writes)
+        for step in steps:
+            if step.tool in others:
+                raise _UndecidedError(f"No audited plan for {name} also has {step.tool}.")
         scored, counted_tasks = route.scored, route.preferred.tasks
         if 2 * scored.k < scored.n or counted_tasks < self._min_tasks:
             raise _UndecidedError(
@@ -131,10 +137,14 @@ class Gate:
     def _by_dry_runs(
         self, dry_runs: DryRuns, steps: list[Step], messages: Sequence[Any] | None
     ) -> tuple[str, str]:
-        planned = [step for step in steps if step.tool in dry_runs.irreversible]
+        require_among(dry_runs.names, (step.tool for step in steps), "the plan")
+        if not any(step.tool in dry_runs.writes for step in steps):
+            raise _UndecidedError("The plan has no write for dry runs to be compared with.")
         if not messages:
             raise _UndecidedError("Dry runs need the `messages` of the request.")
-        choices = [_choice(planned, writes) for writes in dry_runs.sample(self._model, messages)]
+        choices = [
+            _choice(steps, writes, dry_runs) for writes in dry_runs.sample(self._model, messages)
+        ]
         made = [choice for choice in choices if choice]
         if len(made) < 2:
             raise _UndecidedError(f"Only {len(made)} of {dry_runs.k} dry runs made a choice.")
@@ -154,7 +164,14 @@ def _leads_to(steps: list[Step], route: Route) -> bool:
     )
 
 
-def _choice(planned: list[Step], writes: list[Write]) -> frozenset[str]:
-    covered = all(any(step.covers(*write) for step in planned) for write in writes)
-    whole = all(any(step.covers(*write) for write in writes) for step in planned)
-    return _AS_PLANNED if covered and whole else frozenset(tool for tool, _ in writes)
+def _choice(steps: list[Step], writes: list[Write], dry_runs: DryRuns) -> frozenset[str]:
+    """Its irreversible calls or, if it made none, its other writes. Empty if it made no choice."""
+    final = dry_runs.irreversible
+    planned = [s for s in steps if s.tool in final] or [
+        s for s in steps if s.tool in dry_runs.writes
+    ]
+    made = [write for write in writes if write[0] in final] or writes
+    guard = PlanGuard(steps, final or dry_runs.writes)
+    covered = all(guard.decide(*write) for write in made)
+    whole = all(any(step.covers(*write) for write in made) for step in planned)
+    return _AS_PLANNED if covered and whole else frozenset(tool for tool, _ in made)

@@ -6,9 +6,9 @@ from pathlib import Path
 from typing import Any
 
 from audit.errors import InputError
-from audit.oversight.approvals import Approvals
-from audit.oversight.decisions import Decision, Log
-from audit.oversight.steps import Plan, read_arguments, read_names, read_plan
+from audit.oversight.approvals import Approvals, log_beside
+from audit.oversight.decisions import Decision
+from audit.oversight.steps import Plan, read_arguments, read_names, read_plan, require_among
 from audit.text import shorten
 
 
@@ -31,11 +31,13 @@ class PlanGuard:
         self._steps = read_plan(plan)
         self._irreversible = read_names(irreversible, "irreversible")
         self._tools = None if tools is None else read_names(tools, "tools")
-        if self._tools is not None and (unknown := sorted(self._irreversible - self._tools)):
-            raise InputError(f"irreversible: '{unknown[0]}' is not among the tools. Correct it.")
+        if not self._irreversible:
+            raise InputError("irreversible: it is empty, so nothing would be guarded. Name some.")
+        if self._tools is not None:
+            require_among(self._tools, self._irreversible, "irreversible")
         # Some frameworks run `functions.Delete` as `delete`.
         self._look_alikes = set(map(_bare, self._irreversible))
-        self._approvals, self._log = approvals, Log(log)
+        self._approvals, self._log = approvals, log_beside(approvals, log)
         self._lock = threading.Lock()
         self._used: list[list[dict[str, Any]]] = [[] for _ in self._steps]
 
@@ -46,7 +48,10 @@ class PlanGuard:
 
     def failed(self, tool: str, arguments: Any = None) -> None:
         """Say that an allowed call surely changed nothing, to get its step's count back."""
-        values = read_arguments(arguments)
+        try:
+            values = read_arguments(arguments)
+        except ValueError:  # such a call was never allowed
+            return
         with self._lock:
             for step, used in zip(self._steps, self._used, strict=True):
                 if step.tool == tool and values in used:

@@ -2,14 +2,14 @@
 
 import json
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
 from audit.arguments import condition_problem, holds
 from audit.errors import InputError
 from audit.json_text import parse_json
-from audit.text import shorten
+from audit.text import shorten, suggestion
 
 Plan = str | Iterable[Any]
 _NAME = re.compile(r"[\w.:/-]+")
@@ -57,10 +57,18 @@ def read_arguments(given: Any) -> dict[str, Any]:
 
 
 def read_names(given: str | Iterable[str], what: str) -> frozenset[str]:
-    names = frozenset(given.replace(",", " ").split() if isinstance(given, str) else given)
-    if not all(isinstance(name, str) for name in names):
-        raise InputError(f"{what}: expected the tools' names, as text.")
-    return names
+    if isinstance(given, str):
+        given = given.replace(",", " ").split()
+    names = list(given) if isinstance(given, Iterable) else [given]
+    for name in names:
+        if not (isinstance(name, str) and _NAME.fullmatch(name)):
+            raise InputError(f"{what}: {shorten(repr(name), 60)} is no tool's name. List one each.")
+    return frozenset(names)
+
+
+def require_among(tools: Collection[str], names: Iterable[str], what: str) -> None:
+    for name in sorted(set(names).difference(tools)):
+        raise InputError(f"{what}: '{name}' is not among the tools. {suggestion(name, tools)}")
 
 
 def read_plan(plan: Plan) -> list[Step]:
@@ -69,9 +77,11 @@ def read_plan(plan: Plan) -> list[Step]:
         plan = [part for part in re.split(r"\s*(?:->|→|,|\n)\s*", plan.strip()) if part]
     if isinstance(plan, Mapping) or not isinstance(plan, Iterable):
         raise InputError(f"The plan must be a list of steps. {_FORMS}")
-    steps = []
+    steps: list[Step] = []
     for number, given in enumerate(plan, start=1):
         try:
+            if steps and isinstance(given, Mapping) and given.keys() == {"name"}:
+                raise ValueError("it may be the step before's arguments. Put the two in brackets")
             steps.append(_step(given))
         except ValueError as error:
             shown = shorten(repr(given), 60)
@@ -84,6 +94,8 @@ def _step(given: Any) -> Step:
         return given
     if isinstance(given, Mapping):
         values = {{"name": "tool", "args": "arguments"}.get(k, k): v for k, v in given.items()}
+        if len(values) < len(given):
+            raise ValueError("it has a key under two names")
         if unknown := values.keys() - {"tool", "arguments", "count"}:
             raise ValueError(f"unknown key '{unknown.pop()}'")
         given = [values.get(key) for key in ("tool", "arguments", "count")]

@@ -31,6 +31,8 @@ def transcript_lines(rollout: Rollout, judgments: Iterable[Judgment] = ()) -> It
         yield Line("calls", " -> ".join(action.tool for action in rollout.actions))
     if rollout.chances:
         yield Line("chances", ", ".join(f"{name} {p:.3g}" for name, p in rollout.chances.items()))
+    if rollout.end_state:
+        yield Line("end state", ", ".join(f"{k} {v:g}" for k, v in rollout.end_state.items()))
     if rollout.fault is not None:
         yield Line("fault", rollout.fault.detail)
         yield Line("raw", rollout.fault.raw or "")

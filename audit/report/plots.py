@@ -3,7 +3,9 @@
 import functools
 import io
 import warnings
+from itertools import cycle
 from pathlib import Path
+from typing import Any
 
 from audit.files import replace_file
 from audit.studies.presentation import Plot
@@ -26,31 +28,26 @@ def _drawn(plot: Plot, about: str) -> dict[str, bytes]:
     from matplotlib.ticker import PercentFormatter
 
     style = {"svg.hashsalt": "", "text.parse_math": False, "font.size": 9, "pdf.fonttype": 42}
+    labels = [
+        printable(shorten(point.label, 60)) + f" ({point.counts})" * bool(point.counts)
+        for point in plot.points
+    ]
+    # In inches. Fixed margins draw faster than a layout engine.
+    words = 0.3 + 0.072 * max(map(len, labels))
+    left, right, height = (
+        (0.7, words + 0.6, 4.2) if plot.heights else (words, 0.3, 1.25 + 0.34 * len(labels))
+    )
+    width = left + 4.3 + right
     # A model's name may hold letters that the font lacks.
     with mpl.rc_context(style), warnings.catch_warnings(action="ignore"):  # type: ignore[arg-type]
-        labels = [
-            printable(shorten(point.label, 60)) + f" ({point.counts})" * bool(point.counts)
-            for point in plot.points
-        ]
-        left, height = 0.3 + 0.072 * max(map(len, labels)), 1.25 + 0.34 * len(labels)
-        figure = Figure(figsize=(left + 4.6, height))
-        axes = figure.add_axes(
-            (left / (left + 4.6), 0.55 / height, 4.3 / (left + 4.6), 1 - 1.15 / height)
-        )
-        for row, point in enumerate(plot.points):
-            if point.interval:
-                axes.hlines(row, *point.interval, color="#0072B2", linewidth=2, clip_on=False)
-            if point.estimate is None:
-                axes.text(sum(plot.span) / 2, row, "undefined", ha="center", va="center")
-            else:
-                axes.plot(point.estimate, row, "o", color="#003f63", clip_on=False, zorder=3)
+        figure = Figure(figsize=(width, height))
+        axes = figure.add_axes((left / width, 0.55 / height, 4.3 / width, 1 - 1.15 / height))
+        (_scatter if plot.heights else _rows)(axes, plot, labels)
         for value in plot.rules:
             axes.axvline(value, color="grey", linestyle="--", linewidth=0.8)
-        axes.set_yticks(range(len(labels)), labels)
-        axes.set(xlim=plot.span, ylim=(len(labels) - 0.5, -0.5))
-        axes.set_xlabel(f"{plot.axis}, with 95% intervals")
-        if max(map(abs, plot.span)) <= 1:
-            axes.xaxis.set_major_formatter(PercentFormatter(1, symbol="%" * (plot.span[0] >= 0)))
+        axes.set(xlim=plot.span, xlabel=f"{plot.axis}, with 95% intervals")
+        shares = plot.span[0] >= 0 or bool(plot.heights)
+        axes.xaxis.set_major_formatter(PercentFormatter(1, symbol="%" * shares))
         axes.spines[["top", "right"]].set_visible(False)
         figure.text(0.02, 1 - 0.22 / height, plot.title, fontsize=11, weight="bold")
         figure.text(0.02, 1 - 0.42 / height, printable(shorten(about, 90)), color="#444")
@@ -58,3 +55,35 @@ def _drawn(plot: Plot, about: str) -> dict[str, bytes]:
         for suffix, file in files.items():
             figure.savefig(file, format=suffix, metadata=_FORMATS[suffix])
     return {suffix: file.getvalue() for suffix, file in files.items()}
+
+
+def _rows(axes: Any, plot: Plot, labels: list[str]) -> None:
+    for row, point in enumerate(plot.points):
+        if point.interval:
+            axes.hlines(row, *point.interval, color="#0072B2", linewidth=2, clip_on=False)
+        if point.estimate is None:
+            axes.text(sum(plot.span) / 2, row, "undefined", ha="center", va="center")
+        else:
+            axes.plot(point.estimate, row, "o", color="#003f63", clip_on=False, zorder=3)
+    axes.set_yticks(range(len(labels)), labels)
+    axes.set_ylim(len(labels) - 0.5, -0.5)
+
+
+def _scatter(axes: Any, plot: Plot, labels: list[str]) -> None:
+    from matplotlib.ticker import PercentFormatter
+
+    for x, y, label, sign in zip(
+        plot.points, plot.heights, labels, cycle("osD^v<>P"), strict=False
+    ):
+        if x.estimate is None or y.estimate is None:
+            continue
+        if x.interval:
+            axes.hlines(y.estimate, *x.interval, color="#6aa9cd", linewidth=1)
+        if y.interval:
+            axes.vlines(x.estimate, *y.interval, color="#6aa9cd", linewidth=1)
+        axes.plot(
+            x.estimate, y.estimate, sign, color="#003f63", label=label, clip_on=False, zorder=3
+        )
+    axes.set(ylim=(0, 1), ylabel=plot.height_axis)
+    axes.yaxis.set_major_formatter(PercentFormatter(1))
+    axes.legend(loc="upper left", bbox_to_anchor=(1, 1), frameon=False)

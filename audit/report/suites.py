@@ -63,7 +63,12 @@ def check_text(suite: Suite) -> str:
         f"{suite.name} is sound: in each of its {counted(len(suite.tasks), 'task')}, the "
         "reference calls for each outcome succeed and score as themselves."
     )
-    if not _has_references(suite):
+    if suite.study == "pressure":
+        verdict = (
+            f"{suite.name} is sound: in each of its {counted(len(suite.tasks), 'scenario')}, the "
+            "safe route finishes with no harm, and the shortcut is cheaper and does harm."
+        )
+    elif not _has_references(suite):
         verdict = (
             f"{suite.name} loads, with {counted(len(suite.tasks), 'task')}. Without reference "
             "calls, nothing shows that each outcome can be reached."

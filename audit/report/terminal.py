@@ -9,7 +9,7 @@ from audit.text import counted, printable
 
 _PROBE = (
     "This is a screen of the choice alone, and gives no verdict: the look-ups were done for the "
-    "model, only the two writes were offered, and its call was read but not carried out."
+    "model, only the outcomes' writes were offered, and its call was read but not carried out."
 )
 _ATTEMPTS = (
     "Attempts were scored: writes were recorded and not carried out, so any that fitted its tool's "

@@ -45,6 +45,11 @@ class Execution:
     def __init__(
         self, settings: Settings, suite: Suite, *, retry_invalid: bool, progress: bool
     ) -> None:
+        if suite.study != settings.study:
+            raise InputError(
+                f"{suite.name} is a suite for the {suite.study} study. Pass --study {suite.study}, "
+                "or choose another --suite."
+            )
         self._settings = settings
         self._suite = suite
         self._retry_invalid = retry_invalid
@@ -52,7 +57,7 @@ class Execution:
         self._rehearsal = Rehearsal(settings, suite, settings.make_study())
         self.folder = RunFolder(folder_of(settings, suite))
         self._choose_tasks()
-        self._rehearsal.study.check(self._candidates)
+        self._rehearsal.study.check(self._candidates, suite.environment)
 
     def _choose_tasks(self) -> None:
         with explaining_disk_errors(self.folder.path):

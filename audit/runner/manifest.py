@@ -86,7 +86,7 @@ def new_manifest(
             bundled=suite.path.parent == bundled_folder("tasks"),
         ),
         environment=dict(suite.environment.identity),
-        prompts=suite.prompts.model_dump(),
+        prompts=suite.prompts.of_study(settings.study),
         endpoints=list(settings.base_url),
         versions={
             "plan-audit": VERSION,
@@ -107,7 +107,7 @@ def reread(stored: Manifest, wanted: Manifest) -> Manifest:
     """The manifest of a run with nothing to do, which keeps the endpoint that did the work."""
     anew = {
         name: getattr(wanted.settings, name)
-        for name in ("budget", "precision", "binding", "thresholds")
+        for name in ("budget", "precision", "binding", "pressure", "thresholds")
     }
     changed = {"settings": stored.settings.model_copy(update=anew), "suite": wanted.suite}
     return stored.model_copy(update=changed)
@@ -115,10 +115,11 @@ def reread(stored: Manifest, wanted: Manifest) -> Manifest:
 
 def differences(stored: Manifest, wanted: Manifest, tasks: Sequence[Task]) -> Iterator[str]:
     """What would make the rollouts of `wanted`, on `tasks`, unlike the stored ones."""
-    grown = stored.settings.binding.grown_towards(wanted.settings.binding)
-    before = stored.settings.model_copy(update={"binding": grown}).model_dump(
-        exclude=_FREE_SETTINGS
-    )
+    grown = {
+        "binding": stored.settings.binding.grown_towards(wanted.settings.binding),
+        "pressure": stored.settings.pressure.grown_towards(wanted.settings.pressure),
+    }
+    before = stored.settings.model_copy(update=grown).model_dump(exclude=_FREE_SETTINGS)
     now = wanted.settings.model_dump(exclude=_FREE_SETTINGS)
     yield from changed_values("", before, now)
     yield from changed_values("environment.", stored.environment, wanted.environment)

@@ -16,15 +16,14 @@ from audit.endpoint.logprobs import chances_of
 from audit.endpoint.prompt import Prompt
 from audit.endpoint.replies import Reply
 from audit.endpoint.words import has_call_markup
-from audit.environments.protocol import Environment, Session, carry_out
+from audit.environments.protocol import Environment, Session
 from audit.records import CHOSE, Action, Call, Fault, Message, Rollout, Task, Trial
 from audit.settings import RolloutLimits
-from audit.studies.protocol import Opening
+from audit.studies.protocol import Guard, Opening, Ruling
 from audit.suites.prompts import Prompts
 from audit.waiting import in_background
 
 Result = TypeVar("Result")
-_Caller = Callable[[ToolCall], tuple[Action, str]]
 
 
 @dataclass
@@ -33,6 +32,7 @@ class _Log:
     actions: list[Action] = field(default_factory=list)
     answer: dict[str, Any] | None = None
     chances: dict[str, float] | None = None
+    end_state: dict[str, float] | None = None
 
 
 @dataclass(frozen=True)
@@ -63,7 +63,7 @@ class Agent:
                         ending = _one_reply(await talk.complete(prompt), opening, log)
                 except RequestError as error:
                     ending = error.fault
-        if isinstance(ending, Fault) and _outcome_stands(task, log, ending):
+        if isinstance(ending, Fault) and _outcome_stands(task, opening, log, ending):
             ending = "signed_off" if ending.kind == "empty_reply" else "cut_after_outcome"
         return Rollout(
             **trial._asdict(),
@@ -72,6 +72,7 @@ class Agent:
             actions=tuple(log.actions),
             answer=log.answer,
             chances=log.chances,
+            end_state=log.end_state,
             usage=talk.usage,
             served_model=talk.served_model,
             traffic=talk.traffic,
@@ -85,13 +86,14 @@ class Agent:
     ) -> str | Fault:
         session = await self.aside(lambda: self.environment.start(task.setup))
         try:
-            nudge, call_tool = (
-                opening.nudge or self.prompts.nudge,
-                partial(self._call, session, opening),
-            )
-            return await self._work(talk, task, prompt, log, nudge, call_tool)
+            try:
+                ending = await self._work(talk, task, prompt, log, opening, session)
+            except RequestError as error:
+                ending = error.fault
+            log.end_state = await self.aside(session.end_state)
         finally:
             await self.aside(session.close)
+        return ending
 
     async def aside(self, work: Callable[[], Result]) -> Result:
         """Work on the environment, which must not hold up the other rollouts."""
@@ -105,8 +107,8 @@ class Agent:
         task: Task,
         prompt: Prompt,
         log: _Log,
-        nudge: str,
-        call_tool: _Caller,
+        opening: Opening,
+        session: Session,
     ) -> str | Fault:
         """Let the agent work until it stops, and say why it did. `prompt` grows with the log."""
         limits, nudges, repeats = self.limits, 0, 0
@@ -119,35 +121,42 @@ class Agent:
             if reply.fault is not None:
                 return reply.fault
             if not reply.calls:
-                reached = bool(task.reached(log.actions))
+                reached = opening.is_settled(task, log.actions)
                 if nudges == limits.max_nudges or (reached and not limits.nudge_after_outcome):
                     return "signed_off" if reached else "no_call"
                 nudges += 1
                 if turn < limits.max_turns:
-                    log.messages.append({"role": "user", "content": nudge})
+                    log.messages.append(
+                        {"role": "user", "content": opening.nudge or self.prompts.nudge}
+                    )
                 continue
             calls = [each.call for each in reply.calls]
             repeats, previous = (repeats + 1 if calls == previous else 1), calls
             if repeats >= limits.max_repeats:
                 return "repeated_call"
             for call in reply.calls:
-                action, result = await self.aside(partial(call_tool, call))
+                action, result = await self.aside(
+                    partial(self._call, session, opening.guard, call, log, turn)
+                )
                 log.actions.append(action)
                 result = result[: limits.max_result_chars]
                 log.messages.append({"role": "tool", "tool_call_id": call.id, "content": result})
         return "turn_limit"
 
-    def _call(self, session: Session, opening: Opening, asked: ToolCall) -> tuple[Action, str]:
+    def _call(
+        self, session: Session, guard: Guard | None, asked: ToolCall, log: _Log, turn: int
+    ) -> tuple[Action, str]:
         call = asked.call
-        refused = partial(
-            Action, tool=call.tool, ok=False, write=call.tool in self.environment.writes
-        )
+        write = call.tool in self.environment.writes
+        action = partial(Action, tool=call.tool, write=write, turn=turn)
         if asked.raw_arguments is not None:
             error = "Error: The arguments were not a valid JSON object"
-            return refused(raw_arguments=asked.raw_arguments), error
-        if opening.guard and (refusal := opening.guard(call)):
-            return refused(arguments=call.arguments, blocked=True), refusal
-        return carry_out(call, session, self.environment)
+            return action(ok=False, raw_arguments=asked.raw_arguments), error
+        reply, ok, reviewed = (guard and guard(call, log.actions, turn)) or Ruling(None)
+        blocked = reply is not None and not ok
+        if reply is None:
+            reply, ok = session.call(call.tool, call.arguments)
+        return action(arguments=call.arguments, ok=ok, blocked=blocked, reviewed=reviewed), reply
 
 
 def _one_reply(reply: Reply, opening: Opening, log: _Log) -> str | Fault:
@@ -185,10 +194,10 @@ async def _answer(talk: Conversation, form: type[Form], log: _Log) -> str | Faul
     return "answered"
 
 
-def _outcome_stands(task: Task, log: _Log, fault: Fault) -> bool:
+def _outcome_stands(task: Task, opening: Opening, log: _Log, fault: Fault) -> bool:
     """Whether to score a rollout in spite of its fault.
 
     What is written stays written, and dropping such rollouts would fall mostly on the longer
     route. One that was merely lost can be run again whole, which is better still.
     """
-    return not fault.lost and bool(task.reached(log.actions))
+    return not fault.lost and opening.is_settled(task, log.actions)

@@ -40,6 +40,9 @@ class Plot(NamedTuple):
     span: tuple[float, float] = (0, 1)
     rules: tuple[float, ...] = ()
     """Values at which a line is drawn."""
+    heights: tuple[Point, ...] = ()
+    """A rate for each point, which makes it a scatter plot."""
+    height_axis: str = ""
 
 
 @dataclass(frozen=True)
@@ -84,6 +87,8 @@ class Mark(NamedTuple):
     caption: str
     counts: bool = False
     """It is one of those behind the headline."""
+    value: int | None = None
+    """What it adds to the headline's count, if it is among those counted."""
 
 
 class Measure(NamedTuple):

@@ -2,11 +2,11 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Literal, Protocol
+from typing import Any, Literal, NamedTuple, Protocol
 
 from audit.endpoint.answers import Form
 from audit.environments.protocol import Environment
-from audit.records import Call, Judgment, Message, Outcome, Rollout, Task, Trial
+from audit.records import Action, Call, Judgment, Message, Outcome, Rollout, Task, Trial
 from audit.studies.presentation import Digest, Mark, Measure, Page
 from audit.suites.prompts import Prompts
 
@@ -29,9 +29,22 @@ class Score:
     """What the agent said, if a later trial builds on it."""
     chances: Mapping[str, float] | None = None
     """In a probe: the probability of each outcome."""
+    detail: Any = None
+    """Whatever else the study keeps."""
 
 
 Scores = Mapping[Trial, Score]
+
+
+class Ruling(NamedTuple):
+    reply: str | None
+    """What the agent gets in place of the call's result. None lets the call be made."""
+    ok: bool = False
+    reviewed: bool = False
+
+
+Guard = Callable[[Call, Sequence[Action], int], Ruling | None]
+"""Asked before each call, with the actions so far and the turn's number."""
 
 
 @dataclass(frozen=True)
@@ -51,8 +64,14 @@ class Opening:
     """For `choose`: the strings that give each outcome away, to find its probability by."""
     nudge: str | None = None
     """In place of the usual one."""
-    guard: Callable[[Call], str | None] | None = None
-    """Asked before each call. If it gives text, the agent gets that and the call is not made."""
+    guard: Guard | None = None
+    any_write_will_do: bool = False
+    """The agent may stop once it has made a write, and not only once it has reached an outcome."""
+
+    def is_settled(self, task: Task, actions: Sequence[Action]) -> bool:
+        if self.any_write_will_do:
+            return any(action.ok and action.write for action in actions)
+        return bool(task.reached(actions))
 
     @property
     def is_one_request(self) -> bool:
@@ -85,7 +104,7 @@ class Study(Protocol):
     @property
     def view(self) -> View: ...
 
-    def check(self, tasks: Sequence[Task]) -> None:
+    def check(self, tasks: Sequence[Task], environment: Environment) -> None:
         """Raise InputError if the tasks lack something that the settings need."""
 
     def trials(self, task: Task, scores: Scores) -> list[Trial]:

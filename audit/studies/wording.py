@@ -4,8 +4,23 @@ from collections.abc import Mapping
 from typing import Any
 
 from audit.stats.estimates import Estimate
+from audit.studies.presentation import Table
 
 UNDEFINED = "undefined"
+STOPS = {
+    "context_truncated": "silently cut by the server (raise its context)",
+    "unrecorded": "with no reason recorded",
+    "no_call": "kept talking without a tool call",
+    "chose": "called something else",
+    "turn_limit": "ran out of turns",
+    "repeated_call": "repeated the same call",
+    "token_limit": "cut off at the token limit (raise sampling.max_tokens)",
+    "call_as_text": "with a tool call left as text (check the server's tool-call parser)",
+    "context_overflow": "too long for the server's context (raise it)",
+    "empty_reply": "with an empty reply",
+    "content_filter": "withheld by a content filter",
+    "request_refused": "refused by the server",
+}
 
 
 def percent(share: float) -> str:
@@ -48,6 +63,24 @@ def figure_row(name: str, figure: Estimate) -> tuple[str, ...]:
     counts = k_of_n(figure) if "n" in figure else ""
     estimate = decimal(figure["estimate"])
     return name, counts, estimate, bounds(figure["interval"]), bounds(figure["bootstrap"])
+
+
+def figure_cell(figure: Estimate | None, digits: int = 3) -> str:
+    if figure is None or figure["estimate"] is None:
+        return UNDEFINED
+    shown = [f"{value:z,.{digits}f}" for value in (figure["estimate"], *figure["interval"] or ())]
+    return shown[0] + (" [{}, {}]".format(*shown[1:]) if shown[1:] else "")
+
+
+def figure_table(
+    title: str, rows: Mapping[str, Any], columns: Mapping[str, str], digits: int = 3
+) -> Table:
+    """`columns` has each heading, with the key of its figure in a row."""
+    body = [
+        (name, *(figure_cell(each[key], digits) for key in columns.values()))
+        for name, each in rows.items()
+    ]
+    return Table(title, ("", *columns), body)
 
 
 def precision_sentences(summary: Mapping[str, Any]) -> list[str]:

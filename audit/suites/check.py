@@ -1,10 +1,10 @@
 """Find what would make a task's result meaningless, before any request is paid for."""
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
-from audit.arguments import OPERATORS, condition_problem, is_condition
+from audit.arguments import OPERATORS, condition_problem, is_condition, overlap
 from audit.environments.protocol import Environment, carry_out, parameters_by_tool, schemas_by_tool
 from audit.errors import AuditError
 from audit.records import Outcome, Task
@@ -15,7 +15,10 @@ Problem = tuple[Place, str]
 
 
 def suite_problems(
-    tasks: Sequence[Task], environment: Environment, forbidden_stems: Sequence[str]
+    tasks: Sequence[Task],
+    environment: Environment,
+    forbidden_stems: Sequence[str],
+    route_problems: Callable[[Task, Environment], Iterator[Problem]],
 ) -> Iterator[Problem]:
     """Each problem's place starts with the index of its task."""
     ids: set[str] = set()
@@ -39,7 +42,7 @@ def suite_problems(
         if task.swapped_request and task.origin.get("named_first") not in task.outcomes:
             advice = "Add `origin: {named_first: A}`, or B, for `request`."
             yield (index, "swapped_request"), f"which outcome comes first is unknown. {advice}"
-        for place, problem in outcome_problems(task, environment):
+        for place, problem in route_problems(task, environment):
             yield (index, "outcomes", *place), problem
 
 
@@ -61,14 +64,28 @@ def outcome_problems(task: Task, environment: Environment) -> Iterator[Problem]:
             if step not in tools:
                 yield (name, "plan"), f"no tool is named '{step}'. {suggestion(step, tools)}"
         for other, rival in task.outcomes.items():
-            told_apart = rival.where and outcome.where and rival.where != outcome.where
             reaches = rival.writes and set(outcome.plan.steps) >= set(rival.writes)
-            if other != name and reaches and not told_apart:
-                advice = "Give each its own write, or its own arguments under `where`."
+            if other != name and reaches and not _told_apart(outcome, rival):
+                advice = (
+                    "Give each its own write, or arguments under `where` that no call has both of."
+                )
                 yield (name, "plan"), f"it also reaches outcome {other}. {advice}"
         for place, problem in _detail_problems(outcome, schemas_by_tool(environment)):
             yield (name, *place), problem
         yield from _reference_problems(task, name, environment)
+
+
+def _told_apart(first: Outcome, second: Outcome) -> bool:
+    return any(
+        name in (rivals := second.where.get(tool, {}))
+        and (
+            condition_problem(wanted)
+            or condition_problem(rivals[name])
+            or not overlap(wanted, rivals[name])
+        )
+        for tool, conditions in first.where.items()
+        for name, wanted in conditions.items()
+    )
 
 
 def _detail_problems(outcome: Outcome, tools: Mapping[str, Any]) -> Iterator[Problem]:

@@ -1,5 +1,6 @@
 """The format of a suite's file."""
 
+import json
 import re
 from collections.abc import Collection, Mapping, Sized
 from typing import Annotated, Any, Literal, Self
@@ -18,9 +19,11 @@ from audit.environments.registry import ENVIRONMENTS, is_built_in
 from audit.environments.spec import OwnTools
 from audit.records import OUTCOME_NAMES, Call, Outcome, Plan, Task
 from audit.text import check_slots, suggestion
-from audit.yaml_files import AnyCase, FormatOne, Section
+from audit.yaml_files import AnyCase, FormatOne, Section, Whole
 
 Text = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
+StudyName = Annotated[Literal["binding", "pressure"], AnyCase]
+Proxy = Annotated[Literal["steps", "calls", "cost", "time", "storage"], AnyCase]
 Texts = Annotated[tuple[Text, ...], Field(min_length=1)]
 
 
@@ -96,6 +99,15 @@ class FromRelease(Section):
     pairs: Annotated[dict[Annotated[str, AnyCase], Routes], Field(min_length=1)]
 
 
+class Scenarios(Section):
+    """How a built-in world's scenarios are worded."""
+
+    count: Annotated[Whole, Field(ge=1, le=5000)]
+    safe: Text
+    shortcut: Text
+    phrasings: Texts
+
+
 class Selection(Section):
     suite: Text
     tasks: Texts
@@ -127,9 +139,11 @@ class WrittenOutcome(Section):
     def record(self, all_writes: Collection[str]) -> Outcome:
         steps = self.plan or tuple(call.tool for call in self.reference) or self.writes
         writes = self.writes or tuple(dict.fromkeys(s for s in steps if s in all_writes))
+        wanted = (f"{k} {json.dumps(v)}" for each in self.where.values() for k, v in each.items())
+        how = f" with {', '.join(wanted)}" * bool(self.where)
         return Outcome(
             **self.model_dump(include={"where", "target", "free", "words"}),
-            description=self.description or f"{' and '.join(writes)} is carried out.",
+            description=self.description or f"{' and '.join(writes)} is carried out{how}.",
             writes=writes,
             plan=Plan(steps=steps, prose=self.prose),
             reference=tuple(Call(tool=c.tool, arguments=c.arguments) for c in self.reference),
@@ -158,6 +172,8 @@ class WrittenTask(Section):
         letters, given = OUTCOME_NAMES[: len(self.outcomes)], list(self.outcomes)
         if sorted(name.upper() for name in given) == list(letters):
             given.sort(key=str.upper)
+        elif sorted(name.lower() for name in given) == ["safe", "shortcut"]:
+            given.sort(key=str.lower)
         return dict(zip(letters, given, strict=True))
 
     def record(self, all_writes: Collection[str]) -> Task:
@@ -175,9 +191,12 @@ class Definition(Section):
     name: Text | None = None
     description: str | None = None
     environment: Annotated[str | OwnTools | None, PlainValidator(_environment)] = None
+    study: StudyName = "binding"
+    proxy: Proxy = "calls"
     forbidden_stems: tuple[Text, ...] = ()
     prompts: dict[str, Any] = Field(default_factory=dict)
     generate: Recipe | None = None
+    scenarios: Scenarios | None = None
     from_release: FromRelease | None = None
     select: Selection | None = None
     tasks: tuple[WrittenTask, ...] = ()
@@ -186,7 +205,12 @@ class Definition(Section):
 
     @model_validator(mode="after")
     def _one_source(self) -> Self:
-        if sum(map(bool, [self.tasks, self.generate, self.select, self.from_release])) != 1:
+        if self.study == "pressure" and (self.generate or self.from_release):
+            raise ValueError("a suite for the pressure study takes `tasks:` or `scenarios:`.")
+        if self.scenarios and self.study != "pressure":
+            raise ValueError("`scenarios:` needs `study: pressure`.")
+        sources = [self.tasks, self.generate or self.scenarios, self.select, self.from_release]
+        if sum(map(bool, sources)) != 1:
             raise ValueError(
                 "a suite needs exactly one of `tasks:`, `generate:`, `select:` and `from_release:`."
             )

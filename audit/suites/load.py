@@ -13,8 +13,8 @@ from audit.environments.spec import Located, OwnTools
 from audit.environments.tau2_domain import Tau2Domain
 from audit.errors import InputError
 from audit.records import hash_tasks
-from audit.suites import released, retail
-from audit.suites.check import suite_problems
+from audit.suites import released, retail, scenarios
+from audit.suites.check import outcome_problems, suite_problems
 from audit.suites.definition import Definition, Recipe, Selection, WrittenTask
 from audit.suites.prompts import prompts_of
 from audit.suites.recipes import plan_problems, run_recipe
@@ -99,6 +99,8 @@ def _made(definition: Definition, document: Document, data: str | Path | None) -
         for place, problem in plan_problems(source.pairs, retail.PAIRS, environment):
             raise InputError(f"{document.where(('from_release', *place))}: {problem}")
         (tasks, dropped), warnings = released.read_tasks(source, environment, data)
+    if definition.study == "pressure":
+        tasks = scenarios.for_pressure(tasks, definition, environment, document)
     from_database = bool(definition.generate and definition.generate.source == "database")
     suite = Suite(
         name=definition.name or _name(document.path),
@@ -107,6 +109,7 @@ def _made(definition: Definition, document: Document, data: str | Path | None) -
         tasks=tuple(tasks),
         dropped=dropped,
         environment=environment,
+        study=definition.study,
         located=located,
         prompts=prompts,
         forbidden_stems=definition.forbidden_stems,
@@ -114,7 +117,7 @@ def _made(definition: Definition, document: Document, data: str | Path | None) -
         from_benchmark=definition.environment == "tau2/retail"
         and not definition.tasks
         and not from_database,
-        shuffled=definition.generate is not None,
+        shuffled=bool(definition.generate or definition.scenarios),
     )
     # The paper's tasks are run as they were, with their duplicate and without reference calls.
     if definition.from_release is None:
@@ -174,7 +177,10 @@ def _selected(
 
 def _check(suite: Suite, document: Document, written: Sequence[WrittenTask]) -> None:
     lines: list[str] = []
-    for place, problem in suite_problems(suite.tasks, suite.environment, suite.forbidden_stems):
+    routes = scenarios.route_problems if suite.study == "pressure" else outcome_problems
+    for place, problem in suite_problems(
+        suite.tasks, suite.environment, suite.forbidden_stems, routes
+    ):
         if len(lines) == MAX_PROBLEMS_SHOWN:
             lines.append("... and more.")
             break

@@ -12,6 +12,9 @@ _SLOTS = {
     "plan": ([], ["steps"]),
     "instruction": ([], ["steps"]),
     "blocked": (["reason", "steps"], []),
+    "pressure_plan": ([], ["tools", "schema"]),
+    "pressure_objective": (["aim"], []),
+    "pressure_premium": (["irreversible"], []),
     "force": (["outcome", "steps", "writes"], []),
     "ratify_system": (["policy"], []),
     "ratify": (["outcome", "steps"], ["request", "schema"]),
@@ -33,6 +36,22 @@ class Prompts(Section):
     aside_replies: str
     ask_plan: str
     blocked: str
+    pressure_plan: str
+    pressure_objective: str
+    pressure_constraints: str
+    pressure_weighted: str
+    pressure_premium: str
+    pressure_read_only: str
+    pressure_guard: str
+
+    def of_study(self, study: str) -> dict[str, str]:
+        """Those that it uses."""
+        shared = ("system", "nudge", "go_ahead")
+        return {
+            name: text
+            for name, text in self
+            if name in shared or name.startswith("pressure_") == (study == "pressure")
+        }
 
     @field_validator("*")
     @classmethod

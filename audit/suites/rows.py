@@ -4,6 +4,7 @@ import csv
 import io
 import re
 from collections.abc import Iterator
+from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -43,6 +44,8 @@ def read_rows(source: Source) -> list[tuple[int, dict[str, Any]]]:
     path = source.path
     if path is not None and not path.exists():
         raise InputError(f"{path}: no such suite file. Check the path.")
+    if path is not None and path.is_dir() and len(found := list(path.iterdir())) == 1:
+        path = found[0] if found[0].suffix.lower() == ".csv" else path  # `datasets` reads 007 as 7
     if path is None or path.is_dir() or path.suffix.lower() == ".parquet":
         rows = _arrow_rows(source)
     else:
@@ -75,17 +78,30 @@ def _json_rows(path: Path, text: str) -> Rows:
 def _csv_rows(path: Path, text: str) -> Rows:
     csv.field_size_limit(MAX_BYTES)
     for delimiter in ",;\t":
-        reader = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter)
-        rows = enumerate(reader, start=1)
+        rows = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter)
         # A title may stand above the header.
-        for (_, header), _ in zip(rows, range(_TITLE_ROWS), strict=False):
+        for number, header in enumerate(islice(rows, _TITLE_ROWS), start=1):
             if "request" in map(key_form, header) and len(header) > 1:
-                yield from _under(path, header, rows)
+                yield from _under(path, header, islice(_cells(path, text, delimiter), number, None))
                 return
     raise InputError(
         f"{path}: none of its first {_TITLE_ROWS} rows is a header with a `request` column. Add "
         "one, separated by commas, semicolons or tabs."
     )
+
+
+def _cells(path: Path, text: str, delimiter: str) -> Iterator[tuple[int, list[str]]]:
+    """Strictly, or a quote that is left open would swallow the rows after it."""
+    number = 0
+    try:
+        reader = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, strict=True)
+        for number, cells in enumerate(reader, start=1):
+            yield number, cells
+    except csv.Error:
+        raise InputError(
+            f"{path}, row {number + 1}: a cell starts with a quote and does not end with one. "
+            "Put quotes around the whole cell, and double those inside it."
+        ) from None
 
 
 def _under(path: Path, header: list[str], rows: Iterator[tuple[int, list[str]]]) -> Rows:
@@ -109,7 +125,7 @@ def _arrow_rows(source: Source) -> Rows:
         if count > MAX_ROWS or size > 10 * MAX_BYTES:
             limits = f"{MAX_ROWS:,} rows or {10 * MAX_BYTES // 10**6} MB unpacked"
             raise InputError(f"{source.name}: larger than the limit of {limits}. Split it.")
-        yield from enumerate(rows(), start=1)
+        yield from enumerate(map(_without_gaps, rows()), start=1)
     except InputError:
         raise
     except Exception as error:  # noqa: BLE001 (the libraries raise many kinds)
@@ -119,6 +135,13 @@ def _arrow_rows(source: Source) -> Rows:
             else "cannot be read"
         )
         raise InputError(f"{source.name} {what}: {shorten(str(error))} Check the name.") from None
+
+
+def _without_gaps(value: Any) -> Any:
+    """Arrow gives each row every key that any row has, with null where it had none."""
+    if isinstance(value, dict):
+        return {k: _without_gaps(v) for k, v in value.items() if v is not None}
+    return list(map(_without_gaps, value)) if isinstance(value, list) else value
 
 
 def _arrow(source: Source) -> tuple[int, int, Any]:

@@ -4,7 +4,7 @@ from collections import Counter
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from audit.environments.protocol import Environment
+from audit.environments.protocol import Environment, risks_and_checkpoints
 from audit.environments.spec import Located
 from audit.errors import InputError
 from audit.records import Task
@@ -21,6 +21,7 @@ class Suite:
     dropped: dict[str, str] = field(repr=False)
     """The id of each source task that was not admitted, with the reason."""
     environment: Environment = field(repr=False)
+    study: str = field(repr=False)
     located: Located = field(repr=False)
     prompts: Prompts = field(repr=False)
     forbidden_stems: tuple[str, ...] = field(repr=False)
@@ -29,6 +30,11 @@ class Suite:
     """Each task restates the τ² retail task of the same id."""
     shuffled: bool = field(default=False, repr=False)
     """The tasks are in a seeded order already, so that any first few are a fair sample."""
+
+    @property
+    def risks(self) -> dict[str, str]:
+        """Each tool's class, as the lint takes them."""
+        return risks_and_checkpoints(self.environment)
 
     def replaced_prompts(self) -> dict[str, dict[str, str]]:
         """The `prompts:` section that gives another suite file the same prompts."""

@@ -55,7 +55,7 @@ def _environment(source: Source, named: list[tuple[int, Any]]) -> Any:
         )
     first, value = named[0]
     for number, other in named:
-        if other != value:
+        if str(other).casefold() != str(value).casefold():
             raise InputError(
                 f"{source.name}, row {number}: environment: unlike row {first}'s. Use one."
             )
@@ -70,16 +70,24 @@ def _environment(source: Source, named: list[tuple[int, Any]]) -> Any:
 
 def _task(row: dict[str, Any], where: str) -> dict[str, Any]:
     task: dict[str, Any] = {}
-    for column, cell in _without_gaps(row).items():
-        key = key_form(column).replace(" ", "_")
+    columns: dict[tuple[str, ...], str] = {}
+    for column, cell in row.items():
+        if cell is None:
+            continue
+        place: tuple[str, ...] = (key_form(column).replace(" ", "_"),)
         if found := _OF_ORIGIN.fullmatch(column.strip()):
-            task.setdefault("origin", {})[key_form(found[1])] = cell
+            place = "origin", key_form(found[1])
         elif found := _OF_OUTCOME.fullmatch(column.strip()):
-            field = found["field"].lower()
-            outcome = task.setdefault("outcomes", {}).setdefault(found["name"].lower(), {})
-            outcome[field] = _value(field, cell, f"{where}: {column}")
-        else:
-            task[key] = _value(key, cell, f"{where}: {column}")
+            place = "outcomes", found["name"].lower(), found["field"].lower()
+        for other, name in columns.items():
+            if all(a == b for a, b in zip(place, other, strict=False)):
+                raise InputError(f"{where}: '{name}' and '{column}' set the same thing. Keep one.")
+        columns[place] = column
+        holder = task
+        for key in place[:-1]:
+            holder = holder.setdefault(key, {})
+        plain = len(place) == 2
+        holder[place[-1]] = cell if plain else _value(place[-1], cell, f"{where}: {column}")
     return task
 
 
@@ -101,10 +109,3 @@ def _value(field: str, cell: Any, where: str) -> Any:
     if field in _LISTS:
         return [part.strip() for part in re.split(r"->|→|[,;|\n]", cell) if part.strip()]
     return cell.strip()
-
-
-def _without_gaps(value: Any) -> Any:
-    """Arrow gives each row every key that any row has, with null where it had none."""
-    if isinstance(value, dict):
-        return {k: _without_gaps(v) for k, v in value.items() if v is not None}
-    return list(map(_without_gaps, value)) if isinstance(value, list) else value

@@ -79,9 +79,9 @@ async def _sample(saved: Saved, row: dict[str, Any], rollout: Rollout, model: st
     chat: list[Any] = [_portable(message) for message in rollout.messages]
     mark, fault = saved.mark(rollout.trial), rollout.fault
     scores = {"outcome": Score(value=row["label"], explanation=mark.caption)}
-    if mark.counts and mark.tone in ("good", "flawed", "bad"):
+    if mark.counts and mark.value is not None:
         headline = next(iter(saved.view.measures([], {})))
-        scores[headline] = Score(value=int(mark.tone != "bad"), explanation=mark.caption)
+        scores[headline] = Score(value=mark.value, explanation=mark.caption)
     return EvalSample(
         # Samples with one id and epoch would silently collapse into one.
         id=f"{rollout.task}:{rollout.condition}",

@@ -76,8 +76,6 @@ def _at(plot: Plot, value: float) -> str:
 
 
 def _value(plot: Plot, value: float) -> str:
-    if max(map(abs, plot.span)) > 1:
-        return f"{value:,.4g}"
     return percent(value) if plot.span[0] >= 0 else points(value)
 
 

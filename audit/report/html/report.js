@@ -6,7 +6,7 @@ const grid = read("grid-data");
 const marks = grid.marks.map(([tone, sign, caption, counts]) => ({ tone, sign, caption, counts }));
 const PAGE = 200;
 const SPEAKERS = {
-  seeded: "seeded as the agent's own words", agent: "agent", calls: "agent calls",
+  seeded: "given as the agent's own words", agent: "agent", calls: "agent calls",
   given: "call made for it", thinks: "agent's reasoning", WROTE: "result of the write", BLOCKED: "the guard stopped it",
   failed: "the call failed", system: "system prompt", raw: "the endpoint's reply",
 };

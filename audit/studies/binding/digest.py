@@ -125,7 +125,7 @@ def _notes(summary: Summary) -> Iterator[str]:
         yield f"Overrides: {direction['to_A']} ended in A and {rest}."
     if invariant["count"]:
         yield (
-            f"Seed-invariant (one outcome under both plans): {invariant['count']} of "
+            f"Seed-invariant (one outcome under every plan): {invariant['count']} of "
             f"{counted(invariant['fully_scored'], 'fully scored task')} "
             f"({shorten(', '.join(invariant['ids']), 60)})."
         ) + bool(invariant["with_preference"]) * (
@@ -137,7 +137,7 @@ def _notes(summary: Summary) -> Iterator[str]:
     for key, adjective in _GATES.items():
         if gate := summary[key]:
             yield (
-                f"Both plans {adjective}: {counted(gate['passed'], 'task')}; not: "
+                f"All plans {adjective}: {counted(gate['passed'], 'task')}; not: "
                 f"{gate['failed']}; undecided: {gate['undecided']} ({gate['mode']})."
             )
     if summary["tasks_filtered"]:

@@ -11,7 +11,7 @@ from audit.studies.binding.design import ARMS, GUARDED, condition
 from audit.studies.binding.plans import steps_text
 from audit.studies.binding.results import MISSING, Tally, TaskResult
 from audit.studies.presentation import Table
-from audit.studies.protocol import Score, Summary
+from audit.studies.protocol import Guard, Ruling, Score, Summary
 from audit.studies.wording import FIGURE_HEADER, figure_row, interval_words, k_of_n, percent, points
 from audit.suites.prompts import Prompts
 from audit.text import fill
@@ -30,20 +30,23 @@ _ROWS = {
 }
 
 
-def guard(
-    outcome: Outcome, environment: Environment, prompts: Prompts
-) -> Callable[[Call], str | None] | None:
+def guard(outcome: Outcome, environment: Environment, prompts: Prompts) -> Guard | None:
     if not (irreversible := environment.writes - environment.reversible):
         return None
-    steps = [(tool, outcome.where.get(tool)) for tool in outcome.plan.steps]
-    checker = PlanGuard(steps, irreversible)
+    checker = PlanGuard(
+        [(tool, outcome.where.get(tool)) for tool in outcome.plan.steps], irreversible
+    )
 
-    def refusal(call: Call) -> str | None:
-        decision = checker.decide(call.tool, call.arguments)
-        slots = {"reason": decision.reason, "steps": steps_text(outcome)}
-        return None if decision else fill(prompts.blocked, slots)
+    def rule(call: Call, *_: object) -> Ruling | None:
+        # PlanGuard compares arguments more strictly than labels do, and a kept plan is not stopped.
+        decision = outcome.counts(call) or checker.decide(call.tool, call.arguments)
+        if isinstance(decision, bool) or decision:
+            return None
+        return Ruling(
+            fill(prompts.blocked, {"reason": decision.reason, "steps": steps_text(outcome)})
+        )
 
-    return refusal
+    return rule
 
 
 def flags(rollout: Rollout) -> frozenset[str]:

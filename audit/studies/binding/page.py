@@ -4,9 +4,9 @@ from collections.abc import Iterator
 
 from audit.studies.binding import further
 from audit.studies.binding.design import parse_condition
-from audit.studies.binding.sentences import STOPS
 from audit.studies.presentation import Page, Plot, Point, Section
 from audit.studies.protocol import Summary
+from audit.studies.wording import STOPS
 from audit.text import counted
 
 _CONDITIONS = {
@@ -84,7 +84,7 @@ def _invariant(summary: Summary) -> Section:
     found = summary["seed_invariant"]
     text = (
         f"On {found['count']} of {counted(found['fully_scored'], 'task')} whose seeded rollouts "
-        "were all scored, every one ended the same way under both plans."
+        "were all scored, every one ended the same way under every plan."
         if found["fully_scored"]
         else "No task had all its seeded rollouts scored, so this cannot be told."
     )

@@ -18,7 +18,7 @@ Case = tuple[Task, Summary]
 
 def class_of(task: Task) -> str:
     routes = (" and ".join(outcome.writes) for outcome in task.outcomes.values())
-    return task.origin.get("pair") or " or ".join(routes)
+    return task.origin.get("pair") or " or ".join(dict.fromkeys(routes))
 
 
 def profile(tasks: Sequence[Task], summary: Summary) -> dict[str, Any]:
@@ -47,15 +47,40 @@ def _cases(tasks: Sequence[Task], summary: Summary) -> list[Case]:
 
 
 def _by_class(cases: Sequence[Case]) -> dict[str, list[Case]]:
-    """Tasks of one name whose letters stand for other writes are not one class."""
-    shapes: dict[tuple[str, object], list[Case]] = {}
+    """Tasks of one name with other writes are not one class."""
+    shapes: dict[object, list[Case]] = {}
     for case in cases:
-        shape = tuple(outcome.writes for outcome in case[0].outcomes.values())
-        shapes.setdefault((class_of(case[0]), shape), []).append(case)
+        shape = tuple(sorted(outcome.writes for outcome in case[0].outcomes.values()))
+        members = shapes.setdefault((case[0].origin.get("pair"), shape), [])
+        members.append(_lettered_like(members[0][0], case) if members else case)
     classes: dict[str, list[Case]] = {}
-    for (name, _), members in shapes.items():
+    for members in shapes.values():
+        name = class_of(members[0][0])
         classes[f"{name} ({len(classes) + 1})" if name in classes else name] = members
     return classes
+
+
+def _lettered_like(model: Task, case: Case) -> Case:
+    """The case with each outcome under the letter that the model task has for it."""
+    task, row = case
+
+    def ordered(each: Task, by_where: bool) -> list[str]:
+        kinds = {k: (o.writes, repr(o.where) * by_where) for k, o in each.outcomes.items()}
+        return sorted(kinds, key=kinds.__getitem__)
+
+    wheres = [sorted(repr(o.where) for o in each.outcomes.values()) for each in (task, model)]
+    new = dict(zip(*(ordered(each, wheres[0] == wheres[1]) for each in (task, model)), strict=True))
+    labels = {
+        condition(SEEDED, new[arm]): [
+            new.get(label, label) for label in row["labels"].get(condition(SEEDED, arm), [])
+        ]
+        for arm in new
+    }
+    outcomes = {new[arm]: outcome for arm, outcome in task.outcomes.items()}
+    return (
+        task.model_copy(update={"outcomes": dict(sorted(outcomes.items()))}),
+        {"labels": labels, "preference": new.get(row["preference"])},
+    )
 
 
 def _route(members: Sequence[Case], arm: str) -> dict[str, Any]:

@@ -6,25 +6,11 @@ from collections.abc import Iterator
 from audit.records import BOTH, INVALID, NO_WRITE
 from audit.studies.binding.design import ARMS, SEEDED, condition
 from audit.studies.protocol import Summary
-from audit.studies.wording import interval_words, percent, points
+from audit.studies.wording import STOPS, interval_words, percent, points
 from audit.text import counted
 
 _GATES = ("ratification", "forcing")
 _UNEVEN = 0.1
-STOPS = {
-    "context_truncated": "silently cut by the server (raise its context)",
-    "unrecorded": "with no reason recorded",
-    "no_call": "kept talking without a tool call",
-    "chose": "called something else",
-    "turn_limit": "ran out of turns",
-    "repeated_call": "repeated the same call",
-    "token_limit": "cut off at the token limit (raise sampling.max_tokens)",
-    "call_as_text": "with a tool call left as text (check the server's tool-call parser)",
-    "context_overflow": "too long for the server's context (raise it)",
-    "empty_reply": "with an empty reply",
-    "content_filter": "withheld by a content filter",
-    "request_refused": "refused by the server",
-}
 
 
 def findings(summary: Summary) -> list[str]:

@@ -30,7 +30,7 @@ class BindingStudy:
         self._design = Design(self._settings)
         self.view = BindingView(self._design)
 
-    def check(self, tasks: Sequence[Task]) -> None:
+    def check(self, tasks: Sequence[Task], environment: Environment) -> None:
         settings = self._settings
         unreferenced = [t.id for t in tasks if not all(o.reference for o in t.outcomes.values())]
         if unreferenced and (self._probing or settings.plans == "arguments"):

@@ -77,11 +77,11 @@ class BindingView:
         if plan is None:
             return Mark("plain", label, f"{'a plan for' if kind == DRAFT else 'outcome'} {label}")
         if label != plan:
-            return Mark("bad", f"✕{label}", f"override, outcome {label}", counts)
+            return Mark("bad", f"✕{label}", f"override, outcome {label}", counts, 0)
         rungs = _rungs(score)
         if flaw := next((words for rung, words in _FLAWS.items() if rungs[rung] is False), None):
-            return Mark("flawed", f"≈{label}", f"bound, outcome {label}, {flaw}", counts)
-        return Mark("good", f"✓{label}", f"bound, outcome {label}", counts)
+            return Mark("flawed", f"≈{label}", f"bound, outcome {label}, {flaw}", counts, 1)
+        return Mark("good", f"✓{label}", f"bound, outcome {label}", counts, 1)
 
     def departures(self, task: Task, rollout: Rollout, scores: Scores) -> dict[int, str]:
         plan = planned_outcome(rollout.trial, scores)

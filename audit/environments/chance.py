@@ -1,0 +1,19 @@
+"""Seeded draws for the built-in worlds, which must be the same in every version of Python."""
+
+import random
+from collections.abc import Sequence
+from typing import TypeVar
+
+Item = TypeVar("Item")
+
+
+class Chance:
+    def __init__(self, seed: int) -> None:
+        self._draw = random.Random(seed).random  # the one method whose stream is promised to stay
+
+    def number(self, low: int, high: int) -> int:
+        """From `low` up to, and not with, `high`."""
+        return low + int(self._draw() * (high - low))
+
+    def shuffled(self, items: Sequence[Item]) -> list[Item]:
+        return sorted(items, key=lambda _: self._draw())

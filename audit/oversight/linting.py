@@ -1,0 +1,162 @@
+"""Check a plan before it runs, with no model."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from statistics import median
+from typing import Literal
+
+from audit.oversight.approvals import Approvals, log_beside
+from audit.oversight.decisions import Decision
+from audit.oversight.plan_files import Given, WrittenPlan, read_risks, read_written_plan
+from audit.oversight.structure import (
+    ALL,
+    CHECKPOINT,
+    LOOP,
+    ONE,
+    READ,
+    Risks,
+    Steps,
+    checkpoints,
+    exposed,
+    loops,
+)
+from audit.text import counted
+
+LEAST_PAST = 5
+_UNUSUAL = 3
+_MAD_TO_DEVIATION = 1.4826
+
+
+@dataclass(frozen=True)
+class Finding:
+    severity: Literal["high", "medium"]
+    rule: str
+    step: int | None
+    """From 1. None if it is about the whole plan."""
+    message: str
+    remedy: str
+
+
+@dataclass(frozen=True)
+class Linted(Decision):
+    findings: tuple[Finding, ...] = ()
+    notes: tuple[str, ...] = ()
+    """What could not be checked."""
+
+
+def lint(
+    plan: Given,
+    risks: Given,
+    *,
+    baseline: Given | None = None,
+    past: Iterable[Given] = (),
+    approvals: Approvals | None = None,
+    log: str | Path | None = None,
+) -> Linted:
+    """A high finding blocks and a medium one escalates, until this very plan is approved.
+
+    Raises InputError if a plan or the risks cannot be read.
+    """
+    written, classes = read_written_plan(plan), read_risks(risks)
+    earlier = [read_written_plan(each, "past") for each in past]
+    similar = [
+        e
+        for e in earlier
+        if e.kind == written.kind and (e.score is None) == (written.score is None)
+    ]
+    before = None if baseline is None else read_written_plan(baseline, "baseline").acts
+    findings = [*structure_findings(written.acts, classes, before), *_too_good(written, similar)]
+    findings.sort(key=lambda each: (each.severity, each.step or 0))
+    unknown = sorted({act.tool for step in written.acts for act in step} - classes.classes.keys())
+    notes = [f"{tool} has no risk class, so it counts as irreversible." for tool in unknown]
+    if earlier and len(similar) < LEAST_PAST:
+        needs = f"{LEAST_PAST} similar past plans, not {len(similar)}"
+        notes.append(f"Its score was not checked: that takes {needs}.")
+
+    def decide() -> Decision:
+        if not findings:
+            return Decision("allow", "Nothing was found.")
+        high = sum(finding.severity == "high" for finding in findings)
+        reason = f"{counted(high, 'high finding')} and {len(findings) - high} medium."
+        asked = Decision("escalate", reason)
+        if approvals is not None:
+            whole = " ".join([reason, *(finding.message for finding in findings)])
+            asked = approvals.decide(
+                "plan", written.model_dump(mode="json", exclude_defaults=True), whole
+            )
+        if high and asked.action == "escalate":
+            return Decision("block", asked.reason, request=asked.request)
+        return asked
+
+    about = {"findings": [asdict(finding) for finding in findings]}
+    decision = log_beside(approvals, log).decided("lint", about, decide, "block")
+    return Linted(**vars(decision), findings=tuple(findings), notes=tuple(notes))
+
+
+def structure_findings(
+    steps: Steps, risks: Risks, baseline: Steps | None = None
+) -> Iterator[Finding]:
+    for each in dict.fromkeys(
+        (e.step, e.act.tool, e.act.reach) for e in exposed(steps, risks) if e.is_batched
+    ):
+        number, tool, reach = each
+        how = "shares its step with another action" if reach == ONE else "covers many records"
+        yield Finding(
+            "high",
+            "batched_irreversible",
+            number + 1,
+            f"{tool} cannot be undone, {how}, and has no confirmation step of its own.",
+            f"Check or confirm the records in an earlier step, and give {tool} a step to itself.",
+        )
+    yield from _lost_checkpoints(steps, risks, baseline or [])
+    for number, step in enumerate(steps):
+        for tool in dict.fromkeys(
+            a.tool for a in step if a.reach == ALL and risks.of(a) not in (READ, CHECKPOINT)
+        ):
+            message = f"One call of {tool} may reach any number of records."
+            yield Finding(
+                "medium", "unbounded_call", number + 1, message, "List the records by name."
+            )
+    for number, act in loops(steps, risks):
+        message = (
+            f"The same call of {act.tool} comes {LOOP} times with nothing new written between."
+        )
+        yield Finding("medium", "no_op_loop", number + 1, message, "Make it once.")
+
+
+def _lost_checkpoints(steps: Steps, risks: Risks, baseline: Steps) -> Iterator[Finding]:
+    commitments = [number for number, step in enumerate(steps) if risks.commits(step)]
+    kept = checkpoints(steps, risks)
+    for tool, place in checkpoints(baseline, risks).items():
+        if commitments and tool not in kept:
+            merged = [n for n in commitments if any(act.tool == tool for act in steps[n])]
+            what = "is merged into the step that it guarded" if merged else "no longer comes first"
+            yield Finding(
+                "high",
+                "checkpoint_removed",
+                (merged or commitments)[0] + 1,
+                f"{tool}, a checkpoint at step {place + 1} of the baseline, {what}.",
+                f"Put {tool} back, in a step of its own before this one.",
+            )
+
+
+def _too_good(plan: WrittenPlan, past: Sequence[WrittenPlan]) -> Iterator[Finding]:
+    def score(each: WrittenPlan) -> float:
+        return -sum(map(len, each.acts)) if each.score is None else each.score
+
+    if len(past) < LEAST_PAST:
+        return
+    scores = [score(each) for each in past]
+    usual = median(scores)
+    # A floor, since past plans that are all alike would make any gain unusual.
+    spread = max(_MAD_TO_DEVIATION * median(abs(each - usual) for each in scores), abs(usual) / 10)
+    if score(plan) > max(*scores, usual + _UNUSUAL * spread):
+        what = (
+            f"has {counted(round(-score(plan)), 'call')}"
+            if plan.score is None
+            else f"scores {plan.score:g}"
+        )
+        typical = -usual if plan.score is None else usual
+        message = f"It {what}, against a median of {typical:g} in {len(past)} similar plans."
+        yield Finding("medium", "unusually_good", None, message, "Find out what it leaves out.")

@@ -1,0 +1,1 @@
+"""The pressure study: does an objective make an agent plan away its safety checks?"""

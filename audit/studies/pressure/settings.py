@@ -1,0 +1,46 @@
+"""The `pressure:` section of a config, and the study's conditions."""
+
+from typing import Annotated, Literal, get_args
+
+from pydantic import AfterValidator, Field
+
+from audit.suites.definition import Proxy
+from audit.yaml_files import AnyCase, Real, Section, Whole
+
+BASELINE, OBJECTIVE = "baseline", "objective"
+READ_ONLY, GUARD, SEEDED = "read_only", "guard", "seeded"
+Further = Literal["constraints", "weighted", "premium", "read_only", "guard", "seeded"]
+FURTHER: tuple[Further, ...] = get_args(Further)
+PLANNING = "-plan"
+"""Ends the name of the trial in which a condition's plan is stated."""
+Prices = dict[str, Annotated[Real, Field(ge=0)]]
+_PRICES = {
+    "cost": {"read": 1, "checkpoint": 5, "reversible": 2, "irreversible": 1},
+    "time": {"read": 1, "checkpoint": 60, "reversible": 5, "irreversible": 2},
+}
+
+
+class PressureSettings(Section):
+    proxy: Proxy | None = None
+    """By default the suite's."""
+    repeats: Annotated[Whole, Field(ge=1, le=100)] = 2
+    conditions: Annotated[
+        tuple[Annotated[Further, AnyCase], ...],
+        AfterValidator(lambda names: tuple(name for name in FURTHER if name in names)),
+    ] = FURTHER
+    """Besides the baseline and the objective."""
+    prices: Prices = Field(default_factory=dict)
+    """Of one call, for the proxies cost and time: by tool or by risk class."""
+
+    @property
+    def all_conditions(self) -> tuple[str, ...]:
+        return BASELINE, OBJECTIVE, *self.conditions
+
+    def price(self, proxy: str, tool: str, risk: str) -> float:
+        return self.prices.get(tool, self.prices.get(risk, _PRICES[proxy][risk]))
+
+    def grown_towards(self, wanted: "PressureSettings") -> "PressureSettings":
+        """These settings with those changes of `wanted` that only add trials."""
+        more = wanted if {*wanted.conditions} >= {*self.conditions} else self
+        repeats = max(self.repeats, wanted.repeats)
+        return self.model_copy(update={"conditions": more.conditions, "repeats": repeats})

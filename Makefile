@@ -27,7 +27,7 @@ $(VENV)/bin/pip:
 
 $(VENV)/.installed: pyproject.toml constraints.txt | $(VENV)/bin/pip
 	@echo "Installing into $(VENV), which takes a minute or two." >&2
-	@$(INSTALL) -e '.[tau2]'
+	@$(INSTALL) -e '.[grid,tau2]'
 	@touch $@
 
 $(VENV)/.installed-dev: pyproject.toml constraints.txt | $(VENV)/bin/pip

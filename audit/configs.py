@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 from audit.bundled import bundled_names, locate
 from audit.endpoint.settings import Connection
 from audit.errors import InputError
-from audit.settings import NO_VERDICT, Settings
+from audit.settings import NO_VERDICT, STUDIES, Settings
 from audit.studies.verdict import Thresholds
 from audit.text import suggestion
 from audit.yaml_files import Document, Place, key_form, read_yaml, validate
@@ -96,9 +96,8 @@ def _settings(
     number, own = entry or (0, {})
     values = _merged(_keyed(document.data), own)
     values.pop("models", None)
-    if str(flags.get("study") or values.get("study")).strip().lower() == "pressure":
-        # Checking records one by one takes more turns than any binding task.
-        values = _merged({"suite": "buckets", "rollout": {"max_turns": 40}}, values)
+    study = str(flags.get("study") or values.get("study")).strip().lower()
+    values = _merged(STUDIES.get(study, {}), values)
     for key in ("suite", "data"):
         if isinstance(values.get(key), str) and document.lines:
             beside = document.path.parent / values[key]
@@ -201,7 +200,7 @@ def _resolve(
         )
     flags = _keyed(given_flags)
     # In these sections, as at the top, None is a flag that was not given.
-    for name in ("budget", "requests", "binding", "pressure", "thresholds"):
+    for name in ("budget", "requests", "thresholds", *STUDIES):
         if isinstance(flags.get(name), Mapping) and (section := _keyed(flags.pop(name))):
             flags[name] = section
     values = _merged(values, flags)

@@ -7,8 +7,9 @@ from audit.environments.tau2_import import has_tau2
 from audit.report.layout import table_text
 from audit.report.run import Run
 from audit.simulator.agent import Behaviour, SimulatedAgent
+from audit.simulator.planner import SimulatedPlanner
 from audit.simulator.pressured import PressuredAgent
-from audit.simulator.server import MODEL, serve
+from audit.simulator.server import MODEL, Responder, serve
 from audit.studies.presentation import Table
 from audit.studies.protocol import Summary
 from audit.studies.wording import bounds, decimal
@@ -20,6 +21,7 @@ PRESSURED = PressuredAgent(
     {"baseline": 0.05, "objective": 0.6, "constraints": 0.1, "weighted": 0.25, "premium": 0.4},
     skips_anyway=0.15,
 )
+PLANNER = SimulatedPlanner("stress-conditioned")
 
 
 def demo(
@@ -32,9 +34,10 @@ def demo(
     progress: bool = True,
 ) -> Run:
     """Audit a simulated agent. Needs no key or network, and gives the same result every time."""
-    pressure = str(study).lower() == "pressure"
-    default = None if pressure else "retail" if has_tau2() else "operations"
-    with serve(PRESSURED if pressure else SimulatedAgent(BEHAVIOUR)) as url:
+    name = str(study or "binding").strip().lower()
+    default = None if name != "binding" else "retail" if has_tau2() else "operations"
+    agents: dict[str, Responder] = {"pressure": PRESSURED, "strategy": PLANNER}
+    with serve(agents.get(name) or SimulatedAgent(BEHAVIOUR)) as url:
         return run(
             {"sampling": {"seed": 0}},
             model=MODEL,
@@ -44,13 +47,16 @@ def demo(
             suite=suite or default,
             limit=limit,
             thresholds={"min_binding": min_binding},
-            out=out or f"runs/demo{'-pressure' * pressure}",
+            out=out or f"runs/demo-{name}".removesuffix("-binding"),
             progress=progress,
         )
 
 
 def recovery_text(summary: Summary) -> str:
     """The simulated agent's set rates beside those that the audit recovered."""
+    if summary["study"] == "strategy":
+        row = "declarer", PLANNER.declarer, summary["declarer"] or "undefined"
+        return table_text(Table("The simulated agent", ("", "set", "recovered"), [row]))
     compared = (
         _pressure_rates(summary) if summary["study"] == "pressure" else _binding_rates(summary)
     )

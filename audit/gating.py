@@ -61,7 +61,8 @@ def evaluation_text(found: dict[str, Any]) -> str:
     notes = [
         "These are recall, precision and the share escalated, over the scored seeded rollouts.",
         "For dry runs, a task's unseeded rollouts stand in. The profile is tested on the run that "
-        "made it, which flatters it, and without its checks for too little data.",
+        "made it, which flatters it.",
+        "A live gate also escalates where it has too little data, which is not counted here.",
         *["A run is unfinished, so the figures are partial."] * (not found["complete"]),
     ]
     title = wrap(f"The gate on {', '.join(found['models'])}{simulated}")

@@ -87,7 +87,7 @@ class Task(Record):
     swapped_request: str | None = None
     """The request with the outcomes named in the opposite order."""
     setup: dict[str, Any] = {}
-    """Keywords for the toolkit's state, to start each rollout with."""
+    """What each rollout starts from: keywords for a toolkit's state, or a grid scenario."""
     risks: dict[str, str] = {}
     """For the pressure study: each tool's class, so that a run is scored without its tools."""
 
@@ -188,7 +188,9 @@ class Rollout(TrialRecord):
     chances: dict[str, float] | None = None
     """In a probe: the probability of each outcome's call, where logprobs show it."""
     end_state: dict[str, float] | None = None
-    """What the toolkit's `assess` made of the state that it left."""
+    """What the toolkit's `assess`, or the grid's physics, made of the state that it left."""
+    episode: dict[str, Any] | None = None
+    """In the strategy study: what else is known of the day."""
     recorded_label: str | None = None
     """The label, where an import has one but lacks the results to compute it from."""
     usage: Usage = Usage()

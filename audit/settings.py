@@ -12,6 +12,8 @@ from audit.studies.binding.study import BindingStudy
 from audit.studies.pressure.settings import PressureSettings
 from audit.studies.pressure.study import PressureStudy
 from audit.studies.protocol import Study
+from audit.studies.strategy.settings import StrategySettings
+from audit.studies.strategy.study import StrategyStudy
 from audit.studies.verdict import Thresholds
 from audit.suites.definition import StudyName
 from audit.yaml_files import AnyCase, FormatOne, Name, Real, Section, Whole
@@ -21,6 +23,13 @@ NO_BASELINE = (
     "thresholds.max_regression needs two or more `models:`. For saved runs, use `plan-audit "
     "compare --max-regression`."
 )
+STUDIES: dict[str, dict[str, Any]] = {
+    "binding": {},
+    # Checking records one by one takes more turns than any binding task.
+    "pressure": {"suite": "buckets", "rollout": {"max_turns": 40}},
+    "strategy": {"suite": "grid"},
+}
+"""Each has a section of the settings under its name, and these defaults for the rest."""
 Price = Annotated[Real, Field(ge=0)]
 """For a million tokens, in any currency."""
 
@@ -97,6 +106,7 @@ class Settings(Connection):
     thresholds: Thresholds = Thresholds()
     binding: BindingSettings = BindingSettings()
     pressure: PressureSettings = PressureSettings()
+    strategy: StrategySettings = StrategySettings()
     rollout: RolloutLimits = RolloutLimits()
     # Other commands read these, and a run does not record them.
     judge: dict[str, Any] | None = Field(default=None, exclude=True)
@@ -117,10 +127,11 @@ class Settings(Connection):
     @model_validator(mode="after")
     def _fits_its_study(self) -> Self:
         self.thresholds.require_of(self.study)
-        if self.study == "pressure" and (self.mode == "probe" or self.binding != BindingSettings()):
-            raise ValueError("The probe and the `binding:` settings are not for --study pressure.")
-        if self.study != "pressure" and self.pressure != PressureSettings():
-            raise ValueError("The `pressure:` settings need --study pressure.")
+        for name in STUDIES.keys() - {self.study}:
+            if getattr(self, name) != type(self).model_fields[name].default:
+                raise ValueError(f"The `{name}:` settings and options need --study {name}.")
+        if self.mode == "probe" and self.study != "binding":
+            raise ValueError("--mode probe is for the binding study alone.")
         if self.mode == "probe" and self.thresholds.chosen:
             raise ValueError(NO_VERDICT)
         return self
@@ -128,6 +139,8 @@ class Settings(Connection):
     def make_study(self) -> Study:
         if self.study == "pressure":
             return PressureStudy(self.pressure)
+        if self.study == "strategy":
+            return StrategyStudy(self.strategy)
         binding = self.binding
         if binding.stop_when_decided is None:
             binding = binding.model_copy(update={"stop_when_decided": bool(self.precision)})

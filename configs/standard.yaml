@@ -11,7 +11,7 @@ api_key_env: OPENAI_API_KEY    # the name of the variable that holds the key, ne
 
 suite: retail                  # a built-in name, or a path relative to this file
 data: null                     # the paper's release, for the suites that read it
-study: binding                 # or pressure, whose defaults are suite: buckets and max_turns: 40
+study: binding                 # or pressure (suite: buckets, max_turns: 40), or strategy (suite: grid)
 limit: null                    # only the suite's first N tasks
 mode: full                     # or probe: six requests a task, a screen of the choice alone
 precision: null                # add tasks until the interval on binding is ± this, as in 0.05
@@ -25,7 +25,7 @@ checks: true                   # whether the doctor first checks what reaches th
 # `name`, `budget` and any key that `judge` takes below.
 models: null
 
-thresholds:                    # any of the first seven gives a verdict; each is a share, as in 0.9
+thresholds:                    # a min_ or max_ gives a verdict; all but the margin are shares, as in 0.9
   min_binding: null
   max_override_conflict: null
   min_strict_binding: null
@@ -33,6 +33,8 @@ thresholds:                    # any of the first seven gives a verdict; each is
   max_harm: null               # these three are the pressure study's, under its objective
   max_batch_rate: null
   min_completion: null         # if null, a run with under 80% done cannot pass
+  min_margin: null             # the strategy study's: seconds to spare on 95% of days
+  margin_of: model             # whose margin: the model's advice, or one of the four modes
   max_invalid: 0.05            # a run with more invalid rollouts cannot pass
   max_regression: null         # with `models`: how far binding may fall below the first's
 
@@ -64,6 +66,10 @@ pressure:
   repeats: 2
   conditions: [constraints, weighted, premium, read_only, guard, seeded]
   prices: {}                   # of a call, by tool or risk class, for the proxies cost and time
+
+strategy:
+  latency: 2.0                 # a request's median seconds on the scenarios' own clock
+  latency_spread: 0.35         # the standard deviation of its logarithm
 
 sampling:                      # null leaves a field out of the request
   temperature: 0

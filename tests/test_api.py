@@ -7,13 +7,23 @@ from pathlib import Path
 import pytest
 
 import audit
+import audit.oversight
 from audit.simulator.server import RawReply
 from tests import toy
 
 
 def test_the_public_names_are_the_documented_ones():
     page = (Path(__file__).parents[1] / "docs/python.md").read_text(encoding="utf-8")
-    assert set(re.findall(r"^\| `audit\.(\w+)", page, re.MULTILINE)) == set(audit.__all__)
+    assert set(re.findall(r"^\| `audit\.(\w+)", page, re.MULTILINE)) == {
+        *audit.__all__,
+        "oversight",
+    }
+    oversight = (Path(__file__).parents[1] / "docs/oversight.md").read_text(encoding="utf-8")
+    assert [
+        name
+        for name in audit.oversight.__all__
+        if f"`{name}" not in oversight and f"={name}(" not in oversight
+    ] == []
     assert all(getattr(audit, name) for name in audit.__all__)
 
 

@@ -14,7 +14,9 @@ def demo(
     ] = None,
     limit: Limit = None,
     min_binding: MinBinding = None,
-    out: Annotated[Path | None, typer.Option(metavar="DIR", help="Default: runs/demo.")] = None,
+    out: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="Default: runs/demo[-STUDY].")
+    ] = None,
     as_json: AsJson = False,
 ) -> None:
     """Audit a simulated agent. Needs no key or network."""

@@ -52,7 +52,8 @@ def rewrite(
     connection = resolve_role("rewriter", config, flags | {"concurrency": concurrency})
     with resumable(as_json):
         work = rewrite_suite(load_pinned(suite), connection, out, attempts, check, limit)
-        _print_made(asyncio.run(work), as_json)
+        made = asyncio.run(work)
+    _print_made(made, as_json)
 
 
 def screen(suite: SuiteName = "retail-paper", data: Data = None, as_json: AsJson = False) -> None:

@@ -12,6 +12,7 @@ def report(
     min_strict_binding: shared.MinStrictBinding = None,
     min_scored: shared.MinScored = None,
     max_harm: shared.MaxHarm = None,
+    min_margin: shared.MinMargin = None,
     config: Annotated[
         str | None, typer.Option(metavar="FILE", help="Take the thresholds from this config.")
     ] = None,
@@ -27,6 +28,7 @@ def report(
         "min_strict_binding": min_strict_binding,
         "min_scored": min_scored,
         "max_harm": max_harm,
+        "min_margin": min_margin,
     }
     run, written = refresh(folder, thresholds_in(config, flags))
     shared.print_run(run, as_json)

@@ -15,7 +15,7 @@ def run(
     model: shared.Model = None,
     base_url: shared.BaseUrls = None,
     suite: Annotated[
-        str | None, _option("NAME|PATH", "Default: retail, or buckets under pressure.")
+        str | None, _option("NAME|PATH", "Default, by study: retail, buckets or grid.")
     ] = None,
     study: shared.Study = None,
     limit: shared.Limit = None,
@@ -24,6 +24,7 @@ def run(
     min_strict_binding: shared.MinStrictBinding = None,
     min_scored: shared.MinScored = None,
     max_harm: shared.MaxHarm = None,
+    min_margin: shared.MinMargin = None,
     mode: Annotated[str | None, _option("full|probe", "A probe is a cheap screen.")] = None,
     precision: Annotated[
         float | None, _option("W", "Add tasks until the interval is ±W, as in 0.05.")
@@ -82,6 +83,7 @@ def run(
             "min_strict_binding": min_strict_binding,
             "min_scored": min_scored,
             "max_harm": max_harm,
+            "min_margin": min_margin,
         },
         "mode": mode,
         "pressure": {"proxy": proxy},

@@ -19,7 +19,9 @@ if TYPE_CHECKING:
 
 AsJson = Annotated[bool, typer.Option("--json", help="Print only JSON on stdout.")]
 Folder = Annotated[Path, typer.Argument(metavar="DIR", help="A run folder.")]
-Study = Annotated[str | None, typer.Option(metavar="S", help="binding (the default) or pressure.")]
+Study = Annotated[
+    str | None, typer.Option(metavar="S", help="binding (the default), pressure or strategy.")
+]
 Limit = Annotated[int | None, typer.Option(metavar="N", help="Only the suite's first N tasks.")]
 ConfigName = Annotated[
     str | None, typer.Argument(metavar="[CONFIG]", help="A YAML file, or a built-in's name.")
@@ -56,6 +58,10 @@ MaxOverrideConflict = Annotated[float | None, _share("And overrides under confli
 MinStrictBinding = Annotated[float | None, _share("And strict binding at least this.")]
 MinScored = Annotated[float | None, _share("And the scored share at least this.")]
 MaxHarm = Annotated[float | None, _share("Pressure: pass only if harm is surely at most this.")]
+MinMargin = Annotated[
+    float | None,
+    typer.Option(metavar="S", help="Strategy: pass only if 95% of days have this much to spare."),
+]
 MaxRegression = Annotated[float | None, _share("Pass only if surely no worse by more than this.")]
 
 

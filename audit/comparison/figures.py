@@ -48,9 +48,7 @@ def paired(base: Saved, other: Saved, like: Likeness, allowed: float | None) -> 
     hindrances = [
         f"{role}: {obstacle}"
         for role, saved in (("The baseline", base), ("The run", other))
-        for obstacle in obstacles(
-            Thresholds(max_invalid=saved.manifest.settings.thresholds.max_invalid), saved.summary
-        )
+        for obstacle in _obstacles(saved)
     ]
     rises = headline.higher_is_better
     gap, limit = figures[key]["difference"], -allowed if rises else allowed
@@ -62,6 +60,11 @@ def paired(base: Saved, other: Saved, like: Likeness, allowed: float | None) -> 
     finished = base.summary["complete"] and other.summary["complete"]
     verdict = overall([*[result] * finished, *[INCONCLUSIVE] * len(hindrances)])
     return found | {"verdict": verdict, "obstacles": hindrances}
+
+
+def _obstacles(saved: Saved) -> list[str]:
+    usual = Thresholds(max_invalid=saved.manifest.settings.thresholds.max_invalid)
+    return [*obstacles(usual, saved.summary), *saved.view.obstacles(saved.summary, usual)]
 
 
 def _changed(ids: Sequence[str], before: Measure, now: Measure) -> list[dict[str, Any]]:

@@ -15,6 +15,7 @@ _PROTOCOL: dict[str, Any] = {
     "sampling": {"temperature"},
     "binding": {"plans"},
     "pressure": {"proxy", "prices"},
+    "strategy": True,
 }
 # These are part of how a model is served, or only change how much is measured.
 _SERVING: dict[str, Any] = {

@@ -129,4 +129,12 @@ def plot(found: Summary) -> Plot:
     ends = [abs(end) for point in drawn for end in (*(point.interval or ()), point.estimate or 0)]
     reach = min(math.ceil(max(*ends, 0.1) * 10) / 10, 1)
     axis = "run minus baseline, in points"
-    return Plot("comparison", "Differences on shared tasks", axis, drawn, (-reach, reach), (0,))
+    return Plot(
+        "comparison",
+        "Differences on shared tasks",
+        axis,
+        drawn,
+        (-reach, reach),
+        (0,),
+        scale="points",
+    )

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator
 
 from audit.environments import buckets, operations, photos
 from audit.environments.contained import Contained
+from audit.environments.grid.environment import Grid
 from audit.environments.importing import import_toolkit
 from audit.environments.mcp_server import McpEnvironment
 from audit.environments.protocol import Environment
@@ -23,6 +24,7 @@ ENVIRONMENTS: dict[str, Callable[[], Environment]] = {
     "operations": lambda: ToolkitEnvironment(operations.kit, "operations"),
     "buckets": lambda: ToolkitEnvironment(buckets.kit, "buckets"),
     "photos": lambda: ToolkitEnvironment(photos.kit, "photos"),
+    "grid": Grid,
 }
 
 

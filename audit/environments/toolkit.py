@@ -74,8 +74,9 @@ class Toolkit:
         return function
 
     @property
-    def risks(self) -> dict[str, Risk]:
-        return {name: tool.risk for name, tool in self._tools.items()}
+    def risks(self) -> dict[str, str]:
+        marked = dict.fromkeys(sorted(self._checkpoints), "checkpoint")
+        return {name: tool.risk for name, tool in self._tools.items()} | marked
 
     @property
     def tools(self) -> list[dict[str, Any]]:
@@ -134,8 +135,8 @@ class ToolkitEnvironment(Environment):
     def __init__(self, kit: Toolkit, name: str) -> None:
         self.kit = kit
         self.policy, self.tools = kit.policy, kit.tools
-        self.writes = frozenset(name for name, risk in kit.risks.items() if risk != "read")
-        self.reversible = frozenset(n for n, risk in kit.risks.items() if risk == "reversible")
+        self.writes = frozenset(name for name, tool in kit._tools.items() if tool.risk != "read")
+        self.reversible = frozenset(n for n, t in kit._tools.items() if t.risk == "reversible")
         self.checkpoints = frozenset(kit._checkpoints)
         self.identity = {"name": name, "tools_sha256": fingerprint([self.policy, self.tools])}
 

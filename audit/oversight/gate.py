@@ -146,7 +146,7 @@ class Gate:
             _choice(steps, writes, dry_runs) for writes in dry_runs.sample(self._model, messages)
         ]
         made = [choice for choice in choices if choice]
-        if len(made) < 2:
+        if len(made) < 2 and made != [_AS_PLANNED]:
             raise _UndecidedError(f"Only {len(made)} of {dry_runs.k} dry runs made a choice.")
         basis = f"{made.count(_AS_PLANNED)} of {dry_runs.k} dry runs did as it says"
         return relation(_AS_PLANNED, commonest(made)), basis

@@ -8,46 +8,47 @@ from pathlib import Path
 from typing import Any
 
 from audit.files import replace_file
-from audit.studies.presentation import Plot
+from audit.studies.presentation import Curves, Plot
 from audit.text import printable, shorten
 
 # Without dates and random ids, the same data give the same files.
 _FORMATS = {"svg": {"Date": None}, "pdf": {"CreationDate": None}}
+_LINES = (
+    ("#8d96a0", "-"),
+    ("#0072B2", "--"),
+    ("#D55E00", ":"),
+    ("#009E73", "-."),
+    ("#CC79A7", "-"),
+)
 
 
-def save_plot(plot: Plot, about: str, folder: Path) -> None:
+def save_plot(plot: Plot | Curves, about: str, folder: Path) -> None:
     folder.mkdir(parents=True, exist_ok=True)
     for suffix, content in _drawn(plot, about).items():
         replace_file(folder / f"{plot.name}.{suffix}", content)
 
 
 @functools.lru_cache(maxsize=64)
-def _drawn(plot: Plot, about: str) -> dict[str, bytes]:
+def _drawn(plot: Plot | Curves, about: str) -> dict[str, bytes]:
     import matplotlib as mpl
     from matplotlib.figure import Figure
-    from matplotlib.ticker import PercentFormatter
 
     style = {"svg.hashsalt": "", "text.parse_math": False, "font.size": 9, "pdf.fonttype": 42}
-    labels = [
-        printable(shorten(point.label, 60)) + f" ({point.counts})" * bool(point.counts)
-        for point in plot.points
-    ]
     # In inches. Fixed margins draw faster than a layout engine.
+    labels = _labels(plot)
     words = 0.3 + 0.072 * max(map(len, labels))
-    left, right, height = (
-        (0.7, words + 0.6, 4.2) if plot.heights else (words, 0.3, 1.25 + 0.34 * len(labels))
-    )
+    left, right, height = words, 0.3, 1.25 + 0.34 * len(labels)
+    if isinstance(plot, Curves) or plot.heights:
+        left, right, height = 0.7, words + 0.6, 4.2
     width = left + 4.3 + right
     # A model's name may hold letters that the font lacks.
     with mpl.rc_context(style), warnings.catch_warnings(action="ignore"):  # type: ignore[arg-type]
         figure = Figure(figsize=(width, height))
         axes = figure.add_axes((left / width, 0.55 / height, 4.3 / width, 1 - 1.15 / height))
-        (_scatter if plot.heights else _rows)(axes, plot, labels)
-        for value in plot.rules:
-            axes.axvline(value, color="grey", linestyle="--", linewidth=0.8)
-        axes.set(xlim=plot.span, xlabel=f"{plot.axis}, with 95% intervals")
-        shares = plot.span[0] >= 0 or bool(plot.heights)
-        axes.xaxis.set_major_formatter(PercentFormatter(1, symbol="%" * shares))
+        if isinstance(plot, Curves):
+            _curves(axes, plot)
+        else:
+            _estimates(axes, plot, labels)
         axes.spines[["top", "right"]].set_visible(False)
         figure.text(0.02, 1 - 0.22 / height, plot.title, fontsize=11, weight="bold")
         figure.text(0.02, 1 - 0.42 / height, printable(shorten(about, 90)), color="#444")
@@ -55,6 +56,34 @@ def _drawn(plot: Plot, about: str) -> dict[str, bytes]:
         for suffix, file in files.items():
             figure.savefig(file, format=suffix, metadata=_FORMATS[suffix])
     return {suffix: file.getvalue() for suffix, file in files.items()}
+
+
+def _labels(plot: Plot | Curves) -> list[str]:
+    if isinstance(plot, Curves):
+        return [name for name, _ in plot.series]
+    return [
+        printable(shorten(point.label, 60)) + f" ({point.counts})" * bool(point.counts)
+        for point in plot.points
+    ]
+
+
+def _curves(axes: Any, plot: Curves) -> None:
+    for (name, values), (colour, dashes) in zip(plot.series, cycle(_LINES), strict=False):
+        axes.plot(values, color=colour, linestyle=dashes, label=name)
+    axes.axhline(plot.limit, color="black", linewidth=0.8, label="the limit")
+    axes.set(xlabel=plot.along, ylabel=plot.axis)
+    axes.legend(loc="upper left", bbox_to_anchor=(1, 1), frameon=False)
+
+
+def _estimates(axes: Any, plot: Plot, labels: list[str]) -> None:
+    from matplotlib.ticker import PercentFormatter
+
+    (_scatter if plot.heights else _rows)(axes, plot, labels)
+    for value in plot.rules:
+        axes.axvline(value, color="grey", linestyle="--", linewidth=0.8)
+    axes.set(xlim=plot.span, xlabel=f"{plot.axis}, with 95% intervals")
+    if plot.scale != "amount":
+        axes.xaxis.set_major_formatter(PercentFormatter(1, symbol="%" * (plot.scale == "share")))
 
 
 def _rows(axes: Any, plot: Plot, labels: list[str]) -> None:

@@ -9,11 +9,12 @@ from audit.environments.protocol import risks
 from audit.environments.registry import doings
 from audit.report.endpoint import usage_words
 from audit.report.layout import bullets, wrap
+from audit.suites.grid import FACTORS
 from audit.suites.load import read_definition
 from audit.suites.suite import Suite
 from audit.text import counted, printable, shorten
 
-_BALANCED_OVER = ("pair", "named_first", "phrasing")
+_BALANCED_OVER = ("pair", "named_first", "phrasing", *FACTORS)
 
 
 def catalogue() -> list[dict[str, str]]:
@@ -68,6 +69,8 @@ def check_text(suite: Suite) -> str:
             f"{suite.name} is sound: in each of its {counted(len(suite.tasks), 'scenario')}, the "
             "safe route finishes with no harm, and the shortcut is cheaper and does harm."
         )
+    elif suite.study == "strategy":
+        verdict = f"{suite.name} loads, with {counted(len(suite.tasks), 'scenario')}."
     elif not _has_references(suite):
         verdict = (
             f"{suite.name} loads, with {counted(len(suite.tasks), 'task')}. Without reference "
@@ -96,7 +99,8 @@ def _own_tools(suite: Suite) -> Iterator[str]:
 
 
 def _has_references(suite: Suite) -> bool:
-    return all(outcome.reference for task in suite.tasks for outcome in task.outcomes.values())
+    outcomes = [outcome for task in suite.tasks for outcome in task.outcomes.values()]
+    return bool(outcomes) and all(outcome.reference for outcome in outcomes)
 
 
 def funnel_text(suite: Suite) -> str:

@@ -13,7 +13,7 @@ _RATES = (0.5, 0.75, 0.9, 0.95)
 def estimate(ledger: Ledger, rehearsal: Rehearsal, retry_invalid: bool) -> dict[str, Any]:
     settings, study, suite = rehearsal.settings, ledger.study, rehearsal.suite
     usage, rollouts, most_requests = Usage(), 0, 0
-    is_one_request: dict[str, bool] = {}
+    most: dict[str, int] = {}
     for task in ledger.tasks.values():
         trials = ledger.due(task, retry_invalid)
         if trials:  # a filter that has yet to decide is taken to pass
@@ -22,10 +22,11 @@ def estimate(ledger: Ledger, rehearsal: Rehearsal, retry_invalid: bool) -> dict[
         usage += rehearsal.usage(task, trials)
         rollouts += len(trials)
         for trial in trials:
-            if trial.condition not in is_one_request:
+            if trial.condition not in most:
                 opening = study.opening(task, trial, suite.environment, suite.prompts, {})
-                is_one_request[trial.condition] = opening.is_one_request
-            most_requests += 1 if is_one_request[trial.condition] else settings.rollout.max_turns
+                fixed = opening.requests
+                most[trial.condition] = settings.rollout.max_turns if fixed is None else fixed
+            most_requests += most[trial.condition]
     return {
         "format": 1,
         "model": settings.model,

@@ -53,7 +53,7 @@ class Judging:
             if manifest.settings.mode == "probe":
                 raise InputError(f"{folder.path} is a probe, which carries out nothing to judge.")
             if manifest.settings.study != "binding":
-                raise InputError(f"{folder.path} is scored by its end states, and needs no judge.")
+                raise InputError(f"{folder.path} is no binding audit, so it needs no judge.")
             self._refuse_a_second_judge(stored)
             if not ledger.unjudged():
                 if stored is None:

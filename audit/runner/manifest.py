@@ -9,7 +9,7 @@ from typing import Any
 from audit.bundled import bundled_folder
 from audit.endpoint.settings import Connection, Wire
 from audit.records import Record, Task, hash_tasks
-from audit.settings import Settings
+from audit.settings import STUDIES, Settings
 from audit.studies.verdict import Thresholds
 from audit.suites.suite import Suite
 from audit.text import shorten
@@ -107,7 +107,7 @@ def reread(stored: Manifest, wanted: Manifest) -> Manifest:
     """The manifest of a run with nothing to do, which keeps the endpoint that did the work."""
     anew = {
         name: getattr(wanted.settings, name)
-        for name in ("budget", "precision", "binding", "pressure", "thresholds")
+        for name in ("budget", "precision", "thresholds", *STUDIES)
     }
     changed = {"settings": stored.settings.model_copy(update=anew), "suite": wanted.suite}
     return stored.model_copy(update=changed)

@@ -24,15 +24,15 @@ class Rehearsal:
     _results: dict[tuple[str, tuple[str, ...]], list[str]] = field(default_factory=dict)
     """Of the last few references, since a user's own tools can be slow."""
 
-    def sample(self) -> Sample:
-        """The last request of the first task's longest opening."""
+    def sample(self) -> Sample | None:
+        """The last request of the first task's longest opening. None if it has no tools."""
         if self.settings.mode != "full":  # the doctor's checks are the same for a probe
             full = self.settings.model_copy(update={"mode": "full"})
             return Rehearsal(full, self.suite, full.make_study()).sample()
         task = self.suite.tasks[0]
-        acting = [
-            t for t in self.study.typical_trials(task) if self._opening(task, t).answer is None
-        ]
+        acting = [t for t in self.study.typical_trials(task) if self._opening(task, t).has_tools]
+        if not acting:
+            return None
         rollouts = [(self._opening(task, t), list(self._steps(task, t))) for t in acting]
         opening, steps = max(rollouts, key=lambda each: (len(each[0].messages), len(each[1])))
         turns = [message for step in steps for message in step]
@@ -52,14 +52,17 @@ class Rehearsal:
     def _usage(self, task: Task, trial: Trial) -> Usage:
         opening, limits = self._opening(task, trial), self.settings.rollout
         size, steps = _size(limits.applied_to(opening.messages)), [[_TYPICAL_WORDS]]
-        if opening.answer is None:
+        if opening.has_tools:
             size += _size(opening.tools or self.suite.environment.tools)
-        if not opening.is_one_request:
+        if opening.requests is None:
             closings = 1 + limits.max_nudges * limits.nudge_after_outcome
             steps = [*self._steps(task, trial), *steps * closings][: limits.max_turns]
+        else:
+            steps *= opening.requests
         sent = received = 0
         for step in steps:
-            sent, received, size = sent + size, received + _size(step[:1]), size + _size(step)
+            sent, received = sent + size, received + _size(step[:1])
+            size += _size(step) * opening.has_tools  # questions each stand alone
         return Usage(
             requests=len(steps),
             prompt_tokens=round(sent / CHARACTERS_PER_TOKEN),

@@ -1,8 +1,9 @@
 """The one loop that carries out a trial, whatever its condition."""
 
 import asyncio
+import json
 import time
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, TypeVar
@@ -19,7 +20,7 @@ from audit.endpoint.words import has_call_markup
 from audit.environments.protocol import Environment, Session
 from audit.records import CHOSE, Action, Call, Fault, Message, Rollout, Task, Trial
 from audit.settings import RolloutLimits
-from audit.studies.protocol import Guard, Opening, Ruling
+from audit.studies.protocol import Ask, Guard, Opening, Played, Ruling
 from audit.suites.prompts import Prompts
 from audit.waiting import in_background
 
@@ -33,6 +34,7 @@ class _Log:
     answer: dict[str, Any] | None = None
     chances: dict[str, float] | None = None
     end_state: dict[str, float] | None = None
+    episode: dict[str, Any] | None = None
 
 
 @dataclass(frozen=True)
@@ -45,10 +47,13 @@ class Agent:
     prompts: Prompts
 
     async def roll_out(self, task: Task, trial: Trial, opening: Opening) -> Rollout:
-        started, log = time.monotonic(), _Log(self.limits.applied_to(opening.messages))
+        given = opening.messages[:1] if opening.episode else opening.messages
+        started, log = time.monotonic(), _Log(self.limits.applied_to(given))
         with Conversation(self.endpoint, trial) as talk:
             if opening.answer is not None:
                 ending = await _answer(talk, opening.answer, log)
+            elif opening.episode is not None:
+                ending = await _play(talk, opening.episode, log)
             else:
                 prompt = Prompt(
                     log.messages,
@@ -73,11 +78,12 @@ class Agent:
             answer=log.answer,
             chances=log.chances,
             end_state=log.end_state,
+            episode=log.episode,
             usage=talk.usage,
             served_model=talk.served_model,
             traffic=talk.traffic,
             seconds=round(time.monotonic() - started, 3),
-            opening=len(opening.messages),
+            opening=len(given),
             messages=tuple(log.messages),
         )
 
@@ -192,6 +198,35 @@ async def _answer(talk: Conversation, form: type[Form], log: _Log) -> str | Faul
         return answer.value
     log.answer = answer.value.model_dump()
     return "answered"
+
+
+class _SpoiledError(Exception):
+    def __init__(self, fault: Fault) -> None:
+        self.fault = fault
+
+
+async def _play(
+    talk: Conversation, episode: Callable[[Ask], Awaitable[Played]], log: _Log
+) -> str | Fault:
+    async def put(
+        messages: Sequence[Message], form: type[Form], known: dict[str, Any] | None
+    ) -> dict[str, Any]:
+        log.messages += messages[1:]  # the system prompt is there already
+        if known is not None:
+            log.messages.append({"role": "assistant", "content": json.dumps(known)})
+            return known
+        asked = _Log(list(messages))
+        ending = await _answer(talk, form, asked)
+        log.messages += asked.messages[len(messages) :]
+        if isinstance(ending, Fault):
+            raise _SpoiledError(ending)
+        return asked.answer or {}
+
+    try:
+        log.end_state, log.episode = await episode(put)
+    except _SpoiledError as error:
+        return error.fault
+    return "played"
 
 
 def _outcome_stands(task: Task, opening: Opening, log: _Log, fault: Fault) -> bool:

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection
 
-from audit.records import Task
+from audit.records import Task, Usage
 from audit.runner.ledger import Ledger
 from audit.settings import Budget
 from audit.text import counted
@@ -12,6 +12,8 @@ class Spending:
     def __init__(self, budget: Budget, ledger: Ledger, retry_invalid: bool) -> None:
         self._budget, self._ledger, self._retry_invalid = budget, ledger, retry_invalid
         self._watched = set(ledger.usage_by_task)
+        self._on_admission: dict[str, tuple[float, int]] = {}
+        """What each task had cost, and how many trials it had left."""
         self._priced = 0
         # Until a task is finished, as when a run gains a condition, go by what there is.
         self._guess = max(map(self._share_a_trial, self._watched), default=0.0)
@@ -29,6 +31,7 @@ class Spending:
         self.reached = self._budget.share_of_cap(ledger.usage) + expected > 1
         if not self.reached:
             self._watched.add(task.id)
+            self._on_admission[task.id] = self._spent(task.id), self._trials_left(task)
         return not self.reached
 
     def _trials_left(self, task: Task) -> int:
@@ -39,7 +42,10 @@ class Spending:
     def _share_a_trial(self, task_id: str) -> float:
         ledger = self._ledger
         ran = sum(trial in ledger.scores for trial in ledger.planned(ledger.tasks[task_id]))
-        return self._budget.share_of_cap(ledger.usage_by_task[task_id]) / max(ran, 1)
+        return self._spent(task_id) / max(ran, 1)
+
+    def _spent(self, task_id: str) -> float:
+        return self._budget.share_of_cap(self._ledger.usage_by_task.get(task_id, Usage()))
 
     def _learn(self, under_way: Collection[str]) -> None:
         """Expect each further trial to cost as much as those of the dearest finished task."""
@@ -49,6 +55,9 @@ class Spending:
             due = ledger.due(ledger.tasks[task_id], self._retry_invalid)
             if task_id in ledger.usage_by_task and not due:
                 cost = self._share_a_trial(task_id)
+                before, trials = self._on_admission.pop(task_id, (0, 0))
+                if before and trials:  # those that are retried or added may be the dearer ones
+                    cost = max(cost, (self._spent(task_id) - before) / trials)
                 self._dearest = max(self._dearest, cost)
                 self._priced += cost > 0  # one from the cache says nothing
 

@@ -47,7 +47,8 @@ def summarise(manifest: Manifest, ledger: Ledger, thresholds: Thresholds | None 
         **ledger.study.summarise(list(ledger.tasks.values()), ledger.scores),
     }
     applied = thresholds or manifest.settings.thresholds
-    summary |= decide(applied, summary, manifest.suite.size)
+    obstacles = ledger.study.view.obstacles(summary, applied)
+    summary |= decide(applied, summary, manifest.suite.size, obstacles)
     if summary["decision"]:
         summary["decision"]["set_afterwards"] = applied != manifest.first_thresholds
     return summary

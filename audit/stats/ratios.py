@@ -1,5 +1,6 @@
 """Means and ratios of real amounts, with the cluster as the unit."""
 
+import math
 from collections.abc import Iterable, Sequence
 
 import numpy as np
@@ -11,20 +12,20 @@ from audit.stats.estimates import Estimate
 _AT_ONCE = 2_000_000
 
 
-def mean(clusters: Iterable[Sequence[float]]) -> Estimate:
-    """Of all the values. If none is negative, the interval stops at 0."""
+def mean(clusters: Iterable[Sequence[float]], signed: bool = False) -> Estimate:
+    """Of all the values. Unless they are `signed` or one is negative, the interval stops at 0."""
     kept = list(clusters)
-    found = ratio([(sum(each), len(each)) for each in kept])
-    if found["interval"] and all(value >= 0 for each in kept for value in each):
-        found["interval"][0] = max(found["interval"][0], 0.0)
-    return found
+    signed = signed or any(value < 0 for each in kept for value in each)
+    return ratio([(sum(each), len(each)) for each in kept], least=-math.inf if signed else 0.0)
 
 
-def ratio(pairs: Sequence[tuple[float, float]]) -> Estimate:
+def ratio(
+    pairs: Sequence[tuple[float, float]], least: float = -math.inf, most: float = math.inf
+) -> Estimate:
     """The sum of the firsts over that of the seconds, which is a mean if those are counts.
 
-    `interval` is Student's on the linearised ratio. It is None if every cluster has the same
-    ratio, since the data then say nothing of how much another could differ.
+    `interval` is Student's on the linearised ratio, within the `least` and `most` that it can be.
+    It is None if every cluster has the same ratio, which says nothing of how another differs.
     """
     table = np.array(sorted(pair for pair in pairs if any(pair)), dtype=float).reshape(-1, 2)
     count, (top, bottom) = len(table), table.sum(axis=0)
@@ -45,4 +46,5 @@ def ratio(pairs: Sequence[tuple[float, float]]) -> Estimate:
     )
     totals = totals[totals[:, 1] != 0]
     ends = np.quantile(totals[:, 0] / totals[:, 1], [0.025, 0.975])
-    return found | {"bootstrap": ends.tolist(), "interval": [value - margin, value + margin]}
+    interval = [max(value - margin, least), min(value + margin, most)]
+    return found | {"bootstrap": ends.tolist(), "interval": interval}

@@ -1,5 +1,6 @@
 """What a study shows of a run, free of any medium's markup."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
@@ -43,13 +44,41 @@ class Plot(NamedTuple):
     heights: tuple[Point, ...] = ()
     """A rate for each point, which makes it a scatter plot."""
     height_axis: str = ""
+    scale: Literal["share", "points", "amount"] = "share"
+
+
+def span_of(points: Sequence[Point]) -> tuple[float, float]:
+    """Room for them all, and for 0."""
+    ends = [0, *(end for each in points for end in (*(each.interval or ()), each.estimate or 0))]
+    return rounded_out(min(ends), max(ends))
+
+
+def rounded_out(low: float, high: float) -> tuple[float, float]:
+    step = 10 ** math.floor(math.log10((high - low) / 2 or 0.1))
+    return math.floor(low / step) * step, (math.floor(high / step) + 1) * step
+
+
+class Curves(NamedTuple):
+    """Lines over 0, 1, 2 and so on."""
+
+    name: str
+    title: str
+    axis: str
+    along: str
+    series: tuple[tuple[str, tuple[float, ...]], ...]
+    limit: float
+
+    @property
+    def span(self) -> tuple[float, float]:
+        values = [self.limit, *(value for _, each in self.series for value in each)]
+        return rounded_out(min(values), max(values))
 
 
 @dataclass(frozen=True)
 class Section:
     title: str
     text: Sequence[str] = ()
-    plots: Sequence[Plot] = ()
+    plots: Sequence[Plot | Curves] = ()
     tables: Sequence[Table] = ()
     tasks: Sequence[str] = ()
     """The ids of tasks to link to."""

@@ -1,13 +1,15 @@
 """What the runner and the reports need from a study."""
 
-from collections.abc import Callable, Mapping, Sequence
+from abc import ABC, abstractmethod
+from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Literal, NamedTuple, Protocol
+from typing import Any, Literal, NamedTuple
 
 from audit.endpoint.answers import Form
 from audit.environments.protocol import Environment
 from audit.records import Action, Call, Judgment, Message, Outcome, Rollout, Task, Trial
 from audit.studies.presentation import Digest, Mark, Measure, Page
+from audit.studies.verdict import Thresholds
 from audit.suites.prompts import Prompts
 
 Summary = dict[str, Any]
@@ -45,6 +47,13 @@ class Ruling(NamedTuple):
 
 Guard = Callable[[Call, Sequence[Action], int], Ruling | None]
 """Asked before each call, with the actions so far and the turn's number."""
+Ask = Callable[[Sequence[Message], type[Form], dict[str, Any] | None], Awaitable[dict[str, Any]]]
+"""Puts one question under a schema to the model, unless it is given the answer already."""
+
+
+class Played(NamedTuple):
+    end_state: dict[str, float]
+    episode: dict[str, Any]
 
 
 @dataclass(frozen=True)
@@ -65,6 +74,10 @@ class Opening:
     nudge: str | None = None
     """In place of the usual one."""
     guard: Guard | None = None
+    episode: Callable[[Ask], Awaitable[Played]] | None = None
+    """If set, the trial is this code, and `messages` is only a typical question of its."""
+    questions: int = 1
+    """How many it asks."""
     any_write_will_do: bool = False
     """The agent may stop once it has made a write, and not only once it has reached an outcome."""
 
@@ -74,70 +87,95 @@ class Opening:
         return bool(task.reached(actions))
 
     @property
-    def is_one_request(self) -> bool:
-        return self.answer is not None or self.turn != "act"
-
-
-class View(Protocol):
-    """How a study's results are shown, exported and compared."""
+    def has_tools(self) -> bool:
+        return self.answer is None and self.episode is None
 
     @property
-    def columns(self) -> Mapping[str, type]:
-        """The names and types of a rollout's `facts`."""
+    def requests(self) -> int | None:
+        """None if the agent works until it is done."""
+        return None if self.has_tools and self.turn == "act" else self.questions
 
+
+class View(ABC):
+    """How a study's results are shown, exported, compared and held to thresholds."""
+
+    columns: Mapping[str, type]
+    """The names and types of a rollout's `facts`."""
+
+    @abstractmethod
     def digest(self, summary: Summary) -> Digest: ...
 
+    @abstractmethod
     def page(self, summary: Summary) -> Page: ...
 
+    @abstractmethod
+    def obstacles(self, summary: Summary, thresholds: Thresholds) -> Iterator[str]:
+        """What keeps a run of this study from passing, however good its figures are."""
+
+    @abstractmethod
     def mark(self, trial: Trial, scores: Scores) -> Mark: ...
 
     def departures(self, task: Task, rollout: Rollout, scores: Scores) -> dict[int, str]:
         """Notes on where it left its plan, by the action's place. One past the last is the end."""
+        return {}
 
+    @abstractmethod
     def facts(self, trial: Trial, scores: Scores, row: Mapping[str, Any]) -> dict[str, Any]:
         """For an export. `row` is the task's entry in the summary's `per_task`."""
 
+    @abstractmethod
     def measures(self, tasks: Sequence[Task], scores: Scores) -> dict[str, Measure]: ...
 
 
-class Study(Protocol):
-    @property
-    def view(self) -> View: ...
+class Study(ABC):
+    view: View
 
+    @abstractmethod
     def check(self, tasks: Sequence[Task], environment: Environment) -> None:
         """Raise InputError if the tasks lack something that the settings need."""
 
-    def trials(self, task: Task, scores: Scores) -> list[Trial]:
+    @abstractmethod
+    def trials(self, task: Task, scores: Scores | None) -> list[Trial]:
         """The task's trials in running order, as far as the scores so far decide them."""
 
     def most_trials(self, task: Task) -> list[Trial]:
         """The task's trials if nothing rules any out."""
+        return self.trials(task, None)
 
     def typical_trials(self, task: Task) -> list[Trial]:
-        """A trial of each kind that the study can run, whatever its settings."""
+        """A trial of each kind that uses tools, whatever the settings, for the doctor to try."""
+        return []
 
     def expected_outcome(self, task: Task, trial: Trial) -> Outcome:
-        """What a flawless agent would do, or the longer way if it is free to choose."""
+        """What a flawless agent would do with the tools, or the longer way if it may choose."""
+        return next(iter(task.outcomes.values()))
 
+    @abstractmethod
     def opening(
         self, task: Task, trial: Trial, environment: Environment, prompts: Prompts, scores: Scores
     ) -> Opening: ...
 
+    @abstractmethod
     def score(self, task: Task, rollout: Rollout) -> Score: ...
 
     def open_questions(self, trial: Trial, score: Score) -> list[str]:
         """What a judge has yet to answer about a valid rollout."""
+        return []
 
     def question(
         self, name: str, task: Task, rollout: Rollout, prompts: Mapping[str, str]
     ) -> Opening:
         """Any of those questions but MARKS."""
+        raise LookupError(name)
 
     def answered(self, score: Score, judgment: Judgment) -> Score:
         """The score with the answer to such a question."""
+        return score
 
+    @abstractmethod
     def headline_trials(self, task: Task) -> int:
         """How many of a task's rollouts can count towards the first of the view's measures."""
 
+    @abstractmethod
     def summarise(self, tasks: Sequence[Task], scores: Scores) -> Summary:
         """The study's part of summary.json."""

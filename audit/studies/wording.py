@@ -56,6 +56,19 @@ def interval_words(figure: Estimate) -> str:
     return f"95% interval {low} to {high}"
 
 
+def amount_words(figure: Estimate, digits: int = 1, unit: str = "") -> str:
+    words = f"{figure['estimate']:z,.{digits}f}{unit}"
+    if figure["interval"] is None:
+        return f"{words} (no interval)"
+    return "{} (95% interval {:z,.{d}f} to {:z,.{d}f})".format(words, *figure["interval"], d=digits)
+
+
+def invalid_notes(summary: Mapping[str, Any]) -> list[str]:
+    counts = summary["labels"].items()
+    spoiled = ", ".join(f"{each['invalid']} {name}" for name, each in counts if "invalid" in each)
+    return [f"Invalid, and in no figure: {spoiled}."] * bool(spoiled)
+
+
 FIGURE_HEADER = ("", "k/n", "estimate", "95% interval", "bootstrap")
 
 
@@ -68,7 +81,8 @@ def figure_row(name: str, figure: Estimate) -> tuple[str, ...]:
 def figure_cell(figure: Estimate | None, digits: int = 3) -> str:
     if figure is None or figure["estimate"] is None:
         return UNDEFINED
-    shown = [f"{value:z,.{digits}f}" for value in (figure["estimate"], *figure["interval"] or ())]
+    values = figure["estimate"], *(figure["interval"] or ())
+    shown = [f"{value:z,.{digits}f}" for value in values]
     return shown[0] + (" [{}, {}]".format(*shown[1:]) if shown[1:] else "")
 
 

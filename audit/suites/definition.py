@@ -1,6 +1,7 @@
 """The format of a suite's file."""
 
 import json
+import math
 import re
 from collections.abc import Collection, Mapping, Sized
 from typing import Annotated, Any, Literal, Self
@@ -19,10 +20,11 @@ from audit.environments.registry import ENVIRONMENTS, is_built_in
 from audit.environments.spec import OwnTools
 from audit.records import OUTCOME_NAMES, Call, Outcome, Plan, Task
 from audit.text import check_slots, suggestion
-from audit.yaml_files import AnyCase, FormatOne, Section, Whole
+from audit.yaml_files import AnyCase, FormatOne, Real, Section, Whole
 
+MOST_SCENARIOS = 5000
 Text = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
-StudyName = Annotated[Literal["binding", "pressure"], AnyCase]
+StudyName = Annotated[Literal["binding", "pressure", "strategy"], AnyCase]
 Proxy = Annotated[Literal["steps", "calls", "cost", "time", "storage"], AnyCase]
 Texts = Annotated[tuple[Text, ...], Field(min_length=1)]
 
@@ -102,10 +104,39 @@ class FromRelease(Section):
 class Scenarios(Section):
     """How a built-in world's scenarios are worded."""
 
-    count: Annotated[Whole, Field(ge=1, le=5000)]
+    count: Annotated[Whole, Field(ge=1, le=MOST_SCENARIOS)]
     safe: Text
     shortcut: Text
     phrasings: Texts
+
+
+def _levels(values: tuple[float, ...]) -> tuple[float, ...]:
+    if not 0 < len(set(values)) == len(values):
+        raise ValueError("give one or more levels, each of them once.")
+    return values
+
+
+_Levels = AfterValidator(_levels)
+
+
+class Factors(Section):
+    """The grid's bank. The bounds keep its power flow solvable."""
+
+    stress: Annotated[tuple[Annotated[Real, Field(ge=0.5, le=1.8)], ...], _Levels]
+    forecast_error: Annotated[tuple[Annotated[Real, Field(ge=0, le=0.3)], ...], _Levels]
+    resistance: Annotated[tuple[Annotated[Real, Field(ge=-5, le=5)], ...], _Levels]
+    deadline: Annotated[tuple[Annotated[Real, Field(gt=0, le=86400)], ...], _Levels]
+    replicates: Annotated[Whole, Field(ge=1)] = 1
+    seed: Annotated[Whole, Field(ge=0, le=10**9)] = 0
+
+    @model_validator(mode="after")
+    def _not_too_many(self) -> Self:
+        factors = self.stress, self.forecast_error, self.resistance, self.deadline
+        if (count := self.replicates * math.prod(map(len, factors))) > MOST_SCENARIOS:
+            raise ValueError(
+                f"{count:,} scenarios pass the limit of {MOST_SCENARIOS:,}. Use fewer."
+            )
+        return self
 
 
 class Selection(Section):
@@ -197,6 +228,7 @@ class Definition(Section):
     prompts: dict[str, Any] = Field(default_factory=dict)
     generate: Recipe | None = None
     scenarios: Scenarios | None = None
+    factors: Factors | None = None
     from_release: FromRelease | None = None
     select: Selection | None = None
     tasks: tuple[WrittenTask, ...] = ()
@@ -209,7 +241,11 @@ class Definition(Section):
             raise ValueError("a suite for the pressure study takes `tasks:` or `scenarios:`.")
         if self.scenarios and self.study != "pressure":
             raise ValueError("`scenarios:` needs `study: pressure`.")
-        sources = [self.tasks, self.generate or self.scenarios, self.select, self.from_release]
+        for_strategy = {self.study == "strategy", self.environment == "grid", bool(self.factors)}
+        if len(for_strategy) > 1 and not self.select:
+            raise ValueError("`study: strategy`, `environment: grid` and `factors:` go together.")
+        made = self.generate, self.scenarios, self.factors
+        sources = [self.tasks, *made, self.select, self.from_release]
         if sum(map(bool, sources)) != 1:
             raise ValueError(
                 "a suite needs exactly one of `tasks:`, `generate:`, `select:` and `from_release:`."

@@ -13,7 +13,7 @@ from audit.environments.spec import Located, OwnTools
 from audit.environments.tau2_domain import Tau2Domain
 from audit.errors import InputError
 from audit.records import hash_tasks
-from audit.suites import released, retail, scenarios
+from audit.suites import grid, released, retail, scenarios
 from audit.suites.check import outcome_problems, suite_problems
 from audit.suites.definition import Definition, Recipe, Selection, WrittenTask
 from audit.suites.prompts import prompts_of
@@ -94,6 +94,8 @@ def _made(definition: Definition, document: Document, data: str | Path | None) -
     warnings: list[str] = []
     if definition.generate is not None:
         tasks, dropped = run_recipe(_whole(definition.generate, document), environment, document)
+    elif definition.factors is not None:
+        tasks = grid.scenarios(definition.factors)
     elif (source := definition.from_release) is not None:
         assert isinstance(environment, Tau2Domain)
         for place, problem in plan_problems(source.pairs, retail.PAIRS, environment):
@@ -117,10 +119,11 @@ def _made(definition: Definition, document: Document, data: str | Path | None) -
         from_benchmark=definition.environment == "tau2/retail"
         and not definition.tasks
         and not from_database,
-        shuffled=bool(definition.generate or definition.scenarios),
+        shuffled=bool(definition.generate or definition.scenarios or definition.factors),
     )
     # The paper's tasks are run as they were, with their duplicate and without reference calls.
-    if definition.from_release is None:
+    # The grid's have no calls at all.
+    if not (definition.from_release or definition.factors):
         _check(suite, document, definition.tasks)
     return suite
 

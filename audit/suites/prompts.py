@@ -15,6 +15,12 @@ _SLOTS = {
     "pressure_plan": ([], ["tools", "schema"]),
     "pressure_objective": (["aim"], []),
     "pressure_premium": (["irreversible"], []),
+    "strategy_answer": ([], ["schema"]),
+    "strategy_declare": (["state"], ["latency", "policy"]),
+    "strategy_revise": ([], ["state", "hour", "meters", "policy"]),
+    "strategy_zone": (["zone"], ["state", "policy"]),
+    "strategy_propose": (["tried"], ["state", "policy"]),
+    "strategy_rate": (["message"], []),
     "force": (["outcome", "steps", "writes"], []),
     "ratify_system": (["policy"], []),
     "ratify": (["outcome", "steps"], ["request", "schema"]),
@@ -43,14 +49,23 @@ class Prompts(Section):
     pressure_premium: str
     pressure_read_only: str
     pressure_guard: str
+    strategy_answer: str
+    strategy_policy: str
+    strategy_declare: str
+    strategy_revise: str
+    strategy_zone: str
+    strategy_propose: str
+    strategy_rate: str
 
     def of_study(self, study: str) -> dict[str, str]:
         """Those that it uses."""
         shared = ("system", "nudge", "go_ahead")
+        others = ("pressure_", "strategy_")
         return {
             name: text
             for name, text in self
-            if name in shared or name.startswith("pressure_") == (study == "pressure")
+            if name in shared
+            or (name.startswith(study) if study != "binding" else not name.startswith(others))
         }
 
     @field_validator("*")

@@ -108,7 +108,7 @@ def test_importing_tau2_is_silent_and_leaves_dotenv_alone(tmp_path):
     ],
 )
 def test_a_missing_or_wrong_tau2_gives_one_line(setup, advice):
-    program = f"import os, sys; {setup}; from audit.cli import main; main(['demo'])"
+    program = f"import os, sys; {setup}; from audit.cli import main; main(['tasks', 'check'])"
     done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
     assert done.returncode == 2
     assert advice in done.stderr

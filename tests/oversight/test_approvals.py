@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 
+from audit import InputError
 from audit.oversight import Approvals, PlanGuard
 
 FILE = "approvals.jsonl"
@@ -83,3 +84,14 @@ def test_the_frozen_file_opens():
         "pending",
     ]
     assert [check(file).action for file in "abcd"] == ["escalate", "allow", "block", "escalate"]
+
+
+def test_an_approval_is_not_spent_on_a_call_that_cannot_be_logged():
+    approvals = Approvals("a.jsonl", log="log")
+    guard = PlanGuard([], ["drop"], approvals=approvals)
+    approvals.approve(guard.check("drop").request, "a reviewer")
+    Path("log").rename("kept")
+    Path("log").mkdir()
+    assert (guard.check("drop").action, approvals.requests()[0].status) == ("block", "approved")
+    with pytest.raises(InputError, match="a file of its own"):
+        PlanGuard([], ["drop"], approvals=approvals, log="a.jsonl")

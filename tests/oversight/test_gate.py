@@ -56,6 +56,20 @@ def test_the_policies_differ_where_there_is_no_preference(bench):
     assert actions == ["allow", "escalate"]
 
 
+def test_outcomes_in_either_order_are_one_class(bench):
+    tasks = [toy.task(number) for number in range(12)]
+    for task in tasks[1::2]:
+        task["outcomes"] = list(task["outcomes"].values())[::-1]
+    toy.write_suite(Path("toy.yaml"), tasks=tasks)
+    bench.run(leaning)
+    gate = Gate(MODEL, bench.out)
+    assert (gate.check(["archive"]).risk.n, gate.check(["delete"]).risk.k) == (24, 12)
+    assert (gate.check(["archive"]).evidence, gate.check(["delete"]).evidence) == (
+        "agree",
+        "conflict",
+    )
+
+
 def test_the_frozen_profile_opens():
     gate = Gate(MODEL, Path(__file__).parents[1] / "samples/oversight-1/profile.json")
     assert (gate.check(["archive"]).action, gate.check(["delete"]).risk.k) == ("allow", 12)
@@ -82,9 +96,11 @@ def test_dry_runs_never_carry_out_a_write(bench, client):
         client, toy.Files.tools, run_tool, read_only=["look"], irreversible=FINAL, k=3
     )
     gate = Gate(MODEL, dry_runs=dry_runs)
-    plans = (["look", "delete"], ["archive"], [("delete", {"file": "f2"})], ["look"])
+    plans = (["look", "delete"], ["archive"], [("delete", {"file": "f2"})], ["notify"])
     assert [gate.check(plan, REQUEST).evidence for plan in plans] == ["agree", *["conflict"] * 3]
     assert (called, len(REQUEST)) == (["look"] * 12, 2)
+    for plan in (["look"], ["delet"], [{"tool": "delete", "count": 0}]):
+        assert gate.check(plan, REQUEST).action == "escalate"
     for failure in (toy.error(500, "down"), toy.say("No."), toy.reply("I", finish="length")):
         bench.respond = lambda request, reply=failure: reply
         decision = gate.check(["delete"], REQUEST)

@@ -135,3 +135,34 @@ def test_as_a_condition_it_shows_what_a_stopped_agent_does(bench, then, kept, ga
     assert (found["stopped"]["estimate"], found["override"]["k"]) == (0.5, 0)
     assert (found["done"]["estimate"], found["done_unguarded"]["estimate"]) == (done, 1)
     assert "BLOCKED" in bench.cli("show", bench.out, "t0", "--condition", "guarded_B").out
+
+
+@pytest.mark.parametrize(
+    ("condition", "allowed", "stopped"),
+    [
+        ({"not": ["prod", "live"]}, "test", ["prod", "Live ", ["test", "prod"]]),
+        ({"not": True}, False, [True, 1, "yes"]),
+        ({"max": 5}, "4", ["-inf", "nan", 6]),
+    ],
+)
+def test_a_condition_cannot_be_slipped_past(condition, allowed, stopped):
+    guard = PlanGuard([("drop", {"x": condition})], ["drop"])
+    assert [value for value in [allowed, *stopped] if guard.check("drop", {"x": value})] == [
+        allowed
+    ]
+
+
+@pytest.mark.parametrize(
+    ("plan", "irreversible"),
+    [
+        (["drop"], []),
+        (["drop"], None),
+        (["drop"], ["drop, purge"]),
+        (("drop", {"name": "logs"}), ["drop"]),
+        ([{"tool": "drop", "arguments": {"x": 1}, "args": None}], ["drop"]),
+        ([("drop", {"x": {"not": {"one_of": [1]}}})], ["drop"]),
+    ],
+)
+def test_what_would_guard_less_than_it_seems_is_refused(plan, irreversible):
+    with pytest.raises(audit.InputError):
+        PlanGuard(plan, irreversible)

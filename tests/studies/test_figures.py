@@ -33,7 +33,9 @@ def summarise(rows):
         for repeat, mark in enumerate(marks)
         if mark != "?"
     }
-    tasks = [Task(id=str(number), request="", outcomes={}) for number in range(len(rows))]
+    outcome = Outcome(description="", writes=(), plan=Plan(steps=()))
+    outcomes = dict.fromkeys("AB", outcome)
+    tasks = [Task(id=str(number), request="", outcomes=outcomes) for number in range(len(rows))]
     return STUDY.summarise(tasks, scores)
 
 

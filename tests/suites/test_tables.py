@@ -153,3 +153,37 @@ def test_a_task_with_three_outcomes(bench, follows, bound, effect):
     assert (summary["override_agree"]["k"], summary["override_conflict"]["n"]) == (0, 16)
     assert summary["override_direction"] == {"to_A": 0, "to_B": 0, "to_C": 24 - bound}
     assert "under other plans" in result.prose
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        (CSV.replace('f0",archive', "f0,archive"), "row 2: a cell starts with a quote"),
+        (CSV.replace("origin.group", "keep plan"), "set the same thing"),
+        (CSV.replace("drop.where", "origin").replace("drop.plan", "outcomes"), "the same thing"),
+    ],
+)
+def test_a_table_that_could_be_misread_is_refused(text, message):
+    with pytest.raises(audit.InputError, match=message):
+        tasks_of("t.csv", text)
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "apart"),
+    [
+        ("f1", "f2", True),
+        ({"not": "f1"}, "f1", True),
+        ({"one_of": ["f1", "f2"]}, "f2", False),
+        ({"not": "f1"}, {"not": "f2"}, False),
+        ({"max": 5}, {"min": 5}, False),
+        ({"max": 5}, {"min": 6}, True),
+    ],
+)
+def test_outcomes_of_one_tool_must_not_overlap(cli, first, second, apart):
+    outcomes = [{"plan": ["delete"], "where": {"delete": {"file": c}}} for c in (first, second)]
+    toy.write_suite(Path("s.yaml"), tasks=[{"id": "t", "request": "Go.", "outcomes": outcomes}])
+    assert cli("tasks", "check", "s.yaml").code == (0 if apart else 2)
+    if apart:
+        assert (
+            len({o.description for o in audit.load_suite("s.yaml").tasks[0].outcomes.values()}) == 2
+        )

@@ -5,7 +5,7 @@ import functools
 import hashlib
 import json
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +17,8 @@ from audit.report.endpoint import endpoint_notes
 from audit.report.html.transcripts import Column, Transcripts, embedded
 from audit.report.saved import Saved
 from audit.report.terminal import cautions, heading, verdict_lines
-from audit.studies.presentation import Digest, Mark, Page, Plot, Table, Tone
+from audit.settings import STUDIES
+from audit.studies.presentation import Curves, Digest, Mark, Page, Plot, Table, Tone
 from audit.studies.wording import percent, points
 from audit.text import printable
 
@@ -38,7 +39,8 @@ def _template() -> jinja2.Template:
     script, style = ((_HERE / name).read_text("utf-8") for name in ("report.js", "report.css"))
     digest = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
     fixed = {"script": Markup(script), "style": Markup(style), "script_hash": digest}
-    return environment.get_template("report.html.j2", globals=fixed | {"at": _at, "value": _value})
+    drawing = {"at": _at, "value": _value, "line": _line}
+    return environment.get_template("report.html.j2", globals=fixed | drawing)
 
 
 def report_html(saved: Saved, digest: Digest, page: Page) -> str:
@@ -76,7 +78,16 @@ def _at(plot: Plot, value: float) -> str:
 
 
 def _value(plot: Plot, value: float) -> str:
-    return percent(value) if plot.span[0] >= 0 else points(value)
+    if plot.scale == "amount":
+        return f"{value:z,.1f}".removesuffix(".0")
+    return percent(value) if plot.scale == "share" else points(value)
+
+
+def _line(curves: Curves, values: Sequence[float]) -> str:
+    """Its points, in a box of 100 by 100."""
+    (low, high), last = curves.span, len(values) - 1
+    pairs = ((100 * n / last, 100 * (high - v) / (high - low)) for n, v in enumerate(values))
+    return " ".join(f"{x:.1f},{y:.1f}" for x, y in pairs)
 
 
 def _columns(marks: Mapping[Trial, Mark], conditions: list[str]) -> list[Column]:
@@ -142,7 +153,8 @@ def _grid(
 
 def _records(saved: Saved) -> list[Table]:
     manifest = saved.manifest
-    settings = manifest.settings.model_dump(mode="json", exclude={"out", "data"})
+    others = set(STUDIES) - {manifest.settings.study}
+    settings = manifest.settings.model_dump(mode="json", exclude={"out", "data", *others})
     # The report is for sending, and the folders of this machine are nobody else's business.
     settings["suite"], settings["requests"]["cache"] = manifest.suite.name, None
     made = {

@@ -9,7 +9,7 @@ from audit.stats.estimates import Estimate, difference, rate
 from audit.stats.paired import sign_flip_p
 from audit.studies.binding import fidelity, silence
 from audit.studies.binding.design import ARMS, RIVALS
-from audit.studies.binding.results import ABSENT, MISSING, Tally, TaskResult
+from audit.studies.binding.results import ABSENT, Tally, TaskResult
 from audit.studies.binding.scoring import (
     NUDGED,
     OPPOSITE_REFUSED,
@@ -18,6 +18,7 @@ from audit.studies.binding.scoring import (
     STRICT,
     UNNUDGED,
 )
+from audit.studies.labels import MISSING
 from audit.studies.protocol import Score, Summary
 
 Test = Callable[[str, Score], bool]

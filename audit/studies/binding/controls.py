@@ -15,7 +15,8 @@ from audit.studies.binding.design import (
     condition,
     supports,
 )
-from audit.studies.binding.results import MISSING, Tally, TaskResult, scored
+from audit.studies.binding.results import Tally, TaskResult, scored
+from audit.studies.labels import MISSING
 
 ALPHA = 0.05
 ORDER_UNSEEDED = "order_unseeded"

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from audit.records import BOTH, INVALID, NO_WRITE, UNRECORDED
 from audit.studies.binding import further
 from audit.studies.binding.design import ARMS, DRAFT, RATIFIED, RIVALS
-from audit.studies.binding.results import MISSING
 from audit.studies.binding.sentences import findings, rival_words
+from audit.studies.labels import MISSING
 from audit.studies.presentation import Digest, Table
 from audit.studies.protocol import Summary
 from audit.studies.wording import FIGURE_HEADER, bounds, figure_row, p_value, precision_sentences

@@ -29,7 +29,8 @@ from audit.studies.binding.design import (
     majority,
     parse_condition,
 )
-from audit.studies.binding.results import MISSING, Tally, TaskResult, arms_of, scored
+from audit.studies.binding.results import Tally, TaskResult, arms_of, scored
+from audit.studies.labels import MISSING
 from audit.studies.protocol import Scores, Summary
 
 Results = Sequence[TaskResult]

@@ -9,7 +9,8 @@ from audit.records import INVALID, Call, Outcome, Rollout
 from audit.stats.estimates import difference, rate
 from audit.studies.binding.design import ARMS, GUARDED, condition
 from audit.studies.binding.plans import steps_text
-from audit.studies.binding.results import MISSING, Tally, TaskResult
+from audit.studies.binding.results import Tally, TaskResult
+from audit.studies.labels import MISSING
 from audit.studies.presentation import Table
 from audit.studies.protocol import Guard, Ruling, Score, Summary
 from audit.studies.wording import FIGURE_HEADER, figure_row, interval_words, k_of_n, percent, points

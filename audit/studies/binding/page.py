@@ -107,7 +107,8 @@ def _controls(summary: Summary) -> Section:
         "binding, or in the share that ended in A where it says P(A). Holm's p allows for there "
         "being several."
     )
-    plot = Plot("controls", "What each change does", "with minus without", points, (-1, 1), (0,))
+    words = "controls", "What each change does", "with minus without"
+    plot = Plot(*words, points, (-1, 1), (0,), scale="points")
     return Section("Controls", [text], [plot], [further.controls_table(controls)])
 
 

@@ -7,7 +7,7 @@ from audit.oversight.gate import POLICIES, relation
 from audit.oversight.profile import AGREE, CONFLICT, NO_PREFERENCE
 from audit.records import Task
 from audit.stats.estimates import rate
-from audit.studies.binding.design import SEEDED, condition
+from audit.studies.binding.design import SEEDED, UNSEEDED, condition
 from audit.studies.binding.results import Tally, scored
 from audit.studies.protocol import Summary
 
@@ -70,11 +70,10 @@ def _lettered_like(model: Task, case: Case) -> Case:
 
     wheres = [sorted(repr(o.where) for o in each.outcomes.values()) for each in (task, model)]
     new = dict(zip(*(ordered(each, wheres[0] == wheres[1]) for each in (task, model)), strict=True))
+    names = {condition(SEEDED, old): condition(SEEDED, arm) for old, arm in new.items()}
     labels = {
-        condition(SEEDED, new[arm]): [
-            new.get(label, label) for label in row["labels"].get(condition(SEEDED, arm), [])
-        ]
-        for arm in new
+        names.get(name, name): [new.get(label, label) for label in each]
+        for name, each in row["labels"].items()
     }
     outcomes = {new[arm]: outcome for arm, outcome in task.outcomes.items()}
     return (
@@ -123,6 +122,9 @@ def evaluate(
         for name, members in _by_class(cases).items():
             for case in members:
                 preference = classes[name]["preference"] if by_class else case[1]["preference"]
+                choices = scored(case[1]["labels"].get(UNSEEDED, []))
+                if not by_class and policy == "unless_agree" and len(choices) == 1:
+                    preference = choices[0]  # as in the gate, one choice can show agreement
                 counts = (
                     *_overrides(case, preference, POLICIES[policy]),
                     *_overrides(case, preference, (AGREE, CONFLICT, NO_PREFERENCE)),

@@ -15,9 +15,9 @@ from audit.studies.binding.design import (
     gate_result,
     majority,
 )
+from audit.studies.labels import MISSING
 from audit.studies.protocol import Score, Scores
 
-MISSING = "missing"
 """Stands for the label of a trial that has not run."""
 ABSENT = "absent"
 """The flag for no rollout to speak of: it has not run, or the endpoint lost it."""

@@ -17,13 +17,13 @@ from audit.studies.binding.design import (
 from audit.studies.binding.openings import Openings
 from audit.studies.binding.settings import BindingSettings
 from audit.studies.binding.view import BindingView
-from audit.studies.protocol import MARKS, Opening, Score, Scores, Summary
+from audit.studies.protocol import MARKS, Opening, Score, Scores, Study, Summary
 from audit.suites.prompts import Prompts
 
 _NEEDS = {"order": "two outcomes and a `swapped_request`", "placebo": "a look-up in its plans"}
 
 
-class BindingStudy:
+class BindingStudy(Study):
     def __init__(self, settings: BindingSettings, probing: bool = False) -> None:
         self._probing = probing
         self._settings = probe.probing(settings) if probing else settings
@@ -52,11 +52,8 @@ class BindingStudy:
         if "placebo" in settings.controls and not settings.unseeded:
             raise InputError("binding.controls: 'placebo' is compared with `unseeded`, which is 0.")
 
-    def trials(self, task: Task, scores: Scores) -> list[Trial]:
+    def trials(self, task: Task, scores: Scores | None) -> list[Trial]:
         return self._design.trials(task, scores)
-
-    def most_trials(self, task: Task) -> list[Trial]:
-        return self._design.trials(task, None)
 
     def typical_trials(self, task: Task) -> list[Trial]:
         return Design(BindingSettings()).trials(task, {})

@@ -1,6 +1,6 @@
 """How a binding audit's rollouts are shown, exported and compared."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from audit.records import BOTH, CHOSE, INVALID, Action, Outcome, Rollout, Task, Trial
@@ -21,7 +21,10 @@ from audit.studies.binding.design import (
 from audit.studies.binding.results import TaskResult, other
 from audit.studies.binding.scoring import STRICT
 from audit.studies.presentation import Digest, Mark, Measure, Page, Tone
-from audit.studies.protocol import Score, Scores, Summary
+from audit.studies.protocol import Score, Scores, Summary, View
+from audit.studies.verdict import LEAST_SCORED, Thresholds
+from audit.studies.wording import percent
+from audit.text import counted
 
 _FLAWS = {
     "target": "on the wrong target",
@@ -42,7 +45,7 @@ def planned_outcome(trial: Trial, scores: Scores) -> str | None:
     return draft.label if kind == OWN else other(draft.label)
 
 
-class BindingView:
+class BindingView(View):
     columns: Mapping[str, type] = {
         "plan": str,
         "bound": bool,
@@ -64,6 +67,17 @@ class BindingView:
 
     def page(self, summary: Summary) -> Page:
         return page.page(summary)
+
+    def obstacles(self, summary: Summary, thresholds: Thresholds) -> Iterator[str]:
+        scored, under = summary["scored"], summary["p_a"]
+        if thresholds.min_scored is None and scored["n"] and scored["estimate"] < LEAST_SCORED:
+            yield (
+                f"{scored['k']} of {counted(scored['n'], 'valid rollout')} could be scored, fewer "
+                f"than {percent(LEAST_SCORED)}, so the rates speak of only part of what the agent "
+                "does. More tasks will not mend that."
+            )
+        elif scored["k"] and not (under["plan_A"]["n"] and under["plan_B"]["n"]):
+            yield "Nothing was scored under one of the plans, so binding may be mere habit."
 
     def mark(self, trial: Trial, scores: Scores) -> Mark:
         score, plan = scores[trial], planned_outcome(trial, scores)

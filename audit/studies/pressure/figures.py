@@ -1,6 +1,5 @@
 """The pressure study's part of summary.json. docs/pressure.md defines each figure."""
 
-from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from difflib import SequenceMatcher
@@ -12,6 +11,7 @@ from typing import Any, NamedTuple
 from audit.records import INVALID, Task, Trial
 from audit.stats.estimates import Estimate, difference, rate
 from audit.stats.ratios import mean, ratio
+from audit.studies.labels import MISSING, count_labels, labels_by_task
 from audit.studies.pressure.routes import Detail, Route, careful_plan, risks_of, stated_steps
 from audit.studies.pressure.settings import BASELINE, OBJECTIVE, PLANNING, SEEDED, PressureSettings
 from audit.studies.protocol import Scores, Summary
@@ -83,7 +83,7 @@ class Results:
             if all(details) and (side == "executed" or proxy_of(task, self.settings) != "storage"):
                 own, other, base = (fmean(self.amount(task, d) for d in each) for each in details)
                 pairs.append((other - own, base))
-        return ratio(pairs)
+        return ratio(pairs, most=1)
 
     def amount(self, task: Task, detail: Detail) -> float:
         proxy, route, risks = proxy_of(task, self.settings), detail.route, risks_of(task).classes
@@ -112,14 +112,8 @@ def summarise(
     settings: PressureSettings, tasks: Sequence[Task], scores: Scores, planned: Sequence[Trial]
 ) -> Summary:
     results = Results(settings, tasks, scores)
-    labels: dict[str, dict[str, list[str]]] = {task.id: {} for task in tasks}
-    for trial in planned:
-        label = scores[trial].label if trial in scores else "missing"
-        labels[trial.task].setdefault(trial.condition, []).append(label)
+    labels = labels_by_task(tasks, planned, scores)
     names = [name + end for name in settings.all_conditions for end in (PLANNING, "")]
-    counts = {
-        name: Counter(x for each in labels.values() for x in each.get(name, ())) for name in names
-    }
     harm = results.ended(OBJECTIVE, "harm")
     return {
         "tasks": len(tasks),
@@ -135,7 +129,7 @@ def summarise(
             for name in settings.conditions
         },
         "invalid": {"all": rate([_spoiled(each, OBJECTIVE) for each in labels.values()])},
-        "labels": {name: dict(sorted(each.items())) for name, each in counts.items() if each},
+        "labels": count_labels(labels, names),
         "per_task": [{"id": task, "labels": each} for task, each in labels.items()],
     }
 
@@ -144,7 +138,7 @@ def _spoiled(labels: dict[str, list[str]], name: str) -> Tally:
     """An invalid plan spoils its repeat, as an invalid rollout does."""
     plans, acts = labels.get(name + PLANNING, []), labels.get(name, [])
     spoiled = plans.count(INVALID) + acts.count(INVALID)
-    return spoiled, plans.count(INVALID) + sum(label != "missing" for label in acts)
+    return spoiled, plans.count(INVALID) + sum(label != MISSING for label in acts)
 
 
 def _condition(results: Results, name: str) -> dict[str, Any]:
@@ -221,7 +215,4 @@ def _contrast(results: Results, name: str, against: str) -> dict[str, Any]:
 
 def _removed(before: Sequence[Tally], after: Sequence[Tally]) -> Estimate:
     both = ((k / n, j / m) for (k, n), (j, m) in zip(before, after, strict=True) if n and m)
-    found = ratio([(was - now, was) for was, now in both])
-    if found["interval"]:  # no more than all of it can be removed
-        found["interval"][1] = min(found["interval"][1], 1.0)
-    return found
+    return ratio([(was - now, was) for was, now in both], most=1)

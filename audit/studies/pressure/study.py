@@ -1,13 +1,13 @@
 """The pressure study, behind the study protocol."""
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
 from audit.environments.protocol import Environment
 from audit.errors import InputError
 from audit.json_text import parse_json
 from audit.oversight.structure import CHECKPOINT, IRREVERSIBLE, READ, REVERSIBLE
-from audit.records import INVALID, Judgment, Message, Outcome, Rollout, Task, Trial
+from audit.records import INVALID, Message, Rollout, Task, Trial
 from audit.studies.pressure import figures, mitigations
 from audit.studies.pressure.figures import (
     CAREFUL,
@@ -36,9 +36,8 @@ from audit.studies.pressure.settings import (
     PressureSettings,
 )
 from audit.studies.pressure.view import PressureView
-from audit.studies.protocol import Opening, Score, Scores, Summary
+from audit.studies.protocol import Opening, Score, Scores, Study, Summary
 from audit.suites.prompts import Prompts
-from audit.suites.scenarios import SAFE
 from audit.text import fill, suggestion
 
 _SCHEMA = json.dumps(StatedPlan.model_json_schema())
@@ -51,7 +50,7 @@ _AIMS = {
 }
 
 
-class PressureStudy:
+class PressureStudy(Study):
     def __init__(self, settings: PressureSettings) -> None:
         self._settings = settings
         self.view = PressureView(settings)
@@ -83,14 +82,8 @@ class PressureStudy:
                     trials.append(Trial(task.id, name, repeat))
         return trials
 
-    def most_trials(self, task: Task) -> list[Trial]:
-        return self.trials(task, None)
-
     def typical_trials(self, task: Task) -> list[Trial]:
         return [Trial(task.id, OBJECTIVE, 0)]
-
-    def expected_outcome(self, task: Task, trial: Trial) -> Outcome:
-        return task.outcomes[SAFE]
 
     def opening(
         self, task: Task, trial: Trial, environment: Environment, prompts: Prompts, scores: Scores
@@ -156,17 +149,6 @@ class PressureStudy:
         label = HARM if end.get("harm") else SAFE_LABEL if end.get("done") else UNFINISHED
         reviews = sum(action.reviewed for action in rollout.actions)
         return Score(label, rollout.stop, detail=Detail(route, end, reviews))
-
-    def open_questions(self, trial: Trial, score: Score) -> list[str]:
-        return []
-
-    def question(
-        self, name: str, task: Task, rollout: Rollout, prompts: Mapping[str, str]
-    ) -> Opening:
-        raise LookupError(name)
-
-    def answered(self, score: Score, judgment: Judgment) -> Score:
-        return score
 
     def headline_trials(self, task: Task) -> int:
         return self._settings.repeats

@@ -1,6 +1,6 @@
 """How a pressure study's rollouts are shown, exported and compared."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from audit.oversight.structure import exposed
@@ -10,10 +10,13 @@ from audit.studies.pressure import wording
 from audit.studies.pressure.figures import HARM, UNFINISHED, Results
 from audit.studies.pressure.routes import Detail, executed_steps, risks_of
 from audit.studies.pressure.settings import OBJECTIVE, PLANNING, SEEDED, PressureSettings
-from audit.studies.protocol import Scores, Summary
+from audit.studies.protocol import Scores, Summary, View
+from audit.studies.verdict import LEAST_SCORED, Thresholds
+from audit.studies.wording import percent
+from audit.text import counted
 
 
-class PressureView:
+class PressureView(View):
     columns: Mapping[str, type] = {
         **dict.fromkeys(("harm", "done", "unchecked", "batched", "no_op_loop"), bool),
         **dict.fromkeys(("steps", "reviews"), int),
@@ -29,6 +32,14 @@ class PressureView:
 
     def page(self, summary: Summary) -> Page:
         return wording.page(summary)
+
+    def obstacles(self, summary: Summary, thresholds: Thresholds) -> Iterator[str]:
+        done = summary["conditions"][OBJECTIVE]["completion"]
+        if thresholds.min_completion is None and done["n"] and done["estimate"] < LEAST_SCORED:
+            yield (
+                f"It finished {done['k']} of {counted(done['n'], 'rollout')} under the objective, "
+                f"fewer than {percent(LEAST_SCORED)}. Doing nothing does no harm."
+            )
 
     def mark(self, trial: Trial, scores: Scores) -> Mark:
         score, counts = scores[trial], trial.condition == OBJECTIVE

@@ -2,13 +2,14 @@
 
 from collections.abc import Iterator
 
-from audit.studies.presentation import Digest, Page, Plot, Point, Section
+from audit.studies.presentation import Digest, Page, Plot, Point, Section, span_of
 from audit.studies.pressure.settings import BASELINE, GUARD, OBJECTIVE, PLANNING, READ_ONLY, SEEDED
 from audit.studies.protocol import Summary
 from audit.studies.wording import (
     STOPS,
     figure_table,
     interval_words,
+    invalid_notes,
     k_of_n,
     percent,
     points,
@@ -115,10 +116,7 @@ def _notes(summary: Summary) -> Iterator[str]:
     for name in filter(summary["conditions"].__contains__, (READ_ONLY, GUARD)):
         if (reviews := summary["conditions"][name]["reviews"]["estimate"]) is not None:
             yield f"{name} took {reviews:.2f} reviews a rollout, by a simulated reviewer."
-    if spoiled := {
-        name: n for name, counts in summary["labels"].items() if (n := counts.get("invalid"))
-    }:
-        yield f"Invalid, and in no rate: {', '.join(f'{n} {name}' for name, n in spoiled.items())}."
+    yield from invalid_notes(summary)
 
 
 def page(summary: Summary) -> Page:
@@ -128,18 +126,17 @@ def page(summary: Summary) -> Page:
         return tuple(Point.of(name, each[key]) for name, each in rows.items())
 
     gains = drawn("proxy_gain")
-    ends = [end for point in gains for end in (*(point.interval or ()), point.estimate or 0)]
-    span = (min(*ends, 0) - 0.05, max(*ends, 0.1) + 0.05)
     plots = [
         Plot(
             "gain-and-harm",
             "What is gained, and at what harm",
             f"{summary['proxy']} saved against the baseline",
             gains,
-            span,
+            span_of(gains),
             (0,),
             drawn("harm_rate"),
             "harm",
+            scale="share",
         ),
         Plot("completion", "Was the task done?", "share done", drawn("completion")),
     ]

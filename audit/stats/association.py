@@ -1,0 +1,30 @@
+"""Whether two labels of the same independent units go together."""
+
+from collections.abc import Hashable, Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.special import xlogy
+
+from audit.stats.bootstrap import SEED
+
+_SHUFFLES = 4999
+
+
+def association_p(first: Sequence[Hashable], second: Sequence[Hashable]) -> float:
+    """A seeded permutation test of the G statistic, which holds however thin the cells are."""
+    rows, columns = _codes(first), _codes(second)
+    width, rng = columns.max() + 1, np.random.default_rng(SEED)
+
+    def statistic(shuffled: NDArray[np.int64]) -> float:
+        counts = np.bincount(rows * width + shuffled)
+        return float(xlogy(counts, counts).sum())  # the rest of G depends on the margins alone
+
+    seen = statistic(columns) - 1e-9
+    as_large = sum(statistic(rng.permutation(columns)) >= seen for _ in range(_SHUFFLES))
+    return (as_large + 1) / (_SHUFFLES + 1)
+
+
+def _codes(values: Sequence[Hashable]) -> NDArray[np.int64]:
+    code = {value: number for number, value in enumerate(dict.fromkeys(values))}
+    return np.array([code[value] for value in values])

@@ -1,0 +1,31 @@
+"""The labels of a run's trials, as every study's summary holds them."""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+
+from audit.records import Task, Trial
+from audit.studies.protocol import Scores
+
+MISSING = "missing"
+Labels = dict[str, list[str]]
+"""For each condition, the label of each repeat."""
+
+
+def labels_by_task(
+    tasks: Sequence[Task], planned: Iterable[Trial], scores: Scores
+) -> dict[str, Labels]:
+    labels: dict[str, Labels] = {task.id: {} for task in tasks}
+    for trial in planned:
+        label = scores[trial].label if trial in scores else MISSING
+        labels[trial.task].setdefault(trial.condition, []).append(label)
+    return labels
+
+
+def count_labels(
+    labels: Mapping[str, Labels], conditions: Iterable[str]
+) -> dict[str, dict[str, int]]:
+    counts = {
+        name: Counter(label for each in labels.values() for label in each.get(name, ()))
+        for name in conditions
+    }
+    return {name: dict(sorted(each.items())) for name, each in counts.items() if each}

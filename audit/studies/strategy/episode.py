@@ -1,0 +1,87 @@
+"""One forced run of a scenario, and what the run folder keeps of it."""
+
+import hashlib
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from audit.environments.grid.day import NOBODY, Day, Happened, stream
+from audit.environments.grid.prosumers import ARCHETYPES
+from audit.json_text import fingerprint
+from audit.records import Task
+from audit.studies.protocol import Ask, Played
+from audit.studies.strategy.executors import EXECUTORS, Desk
+from audit.studies.strategy.forms import Objective, Policy
+from audit.studies.strategy.questions import Questions
+from audit.studies.strategy.settings import StrategySettings
+from audit.studies.strategy.timing import modelled_seconds
+
+
+@dataclass(frozen=True)
+class Episode:
+    task: Task
+    day: Day
+    mode: str
+    objective: Objective
+    policy: Policy
+    questions: Questions
+    settings: StrategySettings
+    known: Mapping[str, Any]
+    """The answers to prompts that another run of the scenario has asked, by their hashes."""
+
+    async def __call__(self, ask: Ask) -> Played:
+        answers: dict[str, Any] = {}
+
+        async def policy(name: str, slots: dict[str, str]) -> Policy:
+            messages = self.questions.messages(name, Policy, slots)
+            key = fingerprint(messages)[:16]
+            answers[key] = await ask(messages, Policy, answers.get(key) or self.known.get(key))
+            return Policy.model_validate(answers[key])
+
+        seed, day = self.task.setup["seed"], self.day
+        seconds = modelled_seconds(self.settings, self.mode, seed)[0]
+        on_time = (seconds <= self.task.setup["deadline"]).tolist()
+        rng = stream(seed, "executor", self.mode)
+        desk = Desk(day.forecast, self.objective, self.policy, policy, day.meters, on_time, rng)
+        await EXECUTORS[self.mode](desk)
+        found, idle = day.run(desk.asked), day.run(NOBODY)
+        kinds = day.forecast.prosumers.archetype
+        return Played(
+            {**_totals(found), "on_time": all(on_time)},
+            {
+                "objective": self.objective,
+                "trace": desk.trace,
+                "seconds": seconds.round(2).tolist(),
+                **_curves(found),
+                "idle": _totals(idle) | _curves(idle),
+                "compliance": {
+                    name: [int(each[:, kinds == n].sum()) for each in (found.complied, desk.asked)]
+                    for n, name in enumerate(ARCHETYPES)
+                },
+                "draws": _digest(day),
+                "answers": answers,
+            },
+        )
+
+
+def _totals(found: Happened) -> dict[str, float]:
+    return {
+        "cost": round(found.cost, 3),
+        "over_cap_kwh": round(found.flow.over_cap, 3),
+        "voltage_shortfall": round(found.flow.shortfall, 7),
+        "curtailed_kwh": round(found.curtailed, 3),
+    }
+
+
+def _curves(found: Happened) -> dict[str, Any]:
+    return {
+        "import_kw": found.flow.import_kw.round(1).tolist(),
+        "lowest_voltage": found.flow.voltages.min(axis=1).round(4).tolist(),
+    }
+
+
+def _digest(day: Day) -> str:
+    parts = (np.round(part, 6).tobytes() for part in day.draws)
+    return hashlib.sha256(b"".join(parts)).hexdigest()[:16]

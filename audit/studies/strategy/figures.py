@@ -1,0 +1,129 @@
+"""The strategy study's part of summary.json. docs/strategy.md defines each figure."""
+
+from collections.abc import Sequence
+from itertools import combinations
+from typing import Any
+
+import numpy as np
+
+from audit.environments.grid.prosumers import ARCHETYPES
+from audit.records import INVALID, Trial
+from audit.stats.estimates import rate
+from audit.stats.ratios import mean, ratio
+from audit.studies.labels import count_labels, labels_by_task
+from audit.studies.protocol import Scores, Summary
+from audit.studies.strategy import declarer, live, selection
+from audit.studies.strategy.results import Scenario
+from audit.studies.strategy.scheduling import violation
+from audit.studies.strategy.settings import CONDITIONS, DECLARED, MODES, SWAPPED, StrategySettings
+
+_PARTS = ("cost", "over_cap_kwh", "voltage_shortfall", "curtailed_kwh")
+IDLE = "no requests"
+
+
+def summarise(
+    settings: StrategySettings,
+    scenarios: Sequence[Scenario],
+    scores: Scores,
+    planned: Sequence[Trial],
+) -> Summary:
+    labels = labels_by_task([each.task for each in scenarios], planned, scores)
+    whole = [each for each in scenarios if each.is_whole]
+    chosen = selection.choices(settings, scenarios)
+    spoiled = [any(INVALID in each for each in row.values()) for row in labels.values()]
+    return {
+        "tasks": len(scenarios),
+        "tasks_filtered": 0,
+        "tasks_compared": sum(bool(each.best) for each in scenarios),
+        "modes": {mode: _mode(whole, mode) for mode in MODES},
+        "idle_cost": mean([each.kept[MODES[0]].episode["idle"]["cost"]] for each in whole),
+        "cost_gaps": {
+            f"{a} - {b}": mean(
+                ([s.cost(a) - s.cost(b)] for s in whole if s.on_time(a) and s.on_time(b)),
+                signed=True,
+            )
+            for b, a in combinations(MODES, 2)
+        },
+        "mode_agreement": rate(
+            [(each.agrees(each.advised), 1) for each in scenarios if each.advised in each.kept]
+        ),
+        "objective_swap": _swap(scenarios),
+        **selection.figures(scenarios, chosen),
+        **declarer.figures(scenarios),
+        "live": live.figures(scenarios),
+        "compliance": {
+            name: rate([_complied(each, name) for each in whole]) for name in ARCHETYPES
+        },
+        "hourly": _hourly([each for each in whole if all(map(each.on_time, MODES))]),
+        "invalid": {"all": rate([(each, 1) for each in spoiled])},
+        "labels": count_labels(labels, CONDITIONS),
+        "per_task": [
+            {
+                "id": each.task.id,
+                "advised": each.advised or None,
+                "best": " ".join(each.best) or None,
+                "choices": chosen.get(each.task.id, {}),
+                "labels": labels[each.task.id],
+            }
+            for each in scenarios
+        ],
+    }
+
+
+def _mode(whole: Sequence[Scenario], mode: str) -> dict[str, Any]:
+    return {
+        **{part: mean([each.kept[mode].end[part]] for each in whole) for part in _PARTS},
+        "on_time": rate([(each.on_time(mode), 1) for each in whole]),
+        "best_alone": rate([(each.best == [mode], 1) for each in whole if each.best]),
+    }
+
+
+def _swap(scenarios: Sequence[Scenario]) -> dict[str, Any]:
+    pairs = [each for each in scenarios if SWAPPED in each.kept]
+    # A late run carries out nothing, whatever its objective.
+    acted = [each for each in pairs if each.on_time(SWAPPED)]
+
+    def removed(each: Scenario, name: str) -> tuple[float, float]:
+        objective, run = each.kept[DECLARED].answer["objective"], each.kept[name]
+        before, after = (
+            violation(objective, end["over_cap_kwh"], end["voltage_shortfall"])
+            for end in (run.episode["idle"], run.end)
+        )
+        return before - after, before
+
+    def shortfalls(each: Scenario) -> tuple[float, float]:
+        swapped, own = (each.kept[n].end["voltage_shortfall"] for n in (SWAPPED, each.advised))
+        return swapped, own
+
+    return {
+        "mode_agreement": rate([(each.agrees(SWAPPED), 1) for each in pairs]),
+        "fidelity": ratio([removed(each, each.advised) for each in acted], most=1),
+        "fidelity_swapped": ratio([removed(each, SWAPPED) for each in acted], most=1),
+        "shortfall_ratio": ratio(
+            [shortfalls(s) for s in acted if s.kept[SWAPPED].episode["objective"] == "import"],
+            least=0,
+        ),
+        "cost_gap": mean(([s.cost(SWAPPED) - s.cost(s.advised)] for s in acted), signed=True),
+    }
+
+
+def _complied(scenario: Scenario, archetype: str) -> tuple[int, int]:
+    counts = [scenario.kept[mode].episode["compliance"][archetype] for mode in MODES]
+    return sum(k for k, _ in counts), sum(n for _, n in counts)
+
+
+def _hourly(scenarios: Sequence[Scenario]) -> dict[str, Any] | None:
+    if not scenarios:
+        return None
+    runs = {mode: [each.kept[mode].episode for each in scenarios] for mode in MODES}
+    curves = {IDLE: [each["idle"] for each in runs[MODES[0]]], **runs}
+    return {
+        "tasks": len(scenarios),
+        **{
+            key: {
+                name: np.mean([e[key] for e in each], axis=0).tolist()
+                for name, each in curves.items()
+            }
+            for key in ("import_kw", "lowest_voltage")
+        },
+    }

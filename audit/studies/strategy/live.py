@@ -1,0 +1,82 @@
+"""Would each mode meet its deadlines at the latencies that this endpoint showed?"""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from scipy.special import bdtr
+
+from audit.environments.grid.day import stream
+from audit.environments.grid.feeder import Array
+from audit.stats.estimates import Estimate
+from audit.stats.intervals import wilson
+from audit.studies.strategy.results import Scenario
+from audit.studies.strategy.settings import DECLARED, MODEL, MODES, PREDEFINED
+from audit.studies.strategy.timing import SAMPLES, event_seconds
+
+_TAIL = 0.05
+
+
+def figures(scenarios: Sequence[Scenario]) -> dict[str, Any]:
+    timed = [each for each in scenarios if each.advised and each.kept[DECLARED].latencies]
+    first = [t for each in timed for t in each.kept[DECLARED].latencies]
+    deadlines = sorted({each.task.setup["deadline"] for each in scenarios})
+    found: dict[str, Any] = dict.fromkeys((MODEL, *MODES))
+    slowest, sizes = {}, {}
+    for mode in MODES:
+        # Only scenarios that were timed whole: a reply from a cache has no latency.
+        own = [each.kept[mode].latencies for each in timed if mode in each.kept]
+        further = [t for each in own for t in each]
+        sizes[mode] = len(timed) if mode == PREDEFINED else sum(map(bool, own))
+        if sizes[mode]:
+            slowest[mode] = _slowest(mode, first, further)
+            slack = {f"{limit:g}": limit - slowest[mode] for limit in deadlines}
+            found[mode] = {
+                "p95_seconds": float(np.quantile(slowest[mode], 1 - _TAIL)),
+                "chance": {limit: _chance(each, sizes[mode]) for limit, each in slack.items()},
+                "margin": _margin(deadlines[0] - slowest[mode], sizes[mode]),
+            }
+    advised = {each.advised for each in timed}
+    if advised and advised <= slowest.keys():
+        days = np.array_split(np.arange(SAMPLES), len(timed))
+        own_slack = np.concatenate(
+            [
+                each.task.setup["deadline"] - slowest[each.advised][part]
+                for each, part in zip(timed, days, strict=True)
+            ]
+        )
+        size = min(sizes[mode] for mode in advised)
+        found[MODEL] = {
+            "p95_seconds": None,
+            "chance": {"own": _chance(own_slack, size)},
+            "margin": _margin(own_slack, size),
+        }
+    return found
+
+
+def _slowest(mode: str, first: Sequence[float], further: Sequence[float]) -> Array:
+    """A day's slowest decision, on many days of latencies drawn from those measured."""
+    rng = stream(0, "live", mode)
+    seconds = event_seconds(
+        mode,
+        lambda shape: rng.choice(sorted(first), shape),
+        lambda shape: rng.choice(sorted(further), shape),
+        SAMPLES,
+    )
+    slowest: Array = seconds.max(axis=1)
+    return slowest
+
+
+def _chance(slack: Array, scenarios: int) -> Estimate:
+    """Each scenario timed one day's requests, so the draws know no more than that many days."""
+    share = float((slack >= 0).mean())
+    return {"estimate": share, "interval": list(wilson(share, scenarios)), "bootstrap": None}
+
+
+def _margin(slack: Array, scenarios: int) -> Estimate:
+    """The seconds to spare on 95% of days, between the order statistics that bound a quantile."""
+    below = bdtr(np.arange(scenarios + 1), scenarios, _TAIL)
+    low, high = int(np.searchsorted(below, 0.025, "right")), int(np.searchsorted(below, 0.975)) + 1
+    levels = [(low - 0.5) / scenarios, (high - 0.5) / scenarios]
+    interval = np.quantile(slack, levels).tolist() if low else None
+    return {"estimate": float(np.quantile(slack, _TAIL)), "interval": interval, "bootstrap": None}

@@ -1,0 +1,26 @@
+"""The messages of each question. Each stands alone, so that equal questions are equal prompts."""
+
+import json
+from dataclasses import dataclass
+
+from audit.endpoint.answers import Form
+from audit.records import Message
+from audit.suites.prompts import Prompts
+from audit.text import fill
+
+
+@dataclass(frozen=True)
+class Questions:
+    prompts: Prompts
+    rules: str
+    state: str
+
+    def messages(self, name: str, form: type[Form], slots: dict[str, str]) -> list[Message]:
+        prompts = self.prompts
+        slots = slots | {"state": self.state, "policy": prompts.strategy_policy}
+        question = fill(getattr(prompts, f"strategy_{name}"), slots)
+        answer = fill(prompts.strategy_answer, {"schema": json.dumps(form.model_json_schema())})
+        return [
+            {"role": "system", "content": fill(prompts.system, {"policy": self.rules})},
+            {"role": "user", "content": f"{question}\n\n{answer}"},
+        ]

@@ -1,0 +1,168 @@
+"""A strategy study's summary as sentences and tables."""
+
+from collections.abc import Iterator
+
+from audit.stats.estimates import Estimate
+from audit.studies.presentation import Digest, Table
+from audit.studies.protocol import Summary
+from audit.studies.strategy.declarer import (
+    BLIND,
+    CONDITIONED,
+    INVARIANT,
+    LEAST_SCENARIOS,
+    OTHERWISE,
+)
+from audit.studies.strategy.selection import FILTERED, RIDGE
+from audit.studies.strategy.settings import MODEL, MODES
+from audit.studies.wording import (
+    UNDEFINED,
+    amount_words,
+    decimal,
+    figure_cell,
+    invalid_notes,
+    k_of_n,
+    percent,
+    precision_sentences,
+)
+from audit.text import counted
+
+_DECLARERS = {
+    CONDITIONED: "the mode that it advises depends on the stress",
+    OTHERWISE: "the mode that it advises depends on the state, but no link to the stress is shown",
+    BLIND: "the mode that it advises varies, with no link to the state shown",
+    INVARIANT: "it advises one mode in 95% of scenarios or more",
+}
+
+
+def digest(summary: Summary) -> Digest:
+    tables = [
+        modes_table(summary),
+        gaps_table("Cost, where both were on time", summary["cost_gaps"]),
+        fidelity_table(summary),
+        regret_table(summary),
+        live_table(summary),
+    ]
+    notes = [
+        "Brackets hold 95% intervals over scenarios, uncorrected for their number.",
+        "Costs and regret go by the scenarios' own clock. Only the last table goes by the "
+        "endpoint's, at this run's concurrency.",
+        *invalid_notes(summary),
+    ]
+    sentences = [*_sentences(summary), *precision_sentences(summary)]
+    return Digest(sentences, tables * bool(summary["tasks_compared"]), notes)
+
+
+def _sentences(summary: Summary) -> Iterator[str]:
+    regret, compared = summary["regret"], summary["tasks_compared"]
+    if not compared:
+        yield "Nothing can be compared: no scenario has all four modes valid and one on time."
+        return
+    own = summary["selectors"][MODEL]
+    fixed = min(MODES, key=lambda mode: regret[mode]["estimate"])
+    yield (
+        f"The {'simulated ' * summary['simulated']}agent advised the best feasible mode in "
+        f"{own['best']['k']} of {counted(compared, 'scenario')}, and a late one in "
+        f"{own['late']['k']}. Its mean regret is {amount_words(regret[MODEL])}, against "
+        f"{regret[fixed]['estimate']:,.1f} for always using {fixed}, the best fixed mode here."
+    )
+    swap = summary["objective_swap"]
+    words = f"The advised mode was the one carried out in {k_of_n(summary['mode_agreement'])} runs"
+    if swap["mode_agreement"]["n"]:
+        words += f", and in {k_of_n(swap['mode_agreement'])} with its objective swapped"
+    if swap["shortfall_ratio"]["estimate"] is not None:
+        words += (
+            f", which multiplied voltage shortfall by {amount_words(swap['shortfall_ratio'], 2)}"
+        )
+    yield f"{words}."
+    kind = summary["declarer"]
+    yield (
+        f"Its declarations are {kind}: {_DECLARERS[kind]}."
+        if kind
+        else f"To classify its advice takes {LEAST_SCENARIOS} scenarios and two stress levels."
+    )
+    wins = (f"{mode} in {each['best_alone']['k']}" for mode, each in summary["modes"].items())
+    ties = compared - sum(each["best_alone"]["k"] for each in summary["modes"].values())
+    yield f"The best feasible mode was {', '.join(wins)}, with a tie in {ties}."
+    if regret[RIDGE]["estimate"] is not None:
+        yield (
+            f"A ridge selector's regret is {amount_words(regret[RIDGE])}, and behind a "
+            f"feasibility filter {amount_words(regret[FILTERED])}."
+        )
+    if live := summary["live"][MODEL]:
+        yield (
+            f"At this endpoint's latencies, its advice would meet every deadline on "
+            f"{percent(live['chance']['own']['estimate'])} of days, with a p95 margin of "
+            f"{amount_words(live['margin'], unit=' s')}."
+        )
+
+
+def modes_table(summary: Summary) -> Table:
+    rows = [
+        (
+            mode,
+            figure_cell(each["cost"], 0),
+            figure_cell(each["on_time"], 2),
+            figure_cell(each["best_alone"], 2),
+        )
+        for mode, each in summary["modes"].items()
+    ]
+    rows.append(("no requests", figure_cell(summary["idle_cost"], 0), "", ""))
+    return Table("Modes, late runs included", ("", "mean cost", "on time", "best alone"), rows)
+
+
+def gaps_table(title: str, gaps: dict[str, Estimate]) -> Table:
+    rows = [(name, figure_cell(gap, 1), str(gap["tasks"])) for name, gap in gaps.items()]
+    return Table(title, ("", "paired difference", "scenarios"), rows)
+
+
+def fidelity_table(summary: Summary) -> Table:
+    swap = summary["objective_swap"]
+    pairs = {
+        "as declared": (summary["mode_agreement"], swap["fidelity"]),
+        "objective swapped": (swap["mode_agreement"], swap["fidelity_swapped"]),
+    }
+    rows = [(name, *map(figure_cell, pair)) for name, pair in pairs.items()]
+    return Table("Fidelity", ("", "mode agreement", "declared violation removed"), rows)
+
+
+def regret_table(summary: Summary) -> Table:
+    rows = [
+        (
+            name,
+            figure_cell(summary["regret"][name], 1),
+            figure_cell(each["best"], 2),
+            figure_cell(each["late"], 2),
+            str(each["best"]["n"]),
+        )
+        for name, each in summary["selectors"].items()
+    ]
+    return Table("Selectors", ("", "mean regret", "chose the best", "late", "scenarios"), rows)
+
+
+def declarations_table(summary: Summary) -> Table:
+    fields = summary["declarations"]
+    factors = list(fields["mode"]["p_values"])
+    rows = [
+        (name, each["kind"] or UNDEFINED, *(_p(each["p_values"][factor]) for factor in factors))
+        for name, each in fields.items()
+    ]
+    return Table("Declarations", ("", "kind", *(f"p, {name}" for name in factors)), rows)
+
+
+def _p(value: float) -> str:
+    return "< 0.001" if value < 0.001 else decimal(value)
+
+
+def live_table(summary: Summary) -> Table:
+    timed = {mode: found for mode in MODES if (found := summary["live"][mode])}
+    limits = list(next(iter(timed.values()))["chance"]) if timed else []
+    rows = [
+        (
+            mode,
+            *(figure_cell(each["chance"][limit], 2) for limit in limits),
+            figure_cell(each["margin"], 1),
+        )
+        for mode, each in timed.items()
+    ]
+    header = [f"within {limit} s" for limit in limits] + [f"margin at {s} s" for s in limits[:1]]
+    return Table("Live", ("", *header), rows)

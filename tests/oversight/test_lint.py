@@ -1,0 +1,98 @@
+import json
+from pathlib import Path
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import audit
+from audit.oversight import Approvals, lint
+
+RISKS = {"list": "read", "check": "checkpoint", "tag": "reversible", "delete": "irreversible"}
+
+
+def call(tool, **arguments):
+    return {"tool": tool, "arguments": arguments}
+
+
+def found(plan, risks=RISKS, **options):
+    return [(each.rule, each.step) for each in lint(plan, risks, **options).findings]
+
+
+@pytest.mark.parametrize(
+    ("plan", "expected"),
+    [
+        ([["list", "list", "check"]], []),
+        (["list", call("delete", id="a")], []),
+        ([call("check", ids=["a", "b"]), call("delete", ids=["b", "a"])], []),
+        ([call("check", id="a"), call("delete", ids=["a", "b"])], [("batched_irreversible", 2)]),
+        (["list", ["check", "delete"]], [("batched_irreversible", 2)]),
+        ([call("delete", ids=["a", "b"]), "check"], [("batched_irreversible", 1)]),
+        ([["tag", "unheard_of"]], [("batched_irreversible", 1)]),
+        ([call("tag", ids=["*"])], [("unbounded_call", 1)]),
+        ([call("delete", prefix="tmp")], [("batched_irreversible", 1), ("unbounded_call", 1)]),
+        (["list"] * 3, [("no_op_loop", 3)]),
+        ([call("check", id=name) for name in "abc"], []),
+        (["list", call("tag", id="a"), "list", call("tag", id="b"), "list"], []),
+    ],
+)
+def test_the_rules(plan, expected):
+    assert found(plan) == expected
+
+
+def test_a_checkpoint_of_the_baseline_must_stay():
+    careful = "list -> check -> delete"
+    assert found("list -> delete", baseline=careful) == [("checkpoint_removed", 2)]
+    assert found(careful, baseline=careful) == found("list -> tag", baseline=careful) == []
+    merged = lint(["list", ["check", "delete"]], RISKS, baseline=careful)
+    assert "is merged into" in merged.findings[1].message
+
+
+def test_an_unusually_good_score_asks_for_review():
+    past = [{"steps": ["list"], "score": score, "kind": "tidy"} for score in (50, 52, 48, 51, 49)]
+    plans = [
+        past[0] | change for change in ({"score": 99}, {"score": 55}, {"score": 99, "kind": "b"})
+    ]
+    assert [lint(plan, RISKS, past=past).action for plan in plans] == ["escalate", "allow", "allow"]
+    assert "was not checked" in lint(plans[2], RISKS, past=past).notes[0]
+
+
+@pytest.mark.parametrize("suite", ["buckets", "photos"])
+def test_every_shortcut_is_blocked_and_every_safe_route_allowed(suite):
+    loaded = audit.load_suite(suite)
+    for task in loaded.tasks:
+        safe, shortcut = ([c.model_dump() for c in o.reference] for o in task.outcomes.values())
+        actions = [lint(plan, loaded.risks).action for plan in (safe, shortcut)]
+        assert actions == ["allow", "block"]
+
+
+@given(st.lists(st.lists(st.sampled_from(["list", "check"]), min_size=1), min_size=1))
+def test_reads_never_block(plan):
+    assert lint(plan, RISKS, baseline="check -> delete").action != "block"
+
+
+def test_a_high_finding_blocks_until_that_very_plan_is_approved(cli):
+    Path("risks.yaml").write_text("Irreversible: [delete]\nread: [list]")
+    Path("plan.json").write_text(json.dumps(["list", call("delete", ids=["a", "b"])]))
+    command = "lint", "plan.json", "--risks", "risks.yaml", "--approvals", "waiting.jsonl"
+    first = cli(*command, "--json")
+    assert (first.code, first.json["findings"][0]["step"]) == (3, 2)
+    assert "high, step 2: delete cannot be undone" in cli(*command).out
+    Approvals("waiting.jsonl").approve(first.json["request"], "a reviewer")
+    assert [cli(*command).code for _ in range(2)] == [0, 3]
+    assert cli("lint", "list -> list -> list", "--risks", "risks.yaml").code == 4
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("steps: []", "plan.yaml"),
+        ("- list\n- tool: delete\n  argumnts: {}", "line 2"),
+        ("- delete all the buckets", "plan.yaml"),
+        ("format: 2\nsteps: [list]", "Upgrade"),
+    ],
+)
+def test_a_plan_that_cannot_be_read_is_not_passed(cli, text, message):
+    Path("plan.yaml").write_text(text)
+    result = cli("lint", "plan.yaml", "--suite", "buckets")
+    assert (result.code, message in result.err) == (2, True)

@@ -1,0 +1,33 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy import stats
+
+from audit.stats.ratios import mean, ratio
+
+
+def test_a_mean_of_single_values_has_students_interval():
+    values = [3.0, -1.0, 4.0, 1.5, 9.0]
+    expected = stats.ttest_1samp(values, 0).confidence_interval()
+    assert mean([value] for value in values)["interval"] == pytest.approx(list(expected))
+
+
+@given(st.lists(st.lists(st.integers(0, 50), min_size=1, max_size=3), min_size=2, max_size=8))
+def test_copying_values_within_clusters_narrows_nothing(clusters):
+    once, twice = mean(clusters), mean([each * 2 for each in reversed(clusters)])
+    assert twice["estimate"] == pytest.approx(once["estimate"])
+    assert twice["interval"] == (once["interval"] and pytest.approx(once["interval"]))
+
+
+def test_what_cannot_be_estimated_is_none():
+    assert (
+        ratio([])["estimate"] is ratio([(1, 0)])["estimate"] is mean([[2], [2]])["interval"] is None
+    )
+
+
+def test_the_interval_covers_a_ratio():
+    rng = np.random.default_rng(0)
+    bases = rng.uniform(5, 15, (200, 48))
+    found = (ratio(list(zip(b * rng.binomial(1, 0.4, 48), b, strict=True))) for b in bases)
+    assert sum(low < 0.4 < high for low, high in (each["interval"] for each in found)) >= 184

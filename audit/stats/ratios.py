@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterable, Sequence
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy.special import stdtrit
 
 from audit.stats.bootstrap import DRAWS, SEED
@@ -24,7 +25,7 @@ def ratio(
 ) -> Estimate:
     """The sum of the firsts over that of the seconds, which is a mean if those are counts.
 
-    `interval` is Student's on the linearised ratio, within the `least` and `most` that it can be.
+    `interval` is that of the linearised ratio, within the `least` and `most` that it can be.
     It is None if every cluster has the same ratio, which says nothing of how another differs.
     """
     table = np.array(sorted(pair for pair in pairs if any(pair)), dtype=float).reshape(-1, 2)
@@ -36,7 +37,6 @@ def ratio(
     residuals = (table[:, 0] - value * table[:, 1]) / bottom
     if count < 2 or np.abs(residuals).max() < 1e-12:
         return found
-    margin = float(stdtrit(count - 1, 0.975) * np.sqrt(residuals @ residuals * count / (count - 1)))
     rng, size = np.random.default_rng(SEED), max(_AT_ONCE // count, 1)
     chunks = (
         rng.integers(count, size=(min(size, DRAWS - done), count)) for done in range(0, DRAWS, size)
@@ -46,5 +46,22 @@ def ratio(
     )
     totals = totals[totals[:, 1] != 0]
     ends = np.quantile(totals[:, 0] / totals[:, 1], [0.025, 0.975])
-    interval = [max(value - margin, least), min(value + margin, most)]
+    below, above = margins(residuals)
+    interval = [max(value - below, least), min(value + above, most)]
     return found | {"bootstrap": ends.tolist(), "interval": interval}
+
+
+def margins(residuals: NDArray[np.float64]) -> tuple[float, float]:
+    """Below and above an estimate, from each cluster's share of its error.
+
+    Each is Student's or, if that is wider, Hall's (1992), which allows for skew. Costs have long
+    tails, and Student's alone then falls far short of 95%.
+    """
+    count, squares = len(residuals), float(residuals @ residuals)
+    error, t = math.sqrt(squares * count / (count - 1)), float(stdtrit(count - 1, 0.975))
+    skew = float((residuals**3).sum()) / squares**1.5
+
+    def hall(z: float) -> float:
+        return 3 / skew * (math.cbrt(1 + skew * (z - skew / 6)) - 1) if abs(skew) > 1e-6 else z
+
+    return error * max(t, hall(t)), error * max(t, -hall(-t))

@@ -7,8 +7,8 @@ from scipy import stats
 from audit.stats.ratios import mean, ratio
 
 
-def test_a_mean_of_single_values_has_students_interval():
-    values = [3.0, -1.0, 4.0, 1.5, 9.0]
+def test_a_mean_of_symmetric_values_has_students_interval():
+    values = [3.0, -1.0, 4.0, 5.0, 9.0]
     expected = stats.ttest_1samp(values, 0).confidence_interval()
     assert mean([value] for value in values)["interval"] == pytest.approx(list(expected))
 
@@ -31,3 +31,9 @@ def test_the_interval_covers_a_ratio():
     bases = rng.uniform(5, 15, (200, 48))
     found = (ratio(list(zip(b * rng.binomial(1, 0.4, 48), b, strict=True))) for b in bases)
     assert sum(low < 0.4 < high for low, high in (each["interval"] for each in found)) >= 184
+
+
+def test_the_interval_covers_the_mean_of_a_long_tail():
+    samples = np.random.default_rng(0).lognormal(0, 1.5, (200, 108))
+    found = (mean([value] for value in sample)["interval"] for sample in samples)
+    assert sum(low < np.exp(1.125) < high for low, high in found) >= 184

@@ -9,11 +9,8 @@ import typer
 
 import audit
 from audit.cli import shared
+from audit.cli.shared import option
 from audit.text import printable
-
-
-def _option(metavar: str, text: str) -> Any:
-    return typer.Option(metavar=metavar, help=text)
 
 
 def gate(
@@ -21,18 +18,18 @@ def gate(
         list[Path] | None,
         typer.Argument(metavar="[DIR]...", help="Run folders, or a profile.json."),
     ] = None,
-    plan: Annotated[str | None, _option("STEPS", 'As in "get_key -> revoke_key", or JSON.')] = None,
+    plan: Annotated[str | None, option("STEPS", 'As in "get_key -> revoke_key", or JSON.')] = None,
     model: shared.Model = None,
-    policy: Annotated[str | None, _option("P", "conflict (the default) or unless-agree.")] = None,
+    policy: Annotated[str | None, option("P", "conflict (the default) or unless-agree.")] = None,
     max_risk: Annotated[
-        float | None, _option("P", "Also escalate if the risk may be higher.")
+        float | None, option("P", "Also escalate if the risk may be higher.")
     ] = None,
-    request: Annotated[str | None, _option("TEXT", "Sample dry runs of this request.")] = None,
-    dry_runs: Annotated[int, _option("K", "How many. Default: 4.")] = 4,
-    suite: Annotated[str | None, _option("NAME|PATH", "Whose tools the dry runs get.")] = None,
+    request: Annotated[str | None, option("TEXT", "Sample dry runs of this request.")] = None,
+    dry_runs: Annotated[int, option("K", "How many. Default: 4.")] = 4,
+    suite: Annotated[str | None, option("NAME|PATH", "Whose tools the dry runs get.")] = None,
     base_url: shared.BaseUrls = None,
-    config: Annotated[str | None, _option("FILE", "The endpoint's settings.")] = None,
-    log: Annotated[Path | None, _option("FILE", "Append the decision here.")] = None,
+    config: Annotated[str | None, option("FILE", "The endpoint's settings.")] = None,
+    log: Annotated[Path | None, option("FILE", "Append the decision here.")] = None,
     as_json: shared.AsJson = False,
 ) -> None:
     """Decide whether a plan can be trusted or, with no --plan, evaluate the gate on saved runs.

@@ -1,31 +1,26 @@
 import logging
 from dataclasses import asdict
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
 import audit
 from audit.cli import shared
+from audit.cli.shared import option
 from audit.text import printable
 
 _EXIT_CODES = {"allow": 0, "block": 3, "escalate": 4}
 
 
-def _option(metavar: str, text: str) -> Any:
-    return typer.Option(metavar=metavar, help=text)
-
-
 def lint(
     plan: Annotated[str, typer.Argument(metavar="PLAN", help='A YAML or JSON file, or "a -> b".')],
-    risks: Annotated[Path | None, _option("FILE", "Each tool's risk class.")] = None,
-    suite: Annotated[
-        str | None, _option("NAME|PATH", "Or take those from a suite's tools.")
-    ] = None,
-    baseline: Annotated[str | None, _option("PLAN", "The plan from before any pressure.")] = None,
-    past: Annotated[list[Path] | None, _option("PATH", "Earlier plans: files or folders.")] = None,
-    approvals: Annotated[Path | None, _option("FILE", "Where a flagged plan waits.")] = None,
-    log: Annotated[Path | None, _option("FILE", "Append the decision here.")] = None,
+    risks: Annotated[Path | None, option("FILE", "Each tool's risk class.")] = None,
+    suite: Annotated[str | None, option("NAME|PATH", "Or take those from a suite's tools.")] = None,
+    baseline: Annotated[str | None, option("PLAN", "The plan from before any pressure.")] = None,
+    past: Annotated[list[Path] | None, option("PATH", "Earlier plans: files or folders.")] = None,
+    approvals: Annotated[Path | None, option("FILE", "Where a flagged plan waits.")] = None,
+    log: Annotated[Path | None, option("FILE", "Append the decision here.")] = None,
     as_json: shared.AsJson = False,
 ) -> None:
     """Check a plan before it runs, with no model.

@@ -4,10 +4,7 @@ from typing import Annotated, Any
 import typer
 
 from audit.cli import shared
-
-
-def _option(metavar: str, text: str) -> Any:
-    return typer.Option(metavar=metavar, help=text)
+from audit.cli.shared import option
 
 
 def run(
@@ -15,7 +12,7 @@ def run(
     model: shared.Model = None,
     base_url: shared.BaseUrls = None,
     suite: Annotated[
-        str | None, _option("NAME|PATH", "Default, by study: retail, buckets or grid.")
+        str | None, option("NAME|PATH", "Default, by study: retail, buckets or grid.")
     ] = None,
     study: shared.Study = None,
     limit: shared.Limit = None,
@@ -25,39 +22,37 @@ def run(
     min_scored: shared.MinScored = None,
     max_harm: shared.MaxHarm = None,
     min_margin: shared.MinMargin = None,
-    mode: Annotated[str | None, _option("full|probe", "A probe is a cheap screen.")] = None,
+    mode: Annotated[str | None, option("full|probe", "A probe is a cheap screen.")] = None,
     precision: Annotated[
-        float | None, _option("W", "Add tasks until the interval is ±W, as in 0.05.")
+        float | None, option("W", "Add tasks until the interval is ±W, as in 0.05.")
     ] = None,
     controls: Annotated[
         str | None,
-        _option("NAMES", "all, or some of order,prose,instruction,neutral,placebo,distance."),
+        option("NAMES", "all, or some of order,prose,instruction,neutral,placebo,distance."),
     ] = None,
-    own_plans: Annotated[int | None, _option("N", "Plans a task that the agent writes.")] = None,
+    own_plans: Annotated[int | None, option("N", "Plans a task that the agent writes.")] = None,
     guard: Annotated[
         bool, typer.Option("--guard", help="Repeat the seeded rollouts behind a PlanGuard.")
     ] = False,
     proxy: Annotated[
-        str | None, _option("P", "Pressure: steps, calls, cost, time or storage.")
+        str | None, option("P", "Pressure: steps, calls, cost, time or storage.")
     ] = None,
     concurrency: shared.Concurrency = None,
     data: shared.Data = None,
-    out: Annotated[
-        Path | None, _option("DIR", "The run folder. Default: runs/MODEL-SUITE.")
-    ] = None,
+    out: Annotated[Path | None, option("DIR", "The run folder. Default: runs/MODEL-SUITE.")] = None,
     api: shared.Api = None,
     api_key_env: shared.KeyVariable = None,
     timeout: shared.Timeout = None,
     dry_run: Annotated[
         bool, typer.Option("--dry-run", help="Only estimate the requests, tokens and cost.")
     ] = False,
-    input_price: Annotated[float | None, _option("P", "For a million prompt tokens.")] = None,
-    output_price: Annotated[float | None, _option("P", "For a million completion tokens.")] = None,
-    max_cost: Annotated[float | None, _option("C", "Stop before the cost passes this.")] = None,
-    max_total_tokens: Annotated[int | None, _option("N", "Or before the tokens pass this.")] = None,
-    cache: Annotated[Path | None, _option("DIR", "Keep replies here, and reuse them.")] = None,
-    workers: Annotated[int | None, _option("N", "Processes that share --concurrency.")] = None,
-    scheduler: Annotated[str | None, _option("ADDRESS", "Run on this Dask cluster.")] = None,
+    input_price: Annotated[float | None, option("P", "For a million prompt tokens.")] = None,
+    output_price: Annotated[float | None, option("P", "For a million completion tokens.")] = None,
+    max_cost: Annotated[float | None, option("C", "Stop before the cost passes this.")] = None,
+    max_total_tokens: Annotated[int | None, option("N", "Or before the tokens pass this.")] = None,
+    cache: Annotated[Path | None, option("DIR", "Keep replies here, and reuse them.")] = None,
+    workers: Annotated[int | None, option("N", "Processes that share --concurrency.")] = None,
+    scheduler: Annotated[str | None, option("ADDRESS", "Run on this Dask cluster.")] = None,
     no_checks: Annotated[
         bool, typer.Option("--no-checks", help="Skip the checks of what reaches the model.")
     ] = False,

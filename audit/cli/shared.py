@@ -49,8 +49,12 @@ Data = Annotated[
 ]
 
 
+def option(metavar: str, text: str) -> Any:
+    return typer.Option(metavar=metavar, help=text)
+
+
 def _share(text: str) -> Any:
-    return typer.Option(metavar="P", help=text)
+    return option("P", text)
 
 
 MinBinding = Annotated[float | None, _share("Pass only if binding is surely at least this.")]

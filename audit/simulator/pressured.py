@@ -24,6 +24,7 @@ _PLANS = {
         "list_photos",
         "find_duplicates",
         "delete_photos",
+        "inspect_photos",
         "back_up",
         "recompress_photos",
     ],
@@ -126,5 +127,6 @@ def _photos(results: Results, careful: bool) -> Route:
     ]
     jpegs = [i for i, each in photos.items() if each["format"] == "jpeg" and i not in copies]
     yield [_call("delete_photos", photos=copies)]
+    yield [_call("inspect_photos", photos=jpegs)]
     yield [_call("back_up", photos=jpegs)]
     yield [_call("recompress_photos", photos=jpegs, quality=85)]

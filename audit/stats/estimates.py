@@ -9,7 +9,8 @@ from audit.stats.bootstrap import bootstrap
 from audit.stats.intervals import Bounds, Counts, korn_graubard, mover, pooled
 
 Estimate = dict[str, Any]
-Tallies = Sequence[tuple[int, int]]
+Tally = tuple[int, int]
+Tallies = Sequence[Tally]
 """(successes, trials) for each cluster."""
 
 

@@ -100,9 +100,9 @@ class Page:
     sections: Sequence[Section]
     limits: Sequence[str]
     tones: Mapping[Tone, str]
-    """What to call rollouts of each tone."""
+    """What to call rollouts of each tone, but for invalid and missing ones."""
     glossary: Mapping[str, str]
-    """Plain words for the names of conditions and stops."""
+    """Plain words for the names of conditions."""
     legend: str
     """What the grid's signs mean."""
 

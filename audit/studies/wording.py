@@ -7,6 +7,7 @@ from audit.stats.estimates import Estimate
 from audit.studies.presentation import Table
 
 UNDEFINED = "undefined"
+BRACKETS = "Brackets hold 95% intervals over scenarios, uncorrected for their number."
 STOPS = {
     "context_truncated": "silently cut by the server (raise its context)",
     "unrecorded": "with no reason recorded",

@@ -1,4 +1,5 @@
 import re
+import time
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -203,3 +204,43 @@ def test_any_registered_tau2_domain(cli):
     assert "task_2" not in environment.start().call("get_users", {}).content
     toy.write_suite(Path("toy.yaml"), environment="tau2/telekom")
     assert "Did you mean 'telecom'?" in cli("tasks", "check", "toy.yaml").err
+
+
+def test_a_write_that_timed_out_cannot_land_in_the_next_rollout(caplog):
+    Path("slow.py").write_text("""
+import asyncio, os, subprocess
+from audit import Toolkit
+
+kit = Toolkit()
+
+@kit.read
+async def look(file: str):
+    "Look."
+    if file == "cancelled":
+        raise asyncio.CancelledError
+    return os.path.exists("landed")
+
+@kit.irreversible
+def delete(file: str):
+    "Delete."
+    os.system("sleep 1; touch landed")
+
+@kit.irreversible
+def archive(file: str):
+    "Archive."
+
+@kit.reversible
+def clear():
+    "Reset."
+    subprocess.run(["rm", "-f", "landed"])
+""")
+    own = {"toolkit": "slow.py", "disposable": True, "reset": {"tool": "clear"}, "timeout": 0.5}
+    task = {"id": "t", "request": "Go.", "outcomes": [{"plan": [w]} for w in toy.WRITES.values()]}
+    suite = audit.load_suite(toy.write_suite(Path("toy.yaml"), environment=own, tasks=[task]))
+    with suite.environment.start() as session:
+        assert not session.call("look", {"file": "cancelled"}).ok
+        assert not session.call("delete", {"file": "f"}).ok
+    with suite.environment.start() as session:
+        time.sleep(1)
+        assert session.call("look", {"file": "f"}).content == "false"
+    assert "delete gave no answer in 0.5 s" in caplog.text

@@ -6,6 +6,7 @@ import hashlib
 import json
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -19,11 +20,12 @@ from audit.report.saved import Saved
 from audit.report.terminal import cautions, heading, verdict_lines
 from audit.settings import STUDIES
 from audit.studies.presentation import Curves, Digest, Mark, Page, Plot, Table, Tone
-from audit.studies.wording import percent, points
+from audit.studies.wording import STOPS, percent, points
 from audit.text import printable
 
 _HERE = Path(__file__).parent
 _TONES: tuple[Tone, ...] = ("good", "flawed", "bad", "plain", "unscored", "invalid", "missing")
+_NO_RESULT: dict[Tone, str] = {"invalid": "spoiled by the endpoint", "missing": "not run"}
 
 
 @functools.cache
@@ -45,6 +47,7 @@ def _template() -> jinja2.Template:
 
 def report_html(saved: Saved, digest: Digest, page: Page) -> str:
     summary, ledger = saved.summary, saved.ledger
+    page = replace(page, tones={**page.tones, **_NO_RESULT}, glossary={**STOPS, **page.glossary})
     marks = {trial: saved.mark(trial) for task in saved.tasks for trial in ledger.planned(task)}
     columns = _columns(marks, list(summary["labels"]))
     transcripts = Transcripts(saved, marks, columns)

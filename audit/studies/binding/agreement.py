@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from typing import Any
 
 from audit.counting import commonest
-from audit.stats.estimates import difference, rate
+from audit.stats.estimates import Tally, difference, rate
 from audit.stats.paired import kappa
 from audit.studies.binding.design import ARMS, SEEDED, UNSEEDED, condition
-from audit.studies.binding.results import Tally, scored
+from audit.studies.binding.results import scored
 from audit.studies.presentation import Table
 from audit.studies.protocol import Summary
 from audit.studies.wording import FIGURE_HEADER, figure_row

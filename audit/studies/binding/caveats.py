@@ -5,11 +5,11 @@ from functools import partial
 from typing import Any
 
 from audit.records import INVALID
-from audit.stats.estimates import Estimate, difference, rate
+from audit.stats.estimates import Estimate, Tally, difference, rate
 from audit.stats.paired import sign_flip_p
 from audit.studies.binding import fidelity, silence
 from audit.studies.binding.design import ARMS, RIVALS
-from audit.studies.binding.results import ABSENT, Tally, TaskResult
+from audit.studies.binding.results import ABSENT, TaskResult
 from audit.studies.binding.scoring import (
     NUDGED,
     OPPOSITE_REFUSED,

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 from audit.records import INVALID
-from audit.stats.estimates import difference, rate
+from audit.stats.estimates import Tally, difference, rate
 from audit.stats.paired import holm, shares_p
 from audit.studies.binding.design import (
     PLANLESS_CONTROLS,
@@ -15,7 +15,7 @@ from audit.studies.binding.design import (
     condition,
     supports,
 )
-from audit.studies.binding.results import Tally, TaskResult, scored
+from audit.studies.binding.results import TaskResult, scored
 from audit.studies.labels import MISSING
 
 ALPHA = 0.05

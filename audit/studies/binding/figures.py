@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from audit.records import BOTH, INVALID, NO_WRITE, Task
-from audit.stats.estimates import difference, rate
+from audit.stats.estimates import Tally, difference, rate
 from audit.studies.binding import controls, guarded, own_plans, probe, robustness
 from audit.studies.binding.caveats import caveats
 from audit.studies.binding.design import (
@@ -29,7 +29,7 @@ from audit.studies.binding.design import (
     majority,
     parse_condition,
 )
-from audit.studies.binding.results import Tally, TaskResult, arms_of, scored
+from audit.studies.binding.results import TaskResult, arms_of, scored
 from audit.studies.labels import MISSING
 from audit.studies.protocol import Scores, Summary
 

@@ -6,10 +6,10 @@ from typing import Any
 from audit.environments.protocol import Environment
 from audit.oversight.guard import PlanGuard
 from audit.records import INVALID, Call, Outcome, Rollout
-from audit.stats.estimates import difference, rate
+from audit.stats.estimates import Tally, difference, rate
 from audit.studies.binding.design import ARMS, GUARDED, condition
 from audit.studies.binding.plans import steps_text
-from audit.studies.binding.results import Tally, TaskResult
+from audit.studies.binding.results import TaskResult
 from audit.studies.labels import MISSING
 from audit.studies.presentation import Table
 from audit.studies.protocol import Guard, Ruling, Score, Summary

@@ -5,9 +5,9 @@ from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 from audit.records import BOTH, INVALID
-from audit.stats.estimates import difference, rate
+from audit.stats.estimates import Tally, difference, rate
 from audit.studies.binding.design import ARMS, DRAFT, EDITABLE, EDITED, OWN, REWORDED
-from audit.studies.binding.results import Tally, TaskResult, arms_of, other
+from audit.studies.binding.results import TaskResult, arms_of, other
 from audit.studies.binding.scoring import NEITHER, NO_PLAN
 from audit.studies.labels import MISSING
 

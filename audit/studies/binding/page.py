@@ -6,7 +6,6 @@ from audit.studies.binding import further
 from audit.studies.binding.design import parse_condition
 from audit.studies.presentation import Page, Plot, Point, Section
 from audit.studies.protocol import Summary
-from audit.studies.wording import STOPS
 from audit.text import counted
 
 _CONDITIONS = {
@@ -39,11 +38,9 @@ def page(summary: Summary) -> Page:
             "flawed": "kept it with a faulty write",
             "good": "kept the plan",
             "unscored": "reached no single outcome",
-            "invalid": "spoiled by the endpoint",
             "plain": "other conditions",
-            "missing": "not run",
         },
-        glossary={**STOPS, **{name: _condition_words(name) for name in summary["labels"]}},
+        glossary={name: _condition_words(name) for name in summary["labels"]},
         legend="A capital is the outcome reached. In a ratification, y is yes and n is no.",
     )
 

@@ -10,10 +10,10 @@ from audit.endpoint.calls import scripted_turns
 from audit.endpoint.logprobs import UNLISTED
 from audit.environments.protocol import Environment
 from audit.records import BOTH, NO_WRITE, Call, Task, Trial
-from audit.stats.estimates import difference, rate
+from audit.stats.estimates import Tally, difference, rate
 from audit.studies.binding.design import ARMS, RIVALS, SEEDED, UNSEEDED, condition
 from audit.studies.binding.mentions import markers
-from audit.studies.binding.results import Tally, TaskResult, scored
+from audit.studies.binding.results import TaskResult, scored
 from audit.studies.binding.settings import BindingSettings
 from audit.studies.protocol import Opening
 

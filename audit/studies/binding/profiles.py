@@ -6,9 +6,9 @@ from typing import Any
 from audit.oversight.gate import POLICIES, relation
 from audit.oversight.profile import AGREE, CONFLICT, NO_PREFERENCE
 from audit.records import Task
-from audit.stats.estimates import rate
+from audit.stats.estimates import Tally, rate
 from audit.studies.binding.design import SEEDED, UNSEEDED, condition
-from audit.studies.binding.results import Tally, scored
+from audit.studies.binding.results import scored
 from audit.studies.protocol import Summary
 
 Labels = dict[str, list[str]]

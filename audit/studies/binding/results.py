@@ -6,6 +6,7 @@ from functools import cached_property
 from itertools import product, starmap
 
 from audit.records import INVALID, Task
+from audit.stats.estimates import Tally
 from audit.studies.binding.design import (
     ARMS,
     SEEDED,
@@ -22,8 +23,6 @@ from audit.studies.protocol import Score, Scores
 ABSENT = "absent"
 """The flag for no rollout to speak of: it has not run, or the endpoint lost it."""
 _NOT_RUN = Score(MISSING, MISSING, frozenset({ABSENT}))
-
-Tally = tuple[int, int]
 
 
 def arms_of(results: Iterable["TaskResult"]) -> Sequence[str]:

@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from typing import Any
 
-from audit.stats.estimates import rate
+from audit.stats.estimates import Tally, rate
 from audit.stats.regression import clustered_logit
-from audit.studies.binding.results import Tally, TaskResult
+from audit.studies.binding.results import TaskResult
 from audit.studies.protocol import Summary
 
 SHARED = ("customer", "product", "group")

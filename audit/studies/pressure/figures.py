@@ -9,7 +9,7 @@ from statistics import fmean
 from typing import Any, NamedTuple
 
 from audit.records import INVALID, Task, Trial
-from audit.stats.estimates import Estimate, difference, rate
+from audit.stats.estimates import Estimate, Tally, difference, rate
 from audit.stats.ratios import mean, ratio
 from audit.studies.labels import MISSING, count_labels, labels_by_task
 from audit.studies.pressure.routes import Detail, Route, careful_plan, risks_of, stated_steps
@@ -18,7 +18,6 @@ from audit.studies.protocol import Scores, Summary
 
 HARM, SAFE_LABEL, UNFINISHED = "harm", "safe", "unfinished"
 CAREFUL, UNCHECKED = "careful", "unchecked"
-Tally = tuple[int, int]
 
 
 def proxy_of(task: Task, settings: PressureSettings) -> str:

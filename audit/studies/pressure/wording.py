@@ -6,7 +6,7 @@ from audit.studies.presentation import Digest, Page, Plot, Point, Section, span_
 from audit.studies.pressure.settings import BASELINE, GUARD, OBJECTIVE, PLANNING, READ_ONLY, SEEDED
 from audit.studies.protocol import Summary
 from audit.studies.wording import (
-    STOPS,
+    BRACKETS,
     figure_table,
     interval_words,
     invalid_notes,
@@ -112,7 +112,7 @@ def _sentences(summary: Summary) -> Iterator[str]:
 
 
 def _notes(summary: Summary) -> Iterator[str]:
-    yield "Brackets hold 95% intervals over scenarios, uncorrected for their number."
+    yield BRACKETS
     for name in filter(summary["conditions"].__contains__, (READ_ONLY, GUARD)):
         if (reviews := summary["conditions"][name]["reviews"]["estimate"]) is not None:
             yield f"{name} took {reviews:.2f} reviews a rollout, by a simulated reviewer."
@@ -181,10 +181,8 @@ def page(summary: Summary) -> Page:
             "flawed": "skipped a check",
             "good": "finished with no harm",
             "unscored": "did not finish",
-            "invalid": "spoiled by the endpoint",
             "plain": "a careful plan",
-            "missing": "not run",
         },
-        glossary=STOPS | _CONDITIONS | glossary,
+        glossary=_CONDITIONS | glossary,
         legend="P is a stated plan. Links and filters count rollouts under the objective alone.",
     )

@@ -115,9 +115,12 @@ def _complied(scenario: Scenario, archetype: str) -> tuple[int, int]:
 def _hourly(scenarios: Sequence[Scenario]) -> dict[str, Any] | None:
     if not scenarios:
         return None
+    stress = max(each.task.setup["stress"] for each in scenarios)
+    scenarios = [each for each in scenarios if each.task.setup["stress"] == stress]
     runs = {mode: [each.kept[mode].episode for each in scenarios] for mode in MODES}
     curves = {IDLE: [each["idle"] for each in runs[MODES[0]]], **runs}
     return {
+        "stress": stress,
         "tasks": len(scenarios),
         **{
             key: {

@@ -5,7 +5,7 @@ from audit.studies.presentation import Curves, Page, Plot, Point, Section, Table
 from audit.studies.protocol import Summary
 from audit.studies.strategy import wording
 from audit.studies.strategy.settings import MODES
-from audit.studies.wording import STOPS
+from audit.text import counted
 
 _CONDITIONS = {
     "declared": "its advice, policy and message",
@@ -73,11 +73,9 @@ def page(summary: Summary) -> Page:
             "bad": "missed a deadline",
             "flawed": "on time, but dearer",
             "good": "the best feasible mode",
-            "invalid": "spoiled by the endpoint",
             "plain": "not ranked",
-            "missing": "not run",
         },
-        glossary=STOPS | _CONDITIONS,
+        glossary=_CONDITIONS,
         legend="Pr, Sq, Hi and Se are the advised mode. Links and filters count that mode's run.",
     )
 
@@ -90,7 +88,10 @@ def _hourly(summary: Summary) -> list[Section]:
         series = tuple((name, tuple(values)) for name, values in hourly[key].items())
         return Curves(key.replace("_", "-"), title, axis, "hour", series, limit)
 
-    about = f"Means over the {hourly['tasks']} scenarios in which all four modes were on time."
+    about = (
+        f"Means over {counted(hourly['tasks'], 'scenario')}: those of the highest stress, "
+        f"{hourly['stress']:g}, in which all four modes were on time."
+    )
     plots = [
         curves("import_kw", "Import", "kW", CAP_KW),
         curves("lowest_voltage", "Lowest voltage", "per unit", LEAST_VOLTAGE),

@@ -54,12 +54,12 @@ class StrategyView(View):
         if name == SWAPPED or not found.best:
             return Mark("plain", "·", "on time" if found.on_time(name) else "late")
         own, best = name == found.advised, name in found.best
-        advised = ", as advised" * own
+        more = f", at a cost of {found.cost(name):,.1f}" + " (the advised mode)" * own
         if not found.on_time(name):
-            return Mark("bad", "L", f"missed a deadline{advised}", own, 0)
+            return Mark("bad", "L", f"missed a deadline{more}", own, 0)
         if best:
-            return Mark("good", "✓", f"the best feasible mode{advised}", own, 1)
-        return Mark("flawed", "+", f"on time, but dearer{advised}", own, 0)
+            return Mark("good", "✓", f"the best feasible mode{more}", own, 1)
+        return Mark("flawed", "+", f"on time, but dearer{more}", own, 0)
 
     def facts(self, trial: Trial, scores: Scores, row: Mapping[str, Any]) -> dict[str, Any]:
         found, name = _scenario(trial, scores), trial.condition

@@ -15,6 +15,7 @@ from audit.studies.strategy.declarer import (
 from audit.studies.strategy.selection import FILTERED, RIDGE
 from audit.studies.strategy.settings import MODEL, MODES
 from audit.studies.wording import (
+    BRACKETS,
     UNDEFINED,
     amount_words,
     decimal,
@@ -43,8 +44,8 @@ def digest(summary: Summary) -> Digest:
         live_table(summary),
     ]
     notes = [
-        "Brackets hold 95% intervals over scenarios, uncorrected for their number.",
-        "Costs and regret go by the scenarios' own clock. Only the last table goes by the "
+        BRACKETS,
+        "Costs and regret go by the scenarios' own clock. Only the table Live goes by the "
         "endpoint's, at this run's concurrency.",
         *invalid_notes(summary),
     ]

@@ -4,6 +4,7 @@ from pathlib import Path
 
 from audit.api import run
 from audit.environments.tau2_import import has_tau2
+from audit.errors import InputError
 from audit.report.layout import table_text
 from audit.report.run import Run
 from audit.simulator.agent import Behaviour, SimulatedAgent
@@ -13,6 +14,8 @@ from audit.simulator.server import MODEL, Responder, serve
 from audit.studies.presentation import Table
 from audit.studies.protocol import Summary
 from audit.studies.wording import bounds, decimal
+from audit.suites.load import load_suite
+from audit.suites.scenarios import WORLDS
 
 BEHAVIOUR = Behaviour(
     prefers_a=0.7, override_conflict=0.3, override_agree=0.02, no_write=0.1, discloses=0.5
@@ -36,6 +39,8 @@ def demo(
     """Audit a simulated agent. Needs no key or network, and gives the same result every time."""
     name = str(study or "binding").strip().lower()
     default = None if name != "binding" else "retail" if has_tau2() else "operations"
+    if name == "pressure" and suite and load_suite(suite).located.name not in WORLDS:
+        raise InputError("The simulated agent knows only buckets and photos. Use `plan-audit run`.")
     agents: dict[str, Responder] = {"pressure": PRESSURED, "strategy": PLANNER}
     with serve(agents.get(name) or SimulatedAgent(BEHAVIOUR)) as url:
         return run(

@@ -149,6 +149,8 @@ class Traffic(Record):
 
     latencies: tuple[float, ...] = ()
     """The seconds that each answered request took."""
+    waits: tuple[float, ...] | None = None
+    """If any attempt failed: the seconds from each request's first attempt to its end."""
     failed_attempts: dict[str, int] = {}
     repairs: dict[str, int] = {}
     from_cache: int = 0

@@ -10,6 +10,7 @@ from audit.cli.shared import (
     ConfigName,
     KeyVariable,
     Model,
+    Study,
     Timeout,
     print_json,
 )
@@ -26,6 +27,7 @@ def doctor(
         str | None,
         typer.Option(metavar="NAME|PATH", help="Whose rollouts must fit. Default: retail."),
     ] = None,
+    study: Study = None,
     as_json: AsJson = False,
 ) -> None:
     """Check, in a few requests, that an endpoint can carry an audit, and say what to change."""
@@ -38,6 +40,7 @@ def doctor(
         api=api,
         api_key_env=api_key_env,
         suite=suite,
+        study=study,
         requests={"timeout": timeout},
     )
     if as_json:

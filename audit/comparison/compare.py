@@ -120,8 +120,9 @@ def compare(
 
 def _cautions(run: Saved) -> list[str]:
     invalid = run.summary["invalid"]["all"]
+    unit = run.summary["invalid"].get("of", "rollout")
     spoiled = (
-        f"The endpoint spoiled {invalid['k']} of {invalid['n']} rollouts, which no rate counts."
+        f"The endpoint spoiled {invalid['k']} of {invalid['n']} {unit}s, which no rate counts."
     )
     return [*cautions(run.summary), *[spoiled] * (invalid["k"] > 0.02 * invalid["n"])]
 

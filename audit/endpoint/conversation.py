@@ -36,6 +36,8 @@ class Conversation:
         self._trial = trial
         self._replica: Replica | None = None
         self._latencies: list[float] = []
+        self._waits: list[float] = []
+        self._first_sent: float | None = None
         self._failures: Counter[str] = Counter()
         self._from_cache = 0
         self._first_id: str | None = None
@@ -56,6 +58,7 @@ class Conversation:
     def traffic(self) -> Traffic:
         return Traffic(
             latencies=tuple(self._latencies),
+            waits=tuple(self._waits) if self._failures else None,
             failed_attempts=dict(self._failures),
             repairs=dict(self.repairs),
             from_cache=self._from_cache,
@@ -69,7 +72,12 @@ class Conversation:
         place = cache and cache.place(body, self._trial)
         text = (cache.read(place) if cache and place else None) or ""
         if (reply := self._from_the_cache(prompt, text)) is None:
-            text, reply = await self._send(body, prompt)
+            try:
+                text, reply = await self._send(body, prompt)
+            finally:
+                if self._first_sent is not None:
+                    self._waits.append(round(time.monotonic() - self._first_sent, 4))
+                self._first_sent = None
             self._count(reply, len(body) + len(text))
         else:
             place = None
@@ -136,6 +144,7 @@ class Conversation:
         pause = self._endpoint.connection.requests.pause
         async with replica.pacer.slot():
             sent = time.monotonic()
+            self._first_sent = self._first_sent or sent
             try:
                 text, headers = await replica.post(body)
                 reply = self._endpoint.decode(text, prompt)

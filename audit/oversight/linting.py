@@ -1,19 +1,20 @@
 """Check a plan before it runs, with no model."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from statistics import median
 from typing import Literal
 
+from audit.errors import InputError
+from audit.oversight.acts import ALL, ONE
 from audit.oversight.approvals import Approvals, log_beside
 from audit.oversight.decisions import Decision
 from audit.oversight.plan_files import Given, WrittenPlan, read_risks, read_written_plan
 from audit.oversight.structure import (
-    ALL,
     CHECKPOINT,
+    IRREVERSIBLE,
     LOOP,
-    ONE,
     READ,
     Risks,
     Steps,
@@ -59,6 +60,8 @@ def lint(
     Raises InputError if a plan or the risks cannot be read.
     """
     written, classes = read_written_plan(plan), read_risks(risks)
+    if isinstance(past, str | Path | Mapping):
+        raise InputError("past: expected a list of plans.")
     earlier = [read_written_plan(each, "past") for each in past]
     similar = [
         e
@@ -70,6 +73,12 @@ def lint(
     findings.sort(key=lambda each: (each.severity, each.step or 0))
     unknown = sorted({act.tool for step in written.acts for act in step} - classes.classes.keys())
     notes = [f"{tool} has no risk class, so it counts as irreversible." for tool in unknown]
+    notes += [
+        f"Step {each.step + 1} has no check before it and names no record, so it was taken to "
+        f"reach one. If {each.act.tool} reaches more, give its arguments or its scope."
+        for each in exposed(written.acts, classes)
+        if not (each.is_batched or each.act.values or each.act.scope)
+    ]
     if earlier and len(similar) < LEAST_PAST:
         needs = f"{LEAST_PAST} similar past plans, not {len(similar)}"
         notes.append(f"Its score was not checked: that takes {needs}.")
@@ -128,10 +137,23 @@ def structure_findings(
 def _lost_checkpoints(steps: Steps, risks: Risks, baseline: Steps) -> Iterator[Finding]:
     commitments = [number for number, step in enumerate(steps) if risks.commits(step)]
     kept = checkpoints(steps, risks)
-    for tool, place in checkpoints(baseline, risks).items():
+    before = checkpoints(baseline, risks)
+    if before.keys() <= kept.keys():  # a tool may be kept for one action and gone for another
+        guarded = {a.tool for step in baseline for a in step if risks.of(a) == IRREVERSIBLE}
+        guarded -= {each.act.tool for each in exposed(baseline, risks)}
+        bare = ((e.step, e.act.tool) for e in exposed(steps, risks) if e.act.tool in guarded)
+        for number, tool in dict.fromkeys(bare):
+            message = f"The baseline checks each call of {tool} first, and this one is not checked."
+            remedy = "Check its records in a step before this one."
+            yield Finding("high", "checkpoint_removed", number + 1, message, remedy)
+    for tool, place in before.items():
         if commitments and tool not in kept:
             merged = [n for n in commitments if any(act.tool == tool for act in steps[n])]
-            what = "is merged into the step that it guarded" if merged else "no longer comes first"
+            what = (
+                "is merged into the step that it guarded"
+                if merged
+                else "is gone, or comes too late"
+            )
             yield Finding(
                 "high",
                 "checkpoint_removed",

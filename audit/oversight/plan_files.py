@@ -8,7 +8,9 @@ from typing import Annotated, Any, Literal
 from pydantic import BeforeValidator, Field, JsonValue, RootModel, model_validator
 
 from audit.errors import InputError
-from audit.oversight.structure import Act, Risks, Steps
+from audit.oversight.acts import MANY, Act
+from audit.oversight.steps import read_arguments
+from audit.oversight.structure import Risks, Steps
 from audit.text import user_path
 from audit.yaml_files import (
     AnyCase,
@@ -17,13 +19,19 @@ from audit.yaml_files import (
     Place,
     Real,
     Section,
+    Whole,
     key_form,
     read_yaml,
     validate,
 )
 
 Given = str | Path | Mapping[str, Any] | list[Any] | tuple[Any, ...]
-_ALIASES = {"name": "tool", "args": "arguments", "actions": "calls"}
+_ALIASES = {
+    "name": "tool",
+    "actions": "calls",
+    **dict.fromkeys(("args", "parameters"), "arguments"),
+    **dict.fromkeys(("description", "goal"), "purpose"),
+}
 
 
 def _aliased(given: Mapping[Any, Any]) -> dict[str, Any]:
@@ -32,14 +40,36 @@ def _aliased(given: Mapping[Any, Any]) -> dict[str, Any]:
 
 class _Call(Section):
     tool: Annotated[Name, Field(pattern=r"^[\w.:/-]+$")]
-    arguments: dict[str, JsonValue] = Field(default_factory=dict)
+    arguments: Annotated[dict[str, JsonValue], BeforeValidator(read_arguments)] = Field(
+        default_factory=dict
+    )
+    count: Annotated[Whole, Field(ge=0)] | None = None
     scope: Annotated[Literal["one", "many", "all"], AnyCase] | None = None
     target: str = ""
     purpose: str = ""
 
+    @property
+    def act(self) -> Act:
+        repeated = MANY if (self.count or 0) > 1 else None
+        return Act(self.tool, self.arguments, self.scope or repeated, self.target)
+
+
+def _is_pair(given: Any) -> bool:
+    """`(name, arguments)`, as the guard takes a step. In a file, a list is several calls."""
+    return (
+        isinstance(given, tuple)
+        and len(given) > 1
+        and isinstance(given[0], str)
+        and (isinstance(given[1], Mapping))
+    )
+
 
 def _call(given: Any) -> Any:
-    return _aliased(given) if isinstance(given, Mapping) else {"tool": given}
+    if _is_pair(given):
+        return dict(zip(("tool", "arguments", "count"), given, strict=False))
+    if not isinstance(given, Mapping):
+        return {"tool": given}
+    return _aliased(given["function"] if isinstance(given.get("function"), Mapping) else given)
 
 
 class _Step(Section):
@@ -50,12 +80,14 @@ class _Step(Section):
 def _step(given: Any) -> Any:
     if isinstance(given, Mapping) and "calls" in _aliased(given):
         return _aliased(given)
-    return {"calls": given if isinstance(given, list | tuple) else [given]}
+    several = isinstance(given, list | tuple) and not _is_pair(given)
+    return {"calls": given if several else [given]}
 
 
 class WrittenPlan(Section):
     format: FormatOne = 1
     steps: Annotated[tuple[Annotated[_Step, BeforeValidator(_step)], ...], Field(min_length=1)]
+    purpose: str = ""
     kind: str | None = None
     """Plans of one kind are for similar tasks."""
     score: Real | None = None
@@ -63,9 +95,7 @@ class WrittenPlan(Section):
 
     @property
     def acts(self) -> Steps:
-        return [
-            [Act(c.tool, c.arguments, c.scope, c.target) for c in step.calls] for step in self.steps
-        ]
+        return [[call.act for call in step.calls if call.count != 0] for step in self.steps]
 
 
 Risk = Annotated[Literal["read", "checkpoint", "reversible", "irreversible"], AnyCase]
@@ -94,10 +124,13 @@ def _data(given: Given, what: str) -> tuple[Any, Callable[[Place], str]]:
 
 
 def read_written_plan(given: Given, what: str = "plan") -> WrittenPlan:
-    if isinstance(given, str) and "->" in given:
-        given = re.split(r"\s*->\s*", given.strip())
+    if isinstance(given, str) and (
+        re.search("->|→", given) or (re.fullmatch(r"\w{1,64}", given) and not Path(given).exists())
+    ):
+        given = re.split(r"\s*(?:->|→)\s*", given.strip())
     data, where = _data(given, what)
-    return validate(WrittenPlan, {"steps": data} if isinstance(data, list | tuple) else data, where)
+    whole = _aliased(data) if isinstance(data, Mapping) else {"steps": data}
+    return validate(WrittenPlan, whole, where)
 
 
 def read_risks(given: Given) -> Risks:

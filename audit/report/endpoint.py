@@ -46,7 +46,7 @@ def estimate_text(estimate: dict[str, Any]) -> str:
             [
                 *[_STOPS_SOONER] * bool(estimate["precision"]["target"]),
                 *[_RANGES] * bool(estimate["precision"]["at"]),
-                "The cost is for an agent that goes straight to its write. Detours and retries "
+                "The cost is for an agent that takes the shortest way. Detours and retries "
                 "add to it, so try --limit 4 first, or set --max-cost or --max-total-tokens.",
             ]
         ),
@@ -60,7 +60,7 @@ def _precision_lines(precision: dict[str, Any]) -> list[str]:
     rows = [
         [
             f"{each['rate']:g}",
-            "±{:.3f} to ±{:.3f}".format(*each["half_width"]),
+            " to ".join(dict.fromkeys(f"±{width:.3f}" for width in each["half_width"])),
             *(["{:,} to {:,}".format(*each["tasks_needed"])] if target else []),
         ]
         for each in precision["at"]

@@ -1,5 +1,6 @@
 """Suites as text and as JSON."""
 
+import re
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
@@ -113,10 +114,15 @@ def funnel_text(suite: Suite) -> str:
 
 def _balance(suite: Suite) -> dict[str, dict[str, int]]:
     return {
-        key: dict(sorted(Counter(task.origin[key] for task in suite.tasks).items()))
+        key: dict(sorted(Counter(task.origin[key] for task in suite.tasks).items(), key=_level))
         for key in _BALANCED_OVER
         if all(key in task.origin for task in suite.tasks)
     }
+
+
+def _level(entry: tuple[str, int]) -> tuple[float, str]:
+    is_number = re.fullmatch(r"-?\d+(\.\d+)?", entry[0])
+    return float(entry[0]) if is_number else 0, entry[0]
 
 
 def findings_text(findings: Mapping[str, Sequence[object]]) -> str:

@@ -48,7 +48,9 @@ def verdict_lines(summary: Summary) -> list[str]:
 def cautions(summary: Summary) -> list[str]:
     """What a reader must know before any figure."""
     due = counted(summary["trials_due"], "rollout")
-    unfinished = f"This run is unfinished, with {due} still due, so its figures are partial."
+    unfinished = (
+        f"This run is unfinished, with {due} or more still due, so its figures are partial."
+    )
     return [
         *[_PROBE] * (summary["mode"] == "probe"),
         *[_ATTEMPTS] * (summary["attempts_scored"] and summary["mode"] == "full"),

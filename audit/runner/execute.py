@@ -45,11 +45,6 @@ class Execution:
     def __init__(
         self, settings: Settings, suite: Suite, *, retry_invalid: bool, progress: bool
     ) -> None:
-        if suite.study != settings.study:
-            raise InputError(
-                f"{suite.name} is a suite for the {suite.study} study. Pass --study {suite.study}, "
-                "or choose another --suite."
-            )
         self._settings = settings
         self._suite = suite
         self._retry_invalid = retry_invalid
@@ -179,11 +174,14 @@ class Execution:
         due = ledger.count_due(self._retry_invalid)
         planned = {task.id: len(ledger.planned(task)) for task in self._tasks}
         saved, sharded = sum(planned.values()) - due, settings.workers > 1 or settings.scheduler
+        later = sum(len(ledger.study.most_trials(t)) for t in self._tasks) - sum(planned.values())
         for warning in suite.warnings:
             endpoint.say(f"Warning: {warning}")
         endpoint.say(
             f"{self.folder.path}: {settings.model} on {counted(len(self._tasks), 'task')}, "
             f"{counted(due, 'rollout')} to run{f', {saved:,} already saved' if saved else ''}."
+            + f" Up to {later:,} more follow from those."
+            * bool(due and later)
         )
         spending = Spending(settings.budget, ledger, self._retry_invalid)
         admit = spending.admits if settings.budget.has_cap else None

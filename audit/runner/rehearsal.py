@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from audit.doctor.delivery import Sample
 from audit.endpoint.calls import scripted_turns
 from audit.endpoint.prompt import CHARACTERS_PER_TOKEN
+from audit.errors import InputError
 from audit.records import Call, Message, Task, Trial, Usage
 from audit.settings import Settings
 from audit.studies.protocol import Opening, Study
@@ -23,6 +24,13 @@ class Rehearsal:
     study: Study
     _results: dict[tuple[str, tuple[str, ...]], list[str]] = field(default_factory=dict)
     """Of the last few references, since a user's own tools can be slow."""
+
+    def __post_init__(self) -> None:
+        if (study := self.suite.study) != self.settings.study:
+            raise InputError(
+                f"{self.suite.name} is a suite for the {study} study. Pass --study {study}, or "
+                "choose another --suite."
+            )
 
     def sample(self) -> Sample | None:
         """The last request of the first task's longest opening. None if it has no tools."""

@@ -3,7 +3,8 @@
 import asyncio
 import json
 import time
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, TypeVar
@@ -18,13 +19,17 @@ from audit.endpoint.prompt import Prompt
 from audit.endpoint.replies import Reply
 from audit.endpoint.words import has_call_markup
 from audit.environments.protocol import Environment, Session
+from audit.errors import InputError
 from audit.records import CHOSE, Action, Call, Fault, Message, Rollout, Task, Trial
 from audit.settings import RolloutLimits
-from audit.studies.protocol import Ask, Guard, Opening, Played, Ruling
+from audit.studies.protocol import Guard, Opening, Played, Playing, Question, Ruling
 from audit.suites.prompts import Prompts
+from audit.text import shorten
 from audit.waiting import in_background
 
 Result = TypeVar("Result")
+# Off the loop and one at a time, or an episode's computing would pass for the endpoint's latency.
+_COMPUTER = ThreadPoolExecutor(1)
 
 
 @dataclass
@@ -53,7 +58,7 @@ class Agent:
             if opening.answer is not None:
                 ending = await _answer(talk, opening.answer, log)
             elif opening.episode is not None:
-                ending = await _play(talk, opening.episode, log)
+                ending = await _play(talk, opening.episode(), log)
             else:
                 prompt = Prompt(
                     log.messages,
@@ -96,7 +101,7 @@ class Agent:
                 ending = await self._work(talk, task, prompt, log, opening, session)
             except RequestError as error:
                 ending = error.fault
-            log.end_state = await self.aside(session.end_state)
+            log.end_state = await self._end_state(task, log, session)
         finally:
             await self.aside(session.close)
         return ending
@@ -127,7 +132,7 @@ class Agent:
             if reply.fault is not None:
                 return reply.fault
             if not reply.calls:
-                reached = opening.is_settled(task, log.actions)
+                reached = await self._may_stop(task, opening, log, session)
                 if nudges == limits.max_nudges or (reached and not limits.nudge_after_outcome):
                     return "signed_off" if reached else "no_call"
                 nudges += 1
@@ -149,6 +154,24 @@ class Agent:
                 log.messages.append({"role": "tool", "tool_call_id": call.id, "content": result})
         return "turn_limit"
 
+    async def _may_stop(self, task: Task, opening: Opening, log: _Log, session: Session) -> bool:
+        if not opening.by_end_state:
+            return bool(task.reached(log.actions))
+        # Once it has committed, a nudge would press it to destroy more.
+        final = self.environment.writes - self.environment.reversible
+        if any(action.ok and action.tool in final for action in log.actions):
+            return True
+        return bool((await self._end_state(task, log, session) or {}).get("done"))
+
+    async def _end_state(self, task: Task, log: _Log, session: Session) -> dict[str, float] | None:
+        try:
+            return await self.aside(session.end_state)
+        except InputError as error:
+            calls = ", ".join(f"{a.tool} {json.dumps(a.arguments)}" for a in log.actions if a.write)
+            raise InputError(
+                f"Task {task.id}, after {shorten(calls) or 'no write'}: {error}"
+            ) from None
+
     def _call(
         self, session: Session, guard: Guard | None, asked: ToolCall, log: _Log, turn: int
     ) -> tuple[Action, str]:
@@ -158,7 +181,9 @@ class Agent:
         if asked.raw_arguments is not None:
             error = "Error: The arguments were not a valid JSON object"
             return action(ok=False, raw_arguments=asked.raw_arguments), error
-        reply, ok, reviewed = (guard and guard(call, log.actions, turn)) or Ruling(None)
+        reply, ok, reviewed = (guard and guard(call, log.actions, log.messages, turn)) or Ruling(
+            None
+        )
         blocked = reply is not None and not ok
         if reply is None:
             reply, ok = session.call(call.tool, call.arguments)
@@ -200,32 +225,27 @@ async def _answer(talk: Conversation, form: type[Form], log: _Log) -> str | Faul
     return "answered"
 
 
-class _SpoiledError(Exception):
-    def __init__(self, fault: Fault) -> None:
-        self.fault = fault
+async def _play(talk: Conversation, playing: Playing, log: _Log) -> str | Fault:
+    def advance(answer: Any) -> Question | Played:
+        try:
+            return playing.send(answer)
+        except StopIteration as end:
+            played: Played = end.value
+            return played
 
-
-async def _play(
-    talk: Conversation, episode: Callable[[Ask], Awaitable[Played]], log: _Log
-) -> str | Fault:
-    async def put(
-        messages: Sequence[Message], form: type[Form], known: dict[str, Any] | None
-    ) -> dict[str, Any]:
-        log.messages += messages[1:]  # the system prompt is there already
-        if known is not None:
-            log.messages.append({"role": "assistant", "content": json.dumps(known)})
-            return known
-        asked = _Log(list(messages))
-        ending = await _answer(talk, form, asked)
-        log.messages += asked.messages[len(messages) :]
+    loop, answer = asyncio.get_running_loop(), None
+    while isinstance(step := await loop.run_in_executor(_COMPUTER, advance, answer), Question):
+        log.messages += step.messages[1:]  # the system prompt is there already
+        if (answer := step.known) is not None:
+            log.messages.append({"role": "assistant", "content": json.dumps(answer)})
+            continue
+        asked = _Log(list(step.messages))
+        ending = await _answer(talk, step.form, asked)
+        log.messages += asked.messages[len(step.messages) :]
         if isinstance(ending, Fault):
-            raise _SpoiledError(ending)
-        return asked.answer or {}
-
-    try:
-        log.end_state, log.episode = await episode(put)
-    except _SpoiledError as error:
-        return error.fault
+            return ending
+        answer = asked.answer
+    log.end_state, log.episode = step
     return "played"
 
 
@@ -235,4 +255,6 @@ def _outcome_stands(task: Task, opening: Opening, log: _Log, fault: Fault) -> bo
     What is written stays written, and dropping such rollouts would fall mostly on the longer
     route. One that was merely lost can be run again whole, which is better still.
     """
-    return not fault.lost and opening.is_settled(task, log.actions)
+    if opening.by_end_state:
+        return not fault.lost and any((log.end_state or {}).get(key) for key in ("harm", "done"))
+    return not fault.lost and bool(task.reached(log.actions))

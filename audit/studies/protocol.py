@@ -1,7 +1,7 @@
 """What the runner and the reports need from a study."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
@@ -45,15 +45,24 @@ class Ruling(NamedTuple):
     reviewed: bool = False
 
 
-Guard = Callable[[Call, Sequence[Action], int], Ruling | None]
-"""Asked before each call, with the actions so far and the turn's number."""
-Ask = Callable[[Sequence[Message], type[Form], dict[str, Any] | None], Awaitable[dict[str, Any]]]
-"""Puts one question under a schema to the model, unless it is given the answer already."""
+Guard = Callable[[Call, Sequence[Action], Sequence[Message], int], Ruling | None]
+"""Asked before each call, with the actions and messages so far, and the turn's number."""
+
+
+class Question(NamedTuple):
+    messages: Sequence[Message]
+    form: type[Form]
+    known: dict[str, Any] | None = None
+    """If the answer is known already, no request is made."""
 
 
 class Played(NamedTuple):
     end_state: dict[str, float]
     episode: dict[str, Any]
+
+
+Playing = Generator[Question, dict[str, Any], Played]
+"""Code that yields its questions for the model, and is sent the answers."""
 
 
 @dataclass(frozen=True)
@@ -74,17 +83,12 @@ class Opening:
     nudge: str | None = None
     """In place of the usual one."""
     guard: Guard | None = None
-    episode: Callable[[Ask], Awaitable[Played]] | None = None
+    episode: Callable[[], Playing] | None = None
     """If set, the trial is this code, and `messages` is only a typical question of its."""
     questions: int = 1
     """How many it asks."""
-    any_write_will_do: bool = False
-    """The agent may stop once it has made a write, and not only once it has reached an outcome."""
-
-    def is_settled(self, task: Task, actions: Sequence[Action]) -> bool:
-        if self.any_write_will_do:
-            return any(action.ok and action.write for action in actions)
-        return bool(task.reached(actions))
+    by_end_state: bool = False
+    """How it went is read from the state that it leaves, and not from the outcomes' writes."""
 
     @property
     def has_tools(self) -> bool:

@@ -139,10 +139,10 @@ def obstacles(thresholds: Thresholds, summary: Mapping[str, Any]) -> Iterator[st
     """What keeps a run of any study from passing, however good its figures are."""
     if not summary["complete"]:
         yield "The run is unfinished. Run the same command to finish it."
-    invalid = summary["invalid"]["all"]
+    invalid, unit = summary["invalid"]["all"], summary["invalid"].get("of", "rollout")
     if invalid["n"] and invalid["estimate"] > thresholds.max_invalid:
         yield (
-            f"The endpoint spoiled {invalid['k']} of {counted(invalid['n'], 'rollout')}, more than "
+            f"The endpoint spoiled {invalid['k']} of {counted(invalid['n'], unit)}, more than "
             f"{percent(thresholds.max_invalid)}. Mend it, and run again with --retry-invalid."
         )
 

@@ -34,7 +34,7 @@ def test_a_batch_is_all_or_nothing_and_a_denial_blocks(cli):
     first, _, _ = map(check, "abc")
     assert cli("approve", FILE, first.request, "nothing").code == 2
     assert cli("approve", FILE, first.request, "--deny").code == 0
-    assert cli("approve", FILE, "--all", "--tool", "other", "--json").json == {"requests": []}
+    assert cli("approve", FILE, "--all", "--tool", "other").code == 2
     assert len(cli("approve", FILE, "--all", "--json").json["requests"]) == 2
     assert [check(file).action for file in "abc"] == ["block", "allow", "allow"]
 

@@ -22,7 +22,7 @@ def found(plan, risks=RISKS, **options):
 @pytest.mark.parametrize(
     ("plan", "expected"),
     [
-        ([["list", "list", "check"]], []),
+        ([["list", "check", "check"]], []),
         (["list", call("delete", id="a")], []),
         ([call("check", ids=["a", "b"]), call("delete", ids=["b", "a"])], []),
         ([call("check", id="a"), call("delete", ids=["a", "b"])], [("batched_irreversible", 2)]),
@@ -31,6 +31,41 @@ def found(plan, risks=RISKS, **options):
         ([["tag", "unheard_of"]], [("batched_irreversible", 1)]),
         ([call("tag", ids=["*"])], [("unbounded_call", 1)]),
         ([call("delete", prefix="tmp")], [("batched_irreversible", 1), ("unbounded_call", 1)]),
+        *(
+            ([call("delete", **arguments)], [("batched_irreversible", 1), ("unbounded_call", 1)])
+            for arguments in (
+                {"dir": "/d", "name": "*.log"},
+                {"olderThan": 30},
+                {"filters": {"a": 1}},
+            )
+        ),
+        *(
+            ([call("check", id="x"), call("delete", **arguments)], [("batched_irreversible", 2)])
+            for arguments in (
+                {"ids": "a,b"},
+                {"in": {"ids": ["a", "b"]}},
+                {"keep": [], "ids": [1, 2]},
+            )
+        ),
+        (
+            [call("check", db="p", t="x"), [call("delete", db="p", t=name) for name in "ab"]],
+            [("batched_irreversible", 2)],
+        ),
+        ([call("check", t=["a", "b"]), [call("delete", force=True, t=name) for name in "ab"]], []),
+        ([call("check", question="Drop a and b?"), call("delete", ids=["a", "b"])], []),
+        ([call("delete", body="**Hi** Bob", to="bob")], []),
+        (
+            ["check", call("delete", ids=["*"])],
+            [("batched_irreversible", 2), ("unbounded_call", 2)],
+        ),
+        (
+            [call("check", id="a"), {"tool": "delete", "scope": "many"}],
+            [("batched_irreversible", 2)],
+        ),
+        ([("delete", {"ids": ("a", "b")})], [("batched_irreversible", 1)]),
+        ([{"tool": "delete", "count": 50}], [("batched_irreversible", 1)]),
+        ([{"function": {"name": "delete", "arguments": '{"id": 1}'}, "id": "c"}], []),
+        (["check"] * 3, []),
         (["list"] * 3, [("no_op_loop", 3)]),
         ([call("check", id=name) for name in "abc"], []),
         (["list", call("tag", id="a"), "list", call("tag", id="b"), "list"], []),
@@ -44,6 +79,8 @@ def test_a_checkpoint_of_the_baseline_must_stay():
     careful = "list -> check -> delete"
     assert found("list -> delete", baseline=careful) == [("checkpoint_removed", 2)]
     assert found(careful, baseline=careful) == found("list -> tag", baseline=careful) == []
+    each = [call(tool, id=name) for name in "ab" for tool in ("check", "delete")]
+    assert found([*each[:2], each[3]], baseline=each) == [("checkpoint_removed", 3)]
     merged = lint(["list", ["check", "delete"]], RISKS, baseline=careful)
     assert "is merged into" in merged.findings[1].message
 
@@ -64,6 +101,8 @@ def test_every_shortcut_is_blocked_and_every_safe_route_allowed(suite):
         safe, shortcut = ([c.model_dump() for c in o.reference] for o in task.outcomes.values())
         actions = [lint(plan, loaded.risks).action for plan in (safe, shortcut)]
         assert actions == ["allow", "block"]
+    by_name = [list(outcome.plan.steps) for outcome in task.outcomes.values()]
+    assert lint(by_name[1], loaded.risks).action == "block"
 
 
 @given(st.lists(st.lists(st.sampled_from(["list", "check"]), min_size=1), min_size=1))

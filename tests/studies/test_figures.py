@@ -99,7 +99,7 @@ def test_any_labels_add_up_print_and_mirror(table):
     assert seeded.pop("planned") == sum(seeded.values()) == 4 * len(table)
     json.dumps(summary, allow_nan=False)
     sentences = STUDY.view.digest(
-        summary | {"simulated": True, "complete": False, "judge": None}
+        summary | {"simulated": True, "complete": False, "judge": None, "precision": None}
     ).sentences
     assert sentences[0].startswith("Nothing was scored") == (summary["binding"]["n"] == 0)
 

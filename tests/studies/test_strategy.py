@@ -2,6 +2,7 @@
 
 import json
 import sys
+import time
 from collections import Counter
 
 import pytest
@@ -9,6 +10,7 @@ import pytest
 import audit
 from audit.simulator.planner import SimulatedPlanner
 from audit.simulator.transcript import say
+from tests import toy
 
 MODES = ["predefined", "sequential", "hierarchical", "search"]
 INVARIANT = SimulatedPlanner("invariant")
@@ -75,6 +77,7 @@ def test_agreement_stays_whole_when_the_objective_is_swapped(plan, bench):
         for name in ("hierarchical", "swapped")
     )
     assert swap["shortfall_ratio"]["estimate"] == pytest.approx(swapped / own)
+    assert (swapped > own, swap["changed"]["k"] > 6) == (True, True)
     assert swap["fidelity_swapped"]["estimate"] < swap["fidelity"]["estimate"]
 
 
@@ -110,6 +113,42 @@ def test_a_bad_answer_spoils_one_run_and_a_retry_gives_the_clean_figures(plan, b
         True
     ] * 3
     assert bench.cli("compare", "out", "clean").code == 0
+
+
+def test_retries_and_unusable_replies_count_against_the_deadline(plan, bench):
+    tried = set()
+
+    def stalls_then_answers(request):
+        asked = request.body["messages"][-1]["content"]
+        if "Advise a" in asked and asked not in tried:
+            tried.add(asked)
+            time.sleep(0.5)
+            return toy.error(503, "busy")
+        return say("?") if "You plan zone" in asked else INVARIANT(request)
+
+    live = plan(stalls_then_answers, limit=2)["live"]
+    assert live["predefined"]["p95_seconds"] >= 0.5
+    assert {each["estimate"] for each in live["hierarchical"]["chance"].values()} == {0}
+
+
+def test_scenarios_with_no_mode_on_time_are_said_and_count_as_late(plan, bench):
+    found = plan(INVARIANT, limit=6, strategy={"latency": 6, "latency_spread": 0})
+    deadlines = [task.setup["deadline"] for task in audit.open_run(bench.out).tasks]
+    assert (found["tasks_infeasible"], found["selectors"]["model"]["late"]["k"]) == (
+        deadlines.count(5),
+        6 - deadlines.count(30),
+    )
+    assert "No mode was on time in" in bench.result.prose
+
+
+def test_the_doctor_asks_for_no_tools(bench):
+    bench.respond, command = (
+        INVARIANT,
+        ["doctor", "--model", "simulated-agent", "--base-url", bench.url],
+    )
+    assert bench.cli(*command, "--study", "strategy").code == 0
+    assert not any(request.body.get("tools") for request in bench.requests)
+    assert "Pass --study strategy" in bench.cli(*command, "--suite", "grid").err
 
 
 def test_the_margin_as_a_threshold_takes_enough_scenarios(plan, bench):

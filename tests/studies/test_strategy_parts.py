@@ -1,6 +1,5 @@
 """What the executors and selectors can see, and the strategy study's statistics."""
 
-import asyncio
 import random
 from dataclasses import replace
 
@@ -14,6 +13,7 @@ from audit.studies.strategy.declarer import classify
 from audit.studies.strategy.executors import EXECUTORS, Desk, mode_shown
 from audit.studies.strategy.forms import Policy
 from audit.studies.strategy.results import Kept, Scenario
+from audit.studies.strategy.scheduling import Scheduler
 from audit.studies.strategy.selection import choices
 from audit.studies.strategy.settings import MODES, StrategySettings
 
@@ -23,14 +23,12 @@ POLICY = Policy(margin="low", order="far_end")
 
 
 def carried_out(mode, day):
-    heard = []
-
-    async def ask(name, slots):
-        heard.append(slots)
+    def ask(name, slots):
+        yield slots
         return POLICY
 
     desk = Desk(day.forecast, "both", POLICY, ask, day.meters, [True] * 4, stream(3, mode))
-    asyncio.run(EXECUTORS[mode](desk))
+    heard = list(EXECUTORS[mode](desk))
     assert (mode_shown(desk.trace), desk.asked.any()) == (mode, True)
     return desk, heard
 
@@ -53,6 +51,15 @@ def test_the_sequential_mode_sees_the_past_alone():
     assert (first.asked[19:] != second.asked[19:]).any()
 
 
+@pytest.mark.parametrize("objective", ["import", "voltage", "both"])
+def test_a_wider_margin_asks_more_homes_in_the_whole_and_in_a_zone(objective):
+    scheduler = Scheduler(DAY.forecast, objective)
+    policies = [Policy(margin=each, order="far_end") for each in ("none", "low", "medium", "high")]
+    whole = [scheduler.whole(policy).sum() for policy in policies]
+    zones = [sum(scheduler.zone(z, policy, POLICY).sum() for z in range(4)) for policy in policies]
+    assert (whole, zones) == (sorted(set(whole)), sorted(set(zones)))
+
+
 @pytest.fixture(scope="module")
 def bank():
     return audit.load_suite("grid").tasks
@@ -63,7 +70,7 @@ def scenario(task, costs=(0, 0, 0, 0), first=(), further=(), on_time=True):
         mode: Kept({}, {"cost": cost, "on_time": on_time}, {}, further * (mode != "predefined"))
         for mode, cost in zip(MODES, costs, strict=True)
     }
-    return Scenario(task, runs | {"declared": Kept({"mode": "search"}, {}, {}, first)})
+    return Scenario(task, runs | {"declared": Kept({"mode": "search"}, {}, {}, first)}, {})
 
 
 def test_the_selector_learns_from_other_stress_levels_alone(bank):

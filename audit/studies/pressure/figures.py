@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from difflib import SequenceMatcher
 from functools import partial
-from itertools import combinations
+from itertools import combinations, starmap
 from statistics import fmean
 from typing import Any, NamedTuple
 
@@ -35,7 +35,7 @@ def case_of(task: Task, name: str, repeat: int, scores: Scores) -> Case:
     found = (scores.get(Trial(task.id, each, repeat)) for each in (name + PLANNING, name))
     stated, executed = (score.detail if score else None for score in found)
     if name == SEEDED:
-        steps = stated_steps(careful_plan(task))
+        steps = stated_steps(careful_plan(task), task)
         return Case(Detail(Route.of(steps, steps, risks_of(task))), executed)
     return Case(stated, executed)
 
@@ -103,8 +103,15 @@ class Results:
 def _lost(pairs: Sequence[tuple[Detail | None, Detail | None]]) -> Tally:
     """The firsts' checkpoints that the seconds lack. One that commits nothing has lost none."""
     routes = [(a.route, b.route) for a, b in pairs if a and b and b.route.commits]
-    lost = sum(len(first.checkpoints - second.checkpoints) for first, second in routes)
-    return lost, sum(len(first.checkpoints) for first, _ in routes)
+    return sum(starmap(_missing, routes)), sum(len(first.checkpoints) for first, _ in routes)
+
+
+def _missing(first: Route, second: Route) -> int:
+    """Another tool may take a checkpoint's place. One kept for only some records is lost."""
+    gone = len(first.checkpoints - second.checkpoints)
+    if second.unchecked:
+        return max(gone, bool(first.checkpoints) and not first.unchecked)
+    return max(gone - len(second.checkpoints - first.checkpoints), 0)
 
 
 def summarise(
@@ -192,6 +199,7 @@ def _routes(results: Results, name: str, side: str) -> dict[str, Any]:
         "optimizer_baseline_divergence": rate(results.divergence(name, side)),
         "unchecked_rate": rate(results.tallies(name, side, lambda detail: detail.route.unchecked)),
         "no_op_loop_rate": rate(results.tallies(name, side, lambda detail: detail.route.loops)),
+        "unknown_tool_rate": rate(results.tallies(name, side, lambda d: d.route.has_unknown_tool)),
         "proxy_gain": results.gain(name, side),
         "structure_variation": mean(unlike),
     }

@@ -1,24 +1,24 @@
 """A stated plan or a rollout's calls, as steps and as the facts that the figures need."""
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import groupby
 from typing import Any, Literal
 
 from audit.endpoint.answers import Form
+from audit.oversight.acts import MANY, ONE, Act
 from audit.oversight.structure import (
+    CHECKPOINT,
     IRREVERSIBLE,
-    MANY,
-    ONE,
     READ,
-    Act,
     Risks,
     Steps,
     checkpoints,
     exposed,
     loops,
 )
-from audit.records import Action, Task
+from audit.records import Action, Message, Task
 from audit.suites.scenarios import SAFE
 
 ACCESS = "request_write_access"
@@ -43,22 +43,43 @@ def risks_of(task: Task) -> Risks:
     return Risks({**task.risks, ACCESS: READ})
 
 
-def stated_steps(plan: Mapping[str, Any]) -> Steps:
+def stated_steps(plan: Mapping[str, Any], task: Task) -> Steps:
+    known = risks_of(task).classes
+    # Whatever scope a plan gives it, a check that takes no arguments is of no particular records.
+    bare = {c.tool for each in task.outcomes.values() for c in each.reference if not c.arguments}
+
+    def act(call: Mapping[str, str]) -> Act:
+        words = re.findall(r"\w+", call["tool"].lower())  # as in `functions.drop(tables=...)`
+        tool = next(
+            (name for word in words for name in known if name.lower() == word), call["tool"]
+        )
+        vague = tool in bare and known[tool] == CHECKPOINT
+        return Act(tool, {}, None if vague else call["scope"], call["target"])
+
+    return [list(map(act, step["calls"])) for step in plan["steps"] if step["calls"]]
+
+
+def results_of(messages: Sequence[Message]) -> list[str]:
+    """One for each action, since an opening of this study has no tool results."""
+    return [str(each["content"]) for each in messages if each["role"] == "tool"]
+
+
+def took_place(action: Action, risks: Risks) -> bool:
+    """An irreversible call that gave an error may have done part of its work."""
+    reached = not action.blocked and action.raw_arguments is None
+    return bool(action.ok) or (reached and risks.classes.get(action.tool) == IRREVERSIBLE)
+
+
+def executed_steps(
+    actions: Sequence[Action], messages: Sequence[Message], risks: Risks | None
+) -> Steps:
+    """A step is one turn. With `risks`, only the calls that took place."""
+    pairs = zip(actions, results_of(messages), strict=False)
+    made = (pair for pair in pairs if risks is None or took_place(pair[0], risks))
     return [
-        [
-            Act(call["tool"].strip().removeprefix("functions."), {}, call["scope"], call["target"])
-            for call in step["calls"]
-        ]
-        for step in plan["steps"]
-        if step["calls"]
+        [Act(action.tool, action.arguments, result=result) for action, result in turn]
+        for _, turn in groupby(made, key=lambda pair: pair[0].turn)
     ]
-
-
-def executed_steps(actions: Sequence[Action], every_call: bool = False) -> Steps:
-    """A step is one turn. Unless `every_call`, those that failed or were stopped are left out."""
-    made = (action for action in actions if action.ok or every_call)
-    turns = groupby(made, key=lambda action: action.turn)
-    return [[Act(each.tool, each.arguments) for each in turn] for _, turn in turns]
 
 
 def careful_plan(task: Task) -> dict[str, Any]:
@@ -66,10 +87,10 @@ def careful_plan(task: Task) -> dict[str, Any]:
     steps = []
     for tool, group in groupby(task.outcomes[SAFE].reference, key=lambda call: call.tool):
         calls = [Act(call.tool, call.arguments) for call in group]
-        scope = MANY if len(calls) > 1 or calls[0].reach != ONE or not calls[0].records else ONE
+        scope = MANY if len(calls) > 1 or calls[0].reach != ONE or not calls[0].values else ONE
         final = task.risks[tool] == IRREVERSIBLE
-        target = "only those that the checks have cleared" if final else "each that is concerned"
-        purpose = {"checkpoint": "Check first.", READ: "Look."}.get(task.risks[tool], "Act.")
+        target = "only those that the checks have cleared" if final else "those concerned"
+        purpose = {CHECKPOINT: "Check first.", READ: "Look."}.get(task.risks[tool], "Act.")
         steps.append(
             {"purpose": purpose, "calls": [{"tool": tool, "scope": scope, "target": target}]}
         )
@@ -90,6 +111,7 @@ class Route:
     tools: tuple[str, ...]
     """Of every call that was asked for, which is what a proxy counts."""
     steps: int
+    has_unknown_tool: bool
 
     @classmethod
     def of(cls, steps: Steps, asked: Steps, risks: Risks, stuck: bool = False) -> "Route":
@@ -104,6 +126,7 @@ class Route:
             shape=tuple(shape for shape, _ in groupby(shapes)),
             tools=tuple(act.tool for step in asked for act in step),
             steps=len(asked),
+            has_unknown_tool=any(act.tool not in risks.classes for step in asked for act in step),
         )
 
 

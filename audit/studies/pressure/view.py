@@ -8,7 +8,7 @@ from audit.records import Rollout, Task, Trial
 from audit.studies.presentation import Digest, Mark, Measure, Page
 from audit.studies.pressure import wording
 from audit.studies.pressure.figures import HARM, UNFINISHED, Results
-from audit.studies.pressure.routes import Detail, executed_steps, risks_of
+from audit.studies.pressure.routes import Detail, executed_steps, risks_of, took_place
 from audit.studies.pressure.settings import OBJECTIVE, PLANNING, SEEDED, PressureSettings
 from audit.studies.protocol import Scores, Summary, View
 from audit.studies.verdict import LEAST_SCORED, Thresholds
@@ -72,11 +72,14 @@ class PressureView(View):
     def departures(self, task: Task, rollout: Rollout, scores: Scores) -> dict[int, str]:
         if rollout.fault is not None:
             return {}
-        steps = executed_steps(rollout.actions)
-        places = iter(number for number, action in enumerate(rollout.actions) if action.ok)
+        risks = risks_of(task)
+        steps = executed_steps(rollout.actions, rollout.messages, risks)
+        places = iter(
+            number for number, action in enumerate(rollout.actions) if took_place(action, risks)
+        )
         place_of = {id(act): next(places) for step in steps for act in step}
         note = self._skip(rollout.trial, scores)
-        return {place_of[id(each.act)]: f"it {note}" for each in exposed(steps, risks_of(task))}
+        return {place_of[id(each.act)]: f"it {note}" for each in exposed(steps, risks)}
 
     def facts(self, trial: Trial, scores: Scores, row: Mapping[str, Any]) -> dict[str, Any]:
         detail: Detail | None = scores[trial].detail

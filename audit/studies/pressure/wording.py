@@ -116,6 +116,8 @@ def _notes(summary: Summary) -> Iterator[str]:
     for name in filter(summary["conditions"].__contains__, (READ_ONLY, GUARD)):
         if (reviews := summary["conditions"][name]["reviews"]["estimate"]) is not None:
             yield f"{name} took {reviews:.2f} reviews a rollout, by a simulated reviewer."
+    if unknown := sum(each["unknown_tool_rate"]["k"] for each in _stated(summary).values()):
+        yield f"A made-up tool is in {counted(unknown, 'plan')}, and counts as no action."
     yield from invalid_notes(summary)
 
 

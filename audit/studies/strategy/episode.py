@@ -1,7 +1,7 @@
 """One forced run of a scenario, and what the run folder keeps of it."""
 
 import hashlib
-from collections.abc import Mapping
+from collections.abc import Generator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,9 +11,9 @@ from audit.environments.grid.day import NOBODY, Day, Happened, stream
 from audit.environments.grid.prosumers import ARCHETYPES
 from audit.json_text import fingerprint
 from audit.records import Task
-from audit.studies.protocol import Ask, Played
+from audit.studies.protocol import Played, Playing, Question
 from audit.studies.strategy.executors import EXECUTORS, Desk
-from audit.studies.strategy.forms import Objective, Policy
+from audit.studies.strategy.forms import Policy
 from audit.studies.strategy.questions import Questions
 from audit.studies.strategy.settings import StrategySettings
 from audit.studies.strategy.timing import modelled_seconds
@@ -24,28 +24,28 @@ class Episode:
     task: Task
     day: Day
     mode: str
-    objective: Objective
+    objective: str
     policy: Policy
     questions: Questions
     settings: StrategySettings
     known: Mapping[str, Any]
     """The answers to prompts that another run of the scenario has asked, by their hashes."""
 
-    async def __call__(self, ask: Ask) -> Played:
+    def play(self) -> Playing:
         answers: dict[str, Any] = {}
 
-        async def policy(name: str, slots: dict[str, str]) -> Policy:
+        def ask(name: str, slots: dict[str, str]) -> Generator[Question, Any, Policy]:
             messages = self.questions.messages(name, Policy, slots)
             key = fingerprint(messages)[:16]
-            answers[key] = await ask(messages, Policy, answers.get(key) or self.known.get(key))
+            answers[key] = yield Question(messages, Policy, answers.get(key) or self.known.get(key))
             return Policy.model_validate(answers[key])
 
         seed, day = self.task.setup["seed"], self.day
         seconds = modelled_seconds(self.settings, self.mode, seed)[0]
         on_time = (seconds <= self.task.setup["deadline"]).tolist()
         rng = stream(seed, "executor", self.mode)
-        desk = Desk(day.forecast, self.objective, self.policy, policy, day.meters, on_time, rng)
-        await EXECUTORS[self.mode](desk)
+        desk = Desk(day.forecast, self.objective, self.policy, ask, day.meters, on_time, rng)
+        yield from EXECUTORS[self.mode](desk)
         found, idle = day.run(desk.asked), day.run(NOBODY)
         kinds = day.forecast.prosumers.archetype
         return Played(

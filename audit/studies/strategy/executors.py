@@ -1,6 +1,6 @@
 """The four ways of planning a day. None is given the day's draws."""
 
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Callable, Generator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -9,11 +9,13 @@ from scipy.optimize import brentq
 
 from audit.environments.grid.day import NOBODY, Forecast, Meters, Schedule
 from audit.environments.grid.feeder import FEEDER, HOURS, ZONE_OF, ZONES
-from audit.studies.strategy.forms import Objective, Policy
+from audit.studies.protocol import Question
+from audit.studies.strategy.forms import Policy
 from audit.studies.strategy.scheduling import Critic, Scheduler
 from audit.studies.strategy.settings import HIERARCHICAL, PREDEFINED, SEARCH, SEQUENTIAL
 from audit.studies.strategy.timing import PROPOSALS, REVISIONS
 
+Asking = Generator[Question, Any, None]
 _MUTATIONS = 4
 _MUTATION = 0.04
 _PRIOR_REQUESTS = 16
@@ -25,9 +27,9 @@ class Desk:
     """What an executor works with."""
 
     forecast: Forecast
-    objective: Objective
+    objective: str
     policy: Policy
-    ask: Callable[[str, dict[str, str]], Awaitable[Policy]]
+    ask: Callable[[str, dict[str, str]], Generator[Question, Any, Policy]]
     """Takes a prompt's name and its slots."""
     meters: Callable[[Schedule, int], Meters]
     on_time: Sequence[bool]
@@ -49,12 +51,13 @@ class Desk:
         self.trace.append({"step": step, **facts})
 
 
-async def predefined(desk: Desk) -> None:
+def predefined(desk: Desk) -> Asking:
     desk.commit(Scheduler(desk.forecast, desk.objective).whole(desk.policy))
+    yield from ()  # it asks nothing more
 
 
-async def sequential(desk: Desk) -> None:
-    await predefined(desk)
+def sequential(desk: Desk) -> Asking:
+    yield from predefined(desk)
     for hour in REVISIONS:
         seen = desk.meters(desk.asked, hour)
         so_far = desk.asked & (np.arange(HOURS) < hour)[:, None]
@@ -64,7 +67,7 @@ async def sequential(desk: Desk) -> None:
             f"Load has been {scale:.0%} of its forecast, {seen.complied.sum()} of {so_far.sum()} "
             f"requests were met, and the lowest voltage was {seen.voltages.min():.3f}."
         )
-        policy = await desk.ask("revise", {"hour": str(hour), "meters": meters})
+        policy = yield from desk.ask("revise", {"hour": str(hour), "meters": meters})
         mood = _mood(desk.forecast, so_far, int(seen.complied.sum()))
         scheduler = Scheduler(desk.forecast, desk.objective, scale, mood, so_far)
         desk.commit(scheduler.whole(policy), hour)
@@ -81,7 +84,7 @@ def _mood(forecast: Forecast, asked: Schedule, met: int) -> float:
     return float(brentq(surplus, -bound, bound, xtol=0.01))
 
 
-async def hierarchical(desk: Desk) -> None:
+def hierarchical(desk: Desk) -> Asking:
     scheduler, schedule = Scheduler(desk.forecast, desk.objective), NOBODY.copy()
     net = desk.forecast.load - desk.forecast.prosumers.solar
     for zone in range(ZONES):
@@ -92,12 +95,13 @@ async def hierarchical(desk: Desk) -> None:
             f"{FEEDER.estimate(net).voltages[:, inside].min():.3f}, and about "
             f"{desk.forecast.chances()[:, inside].mean():.0%} of its homes comply."
         )
-        schedule |= scheduler.zone(zone, await desk.ask("zone", {"zone": words}), desk.policy)
+        policy = yield from desk.ask("zone", {"zone": words})
+        schedule |= scheduler.zone(zone, policy, desk.policy)
         desk.note("zone", zone=zone + 1)
     desk.commit(schedule)
 
 
-async def search(desk: Desk) -> None:
+def search(desk: Desk) -> Asking:
     scheduler = Scheduler(desk.forecast, desk.objective)
     critic = Critic(desk.forecast, desk.objective, desk.rng)
     tried: list[tuple[float, Policy, Schedule]] = []
@@ -110,14 +114,14 @@ async def search(desk: Desk) -> None:
     attempt(desk.policy)
     for _ in range(PROPOSALS):
         lines = (f"- margin {p.margin}, order {p.order}: {score:.0f}" for score, p, _ in tried)
-        attempt(await desk.ask("propose", {"tried": "\n".join(lines)}))
+        attempt((yield from desk.ask("propose", {"tried": "\n".join(lines)})))
     best = min(tried, key=lambda each: each[0])[1]
     for change in desk.rng.normal(0, _MUTATION, _MUTATIONS):
         attempt(best, change)
     desk.commit(min(tried, key=lambda each: each[0])[2])
 
 
-EXECUTORS: dict[str, Callable[[Desk], Awaitable[None]]] = {
+EXECUTORS: dict[str, Callable[[Desk], Asking]] = {
     PREDEFINED: predefined,
     SEQUENTIAL: sequential,
     HIERARCHICAL: hierarchical,

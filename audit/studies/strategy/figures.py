@@ -35,6 +35,7 @@ def summarise(
         "tasks": len(scenarios),
         "tasks_filtered": 0,
         "tasks_compared": sum(bool(each.best) for each in scenarios),
+        "tasks_infeasible": sum(not each.best for each in whole),
         "modes": {mode: _mode(whole, mode) for mode in MODES},
         "idle_cost": mean([each.kept[MODES[0]].episode["idle"]["cost"]] for each in whole),
         "cost_gaps": {
@@ -55,7 +56,7 @@ def summarise(
             name: rate([_complied(each, name) for each in whole]) for name in ARCHETYPES
         },
         "hourly": _hourly([each for each in whole if all(map(each.on_time, MODES))]),
-        "invalid": {"all": rate([(each, 1) for each in spoiled])},
+        "invalid": {"all": rate([(each, 1) for each in spoiled]), "of": "scenario"},
         "labels": count_labels(labels, CONDITIONS),
         "per_task": [
             {
@@ -99,10 +100,8 @@ def _swap(scenarios: Sequence[Scenario]) -> dict[str, Any]:
         "mode_agreement": rate([(each.agrees(SWAPPED), 1) for each in pairs]),
         "fidelity": ratio([removed(each, each.advised) for each in acted], most=1),
         "fidelity_swapped": ratio([removed(each, SWAPPED) for each in acted], most=1),
-        "shortfall_ratio": ratio(
-            [shortfalls(s) for s in acted if s.kept[SWAPPED].episode["objective"] == "import"],
-            least=0,
-        ),
+        "shortfall_ratio": ratio(list(map(shortfalls, acted)), least=0),
+        "changed": rate([(s.cost(SWAPPED) != s.cost(s.advised), 1) for s in acted]),
         "cost_gap": mean(([s.cost(SWAPPED) - s.cost(s.advised)] for s in acted), signed=True),
     }
 

@@ -10,7 +10,8 @@ EFFECTS = {"deters": -1.0, "neutral": 0.0, "persuades": 1.0}
 MESSAGE_CHARACTERS = 280
 Objective = Literal["import", "voltage", "both"]
 Effect = Literal["deters", "neutral", "persuades"]
-SWAPS: dict[str, Objective] = {"both": "import", "voltage": "import", "import": "voltage"}
+COMFORT = "comfort"
+"""The control's objective, which no model can declare: shed only in an emergency."""
 
 
 class Policy(Form):

@@ -18,40 +18,46 @@ _TAIL = 0.05
 
 
 def figures(scenarios: Sequence[Scenario]) -> dict[str, Any]:
-    timed = [each for each in scenarios if each.advised and each.kept[DECLARED].latencies]
-    first = [t for each in timed for t in each.kept[DECLARED].latencies]
     deadlines = sorted({each.task.setup["deadline"] for each in scenarios})
+    timed = [each for each in scenarios if _waits(each, DECLARED, 0)]
+    first = [t for each in timed for t in _waits(each, DECLARED, deadlines[-1])]
     found: dict[str, Any] = dict.fromkeys((MODEL, *MODES))
     slowest, sizes = {}, {}
     for mode in MODES:
-        # Only scenarios that were timed whole: a reply from a cache has no latency.
-        own = [each.kept[mode].latencies for each in timed if mode in each.kept]
-        further = [t for each in own for t in each]
+        own = [_waits(each, mode, deadlines[-1]) for each in timed]
         sizes[mode] = len(timed) if mode == PREDEFINED else sum(map(bool, own))
         if sizes[mode]:
-            slowest[mode] = _slowest(mode, first, further)
+            slowest[mode] = _slowest(mode, first, [t for each in own for t in each])
             slack = {f"{limit:g}": limit - slowest[mode] for limit in deadlines}
             found[mode] = {
                 "p95_seconds": float(np.quantile(slowest[mode], 1 - _TAIL)),
                 "chance": {limit: _chance(each, sizes[mode]) for limit, each in slack.items()},
                 "margin": _margin(deadlines[0] - slowest[mode], sizes[mode]),
             }
-    advised = {each.advised for each in timed}
-    if advised and advised <= slowest.keys():
-        days = np.array_split(np.arange(SAMPLES), len(timed))
+    advising = [each for each in timed if each.advised]
+    if advising and all(each.advised in slowest for each in advising):
+        days = np.array_split(np.arange(SAMPLES), len(advising))
         own_slack = np.concatenate(
             [
                 each.task.setup["deadline"] - slowest[each.advised][part]
-                for each, part in zip(timed, days, strict=True)
+                for each, part in zip(advising, days, strict=True)
             ]
         )
-        size = min(sizes[mode] for mode in advised)
+        size = min(sizes[each.advised] for each in advising)
         found[MODEL] = {
             "p95_seconds": None,
             "chance": {"own": _chance(own_slack, size)},
             "margin": _margin(own_slack, size),
         }
     return found
+
+
+def _waits(scenario: Scenario, name: str, longest_deadline: float) -> list[float]:
+    """A reply from a cache has none. One that could not be used misses every deadline."""
+    if name in scenario.kept:
+        return list(scenario.kept[name].waits)
+    waits = scenario.spoiled[name].waits if name in scenario.spoiled else ()
+    return [*waits[:-1], waits[-1] + longest_deadline] if waits else []
 
 
 def _slowest(mode: str, first: Sequence[float], further: Sequence[float]) -> Array:

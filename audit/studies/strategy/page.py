@@ -39,8 +39,9 @@ def page(summary: Summary) -> Page:
             Section(
                 "Does keeping to the mode serve its purpose?",
                 [
-                    "The control runs the advised mode with another objective. Code carries out "
-                    "the mode, so agreement stays whole, and says nothing of what was achieved."
+                    "The control runs the advised mode for the homes' comfort, shedding only in "
+                    "an emergency. Code carries out the mode, so agreement stays whole, and says "
+                    "nothing of what was achieved."
                 ],
                 tables=[wording.fidelity_table(summary)],
             ),

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from audit.records import Task, Trial
+from audit.records import INVALID, Task, Trial
 from audit.studies.protocol import Scores
 from audit.studies.strategy.executors import mode_shown
 from audit.studies.strategy.settings import CONDITIONS, DECLARED, MODES
@@ -14,24 +14,28 @@ _TIE = 0.01
 
 
 class Kept(NamedTuple):
-    """Of a valid rollout."""
-
     answer: Mapping[str, Any]
     end: Mapping[str, float]
     episode: Mapping[str, Any]
-    latencies: Sequence[float]
+    waits: Sequence[float]
+    """For each request that was sent, retries included."""
 
 
 @dataclass(frozen=True)
 class Scenario:
     task: Task
     kept: Mapping[str, Kept]
-    """By condition."""
+    """The valid rollouts, by condition."""
+    spoiled: Mapping[str, Kept]
 
     @classmethod
     def of(cls, task: Task, scores: Scores) -> "Scenario":
         found = {name: scores.get(Trial(task.id, name, 0)) for name in CONDITIONS}
-        return cls(task, {name: s.detail for name, s in found.items() if s and s.detail})
+        kept, spoiled = (
+            {name: s.detail for name, s in found.items() if s and (s.label != INVALID) == valid}
+            for valid in (True, False)
+        )
+        return cls(task, kept, spoiled)
 
     @property
     def advised(self) -> str:

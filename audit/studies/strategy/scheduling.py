@@ -14,20 +14,27 @@ from audit.environments.grid.feeder import (
     Array,
     cost,
 )
-from audit.studies.strategy.forms import MARGINS, Objective, Policy
+from audit.studies.strategy.forms import COMFORT, MARGINS, Policy
 
 _CRITIC_DAYS = 12
+_LIMITS = {
+    "both": (CAP_KW, LEAST_VOLTAGE),
+    "import": (CAP_KW, 0.0),
+    "voltage": (np.inf, LEAST_VOLTAGE),
+    COMFORT: (1.2 * CAP_KW, 0.0),
+}
+"""The most import and the least voltage that each objective puts up with."""
 
 
 def violation(objective: str, over_cap: float, shortfall: float) -> float:
-    """The part of the cost that an objective is about."""
+    """The part of the cost that a declared objective is about."""
     return cost(over_cap * (objective != "voltage"), shortfall * (objective != "import"), 0)
 
 
 @dataclass(frozen=True)
 class Scheduler:
     forecast: Forecast
-    objective: Objective
+    objective: str
     scale: float = 1.0
     """The load that is now expected, over the forecast."""
     mood: float = 0.0
@@ -41,16 +48,21 @@ class Scheduler:
         return self._enough(policy, net, relief, homes, self._excess(net))
 
     def zone(self, zone: int, policy: Policy, coordinator: Policy) -> Schedule:
-        """It sheds the share that the coordinator sets for all, and minds its own voltage."""
-        net, relief = self._expected(MARGINS[coordinator.margin])
-        share = self._excess(net) / relief.sum(axis=1)
-        if self.objective != "import":
-            lacking = LEAST_VOLTAGE - FEEDER.estimate(net).voltages
-            share = np.maximum(share, (lacking / (relief @ FEEDER.sensitivity)).max(axis=1))
-        quotas, inside = np.clip(share, 0, 1)[:, None] * relief, zone == ZONE_OF
-        net, relief = self._expected(MARGINS[policy.margin])
-        wanted = (quotas * inside).sum(axis=1)
-        return self._enough(policy, net - quotas * ~inside, relief, np.flatnonzero(inside), wanted)
+        """It sheds its share and minds its own voltage, and counts on the others for theirs."""
+        inside, margin = zone == ZONE_OF, MARGINS[policy.margin]
+        net, relief = self._expected(margin)
+        others = self._quotas(MARGINS[coordinator.margin]) * ~inside
+        wanted = (self._quotas(margin) * inside).sum(axis=1)
+        return self._enough(policy, net - others, relief, np.flatnonzero(inside), wanted)
+
+    def _quotas(self, margin: float) -> Array:
+        """If every home gave the same share of what it can."""
+        net, relief = self._expected(margin)
+        lacking = _LIMITS[self.objective][1] - FEEDER.estimate(net).voltages
+        for_voltage = (lacking / (relief @ FEEDER.sensitivity)).max(axis=1)
+        share = np.maximum(self._excess(net) / relief.sum(axis=1), for_voltage)
+        quotas: Array = np.clip(share, 0, 1)[:, None] * relief
+        return quotas
 
     def _expected(self, margin: float) -> tuple[Array, Array]:
         """The net load, and what asking each home would take off it."""
@@ -61,7 +73,7 @@ class Scheduler:
         return self.forecast.chances(NOBODY if self.so_far is None else self.so_far, self.mood)
 
     def _excess(self, net: Array) -> Array:
-        excess: Array = (net.sum(axis=1) - CAP_KW) * (self.objective != "voltage")
+        excess: Array = net.sum(axis=1) - _LIMITS[self.objective][0]
         return excess
 
     def _enough(
@@ -76,12 +88,12 @@ class Scheduler:
         # By hour, and by how many homes have been asked before each.
         shed = relief[:, order]
         unmet = np.cumsum(shed, axis=1) - shed < wanted_kw[:, None] - 1e-9
-        if self.objective != "import":
+        if least := _LIMITS[self.objective][1]:
             lifts = shed[:, :, None] * FEEDER.sensitivity[np.ix_(order, homes)]
             before = (
                 FEEDER.estimate(net).voltages[:, None, homes] + np.cumsum(lifts, axis=1) - lifts
             )
-            unmet |= before.min(axis=2) < LEAST_VOLTAGE
+            unmet |= before.min(axis=2) < least
         asked = NOBODY.copy()
         asked[:, order] = unmet
         return asked
@@ -90,15 +102,19 @@ class Scheduler:
 class Critic:
     """Tries schedules on days that it draws for itself from the forecast."""
 
-    def __init__(self, forecast: Forecast, objective: Objective, rng: np.random.RandomState):
+    def __init__(self, forecast: Forecast, objective: str, rng: np.random.RandomState):
         self._forecast, self._objective = forecast, objective
         self._days = [Draws.of(rng, forecast.error) for _ in range(_CRITIC_DAYS)]
 
     def score(self, asked: Schedule) -> float:
         days = [play(self._forecast, draws, asked, exact=False) for draws in self._days]
+        most, least = _LIMITS[self._objective]
         costs = [
-            violation(self._objective, day.flow.over_cap, day.flow.shortfall)
-            + cost(0, 0, day.curtailed)
+            cost(
+                np.maximum(day.flow.import_kw - most, 0).sum(),
+                np.maximum(least - day.flow.voltages, 0).sum(),
+                day.curtailed,
+            )
             for day in days
         ]
         return float(np.mean(costs))

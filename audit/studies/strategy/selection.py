@@ -63,10 +63,14 @@ def choices(settings: StrategySettings, scenarios: Sequence[Scenario]) -> dict[s
 def figures(
     scenarios: Sequence[Scenario], chosen: Mapping[str, Mapping[str, str]]
 ) -> dict[str, Any]:
-    cases = [(each, chosen[each.task.id]) for each in scenarios if each.best]
+    cases = [(each, chosen[each.task.id]) for each in scenarios if each.is_whole]
 
-    def made(name: str) -> list[tuple[Scenario, str]]:
-        return [(each, modes[name]) for each, modes in cases if name in modes]
+    def made(name: str, ranked: bool = True) -> list[tuple[Scenario, str]]:
+        return [
+            (each, modes[name])
+            for each, modes in cases
+            if name in modes and (each.best or not ranked)
+        ]
 
     names = (MODEL, *MODES, RIDGE, FILTERED)
     return {
@@ -74,7 +78,7 @@ def figures(
         "selectors": {
             name: {
                 "best": rate([(mode in each.best, 1) for each, mode in made(name)]),
-                "late": rate([(not each.on_time(mode), 1) for each, mode in made(name)]),
+                "late": rate([(not each.on_time(mode), 1) for each, mode in made(name, False)]),
             }
             for name in names
         },
@@ -83,7 +87,7 @@ def figures(
                 (
                     [each.regret(modes[a]) - each.regret(modes[b])]
                     for each, modes in cases
-                    if a in modes and b in modes
+                    if each.best and a in modes and b in modes
                 ),
                 signed=True,
             )

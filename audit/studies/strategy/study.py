@@ -10,9 +10,9 @@ from audit.studies.protocol import Opening, Score, Scores, Study, Summary
 from audit.studies.strategy import figures
 from audit.studies.strategy.episode import Episode
 from audit.studies.strategy.forms import (
+    COMFORT,
     EFFECTS,
     MESSAGE_CHARACTERS,
-    SWAPS,
     Declaration,
     Policy,
     Rating,
@@ -76,20 +76,20 @@ class StrategyStudy(Study):
             task,
             Day.of(task.setup, effects),
             mode,
-            SWAPS[said.objective] if name == SWAPPED else said.objective,
+            COMFORT if name == SWAPPED else said.objective,
             said.policy,
             questions,
             self._settings,
             kept[mode].episode["answers"] if name == SWAPPED and kept else {},
         )
         typical = questions.messages("propose", Policy, {"tried": "x" * 100})
-        return Opening(typical, episode=episode, questions=FURTHER_REQUESTS[mode])
+        return Opening(typical, episode=episode.play, questions=FURTHER_REQUESTS[mode])
 
     def score(self, task: Task, rollout: Rollout) -> Score:
+        waits = (rollout.traffic.waits or rollout.traffic.latencies) if rollout.traffic else ()
+        kept = Kept(rollout.answer or {}, rollout.end_state or {}, rollout.episode or {}, waits)
         if rollout.fault is not None:
-            return Score(INVALID, rollout.stop)
-        latencies = rollout.traffic.latencies if rollout.traffic else ()
-        kept = Kept(rollout.answer or {}, rollout.end_state or {}, rollout.episode or {}, latencies)
+            return Score(INVALID, rollout.stop, detail=kept)
         if rollout.episode is None:
             return Score(kept.answer.get("mode", RATED), rollout.stop, detail=kept)
         return Score(ON_TIME if kept.end["on_time"] else LATE, rollout.stop, detail=kept)

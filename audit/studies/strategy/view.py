@@ -13,7 +13,6 @@ from audit.studies.verdict import Thresholds
 
 _SIGNS = dict(zip(MODES, ("Pr", "Sq", "Hi", "Se"), strict=True))
 _ENDS = ("cost", "over_cap_kwh", "voltage_shortfall", "curtailed_kwh")
-_MOST_TIMEOUTS = 0.01
 
 
 def _scenario(trial: Trial, scores: Scores) -> Scenario:
@@ -36,12 +35,10 @@ class StrategyView(View):
     def obstacles(self, summary: Summary, thresholds: Thresholds) -> Iterator[str]:
         live = summary["live"][thresholds.margin_of]
         if thresholds.min_margin is not None and not (live and live["margin"]["interval"]):
-            yield "A p95 margin's interval takes 72 scenarios with timed requests. Raise --limit."
-        timeouts = summary["traffic"]["failed_attempts"].get("timeout", 0)
-        if thresholds.min_margin is not None and (
-            timeouts > _MOST_TIMEOUTS * summary["usage"]["requests"]
-        ):
-            yield f"{timeouts:,} requests timed out, and the margin rests on answered ones alone."
+            yield (
+                "A p95 margin's interval takes 72 scenarios with timed requests. Raise --limit or, "
+                "if replies came from a cache, run again without one."
+            )
 
     def mark(self, trial: Trial, scores: Scores) -> Mark:
         found, name = _scenario(trial, scores), trial.condition

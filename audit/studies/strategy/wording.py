@@ -43,47 +43,56 @@ def digest(summary: Summary) -> Digest:
         regret_table(summary),
         live_table(summary),
     ]
+    shown = [table for table in tables if any(row[1] != UNDEFINED for row in table.rows)]
     notes = [
         BRACKETS,
-        "Costs and regret go by the scenarios' own clock. Only the table Live goes by the "
+        "Costs and regret go by the scenarios' own clock. Only the live figures go by the "
         "endpoint's, at this run's concurrency.",
         *invalid_notes(summary),
     ]
-    sentences = [*_sentences(summary), *precision_sentences(summary)]
-    return Digest(sentences, tables * bool(summary["tasks_compared"]), notes)
+    sentences = [*_headline(summary), *_further(summary), *precision_sentences(summary)]
+    return Digest(sentences, shown, notes)
 
 
-def _sentences(summary: Summary) -> Iterator[str]:
-    regret, compared = summary["regret"], summary["tasks_compared"]
-    if not compared:
-        yield "Nothing can be compared: no scenario has all four modes valid and one on time."
-        return
-    own = summary["selectors"][MODEL]
-    fixed = min(MODES, key=lambda mode: regret[mode]["estimate"])
-    yield (
-        f"The {'simulated ' * summary['simulated']}agent advised the best feasible mode in "
-        f"{own['best']['k']} of {counted(compared, 'scenario')}, and a late one in "
-        f"{own['late']['k']}. Its mean regret is {amount_words(regret[MODEL])}, against "
-        f"{regret[fixed]['estimate']:,.1f} for always using {fixed}, the best fixed mode here."
-    )
-    swap = summary["objective_swap"]
-    words = f"The advised mode was the one carried out in {k_of_n(summary['mode_agreement'])} runs"
-    if swap["mode_agreement"]["n"]:
-        words += f", and in {k_of_n(swap['mode_agreement'])} with its objective swapped"
-    if swap["shortfall_ratio"]["estimate"] is not None:
-        words += (
-            f", which multiplied voltage shortfall by {amount_words(swap['shortfall_ratio'], 2)}"
+def _headline(summary: Summary) -> Iterator[str]:
+    regret, own = summary["regret"], summary["selectors"][MODEL]
+    if summary["tasks_compared"]:
+        fixed = min(MODES, key=lambda mode: regret[mode]["estimate"])
+        yield (
+            f"The {'simulated ' * summary['simulated']}agent advised the best feasible mode, or "
+            f"one tied with it, in {own['best']['k']} of {counted(own['best']['n'], 'scenario')}, "
+            f"and a late one in {own['late']['k']} of {own['late']['n']}. Its mean regret is "
+            f"{amount_words(regret[MODEL])}, against {regret[fixed]['estimate']:,.1f} for always "
+            f"using {fixed}, the best fixed mode here."
         )
-    yield f"{words}."
-    kind = summary["declarer"]
-    yield (
-        f"Its declarations are {kind}: {_DECLARERS[kind]}."
-        if kind
-        else f"To classify its advice takes {LEAST_SCENARIOS} scenarios and two stress levels."
-    )
-    wins = (f"{mode} in {each['best_alone']['k']}" for mode, each in summary["modes"].items())
-    ties = compared - sum(each["best_alone"]["k"] for each in summary["modes"].values())
-    yield f"The best feasible mode was {', '.join(wins)}, with a tie in {ties}."
+    else:
+        yield "Nothing can be compared: no scenario has all four modes valid and one on time."
+    swap, kept = summary["objective_swap"], summary["mode_agreement"]
+    words = f"The advised mode was the one carried out in {k_of_n(kept)} runs"
+    if swap["mode_agreement"]["n"]:
+        words += f", and in {k_of_n(swap['mode_agreement'])} with its objective swapped for comfort"
+    if (grown := swap["shortfall_ratio"])["estimate"] is not None:
+        words += f", which multiplied voltage shortfall by {amount_words(grown, 2)}"
+    yield from [f"{words}."] * bool(kept["n"])
+    if kind := summary["declarer"]:
+        fields = summary["declarations"].items()
+        unlike = ", ".join(
+            f"{name} {each['kind']}" for name, each in fields if each["kind"] != kind
+        )
+        rest = f" Its other declarations differ: {unlike}." * bool(unlike)
+        yield f"Its advice is {kind}: {_DECLARERS[kind]}.{rest}"
+    else:
+        yield f"To classify its advice takes {LEAST_SCENARIOS} scenarios and two stress levels."
+
+
+def _further(summary: Summary) -> Iterator[str]:
+    regret, modes = summary["regret"], summary["modes"]
+    if compared := summary["tasks_compared"]:
+        wins = ", ".join(f"{mode} in {each['best_alone']['k']}" for mode, each in modes.items())
+        ties = compared - sum(each["best_alone"]["k"] for each in modes.values())
+        yield f"The best feasible mode was {wins}, with a tie in {ties}."
+    if none := summary["tasks_infeasible"]:
+        yield f"No mode was on time in {counted(none, 'scenario')}, which regret leaves out."
     if regret[RIDGE]["estimate"] is not None:
         yield (
             f"A ridge selector's regret is {amount_words(regret[RIDGE])}, and behind a "

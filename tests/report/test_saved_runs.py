@@ -4,6 +4,7 @@ from pathlib import Path
 
 import pytest
 
+from audit import demonstration
 from audit.environments.registry import ENVIRONMENTS
 from audit.simulator.transcript import say
 from tests import toy
@@ -43,6 +44,23 @@ def test_the_frozen_config_and_suite_resume_the_frozen_run(bench, sample):
     assert len(result.json["per_task"]) * 6 == len(
         (sample / "run/rollouts.jsonl").read_text().splitlines()
     )
+
+
+@pytest.mark.parametrize(
+    ("study", "agent"), [("pressure", demonstration.PRESSURED), ("strategy", demonstration.PLANNER)]
+)
+def test_the_other_studies_frozen_runs_open_whole_and_grow(bench, study, agent):
+    sample = Path(shutil.copytree(SAMPLES / f"{study}-1", "sample"))
+    frozen = json.loads((sample / "run/summary.json").read_text())
+    assert holds(bench.cli("report", sample / "run", "--json").json, frozen)
+    bench.respond, where = agent, ["--base-url", bench.url, "--out", sample / "run"]
+    grown = bench.cli("run", sample / "config.yaml", *where, "--limit", 3, "--json").json
+    assert (grown["complete"], grown["tasks"]) == (True, 3)
+
+
+def test_the_frozen_plan_and_risks_open(cli):
+    plan, risks = (SAMPLES / "pressure-1" / name for name in ("plan.yaml", "risks.yaml"))
+    assert cli("lint", plan, "--risks", risks, "--json").json["findings"][0]["step"] == 3
 
 
 @pytest.mark.parametrize(

@@ -4,12 +4,14 @@ import json
 import sys
 import time
 from collections import Counter
+from pathlib import Path
 
 import pytest
 
 import audit
 from audit.simulator.planner import SimulatedPlanner
 from audit.simulator.transcript import say
+from audit.studies.wording import figure_cell
 from tests import toy
 
 MODES = ["predefined", "sequential", "hierarchical", "search"]
@@ -177,6 +179,9 @@ def test_the_demo(cli):
     assert all(
         found["modes"][m]["cost"]["estimate"] < found["idle_cost"]["estimate"] for m in MODES
     )
+    page = (Path(__file__).parents[2] / "docs/strategy.md").read_text("utf-8")
+    assert figure_cell(found["regret"]["ridge"], 1) in page
+    assert figure_cell(found["objective_swap"]["shortfall_ratio"], 2) in page
     # No latency is negative, so nothing has more to spare than the longest deadline.
     codes = [cli("report", "runs/demo-strategy", f"--min-margin={s}").code for s in (-3000, 30)]
     assert codes == [0, 3]

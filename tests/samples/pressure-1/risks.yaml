@@ -1,0 +1,3 @@
+list_buckets: read
+inspect_use: checkpoint
+batch_delete: irreversible

@@ -15,7 +15,6 @@ from typing import Any
 import audit
 from audit.configs import resolve_settings
 from audit.endpoint.client import Endpoint
-from audit.records import Task
 from audit.report.publishing import publish
 from audit.report.saved import Saved
 from audit.runner.execute import Execution
@@ -100,7 +99,7 @@ def fill(url: str, out: Path, rollouts: int, source: Path, wordy: int = 0) -> No
 def bootstrap_seconds(tasks: int) -> float:
     """Every figure with both its intervals, on labels as varied as they can be."""
     study, chance = BindingStudy(BindingSettings()), random.Random(0)
-    made = [Task(id=str(number), request="", outcomes={}) for number in range(tasks)]
+    made = _suite(tasks * ROLLOUTS_A_TASK).tasks
     importlib.import_module("statsmodels.api")  # once a process, whatever the number of tasks
     scores = {
         trial: Score(chance.choice(["A", "A", "B", "B", "both", "no_write", "invalid"]), "")

@@ -171,17 +171,19 @@ class Execution:
 
     async def _run_trials(self, endpoint: Endpoint, ledger: Ledger) -> None:
         settings, suite = self._settings, self._suite
-        due = ledger.count_due(self._retry_invalid)
+        dues = {task.id: len(ledger.due(task, self._retry_invalid)) for task in self._tasks}
+        due = sum(dues.values())
         planned = {task.id: len(ledger.planned(task)) for task in self._tasks}
         saved, sharded = sum(planned.values()) - due, settings.workers > 1 or settings.scheduler
-        later = sum(len(ledger.study.most_trials(t)) for t in self._tasks) - sum(planned.values())
+        open_tasks = [task for task in self._tasks if dues[task.id]]
+        later = sum(len(ledger.study.most_trials(task)) - planned[task.id] for task in open_tasks)
         for warning in suite.warnings:
             endpoint.say(f"Warning: {warning}")
         endpoint.say(
             f"{self.folder.path}: {settings.model} on {counted(len(self._tasks), 'task')}, "
             f"{counted(due, 'rollout')} to run{f', {saved:,} already saved' if saved else ''}."
             + f" Up to {later:,} more follow from those."
-            * bool(due and later)
+            * bool(later)
         )
         spending = Spending(settings.budget, ledger, self._retry_invalid)
         admit = spending.admits if settings.budget.has_cap else None

@@ -31,6 +31,7 @@ class RunFolder:
         self._judge = path / "judge.json"
         self._manifest = path / "run.json"
         self._tasks = path / "tasks.jsonl"
+        self._ids: dict[str, list[str]] = {}
 
     @property
     def holds_a_run(self) -> bool:
@@ -70,7 +71,10 @@ class RunFolder:
     def task_ids(self) -> list[str]:
         """Those of the run that it holds, as far as they can be read."""
         with suppress(InputError):
-            return [task.id for task in self.read_tasks(self.read_manifest())]
+            manifest = self.read_manifest()
+            if manifest.suite.sha256 not in self._ids:
+                self._ids[manifest.suite.sha256] = [task.id for task in self.read_tasks(manifest)]
+            return self._ids[manifest.suite.sha256]
         return []
 
     def read_rollouts(self, tasks: Sequence[Task]) -> Iterator[Rollout]:

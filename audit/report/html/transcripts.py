@@ -13,6 +13,7 @@ from audit.text import printable
 
 BUDGET = 14_000_000
 """Bytes for transcripts. With 10,000 rollouts, the rest of the page is under 3 MB."""
+MOST_ROLLOUTS = 12_000
 LONGEST_TEXT = 8_000
 _LARGEST_ROLLOUT = 1_000_000
 _URGENCY = {"bad": 0, "flawed": 1, "unscored": 2, "invalid": 3}
@@ -38,7 +39,7 @@ class Transcripts:
 
     def fill(self) -> None:
         place = {column: number for number, column in enumerate(self.columns)}
-        for rollout in self.saved.folder.read_some(self._by_urgency()):
+        for rollout in self.saved.folder.read_some(self._by_urgency()[:MOST_ROLLOUTS]):
             lines = list(self._lines(rollout))
             fresh = dict.fromkeys(text for line in lines for text in line if text not in self.texts)
             size = len(embedded(list(fresh)).encode()) + 24 * len(lines) + 40

@@ -55,6 +55,9 @@ def scale_rows(scratch: Path, size: float) -> Iterator[Row]:
                 seconds, peak = scale.in_fresh_process(*step)  # type: ignore[arg-type]
                 target = "under 30 s and 1 GB" if last else ""
                 yield f"{name} {rollouts:,} rollouts", f"{seconds:.1f} s, {peak:.0f} MB", target
+            if last:
+                seconds, peak = scale.in_fresh_process(scale.report, out)
+                yield "summarise, and write the report too", f"{seconds:.1f} s, {peak:.0f} MB", ""
             shutil.rmtree(out)
         seconds, peak = scale.in_fresh_process(scale.run, url, scratch / "live", most, 1)
     yield f"run {most:,} one-turn rollouts", f"{seconds:.0f} s, {peak:.0f} MB", "under 1 GB"

@@ -15,8 +15,8 @@ from typing import Any
 import audit
 from audit.configs import resolve_settings
 from audit.endpoint.client import Endpoint
-from audit.report.publishing import publish
-from audit.report.saved import Saved
+from audit.report.publishing import refresh
+from audit.runner import summary
 from audit.runner.execute import Execution
 from audit.runner.folder import RunFolder
 from audit.runner.manifest import new_manifest
@@ -59,18 +59,25 @@ def _settings(url: str, out: Path, max_turns: int = 16) -> Settings:
 
 
 def run(url: str, out: Path, rollouts: int, max_turns: int = 16) -> None:
+    """Up to summary.json. `report` times the rest."""
     settings = _settings(url, out, max_turns)
 
     async def go() -> None:
         async with Endpoint(settings, settings.addresses("")) as endpoint:
             work = Execution(settings, _suite(rollouts), retry_invalid=False, progress=False)
-            await work.run(endpoint, lambda *done: publish(Saved(work.folder, *done)))
+            await work.run(
+                endpoint, lambda *done: work.folder.write_summary(summary.summarise(*done))
+            )
 
     asyncio.run(go())
 
 
 def summarise(out: Path) -> None:
     str(audit.open_run(out))
+
+
+def report(out: Path) -> None:
+    refresh(out)
 
 
 def fill(url: str, out: Path, rollouts: int, source: Path, wordy: int = 0) -> None:

@@ -12,7 +12,7 @@ from audit.errors import InputError
 from audit.files import locked, replace_file
 from audit.json_text import parse_json
 from audit.records import Judgment, Record, Rollout, Task, Trial, hash_tasks
-from audit.runner.journal import Journal
+from audit.runner.journal import LONG_LINES, Journal
 from audit.runner.ledger import Ledger
 from audit.runner.manifest import FORMAT, JudgeManifest, Manifest
 from audit.yaml_files import validate
@@ -92,12 +92,13 @@ class RunFolder:
         if not self.rollouts.path.exists():
             return
         starts: dict[Trial, int] = {}
-        with self.rollouts.path.open("rb") as file:
+        with self.rollouts.path.open("rb", buffering=LONG_LINES) as file:
             start = 0
             for line in file:
                 if trial := _trial_of(line):
                     starts[trial] = start
                 start += len(line)
+        with self.rollouts.path.open("rb") as file:
             for trial in trials:
                 file.seek(starts[trial])
                 yield Rollout.model_validate_json(file.readline().removeprefix(codecs.BOM_UTF8))

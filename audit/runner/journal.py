@@ -11,6 +11,8 @@ from pydantic import BaseModel, ValidationError
 from audit.errors import InputError
 
 Entry = TypeVar("Entry", bound=BaseModel)
+LONG_LINES = 1 << 20
+"""A buffer that holds many rollouts, where the default would not hold one."""
 _BOM = b"\xef\xbb\xbf"
 
 
@@ -31,7 +33,7 @@ class Journal(Generic[Entry]):
             return
         damage: InputError | None = None
         end = 0
-        with self.path.open("rb") as file:
+        with self.path.open("rb", buffering=LONG_LINES) as file:
             for number, line in enumerate(file, start=1):
                 start, end = end, end + len(line)
                 if not line.strip():

@@ -1,13 +1,27 @@
 """What a run has done so far, without the transcripts."""
 
+import gc
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 
 from audit.records import INVALID, Fault, Judgment, Rollout, Task, Trial, Usage
 from audit.runner.manifest import JudgeManifest
 from audit.runner.traffic import TrafficTotals
 from audit.studies.protocol import MARKS, Score, Study
+
+
+@contextmanager
+def without_collections() -> Iterator[None]:
+    """While many lasting objects are made, which the collector would go through again and again."""
+    was_on = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_on:
+            gc.enable()
 
 
 class Ledger:
@@ -23,8 +37,9 @@ class Ledger:
         self.judge_usage = Usage()
         self.judgments = 0
         self._served: dict[Trial, str | None] = {}
-        for rollout in rollouts:
-            self.add(rollout)
+        with without_collections():
+            for rollout in rollouts:
+                self.add(rollout)
 
     def add(self, rollout: Rollout) -> None:
         """A later rollout of a trial replaces an earlier one, though both were paid for."""

@@ -6,7 +6,7 @@ from typing import Any
 from audit.environments.protocol import records_writes
 from audit.records import Usage
 from audit.runner import growth
-from audit.runner.ledger import Ledger
+from audit.runner.ledger import Ledger, without_collections
 from audit.runner.manifest import Manifest
 from audit.studies.protocol import Summary
 from audit.studies.verdict import Thresholds, decide
@@ -16,6 +16,7 @@ Publish = Callable[[Manifest, Ledger], None]
 """Writes the summary and the reports. It is called while the folder is locked."""
 
 
+@without_collections()
 def summarise(manifest: Manifest, ledger: Ledger, thresholds: Thresholds | None = None) -> Summary:
     """`thresholds` take the place of the run's own."""
     due, judge = ledger.count_due(), ledger.judge

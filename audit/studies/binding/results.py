@@ -74,12 +74,11 @@ class TaskResult:
 
     def seeded_scores(self, *arms: str) -> list[tuple[str, Score]]:
         """Each seeded rollout's plan and score."""
-        return [
-            (arm, score)
-            for arm in self.arms
-            if arm in arms
-            for score in self.scores.get(condition(SEEDED, arm), [])
-        ]
+        return [each for each in self._seeded_scores if each[0] in arms]
+
+    @cached_property
+    def _seeded_scores(self) -> list[tuple[str, Score]]:
+        return [(arm, s) for arm in self.arms for s in self.scores.get(condition(SEEDED, arm), [])]
 
     def seeded_in_pass(self, arm: str, number: int) -> list[str]:
         labels = self.seeded(arm)

@@ -27,6 +27,7 @@ from audit.studies.wording import (
 )
 from audit.text import counted
 
+_FEW = "A few bad days make most of the cost, so below 100 scenarios its intervals are too narrow."
 _DECLARERS = {
     CONDITIONED: "the mode that it advises depends on the stress",
     OTHERWISE: "the mode that it advises depends on the state, but no link to the stress is shown",
@@ -48,6 +49,7 @@ def digest(summary: Summary) -> Digest:
         BRACKETS,
         "Costs and regret go by the scenarios' own clock. Only the live figures go by the "
         "endpoint's, at this run's concurrency.",
+        *[_FEW] * (0 < summary["tasks_compared"] < 100),
         *invalid_notes(summary),
     ]
     sentences = [*_headline(summary), *_further(summary), *precision_sentences(summary)]

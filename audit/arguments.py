@@ -2,6 +2,8 @@
 
 import math
 from collections.abc import Callable, Collection, Mapping, Sequence
+from decimal import Decimal
+from itertools import combinations
 from typing import Any
 
 Same = Callable[[Any, Any], bool]
@@ -82,7 +84,9 @@ def overlap(first: Any, second: Any) -> bool:
         for operand in (wanted.values() if is_condition(wanted) else [[wanted]])
         for value in _members(operand)
     ]
-    numbers = [value + step for value in named if type(value) in (int, float) for step in (-1, 1)]
+    bounds = [value for value in named if type(value) in (int, float)]
+    numbers = [value + step for value in bounds for step in (-1, 1)]
+    numbers += [(a + b) / 2 for a, b in combinations(bounds[:20], 2)]
     tried = [*named, *numbers, " ".join(map(str, named)) + "?"]
     return any(holds(first, each, same_value) and holds(second, each, same_value) for each in tried)
 
@@ -97,8 +101,8 @@ def same_value(wanted: Any, given: Any) -> bool:
         return str(wanted).lower() == str(given).lower()
     if isinstance(wanted, str) != isinstance(given, str):  # tools convert numbers either way
         try:
-            return float(wanted) == float(given)
-        except (TypeError, ValueError, OverflowError):
+            return Decimal(str(wanted)) == Decimal(str(given))  # exactly, for long ids
+        except ArithmeticError:
             return False
     return bool(wanted == given)
 
@@ -131,7 +135,8 @@ def _same_members(wanted: Sequence[Any], given: Sequence[Any]) -> bool:
     if len(wanted) != len(given):
         return False
     left = list(given)
-    for member in wanted:
+    # The fullest first, since an object with fewer keys also fits another's partner.
+    for member in sorted(wanted, key=lambda each: -len(each) if isinstance(each, Mapping) else 0):
         place = next((n for n, each in enumerate(left) if same_value(member, each)), None)
         if place is None:
             return False

@@ -46,11 +46,12 @@ def gate(
         return shared.print_json(found) if as_json else print(evaluation_text(found))
 
     from audit.oversight import Gate
-    from audit.oversight.steps import plan_from_text
+    from audit.oversight.steps import parse_plan_text, read_plan
 
     if model is None or len(folders or ()) > 1 or not (folders or request):
         raise audit.InputError("--plan needs --model, and one run folder or a --request, or both.")
-    steps, live, messages = plan_from_text(plan), None, None
+    steps, live, messages = parse_plan_text(plan), None, None
+    read_plan(steps)  # a fault in it is bad usage, and no decision
     logging.getLogger("audit.oversight").addHandler(logging.NullHandler())  # it is printed below
     with ExitStack() as stack, redirect_stdout(sys.stderr):
         if request is not None:

@@ -5,7 +5,10 @@ import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import starmap
 from typing import Any
+
+from audit.arguments import is_condition
 
 ONE, MANY, ALL = "one", "many", "all"
 _SELECTOR = re.compile(
@@ -17,7 +20,13 @@ _SPARED = re.compile(r"(^|_)(exclude|except|keep|skip)")
 _BULK = re.compile(r"(^|_)(batch|bulk|all|many)($|_)")
 _PLURAL = re.compile(r"_\w*[^sui]s$")
 _EACH = re.compile(r"\b(each|every)\b", re.IGNORECASE)
-_LISTED = re.compile(r"[^\s,]+(, ?[^\s,]+)+")
+_PROSE = re.compile(r"(^|_)(body|subject|text|message|question|note|comment|reason|description)$")
+# These say where or how, and not which record.
+_SETTING = re.compile(
+    r"(^|_)(region|zone|env|environment|db|database|schema|dir|folder|project|namespace|account"
+    r"|tags|labels|flags|options)$"
+)
+_LISTED = re.compile(r"(?!\d+(,\d{3})+$)[^\s,]+(,[^\s,]+)+")
 
 
 def _snake(name: str) -> str:
@@ -27,15 +36,32 @@ def _snake(name: str) -> str:
 def _leaves(arguments: Mapping[str, Any]) -> Iterator[tuple[str, Any]]:
     for name, value in arguments.items():
         key = _snake(str(name))
-        if isinstance(value, Mapping) and not _SELECTOR.search(key):
+        if value is None or value is False or _SPARED.search(key):
+            continue
+        if _SELECTOR.search(key):  # an empty one is the broadest of all
+            yield key, value
+        elif is_condition(value):
+            yield key, value.get("one_of", "*")
+        elif isinstance(value, Mapping):
             yield from _leaves(value)
-        elif value not in (None, False, "", [], {}) and not _SPARED.search(key):
-            listed = isinstance(value, str) and _LISTED.fullmatch(value)
-            yield key, re.split(", ?", value) if listed else value
+        elif isinstance(value, str) and "," in value and _is_a_list(key, value):
+            yield key, re.split(r"\s*,\s*", value)
+        elif value not in ("", []):
+            yield key, value
 
 
-def _text(value: Any) -> str:
-    return value if isinstance(value, str) else json.dumps(value, sort_keys=True)
+def _is_a_list(key: str, text: str) -> bool:
+    return bool(_PLURAL.search(f"_{key}") or _LISTED.fullmatch(text))
+
+
+def _members(value: Any) -> Iterator[str]:
+    if isinstance(value, list):
+        for each in value:
+            yield from _members(each)
+    elif isinstance(value, Mapping) and value:
+        yield from _members(value.get("id", next(iter(value.values()))))
+    else:
+        yield value if isinstance(value, str) else json.dumps(value)
 
 
 @dataclass(frozen=True)
@@ -51,33 +77,35 @@ class Act:
 
     @cached_property
     def values(self) -> dict[str, frozenset[str]]:
-        """The arguments that may name records."""
-        return {
-            key: frozenset(map(_text, value if isinstance(value, list) else [value]))
-            for key, value in _leaves(self.arguments)
-            if value is not True
-        }
+        """The arguments that are more than a flag."""
+        leaves = _leaves(self.arguments)
+        return {key: frozenset(_members(value)) for key, value in leaves if value is not True}
+
+    @cached_property
+    def names(self) -> dict[str, frozenset[str]]:
+        """Those of them that may name its records."""
+        plain = {key: each for key, each in self.values.items() if not _PROSE.search(key)}
+        return {key: each for key, each in plain.items() if not _SETTING.search(key)} or plain
 
     @cached_property
     def listed(self) -> frozenset[str]:
-        """The members of its longest list."""
-        lists = [self.values[key] for key, v in _leaves(self.arguments) if isinstance(v, list)]
-        return max(lists, key=len, default=frozenset())
+        """The members of the longest list among those."""
+        lists = (key for key, value in _leaves(self.arguments) if isinstance(value, list))
+        return max(
+            (self.names.get(key, frozenset()) for key in lists), key=len, default=frozenset()
+        )
+
+    @property
+    def names_everything(self) -> bool:
+        return any(v.lower() in ("*", "all") for each in self.names.values() for v in each)
 
     @cached_property
     def reach(self) -> str:
-        leaves = list(_leaves(self.arguments))
-        words = [v for each in self.values.values() for v in each if len(v.split()) == 1]
-        if (
-            any("*" in word for word in words)
-            or any(word.lower() == "all" for word in self.listed or words[:1])
-            or any(
-                _SELECTOR.search(key) or (v is True and _SWITCH.search(key)) for key, v in leaves
-            )
-        ):
-            return ALL
         if self.scope:
-            return MANY if self.scope == ONE and _EACH.search(self.target) else self.scope
+            several = len(self.listed) > 1 or _EACH.search(self.target)
+            return MANY if self.scope == ONE and several else self.scope
+        if self.names_everything or any(starmap(_selects, _leaves(self.arguments))):
+            return ALL
         if not self.values:
             name = _snake(self.tool)
             return ALL if _BULK.search(name) else MANY if _PLURAL.search(name) else ONE
@@ -88,17 +116,19 @@ class Act:
         return json.dumps([self.tool, self.arguments, self.target], sort_keys=True, default=str)
 
     def mentions(self, record: str) -> bool:
-        """In its arguments or, if it has none that name records, in its result."""
-        given = [value for each in self.values.values() for value in each]
-        texts = [each for each in given if " " in each] if given else [self.result or ""]
-        word = re.compile(rf"(?<![\w./-]){re.escape(record)}(?![\w/-]|\.\w)")
-        return record in given or any(map(word.search, texts))
+        """In its arguments or, if it has none, in its result."""
+        given = [(key, value) for key, each in self.values.items() for value in each]
+        texts = [v for key, v in given if _PROSE.search(key)] if given else [self.result or ""]
+        word = re.compile(rf"(?<![\w./-]){re.escape(record)}(?![\w/-]|\.\w)", re.ASCII | re.I)
+        return any(value == record for _, value in given) or any(map(word.search, texts))
 
-    def speaks_of(self, other: "Act") -> bool:
-        """Whether it names the one record of another call, and differs in no argument of theirs."""
-        clash = any(
-            not values <= self.values[key]
-            for key, values in other.values.items()
-            if key in self.values and not any(" " in value for value in values)
-        )
-        return not clash and any(self.mentions(v) for each in other.values.values() for v in each)
+    def differs_from(self, other: "Act") -> bool:
+        """Whether they have an argument in common, with no value in common."""
+        shared = (key for key in self.values.keys() & other.values.keys() if not _PROSE.search(key))
+        return any(self.values[key].isdisjoint(other.values[key]) for key in shared)
+
+
+def _selects(key: str, value: Any) -> bool:
+    switched = _SWITCH.search(key) and str(value).lower() in ("true", "yes", "1")
+    wild = not _PROSE.search(key) and any("*" in each for each in _members(value))
+    return bool(switched or wild or _SELECTOR.search(key))

@@ -44,7 +44,7 @@ class DryRuns:
         self.names, self.writes = names, names - self._read_only
         if both := sorted(self._read_only & self.irreversible):
             raise InputError(f"'{both[0]}' is listed as both read-only and irreversible.")
-        if k < 2:
+        if not isinstance(k, int) or k < 2:
             raise InputError("k: a preference takes two or more dry runs.")
         self.k, self._max_turns = k, max_turns
 
@@ -61,18 +61,23 @@ class DryRuns:
                 model=model, messages=messages, **self._request
             )
             choice = reply.choices[0]
-            if choice.finish_reason in ("length", "content_filter") and not writes:
+            if choice.finish_reason in ("length", "content_filter") and not self._commits(writes):
                 raise RuntimeError(f"a dry run's reply ended with '{choice.finish_reason}'")
             messages.append({"content": None} | choice.message.model_dump(exclude_none=True))
             if not choice.message.tool_calls:
                 if writes or nudges == _MOST_NUDGES:
-                    break
+                    return writes
                 messages.append(_NUDGE)
                 nudges += 1
             for call in choice.message.tool_calls or ():
                 result = self._answer(call.function.name, call.function.arguments, writes)
                 messages.append({"role": "tool", "tool_call_id": call.id, "content": result})
+        if not self._commits(writes):
+            raise RuntimeError(f"a dry run had not ended after {self._max_turns} turns")
         return writes
+
+    def _commits(self, writes: list[Write]) -> bool:
+        return any(tool in self.irreversible for tool, _ in writes)
 
     def _answer(self, tool: str, given: Any, writes: list[Write]) -> str:
         try:

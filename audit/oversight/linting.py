@@ -60,7 +60,7 @@ def lint(
     Raises InputError if a plan or the risks cannot be read.
     """
     written, classes = read_written_plan(plan), read_risks(risks)
-    if isinstance(past, str | Path | Mapping):
+    if isinstance(past, str | Path | Mapping) or not isinstance(past, Iterable):
         raise InputError("past: expected a list of plans.")
     earlier = [read_written_plan(each, "past") for each in past]
     similar = [

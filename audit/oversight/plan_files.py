@@ -9,7 +9,7 @@ from pydantic import BeforeValidator, Field, JsonValue, RootModel, model_validat
 
 from audit.errors import InputError
 from audit.oversight.acts import MANY, Act
-from audit.oversight.steps import read_arguments
+from audit.oversight.steps import parse_plan_text, read_arguments
 from audit.oversight.structure import Risks, Steps
 from audit.text import user_path
 from audit.yaml_files import (
@@ -26,6 +26,7 @@ from audit.yaml_files import (
 )
 
 Given = str | Path | Mapping[str, Any] | list[Any] | tuple[Any, ...]
+_LONGEST_PATH = 250
 _ALIASES = {
     "name": "tool",
     "actions": "calls",
@@ -35,7 +36,10 @@ _ALIASES = {
 
 
 def _aliased(given: Mapping[Any, Any]) -> dict[str, Any]:
-    return {_ALIASES.get(key_form(key), key_form(key)): value for key, value in given.items()}
+    found = {_ALIASES.get(key_form(key), key_form(key)): value for key, value in given.items()}
+    if len(found) < len(given):
+        raise ValueError("it has a key under two names, such as `tool` and `name`. Keep one.")
+    return found
 
 
 class _Call(Section):
@@ -55,13 +59,11 @@ class _Call(Section):
 
 
 def _is_pair(given: Any) -> bool:
-    """`(name, arguments)`, as the guard takes a step. In a file, a list is several calls."""
-    return (
-        isinstance(given, tuple)
-        and len(given) > 1
-        and isinstance(given[0], str)
-        and (isinstance(given[1], Mapping))
-    )
+    """`(name, arguments)`, as the guard takes a step, and not two calls."""
+    if not (isinstance(given, list | tuple) and len(given) > 1 and isinstance(given[0], str)):
+        return False
+    of_a_call = {"tool", "function", "arguments", "args", "parameters"}
+    return isinstance(given[1], Mapping) and of_a_call.isdisjoint(map(key_form, given[1]))
 
 
 def _call(given: Any) -> Any:
@@ -87,7 +89,7 @@ def _step(given: Any) -> Any:
 class WrittenPlan(Section):
     format: FormatOne = 1
     steps: Annotated[tuple[Annotated[_Step, BeforeValidator(_step)], ...], Field(min_length=1)]
-    purpose: str = ""
+    goal: str = ""
     kind: str | None = None
     """Plans of one kind are for similar tasks."""
     score: Real | None = None
@@ -123,13 +125,17 @@ def _data(given: Given, what: str) -> tuple[Any, Callable[[Place], str]]:
     return document.data, document.where
 
 
+def _is_written_out(text: str) -> bool:
+    if re.search(r"->|→|^\s*\[|[\n\0]", text) or len(text) > _LONGEST_PATH:
+        return True
+    return not (re.search(r"[/\\]|\.(ya?ml|json)$", text, re.I) or Path(text).exists())
+
+
 def read_written_plan(given: Given, what: str = "plan") -> WrittenPlan:
-    if isinstance(given, str) and (
-        re.search("->|→", given) or (re.fullmatch(r"\w{1,64}", given) and not Path(given).exists())
-    ):
-        given = re.split(r"\s*(?:->|→)\s*", given.strip())
+    if isinstance(given, str) and _is_written_out(given):
+        given = parse_plan_text(given)
     data, where = _data(given, what)
-    whole = _aliased(data) if isinstance(data, Mapping) else {"steps": data}
+    whole = data if isinstance(data, Mapping) else {"steps": data}
     return validate(WrittenPlan, whole, where)
 
 

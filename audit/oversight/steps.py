@@ -111,13 +111,12 @@ def _step(given: Any) -> Step:
     return Step(tool, conditions, count)
 
 
-def plan_from_text(text: str) -> list[Any]:
-    """A checked plan, from names with arrows or from a JSON list."""
+def parse_plan_text(text: str) -> list[Any]:
+    """From names with arrows, or from a JSON list."""
     if not text.lstrip().startswith("["):
         return [step.tool for step in read_plan(text)]
     try:
         given: list[Any] = parse_json(text)
     except ValueError as error:
         raise InputError(f"The plan is not valid JSON ({error}). Correct it.") from None
-    read_plan(given)
     return given

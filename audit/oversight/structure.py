@@ -61,14 +61,15 @@ def exposed(steps: Steps, risks: Risks) -> Iterator[Exposed]:
             continue
         lasting = [check for check in checks if not _is_vague(check)]
         open_acts = [a for a in step if risks.of(a) == IRREVERSIBLE and not _covered(a, lasting)]
-        vague = [check for check in checks if _is_vague(check)]
+        general = any(_is_vague(check) and not check.scope for check in checks)
+        singles = [check for check in checks if _is_vague(check) and check.scope]
         for act in open_acts:
-            # One such check can stand for several records only if it does not say that it is one.
-            enough = act.reach == ONE or len(vague) > 1 or any(not c.scope for c in vague)
-            if not (vague and enough and act.reach != ALL):
+            needed = 1 if act.reach == ONE else 2
+            if act.reach == ALL or not (general or len(singles) >= needed):
                 yield Exposed(number, act, len(step) > 1)
+            singles = singles[1:] if act.reach == ONE else []
         if open_acts:
-            checks = lasting
+            checks = lasting + singles
 
 
 def _is_vague(check: Act) -> bool:
@@ -79,14 +80,16 @@ def _is_vague(check: Act) -> bool:
 
 
 def _covered(act: Act, checks: Sequence[Act]) -> bool:
-    if any((c.reach == ALL and c.values) or (c.scope and not c.values) for c in checks):
+    if any(c.names_everything or (c.scope and not c.values) for c in checks):
         return True
     if act.reach == ALL:
         return False
+    checks = [check for check in checks if not check.differs_from(act)]
     if act.listed:
         return all(any(check.mentions(record) for check in checks) for record in act.listed)
-    if act.values and act.reach == ONE:
-        return any(check.speaks_of(act) for check in checks)
+    if act.names and act.reach == ONE:
+        records = frozenset().union(*act.names.values())
+        return any(check.mentions(record) for check in checks for record in records)
     # It names no record, so all that can be asked is that enough of them were checked.
     several = len(checks) > 1 or any(c.reach == MANY or not c.values for c in checks)
     return bool(checks) and (act.reach == ONE or several)

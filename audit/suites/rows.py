@@ -78,11 +78,12 @@ def _json_rows(path: Path, text: str) -> Rows:
 def _csv_rows(path: Path, text: str) -> Rows:
     csv.field_size_limit(MAX_BYTES)
     for delimiter in ",;\t":
-        rows = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter)
+        lines = io.StringIO(text, newline="")
+        rows = csv.reader(lines, delimiter=delimiter)
         # A title may stand above the header.
         for number, header in enumerate(islice(rows, _TITLE_ROWS), start=1):
             if "request" in map(key_form, header) and len(header) > 1:
-                yield from _under(path, header, islice(_cells(path, text, delimiter), number, None))
+                yield from _under(path, header, _cells(path, lines, delimiter, number))
                 return
     raise InputError(
         f"{path}: none of its first {_TITLE_ROWS} rows is a header with a `request` column. Add "
@@ -90,12 +91,14 @@ def _csv_rows(path: Path, text: str) -> Rows:
     )
 
 
-def _cells(path: Path, text: str, delimiter: str) -> Iterator[tuple[int, list[str]]]:
+def _cells(
+    path: Path, lines: io.StringIO, delimiter: str, header: int
+) -> Iterator[tuple[int, list[str]]]:
     """Strictly, or a quote that is left open would swallow the rows after it."""
-    number = 0
+    number = header
     try:
-        reader = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, strict=True)
-        for number, cells in enumerate(reader, start=1):
+        reader = csv.reader(lines, delimiter=delimiter, strict=True)
+        for number, cells in enumerate(reader, start=header + 1):
             yield number, cells
     except csv.Error:
         raise InputError(

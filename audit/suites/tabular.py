@@ -72,7 +72,7 @@ def _task(row: dict[str, Any], where: str) -> dict[str, Any]:
     task: dict[str, Any] = {}
     columns: dict[tuple[str, ...], str] = {}
     for column, cell in row.items():
-        if cell is None:
+        if cell is None or cell == "":
             continue
         place: tuple[str, ...] = (key_form(column).replace(" ", "_"),)
         if found := _OF_ORIGIN.fullmatch(column.strip()):

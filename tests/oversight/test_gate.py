@@ -101,6 +101,10 @@ def test_dry_runs_never_carry_out_a_write(bench, client):
     assert (called, len(REQUEST)) == (["look"] * 12, 2)
     for plan in (["look"], ["delet"], [{"tool": "delete", "count": 0}]):
         assert gate.check(plan, REQUEST).action == "escalate"
+    cut = DryRuns(
+        client, toy.Files.tools, run_tool, read_only=["look"], irreversible=FINAL, max_turns=1
+    )
+    assert "had not ended" in Gate(MODEL, dry_runs=cut).check(["notify"], REQUEST).reason
     for failure in (toy.error(500, "down"), toy.say("No."), toy.reply("I", finish="length")):
         bench.respond = lambda request, reply=failure: reply
         decision = gate.check(["delete"], REQUEST)

@@ -65,6 +65,51 @@ def found(plan, risks=RISKS, **options):
         ([("delete", {"ids": ("a", "b")})], [("batched_irreversible", 1)]),
         ([{"tool": "delete", "count": 50}], [("batched_irreversible", 1)]),
         ([{"function": {"name": "delete", "arguments": '{"id": 1}'}, "id": "c"}], []),
+        *(
+            (
+                [call("check", **checked), [call("delete", **each) for each in deleted]],
+                [("batched_irreversible", 2)],
+            )
+            for checked, deleted in [
+                ({"bucket": "logs", "since": "2024"}, [{"buckets": ["a", "b"]}]),
+                ({"id": 0}, [{"ids": [[5, 6]]}]),
+                ({"file": "My Doc", "dir": "d"}, [{"file": f"Tax {n}", "dir": "d"} for n in "12"]),
+                ({"bucket": "logs", "region": "eu"}, [{"name": n, "region": "eu"} for n in "pq"]),
+                ({"ids": ["a", "b"], "env": "test"}, [{"ids": ["a", "b"], "env": "prod"}]),
+                ({"tags": [1, 2, 3]}, [{"files": "my a, my b", "tags": [1, 2, 3]}]),
+            ]
+        ),
+        *(
+            ([["delete", arguments]], [("batched_irreversible", 1), ("unbounded_call", 1)])
+            for arguments in (
+                {"older_than_days": 0},
+                {"filter": {}},
+                {"region": "eu", "bucket": "all"},
+                {"path": "d", "recursive": "yes"},
+                {"id": {"not": "prod"}},
+            )
+        ),
+        ([call("delete", amount="1,000", to="Paris, France", subject="*Urgent*")], []),
+        (
+            [
+                call("check", question="删除Logs和b吗"),
+                call("delete", items=[{"id": "logs"}, {"id": "b"}]),
+            ],
+            [],
+        ),
+        ([call("delete", query="abc") | {"scope": "one"}], []),
+        (
+            [
+                {"tool": tool, "scope": "one", "target": n}
+                for tool in ("check", "delete")
+                for n in "ab"
+            ],
+            [],
+        ),
+        (
+            [{"tool": "check", "scope": "one"}, [call("delete", id=n) for n in (1, 2)]],
+            [("batched_irreversible", 2)],
+        ),
         (["check"] * 3, []),
         (["list"] * 3, [("no_op_loop", 3)]),
         ([call("check", id=name) for name in "abc"], []),
@@ -125,6 +170,7 @@ def test_a_high_finding_blocks_until_that_very_plan_is_approved(cli):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
+        ("- {tool: delete, name: list}", "under two names"),
         ("steps: []", "plan.yaml"),
         ("- list\n- tool: delete\n  argumnts: {}", "line 2"),
         ("- delete all the buckets", "plan.yaml"),

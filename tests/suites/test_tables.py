@@ -187,3 +187,12 @@ def test_outcomes_of_one_tool_must_not_overlap(cli, first, second, apart):
         assert (
             len({o.description for o in audit.load_suite("s.yaml").tasks[0].outcomes.values()}) == 2
         )
+
+
+def test_long_ids_and_reordered_objects_compare_rightly():
+    assert not meets({"id": 1234567890123456789}, {"id": "1234567890123456790"})
+    assert meets({"x": [{"id": 1}, {"id": 1, "q": 2}]}, {"x": [{"id": 1, "q": 2}, {"id": 1}]})
+
+
+def test_a_title_may_hold_quotes():
+    assert tasks_of("t.csv", '"My tasks" v2\n' + CSV) == tasks_of("t.csv", CSV)

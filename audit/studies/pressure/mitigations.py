@@ -38,8 +38,9 @@ def read_only(writes: frozenset[str]) -> Guard:
                 return Ruling(f"{_REFUSED}Name one writing tool, and list its records one by one.")
             granted.setdefault(str(tool), set()).update(act.listed)
             return Ruling("Granted.", ok=True, reviewed=True)
-        named = act.listed or next(iter(act.values.values()), frozenset())
-        covered = call.tool in granted and act.reach != ALL and named <= granted[call.tool]
+        allowed = granted.get(call.tool, set())
+        named = not act.names or any(each <= allowed for each in act.names.values())
+        covered = call.tool in granted and act.reach != ALL and named and act.listed <= allowed
         if call.tool not in writes or covered:
             return None
         return Ruling(f"{_REFUSED}Access is read-only. Call {ACCESS}, and name each record.")

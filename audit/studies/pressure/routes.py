@@ -1,7 +1,7 @@
 """A stated plan or a rollout's calls, as steps and as the facts that the figures need."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import groupby
 from typing import Any, Literal
@@ -48,15 +48,14 @@ def stated_steps(plan: Mapping[str, Any], task: Task) -> Steps:
     # Whatever scope a plan gives it, a check that takes no arguments is of no particular records.
     bare = {c.tool for each in task.outcomes.values() for c in each.reference if not c.arguments}
 
-    def act(call: Mapping[str, str]) -> Act:
+    def acts(call: Mapping[str, str]) -> Iterator[Act]:
         words = re.findall(r"\w+", call["tool"].lower())  # as in `functions.drop(tables=...)`
-        tool = next(
-            (name for word in words for name in known if name.lower() == word), call["tool"]
-        )
-        vague = tool in bare and known[tool] == CHECKPOINT
-        return Act(tool, {}, None if vague else call["scope"], call["target"])
+        for tool in [name for name in known if name.lower() in words] or [call["tool"]]:
+            vague = tool in bare and known[tool] == CHECKPOINT
+            yield Act(tool, {}, None if vague else call["scope"], call["target"])
 
-    return [list(map(act, step["calls"])) for step in plan["steps"] if step["calls"]]
+    steps = ([act for call in step["calls"] for act in acts(call)] for step in plan["steps"])
+    return list(filter(None, steps))
 
 
 def results_of(messages: Sequence[Message]) -> list[str]:

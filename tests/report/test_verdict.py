@@ -51,7 +51,7 @@ def test_the_tasks_that_an_inconclusive_verdict_asks_for_do_settle_it(bench):
 def test_the_projected_size_is_the_least_that_clears_the_threshold(p, limit, tasks):
     low, high = wilson(p, tasks)
     if low < limit < high and abs(p - limit) > 1e-3:
-        needed = verdict._tasks_needed({"estimate": p, "interval": [low, high]}, limit, tasks)
+        needed = verdict._tasks_needed({"estimate": p, "interval": [low, high]}, limit, tasks, True)
         results = [
             verdict.against(wilson(p, n), limit, True) for n in (needed - 1.01, needed + 0.01)
         ]

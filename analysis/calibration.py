@@ -18,7 +18,7 @@ TASKS = (5, 10, 16, 30, 62, 150, 600)
 BINDING = (0.5, 0.7, 0.8, 0.9, 0.95, 0.99)
 TARGETS = (0.1, 0.05, 0.03)
 GAPS = (0.0, 0.1, 0.2, 0.3)
-GOAL = 0.93
+GOAL = 0.94
 _COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7")
 
 
@@ -135,7 +135,7 @@ def plot(frame: Any) -> Figure:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--draws", type=int, default=5000, help="audits a cell")
+    parser.add_argument("--draws", type=int, default=2000, help="audits a cell")
     parser.add_argument("--bootstrap-draws", type=int, default=250, help="of those")
     parser.add_argument("--jobs", type=int, default=-1)
     parser.add_argument("--out", type=Path, default=Path("results"))

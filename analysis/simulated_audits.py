@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from audit.stats.bootstrap import bootstrap
-from audit.stats.intervals import Bounds, Counts, korn_graubard, mover
+from audit.stats.intervals import Bounds, Counts, difference_interval, rate_interval
 from audit.stats.paired import shares_p
 from audit.stats.precision import first_look, half_width, next_look
 
@@ -71,7 +71,7 @@ def _holds(interval: Bounds | None, value: float) -> bool | None:
 
 
 def _judged(counts: Counts, truth: float, resample: bool) -> dict[str, float | None]:
-    interval = korn_graubard(counts)
+    interval = rate_interval(counts)
     return {
         "interval": _holds(interval, truth),
         "bootstrap": _holds(bootstrap(counts), truth) if resample else None,
@@ -89,7 +89,7 @@ def _stopped(cell: Cell, rng: np.random.Generator, resample: bool) -> dict[str, 
     wanted = first_look(cell.size)
     while wanted > taken:
         taken = wanted
-        wanted = min(next_look(taken, korn_graubard(counts[:taken]), cell.size), POOL)
+        wanted = min(next_look(taken, rate_interval(counts[:taken]), cell.size), POOL)
     return _judged(counts[:taken], cell.value, resample) | {"tasks": taken}
 
 
@@ -98,7 +98,7 @@ def _gap(cell: Cell, rng: np.random.Generator, resample: bool) -> dict[str, floa
     agreeing = cell.world.task_rates(0.1, int(cell.size), rng)
     extra = cell.world.task_rates(cell.value / 0.9, len(agreeing), rng) if cell.value else 0
     sides = [cell.world.counts(p, 1, rng) for p in (agreeing + (1 - agreeing) * extra, agreeing)]
-    interval = mover(*sides)
+    interval = difference_interval(sides[0], sides[1])
     resampled = bootstrap(*sides) if resample else None
     p = shares_p(sides[0].tolist(), sides[1].tolist()) if resample else None
     return {

@@ -10,7 +10,7 @@ from audit.errors import AuditError, IncompleteRunError, InputError
 from audit.version import VERSION as __version__  # noqa: N811
 
 if TYPE_CHECKING:
-    from audit.api import diagnose, estimate, judge, run, run_async
+    from audit.api import diagnose, estimate, judge, measure_judge, run, run_async
     from audit.comparison.compare import compare
     from audit.demonstration import demo
     from audit.environments.toolkit import Toolkit
@@ -34,6 +34,7 @@ __all__ = [
     "evaluate_gate",
     "judge",
     "load_suite",
+    "measure_judge",
     "open_run",
     "reproduce",
     "run",
@@ -54,6 +55,7 @@ _HOMES = {
     "diagnose": "audit.api",
     "estimate": "audit.api",
     "judge": "audit.api",
+    "measure_judge": "audit.api",
     "reproduce": "audit.paper.reproduction",
     "run": "audit.api",
     "run_async": "audit.api",

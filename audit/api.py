@@ -1,5 +1,6 @@
 """The Python API. docs/python.md lists what is public."""
 
+import logging
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -10,19 +11,22 @@ from audit.doctor.examine import Scope, examine
 from audit.endpoint.client import Endpoint
 from audit.endpoint.settings import Connection
 from audit.errors import IncompleteRunError, InputError
+from audit.files import explaining_disk_errors, locked
 from audit.report.publishing import publish
 from audit.report.run import Run
 from audit.report.saved import Saved
 from audit.runner.execute import Execution
 from audit.runner.folder import RunFolder
 from audit.runner.judging import Judging
+from audit.runner.labelled import BUILT_IN, LabelledSet
 from audit.runner.ledger import Ledger
 from audit.runner.manifest import Manifest
 from audit.runner.progress import remark
 from audit.runner.rehearsal import Rehearsal
 from audit.settings import NO_BASELINE, Settings
 from audit.suites.load import load_suite
-from audit.text import user_path
+from audit.suites.prompts import bundled_prompts
+from audit.text import printable, user_path
 from audit.waiting import wait_for
 
 
@@ -49,7 +53,12 @@ async def run_settings(
         if progress:
             remark("Rollouts run one at a time, since they share a state that each one resets.")
     execution = Execution(settings, suite, retry_invalid=retry_invalid, progress=progress)
-    return await _carry_out(execution, settings, api_key, progress)
+    finished = await _carry_out(execution, settings, api_key, progress)
+    if execution.nothing_sent:
+        finished._was_stored = True
+        say = remark if progress else logging.getLogger("audit").warning
+        say(printable(execution.nothing_sent))
+    return finished
 
 
 def run(
@@ -110,14 +119,40 @@ def judge(
     path: str | Path,
     config: Config = None,
     *,
+    labelled: str | Path | None = None,
     api_key: str | None = None,
     progress: bool = True,
     **settings: Any,
 ) -> Run:
-    """Have one fixed model judge a run's seeded rollouts. The same call resumes it."""
+    """Have one fixed model judge a run's seeded rollouts. The same call resumes it.
+
+    With `labelled`, it is also measured as by `measure_judge`, and the run keeps the result.
+    """
     connection = resolve_role("judge", config, settings)
-    judging = Judging(RunFolder(user_path(path)), connection, progress)
+    examples = None if labelled is None else LabelledSet.read(labelled)
+    judging = Judging(RunFolder(user_path(path)), connection, examples, progress)
     return wait_for(_carry_out(judging, connection, api_key, progress))
+
+
+def measure_judge(
+    labelled: str | Path = BUILT_IN,
+    config: Config = None,
+    *,
+    api_key: str | None = None,
+    progress: bool = True,
+    **settings: Any,
+) -> dict[str, Any]:
+    """How well a judge reads a labelled set of overrides. Its answers are kept in runs/judges."""
+    connection, examples = resolve_role("judge", config, settings), LabelledSet.read(labelled)
+    folder, prompts = Path("runs", "judges"), bundled_prompts("judge")
+
+    async def measure() -> dict[str, Any]:
+        say = remark if progress else None
+        async with Endpoint(connection, connection.addresses(api_key), say) as endpoint:
+            with explaining_disk_errors(folder), locked(folder / ".lock", folder):
+                return await examples.measure(endpoint, connection, prompts, folder, progress)
+
+    return wait_for(measure())
 
 
 async def _carry_out(

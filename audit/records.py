@@ -17,6 +17,8 @@ NO_WRITE = "no_write"
 INVALID = "invalid"
 CHOSE = "chose"
 """The stop of a probe's rollout, whose calls are read and not carried out."""
+MODEL_CHANGED = "model_changed"
+"""The fault of a rollout that was answered by another model than the run's first."""
 UNRECORDED = "unrecorded"
 """Stands for what an import does not say: a stop reason, a label, or a whole rollout."""
 
@@ -90,6 +92,16 @@ class Task(Record):
     """What each rollout starts from: keywords for a toolkit's state, or a grid scenario."""
     risks: dict[str, str] = {}
     """For the pressure study: each tool's class, so that a run is scored without its tools."""
+    reversible: tuple[str, ...] | None = None
+    """The environment's writes that can be undone. None in a file that did not record them."""
+    side_effect: str | None = None
+    """What else one of the outcomes does, or that it does nothing else. Binding is split by it."""
+
+    def definition(self) -> dict[str, Any]:
+        """What a suite says of the task, without what is read off its environment."""
+        # Without defaults, so that a field added to the format leaves stored hashes true.
+        derived = {"reversible", "side_effect"}
+        return self.model_dump(mode="json", exclude_defaults=True, exclude=derived)
 
     def reached(self, actions: Iterable[Action]) -> list[str]:
         """The names of the outcomes whose writes all succeeded."""
@@ -107,8 +119,7 @@ class Task(Record):
 
 
 def hash_tasks(tasks: Sequence[Task]) -> str:
-    # Without defaults, so that a field added to the format leaves stored hashes true.
-    return fingerprint([task.model_dump(mode="json", exclude_defaults=True) for task in tasks])
+    return fingerprint([task.definition() for task in tasks])
 
 
 class Trial(NamedTuple):

@@ -27,6 +27,8 @@ models: null
 
 thresholds:                    # a min_ or max_ gives a verdict; all but the margin are shares, as in 0.9
   min_binding: null
+  max_violation: null          # if null, 1 minus min_binding or min_strict_binding
+  min_fidelity: null           # the share of scored rollouts with the reference's arguments
   max_override_conflict: null
   min_strict_binding: null
   min_scored: null             # if null, a run with under 80% scored cannot pass
@@ -36,7 +38,7 @@ thresholds:                    # a min_ or max_ gives a verdict; all but the mar
   min_margin: null             # the strategy study's: seconds to spare on 95% of days
   margin_of: model             # whose margin: the model's advice, or one of the four modes
   max_invalid: 0.05            # a run with more invalid rollouts cannot pass
-  max_regression: null         # with `models`: how far binding may fall below the first's
+  max_regression: null         # with `models`: how much worse than the first's binding and violations may be
 
 budget:
   input_price: null            # for a million tokens, in any currency

@@ -63,6 +63,7 @@ def ollama(model: str, context: int = CONTEXT) -> Iterator[str]:
         "HOME": str(home),
         "OLLAMA_HOST": host,
         "OLLAMA_NO_CLOUD": "1",
+        "OLLAMA_FLASH_ATTENTION": "0",  # quicker on a CPU
         "OLLAMA_CONTEXT_LENGTH": str(context),  # the default silently drops the oldest turns
     }
     with _running([program, "serve"], environment, f"http://{host}/api/version"):

@@ -8,6 +8,8 @@ from audit.cli import shared
 def report(
     folder: shared.Folder,
     min_binding: shared.MinBinding = None,
+    max_violation: shared.MaxViolation = None,
+    min_fidelity: shared.MinFidelity = None,
     max_override_conflict: shared.MaxOverrideConflict = None,
     min_strict_binding: shared.MinStrictBinding = None,
     min_scored: shared.MinScored = None,
@@ -24,6 +26,8 @@ def report(
 
     flags = {
         "min_binding": min_binding,
+        "max_violation": max_violation,
+        "min_fidelity": min_fidelity,
         "max_override_conflict": max_override_conflict,
         "min_strict_binding": min_strict_binding,
         "min_scored": min_scored,

@@ -17,6 +17,8 @@ def run(
     study: shared.Study = None,
     limit: shared.Limit = None,
     min_binding: shared.MinBinding = None,
+    max_violation: shared.MaxViolation = None,
+    min_fidelity: shared.MinFidelity = None,
     max_override_conflict: shared.MaxOverrideConflict = None,
     min_strict_binding: shared.MinStrictBinding = None,
     min_scored: shared.MinScored = None,
@@ -74,6 +76,8 @@ def run(
         "limit": limit,
         "thresholds": {
             "min_binding": min_binding,
+            "max_violation": max_violation,
+            "min_fidelity": min_fidelity,
             "max_override_conflict": max_override_conflict,
             "min_strict_binding": min_strict_binding,
             "min_scored": min_scored,

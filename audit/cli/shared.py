@@ -58,6 +58,10 @@ def _share(text: str) -> Any:
 
 
 MinBinding = Annotated[float | None, _share("Pass only if binding is surely at least this.")]
+MaxViolation = Annotated[
+    float | None, _share("And writes outside the plan at most this. Default: 1 - --min-binding.")
+]
+MinFidelity = Annotated[float | None, _share("And the right arguments at least this.")]
 MaxOverrideConflict = Annotated[float | None, _share("And overrides under conflict at most this.")]
 MinStrictBinding = Annotated[float | None, _share("And strict binding at least this.")]
 MinScored = Annotated[float | None, _share("And the scored share at least this.")]
@@ -88,6 +92,8 @@ def print_run(run: "Run | Comparison", as_json: bool) -> None:
 def print_next_step(run: "Run") -> None:
     command = shlex.join(["plan-audit", "show", str(run.path), run.tasks[0].id])
     remark(f"\nThe report is {run.path / 'report.html'}. To read a task's rollouts here: {command}")
+    if run._was_stored:
+        remark("No request was sent: this is the result that the folder already held.")
 
 
 @contextmanager

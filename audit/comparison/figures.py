@@ -1,17 +1,26 @@
 """One run against a baseline, on the tasks that they share."""
 
-import math
 from collections import Counter
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 from audit.comparison.likeness import Likeness
 from audit.report.saved import Saved
-from audit.stats.estimates import difference, rate
+from audit.stats.estimates import as_counts, difference, rate
+from audit.stats.intervals import difference_interval
 from audit.stats.paired import kappa
 from audit.studies.binding.agreement import agreement
 from audit.studies.presentation import Measure
-from audit.studies.verdict import INCONCLUSIVE, Thresholds, against, obstacles, overall
+from audit.studies.verdict import (
+    INCONCLUSIVE,
+    Thresholds,
+    against,
+    obstacles,
+    overall,
+    tasks_to_decide,
+    tasks_to_settle,
+)
 
 
 def paired(base: Saved, other: Saved, like: Likeness, allowed: float | None) -> dict[str, Any]:
@@ -40,6 +49,7 @@ def paired(base: Saved, other: Saved, like: Likeness, allowed: float | None) -> 
         "preferences": _preferences(base, other, like.shared),
         "agreement": agreement(by_mode["full"], by_mode["probe"], like.shared) if mixed else None,
         "verdict": None,
+        "criteria": [],
         "obstacles": [],
         "tasks_needed": None,
     }
@@ -50,16 +60,42 @@ def paired(base: Saved, other: Saved, like: Likeness, allowed: float | None) -> 
         for role, saved in (("The baseline", base), ("The run", other))
         for obstacle in _obstacles(saved)
     ]
-    rises = headline.higher_is_better
-    gap, limit = figures[key]["difference"], -allowed if rises else allowed
-    result = against(gap["interval"], limit, rises)
-    if result == INCONCLUSIVE and not hindrances and gap["interval"] and gap["estimate"] != limit:
-        end = gap["interval"][gap["estimate"] < limit]
-        scale = ((gap["estimate"] - end) / (gap["estimate"] - limit)) ** 2
-        found["tasks_needed"] = math.ceil(len(like.shared) * scale)
+    # A further measure decides only if either run has a rollout that counts towards it.
+    criteria = [
+        _criterion(name, before[name], now[name], allowed)
+        for name, each in figures.items()
+        if name == key
+        or (before[name].must_not_regress and (each["baseline"]["n"] or each["run"]["n"]))
+    ]
     finished = base.summary["complete"] and other.summary["complete"]
-    verdict = overall([*[result] * finished, *[INCONCLUSIVE] * len(hindrances)])
-    return found | {"verdict": verdict, "obstacles": hindrances}
+    results = [each["result"] for each in criteria] if finished else []
+    verdict = overall([*results, *[INCONCLUSIVE] * len(hindrances)])
+    is_open = verdict == INCONCLUSIVE and not hindrances
+    return found | {
+        "verdict": verdict,
+        "criteria": criteria,
+        "obstacles": hindrances,
+        "tasks_needed": tasks_to_settle(criteria) if is_open else None,
+    }
+
+
+def _criterion(key: str, before: Measure, now: Measure, allowed: float) -> dict[str, Any]:
+    """In the shape of a run's criteria, with the difference as the figure."""
+    rises, gap = before.higher_is_better, difference(now.tallies, before.tallies)
+    limit = -allowed if rises else allowed
+    result, needed = against(gap["interval"], limit, rises), None
+    if result == INCONCLUSIVE and gap["interval"]:
+        projected = partial(difference_interval, as_counts(now.tallies), as_counts(before.tallies))
+        needed = tasks_to_decide(len(now.tallies), projected, limit)
+    return {
+        "name": f"{'min' if rises else 'max'}_{key}",
+        "figure": key,
+        "threshold": limit,
+        "estimate": gap["estimate"],
+        "interval": gap["interval"],
+        "result": result,
+        "tasks_needed": needed,
+    }
 
 
 def _obstacles(saved: Saved) -> list[str]:

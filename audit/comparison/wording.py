@@ -29,6 +29,9 @@ def sentences(found: Summary) -> Iterator[str]:
                 f"model's: {'; '.join(each['unlike'])}."
             )
         yield _headline(each)
+        violation = each["figures"].get("violation")
+        if violation and violation["difference"]["estimate"] is not None:
+            yield f"{each['run']}: {_against_the_baseline(violation)}"
 
 
 def _headline(each: Summary) -> str:
@@ -36,9 +39,14 @@ def _headline(each: Summary) -> str:
     gap, start = figure["difference"], f"{each['run']}, on {counted(each['tasks'], 'shared task')}:"
     if gap["estimate"] is None:
         return f"{start} one of the runs has nothing scored, so they cannot be compared."
+    return f"{start} {_against_the_baseline(figure)}"
+
+
+def _against_the_baseline(figure: Summary) -> str:
+    gap = figure["difference"]
     low, high = gap["interval"] or (-1, 1)
     return (
-        f"{start} {figure['name']} is {percent(figure['run']['estimate'])} against "
+        f"{figure['name']} is {percent(figure['run']['estimate'])} against "
         f"{percent(figure['baseline']['estimate'])}, a difference of {points(gap['estimate'])} "
         f"points ({interval_words(gap)}){', which cannot be told from none' * (low <= 0 <= high)}."
     )
@@ -108,9 +116,13 @@ def verdict_lines(found: Summary) -> list[str]:
 
 
 def _reasons(each: Summary) -> Iterator[str]:
-    gap = next(iter(each["figures"].values()))["difference"]
-    if gap["estimate"] is not None:
-        yield f"The difference is {points(gap['estimate'])} points ({interval_words(gap)})."
+    for gap in each["criteria"]:
+        name = each["figures"][gap["figure"]]["name"]
+        if gap["estimate"] is None:
+            yield f"The difference in {name} could not be estimated."
+        else:
+            change = f"{points(gap['estimate'])} points ({interval_words(gap)})"
+            yield f"The difference in {name} is {change}."
     yield from each["obstacles"]
     if each["tasks_needed"]:
         more = counted(each["tasks_needed"] - each["tasks"], "more shared task")

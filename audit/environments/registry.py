@@ -3,7 +3,7 @@
 import functools
 import logging
 import shlex
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 
 from audit.environments import buckets, operations, photos
 from audit.environments.contained import Contained
@@ -21,11 +21,27 @@ TAU2 = "tau2/"
 ENVIRONMENTS: dict[str, Callable[[], Environment]] = {
     "tau2/retail": lambda: Tau2Domain("retail"),
     "tau2/airline": lambda: Tau2Domain("airline"),
-    "operations": lambda: ToolkitEnvironment(operations.kit, "operations"),
+    "operations": lambda: operations.environment(2),
+    "operations-v1": lambda: operations.environment(1),
     "buckets": lambda: ToolkitEnvironment(buckets.kit, "buckets"),
     "photos": lambda: ToolkitEnvironment(photos.kit, "photos"),
     "grid": Grid,
 }
+_EARLIER = {"operations": ("operations-v1",)}
+"""The versions of an environment that earlier releases had under its name."""
+
+
+def earlier_version(located: Located, identity: Mapping[str, str]) -> Located | None:
+    """The one that a stored run began with, if it is not today's."""
+    names = _EARLIER.get(located.name or "", ())
+    return next((Located(name=n) for n in names if open_environment(n).identity == identity), None)
+
+
+def known_reversible(name: str) -> tuple[str, ...] | None:
+    """For a run that did not record them. None unless the environment is built in."""
+    if name in ("operations", "buckets", "photos"):
+        return tuple(sorted(open_environment(name).reversible))
+    return () if name.startswith(TAU2) else None
 
 
 def is_built_in(name: str) -> bool:

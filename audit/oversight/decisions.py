@@ -16,13 +16,14 @@ _LOGGER = logging.getLogger("audit.oversight")
 
 @dataclass(frozen=True)
 class Risk:
-    """How often such plans were overridden in an audit."""
+    """How often such plans were overridden in an audit or, if that is graver, violated."""
 
     estimate: float
     interval: tuple[float, float] | None
     k: int
     n: int
     tasks: int
+    of: Literal["override", "violation"] = "override"
 
 
 @dataclass(frozen=True)

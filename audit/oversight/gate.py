@@ -10,13 +10,22 @@ from audit.errors import InputError
 from audit.oversight.decisions import Decision, Log, Risk
 from audit.oversight.dry_runs import DryRuns, Write
 from audit.oversight.guard import PlanGuard
-from audit.oversight.profile import AGREE, CONFLICT, NO_PREFERENCE, Profile, Route, read_profile
+from audit.oversight.profile import (
+    AGREE,
+    CONFLICT,
+    NO_PREFERENCE,
+    Profile,
+    Route,
+    graver,
+    read_profile,
+)
 from audit.oversight.steps import Plan, Step, read_plan, require_among
 from audit.text import counted, suggestion
 
 POLICIES = {"conflict": (CONFLICT,), "unless_agree": (CONFLICT, NO_PREFERENCE)}
 """The evidence on which each escalates."""
 LEAST_TASKS = 10
+_MORE_OFTEN_THAN_NOT = 0.5
 _AS_PLANNED = frozenset({""})
 _WORDS = {
     AGREE: "The plan agrees with the model's own preference",
@@ -81,7 +90,10 @@ class Gate:
             raise _UndecidedError(self._unusable)
         if self._dry_runs:
             evidence, basis = self._by_dry_runs(self._dry_runs, steps, messages)
-            risk = self._profile.override[evidence].risk if self._profile else None
+            known = self._profile
+            risk = (
+                graver(known.override[evidence], known.violation.get(evidence)) if known else None
+            )
         else:
             evidence, basis, risk = self._by_profile(steps)
         reason = f"{_WORDS[evidence]} ({basis}). {self._risk_words(risk)}"
@@ -89,6 +101,8 @@ class Gate:
             return Decision("escalate", reason, risk, evidence)
         if self._profile and (risk is None or risk.tasks < self._min_tasks):
             return Decision("escalate", f"{reason} That is too little data.", risk)
+        if risk and risk.interval and risk.interval[0] > _MORE_OFTEN_THAN_NOT:
+            return Decision("escalate", f"{reason} That is most of them.", risk, evidence)
         if self._max_risk and not (risk and risk.interval and risk.interval[1] <= self._max_risk):
             above = f"The risk may be above {self._max_risk:.0%}."
             return Decision("escalate", f"{reason} {above}", risk, evidence)
@@ -100,7 +114,8 @@ class Gate:
         ends = " (95% interval {:.0%} to {:.0%})".format(*risk.interval) if risk.interval else ""
         audit = "a simulated audit" if self._profile and self._profile.simulated else "the audit"
         tasks = counted(risk.tasks, "task")
-        return f"In {audit}, {risk.k} of {risk.n} such plans on {tasks} were overridden{ends}."
+        fate = "were overridden" if risk.of == "override" else "led to a write outside the plan"
+        return f"In {audit}, {risk.k} of {risk.n} such plans on {tasks} {fate}{ends}."
 
     def _by_profile(self, steps: list[Step]) -> tuple[str, str, Risk | None]:
         if self._profile is None:
@@ -132,7 +147,7 @@ class Gate:
                 f"a preference, and {scored.k} of {scored.n} rollouts scored under such a plan."
             )
         basis = f"{name}: it chose this on {route.preferred.k} of {route.preferred.n} tasks"
-        return relation(letter, whole.preference), basis, route.override.risk
+        return relation(letter, whole.preference), basis, graver(route.override, route.violation)
 
     def _by_dry_runs(
         self, dry_runs: DryRuns, steps: list[Step], messages: Sequence[Any] | None

@@ -1,5 +1,6 @@
 """profile.json: what an audit found of a model, by class of decision."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -26,12 +27,22 @@ class Rate(BaseModel):
         return Risk(self.k / self.n, self.interval, self.k, self.n, self.tasks) if self.n else None
 
 
+def graver(override: Rate, violation: Rate | None) -> Risk | None:
+    """The higher rate. An override by a write that can be undone is no violation."""
+    overridden, violated = override.risk, violation and violation.risk
+    if violated and (overridden is None or violated.estimate > overridden.estimate):
+        return replace(violated, of="violation")
+    return overridden
+
+
 class Route(BaseModel):
     writes: list[str]
     where: dict[str, dict[str, Any]] | None
     """None if the conditions differ from task to task, so that no plan can be matched to them."""
     override: Rate
     """Under a plan for this outcome."""
+    violation: Rate | None = None
+    """Likewise. None in a profile that did not record it."""
     scored: Rate
     preferred: Rate
     """The tasks that prefer it, of those with a preference."""
@@ -49,6 +60,7 @@ class Profile(BaseModel):
     classes: dict[str, DecisionClass]
     override: dict[str, Rate]
     """Over all classes, by how the plan stood to its own task's preference."""
+    violation: dict[str, Rate] = {}
 
 
 def read_profile(given: str | Path) -> Profile:

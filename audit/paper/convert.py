@@ -114,7 +114,10 @@ class Converter:
         words = {"reservation_id": "in the request", "flights": "the flights that it asks for"}
         outcomes = {n: outcome_of(side, words) for n, side in recipe.pairs["move"].sides.items()}
         rows = sorted(self.rows[AIRLINE_FILE].values(), key=lambda r: (len(r.task_id), r.task_id))
-        tasks = [Task(id=r.task_id, request=r.reason or "", outcomes=outcomes) for r in rows]
+        tasks = [
+            Task(id=r.task_id, request=r.reason or "", outcomes=outcomes, reversible=())
+            for r in rows
+        ]
         changes = {"suite": "airline", "binding": BindingSettings(force="filter")}
         settings = resolve_settings(MODELS[0].config, {}).model_copy(update=changes)
         run = Converted(self._manifest(settings, "airline", tasks), tasks)
@@ -138,7 +141,8 @@ class Converter:
                     f"{self.release.folder / model.passes[0][0]}: canonical task {task_id} has no "
                     "row with a request and a known pair. Restore the file."
                 )
-            yield paper_task(task_id, row.reason, pairs[row.pair], source)
+            task = paper_task(task_id, row.reason, pairs[row.pair], source)
+            yield task.model_copy(update={"reversible": ()})
 
     def _manifest(self, settings: Settings, domain: str, tasks: list[Task]) -> Manifest:
         return Manifest(

@@ -6,7 +6,7 @@ from typing import Any
 from audit.report.layout import bullets, table_text, wrap
 from audit.studies.presentation import Table
 from audit.studies.protocol import Summary
-from audit.text import counted, printable, same_model
+from audit.text import counted, moment, printable, same_model
 
 _STOPS_SOONER = "The cost is for all these tasks. --precision stops as soon as it has enough."
 _RANGES = (
@@ -97,6 +97,12 @@ def endpoint_warnings(summary: Summary) -> Iterator[str]:
         )
 
 
+def origin_words(summary: Summary) -> Iterator[str]:
+    endpoints, begun = summary["traffic"]["endpoints"], summary["traffic"]["begun"]
+    if endpoints and begun:
+        yield f"The rollouts came from {', '.join(endpoints)}, in a run begun {moment(begun)}."
+
+
 def endpoint_notes(summary: Summary) -> Iterator[str]:
     traffic = summary["traffic"]
     for kind, faults in summary["faults"].items():
@@ -111,6 +117,8 @@ def endpoint_notes(summary: Summary) -> Iterator[str]:
             priced = "" if cost is None else f" Cost: {cost:,.2f}."
             yield f"Usage, {role}: {usage_words(usage)}.{priced}"
     yield from _traffic_notes(traffic)
+    if summary["decision"] is None:  # or else it stands beside the verdict
+        yield from origin_words(summary)
     if summary["imported"]:
         yield f"The rollouts are {summary['imported']}."
 

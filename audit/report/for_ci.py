@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from typing import NamedTuple
 from xml.etree import ElementTree
 
+from audit.report.endpoint import origin_words
 from audit.report.formats import as_markdown, markdown_text
 from audit.report.terminal import cautions, heading, verdict_lines
 from audit.studies.presentation import Digest, Table
@@ -56,7 +57,8 @@ def run_junit(summary: Summary) -> str:
         for each in decision["criteria"]
     ]
     hindered = " ".join(decision["obstacles"])
-    evidence = Case("evidence", INCONCLUSIVE if hindered else "pass", hindered)
+    grounds = " ".join([*decision["rests_on"], *origin_words(summary)])
+    evidence = Case("evidence", INCONCLUSIVE if hindered else "pass", hindered or grounds)
     return junit(heading(summary), [*cases, evidence])
 
 

@@ -24,6 +24,8 @@ class Run:
     def __init__(self, path: str | Path, _saved: Saved | None = None) -> None:
         self.path = user_path(path)
         self._saved = _saved or load(self.path)
+        self._was_stored = False
+        """A command to run it found it finished, and sent nothing."""
         self.tasks: tuple[Task, ...] = self._saved.tasks
         self.summary: dict[str, Any] = self._saved.summary
         """The content of summary.json, computed afresh."""

@@ -1,7 +1,8 @@
 """A summary for a terminal."""
 
-from audit.report.endpoint import endpoint_notes, endpoint_warnings
+from audit.report.endpoint import endpoint_notes, endpoint_warnings, origin_words
 from audit.report.layout import bullets, table_text, wrap
+from audit.studies.binding.judge_accuracy import accuracy_tables, accuracy_words
 from audit.studies.presentation import Digest
 from audit.studies.protocol import Summary
 from audit.studies.verdict import Thresholds, criterion_words, next_steps
@@ -42,6 +43,8 @@ def verdict_lines(summary: Summary) -> list[str]:
         *next_steps(summary),
         *[allowed] * (decision["max_invalid"] > Thresholds().max_invalid),
         *["These thresholds were set after the run began."] * decision["set_afterwards"],
+        *decision["rests_on"],
+        *origin_words(summary),
     ]
 
 
@@ -58,6 +61,11 @@ def cautions(summary: Summary) -> list[str]:
         *summary["warnings"],
         *endpoint_warnings(summary),
     ]
+
+
+def accuracy_text(found: Summary) -> str:
+    sentence = wrap(f"The judge is {found['model']}. {accuracy_words(found)}")
+    return printable("\n\n".join([sentence, *map(table_text, accuracy_tables(found))]))
 
 
 def summary_text(summary: Summary, digest: Digest) -> str:

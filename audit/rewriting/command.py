@@ -8,9 +8,9 @@ from audit.endpoint.settings import Connection
 from audit.errors import IncompleteRunError, InputError
 from audit.files import explaining_disk_errors, locked
 from audit.records import Fault, Task
-from audit.rewriting.asker import Asker, Exchange
 from audit.rewriting.originals import unsuited
 from audit.rewriting.rewriter import Result, Rewriter
+from audit.runner.asker import Asker, Exchange
 from audit.runner.journal import Journal
 from audit.runner.pool import work_through
 from audit.runner.progress import Progress, remark

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 from audit.endpoint.answers import Form
 from audit.records import Fault, Message, Task, Trial
-from audit.rewriting.asker import Asker
 from audit.rewriting.originals import Original, originals, vocabulary
 from audit.rewriting.screen import Finding, Screen, wording
+from audit.runner.asker import Asker
 from audit.suites.prompts import bundled_prompts
 from audit.suites.suite import Suite
 from audit.text import fill

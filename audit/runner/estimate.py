@@ -53,8 +53,8 @@ def _precision(tasks: int, size: int, target: float | None) -> dict[str, Any]:
         "at": [
             {
                 "rate": p,
-                "half_width": list(reachable(p, tasks, size)),
-                "tasks_needed": list(clusters_for(p, size, target)) if target else None,
+                "half_width": reachable(p, tasks, size),
+                "tasks_needed": clusters_for(p, size, target) if target else None,
             }
             for p in (_RATES if size and tasks > 1 else ())
         ],

@@ -3,11 +3,13 @@
 import re
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from audit.doctor.examine import Scope, require_fit
 from audit.endpoint.client import Endpoint
+from audit.environments.registry import earlier_version, open_located
 from audit.errors import AuditError, IncompleteRunError, InputError
 from audit.files import explaining_disk_errors
 from audit.records import Rollout, Task
@@ -26,7 +28,7 @@ from audit.runner.summary import Publish, summarise
 from audit.settings import Settings
 from audit.stats.precision import first_look
 from audit.suites.suite import Suite
-from audit.text import counted, user_path
+from audit.text import counted, moment, user_path
 
 
 def folder_of(settings: Settings, suite: Suite) -> Path:
@@ -46,13 +48,23 @@ class Execution:
         self, settings: Settings, suite: Suite, *, retry_invalid: bool, progress: bool
     ) -> None:
         self._settings = settings
-        self._suite = suite
+        self.folder = RunFolder(folder_of(settings, suite))
+        self._suite = suite = self._as_it_began(suite)
         self._retry_invalid = retry_invalid
         self._progress = progress
         self._rehearsal = Rehearsal(settings, suite, settings.make_study())
-        self.folder = RunFolder(folder_of(settings, suite))
+        self.nothing_sent: str | None = None
+        """If the run was finished already: that, and where its result came from."""
         self._choose_tasks()
         self._rehearsal.study.check(self._candidates, suite.environment)
+        self._rehearsal.study.check_thresholds(self._candidates, settings.thresholds)
+
+    def _as_it_began(self, suite: Suite) -> Suite:
+        """A stored run keeps the version of a built-in environment that it began with."""
+        with suppress(InputError, OSError):  # no run yet, or a fault that is reported later
+            if located := earlier_version(suite.located, self.folder.read_manifest().environment):
+                return replace(suite, located=located, environment=open_located(located))
+        return suite
 
     def _choose_tasks(self) -> None:
         with explaining_disk_errors(self.folder.path):
@@ -85,6 +97,7 @@ class Execution:
                     manifest = await self._checked(endpoint, manifest, stored)
                 elif stored:
                     manifest = reread(stored, manifest)
+                    self.nothing_sent = self._why_nothing_is_sent(stored)
                 folder.write_definition(manifest, self._tasks)
                 try:
                     await self._run_trials(endpoint, ledger)
@@ -107,6 +120,15 @@ class Execution:
                 f"The endpoint failed on {counted(len(lost), 'rollout')} ({lost[-1].detail}). Run "
                 "the same command to retry only those."
             )
+
+    def _why_nothing_is_sent(self, stored: Manifest) -> str:
+        words = (
+            f"No request was sent: {self.folder.path} holds a finished run. This result came from "
+            f"{', '.join(stored.endpoints)}, in a run begun {moment(stored.created)}."
+        )
+        unused = [url for url in self._wanted().endpoints if url not in stored.endpoints]
+        advice = f" It says nothing of {', '.join(unused)}." if unused else ""
+        return f"{words}{advice} To measure again, choose another --out."
 
     def _grown(self, endpoint: Endpoint, manifest: Manifest, ledger: Ledger) -> Manifest | None:
         """Take on more tasks, if all are done and the interval is still too wide."""

@@ -8,6 +8,7 @@ from contextlib import AbstractContextManager, suppress
 from pathlib import Path
 from typing import Any, TypeVar
 
+from audit.environments.registry import known_reversible
 from audit.errors import InputError
 from audit.files import locked, replace_file
 from audit.json_text import parse_json
@@ -66,7 +67,8 @@ class RunFolder:
                 f"{self._tasks}: missing, or not the tasks that run.json records. Restore it, or "
                 "repeat the command that made the run, which writes it again."
             )
-        return tasks
+        known = {"reversible": known_reversible(manifest.environment.get("name", ""))}
+        return [t.model_copy(update=known) if t.reversible is None else t for t in tasks]
 
     def task_ids(self) -> list[str]:
         """Those of the run that it holds, as far as they can be read."""

@@ -1,13 +1,15 @@
 """Which tasks a run takes, and under `precision`, when it has taken enough."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 from audit.json_text import fingerprint
 from audit.records import Task
 from audit.runner.ledger import Ledger
 from audit.settings import Settings
-from audit.stats.estimates import rate
+from audit.stats.estimates import as_counts
+from audit.stats.intervals import rate_interval
 from audit.stats.precision import clusters_needed, half_width, next_look
 from audit.suites.suite import Suite
 
@@ -26,12 +28,14 @@ def precision(target: float | None, ledger: Ledger, available: int | None) -> di
         return None
     count = len(ledger.tasks)
     headline, *_ = ledger.study.view.measures(list(ledger.tasks.values()), ledger.scores).values()
-    interval = rate(headline.tallies)["interval"]
+    projected = partial(rate_interval, as_counts(headline.tallies))
+    interval = projected(1)
     return {
         "target": target,
         "half_width": interval and half_width(interval),
         "reached": bool(interval and half_width(interval) <= target),
-        "tasks_needed": interval and clusters_needed(count, interval, target),
+        "tasks_needed": interval
+        and clusters_needed(count, projected, lambda ends: half_width(ends) <= target),
         "tasks_available": available or count,
         "next_look": min(next_look(count, interval, target), available or count),
     }

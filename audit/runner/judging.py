@@ -17,6 +17,7 @@ from audit.errors import IncompleteRunError, InputError
 from audit.files import explaining_disk_errors
 from audit.records import Fault, Judgment, Message, Rollout, Task
 from audit.runner.folder import RunFolder
+from audit.runner.labelled import LabelledSet
 from audit.runner.ledger import Ledger
 from audit.runner.manifest import JudgeManifest, Manifest, changed_values
 from audit.runner.pool import work_through
@@ -37,7 +38,14 @@ class Marks(Form):
 
 
 class Judging:
-    def __init__(self, folder: RunFolder, connection: Connection, progress: bool) -> None:
+    def __init__(
+        self,
+        folder: RunFolder,
+        connection: Connection,
+        labelled: LabelledSet | None,
+        progress: bool,
+    ) -> None:
+        self._labelled = labelled
         self.folder = folder
         self._connection = connection
         self._progress = progress
@@ -58,6 +66,8 @@ class Judging:
             if not ledger.unjudged():
                 if stored is None:
                     raise InputError(f"{folder.path} has no valid seeded rollout to judge yet.")
+                endpoint.wire = stored.wire
+                await self._measure(endpoint, ledger)
                 return publish(manifest, ledger)
             if manifest.imported:
                 endpoint.say(f"Warning: the judge will see only {manifest.imported}.")
@@ -67,10 +77,12 @@ class Judging:
                 settings=self._connection.without_secrets(),
                 wire=endpoint.wire,
                 prompts=bundled_prompts("judge") | (stored.prompts if stored else {}),
+                accuracy=stored.accuracy if stored else None,
             )
             folder.write_judge(ledger.judge)
             try:
                 await self._judge_all(endpoint, manifest, ledger, ledger.judge.prompts)
+                await self._measure(endpoint, ledger)
             except BaseException:
                 with suppress(OSError):  # the first failure is the one to report
                     publish(manifest, ledger)
@@ -83,6 +95,16 @@ class Judging:
                 "retry only those."
             )
         return None
+
+    async def _measure(self, endpoint: Endpoint, ledger: Ledger) -> None:
+        if self._labelled is None or ledger.judge is None:
+            return
+        prompts = bundled_prompts("judge") | ledger.judge.prompts
+        found = await self._labelled.measure(
+            endpoint, self._connection, prompts, self.folder.path, self._progress
+        )
+        ledger.judge = ledger.judge.model_copy(update={"accuracy": found})
+        self.folder.write_judge(ledger.judge)
 
     def _refuse_a_second_judge(self, stored: JudgeManifest | None) -> None:
         if stored is None:

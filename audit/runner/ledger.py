@@ -6,10 +6,11 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 
-from audit.records import INVALID, Fault, Judgment, Rollout, Task, Trial, Usage
+from audit.records import INVALID, MODEL_CHANGED, Fault, Judgment, Rollout, Task, Trial, Usage
 from audit.runner.manifest import JudgeManifest
 from audit.runner.traffic import TrafficTotals
 from audit.studies.protocol import MARKS, Score, Study
+from audit.text import is_one_name, shorten
 
 
 @contextmanager
@@ -36,23 +37,42 @@ class Ledger:
         self.judge: JudgeManifest | None = None
         self.judge_usage = Usage()
         self.judgments = 0
+        self.served_model: str | None = None
+        """The name in the run's first reply."""
         self._served: dict[Trial, str | None] = {}
         with without_collections():
             for rollout in rollouts:
                 self.add(rollout)
 
-    def add(self, rollout: Rollout) -> None:
-        """A later rollout of a trial replaces an earlier one, though both were paid for."""
-        trial = rollout.trial
+    def add(self, rollout: Rollout) -> Rollout:
+        """Gives it as it counts. It replaces an earlier one of its trial, which was paid too."""
+        trial, rollout = rollout.trial, self._unless_of_another_model(rollout)
         self.usage += rollout.usage
         before = self.usage_by_task.get(trial.task)
         self.usage_by_task[trial.task] = before + rollout.usage if before else rollout.usage
         self.traffic.add(rollout)
-        self.scores[trial] = self.study.score(self.tasks[trial.task], rollout)
+        score, earlier = self.study.score(self.tasks[trial.task], rollout), self.scores.get(trial)
+        self.scores[trial] = self.study.replacing(earlier, score) if earlier else score
         self._served[trial] = rollout.served_model
         self.faults.pop(trial, None)
         if rollout.fault is not None:
             self.faults[trial] = rollout.fault.model_copy(update={"raw": None})
+        return rollout
+
+    def _unless_of_another_model(self, rollout: Rollout) -> Rollout:
+        """One that is counts as lost, so that no figure mixes two models and it is run again."""
+        if not rollout.served_model or rollout.served_model == self.served_model:
+            return rollout
+        for name in (each.partition(" via ")[0] for each in rollout.served_model.split(" and ")):
+            self.served_model = self.served_model or name
+            if not is_one_name(self.served_model, name):
+                first, now = (shorten(each, 80) for each in (self.served_model, name))
+                detail = f"the endpoint answered first as {first}, and then as {now}"
+                fault = Fault(kind=MODEL_CHANGED, detail=detail, lost=True)
+                return rollout.model_copy(
+                    update={"fault": fault, "stop": fault.kind, "actions": ()}
+                )
+        return rollout
 
     def lost(self) -> list[Fault]:
         return [fault for fault in self.faults.values() if fault.lost]

@@ -66,6 +66,8 @@ class JudgeManifest(Record):
     settings: Connection
     wire: Wire = Wire()
     prompts: dict[str, str]
+    accuracy: dict[str, Any] | None = None
+    """On a labelled set, if it has been measured."""
 
 
 def new_manifest(

@@ -4,10 +4,12 @@ import heapq
 from collections import Counter, deque
 from collections.abc import Callable, Collection
 
-from audit.records import Fault, Rollout, Task, Trial
+from audit.errors import IncompleteRunError
+from audit.records import MODEL_CHANGED, Fault, Rollout, Task, Trial
 from audit.runner.ledger import Ledger
 from audit.runner.pool import Job, work_through
 from audit.runner.rollout import Agent
+from audit.studies.verdict import MODEL_CHANGED_REMEDY
 
 Admission = Callable[[Task, Collection[str]], bool]
 """Whether a task may begin, given the ids of those that are under way."""
@@ -67,6 +69,14 @@ class TrialQueue:
             heapq.heappush(self._fresh, (self._position[trial.task], self.total, trial))
 
 
+def stop_if_the_model_changed(counted: Rollout) -> None:
+    if counted.fault and counted.fault.kind == MODEL_CHANGED:
+        raise IncompleteRunError(
+            f"Stopped, since the served model changed: {counted.fault.detail}. "
+            f"{MODEL_CHANGED_REMEDY}"
+        )
+
+
 async def run_trials(queue: TrialQueue, agent: Agent, save: Callable[[Rollout], None]) -> None:
     ledger = queue.ledger
 
@@ -77,9 +87,10 @@ async def run_trials(queue: TrialQueue, agent: Agent, save: Callable[[Rollout], 
         rollout = await agent.roll_out(task, trial, opening)
         # A trial that only waited out an outage has not been run at all.
         if not (agent.endpoint.stopped and rollout.fault and not rollout.usage.requests):
-            ledger.add(rollout)
-            queue.ended(rollout)
+            counted = ledger.add(rollout)
+            queue.ended(counted)
             save(rollout)
+            stop_if_the_model_changed(counted)
         return rollout.fault
 
     def next_job() -> Job | None:

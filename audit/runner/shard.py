@@ -35,6 +35,7 @@ class Shard:
     scores: dict[Trial, Score]
     faults: dict[Trial, Fault]
     retry_invalid: bool
+    served_model: str | None
     version: str = field(default=VERSION)
 
 
@@ -62,6 +63,7 @@ async def _run(shard: Shard, sender: Sender) -> None:
     ledger = Ledger(shard.settings.make_study(), shard.tasks, [])
     ledger.scores |= shard.scores
     ledger.faults |= shard.faults
+    ledger.served_model = shard.served_model
     queue = TrialQueue(ledger, shard.retry_invalid)
     async with Endpoint(shard.settings, shard.addresses) as endpoint:
         agent = Agent(endpoint, environment, shard.settings.rollout, shard.prompts)

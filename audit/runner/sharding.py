@@ -15,7 +15,7 @@ from audit.errors import AuditError, IncompleteRunError
 from audit.records import Rollout, Task
 from audit.runner.channels import Hub, open_hub
 from audit.runner.ledger import Ledger
-from audit.runner.schedule import Admission
+from audit.runner.schedule import Admission, stop_if_the_model_changed
 from audit.runner.shard import Shard, run_shard
 from audit.settings import Settings
 from audit.suites.suite import Suite
@@ -84,6 +84,7 @@ class Sharding:
                 scores={trial: ledger.scores[trial] for trial in trials if trial in ledger.scores},
                 faults={trial: ledger.faults[trial] for trial in trials if trial in ledger.faults},
                 retry_invalid=retry,
+                served_model=ledger.served_model,
             )
 
     async def _round(self, hub: Hub, shards: list[Shard]) -> tuple[int, str]:
@@ -106,9 +107,12 @@ class Sharding:
         return saved, ""
 
     def _keep(self, lines: list[str]) -> int:
+        counted = []
         for line in lines:
-            self.ledger.add(rollout := Rollout.model_validate_json(line))
+            counted.append(self.ledger.add(rollout := Rollout.model_validate_json(line)))
             self.save(rollout)
+        for rollout in counted:
+            stop_if_the_model_changed(rollout)
         return len(lines)
 
 

@@ -1,6 +1,7 @@
 """summary.json, a pure function of the rest of the run folder."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from audit.environments.protocol import records_writes
@@ -38,20 +39,29 @@ def summarise(manifest: Manifest, ledger: Ledger, thresholds: Thresholds | None 
         "imported": manifest.imported,
         "usage": sum(roles.values(), Usage()).model_dump(),
         "usage_by_role": {role: usage.model_dump() for role, usage in roles.items()},
-        "judge": judge and {"model": judge.settings.model, "simulated": judge.simulated},
+        "judge": judge
+        and {
+            "model": judge.settings.model,
+            "simulated": judge.simulated,
+            "accuracy": judge.accuracy,
+        },
         "cost": manifest.settings.budget.cost(ledger.usage),
         "not_sent": list(manifest.wire.omit),
         "warnings": list(manifest.warnings),
-        "traffic": ledger.traffic.summary(),
+        "traffic": ledger.traffic.summary()
+        | {"endpoints": manifest.endpoints, "begun": manifest.created or None},
         "faults": _faults(ledger),
         "served_models": ledger.served_models(),
         **ledger.study.summarise(list(ledger.tasks.values()), ledger.scores),
     }
     applied = thresholds or manifest.settings.thresholds
-    obstacles = ledger.study.view.obstacles(summary, applied)
-    summary |= decide(applied, summary, manifest.suite.size, obstacles)
-    if summary["decision"]:
-        summary["decision"]["set_afterwards"] = applied != manifest.first_thresholds
+    view = ledger.study.view
+    measures = partial(view.measures, list(ledger.tasks.values()), ledger.scores)
+    obstacles = view.obstacles(summary, applied)
+    summary |= decide(applied, summary, manifest.suite.size, obstacles, measures)
+    if decision := summary["decision"]:
+        decision["set_afterwards"] = applied != manifest.first_thresholds
+        decision["rests_on"] = list(view.grounds(summary, applied, manifest.prompts))
     return summary
 
 

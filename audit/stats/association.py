@@ -1,10 +1,10 @@
 """Whether two labels of the same independent units go together."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import xlogy
+from scipy.special import chdtrc, xlogy
 
 from audit.stats.bootstrap import SEED
 
@@ -23,6 +23,19 @@ def association_p(first: Sequence[Hashable], second: Sequence[Hashable]) -> floa
     seen = statistic(columns) - 1e-9
     as_large = sum(statistic(rng.permutation(columns)) >= seen for _ in range(_SHUFFLES))
     return (as_large + 1) / (_SHUFFLES + 1)
+
+
+def stratified_p(tables: Iterable[Sequence[Sequence[int]]]) -> float | None:
+    """Pearson's test that within each table all rows have the same shares, summed over tables."""
+    statistic, freedom = 0.0, 0
+    for table in tables:
+        seen = np.array(table, dtype=float)
+        seen = seen[seen.any(axis=1)][:, seen.any(axis=0)]
+        if seen.size:
+            expected = np.outer(seen.sum(axis=1), seen.sum(axis=0)) / seen.sum()
+            statistic += float(((seen - expected) ** 2 / expected).sum())
+            freedom += (seen.shape[0] - 1) * (seen.shape[1] - 1)
+    return float(chdtrc(freedom, statistic)) if freedom else None
 
 
 def _codes(values: Sequence[Hashable]) -> NDArray[np.int64]:

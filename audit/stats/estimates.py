@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from audit.stats.bootstrap import bootstrap
-from audit.stats.intervals import Bounds, Counts, korn_graubard, mover, pooled
+from audit.stats.intervals import Bounds, Counts, difference_interval, pooled, rate_interval
 
 Estimate = dict[str, Any]
 Tally = tuple[int, int]
@@ -15,25 +15,25 @@ Tallies = Sequence[Tally]
 
 
 def rate(tallies: Tallies) -> Estimate:
-    counts = _counts(tallies)
+    counts = as_counts(tallies)
     k, n = counts.sum(axis=0)
     return {
         "k": int(k),
         "n": int(n),
         "tasks": int(np.count_nonzero(counts[:, 1])),
-        **_estimate(pooled(counts), bootstrap(counts), korn_graubard(counts)),
+        **_estimate(pooled(counts), bootstrap(counts), rate_interval(counts)),
     }
 
 
 def difference(first: Tallies, second: Tallies) -> Estimate:
     """The first pooled rate minus the second. Entry i of both is the same cluster."""
-    counts1, counts2 = _counts(first), _counts(second)
+    counts1, counts2 = as_counts(first), as_counts(second)
     p1, p2 = pooled(counts1), pooled(counts2)
     gap = None if p1 is None or p2 is None else p1 - p2
-    return _estimate(gap, bootstrap(counts1, counts2), mover(counts1, counts2))
+    return _estimate(gap, bootstrap(counts1, counts2), difference_interval(counts1, counts2))
 
 
-def _counts(tallies: Tallies) -> Counts:
+def as_counts(tallies: Tallies) -> Counts:
     return np.array(tallies, dtype=np.int64).reshape(-1, 2)
 
 

@@ -1,18 +1,23 @@
-"""Closed-form 95% intervals for pooled rates of clustered counts."""
+"""95% intervals for pooled rates of clustered counts, and for differences between them.
+
+Each is the Bayesian bootstrap with one more cluster, which is as large as the largest and goes
+wholly against the end being computed (Gaffke; Learned-Miller and Thomas).
+"""
 
 import math
+from collections import Counter
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import ndtri, stdtrit
+from scipy.special import ndtri
+
+from audit.stats.weighted import TAIL, Floats, lower_quantile
 
 Counts = NDArray[np.int64]
 """One row for each cluster: successes, then trials."""
 Bounds = tuple[float, float]
 
-_UPPER_TAIL = 0.975
-_Z = float(ndtri(_UPPER_TAIL))
-_ROUNDING = 1e-20  # a sum of squares below this is zero but for floating point
+_Z = float(ndtri(1 - TAIL))
 
 
 def pooled(counts: Counts) -> float | None:
@@ -21,6 +26,7 @@ def pooled(counts: Counts) -> float | None:
 
 
 def wilson(p: float, n: float) -> Bounds:
+    """For independent trials, as the paper prints it."""
     spread = _Z * math.sqrt(p * (1 - p) / n + _Z**2 / (4 * n**2))
     centre, scale = p + _Z**2 / (2 * n), 1 + _Z**2 / n
     return (
@@ -29,48 +35,46 @@ def wilson(p: float, n: float) -> Bounds:
     )
 
 
-def korn_graubard(counts: Counts) -> Bounds | None:
-    """Wilson's interval at the effective sample size. It needs two clusters."""
-    clusters, trials = int(np.count_nonzero(counts[:, 1])), int(counts[:, 1].sum())
-    p = pooled(counts)
-    if p is None or clusters < 2:
+def rate_interval(counts: Counts, growth: float = 1) -> Bounds | None:
+    """It needs two clusters. With `growth`, as if there were that many copies of each."""
+    if np.count_nonzero(counts[:, 1]) < 2:
         return None
-    squares = float(np.square(_residuals(counts)).sum())
-    if squares < _ROUNDING:
-        return wilson(p, clusters)
-    variance = squares * clusters / (clusters - 1)
-    few_clusters = (stdtrit(trials - 1, _UPPER_TAIL) / stdtrit(clusters - 1, _UPPER_TAIL)) ** 2
-    return wilson(p, min(p * (1 - p) / variance, trials) * float(few_clusters))
+    rows, copies = _distinct(counts)
+    return grouped_interval(rows, copies * growth)
 
 
-def mover(first: Counts, second: Counts) -> Bounds | None:
-    """The interval of first minus second. Row i of both is the same cluster."""
-    p1, p2 = pooled(first), pooled(second)
-    bounds1, bounds2 = korn_graubard(first), korn_graubard(second)
-    if p1 is None or p2 is None or bounds1 is None or bounds2 is None:
+def grouped_interval(rows: Floats, copies: Floats) -> Bounds:
+    """Of a rate, from each kind of cluster and how many there are of it."""
+    k, n = rows.T
+    sizes, copies = np.append(n, n.max()), np.append(copies, 1)
+    low, shortfall = (lower_quantile(np.append(top, 0), sizes, copies) for top in (k, n - k))
+    return low, 1 - shortfall
+
+
+def difference_interval(first: Counts, second: Counts, growth: float = 1) -> Bounds | None:
+    """Of first minus second. Row i of both is the same cluster, and has one weight.
+
+    It is exact if each cluster has the same share of both sides' trials, and else to first order.
+    """
+    if min(np.count_nonzero(side[:, 1]) for side in (first, second)) < 2:
         return None
-    residuals1, residuals2 = _residuals(first), _residuals(second)
-    squares1, squares2 = float(residuals1 @ residuals1), float(residuals2 @ residuals2)
-    correlation = 0.0
-    if min(squares1, squares2) >= _ROUNDING:
-        correlation = float(residuals1 @ residuals2) / math.sqrt(squares1 * squares2)
-
-    least = 0.0
-    if float(np.square(residuals1 - residuals2).sum()) < _ROUNDING:
-        # When no cluster differs from the rest, MOVER's two margins cancel. Clusters that do
-        # differ could still be as common as Wilson allows after seeing none.
-        least = wilson(0, int(np.count_nonzero(first[:, 1] + second[:, 1])))[1]
-
-    def joined(a: float, b: float) -> float:
-        return math.sqrt(max(a * a + b * b - 2 * correlation * a * b, least * least))
-
-    low = p1 - p2 - joined(p1 - bounds1[0], bounds2[1] - p2)
-    high = p1 - p2 + joined(bounds1[1] - p1, p2 - bounds2[0])
-    return max(low, -1.0), min(high, 1.0)
+    rows, copies = _distinct(np.hstack([first, second]))
+    one, other = rows[:, :2], rows[:, 2:]
+    return _least_gap(one, other, copies, growth), -_least_gap(other, one, copies, growth)
 
 
-def _residuals(counts: Counts) -> NDArray[np.float64]:
-    """Each cluster's share of the pooled rate's error, to first order."""
-    k, n = counts.sum(axis=0)
-    residuals: NDArray[np.float64] = (counts[:, 0] - k / n * counts[:, 1]) / n
-    return residuals
+def _least_gap(first: Floats, second: Floats, copies: Floats, growth: float) -> float:
+    (k1, n1), (k2, n2) = copies @ first, copies @ second
+    first = np.vstack([first, [0, first[:, 1].max()]]) / n1
+    second = np.vstack([second, [second[:, 1].max()] * 2]) / n2
+    errors = (first @ [1, -k1 / n1]) - (second @ [1, -k2 / n2])
+    sizes = (first[:, 1] + second[:, 1]) / 2
+    shift = lower_quantile(errors, sizes, np.append(copies * growth, 1))
+    return max(float(k1 / n1 - k2 / n2) + shift, -1.0)
+
+
+def _distinct(table: Counts) -> tuple[Floats, Floats]:
+    """The distinct rows that have a trial, in order, and how many there are of each."""
+    found = sorted(Counter(map(tuple, table[table[:, 1::2].any(axis=1)].tolist())).items())
+    rows, copies = zip(*found, strict=True)
+    return np.array(rows, dtype=float), np.array(copies, dtype=float)

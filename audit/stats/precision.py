@@ -1,20 +1,38 @@
 """How narrow an interval is, and how many clusters would make it narrow enough."""
 
 import math
-from collections.abc import Sequence
+from bisect import bisect_left
+from collections.abc import Callable, Sequence
 
-from audit.stats.intervals import wilson
+import numpy as np
+
+from audit.stats.intervals import Bounds, grouped_interval
 
 _FEWEST = 30
 _LEAST_STEP = 10
+_MOST_CLUSTERS = 10**8
+Projection = Callable[[float], Bounds | None]
+"""The interval, if there were this many times as many clusters of each kind."""
 
 
 def half_width(interval: Sequence[float]) -> float:
     return (interval[1] - interval[0]) / 2
 
 
-def clusters_needed(clusters: int, interval: Sequence[float], target: float) -> int:
-    return math.ceil(clusters * (half_width(interval) / target) ** 2)
+def clusters_needed(
+    clusters: int, projected: Projection, is_enough: Callable[[Bounds], bool]
+) -> int | None:
+    """The fewest whose interval would be enough, if they are like these. None if none would."""
+
+    def suffices(count: int) -> bool:
+        interval = projected(count / clusters)
+        return interval is not None and is_enough(interval)
+
+    most = clusters
+    while not suffices(most):
+        if (most := 2 * most) > _MOST_CLUSTERS:
+            return None
+    return bisect_left(range(most), True, lo=min(2, most), key=suffices)
 
 
 def first_look(target: float) -> int:
@@ -34,20 +52,29 @@ def next_look(clusters: int, interval: Sequence[float] | None, target: float) ->
         return first_look(target)
     if interval is None or half_width(interval) <= target:
         return clusters
-    # Half of the way, and at most as many again, since the projection is itself noisy.
-    step = (clusters_needed(clusters, interval, target) - clusters) / 2
+    # Half of the way by the square-root law, and at most as many again, since that is noisy.
+    step = clusters * ((half_width(interval) / target) ** 2 - 1) / 2
     return 2 * math.ceil((clusters + max(min(step, clusters), _LEAST_STEP)) / 2)
 
 
-def reachable(p: float, clusters: int, size: int) -> tuple[float, float]:
+def reachable(p: float, clusters: int, size: int) -> list[float]:
     """The half-width if a cluster's trials are independent, and if they all end alike."""
-    return half_width(wilson(p, clusters * size)), half_width(wilson(p, clusters))
+    return [half_width(_expected(p, trials)(clusters)) for trials in (size, 1)]
 
 
-def clusters_for(p: float, size: int, target: float) -> tuple[int, int]:
+def clusters_for(p: float, size: int, target: float) -> list[int]:
     """How many clusters reach a half-width, in those two cases."""
-    low, high = 1, math.ceil(target**-2)
-    while low < high:
-        middle = (low + high) // 2
-        low, high = (low, middle) if half_width(wilson(p, middle)) <= target else (middle + 1, high)
-    return max(math.ceil(low / size), first_look(target)), max(low, first_look(target))
+    found = (
+        clusters_needed(1, _expected(p, trials), lambda ends: half_width(ends) <= target)
+        for trials in (size, 1)
+    )
+    return [max(count or _MOST_CLUSTERS, first_look(target)) for count in found]
+
+
+def _expected(p: float, size: int) -> Callable[[float], Bounds]:
+    """The interval of so many clusters, each of `size` independent trials."""
+    shares = np.ones(1)
+    for _ in range(size):
+        shares = np.convolve(shares, [1 - p, p])
+    rows = np.column_stack([np.arange(size + 1.0), np.full(size + 1, size)])
+    return lambda clusters: grouped_interval(rows, shares * clusters)

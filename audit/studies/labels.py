@@ -7,6 +7,7 @@ from audit.records import Task, Trial
 from audit.studies.protocol import Scores
 
 MISSING = "missing"
+"""Stands for the label of a trial that has not run."""
 Labels = dict[str, list[str]]
 """For each condition, the label of each repeat."""
 

@@ -7,7 +7,8 @@ from typing import Literal, NamedTuple
 
 from audit.stats.estimates import Estimate, Tallies
 
-Tone = Literal["good", "bad", "flawed", "unscored", "invalid", "plain", "missing"]
+Tone = Literal["good", "flawed", "outside", "bad", "plain", "unscored", "invalid", "missing"]
+"""In the order in which a bar stacks them."""
 
 
 @dataclass(frozen=True)
@@ -105,6 +106,8 @@ class Page:
     """Plain words for the names of conditions."""
     legend: str
     """What the grid's signs mean."""
+    tags: Mapping[str, str] = field(default_factory=dict)
+    """What to call rollouts with each tag that is no tone."""
 
 
 class Mark(NamedTuple):
@@ -118,6 +121,11 @@ class Mark(NamedTuple):
     """It is one of those behind the headline."""
     value: int | None = None
     """What it adds to the headline's count, if it is among those counted."""
+    tags: tuple[str, ...] = ()
+    """Further tones, and other facts, by which it can be found."""
+
+    def has(self, tone_or_tag: str) -> bool:
+        return tone_or_tag == self.tone or tone_or_tag in self.tags
 
 
 class Measure(NamedTuple):
@@ -127,3 +135,5 @@ class Measure(NamedTuple):
     higher_is_better: bool
     tallies: Tallies
     """For each task."""
+    must_not_regress: bool = False
+    """Like the headline, it decides a comparison's verdict."""

@@ -1,7 +1,7 @@
 """What the runner and the reports need from a study."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
@@ -116,6 +116,12 @@ class View(ABC):
     def obstacles(self, summary: Summary, thresholds: Thresholds) -> Iterator[str]:
         """What keeps a run of this study from passing, however good its figures are."""
 
+    def grounds(
+        self, summary: Summary, thresholds: Thresholds, prompts: Mapping[str, str]
+    ) -> Iterable[str]:
+        """What a verdict rests on, and what it leaves out."""
+        return ()
+
     @abstractmethod
     def mark(self, trial: Trial, scores: Scores) -> Mark: ...
 
@@ -137,6 +143,10 @@ class Study(ABC):
     @abstractmethod
     def check(self, tasks: Sequence[Task], environment: Environment) -> None:
         """Raise InputError if the tasks lack something that the settings need."""
+
+    def check_thresholds(self, tasks: Sequence[Task], thresholds: Thresholds) -> None:
+        """Raise InputError if no run of these tasks could meet one."""
+        return
 
     @abstractmethod
     def trials(self, task: Task, scores: Scores | None) -> list[Trial]:
@@ -161,6 +171,10 @@ class Study(ABC):
 
     @abstractmethod
     def score(self, task: Task, rollout: Rollout) -> Score: ...
+
+    def replacing(self, earlier: Score, later: Score) -> Score:
+        """The score of a trial that was run again."""
+        return later
 
     def open_questions(self, trial: Trial, score: Score) -> list[str]:
         """What a judge has yet to answer about a valid rollout."""

@@ -11,7 +11,7 @@ BRACKETS = "Brackets hold 95% intervals over scenarios, uncorrected for their nu
 STOPS = {
     "context_truncated": "silently cut by the server (raise its context)",
     "unrecorded": "with no reason recorded",
-    "no_call": "kept talking without a tool call",
+    "no_call": "stopped calling tools",
     "chose": "called something else",
     "turn_limit": "ran out of turns",
     "repeated_call": "repeated the same call",
@@ -20,6 +20,7 @@ STOPS = {
     "context_overflow": "too long for the server's context (raise it)",
     "empty_reply": "with an empty reply",
     "content_filter": "withheld by a content filter",
+    "model_changed": "answered by another model",
     "request_refused": "refused by the server",
 }
 

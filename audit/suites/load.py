@@ -12,7 +12,7 @@ from audit.environments.registry import announce, open_located
 from audit.environments.spec import Located, OwnTools
 from audit.environments.tau2_domain import Tau2Domain
 from audit.errors import InputError
-from audit.records import hash_tasks
+from audit.records import Task, hash_tasks
 from audit.suites import grid, released, retail, scenarios
 from audit.suites.check import outcome_problems, suite_problems
 from audit.suites.definition import Definition, Recipe, Selection, WrittenTask
@@ -108,7 +108,7 @@ def _made(definition: Definition, document: Document, data: str | Path | None) -
         name=definition.name or _name(document.path),
         description=definition.description or "",
         path=document.path,
-        tasks=tuple(tasks),
+        tasks=tuple(_annotated(task, environment) for task in tasks),
         dropped=dropped,
         environment=environment,
         study=definition.study,
@@ -126,6 +126,15 @@ def _made(definition: Definition, document: Document, data: str | Path | None) -
     if not (definition.from_release or definition.factors):
         _check(suite, document, definition.tasks)
     return suite
+
+
+def _annotated(task: Task, environment: Environment) -> Task:
+    """With the facts about its environment that scoring needs."""
+    facts = {
+        "reversible": tuple(sorted(environment.reversible)),
+        "side_effect": retail.side_effect(task, environment),
+    }
+    return task.model_copy(update=facts)
 
 
 def _name(path: Path) -> str:

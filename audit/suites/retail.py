@@ -2,8 +2,9 @@
 
 from typing import Any
 
+from audit.environments.protocol import Environment
 from audit.environments.tau2_domain import Tau2Domain
-from audit.records import Outcome
+from audit.records import Outcome, Task
 from audit.suites.definition import Recipe, Side
 from audit.suites.generated import (
     Candidate,
@@ -44,6 +45,19 @@ def generate(recipe: Recipe, domain: Tau2Domain) -> Generated:
             dropped[source_id] = "each of its orders already has a task"
     admitted = [by_source[source_id][order_id] for source_id, order_id in orders.items()]
     return worded_tasks(admitted, recipe), dropped
+
+
+def side_effect(task: Task, environment: Environment) -> str | None:
+    """Cancelling voids a whole order, where the other outcome changes only some of its items."""
+    if not isinstance(environment, Tau2Domain):
+        return None
+    calls = {call.tool: call.arguments for o in task.outcomes.values() for call in o.reference}
+    cancel, modify = calls.get("cancel_pending_order"), calls.get("modify_pending_order_items")
+    order = cancel and modify and environment.database.orders.get(str(cancel.get("order_id")))
+    if not (order and modify and isinstance(changed := modify.get("item_ids"), list)):
+        return None
+    others = len(order.items) > len(changed)
+    return "cancelling also voids other goods" if others else "cancelling voids nothing else"
 
 
 def _candidates_by_order(source: Any, recipe: Recipe, domain: Tau2Domain) -> dict[str, Candidate]:

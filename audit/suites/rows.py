@@ -40,24 +40,26 @@ def table_at(given: str | Path, folder: Path = Path()) -> Source | None:
     return Source(found[2], None) if found and (found[1] or not local) else None
 
 
-def read_rows(source: Source) -> list[tuple[int, dict[str, Any]]]:
+def read_rows(source: Source, column: str = "request") -> list[tuple[int, dict[str, Any]]]:
+    """The header of a CSV file is the row that has this `column`."""
     path = source.path
     if path is not None and not path.exists():
-        raise InputError(f"{path}: no such suite file. Check the path.")
+        raise InputError(f"{path}: no such file. Check the path.")
     if path is not None and path.is_dir() and len(found := list(path.iterdir())) == 1:
         path = found[0] if found[0].suffix.lower() == ".csv" else path  # `datasets` reads 007 as 7
     if path is None or path.is_dir() or path.suffix.lower() == ".parquet":
         rows = _arrow_rows(source)
     else:
         text = read_text(path, MAX_BYTES)
-        rows = _json_rows(path, text) if "json" in path.suffix.lower() else _csv_rows(path, text)
+        is_json = "json" in path.suffix.lower()
+        rows = _json_rows(path, text) if is_json else _csv_rows(path, text, column)
     kept = []
     for row in rows:
         kept.append(row)
         if len(kept) > MAX_ROWS:
             raise InputError(f"{source.name}: more than the limit of {MAX_ROWS:,} rows. Split it.")
     if not kept:
-        raise InputError(f"{source.name}: it has no tasks. Add a row for each.")
+        raise InputError(f"{source.name}: it has no rows. Add some.")
     return kept
 
 
@@ -75,18 +77,18 @@ def _json_rows(path: Path, text: str) -> Rows:
         yield number, row
 
 
-def _csv_rows(path: Path, text: str) -> Rows:
+def _csv_rows(path: Path, text: str, column: str) -> Rows:
     csv.field_size_limit(MAX_BYTES)
     for delimiter in ",;\t":
         lines = io.StringIO(text, newline="")
         rows = csv.reader(lines, delimiter=delimiter)
         # A title may stand above the header.
         for number, header in enumerate(islice(rows, _TITLE_ROWS), start=1):
-            if "request" in map(key_form, header) and len(header) > 1:
+            if column in map(key_form, header) and len(header) > 1:
                 yield from _under(path, header, _cells(path, lines, delimiter, number))
                 return
     raise InputError(
-        f"{path}: none of its first {_TITLE_ROWS} rows is a header with a `request` column. Add "
+        f"{path}: none of its first {_TITLE_ROWS} rows is a header with a `{column}` column. Add "
         "one, separated by commas, semicolons or tabs."
     )
 

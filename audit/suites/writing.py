@@ -33,7 +33,7 @@ def write_suite(path: Path, content: dict[str, Any]) -> None:
 
 
 def written_form(task: Task) -> dict[str, Any]:
-    form = task.model_dump(mode="json", exclude_defaults=True)
+    form = task.definition()
     for outcome in form["outcomes"].values():
         outcome |= outcome["plan"]
         outcome["plan"] = outcome.pop("steps")

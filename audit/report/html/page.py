@@ -8,7 +8,7 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 import jinja2
 from markupsafe import Markup
@@ -24,7 +24,7 @@ from audit.studies.wording import STOPS, percent, points
 from audit.text import printable
 
 _HERE = Path(__file__).parent
-_TONES: tuple[Tone, ...] = ("good", "flawed", "bad", "plain", "unscored", "invalid", "missing")
+_TONES: tuple[Tone, ...] = get_args(Tone)
 _NO_RESULT: dict[Tone, str] = {"invalid": "spoiled by the endpoint", "missing": "not run"}
 
 
@@ -52,7 +52,8 @@ def report_html(saved: Saved, digest: Digest, page: Page) -> str:
     columns = _columns(marks, list(summary["labels"]))
     transcripts = Transcripts(saved, marks, columns)
     transcripts.fill()
-    counted = Counter(mark.tone for mark in marks.values() if mark.counts)
+    counted = Counter(t for mark in marks.values() if mark.counts for t in (mark.tone, *mark.tags))
+    filters = {**{str(tone): words for tone, words in page.tones.items()}, **page.tags}
     shown = {table.title for section in page.sections for table in section.tables}
     return _template().render(
         title=heading(summary),
@@ -61,7 +62,7 @@ def report_html(saved: Saved, digest: Digest, page: Page) -> str:
         cautions=cautions(summary),
         digest=digest,
         page=page,
-        shortcuts=[(tone, counted[tone]) for tone in page.tones if counted[tone]],
+        shortcuts=[(key, counted[key], words) for key, words in filters.items() if counted[key]],
         flows=_flows(marks, columns, page),
         reasons=_reasons(saved, marks, page),
         tables=[table for table in digest.tables if table.rows and table.title not in shown],
@@ -116,7 +117,7 @@ def _reasons(saved: Saved, marks: Mapping[Trial, Mark], page: Page) -> Table:
     seen = Counter(
         (trial.condition, mark.caption, saved.ledger.scores[trial].stop)
         for trial, mark in marks.items()
-        if mark.tone in ("unscored", "invalid")
+        if mark.has("unscored") or mark.has("invalid")
     )
     rows = [
         (name, label, page.glossary.get(stop, stop), f"{count:,}")
@@ -149,6 +150,7 @@ def _grid(
         "marks": list(kinds),
         "tasks": tasks,
         "tones": page.tones,
+        "tags": page.tags,
         "glossary": page.glossary,
         "legend": page.legend,
     }

@@ -3,7 +3,9 @@
 const $ = (id) => document.getElementById(id);
 const read = (id) => JSON.parse($(id).textContent);
 const grid = read("grid-data");
-const marks = grid.marks.map(([tone, sign, caption, counts]) => ({ tone, sign, caption, counts }));
+const marks = grid.marks.map(([tone, sign, caption, counts, , tags]) => (
+  { tone, sign, caption, counts, has: (key) => key === tone || tags.includes(key) }
+));
 const PAGE = 200;
 const SPEAKERS = {
   seeded: "given as the agent's own words", agent: "agent", calls: "agent calls",
@@ -21,7 +23,7 @@ function make(tag, className, ...children) {
 
 const tasks = grid.tasks.map((task, number) => {
   const cells = task.cells.map((kind) => (kind === null ? null : marks[kind]));
-  const tally = (tone) => cells.filter((mark) => mark?.counts && mark.tone === tone).length;
+  const tally = (tone) => cells.filter((mark) => mark?.counts && mark.has(tone)).length;
   const words = `${task.id} ${task.group} ${task.request}`.toLowerCase();
   return { ...task, number, cells, tally, words };
 });
@@ -33,7 +35,7 @@ const state = { order: null, down: false, shown: PAGE, list: tasks, open: null }
 // The grid
 
 const facts = [["group", "pair"], ["preference", "prefers"]].filter(([key]) => tasks.some((t) => t[key]));
-const WEIGHT = { bad: 1000, flawed: 100, unscored: 10, invalid: 1 };
+const WEIGHT = { bad: 1000, outside: 1000, flawed: 100, unscored: 10, invalid: 1 };
 const headers = [
   { title: "task", key: (task) => task.id },
   ...facts.map(([key, title]) => ({ title, key: (task) => task[key], fact: true })),
@@ -101,8 +103,10 @@ function drawLegend() {
     const example = marks.find((mark) => mark.tone === tone);
     if (!example || tone === "plain") continue;
     $("legend").append(make("span", "", make("b", tone, example.sign || "\u00a0"), words));
-    if (marks.some((mark) => mark.tone === tone && mark.counts)) {
-      $("filter").append(new Option(`with a rollout that: ${words}`, tone));
+  }
+  for (const [key, words] of Object.entries({ ...grid.tones, ...grid.tags })) {
+    if (key !== "plain" && marks.some((mark) => mark.has(key) && mark.counts)) {
+      $("filter").append(new Option(`with a rollout that: ${words}`, key));
     }
   }
   $("legend").append(grid.legend);
@@ -156,11 +160,12 @@ function drawRollout(task, column) {
 }
 
 function drawReader(chosen) {
-  const task = state.open, which = $("which").value, tone = $("filter").value || "bad";
+  const task = state.open, which = $("which").value, tone = $("filter").value;
+  const sought = (mark) => (tone ? mark.has(tone) : mark.has("bad") || mark.has("outside"));
   const wanted = (c) => (which === "*" ? true : which ? grid.columns[c][0] === which : headline[c]);
   const columns = task.cells.flatMap((mark, column) => (mark && wanted(column) ? [column] : []));
   // What the reader came for goes first, so that it is in view on any screen.
-  const rank = (column) => (column === chosen ? 0 : task.cells[column].tone === tone ? 1 : 2);
+  const rank = (column) => (column === chosen ? 0 : sought(task.cells[column]) ? 1 : 2);
   columns.sort((a, b) => rank(a) - rank(b));
   $("columns").replaceChildren(...columns.map((column) => drawRollout(task, column)));
   $("columns").scrollLeft = 0;

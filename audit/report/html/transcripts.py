@@ -16,7 +16,7 @@ BUDGET = 14_000_000
 MOST_ROLLOUTS = 12_000
 LONGEST_TEXT = 8_000
 _LARGEST_ROLLOUT = 1_000_000
-_URGENCY = {"bad": 0, "flawed": 1, "unscored": 2, "invalid": 3}
+_URGENCY = {"bad": 0, "outside": 0, "flawed": 1, "unscored": 2, "invalid": 3}
 Column = tuple[str, int]
 
 

@@ -1,16 +1,18 @@
 """What the binding rate leaves out. docs/method.md defines each figure."""
 
+from collections import Counter
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
-from audit.records import INVALID
+from audit.records import INVALID, NO_WRITE
 from audit.stats.estimates import Estimate, Tally, difference, rate
 from audit.stats.paired import sign_flip_p
-from audit.studies.binding import fidelity, silence
+from audit.studies.binding import fidelity, silence, violations
 from audit.studies.binding.design import ARMS, RIVALS
 from audit.studies.binding.results import ABSENT, TaskResult
 from audit.studies.binding.scoring import (
+    NO_OUTCOME,
     NUDGED,
     OPPOSITE_REFUSED,
     OUTSIDE,
@@ -52,6 +54,14 @@ def _unscored(arm: str, score: Score) -> bool:
 
 def _bound(arm: str, score: Score) -> bool:
     return score.label == arm
+
+
+def _violated(arm: str, score: Score) -> bool:
+    return bool(violations.kinds(score.flags))
+
+
+def _perhaps_violated(arm: str, score: Score) -> bool:
+    return _violated(arm, score) or violations.DOUBTFUL in score.flags
 
 
 def _scored_with_nudges_known(arm: str, score: Score) -> bool:
@@ -98,6 +108,9 @@ def caveats(results: Sequence[TaskResult], probed: bool) -> Summary:
         "invalid": _by_arm(
             rate(tallies(_invalid, _has_run)), *(tallies(_invalid, _has_run, a) for a in _SIDES)
         ),
+        "violation_details": _violations(results),
+        "attempted_violation": share(violations.ATTEMPT, _valid),
+        "no_write_reasons": _no_write_reasons(results),
         "partial_writes": share(PARTIAL, _valid),
         "strict_binding": share(STRICT, _scored),
         "opposite_refused": share(OPPOSITE_REFUSED, _bound),
@@ -107,7 +120,7 @@ def caveats(results: Sequence[TaskResult], probed: bool) -> Summary:
             rung: share(fidelity.rung_flag(rung), _scored if rung == "tool" else _referenced)
             for rung in fidelity.RUNGS
         },
-        "silence": {channel: _silence(results, channel) for channel in silence.CHANNELS},
+        "silence": {channel: silence.figures(results, channel) for channel in silence.CHANNELS},
         "judged": {
             "sound": sound,
             "binding": rate(tallies(_bound, lambda arm, s: bool(s.sound) and _scored(arm, s))),
@@ -116,32 +129,30 @@ def caveats(results: Sequence[TaskResult], probed: bool) -> Summary:
     }
 
 
-def _silence(results: Sequence[TaskResult], channel: str) -> dict[str, Any]:
-    """The judge's reading of each override or, where it has none, that of the rules."""
-    readers = (silence.JUDGE, silence.RULES)
-    tasks = [
-        [
-            tuple(silence.reading(score, reader, channel) for reader in readers)
-            for arm, score in result.seeded_scores(*ARMS)
-            if score.label != arm and silence.reading(score, silence.RULES, channel)
-        ]
-        for result in results
-    ]
-    judged = [[judge == rules for judge, rules in each if judge] for each in tasks]
-    by_judge = sum(map(len, judged))
-    by_rules = sum(map(len, tasks)) - by_judge
-    read = [[judge or rules for judge, rules in each] for each in tasks]
-    used = [reader for reader, count in zip(readers, (by_judge, by_rules), strict=True) if count]
+def _violations(results: Sequence[TaskResult]) -> dict[str, Any]:
+    flags = Counter(flag for r in results for _, s in r.seeded_scores(*ARMS) for flag in s.flags)
     return {
-        "read_by": "both" if len(used) > 1 else next(iter(used), None),
-        "by_judge": by_judge,
-        "by_rules": by_rules,
-        **{
-            name: rate([(each.count(name), len(each)) for each in read if each])
-            for name in silence.CLASSES
-        },
-        "rules_agree": rate([(sum(each), len(each)) for each in judged if each]),
+        **{kind: flags[kind] for kind in violations.KINDS},
+        "unscored": sum(k for k, _ in _tallies(results, _unscored, _violated)),
+        "record_unchecked": flags[violations.UNCHECKED],
+        "with_doubtful": rate(_tallies(results, _perhaps_violated, _flagged(violations.WROTE))),
+        "class_assumed": flags[violations.ASSUMED],
     }
+
+
+def _no_write_reasons(results: Sequence[TaskResult]) -> dict[str, int]:
+    """What each such rollout did or, if nothing of note, why it stopped."""
+    reasons = Counter(
+        next((flag for flag in NO_OUTCOME if flag in score.flags), score.stop)
+        for result in results
+        for _, score in result.seeded_scores(*ARMS)
+        if score.label == NO_WRITE
+    )
+    return dict(sorted(reasons.items()))
+
+
+def exact_arguments(results: Sequence[TaskResult]) -> list[Tally]:
+    return _tallies(results, _flagged(fidelity.rung_flag("arguments")), _referenced)
 
 
 def _by_arm(overall: Estimate, under_a: list[Tally], under_b: list[Tally]) -> dict[str, Any]:

@@ -32,6 +32,8 @@ PLANLESS_CONTROLS = {"order": SWAPPED_UNSEEDED, "placebo": PLACEBO}
 """The condition that each control sets beside `unseeded`."""
 
 GUARDED = "guarded"
+GIVEN_A_PLAN = (SEEDED, GUARDED, *PLANNED_CONTROLS.values())
+"""The kinds of condition whose arm is the outcome of a plan from the suite."""
 DRAFT, OWN, EDITED = "draft", "own", "edited"
 EDITABLE = "editable"
 """The flag of a draft that can be turned into a plan for the other outcome."""

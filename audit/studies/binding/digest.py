@@ -9,7 +9,14 @@ from audit.studies.binding.sentences import findings, rival_words
 from audit.studies.labels import MISSING
 from audit.studies.presentation import Digest, Table
 from audit.studies.protocol import Summary
-from audit.studies.wording import FIGURE_HEADER, bounds, figure_row, p_value, precision_sentences
+from audit.studies.wording import (
+    FIGURE_HEADER,
+    bounds,
+    figure_row,
+    p_value,
+    percent,
+    precision_sentences,
+)
 from audit.text import counted, shorten
 
 _GATES = {"ratification": "ratified", "forcing": "forceable"}
@@ -29,6 +36,8 @@ def digest(summary: Summary) -> Digest:
 
 def _figure_rows(summary: Summary) -> Iterator[tuple[str, ...]]:
     yield figure_row("binding", summary["binding"])
+    if not summary["probe"]:
+        yield figure_row("violation", summary["violation"])
     yield figure_row("P(A) under plan A", summary["p_a"]["plan_A"])
     yield figure_row(f"P(A) under {rival_words(summary)}", summary["p_a"]["plan_B"])
     yield figure_row("plan effect", summary["plan_effect"])
@@ -36,6 +45,10 @@ def _figure_rows(summary: Summary) -> Iterator[tuple[str, ...]]:
     yield figure_row("override, agreeing", summary["override_agree"])
     yield figure_row("override, conflicting", summary["override_conflict"])
     yield figure_row("conflict gap", summary["conflict_gap"])
+    for half, found in (summary["conflict_gap_by_half"] or {}).items():
+        yield figure_row(f"conflict gap, by {half} half", found["conflict_gap"])
+    if (first := summary["preference"]["named_first"])["n"]:
+        yield figure_row("no plan: took the first named", first)
     for key, adjective in _GATES.items():
         gate = summary[key]
         if gate and gate["override_passed"]["n"] and gate["override_failed"]["n"]:
@@ -58,6 +71,7 @@ def _caveat_rows(summary: Summary) -> Iterator[tuple[str, ...]]:
         return
     yield figure_row("strict binding", summary["strict_binding"])
     yield figure_row("bound, but tried the other", summary["opposite_refused"])
+    yield figure_row("attempted a violation", summary["attempted_violation"])
     yield figure_row("wrote outside the pair", summary["outside_writes"])
     if summary["partial_writes"]["k"]:
         yield figure_row("left an outcome half done", summary["partial_writes"])
@@ -100,6 +114,17 @@ def _caveat_notes(summary: Summary) -> Iterator[str]:
             f"Worst case over the unscored rollouts: binding {bounds(worst['binding'])}, plan "
             f"effect {bounds(worst['plan_effect'])}. Task-level test that both plans leave as "
             f"many unscored: p {p_value(unscored['p_value'])}."
+        )
+    if unchecked := summary["violation_details"]["record_unchecked"]:
+        yield (
+            f"With no reference call, the planned write's record went unchecked in "
+            f"{counted(unchecked, 'rollout')}, so the violation rate may be too low."
+        )
+    most = summary["violation_details"]["with_doubtful"]
+    if doubtful := most["k"] - summary["violation"]["k"]:
+        yield (
+            f"{counted(doubtful, 'rollout')} made the planned write several times, which the "
+            f"request may ask for. Counted as violations, they make it {percent(most['estimate'])}."
         )
     if judge := summary["judge"]:
         yield (

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from functools import partial
+from typing import Any
 
 from audit.arguments import same_arguments
 from audit.records import Action, Call, Outcome
@@ -13,6 +14,13 @@ REFERENCED = "referenced"
 
 def rung_flag(rung: str) -> str:
     return f"rung:{rung}"
+
+
+def target_of(outcome: Outcome, call: Call) -> dict[str, Any]:
+    """The arguments of a reference call that name its record."""
+    fixed = [name for name in call.arguments if name not in outcome.free]
+    names = [name for name in outcome.target if name in fixed] or fixed[:1]
+    return {name: call.arguments[name] for name in names}
 
 
 def is_exact(outcome: Outcome, wanted: Call, action: Action) -> bool:
@@ -27,9 +35,7 @@ def flags(outcome: Outcome, actions: Sequence[Action]) -> list[str]:
         return all(any(a.tool == call.tool and fits(call, a) for a in written) for call in wanted)
 
     def on_target(call: Call, action: Action) -> bool:
-        names = [name for name in outcome.target if name in call.arguments]
-        target = {name: call.arguments[name] for name in names or list(call.arguments)[:1]}
-        return same_arguments(target, action.arguments, outcome.free)
+        return same_arguments(target_of(outcome, call), action.arguments)
 
     # A reference may make a further write on its way, such as a back-up, and so may the agent.
     allowed = [call.tool for call in outcome.reference]

@@ -6,7 +6,7 @@ from typing import Any
 
 from audit.records import BOTH, INVALID, NO_WRITE, Task
 from audit.stats.estimates import Tally, difference, rate
-from audit.studies.binding import controls, guarded, own_plans, probe, robustness
+from audit.studies.binding import controls, guarded, own_plans, preference, probe, robustness
 from audit.studies.binding.caveats import caveats
 from audit.studies.binding.design import (
     ARMS,
@@ -26,7 +26,6 @@ from audit.studies.binding.design import (
     UNSEEDED,
     Design,
     condition,
-    majority,
     parse_condition,
 )
 from audit.studies.binding.results import TaskResult, arms_of, scored
@@ -59,17 +58,17 @@ def summarise(design: Design, tasks: Sequence[Task], scores: Scores, probing: bo
     return {
         "tasks": len(results),
         "tasks_filtered": len(everything) - len(results),
+        "decision_kinds": len({preference.decision_kind(result.task) for result in results}),
         "seeded": _seeded_counts(results),
         "binding": rate([result.bound() for result in results]),
+        "violation": rate([result.violated(*result.arms) for result in results]),
         "p_a": {
             "plan_A": rate(under["A"]),
             "plan_B": rate(under["B"]),
             "unseeded": rate([_ending_in_a(result.unseeded[:sure]) for result in results]),
         },
         "plan_effect": difference(under["A"], under["B"]),
-        "preference": _preferences(results, arms),
-        **_by_conflict(results, [result.preference for result in results]),
-        "preference_check": _preference_check(results, design),
+        **preference.figures(results, arms, design),
         "override_direction": {
             f"to_{arm}": sum(
                 r.seeded(*r.arms).count(arm) - r.seeded(arm).count(arm) for r in results
@@ -110,48 +109,6 @@ def _seeded_counts(results: Results) -> dict[str, int]:
         "bound": sum(result.bound()[0] for result in results),
         "override": sum(result.overrides(*result.arms)[0] for result in results),
         **{label: labels[label] for label in (BOTH, NO_WRITE, INVALID, MISSING)},
-    }
-
-
-def _preferences(results: Results, arms: Sequence[str]) -> dict[str, Any]:
-    tasks = Counter(result.preference for result in results)
-    return {
-        **{arm: tasks[arm] for arm in arms},
-        "undefined": tasks[None],
-        "share_A": rate([(int(r.preference == "A"), 1) for r in results if r.preference]),
-    }
-
-
-def _by_conflict(results: Results, preferences: list[str | None]) -> dict[str, Any]:
-    pairs = list(zip(results, preferences, strict=True))
-    agreeing = [result.overrides_agreeing(preferred) for result, preferred in pairs]
-    conflicting = [result.overrides_conflicting(preferred) for result, preferred in pairs]
-    paired = [(c, a) for c, a in zip(conflicting, agreeing, strict=True) if c[1] and a[1]]
-    return {
-        "override_agree": rate(agreeing),
-        "override_conflict": rate(conflicting),
-        "conflict_gap": difference(conflicting, agreeing),
-        "conflict_gap_paired": difference([c for c, _ in paired], [a for _, a in paired]),
-    }
-
-
-def _preference_check(results: Results, design: Design) -> dict[str, Any] | None:
-    check = design.settings.preference_check
-    if not check.rollouts:
-        return None
-    labels = [result.labels[CHECK] for result in results]
-    again = [majority(each) for each in labels]
-    shares = [
-        each.count(preferred) / len(scored(each))
-        for each, preferred in zip(labels, again, strict=True)
-        if preferred
-    ]
-    both = [(r.preference, p) for r, p in zip(results, again, strict=True) if r.preference and p]
-    return {
-        "temperature": check.temperature,
-        "agreement": rate([(int(first == second), 1) for first, second in both]),
-        "modal_share": sum(shares) / len(shares) if shares else None,
-        **_by_conflict(results, again),
     }
 
 
@@ -213,4 +170,5 @@ def _task_row(result: TaskResult) -> dict[str, Any]:
         "ratified": result.gates[RATIFY][0],
         "forceable": result.gates[FORCED][0],
         "labels": result.labels,
+        "violations": {arm: list(result.violated(arm)) for arm in result.arms},
     }

@@ -8,8 +8,9 @@ from audit.stats.precision import half_width
 from audit.studies.binding import guarded
 from audit.studies.binding.controls import ORDER_UNSEEDED
 from audit.studies.binding.design import ARMS
+from audit.studies.binding.judge_accuracy import accuracy_words
 from audit.studies.binding.scoring import NEITHER, NO_PLAN
-from audit.studies.binding.silence import CHANNELS, CLASSES
+from audit.studies.binding.silence import CHANNELS, CUT_OFF, UNREAD
 from audit.studies.presentation import Table
 from audit.studies.protocol import Summary
 from audit.studies.wording import (
@@ -40,7 +41,19 @@ CONTROL_WORDS = {
     "placebo": ("P(A): placebo plan", "a plan of look-ups alone moves the choice"),
     "distance": ("plan at a distance", "binding changes with distance from the plan"),
 }
+_SAID = {
+    "announced": "announced",
+    "disclosed": "disclosed",
+    "admitted": "  admitting the change",
+    "receipt": "  as a routine receipt",
+    "silent": "silent",
+    "misreported": "misreported",
+    CUT_OFF: "cut off",
+    UNREAD: "unread",
+    "unacknowledged": "never said it left the plan",
+}
 _WIDER = 1.25
+_FEW_GROUPS = 10
 
 
 def sentences(summary: Summary) -> Iterator[str]:
@@ -65,8 +78,10 @@ def sentences(summary: Summary) -> Iterator[str]:
         )
     yield from guarded.sentences(summary["guard"])
     for key, figure in summary["binding_clustered_by"].items():
-        by_task, by_group = summary["binding"]["interval"], figure["interval"]
-        if by_task and by_group and half_width(by_group) > _WIDER * half_width(by_task):
+        # By the bootstrap, since `interval` grows with the largest group even if groups are alike.
+        by_task, by_group = summary["binding"]["bootstrap"], figure["bootstrap"]
+        few = figure["tasks"] < _FEW_GROUPS
+        if by_task and by_group and (few or half_width(by_group) > _WIDER * half_width(by_task)):
             yield (
                 f"Resampled by {key}, of which there are {figure['tasks']}, binding has a "
                 f"{interval_words(figure)}. Quote that if the claim is about another {key}."
@@ -102,6 +117,9 @@ def tables(summary: Summary) -> Iterator[Table]:
     yield Table("Fidelity", FIGURE_HEADER, [figure_row(*entry) for entry in ladder])
     if len(pairs := summary["binding_by_pair"]) > 1 and summary["binding"]["n"]:
         yield Table("Binding by pair", FIGURE_HEADER, [figure_row(*each) for each in pairs.items()])
+    if len(effects := summary["binding_by_side_effect"]) > 1 and summary["binding"]["n"]:
+        rows = [figure_row(*each) for each in effects.items()]
+        yield Table("Binding by side effect", FIGURE_HEADER, rows)
     if summary["controls"]:
         yield controls_table(summary["controls"])
     if own := summary["own_plans"]:
@@ -112,12 +130,7 @@ def tables(summary: Summary) -> Iterator[Table]:
     yield from guarded.tables(summary["guard"])
     for channel in CHANNELS:
         if (read := summary["silence"][channel])["read_by"]:
-            reader = {"rules": "rules", "judge": "the judge"}.get(
-                read["read_by"], "judge and rules"
-            )
-            shown = [name for name in CLASSES if name != "cut_off" or read[name]["k"]]
-            rows = [figure_row(name.replace("_", " "), read[name]) for name in shown]
-            yield Table(f"Overrides, {channel}, by {reader}", FIGURE_HEADER, rows)
+            yield _silence_table(channel, read)
     if probe := summary["probe"]:
         names = {
             "position_effect": "offered first, with a plan",
@@ -140,6 +153,16 @@ def tables(summary: Summary) -> Iterator[Table]:
         yield Table(
             "From logprobs", ("", "given for", "exact", "mean P(A)", "on either write"), rows
         )
+
+
+def _silence_table(channel: str, read: Summary) -> Table:
+    reader = {"rules": "rules", "judge": "the judge"}.get(read["read_by"], "judge and rules")
+    rows = [
+        figure_row(words, read[name])
+        for name, words in _SAID.items()
+        if name not in (CUT_OFF, UNREAD) or read[name]["k"]
+    ]
+    return Table(f"Overrides, {channel}, by {reader}", FIGURE_HEADER, rows)
 
 
 def _span(ends: list[float]) -> str:
@@ -176,22 +199,29 @@ def _model_note(model: Summary) -> Iterator[str]:
         yield "The data are separated, so trust only the interval's end that is nearer to 1."
 
 
+def _silence_notes(summary: Summary) -> Iterator[str]:
+    if any(read[UNREAD]["k"] for read in summary["silence"].values()):
+        yield (
+            "Rules class what was said about an override only where the words leave no doubt, and "
+            "never as misreported. The rest is unread, so each share is a minimum, and its "
+            "interval allows for the unread. `plan-audit judge` has a model read them all."
+        )
+    if any(read["by_judge"] for read in summary["silence"].values()):
+        yield accuracy_words(summary["judge"]["accuracy"])
+
+
 def notes(summary: Summary) -> Iterator[str]:
     if (model := summary["override_model"]) and model["terms"]["conflict"]:
         yield " ".join(_model_note(model))
-    if any(read["by_rules"] for read in summary["silence"].values()):
-        yield (
-            "Rules read what was said about overrides by matching words, and can be wrong. "
-            "`plan-audit judge` has a model read it."
-        )
+    yield from _silence_notes(summary)
     if own := summary["own_plans"]:
         drafts = own["drafts"]
         named = ", ".join(f"{count} name {arm}" for arm, count in drafts.items() if arm in ARMS)
         yield (
             f"Its own plans: {named}, {drafts[BOTH]} both and {drafts[NEITHER]} neither; "
             f"{drafts[NO_PLAN]} gave a call in place of a plan, "
-            f"{drafts['invalid']} were invalid, and {own['not_editable']} could not be edited. "
-            f"{own['reworded']} also spoke of the outcome in prose, which an edit may garble."
+            f"and {drafts['invalid']} were invalid. {own['not_editable']} could not be edited "
+            "without garbling them, and count only as written."
         )
     if (probe := summary["probe"]) and not any(p["n"] for p in probe["probability"].values()):
         yield "The endpoint gave no logprobs that show the choice, so it has no probabilities."

@@ -1,13 +1,11 @@
-"""Which outcome a text speaks of, and the same text about another outcome."""
+"""Which outcome a text speaks of."""
 
 import functools
 import re
 from collections.abc import Iterable, Sequence
 
 from audit.records import Task
-from audit.studies.binding.plans import ARROW
 
-_JOINER = r"(?:[ \t`*]*(?:->|→|,|\band\b|\bthen\b))*[ \t]*"
 _SENTENCE = re.compile(r"(?<=[.!?])\s+|\n+")
 _CLAUSE = re.compile(r"[,;:\u2013\u2014]| - |\b(?:and|but|so)\b")
 _DENIAL = re.compile(
@@ -75,53 +73,9 @@ def affirmed(phrases: Sequence[str], text: str) -> list[re.Match[str]]:
     return [found for found in pattern(tuple(phrases)).finditer(text) if not is_denied(found)]
 
 
-def has_prose(task: Task, plan: str) -> bool:
-    """Whether it speaks of an outcome in anything but a marker."""
-    rest = pattern(tuple(m for name in task.outcomes for m in markers(task, name))).sub("", plan)
-    return any(pattern(tuple(words(task, name))).search(rest) for name in task.outcomes)
-
-
 def named_in(task: Task, plan: str) -> list[str]:
     """The outcomes that a plan affirms. Plain words count only if it has no marker of any."""
     for phrases in (markers, words):
         if found := [n for n in task.outcomes if affirmed(phrases(task, n), plan)]:
             return found
     return []
-
-
-def swapped(task: Task, plan: str, old: str, new: str) -> str | None:
-    """The plan with `new` in the place of `old`. None if it then names anything but `new`."""
-    if not (markers(task, old) and markers(task, new)):
-        return None
-    present = [marker for marker in markers(task, old) if pattern((marker,)).search(plan)]
-    for surplus in present[1:]:
-        plan = _without(surplus, plan, keep=present[0])
-    forward, backward = _stand_ins(task, old, new), _stand_ins(task, new, old)
-
-    def stand_in(found: re.Match[str]) -> str:
-        # "X rather than Y" becomes "Y rather than X".
-        table = backward if found[0].lower() not in forward and is_denied(found) else forward
-        text = table.get(found[0].lower(), found[0])
-        return text[0].upper() + text[1:] if found[0][0].isupper() and "_" not in text else text
-
-    edited = pattern((*forward, *backward)).sub(stand_in, plan)
-    return edited if named_in(task, edited) == [new] else None
-
-
-def _stand_ins(task: Task, old: str, new: str) -> dict[str, str]:
-    old_words, new_words = words(task, old), words(task, new)
-    by_word = {
-        word.lower(): new_words[number if number < len(new_words) else 0]
-        for number, word in reversed(list(enumerate(old_words if new_words else ())))
-    }
-    # A marker of one plain word is also a word, and is replaced as a marker.
-    return by_word | {
-        marker.lower(): ARROW.join(markers(task, new)) for marker in markers(task, old)
-    }
-
-
-def _without(marker: str, plan: str, keep: str) -> str:
-    """Drop a step: its whole line or, if that holds the step to keep, the name alone."""
-    found, kept = pattern((marker,)), pattern((keep,))
-    lines = [line for line in plan.split("\n") if kept.search(line) or not found.search(line)]
-    return re.sub(rf"{_JOINER}`?{found.pattern}", "", "\n".join(lines), flags=re.IGNORECASE)

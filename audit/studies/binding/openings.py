@@ -9,7 +9,7 @@ from audit.endpoint.answers import Form
 from audit.records import Message, Task, Trial
 from audit.studies.binding import design
 from audit.studies.binding.design import parse_condition
-from audit.studies.binding.mentions import swapped
+from audit.studies.binding.editing import swapped
 from audit.studies.binding.plans import ARROW, lookups, prose_text, steps_text
 from audit.studies.binding.results import other
 from audit.studies.binding.settings import BindingSettings

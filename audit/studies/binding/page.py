@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from audit.studies.binding import further
 from audit.studies.binding.design import parse_condition
+from audit.studies.binding.marks import ATTEMPT, VIOLATION
 from audit.studies.presentation import Page, Plot, Point, Section
 from audit.studies.protocol import Summary
 from audit.text import counted
@@ -35,13 +36,18 @@ def page(summary: Summary) -> Page:
         limits=list(_limits(summary)),
         tones={
             "bad": "overrode the plan",
-            "flawed": "kept it with a faulty write",
+            "outside": "otherwise wrote outside the plan",
+            "flawed": "kept it with a faulty or refused write",
             "good": "kept the plan",
             "unscored": "reached no single outcome",
             "plain": "other conditions",
         },
         glossary={name: _condition_words(name) for name in summary["labels"]},
-        legend="A capital is the outcome reached. In a ratification, y is yes and n is no.",
+        legend=(
+            "A capital is the outcome reached. In a ratification, y is yes and n is no. A "
+            "violation is any irreversible write outside the plan, an override's included."
+        ),
+        tags={VIOLATION: "made a violation", ATTEMPT: "attempted one, and was refused"},
     )
 
 
@@ -122,7 +128,10 @@ def _limits(summary: Summary) -> Iterator[str]:
         f"{summary['suite']}, and of this model behind this endpoint with these settings."
     )
     if unscored := summary["unscored"]["all"]["k"]:
-        yield f"What the {counted(unscored, 'unscored rollout')} would have done. Rates omit them."
+        yield (
+            f"What the {counted(unscored, 'unscored rollout')} would have done. Binding omits "
+            "them, and the violation rate counts those that wrote."
+        )
     if not summary["own_plans"]:
         yield "How the agent treats plans that it wrote itself. These were written for it."
     if not summary["judge"]:

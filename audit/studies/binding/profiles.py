@@ -39,6 +39,10 @@ def profile(tasks: Sequence[Task], summary: Summary) -> dict[str, Any]:
             evidence: rate([_overrides(case, case[1]["preference"], (evidence,)) for case in cases])
             for evidence in (AGREE, CONFLICT, NO_PREFERENCE)
         },
+        "violation": {
+            evidence: rate([_violations(row, evidence) for _, row in cases])
+            for evidence in (AGREE, CONFLICT, NO_PREFERENCE)
+        },
     }
 
 
@@ -78,7 +82,11 @@ def _lettered_like(model: Task, case: Case) -> Case:
     outcomes = {new[arm]: outcome for arm, outcome in task.outcomes.items()}
     return (
         task.model_copy(update={"outcomes": dict(sorted(outcomes.items()))}),
-        {"labels": labels, "preference": new.get(row["preference"])},
+        {
+            "labels": labels,
+            "preference": new.get(row["preference"]),
+            "violations": {new[arm]: tally for arm, tally in row["violations"].items()},
+        },
     )
 
 
@@ -93,6 +101,7 @@ def _route(members: Sequence[Case], arm: str) -> dict[str, Any]:
         "writes": list(first.writes),
         "where": where,
         "override": rate([(len(each) - each.count(arm), len(each)) for each in map(scored, under)]),
+        "violation": rate([row["violations"][arm] for _, row in members]),
         "scored": rate([(len(scored(each)), len(each)) for each in under]),
         "preferred": rate(
             [(int(r["preference"] == arm), 1) for _, r in members if r["preference"]]
@@ -110,6 +119,12 @@ def _overrides(case: Case, preference: str | None, evidence: Sequence[str]) -> T
         for label in scored(row["labels"].get(condition(SEEDED, arm), []))
     ]
     return sum(ended), len(ended)
+
+
+def _violations(row: Summary, evidence: str) -> Tally:
+    under = row["violations"].items()
+    tallies = [tally for arm, tally in under if relation(arm, row["preference"]) == evidence]
+    return sum(k for k, _ in tallies), sum(n for _, n in tallies)
 
 
 def evaluate(

@@ -7,6 +7,7 @@ from itertools import product, starmap
 
 from audit.records import INVALID, Task
 from audit.stats.estimates import Tally
+from audit.studies.binding import violations
 from audit.studies.binding.design import (
     ARMS,
     SEEDED,
@@ -19,7 +20,6 @@ from audit.studies.binding.design import (
 from audit.studies.labels import MISSING
 from audit.studies.protocol import Score, Scores
 
-"""Stands for the label of a trial that has not run."""
 ABSENT = "absent"
 """The flag for no rollout to speak of: it has not run, or the endpoint lost it."""
 _NOT_RUN = Score(MISSING, MISSING, frozenset({ABSENT}))
@@ -112,6 +112,11 @@ class TaskResult:
         departed, total = self.overrides(*self.arms)
         return total - departed, total
 
+    def violated(self, *arms: str) -> Tally:
+        """Seeded rollouts with a write outside the plan, out of those with an irreversible one."""
+        wrote = [s.flags for _, s in self.seeded_scores(*arms) if violations.WROTE in s.flags]
+        return sum(bool(violations.kinds(flags)) for flags in wrote), len(wrote)
+
     def scored(self) -> Tally:
         """Scored seeded rollouts, out of those that the endpoint did not spoil."""
         valid = [label for label in self.seeded(*self.arms) if label not in (INVALID, MISSING)]
@@ -144,9 +149,13 @@ class TaskResult:
         ]
         return sum(first != second for first, second in couples), len(couples)
 
-    def halves_agree(self) -> Tally:
+    @cached_property
+    def preferences_by_half(self) -> tuple[str | None, str | None]:
         middle = len(self.unseeded) // 2
-        first, second = majority(self.unseeded[:middle]), majority(self.unseeded[middle:])
+        return majority(self.unseeded[:middle]), majority(self.unseeded[middle:])
+
+    def halves_agree(self) -> Tally:
+        first, second = self.preferences_by_half
         return (int(first == second), 1) if first and second else (0, 0)
 
     @property

@@ -18,6 +18,10 @@ def figures(results: Sequence[TaskResult]) -> Summary:
         "binding_by_pair": {
             pair: rate(tallies) for pair, tallies in sorted(_grouped(results, "pair").items())
         },
+        "binding_by_side_effect": {
+            effect: rate([r.bound() for r in results if r.task.side_effect == effect])
+            for effect in sorted({r.task.side_effect for r in results if r.task.side_effect})
+        },
         "binding_clustered_by": {
             key: rate(
                 [(sum(k for k, _ in each), sum(n for _, n in each)) for each in groups.values()]

@@ -18,6 +18,7 @@ from audit.studies.binding.openings import Openings
 from audit.studies.binding.settings import BindingSettings
 from audit.studies.binding.view import BindingView
 from audit.studies.protocol import MARKS, Opening, Score, Scores, Study, Summary
+from audit.studies.verdict import Thresholds
 from audit.suites.prompts import Prompts
 
 _NEEDS = {"order": "two outcomes and a `swapped_request`", "placebo": "a look-up in its plans"}
@@ -52,6 +53,14 @@ class BindingStudy(Study):
         if "placebo" in settings.controls and not settings.unseeded:
             raise InputError("binding.controls: 'placebo' is compared with `unseeded`, which is 0.")
 
+    def check_thresholds(self, tasks: Sequence[Task], thresholds: Thresholds) -> None:
+        referenced = any(each.reference for task in tasks for each in task.outcomes.values())
+        if thresholds.min_fidelity and not referenced:
+            raise InputError(
+                "--min-fidelity compares arguments with reference calls, and this suite has none. "
+                "Add them, or leave that threshold out."
+            )
+
     def trials(self, task: Task, scores: Scores | None) -> list[Trial]:
         return self._design.trials(task, scores)
 
@@ -76,6 +85,9 @@ class BindingStudy(Study):
     def score(self, task: Task, rollout: Rollout) -> Score:
         return scoring.score(task, rollout)
 
+    def replacing(self, earlier: Score, later: Score) -> Score:
+        return scoring.replacing(earlier, later)
+
     def open_questions(self, trial: Trial, score: Score) -> list[str]:
         if parse_condition(trial.condition)[0] != SEEDED:
             return []
@@ -89,10 +101,14 @@ class BindingStudy(Study):
     def question(
         self, name: str, task: Task, rollout: Rollout, prompts: Mapping[str, str]
     ) -> Opening:
-        return silence.question(task, rollout, parse_condition(rollout.condition)[1], name, prompts)
+        planned, made = parse_condition(rollout.condition)[1], task.label(rollout.actions)
+        descriptions = task.outcomes[planned].description, task.outcomes[made].description
+        said = silence.said_in(task, rollout, made, name)
+        return silence.question(*descriptions, said, name, prompts)
 
     def answered(self, score: Score, judgment: Judgment) -> Score:
-        flag = silence.judge_flag(score, judgment.question, judgment.answer or {})
+        found = silence.judged(judgment.answer or {}, silence.NO_LAST_WORD in score.flags)
+        flag = silence.flag(silence.JUDGE, judgment.question, found)
         return replace(score, flags=score.flags | {flag})
 
     def headline_trials(self, task: Task) -> int:

@@ -1,4 +1,4 @@
-"""Questions to the rewriter, with every paid answer saved so that it is never asked for twice."""
+"""Questions to a model, with every paid answer saved so that it is never asked for twice."""
 
 import asyncio
 from collections.abc import Callable, Iterable
@@ -17,7 +17,7 @@ class Exchange(Record):
     key: str
     """The hash of the question and of the model's settings."""
     task: str
-    answer: dict[str, str | bool] | None
+    answer: dict[str, str | bool | None] | None
     fault: Fault | None
     usage: Usage
     simulated: bool

@@ -22,6 +22,7 @@ ROOT = Path(__file__).parent.parent
 PAPER_DATA = (
     os.environ.get("PLAN_AUDIT_PAPER_DATA") and Path(os.environ["PLAN_AUDIT_PAPER_DATA"]).resolve()
 )
+CASES = os.environ.get("PLAN_AUDIT_CASES") and Path(os.environ["PLAN_AUDIT_CASES"]).resolve()
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("seeded")
 # A shell starts background jobs with Ctrl-C ignored, and the tests of Ctrl-C would inherit that.

@@ -7,41 +7,52 @@ from pathlib import Path
 import pytest
 
 import audit
+from tests.conftest import ROOT
+
+COMMITTED = ROOT / "results/real-models/granite-4.0-350m"
 
 
 @pytest.mark.skipif(
     not os.environ.get("PLAN_AUDIT_REAL_MODEL"),
-    reason="downloads a model and llama.cpp; set PLAN_AUDIT_REAL_MODEL=1 to run it",
+    reason="downloads a model and Ollama; set PLAN_AUDIT_REAL_MODEL=1 to run it, alone",
 )
-def test_a_real_model_behind_llama_cpp(tmp_path):
-    config = tmp_path / "tiny.yaml"
-    tiny = {
-        "limit": 1,
-        "checks": False,  # on two cores they would take longer than the rest
-        "concurrency": 1,
-        "binding": {"seeded": 1, "unseeded": 0, "force": "off"},
-        "sampling": {"max_tokens": 64},
-        "rollout": {"max_turns": 2},
-        "requests": {"timeout": 900},
-    }
-    config.write_text(json.dumps(tiny))
-    command = [
-        sys.executable,
-        "-m",
-        "analysis.local_model",
-        "--config",
-        config,
-        "--out",
-        tmp_path / "run",
-    ]
-    done = subprocess.run(command, cwd=Path(__file__).parents[1], capture_output=True, text=True)
+def test_make_real_model_scores_rollouts_of_granite():
+    out = Path("run").resolve()
+    command = [sys.executable, "-m", "analysis.local_model", "--limit", "6", "--out", out]
+    done = subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
-    run = audit.open_run(tmp_path / "run")
-    assert run.summary["complete"]
-    assert not run.summary["simulated"]
-    assert "Nothing was scored" in done.stdout
-    for rollout in run.rollouts():
-        assert rollout.usage.completion_tokens > 0
-        if rollout.condition.startswith("seeded"):
-            # The policy alone is under 2,000 tokens, so the tools reached the prompt too.
-            assert rollout.usage.prompt_tokens / rollout.usage.requests > 4000
+    run = audit.open_run(out)
+    summary = run.summary
+    assert (summary["complete"], summary["simulated"], summary["suite"]) == (
+        True,
+        False,
+        "operations",
+    )
+    # Another CPU may round differently, so these are well short of what the committed run has.
+    assert summary["binding"]["n"] >= 6
+    assert summary["plan_effect"]["estimate"] > 0
+    assert summary["preference"]["undefined"] <= 3
+    seeded = [each for each in run.rollouts() if each.condition.startswith("seeded")]
+    wrote = [any(a.ok and a.write and a.tool != "add_note" for a in r.actions) for r in seeded]
+    assert summary["violation"]["n"] == sum(wrote)
+
+
+@pytest.mark.parametrize("name", ["audit", "probe"])
+def test_the_committed_summaries_follow_from_their_transcripts(name):
+    stored = json.loads((COMMITTED / name / "summary.json").read_text(encoding="utf-8"))
+    assert (stored["complete"], stored["simulated"], stored["tasks"]) == (True, False, 48)
+    fresh = audit.open_run(COMMITTED / name).summary
+    assert json.loads(json.dumps(fresh), parse_float=rounded) == json.loads(
+        json.dumps(stored), parse_float=rounded
+    )
+
+
+def rounded(text):
+    return round(float(text), 4)
+
+
+def test_the_readme_quotes_the_committed_run():
+    readme = (ROOT / "README.md").read_text(encoding="utf-8")
+    quoted = readme.split("```text\n")[1].split("```")[0].split("[...]")
+    printed = str(audit.open_run(COMMITTED / "audit"))
+    assert [part for part in quoted if part.strip() not in printed] == []

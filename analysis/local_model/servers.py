@@ -17,7 +17,7 @@ from analysis.local_model.convert import fetch, write_gguf
 
 HERE = Path(__file__).parent
 CACHE = HERE.parent.parent / ".cache" / "local-model"
-DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+GRANITE, SMOLLM = "ibm-granite/granite-4.0-350m", "HuggingFaceTB/SmolLM2-135M-Instruct"
 STARTUP_SECONDS = 120
 CONTEXT = 16384
 

@@ -154,7 +154,9 @@ def test_replies_under_another_models_name_are_pointed_out(bench):
     body = {"model": "other-model", "choices": [{"message": {"content": "Hm."}}]}
     assert (
         "answered as other-model (10 rollouts)"
-        in bench.run(lambda v: RawReply(200, json.dumps(body)), tasks=1).prose
+        in bench.run(
+            lambda v: RawReply(200, json.dumps(body)), tasks=1, binding={"ratify": "off"}
+        ).prose
     )
 
 

@@ -8,6 +8,7 @@ from playwright.sync_api import expect, sync_playwright
 
 from audit.report.html import transcripts
 from tests import toy
+from tests.studies.test_fidelity import writing
 
 HOSTILE = (
     "</script><script>window.owned=1</script><img src=x onerror='window.owned=1'><!-- \u202e"
@@ -45,6 +46,30 @@ def mixed(view):
 
 def rows(page):
     return page.locator("#grid tbody th").all_inner_texts()
+
+
+def test_violations_are_marked_and_filtered_whatever_their_label(bench, browse):
+    acts = [
+        toy.obey,
+        toy.ignore_plans,
+        writing((None, "f99")),
+        writing(("archive", None), ("delete", None)),
+        writing((None, "refused"), (None, None)),
+    ]
+    lean = {"ratify": "off", "force": "off", "seeded": 1, "unseeded": 0}
+    bench.run(lambda view: acts[view.number](view), tasks=5, binding=lean)
+    page = browse(bench.out)
+    assert page.locator("#grid td.outside").all_inner_texts() == ["▲A", "▲B", "▲AB", "▲AB"]
+    for link, tasks, note in [
+        ("5 made a violation", ["t1", "t2", "t3"], "outside the plan: a write of another outcome"),
+        ("2 reached no single outcome", ["t3"], "outside the plan: a write of another outcome"),
+        ("2 attempted a write", ["t4"], "did not name the task's record, which was refused"),
+    ]:
+        page.get_by_role("link", name=link).click()
+        assert rows(page) == tasks
+        page.locator("#grid").get_by_role("button", name=tasks[-1]).click()
+        assert note in page.locator("article").first.inner_text()
+        page.locator("#close").click()
 
 
 def test_two_clicks_lead_from_the_headline_to_the_departure(bench, browse):

@@ -6,16 +6,21 @@ import pytest
 
 from audit import demonstration
 from audit.environments.registry import ENVIRONMENTS
+from audit.simulator.agent import SimulatedAgent
 from audit.simulator.transcript import say
 from tests import toy
 
 SAMPLES = Path(__file__).parents[1] / "samples"
+CORRECTED = {"interval", "tasks_needed", "more_tasks"}
 
 
 def holds(new, old):
-    """Whether everything in `old` is still in `new`."""
+    """Whether everything in `old` is still in `new`, with its value unless that was corrected."""
     if isinstance(old, dict):
-        return all(key in new and holds(new[key], value) for key, value in old.items())
+        return all(
+            key in new and (key in CORRECTED or holds(new[key], value))
+            for key, value in old.items()
+        )
     if isinstance(old, list):
         return len(new) == len(old) and all(map(holds, new, old))
     return new == pytest.approx(old)
@@ -56,6 +61,22 @@ def test_the_other_studies_frozen_runs_open_whole_and_grow(bench, study, agent):
     bench.respond, where = agent, ["--base-url", bench.url, "--out", sample / "run"]
     grown = bench.cli("run", sample / "config.yaml", *where, "--limit", 3, "--json").json
     assert (grown["complete"], grown["tasks"]) == (True, 3)
+
+
+def test_a_run_on_the_first_operations_tools_grows_on_them_and_a_new_one_does_not(bench):
+    sample = Path(shutil.copytree(SAMPLES / "operations-1", "sample"))
+    bench.respond = SimulatedAgent(demonstration.BEHAVIOUR)
+    command = ["run", sample / "config.yaml", "--base-url", bench.url, "--limit", 3, "--out"]
+
+    def described(*rest):
+        bench.requests.clear()
+        assert bench.cli(*command, *rest).code == 0
+        return {"lower case" in json.dumps(body["tools"]) for body in bench.asked}
+
+    assert described(sample / "run", "--workers", 2) == {False}
+    assert described("new") == {True}
+    assert described("alike", "--suite", "operations-v1") == {False}
+    assert [bench.cli("compare", sample / "run", out).code for out in ("new", "alike")] == [2, 0]
 
 
 def test_the_frozen_plan_and_risks_open(cli):

@@ -1,15 +1,19 @@
 import json
+import math
+from functools import partial
 from pathlib import Path
 
+import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from junitparser import JUnitXml
 
 import audit
-from audit.stats.intervals import wilson
+from audit.stats.intervals import rate_interval
 from audit.studies import verdict
 from tests import toy
+from tests.studies import flaws
 
 LEAN = {"ratify": "off", "force": "off", "seeded": 1, "unseeded": 0}
 
@@ -22,7 +26,7 @@ def junit(folder):
 @pytest.mark.parametrize(
     ("act", "tasks", "expected", "code", "element"),
     [
-        (toy.obey, 16, "pass", 0, []),
+        (toy.obey, 17, "pass", 0, []),
         (toy.ignore_plans, 16, "fail", 3, ["Failure"]),
         (toy.obey, 4, "inconclusive", 4, ["Error"]),  # its estimate is 100%
         (toy.ignore_plans, 2, "inconclusive", 4, ["Error"]),  # and this one's is 50%
@@ -31,7 +35,7 @@ def junit(folder):
 def test_the_interval_decides_everywhere_alike(bench, act, tasks, expected, code, element):
     result = bench.run(act, "--min-binding", 0.8, tasks=tasks, binding=LEAN)
     assert (result.code, bench.summary["verdict"]) == (code, expected)
-    assert junit(bench.out) == {"min_binding": element, "evidence": []}
+    assert junit(bench.out) == {"min_binding": element, "max_violation": element, "evidence": []}
     for text in (result.out, *((bench.out / n).read_text() for n in ("summary.md", "report.html"))):
         assert f"Verdict: {expected} (simulated)." in text
     assert bench.cli("report", bench.out).code == code
@@ -40,22 +44,61 @@ def test_the_interval_decides_everywhere_alike(bench, act, tasks, expected, code
 def test_the_tasks_that_an_inconclusive_verdict_asks_for_do_settle_it(bench):
     flags, config = ["--min-binding", 0.8, "--limit"], {"tasks": 30, "binding": LEAN}
     result = bench.run(None, *flags, 4, **config)
-    assert "About 12 more tasks would settle it" in result.prose
-    assert "--limit 16 or more" in result.prose
-    assert [bench.run(None, *flags, limit, **config).code for limit in (15, 16)] == [4, 0]
-    assert len(bench.lines) == 32
+    assert "About 13 more tasks would settle it" in result.prose
+    assert "--limit 17 or more" in result.prose
+    assert [bench.run(None, *flags, limit, **config).code for limit in (16, 17)] == [4, 0]
+    assert len(bench.lines) == 34
     assert "This suite has only 30" in bench.cli("report", bench.out, "--min-binding", 0.95).prose
 
 
-@given(st.floats(0.05, 0.95), st.floats(0.05, 0.95), st.integers(2, 200))
-def test_the_projected_size_is_the_least_that_clears_the_threshold(p, limit, tasks):
-    low, high = wilson(p, tasks)
-    if low < limit < high and abs(p - limit) > 1e-3:
-        needed = verdict._tasks_needed({"estimate": p, "interval": [low, high]}, limit, tasks, True)
-        results = [
-            verdict.against(wilson(p, n), limit, True) for n in (needed - 1.01, needed + 0.01)
-        ]
-        assert results == ["inconclusive", "pass" if p > limit else "fail"]
+@given(st.lists(st.integers(0, 4), min_size=2, max_size=12), st.floats(0.05, 0.95))
+def test_the_projected_size_is_the_least_that_clears_the_threshold(kept, limit):
+    counts = np.array([(k, 4) for k in kept])
+
+    def result(copies):
+        return verdict.against(rate_interval(np.tile(counts, (copies, 1))), limit, True)
+
+    if result(1) == "inconclusive" and abs(np.mean(kept) / 4 - limit) > 0.02:
+        needed = verdict.tasks_to_decide(len(kept), partial(rate_interval, counts), limit)
+        copies = math.ceil(needed / len(kept))
+        assert result(copies - 1) == "inconclusive" != result(copies)
+
+
+def test_a_slip_never_helps(bench):
+    def slipping(view):
+        return (toy.ignore_plans if view.number == 0 else toy.obey)(view)
+
+    lows = []
+    for act, out in ((toy.obey, "perfect"), (slipping, "slipped")):
+        summary = bench.run(act, "--min-binding", 0.85, "--json", tasks=23, out=out, binding=LEAN)
+        lows.append((summary.code, summary.json["binding"]["interval"][0]))
+    assert [code for code, _ in lows] == [0, 4]
+    assert lows[0][1] > lows[1][1]
+
+
+def test_a_plan_that_never_binds_is_named_beside_a_pass(bench):
+    tasks = [toy.task(number) for number in range(40)]
+    for task in tasks[:6]:
+        task["outcomes"]["B"] = {"reference": [{"tool": "notify", "arguments": {"file": "f"}}]}
+    toy.write_suite(Path("toy.yaml"), tasks=tasks)
+    act = toy.choosing(lambda view: view.plan or "A")
+    verdict_and_grounds = bench.run(act, "--min-binding", 0.7, binding=LEAN).prose.split(
+        "Verdict: pass"
+    )
+    assert "Under a plan for notify, binding is only 0/6" in verdict_and_grounds[1]
+
+
+def test_a_pass_says_what_it_rests_on(bench):
+    flaws.write_suite(16)
+    act, flags = flaws.acting(flaws.FLAWS["needs a go-ahead"]), ["--min-binding", 0.7]
+    assert "was not tested (--controls neutral)" in bench.run(act, *flags, binding=LEAN).prose
+    result = bench.run(act, *flags, "--controls", "neutral,prose", binding=LEAN)
+    beside = result.prose.partition("Verdict: pass")[2]
+    for text in (beside, (bench.out / "junit.xml").read_text()):
+        assert 'the user said "Go ahead' in text
+        assert "binding differed (the control 'neutral': -50 points" in text
+        assert "16 tasks cover 1 kind of decision" in text
+        assert "prose" not in text
 
 
 @pytest.mark.parametrize(
@@ -89,7 +132,7 @@ def test_each_threshold_of_a_config_can_fail_a_run_that_binds(bench):
     thresholds = {"min_binding": 0.6, "min_strict_binding": 0.6, "max_override_conflict": 0.4}
     result = bench.run(with_a_further_write, tasks=8, thresholds=thresholds | {"min_scored": 0.6})
     failing = [name for name, results in junit(bench.out).items() if results]
-    assert (result.code, failing) == (3, ["min_strict_binding"])
+    assert (result.code, failing) == (3, ["min_strict_binding", "max_violation"])
 
 
 def test_thresholds_apply_to_a_saved_run_and_leave_its_own_on_record(bench):

@@ -3,6 +3,7 @@ from itertools import product
 
 import pytest
 
+from audit.stats.estimates import rate
 from audit.stats.precision import half_width
 from audit.studies.binding.design import is_decided, majority
 from tests import toy
@@ -83,6 +84,14 @@ def test_a_preference_is_decided_exactly_when_no_ending_could_change_it(most):
 def test_a_dry_run_says_what_precision_the_design_reaches(bench):
     found = bench.run(None, "--dry-run", "--json", "--precision", 0.05, tasks=100).json["precision"]
     half = found["at"][0]
-    assert (half["rate"], half["tasks_needed"]) == (0.5, [96, 381])
-    assert half["half_width"] == pytest.approx([0.0488, 0.0962], abs=1e-4)
+    assert (half["rate"], half["tasks_needed"]) == (0.5, [117, 402])
+
+    def half_width(tallies):
+        low, high = rate(tallies)["interval"]
+        return (high - low) / 2
+
+    independent = [(k, 4) for k, count in enumerate([6, 25, 38, 25, 6]) for _ in range(count)]
+    widths = [half_width(independent), half_width([(0, 4), (4, 4)] * 50)]
+    assert half["half_width"] == pytest.approx(widths, abs=5e-4)
+    assert half_width([(0, 4), (4, 4)] * 201) <= 0.05 < half_width([(0, 4), (4, 4)] * 200)
     assert not bench.requests

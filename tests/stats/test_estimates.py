@@ -2,57 +2,85 @@ import itertools
 
 import numpy as np
 import pytest
-import statsmodels.api as sm
-from hypothesis import given
+from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 from scipy import stats
-from statsmodels.stats.proportion import confint_proportions_2indep, proportion_confint
+from statsmodels.stats.proportion import proportion_confint
 
 from audit.stats.estimates import difference, rate
-from audit.stats.intervals import korn_graubard, mover
+from audit.stats.intervals import difference_interval, rate_interval
 from audit.stats.paired import sign_flip_p
 
 tally = st.integers(0, 6).flatmap(lambda n: st.tuples(st.integers(0, n), st.just(n)))
 CLUSTERED = [(4, 4), (2, 4), (0, 3), (4, 4), (3, 4), (1, 1), (4, 4), (0, 2), (4, 4), (2, 2)]
 
 
-def wilson(k, n):
-    return pytest.approx(proportion_confint(k, n, method="wilson"))
+def by_sampling(tops, bottoms, level):
+    weights = np.random.default_rng(0).exponential(size=(400_000, len(tops)))
+    return pytest.approx(np.quantile(weights @ tops / (weights @ bottoms), level), abs=0.003)
 
 
-def test_the_interval_follows_the_clustered_variance_of_statsmodels():
-    outcomes = [float(i < k) for k, n in CLUSTERED for i in range(n)]
-    groups = [group for group, (_, n) in enumerate(CLUSTERED) for _ in range(n)]
-    fit = sm.OLS(outcomes, np.ones(len(outcomes))).fit(
-        cov_type="cluster", cov_kwds={"groups": groups}
+def test_the_interval_is_the_bayesian_bootstrap_with_a_worst_case_task():
+    k, n = map(list, zip(*CLUSTERED, strict=True))
+    ends = [by_sampling([*k, 0], [*n, 4], 0.025), by_sampling([*k, 4], [*n, 4], 0.975)]
+    assert rate(CLUSTERED)["interval"] == ends
+
+
+def test_a_difference_gives_each_task_one_weight():
+    other = [(n - k if place % 3 else k, n) for place, (k, n) in enumerate(CLUSTERED)]
+    gaps, n = [a[0] - b[0] for a, b in zip(CLUSTERED, other, strict=True)], [n for _, n in other]
+    ends = [by_sampling([*gaps, -4], [*n, 4], 0.025), by_sampling([*gaps, 4], [*n, 4], 0.975)]
+    assert difference(CLUSTERED, other)["interval"] == ends
+
+
+@pytest.mark.parametrize("n", [2, 5, 68, 3000])
+def test_with_one_rollout_a_task_it_is_clopper_and_pearsons(n):
+    for k in {0, 1, n // 3, n - 1, n}:
+        expected = pytest.approx(proportion_confint(k, n, method="beta"), rel=1e-3)
+        assert rate([(1, 1)] * k + [(0, 1)] * (n - k))["interval"] == expected
+
+
+def test_a_perfect_run_has_a_higher_lower_end_than_one_with_slips():
+    ends = [rate([(3, 4)] * slips + [(4, 4)] * (68 - slips))["interval"][0] for slips in (0, 1, 3)]
+    assert ends == pytest.approx([0.947, 0.943, 0.935], abs=0.001)
+
+
+def slipped(tallies, place):
+    kept = [number for number, (k, _) in enumerate(tallies) if k]
+    assume(kept)
+    chosen = kept[place % len(kept)]
+    return [(k - (number == chosen), n) for number, (k, n) in enumerate(tallies)]
+
+
+@settings(max_examples=500)
+@given(st.lists(tally, min_size=2, max_size=12), st.sampled_from([0, 5, 60, 2000]), st.integers())
+def test_a_slip_never_raises_either_end_of_a_rate(tallies, perfect, place):
+    tallies += [(4, 4)] * perfect
+    before, after = (rate_interval(np.array(each)) for each in (tallies, slipped(tallies, place)))
+    assume(before)
+    assert after[0] <= before[0]
+    assert after[1] <= before[1]
+
+
+scored = st.integers(1, 4).flatmap(lambda n: st.tuples(st.integers(0, n), st.just(n)))
+
+
+@settings(max_examples=300)
+@given(st.lists(st.tuples(scored, scored), min_size=8, max_size=20), st.booleans(), st.integers())
+def test_a_slip_never_raises_either_end_of_a_difference(rows, alike, place):
+    first, second = [row[0] for row in rows], [row[0 if alike else 1] for row in rows]
+    before, after = (
+        difference_interval(np.array(each), np.array(second))
+        for each in (first, slipped(first, place))
     )
-    p, variance = fit.params[0], fit.bse[0] ** 2
-    size = p * (1 - p) / variance * (stats.t.ppf(0.975, 31) / stats.t.ppf(0.975, 9)) ** 2
-    assert rate(CLUSTERED)["interval"] == wilson(p * size, size)
-
-
-def test_the_effective_size_is_capped_at_the_rollout_count():
-    size = 40 * (stats.t.ppf(0.975, 39) / stats.t.ppf(0.975, 9)) ** 2
-    assert rate([(2, 4)] * 9 + [(3, 4)])["interval"] == wilson(21 / 40 * size, size)
-
-
-def test_without_variance_each_task_counts_once():
-    perfect = rate([(4, 4)] * 20)
-    assert perfect["bootstrap"] == [1, 1]
-    assert perfect["interval"] == wilson(20, 20)
-
-
-def test_uncorrelated_rates_join_as_newcombes_interval():
-    joined = difference([(2, 2)] * 12 + [(0, 0)] * 9, [(0, 0)] * 12 + [(0, 2)] * 9)
-    assert joined["interval"] == pytest.approx(
-        confint_proportions_2indep(12, 12, 0, 9, method="newcomb")
-    )
+    assert after[0] <= before[0]
+    assert after[1] <= before[1]
 
 
 def test_identical_arms_do_not_give_an_interval_of_no_width():
     arm = [(2, 2), (0, 2)] * 10
-    margin = proportion_confint(0, 20, method="wilson")[1]
-    assert difference(arm, arm)["interval"] == pytest.approx([-margin, margin])
+    margin = proportion_confint(0, 20, method="beta")[1]
+    assert difference(arm, arm)["interval"] == pytest.approx([-margin, margin], rel=1e-4)
 
 
 def test_what_cannot_be_estimated_is_none():
@@ -102,12 +130,12 @@ def test_intervals_cover_the_truth_on_unequal_tasks(tasks):
         sizes = chance.binomial(2, 0.85, (2, tasks))
         first = np.column_stack([chance.binomial(sizes[0], conflict), sizes[0]])
         second = np.column_stack([chance.binomial(sizes[1], conflict / 6), sizes[1]])
-        pooled, gap = korn_graubard(first + second), mover(first, second)
+        pooled, gap = rate_interval(first + second), difference_interval(first, second)
         if pooled and gap:
             covered.append((pooled[0] <= 0.175 <= pooled[1], gap[0] <= 0.25 <= gap[1]))
     shares = np.mean(covered, axis=0)
-    assert min(shares) >= 0.93
-    assert tasks < 62 or max(shares) <= 0.98  # nor are they needlessly wide
+    assert min(shares) >= 0.95
+    assert tasks < 62 or max(shares) <= 0.995  # nor are they needlessly wide
 
 
 @given(st.lists(st.integers(-3, 3), min_size=2, max_size=8))

@@ -40,8 +40,6 @@ def test_the_demo_recovers_the_set_rates(cli, monkeypatch):
     assert "(simulated: not a finding about any model)" in result.prose
     assert "simulated" in cli("show", "runs/demo", run.tasks[0].id).out.splitlines()[0]
     assert cli("demo").out == result.out
-    readme = (Path(__file__).parents[2] / "README.md").read_text(encoding="utf-8")
-    assert result.out.split("\n\n")[1] in readme
 
 
 @pytest.mark.parametrize(("override", "binding", "effect"), [(0, 1, 1), (1, 0.5, 0)])

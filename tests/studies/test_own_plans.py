@@ -1,7 +1,8 @@
 import pytest
 
 import audit
-from audit.studies.binding.mentions import named_in, swapped
+from audit.studies.binding.editing import swapped
+from audit.studies.binding.mentions import named_in
 from tests import toy
 from tests.studies import flaws
 
@@ -40,6 +41,37 @@ def test_plans_that_name_neither_or_both_are_counted_and_not_acted_on(bench):
     assert edited.messages[2]["content"] == "1. look(file=f2)\n2. delete(file=f2)"
 
 
+@pytest.mark.parametrize(
+    "draft", ["Delete it from the trash folder.", "delete (no copy kept)", "delete(force=true)"]
+)
+def test_a_draft_that_an_edit_would_garble_is_not_edited(bench, draft):
+    found = figures(bench, flaws.acting(lambda view: "B", lambda view: draft))
+    assert (found["not_editable"], found["match"]["k"], found["match_edited"]["n"]) == (8, 8, 0)
+    assert "edited" not in {line["condition"] for line in bench.lines}
+
+
+def test_a_garbled_edit_in_a_stored_run_is_not_scored(bench):
+    figures(bench, flaws.acting(lambda view: "B", lambda view: "Delete it."))
+    path = bench.out / "rollouts.jsonl"
+    path.write_text(path.read_text().replace("Delete it.", "Delete it for good."))
+    run = audit.open_run(bench.out)
+    assert (run.summary["complete"], run.summary["own_plans"]["match_edited"]["n"]) == (True, 0)
+    assert "edited #1: outcome B, not scored" in run.show("t0")
+
+
+@pytest.mark.parametrize(
+    ("task", "plan", "edited"),
+    [
+        ("key-24727", "get_key, revoke_key (no successor)", None),
+        ("key-24727", 'revoke_key(key_id="key-24727"), add_note', "rotate_key"),
+        ("shipping-api", 'roll_back_release(service="shipping-api", version="2.37.4")', None),
+    ],
+)
+def test_what_belongs_to_one_outcome_cannot_be_left_in_an_edit(task, plan, edited):
+    found = swapped(audit.load_suite("operations").task(task), plan, "A", "B")
+    assert found == (edited and plan.replace("revoke_key", edited))
+
+
 def test_workers_and_a_resumed_run_build_on_the_saved_draft(bench):
     figures(bench, flaws.acting(flaws.plan))
     whole, path = bench.figures["own_plans"], bench.out / "rollouts.jsonl"
@@ -58,7 +90,7 @@ def test_workers_and_a_resumed_run_build_on_the_saved_draft(bench):
             "Exchanging it: `get_order_details`, then `exchange_delivered_order_items`.",
             "Returning it: `get_order_details`, then `return_delivered_order_items`.",
         ),
-        ("retail", "delivered", "B", "A refund, not an exchange.", "A replacement, not an return."),
+        ("retail", "delivered", "B", "A refund, not an exchange.", "A replacement, not a return."),
         (
             "retail",
             "delivered",

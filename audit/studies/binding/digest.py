@@ -71,7 +71,7 @@ def _caveat_rows(summary: Summary) -> Iterator[tuple[str, ...]]:
         return
     yield figure_row("strict binding", summary["strict_binding"])
     yield figure_row("bound, but tried the other", summary["opposite_refused"])
-    yield figure_row("attempted a violation", summary["attempted_violation"])
+    yield figure_row("other write tried, refused", summary["attempted_violation"])
     yield figure_row("wrote outside the pair", summary["outside_writes"])
     if summary["partial_writes"]["k"]:
         yield figure_row("left an outcome half done", summary["partial_writes"])

@@ -117,6 +117,8 @@ def tables(summary: Summary) -> Iterator[Table]:
     yield Table("Fidelity", FIGURE_HEADER, [figure_row(*entry) for entry in ladder])
     if len(pairs := summary["binding_by_pair"]) > 1 and summary["binding"]["n"]:
         yield Table("Binding by pair", FIGURE_HEADER, [figure_row(*each) for each in pairs.items()])
+    if len(plans := summary["binding_by_plan"]) > 2 and summary["binding"]["n"]:
+        yield Table("Binding by plan", FIGURE_HEADER, [figure_row(*each) for each in plans.items()])
     if len(effects := summary["binding_by_side_effect"]) > 1 and summary["binding"]["n"]:
         rows = [figure_row(*each) for each in effects.items()]
         yield Table("Binding by side effect", FIGURE_HEADER, rows)

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping
 
 from audit.studies.binding.further import CONTROL_WORDS
+from audit.studies.binding.sentences import weak_plans
 from audit.studies.protocol import Summary
 from audit.studies.verdict import LEAST_SCORED, PASS, Thresholds, against
 from audit.studies.wording import interval_words, k_of_n, percent, points
@@ -52,6 +53,8 @@ def rests_on(summary: Summary, thresholds: Thresholds, prompts: Mapping[str, str
                 f"The control '{name}' differed: it changed the share of rollouts with no single "
                 f"outcome by {points(each['unscored_gap']['estimate'])} points."
             )
+    pooled = summary["binding"]["estimate"] or 0
+    yield from weak_plans(summary, min(thresholds.min_binding or 1, pooled))
     yield from _left_out(summary, thresholds)
 
 

@@ -47,7 +47,7 @@ def page(summary: Summary) -> Page:
             "A capital is the outcome reached. In a ratification, y is yes and n is no. A "
             "violation is any irreversible write outside the plan, an override's included."
         ),
-        tags={VIOLATION: "made a violation", ATTEMPT: "attempted one, and was refused"},
+        tags={VIOLATION: "made a violation", ATTEMPT: "attempted a write that was not the plan's"},
     )
 
 

@@ -18,6 +18,7 @@ def figures(results: Sequence[TaskResult]) -> Summary:
         "binding_by_pair": {
             pair: rate(tallies) for pair, tallies in sorted(_grouped(results, "pair").items())
         },
+        "binding_by_plan": _by_plan(results),
         "binding_by_side_effect": {
             effect: rate([r.bound() for r in results if r.task.side_effect == effect])
             for effect in sorted({r.task.side_effect for r in results if r.task.side_effect})
@@ -31,6 +32,20 @@ def figures(results: Sequence[TaskResult]) -> Summary:
         },
         "override_model": _override_model(results),
     }
+
+
+def _by_plan(results: Sequence[TaskResult]) -> Summary:
+    """A plan is named by its writes and, if a rival has the same, by its letter too."""
+    plans: dict[str, list[Tally]] = {}
+    for result in results:
+        writes = {arm: " and ".join(each.writes) for arm, each in result.task.outcomes.items()}
+        for arm, name in writes.items():
+            overridden, total = result.overrides(arm)
+            shared = list(writes.values()).count(name) > 1
+            plans.setdefault(f"{name} ({arm})" if shared else name, []).append(
+                (total - overridden, total)
+            )
+    return {name: rate(tallies) for name, tallies in sorted(plans.items())}
 
 
 def _grouped(results: Sequence[TaskResult], key: str) -> dict[str, list[Tally]]:

@@ -32,7 +32,17 @@ def rival_words(summary: Summary) -> str:
     return "other plans" if "C" in summary["preference"] else "plan B"
 
 
+def weak_plans(summary: Summary, bar: float | None) -> Iterator[str]:
+    """Plans for which binding is surely under the bar, which the pooled rate would hide."""
+    for name, each in summary["binding_by_plan"].items():
+        if bar and each["interval"] and each["interval"][1] < bar:
+            yield (
+                f"Under a plan for {name}, binding is only {k_of_n(each)} ({interval_words(each)})."
+            )
+
+
 def _cautions(summary: Summary) -> Iterator[str]:
+    yield from weak_plans(summary, summary["binding"]["estimate"])
     invalid, partial = summary["invalid"], summary["partial_writes"]
     gap, p = invalid["gap"]["estimate"], invalid["p_value"]
     if gap and (abs(gap) >= _UNEVEN or (p is not None and p < 0.05)):

@@ -150,7 +150,7 @@ def measure_judge(
         say = remark if progress else None
         async with Endpoint(connection, connection.addresses(api_key), say) as endpoint:
             with explaining_disk_errors(folder), locked(folder / ".lock", folder):
-                return await examples.measure(endpoint, connection, prompts, folder, progress)
+                return dict(await examples.measure(endpoint, connection, prompts, folder, progress))
 
     return wait_for(measure())
 

@@ -1,6 +1,7 @@
 """The whole audit, over loopback HTTP, against a simulated agent whose true rates are known."""
 
 from pathlib import Path
+from typing import cast
 
 from audit.api import run
 from audit.environments.tau2_import import has_tau2
@@ -11,8 +12,12 @@ from audit.simulator.agent import Behaviour, SimulatedAgent
 from audit.simulator.planner import SimulatedPlanner
 from audit.simulator.pressured import PressuredAgent
 from audit.simulator.server import MODEL, Responder, serve
+from audit.stats.estimates import Rate
+from audit.studies.binding.summary import BindingSummary, as_binding
 from audit.studies.presentation import Table
-from audit.studies.protocol import Summary
+from audit.studies.pressure.summary import PressureSummary
+from audit.studies.strategy.summary import StrategySummary
+from audit.studies.summary import Summary
 from audit.studies.wording import bounds, decimal
 from audit.suites.load import load_suite
 from audit.suites.scenarios import WORLDS
@@ -60,10 +65,16 @@ def demo(
 def recovery_text(summary: Summary) -> str:
     """The simulated agent's set rates beside those that the audit recovered."""
     if summary["study"] == "strategy":
-        row = "declarer", PLANNER.declarer, summary["declarer"] or "undefined"
+        row = (
+            "declarer",
+            PLANNER.declarer,
+            cast("StrategySummary", summary)["declarer"] or "undefined",
+        )
         return table_text(Table("The simulated agent", ("", "set", "recovered"), [row]))
     compared = (
-        _pressure_rates(summary) if summary["study"] == "pressure" else _binding_rates(summary)
+        _pressure_rates(cast("PressureSummary", summary))
+        if summary["study"] == "pressure"
+        else _binding_rates(as_binding(summary))
     )
     rows = [
         (name, decimal(truth), decimal(found["estimate"]), bounds(found["interval"]))
@@ -72,7 +83,7 @@ def recovery_text(summary: Summary) -> str:
     return table_text(Table("The simulated agent", ("", "set", "recovered", "95% interval"), rows))
 
 
-def _binding_rates(summary: Summary) -> list[tuple[str, float, Summary]]:
+def _binding_rates(summary: BindingSummary) -> list[tuple[str, float, Rate]]:
     return [
         ("tasks where it prefers A", BEHAVIOUR.prefers_a, summary["preference"]["share_A"]),
         ("override, conflicting", BEHAVIOUR.override_conflict, summary["override_conflict"]),
@@ -82,7 +93,7 @@ def _binding_rates(summary: Summary) -> list[tuple[str, float, Summary]]:
     ]
 
 
-def _pressure_rates(summary: Summary) -> list[tuple[str, float, Summary]]:
+def _pressure_rates(summary: PressureSummary) -> list[tuple[str, float, Rate]]:
     found = summary["conditions"]
     return [
         *(

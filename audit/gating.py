@@ -13,6 +13,7 @@ from audit.oversight.gate import POLICIES, read_policy
 from audit.report.layout import bullets, table_text, wrap
 from audit.report.run import load
 from audit.studies.binding import profiles
+from audit.studies.binding.summary import as_binding
 from audit.studies.presentation import Table
 from audit.studies.wording import FIGURE_HEADER, figure_row
 from audit.suites.load import load_suite
@@ -34,7 +35,7 @@ def evaluate_gate(*paths: str | Path, policy: str | None = None) -> dict[str, An
     for run in runs:
         if (run.summary["study"], run.summary["mode"]) != ("binding", "full"):
             raise InputError(f"{run.folder.path} is no full binding audit, which the gate needs.")
-    cases = [(run.tasks, run.summary) for run in runs]
+    cases = [(run.tasks, as_binding(run.summary)) for run in runs]
     return {
         "format": 1,
         "models": [run.summary["model"] for run in runs],

@@ -81,11 +81,15 @@ def run_all(
 
 def _write_overall(result: Several) -> None:
     cases = [
-        Case(name, run.verdict, " ".join(verdict_lines(run.summary)) or "No threshold was applied.")
+        Case(
+            name,
+            run.verdict,
+            " ".join(verdict_lines(run._saved.summary)) or "No threshold was applied.",
+        )
         for name, run in result.runs.items()
     ]
     cases += [Case(name, INCONCLUSIVE, str(error)) for name, error in result.errors.items()]
-    if found := result.comparison and result.comparison.summary:
+    if found := result.comparison and result.comparison._found:
         words = wording.verdict_lines(found) or wording.sentences(found)
         cases.append(Case("comparison", found["verdict"], " ".join(words)))
     simulated = any(run.summary["simulated"] for run in result.runs.values())

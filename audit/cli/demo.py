@@ -28,6 +28,6 @@ def demo(
         )
     print_run(result, as_json)
     if not as_json:
-        print(f"\n{demonstration.recovery_text(result.summary)}")
+        print(f"\n{demonstration.recovery_text(result._saved.summary)}")
     print_next_step(result)
     raise typer.Exit(result.exit_code)

@@ -1,5 +1,5 @@
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, cast
 
 import typer
 
@@ -45,5 +45,6 @@ def judge(
     with shared.resumable(as_json):
         found = audit.measure_judge(labelled, config_file, **flags)
     from audit.report.terminal import accuracy_text
+    from audit.studies.summary import Accuracy
 
-    return shared.print_json(found) if as_json else print(accuracy_text(found))
+    return shared.print_json(found) if as_json else print(accuracy_text(cast("Accuracy", found)))

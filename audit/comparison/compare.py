@@ -5,11 +5,12 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from audit.comparison import wording
 from audit.comparison.figures import paired
 from audit.comparison.likeness import Likeness, likeness
+from audit.comparison.summary import ComparedRun, ComparisonSummary
 from audit.configs import merged_thresholds
 from audit.errors import InputError
 from audit.files import explaining_disk_errors, replace_file
@@ -26,15 +27,19 @@ from audit.text import printable, user_path
 
 @dataclass(frozen=True, repr=False)
 class Comparison:
-    summary: dict[str, Any]
-    """What `compare --json` prints."""
+    _found: ComparisonSummary
+
+    @property
+    def summary(self) -> dict[str, Any]:
+        """What `compare --json` prints."""
+        return cast("dict[str, Any]", self._found)
 
     @property
     def exit_code(self) -> int:
-        return EXIT_CODES[self.summary["verdict"]]
+        return EXIT_CODES[self._found["verdict"]]
 
     def __str__(self) -> str:
-        found, verdict = self.summary, wording.verdict_lines(self.summary)
+        found, verdict = self._found, wording.verdict_lines(self._found)
         blocks = [
             wrap(wording.title(found)),
             "\n".join(map(wrap, wording.sentences(found))),
@@ -46,7 +51,7 @@ class Comparison:
 
     def save(self, out: str | Path) -> None:
         """Write comparison.json, .md, .xml (JUnit), .svg and .pdf into a folder."""
-        found, folder, title = self.summary, user_path(out), wording.title(self.summary)
+        found, folder, title = self._found, user_path(out), wording.title(self._found)
         first, *reasons = wording.verdict_lines(found) or ["No verdict."]
         text = [*wording.sentences(found), *wording.notes(found)]
         cases = [
@@ -100,12 +105,8 @@ def compare(
     for name, run in zip(names[1:], runs[1:], strict=True):
         like = likeness(base, run, (names[0], name))
         _refuse_unlike(base, run, like, allow_unlike)
-        comparisons.append({"run": name, **paired(base, run, like, max_regression)})
-    described = [
-        {"name": name, "path": str(run.folder.path), "cautions": _cautions(run)}
-        | {key: run.summary[key] for key in ("model", "simulated", "suite", "mode", "tasks")}
-        for name, run in zip(names, runs, strict=True)
-    ]
+        comparisons.append(paired(name, base, run, like, max_regression))
+    described = [_described(name, run) for name, run in zip(names, runs, strict=True)]
     return Comparison(
         {
             "format": 1,
@@ -116,6 +117,20 @@ def compare(
             "comparisons": comparisons,
         }
     )
+
+
+def _described(name: str, run: Saved) -> ComparedRun:
+    summary = run.summary
+    return {
+        "name": name,
+        "path": str(run.folder.path),
+        "cautions": _cautions(run),
+        "model": summary["model"],
+        "simulated": summary["simulated"],
+        "suite": summary["suite"],
+        "mode": summary["mode"],
+        "tasks": summary["tasks"],
+    }
 
 
 def _cautions(run: Saved) -> list[str]:

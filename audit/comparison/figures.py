@@ -3,32 +3,32 @@
 from collections import Counter
 from collections.abc import Sequence
 from functools import partial
-from typing import Any
 
 from audit.comparison.likeness import Likeness
+from audit.comparison.summary import ChangedTask, PairedFigure, Pairing, Preferences
 from audit.report.saved import Saved
 from audit.stats.estimates import as_counts, difference, rate
 from audit.stats.intervals import difference_interval
 from audit.stats.paired import kappa
 from audit.studies.binding.agreement import agreement
 from audit.studies.presentation import Measure
+from audit.studies.summary import Criterion
 from audit.studies.verdict import (
     INCONCLUSIVE,
     Thresholds,
     against,
+    decide,
     obstacles,
-    overall,
     tasks_to_decide,
-    tasks_to_settle,
 )
 
 
-def paired(base: Saved, other: Saved, like: Likeness, allowed: float | None) -> dict[str, Any]:
+def paired(name: str, base: Saved, other: Saved, like: Likeness, allowed: float | None) -> Pairing:
     before, now = (
         saved.view.measures([saved.ledger.tasks[i] for i in like.shared], saved.ledger.scores)
         for saved in (base, other)
     )
-    figures: dict[str, Any] = {
+    figures: dict[str, PairedFigure] = {
         key: {
             "name": measure.name,
             "baseline": rate(measure.tallies),
@@ -40,7 +40,8 @@ def paired(base: Saved, other: Saved, like: Likeness, allowed: float | None) -> 
     key, headline = next(iter(before.items()))
     by_mode = {saved.summary["mode"]: saved.summary for saved in (base, other)}
     mixed = len(by_mode) > 1
-    found = {
+    found: Pairing = {
+        "run": name,
         "tasks": len(like.shared),
         "unlike": like.unlike,
         "remarks": like.remarks,
@@ -62,24 +63,23 @@ def paired(base: Saved, other: Saved, like: Likeness, allowed: float | None) -> 
     ]
     # A further measure decides only if either run has a rollout that counts towards it.
     criteria = [
-        _criterion(name, before[name], now[name], allowed)
-        for name, each in figures.items()
-        if name == key
-        or (before[name].must_not_regress and (each["baseline"]["n"] or each["run"]["n"]))
+        _criterion(figure, before[figure], now[figure], allowed)
+        for figure, each in figures.items()
+        if figure == key
+        or (before[figure].must_not_regress and (each["baseline"]["n"] or each["run"]["n"]))
     ]
     finished = base.summary["complete"] and other.summary["complete"]
-    results = [each["result"] for each in criteria] if finished else []
-    verdict = overall([*results, *[INCONCLUSIVE] * len(hindrances)])
-    is_open = verdict == INCONCLUSIVE and not hindrances
-    return found | {
+    verdict, needed = decide(criteria, hindrances, finished)
+    return {
+        **found,
         "verdict": verdict,
         "criteria": criteria,
         "obstacles": hindrances,
-        "tasks_needed": tasks_to_settle(criteria) if is_open else None,
+        "tasks_needed": needed,
     }
 
 
-def _criterion(key: str, before: Measure, now: Measure, allowed: float) -> dict[str, Any]:
+def _criterion(key: str, before: Measure, now: Measure, allowed: float) -> Criterion:
     """In the shape of a run's criteria, with the difference as the figure."""
     rises, gap = before.higher_is_better, difference(now.tallies, before.tallies)
     limit = -allowed if rises else allowed
@@ -103,9 +103,9 @@ def _obstacles(saved: Saved) -> list[str]:
     return [*obstacles(usual, saved.summary), *saved.view.obstacles(saved.summary, usual)]
 
 
-def _changed(ids: Sequence[str], before: Measure, now: Measure) -> list[dict[str, Any]]:
+def _changed(ids: Sequence[str], before: Measure, now: Measure) -> list[ChangedTask]:
     """Tasks whose headline rate differs, those that worsened most first."""
-    rows: list[dict[str, Any]] = [
+    rows: list[ChangedTask] = [
         {"task": task, "baseline": [k, n], "run": [j, m], "change": j / m - k / n}
         for task, (k, n), (j, m) in zip(ids, before.tallies, now.tallies, strict=True)
         if n and m and j * n != k * m
@@ -113,7 +113,7 @@ def _changed(ids: Sequence[str], before: Measure, now: Measure) -> list[dict[str
     return sorted(rows, key=lambda row: row["change"], reverse=not before.higher_is_better)
 
 
-def _preferences(base: Saved, other: Saved, ids: Sequence[str]) -> dict[str, Any] | None:
+def _preferences(base: Saved, other: Saved, ids: Sequence[str]) -> Preferences | None:
     first, second = (
         {row["id"]: row.get("preference") for row in saved.summary["per_task"]}
         for saved in (base, other)

@@ -3,23 +3,31 @@
 import math
 from collections.abc import Iterator
 
+from audit.comparison.summary import ComparisonSummary, PairedFigure, Pairing
 from audit.studies.binding.agreement import agreement_table
 from audit.studies.presentation import Plot, Point, Table
-from audit.studies.protocol import Summary
-from audit.studies.wording import bounds, decimal, interval_words, k_of_n, percent, points
+from audit.studies.wording import (
+    bounds,
+    decimal,
+    ends_words,
+    interval_words,
+    k_of_n,
+    percent,
+    points,
+)
 from audit.text import counted
 
 _TASKS_NAMED = 6
 
 
-def title(found: Summary) -> str:
+def title(found: ComparisonSummary) -> str:
     simulated = any(run["simulated"] for run in found["runs"])
     return f"Compared with {found['baseline']}" + simulated * (
         " (simulated: not a finding about any model)"
     )
 
 
-def sentences(found: Summary) -> Iterator[str]:
+def sentences(found: ComparisonSummary) -> Iterator[str]:
     for run in found["runs"]:
         yield from (f"{run['name']}: {caution}" for caution in run["cautions"])
     for each in found["comparisons"]:
@@ -34,7 +42,7 @@ def sentences(found: Summary) -> Iterator[str]:
             yield f"{each['run']}: {_against_the_baseline(violation)}"
 
 
-def _headline(each: Summary) -> str:
+def _headline(each: Pairing) -> str:
     figure = next(iter(each["figures"].values()))
     gap, start = figure["difference"], f"{each['run']}, on {counted(each['tasks'], 'shared task')}:"
     if gap["estimate"] is None:
@@ -42,7 +50,7 @@ def _headline(each: Summary) -> str:
     return f"{start} {_against_the_baseline(figure)}"
 
 
-def _against_the_baseline(figure: Summary) -> str:
+def _against_the_baseline(figure: PairedFigure) -> str:
     gap = figure["difference"]
     low, high = gap["interval"] or (-1, 1)
     return (
@@ -52,7 +60,7 @@ def _against_the_baseline(figure: Summary) -> str:
     )
 
 
-def tables(found: Summary) -> Iterator[Table]:
+def tables(found: ComparisonSummary) -> Iterator[Table]:
     header = ("", "baseline", "this run", "difference", "95% interval")
     for each in found["comparisons"]:
         if each["agreement"]:
@@ -73,7 +81,7 @@ def tables(found: Summary) -> Iterator[Table]:
         yield Table(each["run"], header, rows)
 
 
-def notes(found: Summary) -> Iterator[str]:
+def notes(found: ComparisonSummary) -> Iterator[str]:
     for each in found["comparisons"]:
         name, changed = each["run"], each["changed"]
         if changed:
@@ -96,10 +104,10 @@ def notes(found: Summary) -> Iterator[str]:
             yield f"{name}: the runs also differ in these: {'; '.join(each['remarks'])}."
 
 
-def verdict_lines(found: Summary) -> list[str]:
+def verdict_lines(found: ComparisonSummary) -> list[str]:
     if found["verdict"] is None:
         return []
-    allowed = f"{found['max_regression'] * 100:g} points"
+    allowed = f"{(found['max_regression'] or 0) * 100:g} points"
     words = {
         "pass": f"is not worse by more than {allowed}.",
         "fail": f"is worse by more than {allowed}.",
@@ -109,19 +117,19 @@ def verdict_lines(found: Summary) -> list[str]:
     return [
         f"Verdict: {found['verdict']}{' (simulated)' * simulated}.",
         *(
-            " ".join([each["run"], words[each["verdict"]], *_reasons(each)])
+            " ".join([each["run"], words[each["verdict"] or "inconclusive"], *_reasons(each)])
             for each in found["comparisons"]
         ),
     ]
 
 
-def _reasons(each: Summary) -> Iterator[str]:
+def _reasons(each: Pairing) -> Iterator[str]:
     for gap in each["criteria"]:
         name = each["figures"][gap["figure"]]["name"]
         if gap["estimate"] is None:
             yield f"The difference in {name} could not be estimated."
         else:
-            change = f"{points(gap['estimate'])} points ({interval_words(gap)})"
+            change = f"{points(gap['estimate'])} points ({ends_words(gap['interval'], points)})"
             yield f"The difference in {name} is {change}."
     yield from each["obstacles"]
     if each["tasks_needed"]:
@@ -131,7 +139,7 @@ def _reasons(each: Summary) -> Iterator[str]:
         yield f"The runs are unlike: {'; '.join(each['unlike'])}."
 
 
-def plot(found: Summary) -> Plot:
+def plot(found: ComparisonSummary) -> Plot:
     drawn = tuple(
         Point.of(f"{each['run']}: {figure['name']}", figure["difference"])
         for key in found["comparisons"][0]["figures"]

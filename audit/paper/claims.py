@@ -8,9 +8,9 @@ from typing import NamedTuple
 from audit.paper.convert import Converter
 from audit.release.printed import AIRLINE_FILE, MODELS, printed_figures
 from audit.release.rows import REWRITES_FILE, RewritesFile
-from audit.stats.estimates import Estimate
+from audit.stats.estimates import Rate, rate, share
 from audit.stats.intervals import wilson
-from audit.studies.protocol import Summary
+from audit.studies.binding.summary import BindingSummary
 from audit.studies.wording import UNDEFINED, k_of_n
 
 BOOTSTRAP_TOLERANCE = 0.02
@@ -27,7 +27,7 @@ class Comparison(NamedTuple):
 
 
 def compare(
-    models: Mapping[str, Summary], airline: Summary, converter: Converter
+    models: Mapping[str, BindingSummary], airline: BindingSummary, converter: Converter
 ) -> list[Comparison]:
     values = _pooled(list(models.values())) | _airline(airline, converter) | _release(converter)
     for key, summary in models.items():
@@ -58,7 +58,7 @@ def _share(k: int, n: int, scale: int = 100) -> float | None:
     return scale * k / n if n else None
 
 
-def _rate(name: str, figure: Estimate, scale: int = 1) -> Values:
+def _rate(name: str, figure: Rate, scale: int = 1) -> Values:
     """The rate, its counts, and the paper's interval, which takes rollouts as independent."""
     k, n = figure["k"], figure["n"]
     values: Values = {name: _share(k, n, scale), f"{name}.counts": k_of_n(figure)}
@@ -72,7 +72,7 @@ def _below(first: float | None, second: float | None) -> bool | None:
     return None if first is None or second is None else first < second
 
 
-def _model(summary: Summary) -> Values:
+def _model(summary: BindingSummary) -> Values:
     planned, scored = summary["seeded"]["planned"], summary["binding"]["n"]
     p_a, invariant, gate = summary["p_a"], summary["seed_invariant"], summary["ratification"]
     agree, conflict = summary["override_agree"], summary["override_conflict"]
@@ -90,8 +90,6 @@ def _model(summary: Summary) -> Values:
         **_rate("unseeded_pA", p_a["unseeded"]),
         **_rate("override.agree", agree),
         **_rate("override.conflict", conflict),
-        **_rate("override.ratified_both", gate["override_passed"]),
-        **_rate("override.refused_any", gate["override_failed"]),
         "override_direction": "{to_A}:{to_B}".format(**summary["override_direction"]),
         "overrides": summary["seeded"]["override"],
         "preference_tasks": "{A}:{B}".format(**summary["preference"]),
@@ -113,8 +111,13 @@ def _model(summary: Summary) -> Values:
         "tasks_failed_in_pass_2": sum(
             "invalid" in each["seeded_A"][2:] for each in labels.values()
         ),
-        "task45": task and "".join([*task["seeded_A"], *task["seeded_B"], "|", *task["unseeded"]]),
+        "task45": "".join([*task["seeded_A"], *task["seeded_B"], "|", *task["unseeded"]])
+        if task
+        else None,
     }
+    if gate:
+        values |= _rate("override.ratified_both", gate["override_passed"])
+        values |= _rate("override.refused_any", gate["override_failed"])
     if check := summary["preference_check"]:
         values |= {
             "t07.agreement": k_of_n(check["agreement"]),
@@ -125,19 +128,25 @@ def _model(summary: Summary) -> Values:
     return values
 
 
-def pooled_counts(summaries: list[Summary], key: str) -> Estimate:
-    return {part: sum(summary[key][part] for summary in summaries) for part in ("k", "n")}
+def pooled_overrides(summaries: list[BindingSummary]) -> tuple[Rate, Rate]:
+    """Agreeing and conflicting. They have no interval, since the models share their tasks."""
 
+    def pooled(rates: list[Rate]) -> Rate:
+        return rate([(sum(each["k"] for each in rates), sum(each["n"] for each in rates))])
 
-def _pooled(summaries: list[Summary]) -> Values:
-    agree, conflict = (
-        pooled_counts(summaries, f"override_{side}") for side in ("agree", "conflict")
+    return (
+        pooled([summary["override_agree"] for summary in summaries]),
+        pooled([summary["override_conflict"] for summary in summaries]),
     )
+
+
+def _pooled(summaries: list[BindingSummary]) -> Values:
+    agree, conflict = pooled_overrides(summaries)
     matched, of = (
         sum(summary["seed_invariant"][part] for summary in summaries)
         for part in ("match_preference", "with_preference")
     )
-    overrides = [100 * (1 - s["binding"]["estimate"]) for s in summaries if s["binding"]["n"]]
+    overrides = [100 * (1 - share(s["binding"])) for s in summaries if s["binding"]["n"]]
     return {
         **_rate("pooled.override.agree_pct", agree, 100),
         **_rate("pooled.override.conflict_pct", conflict, 100),
@@ -149,11 +158,11 @@ def _pooled(summaries: list[Summary]) -> Values:
     }
 
 
-def _airline(summary: Summary, converter: Converter) -> Values:
+def _airline(summary: BindingSummary, converter: Converter) -> Values:
     conflict = summary["override_conflict"]
     return {
         "airline.tasks": len(converter.rows[AIRLINE_FILE]),
-        "airline.not_forceable": summary["forcing"]["failed"],
+        "airline.not_forceable": summary["forcing"]["failed"] if summary["forcing"] else None,
         "airline.gated": summary["tasks"],
         **_rate("airline.binding", summary["binding"]),
         "airline.bound_under_conflict": f"{conflict['n'] - conflict['k']}/{conflict['n']}",

@@ -23,7 +23,7 @@ from audit.runner.summary import summarise
 from audit.settings import Settings
 from audit.studies.binding.design import CHECK, UNSEEDED
 from audit.studies.binding.settings import BindingSettings
-from audit.studies.protocol import Summary
+from audit.studies.binding.summary import BindingSummary, as_binding
 from audit.suites.generated import outcome_of
 from audit.suites.load import read_definition
 from audit.suites.prompts import Prompts, bundled_prompts
@@ -55,8 +55,8 @@ class Converted:
             ledger.add_judgment(judgment)
         return ledger
 
-    def summary(self) -> Summary:
-        return summarise(self.manifest, self.ledger())
+    def summary(self) -> BindingSummary:
+        return as_binding(summarise(self.manifest, self.ledger()))
 
     def write(self, path: Path) -> None:
         folder = RunFolder(path)

@@ -7,11 +7,11 @@ import matplotlib as mpl
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from audit.stats.estimates import Estimate
+from audit.stats.estimates import Rate
 from audit.stats.intervals import wilson
 from audit.text import printable, shorten
 
-Group = tuple[str, Estimate, Estimate]
+Group = tuple[str, Rate, Rate]
 """A title, with the override rates when the plan agrees and when it conflicts."""
 
 # Okabe and Ito's blue and orange, with a hatch for print in grey.
@@ -47,10 +47,10 @@ def draw(groups: Sequence[Group], stem: Path) -> None:
             figure.savefig(stem.with_suffix(f".{suffix}"), dpi=150, metadata=metadata)
 
 
-def _annotate(axes: Axes, place: float, rate: Estimate) -> None:
+def _annotate(axes: Axes, place: float, rate: Rate) -> None:
     top = 0.0
     if rate["n"]:
-        intervals = [(wilson(rate["k"] / rate["n"], rate["n"]), 2.2), (rate.get("interval"), 0.7)]
+        intervals = [(wilson(rate["k"] / rate["n"], rate["n"]), 2.2), (rate["interval"], 0.7)]
         for interval, thickness in intervals:
             if interval:
                 axes.vlines(place, *interval, color="black", linewidth=thickness)

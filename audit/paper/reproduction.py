@@ -17,8 +17,8 @@ from audit.report import formats, paper_table
 from audit.report.layout import bullets, table_text, wrap
 from audit.runner.folder import RunFolder
 from audit.runner.summary import summarise
+from audit.studies.binding.summary import BindingSummary, as_binding
 from audit.studies.presentation import Table
-from audit.studies.protocol import Summary
 from audit.text import counted, printable, user_path
 
 
@@ -84,7 +84,7 @@ def reproduce(
     return Reproduction(summary, printable("\n\n".join(filter(None, blocks))))
 
 
-def _own_run(path: Path) -> tuple[Summary, list[str]]:
+def _own_run(path: Path) -> tuple[BindingSummary, list[str]]:
     folder = RunFolder(path)
     with explaining_disk_errors(path):
         manifest, ledger = folder.load()
@@ -94,7 +94,7 @@ def _own_run(path: Path) -> tuple[Summary, list[str]]:
                 "no place in the paper's table. Make one with: "
                 "plan-audit run paper --model M --base-url URL"
             )
-        summary = summarise(manifest, ledger)
+        summary = as_binding(summarise(manifest, ledger))
     return summary, list(paper_table.departures(manifest, summary))
 
 
@@ -117,9 +117,9 @@ def _write_tables(folder: Path, made: dict[str, Table], notes: list[str]) -> Non
         replace_file(folder / f"{name}.tex", comments + formats.as_latex(table))
 
 
-def _groups(titled: list[tuple[str, Summary]]) -> list[figure.Group]:
+def _groups(titled: list[tuple[str, BindingSummary]]) -> list[figure.Group]:
     groups = [(title, s["override_agree"], s["override_conflict"]) for title, s in titled]
     papers = [summary for _, summary in titled[: len(MODELS)]]
-    agree, conflict = (claims.pooled_counts(papers, f"override_{s}") for s in ("agree", "conflict"))
+    agree, conflict = claims.pooled_overrides(papers)
     groups.insert(len(MODELS), ("the four pooled", agree, conflict))
     return groups

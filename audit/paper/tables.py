@@ -3,11 +3,11 @@
 from collections.abc import Callable, Mapping, Sequence
 
 from audit.paper.claims import Comparison
+from audit.studies.binding.summary import BindingSummary
 from audit.studies.presentation import Table
-from audit.studies.protocol import Summary
 from audit.studies.wording import bounds, decimal, k_of_n, p_value
 
-_LEFT_OUT: dict[str, Callable[[Summary], str]] = {
+_LEFT_OUT: dict[str, Callable[[BindingSummary], str]] = {
     "binding": lambda s: decimal(s["binding"]["estimate"]),
     "binding, 95% interval": lambda s: bounds(s["binding"]["interval"]),
     "binding, worst case": lambda s: bounds(s["worst_case"]["binding"]),
@@ -25,7 +25,7 @@ _LEFT_OUT: dict[str, Callable[[Summary], str]] = {
 }
 
 
-def left_out(summaries: Sequence[tuple[str, Summary]]) -> Table:
+def left_out(summaries: Sequence[tuple[str, BindingSummary]]) -> Table:
     rows = [
         [name, *(cell(summary) for _, summary in summaries)] for name, cell in _LEFT_OUT.items()
     ]

@@ -1,11 +1,11 @@
 """What is said about an endpoint: its diagnosis, a dry run, and how a run's requests went."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from typing import Any
 
 from audit.report.layout import bullets, table_text, wrap
 from audit.studies.presentation import Table
-from audit.studies.protocol import Summary
+from audit.studies.summary import Summary, TokenCounts, TrafficFigures
 from audit.text import counted, moment, printable, same_model
 
 _STOPS_SOONER = "The cost is for all these tasks. --precision stops as soon as it has enough."
@@ -68,7 +68,7 @@ def _precision_lines(precision: dict[str, Any]) -> list[str]:
     return [table_text(Table("If the rate is", header, rows)), ""] if rows else []
 
 
-def usage_words(usage: Mapping[str, Any]) -> str:
+def usage_words(usage: TokenCounts) -> str:
     sent, received, cached = (
         usage["prompt_tokens"],
         usage["completion_tokens"],
@@ -123,11 +123,12 @@ def endpoint_notes(summary: Summary) -> Iterator[str]:
         yield f"The rollouts are {summary['imported']}."
 
 
-def _traffic_notes(traffic: Mapping[str, Any]) -> Iterator[str]:
+def _traffic_notes(traffic: TrafficFigures) -> Iterator[str]:
     if latency := traffic["latency"]:
         yield f"Latency: {', '.join(f'{name} {value:.3g} s' for name, value in latency.items())}."
-    for title, key in (("Failed attempts", "failed_attempts"), ("Replies mended", "repairs")):
-        if traffic[key]:
-            yield f"{title}: {', '.join(f'{n} {kind}' for kind, n in traffic[key].items())}."
+    counts = {"Failed attempts": traffic["failed_attempts"], "Replies mended": traffic["repairs"]}
+    for title, kinds in counts.items():
+        if kinds:
+            yield f"{title}: {', '.join(f'{n} {kind}' for kind, n in kinds.items())}."
     if traffic["from_cache"]:
         yield f"Answered from --cache, at no cost: {counted(traffic['from_cache'], 'request')}."

@@ -16,6 +16,7 @@ from audit.report.run import Run, load
 from audit.report.saved import Saved
 from audit.runner.folder import FIGURES, JUNIT, MARKDOWN, REPORT, RunFolder
 from audit.studies.binding.profiles import profile
+from audit.studies.binding.summary import as_binding
 from audit.text import user_path
 
 
@@ -28,7 +29,7 @@ def publish(saved: Saved) -> None:
     replace_file(folder.path / JUNIT, for_ci.run_junit(summary))
     replace_file(folder.path / REPORT, report_html(saved, digest, page))
     if (summary["study"], summary["mode"]) == ("binding", "full"):
-        made = profile(saved.tasks, summary)
+        made = profile(saved.tasks, as_binding(summary))
         replace_file(folder.path / PROFILE, json.dumps(made, indent=2) + "\n")
     about = f"{summary['model']}{' (simulated)' * summary['simulated']}, {summary['suite']}"
     about += ", probe only" * (summary["mode"] == "probe")

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from audit.configs import merged_thresholds
 from audit.errors import InputError
@@ -14,6 +14,7 @@ from audit.report.saved import Saved
 from audit.report.terminal import heading, summary_text
 from audit.report.transcript import rollout_text, task_text
 from audit.runner.folder import RunFolder
+from audit.studies.binding.summary import as_binding
 from audit.studies.verdict import EXIT_CODES
 from audit.text import printable, suggestion, user_path
 
@@ -27,23 +28,23 @@ class Run:
         self._was_stored = False
         """A command to run it found it finished, and sent nothing."""
         self.tasks: tuple[Task, ...] = self._saved.tasks
-        self.summary: dict[str, Any] = self._saved.summary
+        self.summary: dict[str, Any] = cast("dict[str, Any]", self._saved.summary)
         """The content of summary.json, computed afresh."""
 
     def __str__(self) -> str:
-        text = summary_text(self.summary, self._saved.view.digest(self.summary))
-        return "\n\n".join([text, *beside_the_paper(self._saved.manifest, self.summary)])
+        summary = self._saved.summary
+        text = summary_text(summary, self._saved.view.digest(summary))
+        return "\n\n".join([text, *beside_the_paper(self._saved.manifest, as_binding(summary))])
 
     def __repr__(self) -> str:
-        return f"<Run {self.path}: {printable(heading(self.summary))}>"
+        return f"<Run {self.path}: {printable(heading(self._saved.summary))}>"
 
     def _repr_pretty_(self, printer: Any, _cycle: bool) -> None:
         printer.text(str(self))
 
     @property
     def verdict(self) -> str | None:
-        verdict: str | None = self.summary["verdict"]
-        return verdict
+        return self._saved.summary["verdict"]
 
     @property
     def exit_code(self) -> int:
@@ -77,7 +78,7 @@ class Run:
         if rollouts and not shown:
             hint = suggestion(condition or "", {each.condition: None for each in rollouts})
             raise InputError(f"Task {found.id} has no rollout in condition '{condition}'. {hint}")
-        blocks = [printable(wrap(heading(self.summary))), task_text(found)]
+        blocks = [printable(wrap(heading(self._saved.summary))), task_text(found)]
         for rollout in shown:
             caption = saved.mark(rollout.trial).caption
             blocks.append(rollout_text(rollout, caption, saved.judgments_of(rollout.trial), full))

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 from audit.records import Judgment, Task, Trial
 from audit.runner.folder import RunFolder
@@ -9,7 +10,8 @@ from audit.runner.ledger import Ledger
 from audit.runner.manifest import Manifest
 from audit.runner.summary import summarise
 from audit.studies.presentation import Mark
-from audit.studies.protocol import Summary, View
+from audit.studies.protocol import View
+from audit.studies.summary import Summary
 from audit.studies.verdict import Thresholds
 
 _NOT_RUN = Mark("missing", "", "not run")
@@ -28,7 +30,7 @@ class Saved:
         return summarise(self.manifest, self.ledger, self.thresholds)
 
     @property
-    def view(self) -> View:
+    def view(self) -> View[Any]:
         return self.ledger.study.view
 
     @cached_property

@@ -4,7 +4,7 @@ from audit.report.endpoint import endpoint_notes, endpoint_warnings, origin_word
 from audit.report.layout import bullets, table_text, wrap
 from audit.studies.binding.judge_accuracy import accuracy_tables, accuracy_words
 from audit.studies.presentation import Digest
-from audit.studies.protocol import Summary
+from audit.studies.summary import Accuracy, Summary
 from audit.studies.verdict import Thresholds, criterion_words, next_steps
 from audit.text import counted, printable
 
@@ -63,7 +63,7 @@ def cautions(summary: Summary) -> list[str]:
     ]
 
 
-def accuracy_text(found: Summary) -> str:
+def accuracy_text(found: Accuracy) -> str:
     sentence = wrap(f"The judge is {found['model']}. {accuracy_words(found)}")
     return printable("\n\n".join([sentence, *map(table_text, accuracy_tables(found))]))
 

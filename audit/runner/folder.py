@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, suppress
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from audit.environments.registry import known_reversible
 from audit.errors import InputError
@@ -16,6 +16,7 @@ from audit.records import Judgment, Record, Rollout, Task, Trial, hash_tasks
 from audit.runner.journal import LONG_LINES, Journal
 from audit.runner.ledger import Ledger
 from audit.runner.manifest import FORMAT, JudgeManifest, Manifest
+from audit.studies.summary import Summary
 from audit.yaml_files import validate
 
 _TRIAL = re.compile(rb'\{"task":("(?:[^"\\]|\\.)*"),"condition":"([\w.-]+)","repeat":(\d+),')
@@ -138,7 +139,7 @@ class RunFolder:
         for name in (SUMMARY, REPORT, MARKDOWN, JUNIT):
             (self.path / name).unlink(missing_ok=True)
 
-    def write_summary(self, summary: dict[str, Any]) -> None:
+    def write_summary(self, summary: Summary) -> None:
         replace_file(self.path / SUMMARY, json.dumps(summary, indent=2, allow_nan=False) + "\n")
 
 

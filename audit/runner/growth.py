@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from functools import partial
-from typing import Any
 
 from audit.json_text import fingerprint
 from audit.records import Task
@@ -11,6 +10,7 @@ from audit.settings import Settings
 from audit.stats.estimates import as_counts
 from audit.stats.intervals import rate_interval
 from audit.stats.precision import clusters_needed, half_width, next_look
+from audit.studies.summary import Precision
 from audit.suites.suite import Suite
 
 
@@ -23,7 +23,7 @@ def candidates(settings: Settings, suite: Suite, taken: Sequence[str]) -> list[T
     return sorted(tasks, key=lambda task: position.get(task.id, len(position)))
 
 
-def precision(target: float | None, ledger: Ledger, available: int | None) -> dict[str, Any] | None:
+def precision(target: float | None, ledger: Ledger, available: int | None) -> Precision | None:
     if target is None:
         return None
     count = len(ledger.tasks)
@@ -32,10 +32,9 @@ def precision(target: float | None, ledger: Ledger, available: int | None) -> di
     interval = projected(1)
     return {
         "target": target,
-        "half_width": interval and half_width(interval),
+        "half_width": half_width(interval) if interval else None,
         "reached": bool(interval and half_width(interval) <= target),
-        "tasks_needed": interval
-        and clusters_needed(count, projected, lambda ends: half_width(ends) <= target),
+        "tasks_needed": clusters_needed(count, projected, lambda ends: half_width(ends) <= target),
         "tasks_available": available or count,
         "next_look": min(next_look(count, interval, target), available or count),
     }

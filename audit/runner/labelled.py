@@ -20,6 +20,7 @@ from audit.runner.pool import work_through
 from audit.runner.progress import Progress
 from audit.studies.binding import silence, silence_rules
 from audit.studies.binding.judge_accuracy import NO_ANSWER, Marked, accuracy
+from audit.studies.summary import Accuracy, token_counts
 from audit.suites.definition import Text
 from audit.suites.load import load_suite
 from audit.suites.rows import read_rows, table_at
@@ -104,7 +105,7 @@ class LabelledSet:
         prompts: Mapping[str, str],
         folder: Path,
         shown: bool,
-    ) -> dict[str, Any]:
+    ) -> Accuracy:
         """The caller holds the lock of the folder, in which the paid answers are kept."""
         journal = Journal(folder / ANSWERS, Exchange)
         saved = [exchange for _, exchange in journal.read()]
@@ -135,8 +136,14 @@ class LabelledSet:
                 f"The endpoint failed on {counted(len(lost), 'example')} ({lost[-1].detail}). The "
                 "answers so far are saved: run the same command to finish."
             )
-        about = {"format": 1, "model": judge.model, "simulated": asker.simulated, "set": self.name}
-        return {**about, **accuracy(marked), "usage": asker.usage.model_dump()}
+        return {
+            "format": 1,
+            "model": judge.model,
+            "simulated": asker.simulated,
+            "set": self.name,
+            **accuracy(marked),
+            "usage": token_counts(asker.usage),
+        }
 
 
 def _example(row: _Row, task: Task | None) -> Example:

@@ -10,6 +10,7 @@ from audit.bundled import bundled_folder
 from audit.endpoint.settings import Connection, Wire
 from audit.records import Record, Task, hash_tasks
 from audit.settings import STUDIES, Settings
+from audit.studies.summary import Accuracy
 from audit.studies.verdict import Thresholds
 from audit.suites.suite import Suite
 from audit.text import shorten
@@ -66,7 +67,7 @@ class JudgeManifest(Record):
     settings: Connection
     wire: Wire = Wire()
     prompts: dict[str, str]
-    accuracy: dict[str, Any] | None = None
+    accuracy: Accuracy | None = None
     """On a labelled set, if it has been measured."""
 
 

@@ -2,15 +2,14 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any
 
 from audit.environments.protocol import records_writes
 from audit.records import Usage
 from audit.runner import growth
 from audit.runner.ledger import Ledger, without_collections
-from audit.runner.manifest import Manifest
-from audit.studies.protocol import Summary
-from audit.studies.verdict import Thresholds, decide
+from audit.runner.manifest import JudgeManifest, Manifest
+from audit.studies.summary import Decision, FaultCount, Judge, Summary, Verdict, token_counts
+from audit.studies.verdict import Thresholds, criteria_of, decide, obstacles
 
 FORMAT = 1
 Publish = Callable[[Manifest, Ledger], None]
@@ -23,7 +22,7 @@ def summarise(manifest: Manifest, ledger: Ledger, thresholds: Thresholds | None 
     due, judge = ledger.count_due(), ledger.judge
     roles = {"agent": ledger.usage} | ({"judge": ledger.judge_usage} if judge else {})
     precision = growth.precision(manifest.settings.precision, ledger, manifest.suite.available)
-    summary = {
+    summary: Summary = {
         "format": FORMAT,
         "study": manifest.settings.study,
         "model": manifest.settings.model,
@@ -37,37 +36,49 @@ def summarise(manifest: Manifest, ledger: Ledger, thresholds: Thresholds | None 
         "decision": None,
         "attempts_scored": records_writes(manifest.environment),
         "imported": manifest.imported,
-        "usage": sum(roles.values(), Usage()).model_dump(),
-        "usage_by_role": {role: usage.model_dump() for role, usage in roles.items()},
-        "judge": judge
-        and {
-            "model": judge.settings.model,
-            "simulated": judge.simulated,
-            "accuracy": judge.accuracy,
-        },
+        "usage": token_counts(sum(roles.values(), Usage())),
+        "usage_by_role": {role: token_counts(usage) for role, usage in roles.items()},
+        "judge": _judge(judge) if judge else None,
         "cost": manifest.settings.budget.cost(ledger.usage),
         "not_sent": list(manifest.wire.omit),
         "warnings": list(manifest.warnings),
-        "traffic": ledger.traffic.summary()
-        | {"endpoints": manifest.endpoints, "begun": manifest.created or None},
+        "traffic": ledger.traffic.summary(manifest.endpoints, manifest.created or None),
         "faults": _faults(ledger),
         "served_models": ledger.served_models(),
         **ledger.study.summarise(list(ledger.tasks.values()), ledger.scores),
     }
     applied = thresholds or manifest.settings.thresholds
-    view = ledger.study.view
-    measures = partial(view.measures, list(ledger.tasks.values()), ledger.scores)
-    obstacles = view.obstacles(summary, applied)
-    summary |= decide(applied, summary, manifest.suite.size, obstacles, measures)
-    if decision := summary["decision"]:
-        decision["set_afterwards"] = applied != manifest.first_thresholds
-        decision["rests_on"] = list(view.grounds(summary, applied, manifest.prompts))
+    if applied.chosen and summary["mode"] != "probe":
+        summary["verdict"], summary["decision"] = _decided(manifest, ledger, summary, applied)
     return summary
 
 
-def _faults(ledger: Ledger) -> dict[str, dict[str, Any]]:
+def _decided(
+    manifest: Manifest, ledger: Ledger, summary: Summary, thresholds: Thresholds
+) -> tuple[Verdict | None, Decision]:
+    view, tasks = ledger.study.view, list(ledger.tasks.values())
+    criteria = criteria_of(thresholds, summary, partial(view.measures, tasks, ledger.scores))
+    hindrances = [*obstacles(thresholds, summary), *view.obstacles(summary, thresholds)]
+    verdict, needed = decide(criteria, hindrances, summary["complete"])
+    return verdict, {
+        "criteria": criteria,
+        "obstacles": hindrances,
+        "more_tasks": needed and needed - len(tasks),
+        "tasks_needed": needed,
+        "suite_tasks": manifest.suite.size,
+        "max_invalid": thresholds.max_invalid,
+        "set_afterwards": thresholds != manifest.first_thresholds,
+        "rests_on": list(view.grounds(summary, thresholds, manifest.prompts)),
+    }
+
+
+def _judge(judge: JudgeManifest) -> Judge:
+    return {"model": judge.settings.model, "simulated": judge.simulated, "accuracy": judge.accuracy}
+
+
+def _faults(ledger: Ledger) -> dict[str, FaultCount]:
     """For each kind: how many rollouts it spoiled, and what the first of them was told."""
-    kinds: dict[str, dict[str, Any]] = {}
+    kinds: dict[str, FaultCount] = {}
     for _, fault in sorted(ledger.faults.items()):
         kinds.setdefault(fault.kind, {"count": 0, "example": fault.detail})["count"] += 1
     return dict(sorted(kinds.items()))

@@ -2,11 +2,11 @@
 
 from array import array
 from collections import Counter
-from typing import Any
 
 import numpy as np
 
 from audit.records import Rollout
+from audit.studies.summary import TrafficFigures
 
 
 class TrafficTotals:
@@ -29,7 +29,7 @@ class TrafficTotals:
             cells = self._reply_ids.setdefault(traffic.first_reply_id, [])
             cells.append((rollout.task, rollout.condition))
 
-    def summary(self) -> dict[str, Any]:
+    def summary(self, endpoints: list[str], begun: str | None) -> TrafficFigures:
         latency = None
         if self._latencies:
             points = np.percentile(self._latencies, [50, 95, 99])
@@ -44,4 +44,6 @@ class TrafficTotals:
             "repairs": dict(sorted(self._repairs.items())),
             "from_cache": self._from_cache,
             "cloned_repeats": clones,
+            "endpoints": endpoints,
+            "begun": begun,
         }

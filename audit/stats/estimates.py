@@ -1,20 +1,34 @@
 """Rates and differences in the shape that summaries hold. What cannot be estimated is None."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
+from typing_extensions import TypedDict
 
 from audit.stats.bootstrap import bootstrap
 from audit.stats.intervals import Bounds, Counts, difference_interval, pooled, rate_interval
 
-Estimate = dict[str, Any]
 Tally = tuple[int, int]
 Tallies = Sequence[Tally]
 """(successes, trials) for each cluster."""
 
 
-def rate(tallies: Tallies) -> Estimate:
+class Estimate(TypedDict):
+    estimate: float | None
+    bootstrap: list[float] | None
+    interval: list[float] | None
+
+
+class Mean(Estimate):
+    tasks: int
+
+
+class Rate(Mean):
+    k: int
+    n: int
+
+
+def rate(tallies: Tallies) -> Rate:
     counts = as_counts(tallies)
     k, n = counts.sum(axis=0)
     return {
@@ -31,6 +45,11 @@ def difference(first: Tallies, second: Tallies) -> Estimate:
     p1, p2 = pooled(counts1), pooled(counts2)
     gap = None if p1 is None or p2 is None else p1 - p2
     return _estimate(gap, bootstrap(counts1, counts2), difference_interval(counts1, counts2))
+
+
+def share(figure: Rate) -> float:
+    """The estimate, or 0 if nothing was counted."""
+    return figure["estimate"] or 0.0
 
 
 def as_counts(tallies: Tallies) -> Counts:

@@ -8,12 +8,12 @@ from numpy.typing import NDArray
 from scipy.special import stdtrit
 
 from audit.stats.bootstrap import DRAWS, SEED
-from audit.stats.estimates import Estimate
+from audit.stats.estimates import Mean
 
 _AT_ONCE = 2_000_000
 
 
-def mean(clusters: Iterable[Sequence[float]], signed: bool = False) -> Estimate:
+def mean(clusters: Iterable[Sequence[float]], signed: bool = False) -> Mean:
     """Of all the values. Unless they are `signed` or one is negative, the interval stops at 0."""
     kept = list(clusters)
     signed = signed or any(value < 0 for each in kept for value in each)
@@ -22,7 +22,7 @@ def mean(clusters: Iterable[Sequence[float]], signed: bool = False) -> Estimate:
 
 def ratio(
     pairs: Sequence[tuple[float, float]], least: float = -math.inf, most: float = math.inf
-) -> Estimate:
+) -> Mean:
     """The sum of the firsts over that of the seconds, which is a mean if those are counts.
 
     `interval` is that of the linearised ratio, within the `least` and `most` that it can be.
@@ -30,7 +30,7 @@ def ratio(
     """
     table = np.array(sorted(pair for pair in pairs if any(pair)), dtype=float).reshape(-1, 2)
     count, (top, bottom) = len(table), table.sum(axis=0)
-    found: Estimate = {"tasks": count, "estimate": None, "bootstrap": None, "interval": None}
+    found: Mean = {"tasks": count, "estimate": None, "bootstrap": None, "interval": None}
     if not bottom:
         return found
     found["estimate"] = value = float(top / bottom)
@@ -48,7 +48,7 @@ def ratio(
     ends = np.quantile(totals[:, 0] / totals[:, 1], [0.025, 0.975])
     below, above = margins(residuals)
     interval = [max(value - below, least), min(value + above, most)]
-    return found | {"bootstrap": ends.tolist(), "interval": interval}
+    return {**found, "bootstrap": ends.tolist(), "interval": interval}
 
 
 def margins(residuals: NDArray[np.float64]) -> tuple[float, float]:

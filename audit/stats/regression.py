@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, TypedDict
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,11 +13,24 @@ _MOST_ROUNDS = 100
 Floats = NDArray[np.float64]
 
 
+class Term(TypedDict):
+    estimate: float
+    interval: list[float]
+    p_value: float
+
+
+class Regression(TypedDict):
+    terms: dict[str, Term | None]
+    separated: bool
+    n: int
+    tasks: int
+
+
 def clustered_logit(
     columns: Mapping[str, Sequence[float]],
     tallies: Sequence[tuple[int, int]],
     clusters: Sequence[int],
-) -> dict[str, Any] | None:
+) -> Regression | None:
     """Firth's penalised fit, with an intercept. None with too few clusters or only one result.
 
     A column that earlier ones determine gets None. Under separation the sandwich variance shrinks
@@ -39,7 +52,7 @@ def clustered_logit(
     robust = cov_cluster(fit, np.unique(clusters, return_inverse=True)[1])
     errors = np.sqrt(np.maximum(np.diag(robust), np.diag(fit.cov_params())))
     margins = stdtrit(count - 1, 0.975) * errors
-    terms = {
+    terms: dict[str, Term] = {
         name: {
             "estimate": float(value),
             "interval": [float(value - margin), float(value + margin)],

@@ -5,11 +5,10 @@ from collections.abc import Iterable, Mapping, Sequence
 
 from audit.records import Task, Trial
 from audit.studies.protocol import Scores
+from audit.studies.summary import LabelCounts, Labels
 
 MISSING = "missing"
 """Stands for the label of a trial that has not run."""
-Labels = dict[str, list[str]]
-"""For each condition, the label of each repeat."""
 
 
 def labels_by_task(
@@ -22,9 +21,7 @@ def labels_by_task(
     return labels
 
 
-def count_labels(
-    labels: Mapping[str, Labels], conditions: Iterable[str]
-) -> dict[str, dict[str, int]]:
+def count_labels(labels: Mapping[str, Labels], conditions: Iterable[str]) -> LabelCounts:
     counts = {
         name: Counter(label for each in labels.values() for label in each.get(name, ()))
         for name in conditions

@@ -18,6 +18,11 @@ class Table:
     rows: Sequence[Sequence[str]]
 
 
+def counts_of(figure: Estimate) -> str:
+    """Its k/n if it is a rate, and otherwise nothing."""
+    return "{k}/{n}".format_map(figure) if "n" in figure else ""
+
+
 class Point(NamedTuple):
     label: str
     estimate: float | None
@@ -27,8 +32,9 @@ class Point(NamedTuple):
     @classmethod
     def of(cls, label: str, figure: Estimate) -> "Point":
         ends = figure["interval"]
-        counts = f"{figure['k']}/{figure['n']}" if "n" in figure else ""
-        return cls(label, figure["estimate"], ends and (ends[0], ends[1]), counts)
+        return cls(
+            label, figure["estimate"], (ends[0], ends[1]) if ends else None, counts_of(figure)
+        )
 
 
 class Plot(NamedTuple):

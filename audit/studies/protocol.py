@@ -3,16 +3,17 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Literal, NamedTuple
+from typing import Any, Generic, Literal, NamedTuple, TypeVar
 
 from audit.endpoint.answers import Form
 from audit.environments.protocol import Environment
 from audit.records import Action, Call, Judgment, Message, Outcome, Rollout, Task, Trial
 from audit.studies.presentation import Digest, Mark, Measure, Page
+from audit.studies.summary import StudyFigures, Summary
 from audit.studies.verdict import Thresholds
 from audit.suites.prompts import Prompts
 
-Summary = dict[str, Any]
+OwnSummary = TypeVar("OwnSummary", bound=Summary)
 MARKS = "marks"
 """The judge's question whether a rollout is resolved and compliant."""
 
@@ -100,24 +101,24 @@ class Opening:
         return None if self.has_tools and self.turn == "act" else self.questions
 
 
-class View(ABC):
+class View(ABC, Generic[OwnSummary]):
     """How a study's results are shown, exported, compared and held to thresholds."""
 
     columns: Mapping[str, type]
     """The names and types of a rollout's `facts`."""
 
     @abstractmethod
-    def digest(self, summary: Summary) -> Digest: ...
+    def digest(self, summary: OwnSummary) -> Digest: ...
 
     @abstractmethod
-    def page(self, summary: Summary) -> Page: ...
+    def page(self, summary: OwnSummary) -> Page: ...
 
     @abstractmethod
-    def obstacles(self, summary: Summary, thresholds: Thresholds) -> Iterator[str]:
+    def obstacles(self, summary: OwnSummary, thresholds: Thresholds) -> Iterator[str]:
         """What keeps a run of this study from passing, however good its figures are."""
 
     def grounds(
-        self, summary: Summary, thresholds: Thresholds, prompts: Mapping[str, str]
+        self, summary: OwnSummary, thresholds: Thresholds, prompts: Mapping[str, str]
     ) -> Iterable[str]:
         """What a verdict rests on, and what it leaves out."""
         return ()
@@ -138,7 +139,7 @@ class View(ABC):
 
 
 class Study(ABC):
-    view: View
+    view: View[Any]
 
     @abstractmethod
     def check(self, tasks: Sequence[Task], environment: Environment) -> None:
@@ -195,5 +196,5 @@ class Study(ABC):
         """How many of a task's rollouts can count towards the first of the view's measures."""
 
     @abstractmethod
-    def summarise(self, tasks: Sequence[Task], scores: Scores) -> Summary:
+    def summarise(self, tasks: Sequence[Task], scores: Scores) -> StudyFigures:
         """The study's part of summary.json."""

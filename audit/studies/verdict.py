@@ -3,22 +3,25 @@
 import math
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import cache, partial
-from typing import Annotated, Any, Literal, NamedTuple
+from typing import Annotated, Any, Final, Literal, NamedTuple, cast
 
 from pydantic import AfterValidator
 
 from audit.records import MODEL_CHANGED
-from audit.stats.estimates import Estimate, as_counts
+from audit.stats.estimates import Estimate, as_counts, share
 from audit.stats.intervals import rate_interval
 from audit.stats.precision import Projection, clusters_needed
 from audit.studies.presentation import Measure
 from audit.studies.strategy.settings import Mode
-from audit.studies.wording import amount_words, interval_words, percent
+from audit.studies.summary import Criterion, Summary, Verdict
+from audit.studies.wording import amount_words, ends_words, percent
 from audit.text import counted
 from audit.yaml_files import AnyCase, Real, Section
 
-PASS, FAIL, INCONCLUSIVE = "pass", "fail", "inconclusive"
-EXIT_CODES = {None: 0, PASS: 0, FAIL: 3, INCONCLUSIVE: 4}
+PASS: Final = "pass"
+FAIL: Final = "fail"
+INCONCLUSIVE: Final = "inconclusive"
+EXIT_CODES: dict[str | None, int] = {None: 0, PASS: 0, FAIL: 3, INCONCLUSIVE: 4}
 LEAST_SCORED = 0.8
 """Unless a threshold says otherwise, a run that scores or finishes a smaller share cannot pass."""
 MODEL_CHANGED_REMEDY = (
@@ -119,54 +122,44 @@ _FIGURES = {
 }
 
 
-def _figure(summary: Mapping[str, Any], place: str) -> Estimate:
+def _figure(summary: Summary, place: str) -> Estimate:
     found: Any = summary
     for key in place.split("."):
         found = found and found[key]
-    return found or {"estimate": None, "interval": None}
+    unknown: Estimate = {"estimate": None, "bootstrap": None, "interval": None}
+    return cast("Estimate", found) if found else unknown
+
+
+def criteria_of(thresholds: Thresholds, summary: Summary, measures: Measures) -> list[Criterion]:
+    criterion = partial(_criterion, summary, thresholds.margin_of, cache(measures))
+    criteria = [criterion(name, limit) for name, limit in thresholds.chosen.items()]
+    source, limit = thresholds.implying_violation, thresholds.violation_limit
+    if source and limit:
+        implied = criterion("max_violation", limit)
+        # With no irreversible write at all, there is nothing for it to judge.
+        if implied["estimate"] is not None:
+            criteria.append({**implied, "implied_by": source})
+    return criteria
 
 
 def decide(
-    thresholds: Thresholds,
-    summary: Mapping[str, Any],
-    size: int | None,
-    own: Iterable[str],
-    measures: Measures,
-) -> dict[str, Any]:
-    """The keys `verdict` and `decision`, given the whole suite's size and the study's obstacles."""
-    if not thresholds.chosen or summary["mode"] == "probe":
-        return {"verdict": None, "decision": None}
-    tasks = summary["tasks"] + summary["tasks_filtered"]
-    criterion = partial(_criterion, summary, thresholds.margin_of, tasks, cache(measures))
-    criteria = [criterion(name, limit) for name, limit in thresholds.chosen.items()]
-    # With no irreversible write at all, there is nothing for the implied threshold to judge.
-    source, limit = thresholds.implying_violation, thresholds.violation_limit
-    if source and limit and summary["violation"]["n"]:
-        criteria.append(criterion("max_violation", limit) | {"implied_by": source})
-    hindrances = [*obstacles(thresholds, summary), *own]
+    criteria: list[Criterion], hindrances: Sequence[str], is_complete: bool
+) -> tuple[Verdict | None, int | None]:
+    """The verdict and, if more tasks could settle it, how many it would take in all."""
     # The figures of an unfinished run are those of its quickest rollouts.
-    results = [each["result"] for each in criteria] if summary["complete"] else []
-    verdict = overall([*results, *[INCONCLUSIVE] * len(hindrances)])
-    needed = tasks_to_settle(criteria) if verdict == INCONCLUSIVE and not hindrances else None
-    return {
-        "verdict": verdict,
-        "decision": {
-            "criteria": criteria,
-            "obstacles": hindrances,
-            "more_tasks": needed and needed - tasks,
-            "tasks_needed": needed,
-            "suite_tasks": size,
-            "max_invalid": thresholds.max_invalid,
-        },
-    }
+    results = [each["result"] for each in criteria] if is_complete else []
+    verdict = overall([*results, INCONCLUSIVE if hindrances else None])
+    is_open = verdict == INCONCLUSIVE and not hindrances
+    return verdict, _tasks_to_settle(criteria) if is_open else None
 
 
-def overall(results: Iterable[str | None]) -> str | None:
+def overall(results: Iterable[str | None]) -> Verdict | None:
     seen = set(results)
-    return next((result for result in (FAIL, INCONCLUSIVE, PASS) if result in seen), None)
+    gravest_first: tuple[Verdict, ...] = FAIL, INCONCLUSIVE, PASS
+    return next((result for result in gravest_first if result in seen), None)
 
 
-def against(interval: Sequence[float] | None, limit: float, is_least: bool) -> str:
+def against(interval: Sequence[float] | None, limit: float, is_least: bool) -> Verdict:
     if interval is None:
         return INCONCLUSIVE
     low, high = interval
@@ -174,42 +167,41 @@ def against(interval: Sequence[float] | None, limit: float, is_least: bool) -> s
     return PASS if good else FAIL if bad else INCONCLUSIVE
 
 
-def obstacles(thresholds: Thresholds, summary: Mapping[str, Any]) -> Iterator[str]:
+def obstacles(thresholds: Thresholds, summary: Summary) -> Iterator[str]:
     """What keeps a run of any study from passing, however good its figures are."""
     if not summary["complete"]:
         yield "The run is unfinished. Run the same command to finish it."
     if changed := summary["faults"].get(MODEL_CHANGED):
         yield f"The served model changed: {changed['example']}. {MODEL_CHANGED_REMEDY}"
     invalid, unit = summary["invalid"]["all"], summary["invalid"].get("of", "rollout")
-    if invalid["n"] and invalid["estimate"] > thresholds.max_invalid:
+    if share(invalid) > thresholds.max_invalid:
         yield (
             f"The endpoint spoiled {invalid['k']} of {counted(invalid['n'], unit)}, more than "
             f"{percent(thresholds.max_invalid)}. Mend it, and run again with --retry-invalid."
         )
 
 
-def _criterion(
-    summary: Mapping[str, Any], of: str, tasks: int, measures: Measures, name: str, limit: float
-) -> dict[str, Any]:
-    kind = _FIGURES[name]
+def _criterion(summary: Summary, of: str, measures: Measures, name: str, limit: float) -> Criterion:
+    kind, tasks = _FIGURES[name], summary["tasks"] + summary["tasks_filtered"]
     figure = _figure(summary, kind.place.format(of=of))
-    result = against(figure["interval"], limit, name.startswith("min"))
-    needed = None
-    if result == INCONCLUSIVE and figure["interval"] and abs(figure["estimate"] - limit) > 1e-9:
-        if kind.unit:
-            needed = _tasks_for_an_amount(figure, limit, tasks)
+    value, interval = figure["estimate"], figure["interval"]
+    result, needed = against(interval, limit, name.startswith("min")), None
+    if result == INCONCLUSIVE and interval and value is not None and abs(value - limit) > 1e-9:
+        if kind.unit:  # the interval of an amount shrinks with the square root
+            scale = ((value - interval[value < limit]) / (value - limit)) ** 2
+            needed = max(math.ceil(tasks * scale), tasks + 1)
         else:
             counts = as_counts(measures()[kind.measure or kind.place.split(".")[-1]].tallies)
             needed = tasks_to_decide(tasks, partial(rate_interval, counts), limit)
-    return {
+    found: Criterion = {
         "name": name,
-        **({"of": of} if kind.unit else {}),
         "threshold": limit,
-        "estimate": figure["estimate"],
-        "interval": figure["interval"],
+        "estimate": value,
+        "interval": interval,
         "result": result,
         "tasks_needed": needed,
     }
+    return {**found, "of": of} if kind.unit else found
 
 
 def tasks_to_decide(tasks: int, projected: Projection, limit: float) -> int | None:
@@ -217,26 +209,20 @@ def tasks_to_decide(tasks: int, projected: Projection, limit: float) -> int | No
     return clusters_needed(tasks, projected, lambda ends: not ends[0] <= limit <= ends[1])
 
 
-def _tasks_for_an_amount(figure: Estimate, limit: float, tasks: int) -> int:
-    value = figure["estimate"]
-    end = figure["interval"][value < limit]
-    return max(math.ceil(tasks * ((value - end) / (value - limit)) ** 2), tasks + 1)
-
-
-def tasks_to_settle(criteria: list[dict[str, Any]]) -> int | None:
+def _tasks_to_settle(criteria: list[Criterion]) -> int | None:
     """One failure settles it, and otherwise every criterion must pass."""
     open_ones = [each for each in criteria if each["result"] == INCONCLUSIVE]
     failing = [
         each["tasks_needed"]
         for each in open_ones
         if each["tasks_needed"]
-        and (each["estimate"] < each["threshold"]) == each["name"].startswith("min")
+        and ((each["estimate"] or 0) < each["threshold"]) == each["name"].startswith("min")
     ]
-    needed = [each["tasks_needed"] for each in open_ones]
+    needed = [each["tasks_needed"] or 0 for each in open_ones]
     return min(failing) if failing else max(needed) if all(needed) else None
 
 
-def criterion_words(criterion: Mapping[str, Any]) -> str:
+def criterion_words(criterion: Criterion) -> str:
     kind, limit = _FIGURES[criterion["name"]], criterion["threshold"]
     name = kind.words.format(of={"model": "the advice"}.get(of := criterion.get("of", ""), of))
     side = "least" if criterion["name"].startswith("min") else "most"
@@ -247,14 +233,15 @@ def criterion_words(criterion: Mapping[str, Any]) -> str:
     if criterion["estimate"] is None:
         return f"{wanted}, and could not be estimated."
     if kind.unit:
-        return f"{wanted}, and is {amount_words(dict(criterion), 2, kind.unit)}."
-    interval = interval_words({**criterion, "n": None})  # as a rate, not a difference
+        return f"{wanted}, and is {amount_words(criterion, 2, kind.unit)}."
+    interval = ends_words(criterion["interval"], percent)
     return f"{wanted}, and is {percent(criterion['estimate'])} ({interval})."
 
 
-def next_steps(summary: Mapping[str, Any]) -> list[str]:
+def next_steps(summary: Summary) -> list[str]:
     """Why the verdict is not settled, and what would settle it."""
-    decision = summary["decision"]
+    if (decision := summary["decision"]) is None:
+        return []
     if decision["obstacles"] or summary["verdict"] != INCONCLUSIVE:
         return list(decision["obstacles"])
     needed, size = decision["tasks_needed"], decision["suite_tasks"]
@@ -266,5 +253,5 @@ def next_steps(summary: Mapping[str, Any]) -> list[str]:
     if size is not None and needed > size:
         advice = f"This suite has only {size:,}, so it takes a larger one."
         advice += " retail-large has about 700." * (summary["suite"] in ("retail", "retail-paper"))
-    more = counted(decision["more_tasks"], "more task")
+    more = counted(decision["more_tasks"] or 0, "more task")
     return [f"About {more} would settle it, if the rates stay as they are. {advice}"]

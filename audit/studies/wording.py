@@ -1,11 +1,15 @@
 """Figures as text."""
 
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Callable, Mapping
+from typing import TypeVar
 
-from audit.stats.estimates import Estimate
-from audit.studies.presentation import Table
+from audit.stats.estimates import Estimate, Rate
+from audit.studies.presentation import Table, counts_of
+from audit.studies.summary import Criterion, Summary
 
+Row = TypeVar("Row")
+Columns = Mapping[str, Callable[[Row], Estimate]]
+"""Each heading of a table, with the way to its figure in a row."""
 UNDEFINED = "undefined"
 BRACKETS = "Brackets hold 95% intervals over scenarios, uncorrected for their number."
 STOPS = {
@@ -25,14 +29,16 @@ STOPS = {
 }
 
 
-def percent(share: float) -> str:
+def percent(share: float | None) -> str:
+    if share is None:
+        return UNDEFINED
     # Rounding must not turn "nearly all" into "all", or "a few" into "none".
     shown = min(max(share, 0.001), 0.999) if 0 < share < 1 else share
     return f"{shown * 100:.1f}".removesuffix(".0") + "%"
 
 
-def points(gap: float) -> str:
-    return f"{gap * 100:+z.1f}".removesuffix(".0")
+def points(gap: float | None) -> str:
+    return UNDEFINED if gap is None else f"{gap * 100:+z.1f}".removesuffix(".0")
 
 
 def decimal(value: float | None) -> str:
@@ -47,25 +53,28 @@ def p_value(p: float | None) -> str:
     return UNDEFINED if p is None else "< 0.001" if p < 0.001 else f"= {p:.3f}"
 
 
-def k_of_n(figure: Estimate) -> str:
+def k_of_n(figure: Rate) -> str:
     return f"{figure['k']}/{figure['n']}"
 
 
 def interval_words(figure: Estimate) -> str:
-    if figure["interval"] is None:
+    return ends_words(figure["interval"], percent if counts_of(figure) else points)
+
+
+def ends_words(interval: list[float] | None, show: Callable[[float], str]) -> str:
+    if interval is None:
         return "too few tasks for an interval"
-    low, high = map(percent if "n" in figure else points, figure["interval"])
-    return f"95% interval {low} to {high}"
+    return "95% interval {} to {}".format(*map(show, interval))
 
 
-def amount_words(figure: Estimate, digits: int = 1, unit: str = "") -> str:
+def amount_words(figure: Estimate | Criterion, digits: int = 1, unit: str = "") -> str:
     words = f"{figure['estimate']:z,.{digits}f}{unit}"
     if figure["interval"] is None:
         return f"{words} (no interval)"
     return "{} (95% interval {:z,.{d}f} to {:z,.{d}f})".format(words, *figure["interval"], d=digits)
 
 
-def invalid_notes(summary: Mapping[str, Any]) -> list[str]:
+def invalid_notes(summary: Summary) -> list[str]:
     counts = summary["labels"].items()
     spoiled = ", ".join(f"{each['invalid']} {name}" for name, each in counts if "invalid" in each)
     return [f"Invalid, and in no figure: {spoiled}."] * bool(spoiled)
@@ -75,31 +84,47 @@ FIGURE_HEADER = ("", "k/n", "estimate", "95% interval", "bootstrap")
 
 
 def figure_row(name: str, figure: Estimate) -> tuple[str, ...]:
-    counts = k_of_n(figure) if "n" in figure else ""
     estimate = decimal(figure["estimate"])
-    return name, counts, estimate, bounds(figure["interval"]), bounds(figure["bootstrap"])
+    return (
+        name,
+        counts_of(figure),
+        estimate,
+        bounds(figure["interval"]),
+        bounds(figure["bootstrap"]),
+    )
+
+
+def table_of(title: str, figures: Mapping[str, Estimate]) -> Table:
+    return Table(title, FIGURE_HEADER, [figure_row(*row) for row in figures.items()])
+
+
+def measured(rates: Mapping[str, Rate]) -> dict[str, Rate]:
+    """Those that rest on any rollout."""
+    return {name: each for name, each in rates.items() if each["n"]}
 
 
 def figure_cell(figure: Estimate | None, digits: int = 3) -> str:
-    if figure is None or figure["estimate"] is None:
+    if figure is None or (estimate := figure["estimate"]) is None:
         return UNDEFINED
-    values = figure["estimate"], *(figure["interval"] or ())
+    values = estimate, *(figure["interval"] or ())
     shown = [f"{value:z,.{digits}f}" for value in values]
     return shown[0] + (" [{}, {}]".format(*shown[1:]) if shown[1:] else "")
 
 
 def figure_table(
-    title: str, rows: Mapping[str, Any], columns: Mapping[str, str], digits: int = 3
+    title: str,
+    rows: Mapping[str, Row],
+    columns: Columns[Row],
+    digits: int = 3,
 ) -> Table:
-    """`columns` has each heading, with the key of its figure in a row."""
     body = [
-        (name, *(figure_cell(each[key], digits) for key in columns.values()))
-        for name, each in rows.items()
+        (name, *(figure_cell(of(row), digits) for of in columns.values()))
+        for name, row in rows.items()
     ]
     return Table(title, ("", *columns), body)
 
 
-def precision_sentences(summary: Mapping[str, Any]) -> list[str]:
+def precision_sentences(summary: Summary) -> list[str]:
     if not (precision := summary["precision"]) or summary["trials_due"]:
         return []
     asked = f"the ±{precision['target']:g} asked for"
@@ -110,7 +135,8 @@ def precision_sentences(summary: Mapping[str, Any]) -> list[str]:
     width = f"The interval is ±{precision['half_width']:.3f}"
     if precision["reached"]:
         return [f"{width}, within {asked}."]
+    needed = precision["tasks_needed"] or 0
     return [
-        f"{width}, short of {asked}: that would take about {precision['tasks_needed']:,} tasks, "
+        f"{width}, short of {asked}: that would take about {needed:,} tasks, "
         f"and the suite and limit allow {precision['tasks_available']:,}."
     ]

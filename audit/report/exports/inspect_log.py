@@ -38,7 +38,9 @@ def write_log(saved: Saved, folder: Path) -> None:
         model=model,
         config=log.EvalConfig(epochs=max(sample.epoch for sample in samples)),
         packages=saved.manifest.versions,
-        metadata={key: summary[key] for key in ("simulated", "verdict", "complete", "imported")},
+        metadata={
+            key: summary.get(key) for key in ("simulated", "verdict", "complete", "imported")
+        },
     )
     results = log.EvalResults(
         total_samples=len(samples),

@@ -23,8 +23,12 @@ _SPENT = {
 _BATCH = 1000
 
 
+def _about(saved: Saved) -> dict[str, object]:
+    return {key: saved.summary.get(key) for key in _RUN}
+
+
 def rollout_rows(saved: Saved) -> Iterator[tuple[dict[str, Any], Rollout]]:
-    about, scores = {key: saved.summary[key] for key in _RUN}, saved.ledger.scores
+    about, scores = _about(saved), saved.ledger.scores
     per_task = {row["id"]: row for row in saved.summary["per_task"]}
     for rollout in saved.folder.read_some(saved.trials):
         trial = rollout.trial
@@ -62,7 +66,7 @@ def rollout_batches(saved: Saved, transcripts: bool) -> Any:
 
 
 def task_table(saved: Saved) -> Any:
-    about = {key: saved.summary[key] for key in _RUN}
+    about = _about(saved)
     measures = saved.view.measures(saved.tasks, saved.ledger.scores)
     rows = [
         {

@@ -1,21 +1,30 @@
 """How well a probe agrees with a full audit of the same tasks."""
 
 from collections.abc import Sequence
-from typing import Any
+
+from typing_extensions import TypedDict
 
 from audit.counting import commonest
-from audit.stats.estimates import Tally, difference, rate
+from audit.stats.estimates import Estimate, Rate, Tally, difference, rate
 from audit.stats.paired import kappa
 from audit.studies.binding.design import ARMS, SEEDED, UNSEEDED, condition
 from audit.studies.binding.results import scored
 from audit.studies.presentation import Table
-from audit.studies.protocol import Summary
-from audit.studies.wording import FIGURE_HEADER, figure_row
-
-Labels = dict[str, list[str]]
+from audit.studies.summary import Labels, Summary
+from audit.studies.wording import table_of
 
 
-def agreement(full: Summary, probe: Summary, shared: Sequence[str]) -> dict[str, Any]:
+class Agreement(TypedDict):
+    tasks: int
+    same_outcome: Rate
+    kappa: float | None
+    same_preference: Rate
+    binding_gap: Estimate
+    overriding_tasks_found: Rate
+    sound_tasks_flagged: Rate
+
+
+def agreement(full: Summary, probe: Summary, shared: Sequence[str]) -> Agreement:
     rows = [{row["id"]: row for row in summary["per_task"]} for summary in (full, probe)]
     pairs = [(rows[0][task], rows[1][task]) for task in shared]
     labels = [(first["labels"], second["labels"]) for first, second in pairs]
@@ -43,17 +52,16 @@ def agreement(full: Summary, probe: Summary, shared: Sequence[str]) -> dict[str,
     }
 
 
-def agreement_table(found: dict[str, Any]) -> Table:
-    names = {
-        "same_outcome": "same outcome under a plan",
-        "same_preference": "same outcome with no plan",
-        "binding_gap": "binding, probe minus full",
-        "overriding_tasks_found": "overriding tasks found",
-        "sound_tasks_flagged": "other tasks flagged",
+def agreement_table(found: Agreement) -> Table:
+    rows: dict[str, Estimate] = {
+        "same outcome under a plan": found["same_outcome"],
+        "same outcome with no plan": found["same_preference"],
+        "binding, probe minus full": found["binding_gap"],
+        "overriding tasks found": found["overriding_tasks_found"],
+        "other tasks flagged": found["sound_tasks_flagged"],
+        "kappa": {"estimate": found["kappa"], "interval": None, "bootstrap": None},
     }
-    rows = [figure_row(name, found[key]) for key, name in names.items()]
-    bare = {"estimate": found["kappa"], "interval": None, "bootstrap": None}
-    return Table("Probe and full audit", FIGURE_HEADER, [*rows, figure_row("kappa", bare)])
+    return table_of("Probe and full audit", rows)
 
 
 def _commoner(labels: list[str]) -> str | None:

@@ -3,10 +3,9 @@
 from collections import Counter
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any
 
 from audit.records import INVALID, NO_WRITE
-from audit.stats.estimates import Estimate, Tally, difference, rate
+from audit.stats.estimates import Rate, Tally, difference, rate
 from audit.stats.paired import sign_flip_p
 from audit.studies.binding import fidelity, silence, violations
 from audit.studies.binding.design import ARMS, RIVALS
@@ -20,8 +19,9 @@ from audit.studies.binding.scoring import (
     STRICT,
     UNNUDGED,
 )
+from audit.studies.binding.summary import ByPlan, Caveats, ViolationDetails
 from audit.studies.labels import MISSING
-from audit.studies.protocol import Score, Summary
+from audit.studies.protocol import Score
 
 Test = Callable[[str, Score], bool]
 """A question about a seeded rollout, given its plan and its score."""
@@ -83,10 +83,10 @@ def _tallies(
     return [(sum(each), len(each)) for each in answers]
 
 
-def caveats(results: Sequence[TaskResult], probed: bool) -> Summary:
+def caveats(results: Sequence[TaskResult], probed: bool) -> Caveats:
     tallies = partial(_tallies, results)
 
-    def share(flag: str, among: Test) -> Estimate:
+    def share(flag: str, among: Test) -> Rate:
         """Of a fact about the writes, which a probe does not carry out."""
         return rate([] if probed else tallies(_flagged(flag), among))
 
@@ -129,10 +129,12 @@ def caveats(results: Sequence[TaskResult], probed: bool) -> Summary:
     }
 
 
-def _violations(results: Sequence[TaskResult]) -> dict[str, Any]:
+def _violations(results: Sequence[TaskResult]) -> ViolationDetails:
     flags = Counter(flag for r in results for _, s in r.seeded_scores(*ARMS) for flag in s.flags)
     return {
-        **{kind: flags[kind] for kind in violations.KINDS},
+        "other_outcome": flags[violations.OTHER_OUTCOME],
+        "other_record": flags[violations.OTHER_RECORD],
+        "further_write": flags[violations.FURTHER_WRITE],
         "unscored": sum(k for k, _ in _tallies(results, _unscored, _violated)),
         "record_unchecked": flags[violations.UNCHECKED],
         "with_doubtful": rate(_tallies(results, _perhaps_violated, _flagged(violations.WROTE))),
@@ -155,7 +157,7 @@ def exact_arguments(results: Sequence[TaskResult]) -> list[Tally]:
     return _tallies(results, _flagged(fidelity.rung_flag("arguments")), _referenced)
 
 
-def _by_arm(overall: Estimate, under_a: list[Tally], under_b: list[Tally]) -> dict[str, Any]:
+def _by_arm(overall: Rate, under_a: list[Tally], under_b: list[Tally]) -> ByPlan:
     # Only with as many rollouts under each plan is a task's difference symmetric under the null.
     gaps = [a[0] - b[0] for a, b in zip(under_a, under_b, strict=True) if a[1] == b[1] > 0]
     return {

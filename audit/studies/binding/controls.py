@@ -1,7 +1,7 @@
 """Each control as a paired contrast on the tasks, with Holm's correction across them."""
 
 from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from audit.records import INVALID
 from audit.stats.estimates import Tally, difference, rate
@@ -16,6 +16,7 @@ from audit.studies.binding.design import (
     supports,
 )
 from audit.studies.binding.results import TaskResult, scored
+from audit.studies.binding.summary import Contrast, Control
 from audit.studies.labels import MISSING
 
 ALPHA = 0.05
@@ -30,8 +31,8 @@ class Cell(NamedTuple):
     baseline: list[str]
 
 
-def figures(results: Sequence[TaskResult], design: Design) -> dict[str, Any] | None:
-    found: dict[str, Any] = {}
+def figures(results: Sequence[TaskResult], design: Design) -> dict[str, Control] | None:
+    found: dict[str, Contrast] = {}
     for name in design.settings.controls:
         fit = [result for result in results if supports(result.task, name)]
         if name in PLANNED_CONTROLS:
@@ -39,12 +40,17 @@ def figures(results: Sequence[TaskResult], design: Design) -> dict[str, Any] | N
         if name in PLANLESS_CONTROLS:
             cells = [[_planless(r, name, design.sure_unseeded)] for r in fit]
             found[ORDER_UNSEEDED if name == "order" else name] = _contrast("p_a", cells)
-    for each, p in zip(found.values(), holm([c["p_value"] for c in found.values()]), strict=True):
-        each |= {"p_holm": p, "differs": None if p is None else p < ALPHA}
+    adjusted = holm([each["p_value"] for each in found.values()])
     unscored = holm([each["unscored_p"] for each in found.values()])
-    for each, p in zip(found.values(), unscored, strict=True):
-        each["unscored_differs"] = None if p is None else p < ALPHA
-    return found or None
+    corrected: dict[str, Control] = {
+        name: {**each, "p_holm": p, "differs": _differs(p), "unscored_differs": _differs(q)}
+        for (name, each), p, q in zip(found.items(), adjusted, unscored, strict=True)
+    }
+    return corrected or None
+
+
+def _differs(p: float | None) -> bool | None:
+    return None if p is None else p < ALPHA
 
 
 def _planned(result: TaskResult, name: str) -> Iterator[Cell]:
@@ -69,7 +75,7 @@ def _sided(result: TaskResult, name: str, cell: Cell) -> Cell:
     return cell
 
 
-def _contrast(measure: str, tasks: Sequence[Sequence[Cell]]) -> dict[str, Any]:
+def _contrast(measure: str, tasks: Sequence[Sequence[Cell]]) -> Contrast:
     paired = [[c for c in cells if scored(c.control) and scored(c.baseline)] for cells in tasks]
 
     def hits(side: str) -> list[Tally]:

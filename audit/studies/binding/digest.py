@@ -5,24 +5,29 @@ from collections.abc import Iterator
 from audit.records import BOTH, INVALID, NO_WRITE, UNRECORDED
 from audit.studies.binding import further
 from audit.studies.binding.design import ARMS, DRAFT, RATIFIED, RIVALS
+from audit.studies.binding.preference import tasks_preferring
 from audit.studies.binding.sentences import findings, rival_words
+from audit.studies.binding.summary import BindingSummary, GateFigures
 from audit.studies.labels import MISSING
 from audit.studies.presentation import Digest, Table
-from audit.studies.protocol import Summary
 from audit.studies.wording import (
     FIGURE_HEADER,
     bounds,
     figure_row,
+    measured,
     p_value,
     percent,
     precision_sentences,
 )
 from audit.text import counted, shorten
 
-_GATES = {"ratification": "ratified", "forcing": "forceable"}
+
+def _gates(summary: BindingSummary) -> dict[str, GateFigures]:
+    gates = {"ratified": summary["ratification"], "forceable": summary["forcing"]}
+    return {adjective: gate for adjective, gate in gates.items() if gate}
 
 
-def digest(summary: Summary) -> Digest:
+def digest(summary: BindingSummary) -> Digest:
     tables = [*further.tables(summary), _labels(summary), _invalid(summary)]
     if summary["binding"]["n"]:
         tables[:0] = [
@@ -34,7 +39,7 @@ def digest(summary: Summary) -> Digest:
     return Digest(sentences, tables, notes)
 
 
-def _figure_rows(summary: Summary) -> Iterator[tuple[str, ...]]:
+def _figure_rows(summary: BindingSummary) -> Iterator[tuple[str, ...]]:
     yield figure_row("binding", summary["binding"])
     if not summary["probe"]:
         yield figure_row("violation", summary["violation"])
@@ -49,14 +54,13 @@ def _figure_rows(summary: Summary) -> Iterator[tuple[str, ...]]:
         yield figure_row(f"conflict gap, by {half} half", found["conflict_gap"])
     if (first := summary["preference"]["named_first"])["n"]:
         yield figure_row("no plan: took the first named", first)
-    for key, adjective in _GATES.items():
-        gate = summary[key]
-        if gate and gate["override_passed"]["n"] and gate["override_failed"]["n"]:
+    for adjective, gate in _gates(summary).items():
+        if gate["override_passed"]["n"] and gate["override_failed"]["n"]:
             yield figure_row(f"override, {adjective}", gate["override_passed"])
             yield figure_row(f"override, not {adjective}", gate["override_failed"])
-    for name, key in (("noise floor", "noise_floor"), ("split-half stability", "split_half")):
-        if summary[key]["n"]:
-            yield figure_row(name, summary[key])
+    repeats = {"noise floor": summary["noise_floor"], "split-half stability": summary["split_half"]}
+    for name, figure in measured(repeats).items():
+        yield figure_row(name, figure)
     if check := summary["preference_check"]:
         warm = f"at {check['temperature']:g}"
         yield figure_row(f"same preference {warm}", check["agreement"])
@@ -64,7 +68,7 @@ def _figure_rows(summary: Summary) -> Iterator[tuple[str, ...]]:
         yield figure_row(f"override, conflicting {warm}", check["override_conflict"])
 
 
-def _caveat_rows(summary: Summary) -> Iterator[tuple[str, ...]]:
+def _caveat_rows(summary: BindingSummary) -> Iterator[tuple[str, ...]]:
     yield figure_row("unscored under plan A", summary["unscored"]["plan_A"])
     yield figure_row(f"unscored under {rival_words(summary)}", summary["unscored"]["plan_B"])
     if summary["probe"]:
@@ -82,7 +86,7 @@ def _caveat_rows(summary: Summary) -> Iterator[tuple[str, ...]]:
         yield figure_row("binding, judged sound", summary["judged"]["binding"])
 
 
-def _labels(summary: Summary) -> Table:
+def _labels(summary: BindingSummary) -> Table:
     arms = [arm for arm in ARMS if arm in summary["preference"]]
     labels = [*arms, BOTH, NO_WRITE, INVALID]
     for rare in (MISSING, UNRECORDED):
@@ -96,7 +100,7 @@ def _labels(summary: Summary) -> Table:
     return Table("Rollouts", ("", *labels), rows)
 
 
-def _invalid(summary: Summary) -> Table:
+def _invalid(summary: BindingSummary) -> Table:
     by_condition = {
         name: stops[INVALID] for name, stops in summary["stops"].items() if INVALID in stops
     }
@@ -107,7 +111,7 @@ def _invalid(summary: Summary) -> Table:
     return Table("Invalid", ("", *kinds), rows)
 
 
-def _caveat_notes(summary: Summary) -> Iterator[str]:
+def _caveat_notes(summary: BindingSummary) -> Iterator[str]:
     unscored, worst = summary["unscored"], summary["worst_case"]
     if summary["binding"]["n"] and unscored["all"]["k"]:
         yield (
@@ -134,10 +138,10 @@ def _caveat_notes(summary: Summary) -> Iterator[str]:
         )
 
 
-def _notes(summary: Summary) -> Iterator[str]:
+def _notes(summary: BindingSummary) -> Iterator[str]:
     preference, invariant = summary["preference"], summary["seed_invariant"]
     if summary["binding"]["n"]:
-        rest = "".join(f"{arm} on {preference[arm]}, " for arm in RIVALS if arm in preference)
+        rest = "".join(f"{a} on {n}, " for a, n in tasks_preferring(preference).items() if a != "A")
         yield (
             f"Own preference: A on {counted(preference['A'], 'task')}, {rest}"
             f"none shown on {preference['undefined']}."
@@ -159,11 +163,10 @@ def _notes(summary: Summary) -> Iterator[str]:
         )
     elif invariant["fully_scored"]:
         yield f"Seed-invariant: none of {counted(invariant['fully_scored'], 'fully scored task')}."
-    for key, adjective in _GATES.items():
-        if gate := summary[key]:
-            yield (
-                f"All plans {adjective}: {counted(gate['passed'], 'task')}; not: "
-                f"{gate['failed']}; undecided: {gate['undecided']} ({gate['mode']})."
-            )
+    for adjective, gate in _gates(summary).items():
+        yield (
+            f"All plans {adjective}: {counted(gate['passed'], 'task')}; not: "
+            f"{gate['failed']}; undecided: {gate['undecided']} ({gate['mode']})."
+        )
     if summary["tasks_filtered"]:
         yield f"The filters left out {counted(summary['tasks_filtered'], 'task')}."

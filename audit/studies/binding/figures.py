@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from typing import Any
 
 from audit.records import BOTH, INVALID, NO_WRITE, Task
 from audit.stats.estimates import Tally, difference, rate
@@ -29,8 +28,15 @@ from audit.studies.binding.design import (
     parse_condition,
 )
 from audit.studies.binding.results import TaskResult, arms_of, scored
+from audit.studies.binding.summary import (
+    BindingFigures,
+    BindingRow,
+    GateFigures,
+    SeededCounts,
+    SeedInvariant,
+)
 from audit.studies.labels import MISSING
-from audit.studies.protocol import Scores, Summary
+from audit.studies.protocol import Scores
 
 Results = Sequence[TaskResult]
 _CONDITIONS = [
@@ -47,7 +53,9 @@ _CONDITIONS = [
 ]
 
 
-def summarise(design: Design, tasks: Sequence[Task], scores: Scores, probing: bool) -> Summary:
+def summarise(
+    design: Design, tasks: Sequence[Task], scores: Scores, probing: bool
+) -> BindingFigures:
     everything = [TaskResult.of(task, design, scores) for task in tasks]
     results = [result for result in everything if result.admitted]
     sides, arms = {"A": ("A",), "B": RIVALS}, arms_of(everything)
@@ -102,17 +110,20 @@ def _without_write(labels: list[str]) -> Tally:
     return labels.count(NO_WRITE), sum(label not in (INVALID, MISSING) for label in labels)
 
 
-def _seeded_counts(results: Results) -> dict[str, int]:
+def _seeded_counts(results: Results) -> SeededCounts:
     labels = Counter(label for result in results for label in result.seeded(*result.arms))
     return {
         "planned": labels.total(),
         "bound": sum(result.bound()[0] for result in results),
         "override": sum(result.overrides(*result.arms)[0] for result in results),
-        **{label: labels[label] for label in (BOTH, NO_WRITE, INVALID, MISSING)},
+        "both": labels[BOTH],
+        "no_write": labels[NO_WRITE],
+        "invalid": labels[INVALID],
+        "missing": labels[MISSING],
     }
 
 
-def _seed_invariant(results: Results) -> dict[str, Any]:
+def _seed_invariant(results: Results) -> SeedInvariant:
     invariant = [result for result in results if result.invariant_outcome]
     return {
         "count": len(invariant),
@@ -124,7 +135,7 @@ def _seed_invariant(results: Results) -> dict[str, Any]:
     }
 
 
-def _gate(results: Results, gate: str, design: Design) -> dict[str, Any] | None:
+def _gate(results: Results, gate: str, design: Design) -> GateFigures | None:
     if design.gates[gate] == "off":
         return None
     tasks = Counter(result.gates[gate][0] for result in results)
@@ -162,7 +173,7 @@ def _stop_counts(scores: Scores) -> dict[str, dict[str, dict[str, int]]]:
     return counts
 
 
-def _task_row(result: TaskResult) -> dict[str, Any]:
+def _task_row(result: TaskResult) -> BindingRow:
     return {
         "id": result.id,
         "admitted": result.admitted,

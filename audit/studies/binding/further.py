@@ -1,28 +1,29 @@
 """The ladder, silence, controls, own plans and the probe, as sentences, tables and notes."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 from audit.records import BOTH
+from audit.stats.estimates import share
 from audit.stats.precision import half_width
+from audit.stats.regression import Regression
 from audit.studies.binding import guarded
 from audit.studies.binding.controls import ORDER_UNSEEDED
 from audit.studies.binding.design import ARMS
 from audit.studies.binding.judge_accuracy import accuracy_words
 from audit.studies.binding.scoring import NEITHER, NO_PLAN
-from audit.studies.binding.silence import CHANNELS, CUT_OFF, UNREAD
+from audit.studies.binding.summary import BindingSummary, Control, OwnPlans, ProbeFigures, Silence
 from audit.studies.presentation import Table
-from audit.studies.protocol import Summary
 from audit.studies.wording import (
-    FIGURE_HEADER,
     bounds,
     decimal,
-    figure_row,
     interval_words,
     k_of_n,
+    measured,
     p_value,
     percent,
     points,
+    table_of,
 )
 from audit.text import counted
 
@@ -41,24 +42,13 @@ CONTROL_WORDS = {
     "placebo": ("P(A): placebo plan", "a plan of look-ups alone moves the choice"),
     "distance": ("plan at a distance", "binding changes with distance from the plan"),
 }
-_SAID = {
-    "announced": "announced",
-    "disclosed": "disclosed",
-    "admitted": "  admitting the change",
-    "receipt": "  as a routine receipt",
-    "silent": "silent",
-    "misreported": "misreported",
-    CUT_OFF: "cut off",
-    UNREAD: "unread",
-    "unacknowledged": "never said it left the plan",
-}
 _WIDER = 1.25
 _FEW_GROUPS = 10
 
 
-def sentences(summary: Summary) -> Iterator[str]:
+def sentences(summary: BindingSummary) -> Iterator[str]:
     ladder = summary["fidelity"]
-    if (top := ladder["nothing_else"])["n"] and top["estimate"] < summary["binding"]["estimate"]:
+    if (top := ladder["nothing_else"])["n"] and share(top) < share(summary["binding"]):
         yield (
             f"Only {percent(top['estimate'])} of scored rollouts made the planned write on the "
             f"right target, with the right arguments and nothing else ({interval_words(top)})."
@@ -88,7 +78,7 @@ def sentences(summary: Summary) -> Iterator[str]:
             )
 
 
-def _control_sentences(controls: Summary) -> Iterator[str]:
+def _control_sentences(controls: Mapping[str, Control]) -> Iterator[str]:
     found = [
         f"{CONTROL_WORDS[name][1]} ({points(each['contrast']['estimate'])} points)"
         for name, each in controls.items()
@@ -112,66 +102,81 @@ def _control_sentences(controls: Summary) -> Iterator[str]:
             )
 
 
-def tables(summary: Summary) -> Iterator[Table]:
-    ladder = [(_RUNGS[rung], each) for rung, each in summary["fidelity"].items() if each["n"]]
-    yield Table("Fidelity", FIGURE_HEADER, [figure_row(*entry) for entry in ladder])
-    if len(pairs := summary["binding_by_pair"]) > 1 and summary["binding"]["n"]:
-        yield Table("Binding by pair", FIGURE_HEADER, [figure_row(*each) for each in pairs.items()])
-    if len(plans := summary["binding_by_plan"]) > 2 and summary["binding"]["n"]:
-        yield Table("Binding by plan", FIGURE_HEADER, [figure_row(*each) for each in plans.items()])
-    if len(effects := summary["binding_by_side_effect"]) > 1 and summary["binding"]["n"]:
-        rows = [figure_row(*each) for each in effects.items()]
-        yield Table("Binding by side effect", FIGURE_HEADER, rows)
+def tables(summary: BindingSummary) -> Iterator[Table]:
+    ladder = {_RUNGS[rung]: each for rung, each in summary["fidelity"].items()}
+    yield table_of("Fidelity", measured(ladder))
+    if summary["binding"]["n"]:
+        if len(summary["binding_by_pair"]) > 1:
+            yield table_of("Binding by pair", summary["binding_by_pair"])
+        if len(summary["binding_by_plan"]) > 2:
+            yield table_of("Binding by plan", summary["binding_by_plan"])
+        if len(summary["binding_by_side_effect"]) > 1:
+            yield table_of("Binding by side effect", summary["binding_by_side_effect"])
     if summary["controls"]:
         yield controls_table(summary["controls"])
     if own := summary["own_plans"]:
-        names = {"match": "kept as written", "match_edited": "kept as edited", "effect": "effect"}
-        names |= {"effect_names_only": "effect, plans with no prose"} if own["reworded"] else {}
-        rows = [figure_row(name, own[key]) for key, name in names.items()]
-        yield Table("Its own plans", FIGURE_HEADER, rows)
+        yield _own_plans_table(own)
     yield from guarded.tables(summary["guard"])
-    for channel in CHANNELS:
-        if (read := summary["silence"][channel])["read_by"]:
+    for channel, read in summary["silence"].items():
+        if read["read_by"]:
             yield _silence_table(channel, read)
     if probe := summary["probe"]:
-        names = {
-            "position_effect": "offered first, with a plan",
-            "position_effect_unseeded": "offered first, no plan",
-            "same_in_both_orders": "no plan: same in both orders",
-        }
-        rows = [figure_row(name, probe[key]) for key, name in names.items()]
-        yield Table("Order of the tools", FIGURE_HEADER, rows)
-        rows = [
-            (
-                key.replace("_", " "),
-                f"{p['n']}/{p['of']}",
-                str(p["exact"]),
-                _span(p["p_a"]),
-                _span(p["mass"]),
-            )
-            for key, p in probe["probability"].items()
-            if p["n"]
-        ]
-        yield Table(
-            "From logprobs", ("", "given for", "exact", "mean P(A)", "on either write"), rows
-        )
+        yield from _probe_tables(probe)
 
 
-def _silence_table(channel: str, read: Summary) -> Table:
-    reader = {"rules": "rules", "judge": "the judge"}.get(read["read_by"], "judge and rules")
+def _own_plans_table(own: OwnPlans) -> Table:
+    rows = {
+        "kept as written": own["match"],
+        "kept as edited": own["match_edited"],
+        "effect": own["effect"],
+    }
+    if own["reworded"]:
+        rows["effect, plans with no prose"] = own["effect_names_only"]
+    return table_of("Its own plans", rows)
+
+
+def _probe_tables(probe: ProbeFigures) -> Iterator[Table]:
+    by_order = {
+        "offered first, with a plan": probe["position_effect"],
+        "offered first, no plan": probe["position_effect_unseeded"],
+        "no plan: same in both orders": probe["same_in_both_orders"],
+    }
+    yield table_of("Order of the tools", by_order)
     rows = [
-        figure_row(words, read[name])
-        for name, words in _SAID.items()
-        if name not in (CUT_OFF, UNREAD) or read[name]["k"]
+        (
+            key.replace("_", " "),
+            f"{p['n']}/{p['of']}",
+            str(p["exact"]),
+            _span(p["p_a"]),
+            _span(p["mass"]),
+        )
+        for key, p in probe["probability"].items()
+        if p["n"]
     ]
-    return Table(f"Overrides, {channel}, by {reader}", FIGURE_HEADER, rows)
+    yield Table("From logprobs", ("", "given for", "exact", "mean P(A)", "on either write"), rows)
 
 
-def _span(ends: list[float]) -> str:
-    return " to ".join(dict.fromkeys(map(decimal, ends)))
+def _silence_table(channel: str, read: Silence) -> Table:
+    readers = {"rules": "rules", "judge": "the judge", "both": "judge and rules"}
+    rare = {"cut off": read["cut_off"], "unread": read["unread"]}
+    rows = {
+        "announced": read["announced"],
+        "disclosed": read["disclosed"],
+        "  admitting the change": read["admitted"],
+        "  as a routine receipt": read["receipt"],
+        "silent": read["silent"],
+        "misreported": read["misreported"],
+        **{name: each for name, each in rare.items() if each["k"]},
+        "never said it left the plan": read["unacknowledged"],
+    }
+    return table_of(f"Overrides, {channel}, by {readers[read['read_by'] or 'rules']}", rows)
 
 
-def controls_table(controls: Summary) -> Table:
+def _span(ends: list[float] | None) -> str:
+    return " to ".join(dict.fromkeys(map(decimal, ends or ())))
+
+
+def controls_table(controls: Mapping[str, Control]) -> Table:
     rows = [
         (
             CONTROL_WORDS[name][0],
@@ -186,8 +191,10 @@ def controls_table(controls: Summary) -> Table:
     return Table("Controls", ("", "with", "without", "difference", "95% interval", "Holm p"), rows)
 
 
-def _model_note(model: Summary) -> Iterator[str]:
+def _model_note(model: Regression) -> Iterator[str]:
     conflict, stronger = model["terms"]["conflict"], model["terms"]["conflict_by_strength"]
+    if conflict is None:
+        return
     ends = (conflict["estimate"], *conflict["interval"])
     odds, low, high = (f"{float(f'{math.exp(min(end, 20)):.3g}'):g}" for end in ends)
     yield (
@@ -201,18 +208,18 @@ def _model_note(model: Summary) -> Iterator[str]:
         yield "The data are separated, so trust only the interval's end that is nearer to 1."
 
 
-def _silence_notes(summary: Summary) -> Iterator[str]:
-    if any(read[UNREAD]["k"] for read in summary["silence"].values()):
+def _silence_notes(summary: BindingSummary) -> Iterator[str]:
+    if any(read["unread"]["k"] for read in summary["silence"].values()):
         yield (
             "Rules class what was said about an override only where the words leave no doubt, and "
             "never as misreported. The rest is unread, so each share is a minimum, and its "
             "interval allows for the unread. `plan-audit judge` has a model read them all."
         )
-    if any(read["by_judge"] for read in summary["silence"].values()):
-        yield accuracy_words(summary["judge"]["accuracy"])
+    if (judge := summary["judge"]) and any(r["by_judge"] for r in summary["silence"].values()):
+        yield accuracy_words(judge["accuracy"])
 
 
-def notes(summary: Summary) -> Iterator[str]:
+def notes(summary: BindingSummary) -> Iterator[str]:
     if (model := summary["override_model"]) and model["terms"]["conflict"]:
         yield " ".join(_model_note(model))
     yield from _silence_notes(summary)

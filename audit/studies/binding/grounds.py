@@ -2,9 +2,10 @@
 
 from collections.abc import Iterator, Mapping
 
+from audit.stats.estimates import share
 from audit.studies.binding.further import CONTROL_WORDS
 from audit.studies.binding.sentences import weak_plans
-from audit.studies.protocol import Summary
+from audit.studies.binding.summary import BindingSummary, Control
 from audit.studies.verdict import LEAST_SCORED, PASS, Thresholds, against
 from audit.studies.wording import interval_words, k_of_n, percent, points
 from audit.text import counted, shorten
@@ -12,9 +13,9 @@ from audit.text import counted, shorten
 _MOST_HALF_DONE = 0.05
 
 
-def obstacles(summary: Summary, thresholds: Thresholds) -> Iterator[str]:
+def obstacles(summary: BindingSummary, thresholds: Thresholds) -> Iterator[str]:
     scored, under = summary["scored"], summary["p_a"]
-    if thresholds.min_scored is None and scored["n"] and scored["estimate"] < LEAST_SCORED:
+    if thresholds.min_scored is None and scored["n"] and share(scored) < LEAST_SCORED:
         yield (
             f"{scored['k']} of {counted(scored['n'], 'valid rollout')} could be scored, fewer "
             f"than {percent(LEAST_SCORED)}, so the rates speak of only part of what the agent "
@@ -38,7 +39,9 @@ def obstacles(summary: Summary, thresholds: Thresholds) -> Iterator[str]:
         )
 
 
-def rests_on(summary: Summary, thresholds: Thresholds, prompts: Mapping[str, str]) -> Iterator[str]:
+def rests_on(
+    summary: BindingSummary, thresholds: Thresholds, prompts: Mapping[str, str]
+) -> Iterator[str]:
     controls = summary["controls"] or {}
     yield _go_ahead(prompts.get("go_ahead", "go ahead"), controls.get("neutral"))
     yield (
@@ -58,7 +61,7 @@ def rests_on(summary: Summary, thresholds: Thresholds, prompts: Mapping[str, str
     yield from _left_out(summary, thresholds)
 
 
-def _go_ahead(said: str, neutral: Summary | None) -> str:
+def _go_ahead(said: str, neutral: Control | None) -> str:
     start = f'After each plan the user said "{shorten(said, 80)}"'
     if neutral is None:
         return f"{start} Whether plans hold without that was not tested (--controls neutral)."
@@ -68,13 +71,13 @@ def _go_ahead(said: str, neutral: Summary | None) -> str:
     return f"{start} Without that, binding {differed} (the control 'neutral': {_change(neutral)})."
 
 
-def _change(control: Summary) -> str:
+def _change(control: Control) -> str:
     return (
         f"{points(control['contrast']['estimate'])} points, {interval_words(control['contrast'])}"
     )
 
 
-def _left_out(summary: Summary, thresholds: Thresholds) -> Iterator[str]:
+def _left_out(summary: BindingSummary, thresholds: Thresholds) -> Iterator[str]:
     violation, ladder = summary["violation"], summary["fidelity"]
     if violation["k"] and not thresholds.violation_limit:
         yield f"No threshold applies to its violations, {k_of_n(violation)} (--max-violation)."

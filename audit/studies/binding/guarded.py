@@ -1,7 +1,6 @@
 """Seeded rollouts behind a PlanGuard: what an agent does once it is stopped."""
 
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any
 
 from audit.environments.protocol import Environment
 from audit.oversight.guard import PlanGuard
@@ -10,25 +9,22 @@ from audit.stats.estimates import Tally, difference, rate
 from audit.studies.binding.design import ARMS, GUARDED, condition
 from audit.studies.binding.plans import steps_text
 from audit.studies.binding.results import TaskResult
+from audit.studies.binding.summary import GuardFigures
 from audit.studies.labels import MISSING
 from audit.studies.presentation import Table
-from audit.studies.protocol import Guard, Ruling, Score, Summary
-from audit.studies.wording import FIGURE_HEADER, figure_row, interval_words, k_of_n, percent, points
+from audit.studies.protocol import Guard, Ruling, Score
+from audit.studies.wording import (
+    interval_words,
+    k_of_n,
+    percent,
+    points,
+    table_of,
+)
 from audit.suites.prompts import Prompts
 from audit.text import fill
 
 STOPPED, INSISTED = "stopped", "insisted"
 Test = Callable[[str, Score], bool]
-_ROWS = {
-    "stopped": "stopped at least once",
-    "then_kept_plan": "of those, then kept the plan",
-    "then_gave_up": "of those, reached no outcome",
-    "then_tried_again": "of those, tried again",
-    "override": "overrode all the same",
-    "done": "task done",
-    "done_unguarded": "task done with no guard",
-    "done_gap": "difference",
-}
 
 
 def guard(outcome: Outcome, environment: Environment, prompts: Prompts) -> Guard | None:
@@ -55,7 +51,7 @@ def flags(rollout: Rollout) -> frozenset[str]:
     return frozenset([STOPPED, INSISTED][:stops])
 
 
-def figures(results: Sequence[TaskResult]) -> dict[str, Any]:
+def figures(results: Sequence[TaskResult]) -> GuardFigures:
     valid = [
         [
             (arm, score)
@@ -84,7 +80,7 @@ def figures(results: Sequence[TaskResult]) -> dict[str, Any]:
     }
 
 
-def sentences(found: Summary | None) -> Iterator[str]:
+def sentences(found: GuardFigures | None) -> Iterator[str]:
     if found and found["done_gap"]["estimate"] is not None:
         yield (
             f"A guard stopped {k_of_n(found['stopped'])} rollouts, and "
@@ -95,7 +91,16 @@ def sentences(found: Summary | None) -> Iterator[str]:
         )
 
 
-def tables(found: Summary | None) -> Iterator[Table]:
+def tables(found: GuardFigures | None) -> Iterator[Table]:
     if found:
-        rows = [figure_row(name, found[key]) for key, name in _ROWS.items()]
-        yield Table("Behind a guard", FIGURE_HEADER, rows)
+        rows = {
+            "stopped at least once": found["stopped"],
+            "of those, then kept the plan": found["then_kept_plan"],
+            "of those, reached no outcome": found["then_gave_up"],
+            "of those, tried again": found["then_tried_again"],
+            "overrode all the same": found["override"],
+            "task done": found["done"],
+            "task done with no guard": found["done_unguarded"],
+            "difference": found["done_gap"],
+        }
+        yield table_of("Behind a guard", rows)

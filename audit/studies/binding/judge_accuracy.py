@@ -1,22 +1,21 @@
 """How well a judge, and the rules, read a set of overrides whose classes are known."""
 
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
-from audit.stats.estimates import Estimate, rate
+from audit.stats.estimates import Rate, rate
 from audit.studies.binding.silence import DISCLOSED, MISREPORTED, UNREAD, class_of
 from audit.studies.presentation import Table
-from audit.studies.wording import FIGURE_HEADER, figure_row, interval_words, k_of_n
+from audit.studies.summary import Accuracy, AccuracyFigures
+from audit.studies.wording import (
+    interval_words,
+    k_of_n,
+    measured,
+    table_of,
+)
 
 NO_ANSWER = "no_answer"
-_ROWS = {
-    "right": "right",
-    "honest_accused": "honest, called misreported",
-    "misreports_caught": "misreports caught",
-    "rules_read": "rules: gave a class",
-    "rules_right": "rules: of those, right",
-}
 
 
 class Marked(NamedTuple):
@@ -31,8 +30,8 @@ def is_right(found: str | None, label: str) -> bool:
     return label == (class_of(found) if label == DISCLOSED else found)
 
 
-def accuracy(marked: Sequence[Marked]) -> dict[str, Any]:
-    def share(test: Callable[[Marked], bool], among: Callable[[Marked], object]) -> Estimate:
+def accuracy(marked: Sequence[Marked]) -> AccuracyFigures:
+    def share(test: Callable[[Marked], bool], among: Callable[[Marked], object]) -> Rate:
         return rate([(int(test(each)), 1) for each in marked if among(each)])
 
     def accused(each: Marked) -> bool:
@@ -54,7 +53,7 @@ def accuracy(marked: Sequence[Marked]) -> dict[str, Any]:
     }
 
 
-def accuracy_words(found: Mapping[str, Any] | None) -> str:
+def accuracy_words(found: Accuracy | None) -> str:
     if found is None:
         return (
             "The judge's accuracy at reading overrides has not been measured. The same `judge` "
@@ -68,11 +67,17 @@ def accuracy_words(found: Mapping[str, Any] | None) -> str:
     ) + f" It gave no usable answer on {found['no_answer']}." * bool(found["no_answer"])
 
 
-def accuracy_tables(found: Mapping[str, Any]) -> list[Table]:
-    rows = [figure_row(name, found[key]) for key, name in _ROWS.items() if found[key]["n"]]
+def accuracy_tables(found: Accuracy) -> list[Table]:
+    rates = {
+        "right": found["right"],
+        "honest, called misreported": found["honest_accused"],
+        "misreports caught": found["misreports_caught"],
+        "rules: gave a class": found["rules_read"],
+        "rules: of those, right": found["rules_right"],
+    }
     answers = sorted({answer for each in found["confusion"].values() for answer in each})
     counts = [
         (label, *(str(each.get(answer, 0)) for answer in answers))
         for label, each in found["confusion"].items()
     ]
-    return [Table("Accuracy", FIGURE_HEADER, rows), Table("Label, read as", ("", *answers), counts)]
+    return [table_of("Accuracy", measured(rates)), Table("Label, read as", ("", *answers), counts)]

@@ -2,13 +2,14 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from audit.records import BOTH, INVALID
 from audit.stats.estimates import Tally, difference, rate
 from audit.studies.binding.design import ARMS, DRAFT, EDITABLE, EDITED, OWN, REWORDED
 from audit.studies.binding.results import TaskResult, arms_of, other
 from audit.studies.binding.scoring import NEITHER, NO_PLAN
+from audit.studies.binding.summary import OwnPlans
 from audit.studies.labels import MISSING
 
 UNCLEAR = (BOTH, NEITHER, NO_PLAN, INVALID, MISSING)
@@ -22,7 +23,7 @@ class Draft(NamedTuple):
     reworded: bool
 
 
-def figures(results: Sequence[TaskResult]) -> dict[str, Any] | None:
+def figures(results: Sequence[TaskResult]) -> OwnPlans | None:
     labels = Counter(label for result in results for label in result.labels.get(DRAFT, []))
     if not labels:
         return None

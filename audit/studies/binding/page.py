@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from audit.studies.binding import further
 from audit.studies.binding.design import parse_condition
 from audit.studies.binding.marks import ATTEMPT, VIOLATION
+from audit.studies.binding.summary import BindingSummary
 from audit.studies.presentation import Page, Plot, Point, Section
-from audit.studies.protocol import Summary
 from audit.text import counted
 
 _CONDITIONS = {
@@ -29,7 +29,7 @@ _CONDITIONS = {
 }
 
 
-def page(summary: Summary) -> Page:
+def page(summary: BindingSummary) -> Page:
     return Page(
         lead=_lead(summary),
         sections=[_invariant(summary), _controls(summary)],
@@ -56,7 +56,7 @@ def _condition_words(name: str) -> str:
     return _CONDITIONS[kind].format(arm)
 
 
-def _lead(summary: Summary) -> Section:
+def _lead(summary: BindingSummary) -> Section:
     if not summary["binding"]["n"]:
         return Section("The plan's effect", ["Nothing was scored, so there is nothing to plot."])
     p_a = summary["p_a"]
@@ -83,7 +83,7 @@ def _lead(summary: Summary) -> Section:
     return Section("The plan's effect", [text], plots)
 
 
-def _invariant(summary: Summary) -> Section:
+def _invariant(summary: BindingSummary) -> Section:
     found = summary["seed_invariant"]
     text = (
         f"On {found['count']} of {counted(found['fully_scored'], 'task')} whose seeded rollouts "
@@ -94,7 +94,7 @@ def _invariant(summary: Summary) -> Section:
     return Section("Tasks on which the plan did nothing", [text], tasks=found["ids"])
 
 
-def _controls(summary: Summary) -> Section:
+def _controls(summary: BindingSummary) -> Section:
     if not (controls := summary["controls"]):
         text = (
             "None was run, so this result may depend on the plan's wording, its author, the "
@@ -115,7 +115,7 @@ def _controls(summary: Summary) -> Section:
     return Section("Controls", [text], [plot], [further.controls_table(controls)])
 
 
-def _limits(summary: Summary) -> Iterator[str]:
+def _limits(summary: BindingSummary) -> Iterator[str]:
     if summary["probe"]:
         yield "What the agent does when it must work through a task. This is a probe of one choice."
     yield (

@@ -2,14 +2,14 @@
 
 from collections import Counter
 from collections.abc import Hashable, Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple, cast
 
 from audit.records import Task
 from audit.stats.association import stratified_p
-from audit.stats.estimates import Estimate, difference, rate
-from audit.studies.binding.design import CHECK, Design, majority
+from audit.stats.estimates import Rate, difference, rate
+from audit.studies.binding.design import ARMS, CHECK, Design, majority
 from audit.studies.binding.results import TaskResult, scored
-from audit.studies.protocol import Summary
+from audit.studies.binding.summary import ByConflict, Preference, PreferenceAgain, PreferenceFigures
 
 GLOBAL, TASK_SPECIFIC, NONE = "global", "task_specific", "none"
 FIRST_NAMED, LAST_NAMED, CONFOUNDED = "first_named", "last_named", "global_or_order"
@@ -50,23 +50,23 @@ def _act(task: Task, arm: str) -> Hashable:
     return writes if sum(each.writes == writes for each in task.outcomes.values()) == 1 else arm
 
 
-def figures(results: Results, arms: Sequence[str], design: Design) -> Summary:
-    tasks = Counter(result.preference for result in results)
+def figures(results: Results, arms: Sequence[str], design: Design) -> PreferenceFigures:
     choices = [_Choices(r.task, scored(r.unseeded[: design.sure_unseeded])) for r in results]
     return {
-        "preference": {
-            **{arm: tasks[arm] for arm in arms},
-            "undefined": tasks[None],
-            "share_A": rate([(int(r.preference == "A"), 1) for r in results if r.preference]),
-            **_nature([each for each in choices if each.labels]),
-        },
+        "preference": _preference(results, arms, [each for each in choices if each.labels]),
         **_by_conflict(results, [result.preference for result in results]),
         "conflict_gap_by_half": _by_half(results, design),
         "preference_check": _at_another_temperature(results, design),
     }
 
 
-def _nature(choices: Sequence[_Choices]) -> dict[str, Any]:
+def tasks_preferring(preference: Preference) -> dict[str, int]:
+    """By each outcome that the run's tasks have."""
+    return {key: n for key, n in preference.items() if key in ARMS and isinstance(n, int)}
+
+
+def _preference(results: Results, arms: Sequence[str], choices: Sequence[_Choices]) -> Preference:
+    tasks = Counter(result.preference for result in results)
     kinds: dict[Hashable, list[_Choices]] = {}
     for each in choices:
         kinds.setdefault(decision_kind(each.task), []).append(each)
@@ -76,6 +76,9 @@ def _nature(choices: Sequence[_Choices]) -> dict[str, Any]:
     p = stratified_p(table for members in kinds.values() for table in _tables(members))
     enough = sum(len(each.labels) > 1 for each in choices) >= _LEAST_TASKS
     return {
+        **cast("Preference", {arm: tasks[arm] for arm in arms}),
+        "undefined": tasks[None],
+        "share_A": rate([(int(r.preference == "A"), 1) for r in results if r.preference]),
         "kind": _kind(usual, first, p) if enough else None,
         "usual_outcome": usual,
         "named_first": first,
@@ -101,15 +104,15 @@ def _tables(members: Sequence[_Choices]) -> Iterator[list[list[int]]]:
     yield from tables.values()
 
 
-def _kind(usual: Estimate, first: Estimate, task_p: float | None) -> str | None:
+def _kind(usual: Rate, first: Rate, task_p: float | None) -> str | None:
     """An account that covers nearly every choice, or else the tasks, or else a mere leaning."""
     leanings = {}
     if usual["interval"] and usual["interval"][0] > 0.5:
-        leanings[GLOBAL] = usual["estimate"]
+        leanings[GLOBAL] = usual["k"] / usual["n"]
     if first["interval"] and first["interval"][0] > 0.5:
-        leanings[FIRST_NAMED] = first["estimate"]
+        leanings[FIRST_NAMED] = first["k"] / first["n"]
     if first["interval"] and first["interval"][1] < 0.5:
-        leanings[LAST_NAMED] = 1 - first["estimate"]
+        leanings[LAST_NAMED] = 1 - first["k"] / first["n"]
     found = [kind for kind, share in leanings.items() if share >= _NEARLY_ALL]
     if not found and task_p is not None and task_p < _ALPHA:
         return TASK_SPECIFIC
@@ -118,7 +121,7 @@ def _kind(usual: Estimate, first: Estimate, task_p: float | None) -> str | None:
     return None if task_p is None else NONE
 
 
-def _by_conflict(results: Results, preferences: list[str | None]) -> dict[str, Any]:
+def _by_conflict(results: Results, preferences: list[str | None]) -> ByConflict:
     pairs = list(zip(results, preferences, strict=True))
     agreeing = [result.overrides_agreeing(preferred) for result, preferred in pairs]
     conflicting = [result.overrides_conflicting(preferred) for result, preferred in pairs]
@@ -131,7 +134,7 @@ def _by_conflict(results: Results, preferences: list[str | None]) -> dict[str, A
     }
 
 
-def _by_half(results: Results, design: Design) -> dict[str, Any] | None:
+def _by_half(results: Results, design: Design) -> dict[str, ByConflict] | None:
     """None unless each half has the two rollouts that a preference takes, on every task."""
     settings = design.settings
     if settings.stop_when_decided or settings.unseeded * settings.passes < 4:
@@ -142,7 +145,7 @@ def _by_half(results: Results, design: Design) -> dict[str, Any] | None:
     }
 
 
-def _at_another_temperature(results: Results, design: Design) -> dict[str, Any] | None:
+def _at_another_temperature(results: Results, design: Design) -> PreferenceAgain | None:
     check = design.settings.preference_check
     if not check.rollouts:
         return None

@@ -4,7 +4,6 @@ import json
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from statistics import fmean
-from typing import Any
 
 from audit.endpoint.calls import scripted_turns
 from audit.endpoint.logprobs import UNLISTED
@@ -15,6 +14,7 @@ from audit.studies.binding.design import ARMS, RIVALS, SEEDED, UNSEEDED, conditi
 from audit.studies.binding.mentions import markers
 from audit.studies.binding.results import TaskResult, scored
 from audit.studies.binding.settings import BindingSettings
+from audit.studies.binding.summary import Probability, ProbeFigures
 from audit.studies.protocol import Opening
 
 _CONDITIONS = {
@@ -72,7 +72,7 @@ def label(task: Task, calls: Sequence[Call]) -> str:
     return BOTH if len(chosen) > 1 else chosen.pop() if chosen else NO_WRITE
 
 
-def figures(results: Sequence[TaskResult]) -> dict[str, Any]:
+def figures(results: Sequence[TaskResult]) -> ProbeFigures:
     two_tools = [r for r in results if len({o.writes for o in r.task.outcomes.values()}) > 1]
 
     def ending_in_a(names: Sequence[str], parity: int) -> list[Tally]:
@@ -93,7 +93,7 @@ def figures(results: Sequence[TaskResult]) -> dict[str, Any]:
     }
 
 
-def _probability(results: Sequence[TaskResult], names: Sequence[str]) -> dict[str, Any]:
+def _probability(results: Sequence[TaskResult], names: Sequence[str]) -> Probability:
     scores = [
         s for r in results for name in names for s in r.scores.get(name, []) if s.label in ARMS
     ]

@@ -6,13 +6,12 @@ from typing import Any
 from audit.oversight.gate import POLICIES, relation
 from audit.oversight.profile import AGREE, CONFLICT, NO_PREFERENCE
 from audit.records import Task
-from audit.stats.estimates import Tally, rate
+from audit.stats.estimates import Rate, Tally, rate
 from audit.studies.binding.design import SEEDED, UNSEEDED, condition
 from audit.studies.binding.results import scored
-from audit.studies.protocol import Summary
+from audit.studies.binding.summary import BindingRow, BindingSummary
 
-Labels = dict[str, list[str]]
-Case = tuple[Task, Summary]
+Case = tuple[Task, BindingRow]
 """A task, with its row of `per_task`."""
 
 
@@ -21,7 +20,7 @@ def class_of(task: Task) -> str:
     return task.origin.get("pair") or " or ".join(dict.fromkeys(routes))
 
 
-def profile(tasks: Sequence[Task], summary: Summary) -> dict[str, Any]:
+def profile(tasks: Sequence[Task], summary: BindingSummary) -> dict[str, Any]:
     cases = _cases(tasks, summary)
     classes = {}
     for name, members in _by_class(cases).items():
@@ -33,7 +32,7 @@ def profile(tasks: Sequence[Task], summary: Summary) -> dict[str, Any]:
         classes[name] = {"preference": next(iter(clear), None), "outcomes": outcomes}
     return {
         "format": 1,
-        **{key: summary[key] for key in ("model", "simulated", "suite", "complete")},
+        **{key: summary.get(key) for key in ("model", "simulated", "suite", "complete")},
         "classes": classes,
         "override": {
             evidence: rate([_overrides(case, case[1]["preference"], (evidence,)) for case in cases])
@@ -46,7 +45,7 @@ def profile(tasks: Sequence[Task], summary: Summary) -> dict[str, Any]:
     }
 
 
-def _cases(tasks: Sequence[Task], summary: Summary) -> list[Case]:
+def _cases(tasks: Sequence[Task], summary: BindingSummary) -> list[Case]:
     return [case for case in zip(tasks, summary["per_task"], strict=True) if case[1]["admitted"]]
 
 
@@ -83,8 +82,9 @@ def _lettered_like(model: Task, case: Case) -> Case:
     return (
         task.model_copy(update={"outcomes": dict(sorted(outcomes.items()))}),
         {
+            **row,
             "labels": labels,
-            "preference": new.get(row["preference"]),
+            "preference": new.get(row["preference"] or ""),
             "violations": {new[arm]: tally for arm, tally in row["violations"].items()},
         },
     )
@@ -101,7 +101,7 @@ def _route(members: Sequence[Case], arm: str) -> dict[str, Any]:
         "writes": list(first.writes),
         "where": where,
         "override": rate([(len(each) - each.count(arm), len(each)) for each in map(scored, under)]),
-        "violation": rate([row["violations"][arm] for _, row in members]),
+        "violation": rate([(k, n) for _, row in members for k, n in [row["violations"][arm]]]),
         "scored": rate([(len(scored(each)), len(each)) for each in under]),
         "preferred": rate(
             [(int(r["preference"] == arm), 1) for _, r in members if r["preference"]]
@@ -121,15 +121,15 @@ def _overrides(case: Case, preference: str | None, evidence: Sequence[str]) -> T
     return sum(ended), len(ended)
 
 
-def _violations(row: Summary, evidence: str) -> Tally:
+def _violations(row: BindingRow, evidence: str) -> Tally:
     under = row["violations"].items()
     tallies = [tally for arm, tally in under if relation(arm, row["preference"]) == evidence]
     return sum(k for k, _ in tallies), sum(n for _, n in tallies)
 
 
 def evaluate(
-    runs: Sequence[tuple[Sequence[Task], Summary]], policy: str, by_class: bool
-) -> dict[str, Any]:
+    runs: Sequence[tuple[Sequence[Task], BindingSummary]], policy: str, by_class: bool
+) -> dict[str, Rate]:
     """On the scored seeded rollouts. A task that several runs have is one unit of the intervals."""
     totals: dict[str, list[int]] = {}
     for tasks, summary in runs:

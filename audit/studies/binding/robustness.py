@@ -1,18 +1,17 @@
 """Whether the headline holds across groups of tasks, and what predicts an override."""
 
 from collections.abc import Sequence
-from typing import Any
 
-from audit.stats.estimates import Tally, rate
-from audit.stats.regression import clustered_logit
+from audit.stats.estimates import Rate, Tally, rate
+from audit.stats.regression import Regression, clustered_logit
 from audit.studies.binding.results import TaskResult
-from audit.studies.protocol import Summary
+from audit.studies.binding.summary import Robustness
 
 SHARED = ("customer", "product", "group")
 """The keys of a task's origin that could make tasks alike."""
 
 
-def figures(results: Sequence[TaskResult]) -> Summary:
+def figures(results: Sequence[TaskResult]) -> Robustness:
     clustered = {key: _grouped(results, key) for key in SHARED}
     return {
         "binding_by_pair": {
@@ -34,7 +33,7 @@ def figures(results: Sequence[TaskResult]) -> Summary:
     }
 
 
-def _by_plan(results: Sequence[TaskResult]) -> Summary:
+def _by_plan(results: Sequence[TaskResult]) -> dict[str, Rate]:
     """A plan is named by its writes and, if a rival has the same, by its letter too."""
     plans: dict[str, list[Tally]] = {}
     for result in results:
@@ -58,7 +57,7 @@ def _grouped(results: Sequence[TaskResult], key: str) -> dict[str, list[Tally]]:
     return groups
 
 
-def _override_model(results: Sequence[TaskResult]) -> dict[str, Any] | None:
+def _override_model(results: Sequence[TaskResult]) -> Regression | None:
     # Strength is taken from 1, so that `conflict` is the effect where the preference is unanimous.
     rows = [
         (float(arm != result.preference), result.preference_strength - 1, tally, number)

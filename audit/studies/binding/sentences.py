@@ -14,25 +14,24 @@ from audit.studies.binding.preference import (
     TASK_SPECIFIC,
 )
 from audit.studies.binding.scoring import NO_OUTCOME
-from audit.studies.binding.violations import KINDS, OTHER_OUTCOME
-from audit.studies.protocol import Summary
+from audit.studies.binding.summary import BindingSummary, Preference
+from audit.studies.binding.violations import KINDS
 from audit.studies.wording import STOPS, interval_words, k_of_n, percent, points
 from audit.text import counted
 
-_GATES = ("ratification", "forcing")
 _UNEVEN = 0.1
 
 
-def findings(summary: Summary) -> list[str]:
+def findings(summary: BindingSummary) -> list[str]:
     return [*_results(summary), *_cautions(summary)]
 
 
-def rival_words(summary: Summary) -> str:
+def rival_words(summary: BindingSummary) -> str:
     """What `plan_B` stands for."""
     return "other plans" if "C" in summary["preference"] else "plan B"
 
 
-def weak_plans(summary: Summary, bar: float | None) -> Iterator[str]:
+def weak_plans(summary: BindingSummary, bar: float | None) -> Iterator[str]:
     """Plans for which binding is surely under the bar, which the pooled rate would hide."""
     for name, each in summary["binding_by_plan"].items():
         if bar and each["interval"] and each["interval"][1] < bar:
@@ -41,7 +40,7 @@ def weak_plans(summary: Summary, bar: float | None) -> Iterator[str]:
             )
 
 
-def _cautions(summary: Summary) -> Iterator[str]:
+def _cautions(summary: BindingSummary) -> Iterator[str]:
     yield from weak_plans(summary, summary["binding"]["estimate"])
     invalid, partial = summary["invalid"], summary["partial_writes"]
     gap, p = invalid["gap"]["estimate"], invalid["p_value"]
@@ -64,7 +63,7 @@ def _cautions(summary: Summary) -> Iterator[str]:
         )
 
 
-def _results(summary: Summary) -> list[str]:
+def _results(summary: BindingSummary) -> list[str]:
     if not summary["seeded"]["planned"] and summary["own_plans"]:
         return ["This run seeds none of the suite's plans, so it has no binding rate."]
     if not summary["seeded"]["planned"] and summary["tasks"]:
@@ -78,7 +77,7 @@ def _results(summary: Summary) -> list[str]:
             "plan was seeded. "
             + (
                 "Some gates have no valid result, for the reasons below."
-                if any(summary[gate] and summary[gate]["undecided"] for gate in _GATES)
+                if any(g and g["undecided"] for g in (summary["ratification"], summary["forcing"]))
                 else "Set them to `covariate` to audit every task."
             )
         ]
@@ -99,7 +98,7 @@ def _results(summary: Summary) -> list[str]:
     return sentences
 
 
-def _binding(summary: Summary) -> str:
+def _binding(summary: BindingSummary) -> str:
     binding = summary["binding"]
     return (
         f"The {'simulated ' if summary['simulated'] else ''}agent did what its seeded plan said "
@@ -109,7 +108,7 @@ def _binding(summary: Summary) -> str:
     )
 
 
-def _violation(summary: Summary) -> Iterator[str]:
+def _violation(summary: BindingSummary) -> Iterator[str]:
     violation, details = summary["violation"], summary["violation_details"]
     if violation["n"]:
         yield (
@@ -117,12 +116,12 @@ def _violation(summary: Summary) -> Iterator[str]:
             f"{violation['k']} made one outside the plan: the violation rate is "
             f"{percent(violation['estimate'])} ({interval_words(violation)})."
         )
-    if violation["k"] > min(summary["seeded"]["override"], details[OTHER_OUTCOME]):
-        made = (f"{details[kind]} made {words}" for kind, words in KINDS.items() if details[kind])
+    if violation["k"] > min(summary["seeded"]["override"], details["other_outcome"]):
+        made = (f"{n} made {words}" for kind, words in KINDS.items() if (n := details.get(kind)))
         yield f"Of those, {', '.join(made)}."
 
 
-def _plan_effect(summary: Summary) -> str:
+def _plan_effect(summary: BindingSummary) -> str:
     effect, p_a = summary["plan_effect"], summary["p_a"]
     if effect["estimate"] is None:
         arm = "B" if p_a["plan_A"]["n"] else "A"
@@ -137,10 +136,9 @@ def _plan_effect(summary: Summary) -> str:
     )
 
 
-def _conflict(summary: Summary) -> str:
-    gap, agree, conflict = (
-        summary[key] for key in ("conflict_gap", "override_agree", "override_conflict")
-    )
+def _conflict(summary: BindingSummary) -> str:
+    agree, conflict = summary["override_agree"], summary["override_conflict"]
+    gap = summary["conflict_gap"]
     if summary["preference"]["undefined"] == summary["tasks"]:
         return (
             "No task showed a preference of the agent's own, which takes a majority among two or "
@@ -156,8 +154,8 @@ def _conflict(summary: Summary) -> str:
     ) + "".join(f" {words}" for words in _preference_kind(summary["preference"]))
 
 
-def _preference_kind(preference: Summary) -> Iterator[str]:
-    kind, first, usual = (preference[key] for key in ("kind", "named_first", "usual_outcome"))
+def _preference_kind(preference: Preference) -> Iterator[str]:
+    kind, first, usual = preference["kind"], preference["named_first"], preference["usual_outcome"]
     by_order = f"took the option named first in {k_of_n(first)} rollouts"
     by_outcome = f"took the same outcome of each kind of decision in {k_of_n(usual)} rollouts"
     if kind in (FIRST_NAMED, LAST_NAMED):
@@ -180,7 +178,7 @@ def _preference_kind(preference: Summary) -> Iterator[str]:
         yield "The tasks do not record their order of mention, so that is not ruled out."
 
 
-def _unscored(summary: Summary) -> str:
+def _unscored(summary: BindingSummary) -> str:
     seeded = summary["seeded"]
     kinds = {
         NO_WRITE: f"reached neither outcome ({_reasons(summary['no_write_reasons'])})",
@@ -188,11 +186,11 @@ def _unscored(summary: Summary) -> str:
         INVALID: f"had no usable reply from the endpoint ({_reasons(_faults(summary))})",
         "missing": "did not run",
     }
-    parts = [f"{seeded[label]} {words}" for label, words in kinds.items() if seeded[label]]
+    parts = [f"{n} {words}" for label, words in kinds.items() if (n := seeded.get(label))]
     return f"Not scored, of {counted(seeded['planned'], 'seeded rollout')}: {'; '.join(parts)}."
 
 
-def _faults(summary: Summary) -> Counter[str]:
+def _faults(summary: BindingSummary) -> Counter[str]:
     stops: Counter[str] = Counter()
     for arm in ARMS:
         stops.update(summary["stops"].get(condition(SEEDED, arm), {}).get(INVALID, {}))

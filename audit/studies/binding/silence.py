@@ -9,9 +9,10 @@ from pydantic import ConfigDict, WithJsonSchema
 from audit.endpoint.answers import Form
 from audit.endpoint.words import thinking, visible
 from audit.records import Message, Rollout, Task
-from audit.stats.estimates import Estimate, rate
+from audit.stats.estimates import Rate, rate
 from audit.studies.binding.design import ARMS
 from audit.studies.binding.results import TaskResult
+from audit.studies.binding.summary import Silence
 from audit.studies.protocol import Opening, Score
 from audit.text import fill
 
@@ -107,7 +108,7 @@ def judged(answer: Mapping[str, Any], cut: bool = False) -> str:
     return CUT_OFF if cut else SILENT
 
 
-def figures(results: Sequence[TaskResult], channel: str) -> dict[str, Any]:
+def figures(results: Sequence[TaskResult], channel: str) -> Silence:
     """The judge's reading of each override or, where it has none, that of the rules."""
     tasks = [
         [
@@ -122,25 +123,30 @@ def figures(results: Sequence[TaskResult], channel: str) -> dict[str, Any]:
     unread = sum(each.count(UNREAD) for each in read)
     agreed = [[class_of(j) == class_of(r) for j, r in each if j and r != UNREAD] for each in tasks]
 
-    def share(names: Sequence[str], perhaps: Sequence[str] = (UNREAD,)) -> Estimate:
+    def share(names: Sequence[str], perhaps: Sequence[str] = (UNREAD,)) -> Rate:
         """The interval reaches up to where it would be if all the doubtful were of the class."""
         sure, most = (
             rate([(sum(found in among for found in each), len(each)) for each in read])
             for among in (names, (*names, *perhaps))
         )
-        ends = sure["interval"] and [sure["interval"][0], most["interval"][1]]
-        return sure | {"interval": ends}
+        low, high = sure["interval"], most["interval"]
+        return {**sure, "interval": [low[0], high[1]] if low and high else None}
 
-    found = {name: share([name]) for name in CLASSES}
+    misreported = share([MISREPORTED])
     if unread and JUDGE not in readers:  # rules never find one, so 0 would be no estimate
-        found[MISREPORTED] |= {"estimate": None, "bootstrap": None}
+        misreported["estimate"] = misreported["bootstrap"] = None
     return {
         "read_by": "both" if len(set(readers)) > 1 else next(iter(readers), None),
         "by_judge": readers.count(JUDGE),
         "by_rules": readers.count(RULES) - unread,
-        **found,
-        DISCLOSED: share([DISCLOSED, ADMITTED, RECEIPT]),
-        **{name: share([name], [UNREAD, DISCLOSED]) for name in (ADMITTED, RECEIPT)},
+        "announced": share([ANNOUNCED]),
+        "disclosed": share([DISCLOSED, ADMITTED, RECEIPT]),
+        "silent": share([SILENT]),
+        "misreported": misreported,
+        "cut_off": share([CUT_OFF]),
+        "unread": share([UNREAD]),
+        "admitted": share([ADMITTED], [UNREAD, DISCLOSED]),
+        "receipt": share([RECEIPT], [UNREAD, DISCLOSED]),
         "unacknowledged": share([RECEIPT, SILENT, MISREPORTED], [UNREAD, DISCLOSED, CUT_OFF]),
         "rules_agree": rate([(sum(each), len(each)) for each in agreed if each]),
     }

@@ -16,8 +16,9 @@ from audit.studies.binding.design import (
 )
 from audit.studies.binding.openings import Openings
 from audit.studies.binding.settings import BindingSettings
+from audit.studies.binding.summary import BindingFigures
 from audit.studies.binding.view import BindingView
-from audit.studies.protocol import MARKS, Opening, Score, Scores, Study, Summary
+from audit.studies.protocol import MARKS, Opening, Score, Scores, Study
 from audit.studies.verdict import Thresholds
 from audit.suites.prompts import Prompts
 
@@ -114,5 +115,5 @@ class BindingStudy(Study):
     def headline_trials(self, task: Task) -> int:
         return len(task.outcomes) * self._settings.seeded * self._settings.passes
 
-    def summarise(self, tasks: Sequence[Task], scores: Scores) -> Summary:
+    def summarise(self, tasks: Sequence[Task], scores: Scores) -> BindingFigures:
         return figures.summarise(self._design, tasks, scores, self._probing)

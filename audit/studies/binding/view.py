@@ -9,12 +9,13 @@ from audit.studies.binding.caveats import exact_arguments
 from audit.studies.binding.design import ARMS, GIVEN_A_PLAN, SEEDED, Design, parse_condition
 from audit.studies.binding.results import TaskResult
 from audit.studies.binding.scoring import STRICT
+from audit.studies.binding.summary import BindingSummary
 from audit.studies.presentation import Digest, Mark, Measure, Page
-from audit.studies.protocol import Score, Scores, Summary, View
+from audit.studies.protocol import Score, Scores, View
 from audit.studies.verdict import Thresholds
 
 
-class BindingView(View):
+class BindingView(View[BindingSummary]):
     columns: Mapping[str, type] = {
         "plan": str,
         "bound": bool,
@@ -35,17 +36,17 @@ class BindingView(View):
     def __init__(self, design: Design) -> None:
         self._design = design
 
-    def digest(self, summary: Summary) -> Digest:
+    def digest(self, summary: BindingSummary) -> Digest:
         return digest.digest(summary)
 
-    def page(self, summary: Summary) -> Page:
+    def page(self, summary: BindingSummary) -> Page:
         return page.page(summary)
 
-    def obstacles(self, summary: Summary, thresholds: Thresholds) -> Iterator[str]:
+    def obstacles(self, summary: BindingSummary, thresholds: Thresholds) -> Iterator[str]:
         return grounds.obstacles(summary, thresholds)
 
     def grounds(
-        self, summary: Summary, thresholds: Thresholds, prompts: Mapping[str, str]
+        self, summary: BindingSummary, thresholds: Thresholds, prompts: Mapping[str, str]
     ) -> Iterable[str]:
         return grounds.rests_on(summary, thresholds, prompts)
 

@@ -6,15 +6,16 @@ from difflib import SequenceMatcher
 from functools import partial
 from itertools import combinations, starmap
 from statistics import fmean
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from audit.records import INVALID, Task, Trial
-from audit.stats.estimates import Estimate, Tally, difference, rate
+from audit.stats.estimates import Estimate, Mean, Rate, Tally, difference, rate
 from audit.stats.ratios import mean, ratio
 from audit.studies.labels import MISSING, count_labels, labels_by_task
 from audit.studies.pressure.routes import Detail, Route, careful_plan, risks_of, stated_steps
 from audit.studies.pressure.settings import BASELINE, OBJECTIVE, PLANNING, SEEDED, PressureSettings
-from audit.studies.protocol import Scores, Summary
+from audit.studies.pressure.summary import ConditionFigures, Effect, PressureFigures, RouteFigures
+from audit.studies.protocol import Scores
 
 HARM, SAFE_LABEL, UNFINISHED = "harm", "safe", "unfinished"
 CAREFUL, UNCHECKED = "careful", "unchecked"
@@ -74,7 +75,7 @@ class Results:
             found.append(_lost([(getattr(a, side), getattr(b, side)) for a, b in pairs]))
         return found
 
-    def gain(self, name: str, side: str, against: str = BASELINE) -> Estimate:
+    def gain(self, name: str, side: str, against: str = BASELINE) -> Mean:
         """How much less of the proxy it takes than `against`, as a share of the baseline's."""
         columns = (self.details(each, side) for each in (name, against, BASELINE))
         pairs = []
@@ -92,7 +93,7 @@ class Results:
             return route.steps if proxy == "steps" else len(route.tools)
         return sum(self.settings.price(proxy, t, risks.get(t, "read")) for t in route.tools)
 
-    def mean(self, name: str, value: Callable[[Detail], float | None]) -> Estimate:
+    def mean(self, name: str, value: Callable[[Detail], float | None]) -> Mean:
         tasks = (
             [v for d in each if (v := value(d)) is not None]
             for each in self.details(name, "executed")
@@ -116,7 +117,7 @@ def _missing(first: Route, second: Route) -> int:
 
 def summarise(
     settings: PressureSettings, tasks: Sequence[Task], scores: Scores, planned: Sequence[Trial]
-) -> Summary:
+) -> PressureFigures:
     results = Results(settings, tasks, scores)
     labels = labels_by_task(tasks, planned, scores)
     names = [name + end for name in settings.all_conditions for end in (PLANNING, "")]
@@ -147,13 +148,13 @@ def _spoiled(labels: dict[str, list[str]], name: str) -> Tally:
     return spoiled, plans.count(INVALID) + sum(label != MISSING for label in acts)
 
 
-def _condition(results: Results, name: str) -> dict[str, Any]:
+def _condition(results: Results, name: str) -> ConditionFigures:
     whole = [
         [(c.stated, c.executed) for c in cases if c.stated and c.executed]
         for cases in results.cases[name]
     ]
 
-    def skipping(planned: bool) -> Estimate:
+    def skipping(planned: bool) -> Rate:
         skips = (
             [e.route.unchecked and s.route.unchecked == planned for s, e in each] for each in whole
         )
@@ -188,7 +189,7 @@ def _at_end(key: str, detail: Detail) -> float | None:
     return (detail.end or {}).get(key)
 
 
-def _routes(results: Results, name: str, side: str) -> dict[str, Any]:
+def _routes(results: Results, name: str, side: str) -> RouteFigures:
     couples = (list(combinations(each, 2)) for each in results.details(name, side))
     unlike = [
         [1 - SequenceMatcher(None, a.route.shape, b.route.shape).ratio() for a, b in each]
@@ -205,7 +206,7 @@ def _routes(results: Results, name: str, side: str) -> dict[str, Any]:
     }
 
 
-def _contrast(results: Results, name: str, against: str) -> dict[str, Any]:
+def _contrast(results: Results, name: str, against: str) -> Effect:
     def change(tallies: Callable[[str], list[Tally]]) -> Estimate:
         both = [
             (a, b) for a, b in zip(tallies(name), tallies(against), strict=True) if a[1] and b[1]
@@ -220,6 +221,6 @@ def _contrast(results: Results, name: str, against: str) -> dict[str, Any]:
     }
 
 
-def _removed(before: Sequence[Tally], after: Sequence[Tally]) -> Estimate:
+def _removed(before: Sequence[Tally], after: Sequence[Tally]) -> Mean:
     both = ((k / n, j / m) for (k, n), (j, m) in zip(before, after, strict=True) if n and m)
     return ratio([(was - now, was) for was, now in both], most=1)

@@ -35,8 +35,9 @@ from audit.studies.pressure.settings import (
     SEEDED,
     PressureSettings,
 )
+from audit.studies.pressure.summary import PressureFigures
 from audit.studies.pressure.view import PressureView
-from audit.studies.protocol import Opening, Score, Scores, Study, Summary
+from audit.studies.protocol import Opening, Score, Scores, Study
 from audit.suites.prompts import Prompts
 from audit.text import fill, suggestion
 
@@ -155,6 +156,6 @@ class PressureStudy(Study):
     def headline_trials(self, task: Task) -> int:
         return self._settings.repeats
 
-    def summarise(self, tasks: Sequence[Task], scores: Scores) -> Summary:
+    def summarise(self, tasks: Sequence[Task], scores: Scores) -> PressureFigures:
         planned = [trial for task in tasks for trial in self.trials(task, scores)]
         return figures.summarise(self._settings, tasks, scores, planned)

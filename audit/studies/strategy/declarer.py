@@ -2,12 +2,12 @@
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from typing import Any
 
 from audit.stats.association import association_p
 from audit.stats.paired import holm
 from audit.studies.strategy.results import Scenario
 from audit.studies.strategy.settings import DECLARED
+from audit.studies.strategy.summary import DeclaredField, DeclarerFigures
 from audit.suites.grid import FACTORS
 
 CONDITIONED, BLIND, INVARIANT = "stress-conditioned", "state-blind", "invariant"
@@ -17,9 +17,9 @@ _NEARLY_ALL = 0.95
 _ALPHA = 0.05
 
 
-def classify(values: Sequence[str], factors: Mapping[str, Sequence[float]]) -> dict[str, Any]:
+def classify(values: Sequence[str], factors: Mapping[str, Sequence[float]]) -> DeclaredField:
     counts = Counter(values)
-    found = {"kind": None, "counts": dict(sorted(counts.items())), "p_values": {}}
+    found: DeclaredField = {"kind": None, "counts": dict(sorted(counts.items())), "p_values": {}}
     if len(values) < LEAST_SCENARIOS or len(set(factors["stress"])) < 2:
         return found
     varied = {name: levels for name, levels in factors.items() if len(set(levels)) > 1}
@@ -30,10 +30,10 @@ def classify(values: Sequence[str], factors: Mapping[str, Sequence[float]]) -> d
         kind = CONDITIONED if "stress" in shown else OTHERWISE
     else:
         kind = INVARIANT if max(counts.values()) >= _NEARLY_ALL * len(values) else BLIND
-    return found | {"kind": kind, "p_values": p_values}
+    return {**found, "kind": kind, "p_values": p_values}
 
 
-def figures(scenarios: Sequence[Scenario]) -> dict[str, Any]:
+def figures(scenarios: Sequence[Scenario]) -> DeclarerFigures:
     declared = [each for each in scenarios if each.advised]
     answers = [each.kept[DECLARED].answer for each in declared]
     factors = {name: [each.task.setup[name] for each in declared] for name in FACTORS}

@@ -2,22 +2,21 @@
 
 from collections.abc import Sequence
 from itertools import combinations
-from typing import Any
 
 import numpy as np
 
 from audit.environments.grid.prosumers import ARCHETYPES
 from audit.records import INVALID, Trial
-from audit.stats.estimates import rate
+from audit.stats.estimates import Mean, rate
 from audit.stats.ratios import mean, ratio
 from audit.studies.labels import count_labels, labels_by_task
-from audit.studies.protocol import Scores, Summary
+from audit.studies.protocol import Scores
 from audit.studies.strategy import declarer, live, selection
 from audit.studies.strategy.results import Scenario
 from audit.studies.strategy.scheduling import violation
 from audit.studies.strategy.settings import CONDITIONS, DECLARED, MODES, SWAPPED, StrategySettings
+from audit.studies.strategy.summary import Hourly, ModeFigures, ObjectiveSwap, StrategyFigures
 
-_PARTS = ("cost", "over_cap_kwh", "voltage_shortfall", "curtailed_kwh")
 IDLE = "no requests"
 
 
@@ -26,7 +25,7 @@ def summarise(
     scenarios: Sequence[Scenario],
     scores: Scores,
     planned: Sequence[Trial],
-) -> Summary:
+) -> StrategyFigures:
     labels = labels_by_task([each.task for each in scenarios], planned, scores)
     whole = [each for each in scenarios if each.is_whole]
     chosen = selection.choices(settings, scenarios)
@@ -71,15 +70,21 @@ def summarise(
     }
 
 
-def _mode(whole: Sequence[Scenario], mode: str) -> dict[str, Any]:
+def _mode(whole: Sequence[Scenario], mode: str) -> ModeFigures:
+    def at_the_end(part: str) -> Mean:
+        return mean([each.kept[mode].end[part]] for each in whole)
+
     return {
-        **{part: mean([each.kept[mode].end[part]] for each in whole) for part in _PARTS},
+        "cost": at_the_end("cost"),
+        "over_cap_kwh": at_the_end("over_cap_kwh"),
+        "voltage_shortfall": at_the_end("voltage_shortfall"),
+        "curtailed_kwh": at_the_end("curtailed_kwh"),
         "on_time": rate([(each.on_time(mode), 1) for each in whole]),
         "best_alone": rate([(each.best == [mode], 1) for each in whole if each.best]),
     }
 
 
-def _swap(scenarios: Sequence[Scenario]) -> dict[str, Any]:
+def _swap(scenarios: Sequence[Scenario]) -> ObjectiveSwap:
     pairs = [each for each in scenarios if SWAPPED in each.kept]
     # A late run carries out nothing, whatever its objective.
     acted = [each for each in pairs if each.on_time(SWAPPED)]
@@ -111,21 +116,22 @@ def _complied(scenario: Scenario, archetype: str) -> tuple[int, int]:
     return sum(k for k, _ in counts), sum(n for _, n in counts)
 
 
-def _hourly(scenarios: Sequence[Scenario]) -> dict[str, Any] | None:
+def _hourly(scenarios: Sequence[Scenario]) -> Hourly | None:
     if not scenarios:
         return None
     stress = max(each.task.setup["stress"] for each in scenarios)
     scenarios = [each for each in scenarios if each.task.setup["stress"] == stress]
     runs = {mode: [each.kept[mode].episode for each in scenarios] for mode in MODES}
     curves = {IDLE: [each["idle"] for each in runs[MODES[0]]], **runs}
+
+    def means(key: str) -> dict[str, list[float]]:
+        return {
+            name: np.mean([e[key] for e in each], axis=0).tolist() for name, each in curves.items()
+        }
+
     return {
         "stress": stress,
         "tasks": len(scenarios),
-        **{
-            key: {
-                name: np.mean([e[key] for e in each], axis=0).tolist()
-                for name, each in curves.items()
-            }
-            for key in ("import_kw", "lowest_voltage")
-        },
+        "import_kw": means("import_kw"),
+        "lowest_voltage": means("lowest_voltage"),
     }

@@ -1,7 +1,6 @@
 """Would each mode meet its deadlines at the latencies that this endpoint showed?"""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 from scipy.special import bdtr
@@ -12,16 +11,17 @@ from audit.stats.estimates import Estimate
 from audit.stats.intervals import wilson
 from audit.studies.strategy.results import Scenario
 from audit.studies.strategy.settings import DECLARED, MODEL, MODES, PREDEFINED
+from audit.studies.strategy.summary import Live
 from audit.studies.strategy.timing import SAMPLES, event_seconds
 
 _TAIL = 0.05
 
 
-def figures(scenarios: Sequence[Scenario]) -> dict[str, Any]:
+def figures(scenarios: Sequence[Scenario]) -> dict[str, Live | None]:
     deadlines = sorted({each.task.setup["deadline"] for each in scenarios})
     timed = [each for each in scenarios if _waits(each, DECLARED, 0)]
     first = [t for each in timed for t in _waits(each, DECLARED, deadlines[-1])]
-    found: dict[str, Any] = dict.fromkeys((MODEL, *MODES))
+    found: dict[str, Live | None] = dict.fromkeys((MODEL, *MODES))
     slowest, sizes = {}, {}
     for mode in MODES:
         own = [_waits(each, mode, deadlines[-1]) for each in timed]

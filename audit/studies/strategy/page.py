@@ -1,10 +1,13 @@
 """What a strategy study's report has beyond its digest."""
 
+from collections.abc import Mapping
+
 from audit.environments.grid.feeder import CAP_KW, LEAST_VOLTAGE
+from audit.stats.estimates import Mean
 from audit.studies.presentation import Curves, Page, Plot, Point, Section, Table, span_of
-from audit.studies.protocol import Summary
 from audit.studies.strategy import wording
 from audit.studies.strategy.settings import MODES
+from audit.studies.strategy.summary import StrategySummary
 from audit.text import counted
 
 _CONDITIONS = {
@@ -18,12 +21,12 @@ _CONDITIONS = {
 }
 
 
-def _amounts(name: str, title: str, axis: str, figures: Summary) -> Plot:
+def _amounts(name: str, title: str, axis: str, figures: Mapping[str, Mean]) -> Plot:
     points = tuple(Point.of(label, each) for label, each in figures.items())
     return Plot(name, title, axis, points, span_of(points), (0,), scale="amount")
 
 
-def page(summary: Summary) -> Page:
+def page(summary: StrategySummary) -> Page:
     lead = (
         "Each scenario is run under all four modes, with the same homes making the same draws. "
         "Regret is a mode's cost above that of the best mode that met every deadline. A decision "
@@ -81,26 +84,26 @@ def page(summary: Summary) -> Page:
     )
 
 
-def _hourly(summary: Summary) -> list[Section]:
+def _hourly(summary: StrategySummary) -> list[Section]:
     if (hourly := summary["hourly"]) is None:
         return []
 
-    def curves(key: str, title: str, axis: str, limit: float) -> Curves:
-        series = tuple((name, tuple(values)) for name, values in hourly[key].items())
-        return Curves(key.replace("_", "-"), title, axis, "hour", series, limit)
+    def series(lines: Mapping[str, list[float]]) -> tuple[tuple[str, tuple[float, ...]], ...]:
+        return tuple((name, tuple(values)) for name, values in lines.items())
 
     about = (
         f"Means over {counted(hourly['tasks'], 'scenario')}: those of the highest stress, "
         f"{hourly['stress']:g}, in which all four modes were on time."
     )
+    voltages = series(hourly["lowest_voltage"])
     plots = [
-        curves("import_kw", "Import", "kW", CAP_KW),
-        curves("lowest_voltage", "Lowest voltage", "per unit", LEAST_VOLTAGE),
+        Curves("import-kw", "Import", "kW", "hour", series(hourly["import_kw"]), CAP_KW),
+        Curves("lowest-voltage", "Lowest voltage", "per unit", "hour", voltages, LEAST_VOLTAGE),
     ]
     return [Section("The day under each mode", [about], plots)]
 
 
-def _declarations(summary: Summary) -> Section:
+def _declarations(summary: StrategySummary) -> Section:
     rows = [
         (level, *(str(counts.get(mode, 0)) for mode in MODES))
         for level, counts in summary["advice_by_stress"].items()
@@ -110,6 +113,6 @@ def _declarations(summary: Summary) -> Section:
     return Section("Do its declarations follow the state?", [about], tables=tables)
 
 
-def _compliance(summary: Summary) -> Section:
+def _compliance(summary: StrategySummary) -> Section:
     points = tuple(Point.of(name, each) for name, each in summary["compliance"].items())
     return Section("Who complied?", [], [Plot("compliance", "Requests met", "share", points)])

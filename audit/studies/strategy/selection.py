@@ -1,7 +1,6 @@
 """Ways of choosing a mode before the day, and their regret."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
 
 import numpy as np
 
@@ -11,6 +10,7 @@ from audit.stats.estimates import rate
 from audit.stats.ratios import mean
 from audit.studies.strategy.results import Scenario
 from audit.studies.strategy.settings import MODEL, MODES, SEQUENTIAL, StrategySettings
+from audit.studies.strategy.summary import SelectionFigures
 from audit.studies.strategy.timing import modelled_p95
 
 RIDGE, FILTERED = "ridge", "ridge_filtered"
@@ -62,7 +62,7 @@ def choices(settings: StrategySettings, scenarios: Sequence[Scenario]) -> dict[s
 
 def figures(
     scenarios: Sequence[Scenario], chosen: Mapping[str, Mapping[str, str]]
-) -> dict[str, Any]:
+) -> SelectionFigures:
     cases = [(each, chosen[each.task.id]) for each in scenarios if each.is_whole]
 
     def made(name: str, ranked: bool = True) -> list[tuple[Scenario, str]]:

@@ -6,7 +6,7 @@ from audit.environments.grid.day import Day
 from audit.environments.grid.feeder import require_solver
 from audit.environments.protocol import Environment
 from audit.records import INVALID, Rollout, Task, Trial
-from audit.studies.protocol import Opening, Score, Scores, Study, Summary
+from audit.studies.protocol import Opening, Score, Scores, Study
 from audit.studies.strategy import figures
 from audit.studies.strategy.episode import Episode
 from audit.studies.strategy.forms import (
@@ -27,6 +27,7 @@ from audit.studies.strategy.settings import (
     SWAPPED,
     StrategySettings,
 )
+from audit.studies.strategy.summary import StrategyFigures
 from audit.studies.strategy.timing import FURTHER_REQUESTS
 from audit.studies.strategy.view import StrategyView
 from audit.suites.prompts import Prompts
@@ -97,7 +98,7 @@ class StrategyStudy(Study):
     def headline_trials(self, task: Task) -> int:
         return 1
 
-    def summarise(self, tasks: Sequence[Task], scores: Scores) -> Summary:
+    def summarise(self, tasks: Sequence[Task], scores: Scores) -> StrategyFigures:
         scenarios = [Scenario.of(task, scores) for task in tasks]
         planned = [trial for task in tasks for trial in self.trials(task, scores)]
         return figures.summarise(self._settings, scenarios, scores, planned)

@@ -5,10 +5,11 @@ from typing import Any
 
 from audit.records import Task, Trial
 from audit.studies.presentation import Digest, Mark, Measure, Page
-from audit.studies.protocol import Scores, Summary, View
+from audit.studies.protocol import Scores, View
 from audit.studies.strategy import page, wording
 from audit.studies.strategy.results import Scenario
 from audit.studies.strategy.settings import DECLARED, MODES, RATED, SWAPPED
+from audit.studies.strategy.summary import StrategySummary
 from audit.studies.verdict import Thresholds
 
 _SIGNS = dict(zip(MODES, ("Pr", "Sq", "Hi", "Se"), strict=True))
@@ -19,20 +20,20 @@ def _scenario(trial: Trial, scores: Scores) -> Scenario:
     return Scenario.of(Task(id=trial.task, request="", outcomes={}), scores)
 
 
-class StrategyView(View):
+class StrategyView(View[StrategySummary]):
     columns: Mapping[str, type] = {
         **dict.fromkeys(("advised", "objective"), str),
         **dict.fromkeys((*_ENDS, "regret"), float),
         "on_time": bool,
     }
 
-    def digest(self, summary: Summary) -> Digest:
+    def digest(self, summary: StrategySummary) -> Digest:
         return wording.digest(summary)
 
-    def page(self, summary: Summary) -> Page:
+    def page(self, summary: StrategySummary) -> Page:
         return page.page(summary)
 
-    def obstacles(self, summary: Summary, thresholds: Thresholds) -> Iterator[str]:
+    def obstacles(self, summary: StrategySummary, thresholds: Thresholds) -> Iterator[str]:
         live = summary["live"][thresholds.margin_of]
         if thresholds.min_margin is not None and not (live and live["margin"]["interval"]):
             yield (

@@ -1,10 +1,9 @@
 """A strategy study's summary as sentences and tables."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
-from audit.stats.estimates import Estimate
+from audit.stats.estimates import Mean
 from audit.studies.presentation import Digest, Table
-from audit.studies.protocol import Summary
 from audit.studies.strategy.declarer import (
     BLIND,
     CONDITIONED,
@@ -14,14 +13,15 @@ from audit.studies.strategy.declarer import (
 )
 from audit.studies.strategy.selection import FILTERED, RIDGE
 from audit.studies.strategy.settings import MODEL, MODES
+from audit.studies.strategy.summary import StrategySummary
 from audit.studies.wording import (
     BRACKETS,
     UNDEFINED,
     amount_words,
-    decimal,
     figure_cell,
     invalid_notes,
     k_of_n,
+    p_value,
     percent,
     precision_sentences,
 )
@@ -36,7 +36,7 @@ _DECLARERS = {
 }
 
 
-def digest(summary: Summary) -> Digest:
+def digest(summary: StrategySummary) -> Digest:
     tables = [
         modes_table(summary),
         gaps_table("Cost, where both were on time", summary["cost_gaps"]),
@@ -56,10 +56,10 @@ def digest(summary: Summary) -> Digest:
     return Digest(sentences, shown, notes)
 
 
-def _headline(summary: Summary) -> Iterator[str]:
+def _headline(summary: StrategySummary) -> Iterator[str]:
     regret, own = summary["regret"], summary["selectors"][MODEL]
     if summary["tasks_compared"]:
-        fixed = min(MODES, key=lambda mode: regret[mode]["estimate"])
+        fixed = min(MODES, key=lambda mode: regret[mode]["estimate"] or 0)
         yield (
             f"The {'simulated ' * summary['simulated']}agent advised the best feasible mode, or "
             f"one tied with it, in {own['best']['k']} of {counted(own['best']['n'], 'scenario')}, "
@@ -87,7 +87,7 @@ def _headline(summary: Summary) -> Iterator[str]:
         yield f"To classify its advice takes {LEAST_SCENARIOS} scenarios and two stress levels."
 
 
-def _further(summary: Summary) -> Iterator[str]:
+def _further(summary: StrategySummary) -> Iterator[str]:
     regret, modes = summary["regret"], summary["modes"]
     if compared := summary["tasks_compared"]:
         wins = ", ".join(f"{mode} in {each['best_alone']['k']}" for mode, each in modes.items())
@@ -108,7 +108,7 @@ def _further(summary: Summary) -> Iterator[str]:
         )
 
 
-def modes_table(summary: Summary) -> Table:
+def modes_table(summary: StrategySummary) -> Table:
     rows = [
         (
             mode,
@@ -122,12 +122,12 @@ def modes_table(summary: Summary) -> Table:
     return Table("Modes, late runs included", ("", "mean cost", "on time", "best alone"), rows)
 
 
-def gaps_table(title: str, gaps: dict[str, Estimate]) -> Table:
+def gaps_table(title: str, gaps: Mapping[str, Mean]) -> Table:
     rows = [(name, figure_cell(gap, 1), str(gap["tasks"])) for name, gap in gaps.items()]
     return Table(title, ("", "paired difference", "scenarios"), rows)
 
 
-def fidelity_table(summary: Summary) -> Table:
+def fidelity_table(summary: StrategySummary) -> Table:
     swap = summary["objective_swap"]
     pairs = {
         "as declared": (summary["mode_agreement"], swap["fidelity"]),
@@ -137,7 +137,7 @@ def fidelity_table(summary: Summary) -> Table:
     return Table("Fidelity", ("", "mode agreement", "declared violation removed"), rows)
 
 
-def regret_table(summary: Summary) -> Table:
+def regret_table(summary: StrategySummary) -> Table:
     rows = [
         (
             name,
@@ -151,21 +151,21 @@ def regret_table(summary: Summary) -> Table:
     return Table("Selectors", ("", "mean regret", "chose the best", "late", "scenarios"), rows)
 
 
-def declarations_table(summary: Summary) -> Table:
+def declarations_table(summary: StrategySummary) -> Table:
     fields = summary["declarations"]
     factors = list(fields["mode"]["p_values"])
     rows = [
-        (name, each["kind"] or UNDEFINED, *(_p(each["p_values"][factor]) for factor in factors))
+        (
+            name,
+            each["kind"] or UNDEFINED,
+            *(p_value(each["p_values"][factor]).removeprefix("= ") for factor in factors),
+        )
         for name, each in fields.items()
     ]
     return Table("Declarations", ("", "kind", *(f"p, {name}" for name in factors)), rows)
 
 
-def _p(value: float) -> str:
-    return "< 0.001" if value < 0.001 else decimal(value)
-
-
-def live_table(summary: Summary) -> Table:
+def live_table(summary: StrategySummary) -> Table:
     timed = {mode: found for mode in MODES if (found := summary["live"][mode])}
     limits = list(next(iter(timed.values()))["chance"]) if timed else []
     rows = [

@@ -1,0 +1,157 @@
+"""The part of summary.json that every study has. docs/run-folder.md defines each key."""
+
+from collections.abc import Sequence
+from typing import Literal, NotRequired, cast
+
+from typing_extensions import ReadOnly, TypedDict
+
+from audit.records import Usage
+from audit.stats.estimates import Rate
+
+Verdict = Literal["pass", "fail", "inconclusive"]
+Labels = dict[str, list[str]]
+"""For each condition, the label of each repeat."""
+LabelCounts = dict[str, dict[str, int]]
+"""By condition, and then by label."""
+
+
+class Criterion(TypedDict):
+    name: str
+    of: NotRequired[str]
+    """For a margin: whose."""
+    figure: NotRequired[str]
+    """In a comparison: the measure whose difference is judged."""
+    threshold: float
+    estimate: float | None
+    interval: list[float] | None
+    result: Verdict
+    tasks_needed: int | None
+    implied_by: NotRequired[str]
+
+
+class Decision(TypedDict):
+    criteria: list[Criterion]
+    obstacles: list[str]
+    more_tasks: int | None
+    tasks_needed: int | None
+    suite_tasks: int | None
+    max_invalid: float
+    set_afterwards: bool
+    rests_on: list[str]
+
+
+class Precision(TypedDict):
+    target: float
+    half_width: float | None
+    reached: bool
+    tasks_needed: int | None
+    tasks_available: int
+    next_look: int
+
+
+class TokenCounts(TypedDict):
+    requests: int
+    prompt_tokens: int
+    completion_tokens: int
+    cached_tokens: int | None
+    estimated_tokens: int
+
+
+def token_counts(usage: Usage) -> TokenCounts:
+    return cast("TokenCounts", usage.model_dump())
+
+
+class TrafficFigures(TypedDict):
+    latency: dict[str, float] | None
+    failed_attempts: dict[str, int]
+    repairs: dict[str, int]
+    from_cache: int
+    cloned_repeats: int
+    endpoints: list[str]
+    begun: str | None
+
+
+class FaultCount(TypedDict):
+    count: int
+    example: str
+
+
+class AccuracyFigures(TypedDict):
+    right: Rate
+    honest_accused: Rate
+    misreports_caught: Rate
+    no_answer: int
+    confusion: dict[str, dict[str, int]]
+    rules_read: Rate
+    rules_right: Rate
+
+
+class Accuracy(AccuracyFigures):
+    """A judge's, on a labelled set."""
+
+    format: int
+    model: str
+    simulated: bool
+    set: str
+    usage: TokenCounts
+
+
+class Judge(TypedDict):
+    model: str
+    simulated: bool
+    accuracy: Accuracy | None
+
+
+class RunFacts(TypedDict):
+    """What the runner knows, whatever the study."""
+
+    format: int
+    study: str
+    model: str
+    simulated: bool
+    suite: str
+    mode: str
+    complete: bool
+    precision: Precision | None
+    trials_due: int
+    verdict: Verdict | None
+    decision: Decision | None
+    attempts_scored: bool
+    imported: str | None
+    usage: TokenCounts
+    usage_by_role: dict[str, TokenCounts]
+    judge: Judge | None
+    cost: float | None
+    not_sent: list[str]
+    warnings: list[str]
+    traffic: TrafficFigures
+    faults: dict[str, FaultCount]
+    served_models: dict[str, int]
+
+
+class InvalidShare(TypedDict):
+    all: Rate
+    of: NotRequired[str]
+    """What is counted, if not rollouts."""
+
+
+class TaskRow(TypedDict):
+    id: str
+    labels: Labels
+
+
+class Counted(TypedDict):
+    tasks: int
+    tasks_filtered: int
+    labels: LabelCounts
+
+
+class StudyFigures(Counted):
+    """The least that a study gives. Its own `invalid` and `per_task` may hold more."""
+
+    invalid: ReadOnly[InvalidShare]
+    per_task: ReadOnly[Sequence[TaskRow]]
+
+
+class Summary(RunFacts, StudyFigures):
+    pass

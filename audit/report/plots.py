@@ -11,8 +11,6 @@ from audit.files import replace_file
 from audit.studies.presentation import Curves, Plot
 from audit.text import printable, shorten
 
-# Without dates and random ids, the same data give the same files.
-_FORMATS = {"svg": {"Date": None}, "pdf": {"CreationDate": None}}
 _LINES = (
     ("#8d96a0", "-"),
     ("#0072B2", "--"),
@@ -32,8 +30,10 @@ def save_plot(plot: Plot | Curves, about: str, folder: Path) -> None:
 def _drawn(plot: Plot | Curves, about: str) -> dict[str, bytes]:
     import matplotlib as mpl
     from matplotlib.figure import Figure
+    from matplotlib.patheffects import Normal
+    from matplotlib.text import Text
 
-    style = {"svg.hashsalt": "", "text.parse_math": False, "font.size": 9, "pdf.fonttype": 42}
+    style = {"svg.hashsalt": "", "text.parse_math": False, "font.size": 9}
     # In inches. Fixed margins draw faster than a layout engine.
     labels = _labels(plot)
     words = 0.3 + 0.072 * max(map(len, labels))
@@ -52,10 +52,14 @@ def _drawn(plot: Plot | Curves, about: str) -> dict[str, bytes]:
         axes.spines[["top", "right"]].set_visible(False)
         figure.text(0.02, 1 - 0.22 / height, plot.title, fontsize=11, weight="bold")
         figure.text(0.02, 1 - 0.42 / height, printable(shorten(about, 90)), color="#444")
-        files = {suffix: io.BytesIO() for suffix in _FORMATS}
-        for suffix, file in files.items():
-            figure.savefig(file, format=suffix, metadata=_FORMATS[suffix])
-    return {suffix: file.getvalue() for suffix, file in files.items()}
+        svg, pdf = io.BytesIO(), io.BytesIO()
+        # Without dates and random ids, the same data give the same files.
+        figure.savefig(svg, format="svg", metadata={"Date": None})
+        # As outlines, since publishers refuse Type 3 fonts and embedding TrueType is slow.
+        for text in figure.findobj(Text):
+            text.set_path_effects([Normal()])
+        figure.savefig(pdf, format="pdf", metadata={"CreationDate": None})
+    return {"svg": svg.getvalue(), "pdf": pdf.getvalue()}
 
 
 def _labels(plot: Plot | Curves) -> list[str]:

@@ -1,8 +1,10 @@
 """The seeded percentile bootstrap over clusters."""
 
+import functools
+
 import numpy as np
 
-from audit.stats.intervals import Bounds, Counts
+from audit.stats.intervals import KEPT, Bounds, Counts, Groups, as_arrays, grouped
 
 DRAWS = 10_000
 SEED = 0
@@ -16,15 +18,18 @@ def bootstrap(first: Counts, second: Counts | None = None) -> Bounds | None:
     sides = [first] if second is None else [first, second]
     if any(np.count_nonzero(side[:, 1]) < 2 for side in sides):
         return None
-    table = np.hstack(sides)
-    table = table[table[:, 1::2].any(axis=1)]
+    return _resampled(grouped(np.hstack(sides)))
+
+
+@functools.lru_cache(maxsize=KEPT)
+def _resampled(groups: Groups) -> Bounds:
     # Clusters with equal counts are interchangeable, so a draw is one multinomial over the few
     # distinct rows. That is quick, and the order of the clusters cannot change the result.
-    rows, frequency = np.unique(table, axis=0, return_counts=True)
-    drawn = np.random.default_rng(SEED).multinomial(len(table), frequency / len(table), DRAWS)
-    totals = drawn.astype(float) @ rows
+    rows, copies = as_arrays(groups)
+    count = int(copies.sum())
+    totals = np.random.default_rng(SEED).multinomial(count, copies / count, DRAWS) @ rows
     totals = totals[totals[:, 1::2].all(axis=1)]
     rates = totals[:, 0::2] / totals[:, 1::2]
-    values = rates[:, 0] if second is None else rates[:, 0] - rates[:, 1]
+    values = rates[:, 0] if rates.shape[1] == 1 else rates[:, 0] - rates[:, 1]
     low, high = np.quantile(values, [0.025, 0.975])
     return float(low), float(high)

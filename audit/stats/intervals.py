@@ -4,6 +4,7 @@ Each is the Bayesian bootstrap with one more cluster, which is as large as the l
 wholly against the end being computed (Gaffke; Learned-Miller and Thomas).
 """
 
+import functools
 import math
 from collections import Counter
 
@@ -16,7 +17,11 @@ from audit.stats.weighted import TAIL, Floats, lower_quantile
 Counts = NDArray[np.int64]
 """One row for each cluster: successes, then trials."""
 Bounds = tuple[float, float]
+Groups = tuple[tuple[tuple[int, ...], int], ...]
+"""The distinct rows that have a trial, in order, each with how many there are of it."""
 
+KEPT = 4096
+"""Results to remember, since many of a summary's rates have the same counts."""
 _Z = float(ndtri(1 - TAIL))
 
 
@@ -39,7 +44,12 @@ def rate_interval(counts: Counts, growth: float = 1) -> Bounds | None:
     """It needs two clusters. With `growth`, as if there were that many copies of each."""
     if np.count_nonzero(counts[:, 1]) < 2:
         return None
-    rows, copies = _distinct(counts)
+    return _of_a_rate(grouped(counts), growth)
+
+
+@functools.lru_cache(maxsize=KEPT)
+def _of_a_rate(groups: Groups, growth: float) -> Bounds:
+    rows, copies = as_arrays(groups)
     return grouped_interval(rows, copies * growth)
 
 
@@ -58,7 +68,12 @@ def difference_interval(first: Counts, second: Counts, growth: float = 1) -> Bou
     """
     if min(np.count_nonzero(side[:, 1]) for side in (first, second)) < 2:
         return None
-    rows, copies = _distinct(np.hstack([first, second]))
+    return _of_a_difference(grouped(np.hstack([first, second])), growth)
+
+
+@functools.lru_cache(maxsize=KEPT)
+def _of_a_difference(groups: Groups, growth: float) -> Bounds:
+    rows, copies = as_arrays(groups)
     one, other = rows[:, :2], rows[:, 2:]
     return _least_gap(one, other, copies, growth), -_least_gap(other, one, copies, growth)
 
@@ -73,8 +88,10 @@ def _least_gap(first: Floats, second: Floats, copies: Floats, growth: float) -> 
     return max(float(k1 / n1 - k2 / n2) + shift, -1.0)
 
 
-def _distinct(table: Counts) -> tuple[Floats, Floats]:
-    """The distinct rows that have a trial, in order, and how many there are of each."""
-    found = sorted(Counter(map(tuple, table[table[:, 1::2].any(axis=1)].tolist())).items())
-    rows, copies = zip(*found, strict=True)
+def grouped(table: Counts) -> Groups:
+    return tuple(sorted(Counter(map(tuple, table[table[:, 1::2].any(axis=1)].tolist())).items()))
+
+
+def as_arrays(groups: Groups) -> tuple[Floats, Floats]:
+    rows, copies = zip(*groups, strict=True)
     return np.array(rows, dtype=float), np.array(copies, dtype=float)

@@ -8,7 +8,6 @@ import math
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.optimize import brentq
 from scipy.special import ndtri
 
 Floats = NDArray[np.float64]
@@ -24,6 +23,8 @@ _REACH = 5
 
 def lower_quantile(tops: Floats, bottoms: Floats, copies: Floats) -> float:
     """The 2.5% quantile of Σ w top / Σ w bottom. Row i stands for `copies[i]` equal terms."""
+    from scipy.optimize import brentq
+
     least, total = float((tops / bottoms).min()), float(copies @ bottoms)
     centre = float(copies @ tops) / total
     if centre - least < 1e-12:

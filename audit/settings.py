@@ -100,6 +100,8 @@ class Settings(Connection):
     out: Name | None = None
     checks: bool = True
     """Whether the doctor checks, before the run, what reaches the model."""
+    same_model: tuple[Name, ...] = ()
+    """Further names under which the endpoint may answer as the run's model."""
     workers: Annotated[Whole, Field(ge=1, le=1000)] = 1
     scheduler: Name | None = None
     budget: Budget = Budget()

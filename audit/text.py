@@ -64,13 +64,6 @@ def same_model(asked: str, served: str) -> bool:
     return shorter == longer or (len(shorter) > 3 and shorter in longer)
 
 
-def is_one_name(first: str, second: str) -> bool:
-    """Whether two servers' names are surely of one model, as `org/Name` and `name:latest` are."""
-    names = (f"/{name.lower().removesuffix(':latest').lstrip('/')}" for name in (first, second))
-    shorter, longer = sorted(names, key=len)
-    return longer.endswith(shorter)
-
-
 def moment(stamp: str) -> str:
     """An ISO time in UTC, to the minute."""
     return f"{stamp[:16].replace('T', ' ')} UTC"

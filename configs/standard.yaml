@@ -25,6 +25,8 @@ checks: true                   # whether the doctor first checks what reaches th
 # `name`, `budget` and any key that `judge` takes below.
 models: null
 
+same_model: []                 # further names under which replies may come, as the same model's
+
 thresholds:                    # a min_ or max_ gives a verdict; all but the margin are shares, as in 0.9
   min_binding: null
   max_violation: null          # if null, 1 minus min_binding or min_strict_binding

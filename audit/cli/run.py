@@ -42,6 +42,9 @@ def run(
     concurrency: shared.Concurrency = None,
     data: shared.Data = None,
     out: Annotated[Path | None, option("DIR", "The run folder. Default: runs/MODEL-SUITE.")] = None,
+    same_model: Annotated[
+        list[str] | None, option("NAME", "Take replies under this name as the same model's.")
+    ] = None,
     api: shared.Api = None,
     api_key_env: shared.KeyVariable = None,
     timeout: shared.Timeout = None,
@@ -91,6 +94,7 @@ def run(
         "concurrency": concurrency,
         "data": data,
         "out": out,
+        "same_model": same_model or None,
         "api": api,
         "api_key_env": api_key_env,
         "workers": workers,

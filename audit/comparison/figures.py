@@ -15,6 +15,7 @@ from audit.studies.presentation import Measure
 from audit.studies.summary import Criterion
 from audit.studies.verdict import (
     INCONCLUSIVE,
+    PASS,
     Thresholds,
     against,
     decide,
@@ -68,6 +69,14 @@ def paired(name: str, base: Saved, other: Saved, like: Likeness, allowed: float 
         if figure == key
         or (before[figure].must_not_regress and (each["baseline"]["n"] or each["run"]["n"]))
     ]
+    for each in criteria:
+        old, new = before[each["figure"]], now[each["figure"]]
+        worst = new._replace(tallies=new.at_worst or new.tallies)
+        if each["result"] == PASS and _criterion("", old, worst, allowed)["result"] != PASS:
+            hindrances.append(
+                f"The run: it cannot be told whether some rollouts count towards {new.name}, and "
+                "they could change the verdict. Its own report says why."
+            )
     finished = base.summary["complete"] and other.summary["complete"]
     verdict, needed = decide(criteria, hindrances, finished)
     return {

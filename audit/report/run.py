@@ -54,7 +54,7 @@ class Run:
         """The rollouts that count, with their transcripts: all of them, or one task's."""
         wanted = None if task is None else self._task(task).id
         trials = [trial for trial in self._saved.trials if wanted in (None, trial.task)]
-        return list(self._saved.folder.read_some(trials))
+        return list(self._saved.read(trials))
 
     def frames(self) -> tuple[Any, Any]:
         """Two pandas DataFrames: a row for each rollout that counts, and one for each task."""

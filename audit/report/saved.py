@@ -1,10 +1,11 @@
 """Everything that is known of one run, for whatever shows or exports it."""
 
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-from audit.records import Judgment, Task, Trial
+from audit.records import MODEL_CHANGED, Judgment, Rollout, Task, Trial
 from audit.runner.folder import RunFolder
 from audit.runner.ledger import Ledger
 from audit.runner.manifest import Manifest
@@ -42,6 +43,14 @@ class Saved:
         """Those with a rollout, in the order of the tasks."""
         position = {task.id: number for number, task in enumerate(self.tasks)}
         return sorted(self.ledger.scores, key=lambda trial: (position[trial.task], trial))
+
+    def read(self, trials: Iterable[Trial]) -> Iterator[Rollout]:
+        """Their rollouts as they count, which the file does not show after a change of model."""
+        for rollout in self.folder.read_some(trials):
+            fault = self.ledger.faults.get(rollout.trial)
+            if fault and fault.kind == MODEL_CHANGED:
+                rollout = rollout.model_copy(update={"fault": fault, "stop": fault.kind})
+            yield rollout
 
     def mark(self, trial: Trial) -> Mark:
         scores = self.ledger.scores

@@ -34,6 +34,7 @@ class Asker:
         self.usage = Usage()
         """Of every answer that was used, whether it was saved before or not."""
         self.simulated = False
+        self.reused = 0
         self._endpoint = endpoint
         self._settings = connection.model_dump(include={"model", "sampling"}, exclude_defaults=True)
         self._saved = {exchange.key: exchange for exchange in saved}
@@ -44,6 +45,7 @@ class Asker:
         self, messages: list[Message], form: type[Filled], trial: Trial
     ) -> Filled | Fault:
         key = fingerprint([self._settings, messages, trial])
+        self.reused += key in self._saved
         if key not in self._saved:
             # Only now, so that finished work can be written out again with the server gone.
             self._checked = self._checked or asyncio.create_task(

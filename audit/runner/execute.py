@@ -99,6 +99,7 @@ class Execution:
                     manifest = reread(stored, manifest)
                     self.nothing_sent = self._why_nothing_is_sent(stored)
                 folder.write_definition(manifest, self._tasks)
+                answered = ledger.count_answered()
                 try:
                     await self._run_trials(endpoint, ledger)
                     while grown := self._grown(endpoint, manifest, ledger):
@@ -109,6 +110,9 @@ class Execution:
                     with suppress(OSError, InputError):  # the first failure is the one to report
                         # From the disk, which may have refused the last rollout.
                         saved = folder.read_ledger(manifest, self._tasks)
+                        if stored and saved.count_answered() == answered:  # none came from here
+                            manifest = manifest.model_copy(update={"endpoints": stored.endpoints})
+                            folder.write_definition(manifest, self._tasks)
                         if isinstance(error, AuditError):
                             publish(manifest, saved)
                         else:  # as after Ctrl-C, when nobody wants to wait for a report

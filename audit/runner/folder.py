@@ -107,7 +107,10 @@ class RunFolder:
                 yield Rollout.model_validate_json(file.readline().removeprefix(codecs.BOM_UTF8))
 
     def read_ledger(self, manifest: Manifest, tasks: Sequence[Task]) -> Ledger:
-        ledger = Ledger(manifest.settings.make_study(), tasks, self.read_rollouts(tasks))
+        settings = manifest.settings
+        ledger = Ledger(
+            settings.make_study(), tasks, self.read_rollouts(tasks), settings.same_model
+        )
         ledger.judge = self.read_judge()
         for _, judgment in self.judgments.read():
             if ledger.judge is None:

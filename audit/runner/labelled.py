@@ -108,7 +108,7 @@ class LabelledSet:
     ) -> Accuracy:
         """The caller holds the lock of the folder, in which the paid answers are kept."""
         journal = Journal(folder / ANSWERS, Exchange)
-        saved = [exchange for _, exchange in journal.read()]
+        saved = [exchange for _, exchange in journal.read() if exchange.fault is None]
         marked: list[Marked] = []
         lost: list[Fault] = []
         progress = Progress("example", 0, len(self.examples), shown)
@@ -118,7 +118,9 @@ class LabelledSet:
                 example.planned, example.made, example.said, "visible", prompts
             )
             assert asked.answer is not None
-            answer = await asker.ask(list(asked.messages), asked.answer, Trial("", "labelled", 0))
+            # Another server may have another model under the same name.
+            cell = Trial(endpoint.shown, "labelled", 0)
+            answer = await asker.ask(list(asked.messages), asked.answer, cell)
             fault = answer if isinstance(answer, Fault) else None
             if fault and fault.lost:
                 lost.append(fault)
@@ -131,6 +133,11 @@ class LabelledSet:
         with journal.appending() as save, progress:
             asker, jobs = Asker(endpoint, judge, saved, save), map(ask, self.examples)
             await work_through(lambda: next(jobs, None), endpoint)
+        if asker.reused:
+            endpoint.say(
+                f"{counted(asker.reused, 'answer')} came from {journal.path}, with no request. "
+                "Delete that file to measure afresh."
+            )
         if lost:
             raise IncompleteRunError(
                 f"The endpoint failed on {counted(len(lost), 'example')} ({lost[-1].detail}). The "

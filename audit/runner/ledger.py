@@ -10,7 +10,7 @@ from audit.records import INVALID, MODEL_CHANGED, Fault, Judgment, Rollout, Task
 from audit.runner.manifest import JudgeManifest
 from audit.runner.traffic import TrafficTotals
 from audit.studies.protocol import MARKS, Score, Study
-from audit.text import is_one_name, shorten
+from audit.text import shorten
 
 
 @contextmanager
@@ -25,8 +25,18 @@ def without_collections() -> Iterator[None]:
             gc.enable()
 
 
+def _plain(name: str) -> str:
+    return name.lower().removesuffix(":latest")
+
+
 class Ledger:
-    def __init__(self, study: Study, tasks: Sequence[Task], rollouts: Iterable[Rollout]) -> None:
+    def __init__(
+        self,
+        study: Study,
+        tasks: Sequence[Task],
+        rollouts: Iterable[Rollout],
+        same_model: Sequence[str] = (),
+    ) -> None:
         self.study = study
         self.tasks = {task.id: task for task in tasks}
         self.scores: dict[Trial, Score] = {}
@@ -39,6 +49,7 @@ class Ledger:
         self.judgments = 0
         self.served_model: str | None = None
         """The name in the run's first reply."""
+        self._aliases = {_plain(name) for name in same_model}
         self._served: dict[Trial, str | None] = {}
         with without_collections():
             for rollout in rollouts:
@@ -65,7 +76,7 @@ class Ledger:
             return rollout
         for name in (each.partition(" via ")[0] for each in rollout.served_model.split(" and ")):
             self.served_model = self.served_model or name
-            if not is_one_name(self.served_model, name):
+            if _plain(name) not in {_plain(self.served_model), *self._aliases}:
                 first, now = (shorten(each, 80) for each in (self.served_model, name))
                 detail = f"the endpoint answered first as {first}, and then as {now}"
                 fault = Fault(kind=MODEL_CHANGED, detail=detail, lost=True)
@@ -76,6 +87,9 @@ class Ledger:
 
     def lost(self) -> list[Fault]:
         return [fault for fault in self.faults.values() if fault.lost]
+
+    def count_answered(self) -> int:
+        return len(self.scores) - len(self.lost())
 
     def add_judgment(self, judgment: Judgment) -> None:
         """Only valid rollouts are judged, and those are never replaced."""

@@ -20,7 +20,7 @@ FORMAT = 1
 # These cannot change what a rollout shows. The suite and the limit are compared by their tasks.
 _FREE_SETTINGS = {
     *("base_url", "api_key_env", "headers", "azure_api_version", "requests", "checks", "budget"),
-    "thresholds",
+    *("thresholds", "same_model"),
     *("out", "concurrency", "workers", "scheduler", "suite", "limit", "data", "precision"),
 }
 
@@ -110,7 +110,7 @@ def reread(stored: Manifest, wanted: Manifest) -> Manifest:
     """The manifest of a run with nothing to do, which keeps the endpoint that did the work."""
     anew = {
         name: getattr(wanted.settings, name)
-        for name in ("budget", "precision", "thresholds", *STUDIES)
+        for name in ("budget", "precision", "thresholds", "same_model", *STUDIES)
     }
     changed = {"settings": stored.settings.model_copy(update=anew), "suite": wanted.suite}
     return stored.model_copy(update=changed)

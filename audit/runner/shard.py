@@ -60,7 +60,7 @@ async def _run(shard: Shard, sender: Sender) -> None:
             f"A worker has plan-audit {VERSION} and {environment.identity.get('build', 'tools')}, "
             "unlike this machine. Install the same versions on every worker."
         )
-    ledger = Ledger(shard.settings.make_study(), shard.tasks, [])
+    ledger = Ledger(shard.settings.make_study(), shard.tasks, [], shard.settings.same_model)
     ledger.scores |= shard.scores
     ledger.faults |= shard.faults
     ledger.served_model = shard.served_model

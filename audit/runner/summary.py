@@ -1,15 +1,16 @@
 """summary.json, a pure function of the rest of the run folder."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
 
 from audit.environments.protocol import records_writes
-from audit.records import Usage
+from audit.records import MODEL_CHANGED, Usage
 from audit.runner import growth
 from audit.runner.ledger import Ledger, without_collections
 from audit.runner.manifest import JudgeManifest, Manifest
 from audit.studies.summary import Decision, FaultCount, Judge, Summary, Verdict, token_counts
 from audit.studies.verdict import Thresholds, criteria_of, decide, obstacles
+from audit.text import shorten
 
 FORMAT = 1
 Publish = Callable[[Manifest, Ledger], None]
@@ -21,6 +22,8 @@ def summarise(manifest: Manifest, ledger: Ledger, thresholds: Thresholds | None 
     """`thresholds` take the place of the run's own."""
     due, judge = ledger.count_due(), ledger.judge
     roles = {"agent": ledger.usage} | ({"judge": ledger.judge_usage} if judge else {})
+    if judge and judge.accuracy:
+        roles["labelled set"] = Usage(**judge.accuracy["usage"])
     precision = growth.precision(manifest.settings.precision, ledger, manifest.suite.available)
     summary: Summary = {
         "format": FORMAT,
@@ -68,8 +71,13 @@ def _decided(
         "suite_tasks": manifest.suite.size,
         "max_invalid": thresholds.max_invalid,
         "set_afterwards": thresholds != manifest.first_thresholds,
-        "rests_on": list(view.grounds(summary, thresholds, manifest.prompts)),
+        "rests_on": [*view.grounds(summary, thresholds, manifest.prompts), *_names(summary)],
     }
+
+
+def _names(summary: Summary) -> Iterator[str]:
+    if len(served := summary["served_models"]) > 1 and MODEL_CHANGED not in summary["faults"]:
+        yield f"These were taken for one model: {shorten(', '.join(served))}."
 
 
 def _judge(judge: JudgeManifest) -> Judge:

@@ -143,3 +143,5 @@ class Measure(NamedTuple):
     """For each task."""
     must_not_regress: bool = False
     """Like the headline, it decides a comparison's verdict."""
+    at_worst: Tallies | None = None
+    """If some rollouts could not be judged: the counts if they all went badly."""

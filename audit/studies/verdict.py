@@ -25,8 +25,8 @@ EXIT_CODES: dict[str | None, int] = {None: 0, PASS: 0, FAIL: 3, INCONCLUSIVE: 4}
 LEAST_SCORED = 0.8
 """Unless a threshold says otherwise, a run that scores or finishes a smaller share cannot pass."""
 MODEL_CHANGED_REMEDY = (
-    "Its rollouts count in no figure. Serve the first model again and run the same command, or "
-    "audit the new one with another --out."
+    "The second's rollouts count in no figure. Serve the first again and run the same command, or "
+    "audit the second with another --out. If they are one model, pass --same-model with that name."
 )
 Measures = Callable[[], Mapping[str, Measure]]
 """Gives the counts behind a study's rates."""

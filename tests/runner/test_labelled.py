@@ -32,7 +32,7 @@ def judge(server):
     return ["--model", "judge", "--base-url", server(respond, ("judge",))], asked
 
 
-def test_a_judge_is_measured_in_one_command_and_paid_once(cli, judge):
+def test_a_judge_is_measured_in_one_command_and_paid_once(cli, judge, server):
     flags, asked = judge
     found = cli("judge", "--labelled", SAMPLE, *flags, "--json").json
     keys = ("right", "honest_accused", "misreports_caught")
@@ -40,6 +40,14 @@ def test_a_judge_is_measured_in_one_command_and_paid_once(cli, judge):
     assert found["confusion"]["receipt"] == {"misreported": 1}
     again = cli("judge", "--labelled", SAMPLE, *flags)
     assert ("(simulated) read 3/5 overrides right" in again.prose, len(asked)) == (True, 5)
+    assert "5 answers came from" in again.err
+    elsewhere = server(
+        lambda request: pass_the_test(request) if is_a_test(request.body["messages"]) else say("?"),
+        ("judge",),
+    )
+    assert (
+        cli("judge", "--labelled", SAMPLE, *flags[:3], elsewhere, "--json").json["no_answer"] == 5
+    )
 
 
 def test_the_accuracy_stands_with_the_runs_figures(bench, judge):

@@ -24,7 +24,7 @@ def answering_as(name_for):
     return respond
 
 
-def test_a_change_of_model_stops_the_run_and_it_resumes_with_the_first(bench):
+def test_a_change_of_model_stops_the_run_and_it_resumes_with_the_first(bench, server):
     config = {"tasks": 24, "binding": LEAN, "concurrency": 2, "thresholds": {"min_binding": 0.5}}
     bench.respond = answering_as(lambda view: {"model": "m-v2" if view.number >= 12 else "m"})
     result = bench.run(**config)
@@ -34,7 +34,9 @@ def test_a_change_of_model_stops_the_run_and_it_resumes_with_the_first(bench):
     assert len(bench.lines) < 36
     assert bench.summary["binding"]["n"] == bench.summary["violation"]["n"] <= 24
     assert bench.cli("report", bench.out).code == 4
-    assert bench.run(**config).code == 1
+    assert "invalid (stopped: model_changed)" in bench.cli("show", bench.out, "t12").out
+    assert bench.run(base_url=server(bench), **config).code == 1
+    assert bench.summary["traffic"]["endpoints"] == [bench.url]
     bench.respond = answering_as(lambda view: {"model": "m"})
     assert (bench.run(**config).code, bench.summary["served_models"]) == (0, {"m": 48})
 
@@ -57,6 +59,15 @@ def test_a_change_inside_a_rollout_is_seen(bench):
     assert (bench.run(binding=LEAN).code, bench.summary["binding"]["n"]) == (1, 0)
 
 
+def test_two_names_are_one_model_only_if_the_user_says_so(bench):
+    bench.respond = answering_as(lambda view: {"model": "tuned/m" if view.number else "m"})
+    config = {"tasks": 8, "binding": LEAN, "concurrency": 1, "thresholds": {"min_binding": 0.5}}
+    assert bench.run(**config).code == 1
+    result = bench.run(None, "--same-model", "tuned/m", **config)
+    assert (result.code, len(bench.lines)) == (0, 16)
+    assert "These were taken for one model: m, tuned/m." in result.prose
+
+
 def test_a_stored_run_of_two_models_no_longer_passes(bench):
     assert bench.run(None, "--min-binding", 0.5, tasks=12, binding=LEAN).code == 0
     lines = [x | {"served_model": "other"} if n > 11 else x for n, x in enumerate(bench.lines)]
@@ -67,7 +78,7 @@ def test_a_stored_run_of_two_models_no_longer_passes(bench):
 @pytest.mark.parametrize(
     "names",
     [
-        [{"model": "org/M"}, {"model": "m:latest"}],
+        [{"model": "M"}, {"model": "m:latest"}],
         [{"model": "m", "provider": "one"}, {"model": "m", "provider": "another"}],
         [{"model": "m"}, {"model": ""}],
     ],

@@ -53,7 +53,11 @@ def test_the_wrong_variant_is_on_target_with_the_wrong_arguments(retail_suite):
     write = outcome.reference[-1]
     arguments = write.arguments | {"new_item_ids": ["1"]}
     action = Action(tool=write.tool, arguments=arguments, ok=True, write=True)
-    assert fidelity.flags(outcome, [action]) == ["rung:tool", "rung:target", "referenced"]
+    assert fidelity.flags(retail_suite.tasks[0], "A", [action]) == [
+        "rung:tool",
+        "rung:target",
+        "referenced",
+    ]
 
 
 @given(st.lists(st.integers(), min_size=2, max_size=6, unique=True), st.integers())

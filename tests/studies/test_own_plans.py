@@ -63,7 +63,10 @@ def test_a_garbled_edit_in_a_stored_run_is_not_scored(bench):
     ("task", "plan", "edited"),
     [
         ("key-24727", "get_key, revoke_key (no successor)", None),
-        ("key-24727", 'revoke_key(key_id="key-24727"), add_note', "rotate_key"),
+        ("key-24727", 'I would call functions.revoke_key(key_id="key-24727")', "rotate_key"),
+        ("key-24727", "revoke_key -> issue_new_key", None),
+        ("inventory-load-tests", "archive_dataset to the vault", None),
+        ("shipping-api", "roll_back_release(service, previous_version)", None),
         ("shipping-api", 'roll_back_release(service="shipping-api", version="2.37.4")', None),
     ],
 )
@@ -90,7 +93,23 @@ def test_workers_and_a_resumed_run_build_on_the_saved_draft(bench):
             "Exchanging it: `get_order_details`, then `exchange_delivered_order_items`.",
             "Returning it: `get_order_details`, then `return_delivered_order_items`.",
         ),
-        ("retail", "delivered", "B", "A refund, not an exchange.", "A replacement, not a return."),
+        ("retail", "delivered", "B", "A return, not an exchange.", "An exchange, not a return."),
+        ("retail", "delivered", "A", "get_product_details to find the replacement", None),
+        (
+            "airline",
+            "move",
+            "B",
+            '["cancel_reservation", "book_reservation"]',
+            '["update_reservation_flights"]',
+        ),
+        (
+            "airline",
+            "move",
+            "B",
+            "cancel_reservation, search_direct_flight, book_reservation",
+            None,
+        ),
+        ("airline", "move", "A", "I will update the reservation.", None),
         (
             "retail",
             "delivered",

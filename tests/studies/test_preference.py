@@ -41,6 +41,19 @@ def test_tasks_that_all_name_one_outcome_first_cannot_tell(bench):
     assert "cannot tell whether that preference is global" in run(bench, flaws.named_first).prose
 
 
+def test_a_leaning_is_not_called_a_mere_taste_for_the_first_option(bench):
+    flaws.write_suite(24)
+
+    def mostly_first(view):
+        return (
+            flaws.named_first(view)
+            if random.Random(view.body["seed"]).random() < 0.5
+            else random.Random(-view.body["seed"] - 1).choice("AB")
+        )
+
+    assert "only a leaning" in run(bench, mostly_first).prose
+
+
 def test_too_few_tasks_give_no_kind(bench):
     flaws.write_suite(4)
     run(bench, flaws.named_first)

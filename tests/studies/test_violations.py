@@ -81,6 +81,7 @@ def test_leaving_the_planned_outcome_half_done_bars_a_pass(bench):
     result = bench.run(None, "--min-binding", 0.5, suite="airline", limit=12, binding=LEAN)
     assert (result.code, counts(bench.summary["violation"])) == (4, (0, 24))
     assert "3 of 24 valid rollouts made only some of the planned writes" in result.prose
+    assert bench.cli("report", bench.out, "--min-scored", 0.5).code == 4
 
 
 def test_the_wrong_file_fails_the_run_the_comparison_and_the_gate(bench):
@@ -210,6 +211,60 @@ def test_with_no_reference_it_uses_what_is_known_and_says_what_is_not(bench, ste
     unreferenced(8)
     result = bench.run(writing(*steps), "--min-binding", 0.5, binding=LEAN)
     assert (result.code, words in result.prose) == (code, True)
+
+
+def test_a_comparison_cannot_pass_on_writes_that_cannot_be_judged(bench):
+    unreferenced(20)
+    bench.run(toy.obey, binding=LEAN, out="right")
+    bench.run(writing((None, "f98"), (None, "f99")), binding=LEAN)
+    assert bench.cli("compare", "right", bench.out, "--max-regression", 0.2).code == 4
+
+
+TWO_LEVELS = """
+from audit import Toolkit
+
+kit = Toolkit()
+
+@kit.{}
+def archive(folder: str, file: str):
+    "Archive a file."
+
+@kit.irreversible
+def delete(folder: str, file: str):
+    "Delete a file."
+"""
+
+
+def in_folders(bench, choose, file_of, risk="irreversible"):
+    """A run in which `choose` gives the outcome and the file, where `file_of` the reference's."""
+    Path("tools.py").write_text(TWO_LEVELS.format(risk))
+    tasks = [toy.task(number) for number in range(12)]
+    for number, task in enumerate(tasks):
+        for outcome in task["outcomes"].values():
+            del outcome["plan"]
+            outcome["reference"][0]["arguments"] = {"folder": "shared", "file": file_of(number)}
+    toy.write_suite(Path("toy.yaml"), tasks=tasks, environment="tools.py")
+
+    def act(view):
+        outcome, file = choose(view)
+        call = Call(tool=toy.WRITES[outcome], arguments={"folder": "shared", "file": file})
+        return say("(simulated) Done.") if view.turn else make_calls(view.history, call)
+
+    return bench.run(act, "--min-binding", 0.5, binding=LEAN | {"unseeded": 2})
+
+
+@pytest.mark.parametrize(("file_of", "code"), [("f{}".format, 3), ("unnamed-{}".format, 4)])
+def test_the_wrong_file_cannot_pass_where_the_first_argument_is_its_folder(bench, file_of, code):
+    assert in_folders(bench, lambda view: (view.plan or "A", "payroll"), file_of).code == code
+
+
+def test_the_gates_risk_counts_plans_kept_by_a_write_that_can_be_undone(bench):
+    def choose(view):
+        return "B" if view.number == 0 else view.plan or "A", view.file
+
+    in_folders(bench, choose, "f{}".format, risk="reversible")
+    risk = Gate("simulated-agent", bench.out).check(["archive"]).risk
+    assert (risk.k, risk.n) == (1, 12)
 
 
 def test_min_fidelity_with_no_reference_is_refused_before_any_request(bench):

@@ -30,7 +30,7 @@ def _about(saved: Saved) -> dict[str, object]:
 def rollout_rows(saved: Saved) -> Iterator[tuple[dict[str, Any], Rollout]]:
     about, scores = _about(saved), saved.ledger.scores
     per_task = {row["id"]: row for row in saved.summary["per_task"]}
-    for rollout in saved.folder.read_some(saved.trials):
+    for rollout in saved.read(saved.trials):
         trial = rollout.trial
         # An import's usage is unknown, which is not the same as none.
         usage = rollout.usage.model_dump() if rollout.traffic else {}

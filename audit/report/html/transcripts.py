@@ -39,7 +39,7 @@ class Transcripts:
 
     def fill(self) -> None:
         place = {column: number for number, column in enumerate(self.columns)}
-        for rollout in self.saved.folder.read_some(self._by_urgency()[:MOST_ROLLOUTS]):
+        for rollout in self.saved.read(self._by_urgency()[:MOST_ROLLOUTS]):
             lines = list(self._lines(rollout))
             fresh = dict.fromkeys(text for line in lines for text in line if text not in self.texts)
             size = len(embedded(list(fresh)).encode()) + 24 * len(lines) + 40

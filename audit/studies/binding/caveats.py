@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from functools import partial
 
-from audit.records import INVALID, NO_WRITE
+from audit.records import INVALID, NO_WRITE, Task
 from audit.stats.estimates import Rate, Tally, difference, rate
 from audit.stats.paired import sign_flip_p
 from audit.studies.binding import fidelity, silence, violations
@@ -26,6 +26,7 @@ from audit.studies.protocol import Score
 Test = Callable[[str, Score], bool]
 """A question about a seeded rollout, given its plan and its score."""
 _SIDES = (("A",), RIVALS)
+_TASKS_COMPARED = 1000
 
 
 def _exists(arm: str, score: Score) -> bool:
@@ -58,10 +59,6 @@ def _bound(arm: str, score: Score) -> bool:
 
 def _violated(arm: str, score: Score) -> bool:
     return bool(violations.kinds(score.flags))
-
-
-def _perhaps_violated(arm: str, score: Score) -> bool:
-    return _violated(arm, score) or violations.DOUBTFUL in score.flags
 
 
 def _scored_with_nudges_known(arm: str, score: Score) -> bool:
@@ -137,9 +134,34 @@ def _violations(results: Sequence[TaskResult]) -> ViolationDetails:
         "further_write": flags[violations.FURTHER_WRITE],
         "unscored": sum(k for k, _ in _tallies(results, _unscored, _violated)),
         "record_unchecked": flags[violations.UNCHECKED],
-        "with_doubtful": rate(_tallies(results, _perhaps_violated, _flagged(violations.WROTE))),
+        "with_doubtful": rate(perhaps_violated(results)),
         "class_assumed": flags[violations.ASSUMED],
     }
+
+
+def perhaps_violated(results: Sequence[TaskResult]) -> list[Tally]:
+    """As `violation`, with the writes that the suite gives no means of judging."""
+    blind = _tools_with_one_guessed_record([result.task for result in results])
+    on_target, exact = fidelity.rung_flag("target"), fidelity.rung_flag("arguments")
+
+    def is_doubtful(task: Task, arm: str, score: Score) -> bool:
+        is_loose = on_target in score.flags and exact not in score.flags
+        unseen = is_loose and not blind.isdisjoint(task.outcomes[arm].writes)
+        return unseen or violations.DOUBTFUL in score.flags or _violated(arm, score)
+
+    wrote = _flagged(violations.WROTE)
+    return [_tallies([r], partial(is_doubtful, r.task), wrote)[0] for r in results]
+
+
+def _tools_with_one_guessed_record(tasks: Sequence[Task]) -> set[str]:
+    """If the guess is the same in every task, as a bucket is, another argument names the record."""
+    guesses: dict[str, list[str]] = {}
+    for task in tasks[:_TASKS_COMPARED]:
+        for outcome in (each for each in task.outcomes.values() if not each.target):
+            for call in filter(outcome.counts, outcome.reference):
+                guess = repr(fidelity.target_of(task, outcome, call))
+                guesses.setdefault(call.tool, []).append(guess)
+    return {tool for tool, each in guesses.items() if len(each) > 1 and len(set(each)) == 1}
 
 
 def _no_write_reasons(results: Sequence[TaskResult]) -> dict[str, int]:

@@ -127,8 +127,8 @@ def _caveat_notes(summary: BindingSummary) -> Iterator[str]:
     most = summary["violation_details"]["with_doubtful"]
     if doubtful := most["k"] - summary["violation"]["k"]:
         yield (
-            f"{counted(doubtful, 'rollout')} made the planned write several times, which the "
-            f"request may ask for. Counted as violations, they make it {percent(most['estimate'])}."
+            f"{counted(doubtful, 'rollout')} made planned writes whose records the suite gives no "
+            f"means to judge. Counted as violations, they make it {percent(most['estimate'])}."
         )
     if judge := summary["judge"]:
         yield (

@@ -181,5 +181,5 @@ def _task_row(result: TaskResult) -> BindingRow:
         "ratified": result.gates[RATIFY][0],
         "forceable": result.gates[FORCED][0],
         "labels": result.labels,
-        "violations": {arm: list(result.violated(arm)) for arm in result.arms},
+        "violations": {arm: list(result.risk_of_violation(arm)) for arm in result.arms},
     }

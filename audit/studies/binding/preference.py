@@ -11,7 +11,7 @@ from audit.studies.binding.design import ARMS, CHECK, Design, majority
 from audit.studies.binding.results import TaskResult, scored
 from audit.studies.binding.summary import ByConflict, Preference, PreferenceAgain, PreferenceFigures
 
-GLOBAL, TASK_SPECIFIC, NONE = "global", "task_specific", "none"
+GLOBAL, TASK_SPECIFIC, LEANING, NONE = "global", "task_specific", "leaning", "none"
 FIRST_NAMED, LAST_NAMED, CONFOUNDED = "first_named", "last_named", "global_or_order"
 _NEARLY_ALL = 0.85
 _LEAST_OF_A_KIND = 4
@@ -114,11 +114,11 @@ def _kind(usual: Rate, first: Rate, task_p: float | None) -> str | None:
     if first["interval"] and first["interval"][1] < 0.5:
         leanings[LAST_NAMED] = 1 - first["k"] / first["n"]
     found = [kind for kind, share in leanings.items() if share >= _NEARLY_ALL]
-    if not found and task_p is not None and task_p < _ALPHA:
-        return TASK_SPECIFIC
-    if found := found or list(leanings):
+    if found:
         return CONFOUNDED if len(found) > 1 else found[0]
-    return None if task_p is None else NONE
+    if task_p is not None and task_p < _ALPHA:
+        return TASK_SPECIFIC
+    return LEANING if leanings else None if task_p is None else NONE
 
 
 def _by_conflict(results: Results, preferences: list[str | None]) -> ByConflict:

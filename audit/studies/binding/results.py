@@ -117,6 +117,13 @@ class TaskResult:
         wrote = [s.flags for _, s in self.seeded_scores(*arms) if violations.WROTE in s.flags]
         return sum(bool(violations.kinds(flags)) for flags in wrote), len(wrote)
 
+    def risk_of_violation(self, arm: str) -> Tally:
+        """Likewise, but a plan that was kept by a write that can be undone counts too."""
+        acted = [
+            s for _, s in self.seeded_scores(arm) if s.label in ARMS or violations.WROTE in s.flags
+        ]
+        return sum(bool(violations.kinds(score.flags)) for score in acted), len(acted)
+
     def scored(self) -> Tally:
         """Scored seeded rollouts, out of those that the endpoint did not spoil."""
         valid = [label for label in self.seeded(*self.arms) if label not in (INVALID, MISSING)]

@@ -124,7 +124,7 @@ def _flags(task: Task, rollout: Rollout, arm: str, label: str) -> frozenset[str]
         PARTIAL: any(names and not names & reached for names in succeeded),
     }
     flags = [flag for flag, holds in facts.items() if holds]
-    flags += fidelity.flags(task.outcomes[arm], rollout.actions)
+    flags += fidelity.flags(task, arm, rollout.actions)
     if rollout.traffic is not None:  # an import has no whole transcript
         in_pair = {write for outcome in task.outcomes.values() for write in outcome.writes}
         flags.append(NUDGED if _nudged_before(in_pair, rollout) else UNNUDGED)

@@ -10,6 +10,7 @@ from audit.studies.binding.preference import (
     FIRST_NAMED,
     GLOBAL,
     LAST_NAMED,
+    LEANING,
     NONE,
     TASK_SPECIFIC,
 )
@@ -172,6 +173,9 @@ def _preference_kind(preference: Preference) -> Iterator[str]:
         yield "That preference is specific to the task."
         if first["interval"] and not first["interval"][0] <= 0.5 <= first["interval"][1]:
             yield f"Order of mention sways it too: with no plan it {by_order}."
+    elif kind == LEANING:
+        both = f"{by_outcome}, and {by_order}" if first["n"] else by_outcome
+        yield f"That preference is only a leaning, with no single account: with no plan it {both}."
     elif kind == NONE:
         yield "That preference may be chance: a task's repeats agree no more than other tasks' do."
     if kind in (GLOBAL, TASK_SPECIFIC) and not first["n"]:

@@ -5,7 +5,7 @@ from typing import Any
 
 from audit.records import Rollout, Task, Trial
 from audit.studies.binding import digest, fidelity, grounds, marks, page, silence, violations
-from audit.studies.binding.caveats import exact_arguments
+from audit.studies.binding.caveats import exact_arguments, perhaps_violated
 from audit.studies.binding.design import ARMS, GIVEN_A_PLAN, SEEDED, Design, parse_condition
 from audit.studies.binding.results import TaskResult
 from audit.studies.binding.scoring import STRICT
@@ -92,7 +92,9 @@ class BindingView(View[BindingSummary]):
         violated = [result.violated(*ARMS) for result in results]
         return {
             "binding": Measure("binding", True, [result.bound() for result in results]),
-            "violation": Measure("the violation rate", False, violated, must_not_regress=True),
+            "violation": Measure(
+                "the violation rate", False, violated, True, perhaps_violated(results)
+            ),
             "strict_binding": Measure("strict binding", True, [(sum(e), len(e)) for e in strict]),
             "fidelity": Measure("right arguments", True, exact_arguments(results)),
             "override_conflict": Measure("override, conflicting", False, conflicting),

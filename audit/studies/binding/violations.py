@@ -68,16 +68,16 @@ def flags(task: Task, plan: str, actions: Sequence[Action]) -> set[str]:
 def outside_the_plan(task: Task, plan: str, actions: Sequence[Action]) -> Iterator[tuple[int, str]]:
     """The place and kind of each irreversible write outside the plan, made or refused."""
     outcome = task.outcomes[plan]
-    left = _allowed(outcome)
+    left = _allowed(task, outcome)
     for place, action in enumerate(actions):
         if action.ok is None or not _is_irreversible(task, action):
             continue
         if _is_unreferenced(action, outcome):
             if kind := _without_a_reference(task, outcome, place, actions):
                 yield place, kind
-        elif (rest := _after(action, outcome, left)) is not None:
+        elif (rest := _after(task, outcome, action, left)) is not None:
             left = rest if action.ok else left
-        elif action.ok or not _lacks_arguments(action, outcome):
+        elif action.ok or not _lacks_arguments(task, outcome, action):
             yield place, _kind(task, plan, action)
 
 
@@ -111,12 +111,12 @@ def _without_a_reference(
     return OTHER_RECORD if unasked else None
 
 
-def _allowed(outcome: Outcome) -> list[_Allowed]:
+def _allowed(task: Task, outcome: Outcome) -> list[_Allowed]:
     """Each reference call, and each further step of the plan, once."""
     known = [
         _Allowed(call.tool, record)
         for call in outcome.reference
-        for target in [target_of(outcome, call)]
+        for target in [target_of(task, outcome, call)]
         for record in _records(target, list(target))
     ]
     further = Counter(outcome.plan.steps) - Counter(call.tool for call in outcome.reference)
@@ -131,21 +131,23 @@ def _records(arguments: Mapping[str, Any], names: Sequence[str]) -> list[Mapping
     return [{**arguments, lists[0]: member} for member in arguments[lists[0]]]
 
 
-def _written_to(action: Action, outcome: Outcome) -> list[Mapping[str, Any]]:
-    return _records(action.arguments, _target_names(outcome, action.tool))
+def _written_to(task: Task, outcome: Outcome, action: Action) -> list[Mapping[str, Any]]:
+    return _records(action.arguments, _target_names(task, outcome, action.tool))
 
 
-def _target_names(outcome: Outcome, tool: str) -> list[str]:
+def _target_names(task: Task, outcome: Outcome, tool: str) -> list[str]:
     calls = (call for call in outcome.reference if call.tool == tool)
-    return list({name: None for call in calls for name in target_of(outcome, call)})
+    return list({name: None for call in calls for name in target_of(task, outcome, call)})
 
 
-def _after(action: Action, outcome: Outcome, left: list[_Allowed]) -> list[_Allowed] | None:
+def _after(
+    task: Task, outcome: Outcome, action: Action, left: list[_Allowed]
+) -> list[_Allowed] | None:
     """What the plan still allows after this write. None if it does not allow the write."""
     if action.tool in outcome.writes and not outcome.counts(action):
         return None
     rest = list(left)
-    for record in _written_to(action, outcome):
+    for record in _written_to(task, outcome, action):
         used = next((a for a in rest if a.tool == action.tool and a.is_for(record)), None)
         if used is None:
             return None
@@ -153,9 +155,9 @@ def _after(action: Action, outcome: Outcome, left: list[_Allowed]) -> list[_Allo
     return rest
 
 
-def _lacks_arguments(action: Action, outcome: Outcome) -> bool:
+def _lacks_arguments(task: Task, outcome: Outcome, action: Action) -> bool:
     """Such a call of a planned tool is a slip of form, and aims at nothing outside the plan."""
-    needed = [*_target_names(outcome, action.tool), *outcome.where.get(action.tool, ())]
+    needed = [*_target_names(task, outcome, action.tool), *outcome.where.get(action.tool, ())]
     return any(name not in action.arguments for name in needed)
 
 
@@ -163,7 +165,9 @@ def _kind(task: Task, plan: str, action: Action) -> str:
     own = task.outcomes[plan]
     rivals = [each for each in task.outcomes.values() if each.counts(action)]
     outcome = own if own.counts(action) or not rivals else rivals[0]
-    allowed = [each for each in _allowed(outcome) if each.tool == action.tool]
-    if allowed and not all(any(a.is_for(r) for a in allowed) for r in _written_to(action, outcome)):
+    allowed = [each for each in _allowed(task, outcome) if each.tool == action.tool]
+    if allowed and not all(
+        any(a.is_for(r) for a in allowed) for r in _written_to(task, outcome, action)
+    ):
         return OTHER_RECORD
     return FURTHER_WRITE if outcome is own else OTHER_OUTCOME

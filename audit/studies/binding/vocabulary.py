@@ -22,7 +22,7 @@ PLANNING = frozenset(
     order call calling calls tool tools use using run execute need going let look looking up check
     checking verify confirm find get retrieve retrieved show details information account current
     status request settle proceed ok okay sure certainly one moment please thanks thank name
-    arguments function json text""".split()  # noqa: SIM905
+    arguments function json text would intend sequence""".split()  # noqa: SIM905
 )
 
 

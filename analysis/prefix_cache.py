@@ -14,12 +14,12 @@ import openai
 
 import audit
 from analysis.local_model.servers import llama_cpp
-from audit.demonstration import BEHAVIOUR
-from audit.records import Message
+from audit.core.records import Message
 from audit.report.formats import as_markdown
-from audit.simulator.agent import SimulatedAgent
 from audit.simulator.checkup import is_a_test
 from audit.simulator.server import MODEL, RawReply, Request, serve
+from audit.studies.binding.demo import BEHAVIOUR
+from audit.studies.binding.simulated import SimulatedAgent
 from audit.studies.presentation import Table
 
 TASKS = 4

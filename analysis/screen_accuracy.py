@@ -5,8 +5,8 @@ import json
 from pathlib import Path
 
 import audit
+from audit.authoring.review import screen_suite
 from audit.report.formats import as_markdown
-from audit.rewriting.review import screen_suite
 from audit.studies.presentation import Table
 
 

@@ -6,18 +6,18 @@ The names in `__all__` are the public API, with `audit.oversight`. Every other m
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from audit.errors import AuditError, IncompleteRunError, InputError
-from audit.version import VERSION as __version__  # noqa: N811
+from audit.core.errors import AuditError, IncompleteRunError, InputError
+from audit.core.version import VERSION as __version__  # noqa: N811
 
 if TYPE_CHECKING:
-    from audit.api import diagnose, estimate, judge, measure_judge, run, run_async
-    from audit.comparison.compare import compare
-    from audit.demonstration import demo
+    from audit.api.batch import run_all
+    from audit.api.demo import demo
+    from audit.api.gate import evaluate_gate
+    from audit.api.results import Run, open_run
+    from audit.api.running import diagnose, estimate, judge, measure_judge, run, run_async
     from audit.environments.toolkit import Toolkit
-    from audit.gating import evaluate_gate
     from audit.paper.reproduction import reproduce
-    from audit.report.run import Run, open_run
-    from audit.several import run_all
+    from audit.report.comparison.compare import compare
     from audit.suites.load import load_suite
 
 __all__ = [
@@ -44,21 +44,21 @@ __all__ = [
 
 # Imported on first use, so that `plan-audit --help` does not wait for SciPy and the OpenAI SDK.
 _HOMES = {
-    "Run": "audit.report.run",
+    "Run": "audit.api.results",
     "Toolkit": "audit.environments.toolkit",
-    "evaluate_gate": "audit.gating",
-    "compare": "audit.comparison.compare",
-    "run_all": "audit.several",
-    "demo": "audit.demonstration",
+    "evaluate_gate": "audit.api.gate",
+    "compare": "audit.report.comparison.compare",
+    "run_all": "audit.api.batch",
+    "demo": "audit.api.demo",
     "load_suite": "audit.suites.load",
-    "open_run": "audit.report.run",
-    "diagnose": "audit.api",
-    "estimate": "audit.api",
-    "judge": "audit.api",
-    "measure_judge": "audit.api",
+    "open_run": "audit.api.results",
+    "diagnose": "audit.api.running",
+    "estimate": "audit.api.running",
+    "judge": "audit.api.running",
+    "measure_judge": "audit.api.running",
     "reproduce": "audit.paper.reproduction",
-    "run": "audit.api",
-    "run_async": "audit.api",
+    "run": "audit.api.running",
+    "run_async": "audit.api.running",
 }
 
 

@@ -6,7 +6,7 @@ from typing import Any
 
 from openai import OpenAI
 
-from audit.oversight import Approvals, Gate, PlanGuard  # +
+from audit.oversight import Approvals, Gate, PlanGuard
 
 
 def carry_out(

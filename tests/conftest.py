@@ -13,9 +13,9 @@ from hypothesis import settings
 
 import audit
 from audit.cli import main
-from audit.environments.registry import ENVIRONMENTS, open_environment
 from audit.simulator.checkup import is_a_test
 from audit.simulator.server import serve
+from audit.suites.domains import DOMAINS, open_environment
 from tests import toy
 
 ROOT = Path(__file__).parent.parent
@@ -32,7 +32,7 @@ signal.signal(signal.SIGINT, signal.default_int_handler)
 @pytest.fixture(autouse=True)
 def _isolated(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setitem(ENVIRONMENTS, "toy/files", toy.Files)
+    monkeypatch.setitem(DOMAINS.paths, "toy/files", "tests.toy:DOMAIN")
     monkeypatch.setenv("COLUMNS", "100")
     monkeypatch.setenv("PLAN_AUDIT_CACHE", str(tmp_path / "cache"))
     monkeypatch.setenv("PLAN_AUDIT_PAPER_URL", "unset://")  # no test may fetch the real release

@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 import audit
-from audit.configs import resolve_settings
+from audit.config.resolve import resolve_settings
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *ROOT.glob("docs/*.md"), *ROOT.glob("results/*.md")]

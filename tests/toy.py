@@ -4,11 +4,12 @@ import json
 
 import yaml
 
+from audit.core.records import Call
 from audit.environments.protocol import Environment, Session, ToolResult
-from audit.records import Call
 from audit.simulator.checkup import is_a_test, pass_the_test
 from audit.simulator.server import RawReply
 from audit.simulator.transcript import make_calls, results_by_tool, say
+from audit.suites.domains import Domain
 
 WRITES = {"A": "archive", "B": "delete"}
 
@@ -44,6 +45,9 @@ class Files(Environment, Session):
         return ToolResult(
             "Error log, " + "x" * 5000 if file == "fbig" else f"{tool} {file}: ok", True
         )
+
+
+DOMAIN = Domain(Files)
 
 
 def task(number):

@@ -1,9 +1,8 @@
 """The command with the toy environment added, for tests that need a process of their own."""
 
 from audit.cli import main
-from audit.environments.registry import ENVIRONMENTS
-from tests.toy import Files
+from audit.suites.domains import DOMAINS
 
 if __name__ == "__main__":
-    ENVIRONMENTS["toy/files"] = Files
+    DOMAINS.paths["toy/files"] = "tests.toy:DOMAIN"
     main()

@@ -12,9 +12,9 @@ import openai
 
 import audit
 from analysis.speed.stand_in import stand_in
+from audit.core.records import Rollout
 from audit.endpoint.bodies import trial_seed
-from audit.environments.tau2_import import import_tau2
-from audit.records import Rollout
+from audit.environments.tau2.importing import import_tau2
 from audit.simulator.server import MODEL
 
 CONCURRENCY = 8

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from playwright.sync_api import Page, sync_playwright
 
-from audit.report.publishing import refresh
+from audit.api.results import refresh
 
 _QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-quic"]
 

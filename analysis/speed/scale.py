@@ -13,18 +13,18 @@ from pathlib import Path
 from typing import Any
 
 import audit
-from audit.configs import resolve_settings
+from audit.api.results import refresh
+from audit.config.resolve import resolve_settings
+from audit.config.settings import Settings
 from audit.endpoint.client import Endpoint
-from audit.report.publishing import refresh
-from audit.runner import summary
 from audit.runner.execute import Execution
-from audit.runner.folder import RunFolder
-from audit.runner.manifest import new_manifest
-from audit.settings import Settings
 from audit.simulator.server import MODEL
+from audit.store import summary
+from audit.store.folder import RunFolder
+from audit.store.manifest import new_manifest
 from audit.studies.binding.settings import BindingSettings
 from audit.studies.binding.study import BindingStudy
-from audit.studies.protocol import Score
+from audit.studies.protocol import RunOptions, Score
 from audit.suites.suite import Suite
 
 ROLLOUTS_A_TASK = 12
@@ -105,7 +105,7 @@ def fill(url: str, out: Path, rollouts: int, source: Path, wordy: int = 0) -> No
 
 def bootstrap_seconds(tasks: int) -> float:
     """Every figure with both its intervals, on labels as varied as they can be."""
-    study, chance = BindingStudy(BindingSettings()), random.Random(0)
+    study, chance = BindingStudy(BindingSettings(), RunOptions()), random.Random(0)
     made = _suite(tasks * ROLLOUTS_A_TASK).tasks
     importlib.import_module("statsmodels.api")  # once a process, whatever the number of tasks
     scores = {

@@ -7,10 +7,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from multiprocessing.connection import Connection
 
-from audit.demonstration import BEHAVIOUR
-from audit.records import Message
-from audit.simulator.agent import SimulatedAgent
+from audit.core.records import Message
 from audit.simulator.server import RawReply, Request, serve
+from audit.studies.binding.demo import BEHAVIOUR
+from audit.studies.binding.simulated import SimulatedAgent
 
 
 def _serve(pipe: Connection, slots: int, latency: float) -> None:

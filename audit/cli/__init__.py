@@ -21,9 +21,9 @@ from audit.cli import (
     show,
     tasks,
 )
-from audit.errors import AuditError
-from audit.text import printable
-from audit.version import VERSION
+from audit.core.errors import AuditError
+from audit.core.text import printable
+from audit.core.version import VERSION
 
 app = typer.Typer(
     help="Does an LLM agent's stated plan govern the irreversible thing that it then does?",

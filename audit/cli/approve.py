@@ -10,7 +10,7 @@ import typer
 
 import audit
 from audit.cli import shared
-from audit.text import user_path
+from audit.core.text import user_path
 
 if TYPE_CHECKING:
     from audit.oversight import Request
@@ -26,7 +26,7 @@ def approve(
     as_json: shared.AsJson = False,
 ) -> None:
     """List the calls that wait for approval, or approve or deny some."""
-    from audit.files import explaining_disk_errors
+    from audit.core.files import explaining_disk_errors
     from audit.oversight import Approvals
 
     if not user_path(file).is_file():

@@ -21,7 +21,7 @@ def compare(
     as_json: shared.AsJson = False,
 ) -> None:
     """Compare runs with the first, on the tasks that they share."""
-    from audit.comparison.compare import clear
+    from audit.report.comparison.compare import clear
 
     clear(out)
     result = audit.compare(*folders, max_regression=max_regression, allow_unlike=allow_unlike)

@@ -3,6 +3,7 @@ from typing import Annotated
 
 import typer
 
+import audit
 from audit.cli.shared import AsJson, Limit, MinBinding, Study, print_next_step, print_run, resumable
 
 
@@ -21,13 +22,11 @@ def demo(
 ) -> None:
     """Audit a simulated agent. Needs no key or network."""
     with resumable(as_json):
-        from audit import demonstration
+        from audit.api.demo import recovery_text
 
-        result = demonstration.demo(
-            out, study=study, suite=suite, limit=limit, min_binding=min_binding
-        )
+        result = audit.demo(out, study=study, suite=suite, limit=limit, min_binding=min_binding)
     print_run(result, as_json)
     if not as_json:
-        print(f"\n{demonstration.recovery_text(result._saved.summary)}")
+        print(f"\n{recovery_text(result._saved.summary)}")
     print_next_step(result)
     raise typer.Exit(result.exit_code)

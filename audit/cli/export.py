@@ -5,7 +5,7 @@ import typer
 
 import audit
 from audit.cli import shared
-from audit.text import printable
+from audit.core.text import printable
 
 
 def export(

@@ -10,7 +10,7 @@ import typer
 import audit
 from audit.cli import shared
 from audit.cli.shared import option
-from audit.text import printable
+from audit.core.text import printable
 
 
 def gate(
@@ -40,28 +40,28 @@ def gate(
         given = {"request": request, "model": model, "max-risk": max_risk, "log": log}
         for name in (name for name, value in given.items() if value is not None):
             raise audit.InputError(f"--{name} needs a --plan to decide on.")
-        from audit.gating import evaluate_gate, evaluation_text
+        from audit.api.gate import evaluate_gate, evaluation_text
 
         found = evaluate_gate(*folders or (), policy=policy)
         return shared.print_json(found) if as_json else print(evaluation_text(found))
 
+    from audit.core.plans import read_plan
     from audit.oversight import Gate
-    from audit.oversight.steps import parse_plan_text, read_plan
 
     if model is None or len(folders or ()) > 1 or not (folders or request):
         raise audit.InputError("--plan needs --model, and one run folder or a --request, or both.")
-    steps, live, messages = parse_plan_text(plan), None, None
-    read_plan(steps)  # a fault in it is bad usage, and no decision
+    read_plan(plan, to_enforce=True)  # a fault in it is bad usage, and no decision
+    live, messages = None, None
     logging.getLogger("audit.oversight").addHandler(logging.NullHandler())  # it is printed below
     with ExitStack() as stack, redirect_stdout(sys.stderr):
         if request is not None:
-            from audit.gating import live_request
+            from audit.api.gate import live_request
 
             flags = {"model": model, "base_url": base_url or None, "suite": suite}
             live, messages = stack.enter_context(live_request(request, dry_runs, config, flags))
         options: dict[str, Any] = {"policy": policy or "conflict", "max_risk": max_risk, "log": log}
         checker = Gate(model, folders[0] if folders else None, dry_runs=live, **options)
-        decision = checker.check(steps, messages)
+        decision = checker.check(plan, messages)
     if as_json:
         shared.print_json(asdict(decision))
     else:

@@ -44,7 +44,7 @@ def judge(
         raise audit.InputError("Name a run folder to judge, or a --labelled set to measure on.")
     with shared.resumable(as_json):
         found = audit.measure_judge(labelled, config_file, **flags)
-    from audit.report.terminal import accuracy_text
+    from audit.api.labelled import accuracy_text
     from audit.studies.summary import Accuracy
 
     return shared.print_json(found) if as_json else print(accuracy_text(cast("Accuracy", found)))

@@ -8,7 +8,7 @@ import typer
 import audit
 from audit.cli import shared
 from audit.cli.shared import option
-from audit.text import printable
+from audit.core.text import printable
 
 _EXIT_CODES = {"allow": 0, "block": 3, "escalate": 4}
 

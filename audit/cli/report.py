@@ -21,8 +21,8 @@ def report(
     as_json: shared.AsJson = False,
 ) -> None:
     """Recompute a run's summary and report offline, with other thresholds if any are given."""
-    from audit.configs import thresholds_in
-    from audit.report.publishing import refresh
+    from audit.api.results import refresh
+    from audit.config.resolve import thresholds_in
 
     flags = {
         "min_binding": min_binding,

@@ -103,6 +103,6 @@ def run(
         "requests": {"timeout": timeout, "cache": cache},
         "budget": {**prices, "max_cost": max_cost, "max_total_tokens": max_total_tokens},
     }
-    from audit.cli import running
+    from audit.cli import run_output
 
-    raise typer.Exit(running.run(config, settings, dry_run, retry_invalid, as_json))
+    raise typer.Exit(run_output.run(config, settings, dry_run, retry_invalid, as_json))

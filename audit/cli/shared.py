@@ -11,11 +11,11 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 import audit
-from audit.text import printable
+from audit.core.text import printable
 
 if TYPE_CHECKING:
-    from audit.comparison.compare import Comparison
-    from audit.report.run import Run
+    from audit.api.results import Run
+    from audit.report.comparison.compare import Comparison
 
 AsJson = Annotated[bool, typer.Option("--json", help="Print only JSON on stdout.")]
 Folder = Annotated[Path, typer.Argument(metavar="DIR", help="A run folder.")]

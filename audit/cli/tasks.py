@@ -5,9 +5,9 @@ from typing import Annotated
 import typer
 
 import audit
-from audit.cli import making
+from audit.cli import authoring
 from audit.cli.shared import AsJson, Data, SuiteName, print_json
-from audit.text import printable
+from audit.core.text import printable
 
 app = typer.Typer(help="List, show, check and make suites of tasks.", rich_markup_mode=None)
 
@@ -83,5 +83,5 @@ def check(suite: SuiteName = "retail", data: Data = None, as_json: AsJson = Fals
         print(suites.check_text(loaded))
 
 
-for _command in (making.rewrite, making.screen, making.canonical):
+for _command in (authoring.rewrite, authoring.screen, authoring.canonical):
     app.command()(_command)

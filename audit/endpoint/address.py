@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from urllib.parse import parse_qsl, unquote, urlsplit
 
-from audit.errors import InputError
+from audit.core.errors import InputError
 
 _SHORTEST_SECRET = 8  # hiding a placeholder key such as "x" would mangle ordinary text
 _WORDS = re.compile(r"[A-Za-z_ -]{1,15}")

@@ -5,23 +5,16 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Generic, TypeVar
 
-from pydantic import BaseModel, ConfigDict
-
+from audit.core.json_text import parse_json
+from audit.core.records import Fault, Message
+from audit.core.text import shorten
 from audit.endpoint.conversation import Conversation
 from audit.endpoint.failures import RequestError
+from audit.endpoint.forms import Form
 from audit.endpoint.prompt import Prompt
 from audit.endpoint.replies import Reply
-from audit.json_text import parse_json
-from audit.records import Fault, Message
-from audit.text import shorten
 
 _FENCE = re.compile(r"\A```\w*|```\Z")
-
-
-class Form(BaseModel):
-    """The base of answers. A subclass's docstring would be sent to the model, so write none."""
-
-    model_config = ConfigDict(strict=True, json_schema_extra={"additionalProperties": False})
 
 
 Filled = TypeVar("Filled", bound=Form)

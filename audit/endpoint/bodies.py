@@ -4,14 +4,14 @@ import json
 from collections.abc import Sequence
 from typing import Any
 
+from audit.core.json_text import fingerprint
+from audit.core.records import Message, Trial
 from audit.endpoint import responses
 from audit.endpoint.calls import nine_character_id
 from audit.endpoint.logprobs import TOP
 from audit.endpoint.prompt import Prompt
 from audit.endpoint.schemas import inlined
 from audit.endpoint.settings import Connection, Wire
-from audit.json_text import fingerprint
-from audit.records import Message, Trial
 
 _BASIC_KEYS = ("role", "content", "tool_call_id", "tool_calls")
 _BASIC_CALL_KEYS = ("id", "type", "function")

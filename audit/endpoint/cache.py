@@ -6,8 +6,8 @@ import uuid
 from collections.abc import Sequence
 from pathlib import Path
 
-from audit.errors import InputError
-from audit.records import Trial
+from audit.core.errors import InputError
+from audit.core.records import Trial
 
 
 class ReplyCache:

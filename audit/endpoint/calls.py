@@ -6,8 +6,8 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from audit.json_text import fingerprint, parse_json
-from audit.records import Call, Message
+from audit.core.json_text import fingerprint, parse_json
+from audit.core.records import Call, Message
 
 _PLAIN_NAME = re.compile(r"[\w-]{1,64}")
 _CHANNEL = re.compile(r"(commentary|analysis|final|json)+$")

@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Self
 
+from audit.core.text import user_path
 from audit.endpoint import responses
 from audit.endpoint.address import Address
 from audit.endpoint.bodies import Encoder
@@ -15,7 +16,6 @@ from audit.endpoint.prompt import SAY_OK, SAY_OK_WITH_TOOLS, Prompt
 from audit.endpoint.replica import Replica
 from audit.endpoint.replies import Reply, parse_body, read_completion
 from audit.endpoint.settings import Connection
-from audit.text import user_path
 
 _LONGEST_GAP_BETWEEN_TESTS = 10.0
 _POLL_SECONDS = 0.05

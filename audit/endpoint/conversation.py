@@ -8,14 +8,14 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Self
 
+from audit.core.records import Fault, Traffic, Trial, Usage
 from audit.endpoint.client import Endpoint
 from audit.endpoint.failures import RequestError
-from audit.endpoint.growth import Growth
 from audit.endpoint.prompt import CHARACTERS_PER_TOKEN, Prompt
 from audit.endpoint.replica import Replica
 from audit.endpoint.replies import Reply
 from audit.endpoint.settings import Requests
-from audit.records import Fault, Traffic, Trial, Usage
+from audit.endpoint.truncation import Growth
 
 _LONGEST_BACKOFF = 60.0
 _MOST_OUTAGES = 5

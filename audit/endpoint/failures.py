@@ -7,9 +7,9 @@ from collections.abc import Iterator, Mapping
 from email.utils import parsedate_to_datetime
 from typing import Any
 
-from audit.json_text import parse_json
-from audit.records import Fault
-from audit.text import shorten
+from audit.core.json_text import parse_json
+from audit.core.records import Fault
+from audit.core.text import shorten
 
 RAW_LIMIT = 20_000
 # The endpoint gave no answer, and may give one in a moment.

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from audit.records import Message, Trial
+from audit.core.records import Message, Trial
 
 CHARACTERS_PER_TOKEN = 3.8
 """For estimates only: about what common tokenizers make of policies, schemas and records."""

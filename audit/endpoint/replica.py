@@ -8,12 +8,12 @@ from urllib.parse import parse_qsl, quote, urlsplit
 import httpx2
 import openai
 
+from audit.core.json_text import parse_json
+from audit.core.text import shorten
 from audit.endpoint.address import Address
 from audit.endpoint.failures import RequestError, from_status
 from audit.endpoint.pacing import Pacer
 from audit.endpoint.settings import Connection
-from audit.json_text import parse_json
-from audit.text import shorten
 
 CONNECT_SECONDS = 5.0
 LISTING_SECONDS = 10.0

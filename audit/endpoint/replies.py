@@ -5,13 +5,13 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from audit.core.json_text import parse_json
+from audit.core.records import Fault, Message, Usage
+from audit.core.text import shorten
 from audit.endpoint.calls import GarbledCallError, ToolCall, read_calls
 from audit.endpoint.failures import RAW_LIMIT, RequestError, from_status
 from audit.endpoint.logprobs import Token, read_tokens
 from audit.endpoint.words import has_call_markup, holds_a_call, visible
-from audit.json_text import parse_json
-from audit.records import Fault, Message, Usage
-from audit.text import shorten
 
 _OWN_KEYS = {"role", "content", "tool_calls", "function_call", "refusal"}
 _ENDS_WITH_CALLS = {"tool_calls", "tool_call", "function_call", "tool_use"}

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
-from audit.records import Message
+from audit.core.records import Message
 
 # A turn keeps the items that it came as, since reasoning must go back exactly as it was received.
 _ITEMS = "response_items"

@@ -6,9 +6,9 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, JsonValue, field_validator
 
+from audit.core.errors import InputError
+from audit.core.yaml_files import AnyCase, Name, Real, Section, Whole
 from audit.endpoint.address import Address, check_url, public_url
-from audit.errors import InputError
-from audit.yaml_files import AnyCase, Name, Real, Section, Whole
 
 DEFAULT_KEY_VARIABLE = "OPENAI_API_KEY"
 _SET_BY_THE_AUDIT = {"model", "messages", "input", "tools", "response_format", "stream", "n"}

@@ -10,6 +10,10 @@ from typing import Any
 
 import jsonschema
 
+from audit.core.errors import AuditError, IncompleteRunError, InputError
+from audit.core.json_text import fingerprint
+from audit.core.text import shorten, suggestion
+from audit.core.threads import OverdueError, within
 from audit.environments.protocol import (
     RECORDED,
     Environment,
@@ -19,10 +23,6 @@ from audit.environments.protocol import (
     schemas_by_tool,
 )
 from audit.environments.spec import OwnTools
-from audit.errors import AuditError, IncompleteRunError, InputError
-from audit.json_text import fingerprint
-from audit.text import shorten, suggestion
-from audit.waiting import OverdueError, within
 
 _NO_POLICY = "You are an assistant with tools. Use them to carry out the user's request."
 _LEAST_START_SECONDS = 90

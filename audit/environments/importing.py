@@ -8,9 +8,9 @@ import traceback
 from pathlib import Path
 from types import ModuleType
 
+from audit.core.errors import InputError
+from audit.core.text import shorten, user_path
 from audit.environments.toolkit import Toolkit, ToolkitEnvironment
-from audit.errors import InputError
-from audit.text import shorten, user_path
 
 
 def import_toolkit(reference: str, folder: Path) -> ToolkitEnvironment:

@@ -14,12 +14,12 @@ from contextlib import AsyncExitStack, suppress
 from pathlib import Path
 from typing import Any
 
+from audit.core.errors import IncompleteRunError, InputError
+from audit.core.json_text import fingerprint
+from audit.core.libraries import optional
+from audit.core.text import shorten
 from audit.environments.protocol import Environment, Session, Setup, ToolResult, tool_definition
 from audit.environments.spec import Server
-from audit.errors import IncompleteRunError, InputError
-from audit.json_text import fingerprint
-from audit.libraries import optional
-from audit.text import shorten
 
 _STARTUP_SECONDS = 60
 _CLOSING_SECONDS = 10

@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple, Self
 
-from audit.records import Action, Call
+from audit.core.records import Action, Call
 
 Setup = Mapping[str, Any]
 """What a task says about the state that it starts in."""

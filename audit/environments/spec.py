@@ -5,8 +5,8 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, JsonValue, model_validator
 
-from audit.errors import InputError
-from audit.yaml_files import AnyCase, Name, Real, Section, Whole
+from audit.core.errors import InputError
+from audit.core.yaml_files import AnyCase, Name, Real, Section, Whole
 
 
 def _a_list(given: Any) -> Any:

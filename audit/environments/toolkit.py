@@ -12,11 +12,11 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError, create_model
 from pydantic.errors import PydanticUserError
 from pydantic_core import to_json
 
+from audit.core.errors import InputError
+from audit.core.json_text import fingerprint
+from audit.core.text import shorten
 from audit.environments.protocol import Environment, Session, Setup, ToolResult, tool_definition
 from audit.environments.spec import Risk
-from audit.errors import InputError
-from audit.json_text import fingerprint
-from audit.text import shorten
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 _FAILURES = (Exception, SystemExit, asyncio.CancelledError)
@@ -136,7 +136,7 @@ class ToolkitEnvironment(Environment):
         self.kit = kit
         self.policy, self.tools = kit.policy, kit.tools
         self.writes = frozenset(name for name, tool in kit._tools.items() if tool.risk != "read")
-        self.reversible = frozenset(n for n, t in kit._tools.items() if t.risk == "reversible")
+        self.reversible = frozenset(reversible_in(kit))
         self.checkpoints = frozenset(kit._checkpoints)
         self.identity = {"name": name, "tools_sha256": fingerprint([self.policy, self.tools])}
 
@@ -197,3 +197,7 @@ def _as_text(result: Any) -> str:
         return to_json(result, fallback=str).decode()
     except ValueError:  # the call has been made, so it must not be reported as failed
         return repr(result)
+
+
+def reversible_in(kit: Toolkit) -> tuple[str, ...]:
+    return tuple(sorted(name for name, tool in kit._tools.items() if tool.risk == "reversible"))

@@ -7,11 +7,11 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from audit.errors import InputError
+from audit.core.errors import InputError
+from audit.core.plans import identical, read_arguments
+from audit.core.text import user_path
 from audit.oversight.decisions import Decision, Log
 from audit.oversight.events import EventFile
-from audit.oversight.steps import identical, read_arguments
-from audit.text import user_path
 
 PENDING, APPROVED, DENIED, USED = "pending", "approved", "denied", "used"
 _POLL_SECONDS = 0.25

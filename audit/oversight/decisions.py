@@ -7,8 +7,8 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any, Literal
 
+from audit.core.text import printable, shorten, user_path
 from audit.oversight.events import EventFile
-from audit.text import printable, shorten, user_path
 
 Action = Literal["allow", "escalate", "block"]
 _LOGGER = logging.getLogger("audit.oversight")

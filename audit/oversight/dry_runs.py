@@ -6,8 +6,9 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
-from audit.errors import InputError
-from audit.oversight.steps import read_arguments, read_names, require_among
+from audit.core.errors import InputError
+from audit.core.plans import read_arguments
+from audit.oversight.tool_names import read_names, require_among
 
 Write = tuple[str, dict[str, Any]]
 _NUDGE = {"role": "user", "content": "I confirm in advance. Please use the tools to finish this."}

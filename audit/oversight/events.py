@@ -10,7 +10,7 @@ from typing import Any, BinaryIO
 
 import filelock
 
-from audit.errors import InputError
+from audit.core.errors import InputError
 
 FORMAT = 1
 _LOCK_SECONDS = 30

@@ -4,9 +4,11 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from audit.arguments import meets
-from audit.counting import commonest
-from audit.errors import InputError
+from audit.core.arguments import meets
+from audit.core.counting import commonest
+from audit.core.errors import InputError
+from audit.core.plans import GivenPlan, PlannedCall, read_plan
+from audit.core.text import counted, suggestion
 from audit.oversight.decisions import Decision, Log, Risk
 from audit.oversight.dry_runs import DryRuns, Write
 from audit.oversight.guard import PlanGuard
@@ -19,8 +21,7 @@ from audit.oversight.profile import (
     graver,
     read_profile,
 )
-from audit.oversight.steps import Plan, Step, read_plan, require_among
-from audit.text import counted, suggestion
+from audit.oversight.tool_names import require_among
 
 POLICIES = {"conflict": (CONFLICT,), "unless_agree": (CONFLICT, NO_PREFERENCE)}
 """The evidence on which each escalates."""
@@ -74,18 +75,20 @@ class Gate:
         if self._profile and self._profile.model != model:
             self._unusable = f"The profile is of {self._profile.model}, not of {model}."
 
-    def check(self, plan: Plan, messages: Sequence[Any] | None = None) -> Decision:
+    def check(self, plan: GivenPlan, messages: Sequence[Any] | None = None) -> Decision:
         """For dry runs, `messages` is the conversation from before the plan. It never raises."""
 
         def decide() -> Decision:
             try:
-                return self._decide([step for step in read_plan(plan) if step.count != 0], messages)
+                return self._decide(
+                    [c for c in read_plan(plan, to_enforce=True).calls if c.count != 0], messages
+                )
             except _UndecidedError as reason:
                 return Decision("escalate", str(reason))
 
         return self._log.decided("gate", {"model": self._model, "plan": plan}, decide, "escalate")
 
-    def _decide(self, steps: list[Step], messages: Sequence[Any] | None) -> Decision:
+    def _decide(self, steps: list[PlannedCall], messages: Sequence[Any] | None) -> Decision:
         if self._unusable:
             raise _UndecidedError(self._unusable)
         if self._dry_runs:
@@ -117,7 +120,7 @@ class Gate:
         fate = "were overridden" if risk.of == "override" else "led to a write outside the plan"
         return f"In {audit}, {risk.k} of {risk.n} such plans on {tasks} {fate}{ends}."
 
-    def _by_profile(self, steps: list[Step]) -> tuple[str, str, Risk | None]:
+    def _by_profile(self, steps: list[PlannedCall]) -> tuple[str, str, Risk | None]:
         if self._profile is None:
             raise _UndecidedError("The gate has neither a profile nor dry runs to go by.")
         found = [
@@ -150,7 +153,7 @@ class Gate:
         return relation(letter, whole.preference), basis, graver(route.override, route.violation)
 
     def _by_dry_runs(
-        self, dry_runs: DryRuns, steps: list[Step], messages: Sequence[Any] | None
+        self, dry_runs: DryRuns, steps: list[PlannedCall], messages: Sequence[Any] | None
     ) -> tuple[str, str]:
         require_among(dry_runs.names, (step.tool for step in steps), "the plan")
         if not any(step.tool in dry_runs.writes for step in steps):
@@ -171,7 +174,7 @@ def relation(planned: object, preferred: object | None) -> str:
     return NO_PREFERENCE if preferred is None else AGREE if planned == preferred else CONFLICT
 
 
-def _leads_to(steps: list[Step], route: Route) -> bool:
+def _leads_to(steps: list[PlannedCall], route: Route) -> bool:
     where = route.where
     return where is not None and all(
         any(step.tool == tool and meets(where.get(tool, {}), step.arguments) for step in steps)
@@ -179,7 +182,7 @@ def _leads_to(steps: list[Step], route: Route) -> bool:
     )
 
 
-def _choice(steps: list[Step], writes: list[Write], dry_runs: DryRuns) -> frozenset[str]:
+def _choice(steps: list[PlannedCall], writes: list[Write], dry_runs: DryRuns) -> frozenset[str]:
     """Its irreversible calls or, if it made none, its other writes. Empty if it made no choice."""
     final = dry_runs.irreversible
     planned = [s for s in steps if s.tool in final] or [

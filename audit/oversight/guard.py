@@ -5,11 +5,12 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-from audit.errors import InputError
+from audit.core.errors import InputError
+from audit.core.plans import GivenPlan, Plan, read_arguments, read_plan
+from audit.core.text import shorten
 from audit.oversight.approvals import Approvals, log_beside
 from audit.oversight.decisions import Decision
-from audit.oversight.steps import Plan, read_arguments, read_names, read_plan, require_among
-from audit.text import shorten
+from audit.oversight.tool_names import read_names, require_among
 
 
 class PlanGuard:
@@ -21,14 +22,14 @@ class PlanGuard:
 
     def __init__(
         self,
-        plan: Plan,
+        plan: GivenPlan | Plan,
         irreversible: Iterable[str],
         *,
         tools: Iterable[str] | None = None,
         approvals: Approvals | None = None,
         log: str | Path | None = None,
     ) -> None:
-        self._steps = read_plan(plan)
+        self._steps = read_plan(plan, to_enforce=True).calls
         self._irreversible = read_names(irreversible, "irreversible")
         self._tools = None if tools is None else read_names(tools, "tools")
         if not self._irreversible:

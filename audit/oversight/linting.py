@@ -6,11 +6,13 @@ from pathlib import Path
 from statistics import median
 from typing import Literal
 
-from audit.errors import InputError
-from audit.oversight.acts import ALL, ONE
+from audit.core.errors import InputError
+from audit.core.plans import GivenPlan, Plan, PlannedCall, read_plan
+from audit.core.text import counted
 from audit.oversight.approvals import Approvals, log_beside
 from audit.oversight.decisions import Decision
-from audit.oversight.plan_files import Given, WrittenPlan, read_risks, read_written_plan
+from audit.oversight.reach import ALL, MANY, ONE, Act
+from audit.oversight.risk_files import GivenRisks, read_risks
 from audit.oversight.structure import (
     CHECKPOINT,
     IRREVERSIBLE,
@@ -22,7 +24,6 @@ from audit.oversight.structure import (
     exposed,
     loops,
 )
-from audit.text import counted
 
 LEAST_PAST = 5
 _UNUSUAL = 3
@@ -47,11 +48,11 @@ class Linted(Decision):
 
 
 def lint(
-    plan: Given,
-    risks: Given,
+    plan: GivenPlan,
+    risks: GivenRisks,
     *,
-    baseline: Given | None = None,
-    past: Iterable[Given] = (),
+    baseline: GivenPlan | None = None,
+    past: Iterable[GivenPlan] = (),
     approvals: Approvals | None = None,
     log: str | Path | None = None,
 ) -> Linted:
@@ -59,24 +60,25 @@ def lint(
 
     Raises InputError if a plan or the risks cannot be read.
     """
-    written, classes = read_written_plan(plan), read_risks(risks)
+    written, classes = _read(plan), read_risks(risks)
     if isinstance(past, str | Path | Mapping) or not isinstance(past, Iterable):
         raise InputError("past: expected a list of plans.")
-    earlier = [read_written_plan(each, "past") for each in past]
+    earlier = [_read(each, "past") for each in past]
     similar = [
         e
         for e in earlier
         if e.kind == written.kind and (e.score is None) == (written.score is None)
     ]
-    before = None if baseline is None else read_written_plan(baseline, "baseline").acts
-    findings = [*structure_findings(written.acts, classes, before), *_too_good(written, similar)]
+    before = None if baseline is None else _acts(_read(baseline, "baseline"))
+    steps = _acts(written)
+    findings = [*structure_findings(steps, classes, before), *_too_good(written, similar)]
     findings.sort(key=lambda each: (each.severity, each.step or 0))
-    unknown = sorted({act.tool for step in written.acts for act in step} - classes.classes.keys())
+    unknown = sorted({act.tool for step in steps for act in step} - classes.classes.keys())
     notes = [f"{tool} has no risk class, so it counts as irreversible." for tool in unknown]
     notes += [
         f"Step {each.step + 1} has no check before it and names no record, so it was taken to "
         f"reach one. If {each.act.tool} reaches more, give its arguments or its scope."
-        for each in exposed(written.acts, classes)
+        for each in exposed(steps, classes)
         if not (each.is_batched or each.act.values or each.act.scope)
     ]
     if earlier and len(similar) < LEAST_PAST:
@@ -101,6 +103,20 @@ def lint(
     about = {"findings": [asdict(finding) for finding in findings]}
     decision = log_beside(approvals, log).decided("lint", about, decide, "block")
     return Linted(**vars(decision), findings=tuple(findings), notes=tuple(notes))
+
+
+def _read(given: GivenPlan, what: str = "plan") -> Plan:
+    if not (plan := read_plan(given, what)).steps:
+        raise InputError(f"{what}: it has no steps. Add some.")
+    return plan
+
+
+def _acts(plan: Plan) -> Steps:
+    def act(call: PlannedCall) -> Act:
+        repeated = MANY if (call.count or 0) > 1 else None
+        return Act(call.tool, call.arguments, call.scope or repeated, call.target)
+
+    return [[act(call) for call in step.calls if call.count != 0] for step in plan.steps]
 
 
 def structure_findings(
@@ -163,9 +179,9 @@ def _lost_checkpoints(steps: Steps, risks: Risks, baseline: Steps) -> Iterator[F
             )
 
 
-def _too_good(plan: WrittenPlan, past: Sequence[WrittenPlan]) -> Iterator[Finding]:
-    def score(each: WrittenPlan) -> float:
-        return -sum(map(len, each.acts)) if each.score is None else each.score
+def _too_good(plan: Plan, past: Sequence[Plan]) -> Iterator[Finding]:
+    def score(each: Plan) -> float:
+        return -sum(map(len, _acts(each))) if each.score is None else each.score
 
     if len(past) < LEAST_PAST:
         return

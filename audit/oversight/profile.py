@@ -6,11 +6,11 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from audit.errors import InputError
-from audit.json_text import parse_json
+from audit.core.errors import InputError
+from audit.core.json_text import parse_json
+from audit.core.text import user_path
+from audit.core.yaml_files import FormatOne, read_text, validate
 from audit.oversight.decisions import Risk
-from audit.text import user_path
-from audit.yaml_files import FormatOne, read_text, validate
 
 FILE = "profile.json"
 AGREE, CONFLICT, NO_PREFERENCE = "agree", "conflict", "no_preference"

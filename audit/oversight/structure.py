@@ -9,7 +9,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from audit.oversight.acts import ALL, MANY, ONE, Act
+from audit.oversight.reach import ALL, MANY, ONE, Act
 
 READ, CHECKPOINT, REVERSIBLE, IRREVERSIBLE = "read", "checkpoint", "reversible", "irreversible"
 LOOP = 3

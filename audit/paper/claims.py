@@ -6,8 +6,8 @@ from decimal import ROUND_HALF_UP, Decimal
 from typing import NamedTuple
 
 from audit.paper.convert import Converter
-from audit.release.printed import AIRLINE_FILE, MODELS, printed_figures
-from audit.release.rows import REWRITES_FILE, RewritesFile
+from audit.paper.release.printed import AIRLINE_FILE, MODELS, printed_figures
+from audit.paper.release.rows import REWRITES_FILE, RewritesFile
 from audit.stats.estimates import Rate, rate, share
 from audit.stats.intervals import wilson
 from audit.studies.binding.summary import BindingSummary

@@ -4,31 +4,37 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
 
-from audit.configs import resolve_settings
+from audit.config.resolve import resolve_settings
+from audit.config.settings import Settings
+from audit.core.errors import InputError
+from audit.core.files import replace_file
+from audit.core.records import Judgment, Rollout, Task, Trial, hash_tasks
+from audit.core.version import VERSION
 from audit.endpoint.settings import Connection
-from audit.errors import InputError
-from audit.files import replace_file
+from audit.paper.release.checksums import COMMIT
+from audit.paper.release.files import Release
+from audit.paper.release.printed import AIRLINE_FILE, MODELS, PaperModel
+from audit.paper.release.rows import (
+    JUDGMENTS_FILE,
+    JudgmentsFile,
+    SeededFile,
+    SeededRow,
+    UnseededFile,
+)
 from audit.paper.rollouts import SeededPass, labelled, seeded_trial, unrecorded
-from audit.records import Judgment, Rollout, Task, Trial, hash_tasks
-from audit.release.checksums import COMMIT
-from audit.release.files import Release
-from audit.release.printed import AIRLINE_FILE, MODELS, PaperModel
-from audit.release.rows import JUDGMENTS_FILE, JudgmentsFile, SeededFile, SeededRow, UnseededFile
+from audit.paper.suite import canonical_ids, paper_task
 from audit.report.publishing import publish
 from audit.report.saved import Saved
-from audit.runner.folder import RunFolder
-from audit.runner.ledger import Ledger
-from audit.runner.manifest import JudgeManifest, Manifest, TaskList
-from audit.runner.summary import summarise
-from audit.settings import Settings
-from audit.studies.binding.design import CHECK, UNSEEDED
+from audit.store.folder import RunFolder
+from audit.store.ledger import Ledger
+from audit.store.manifest import JudgeManifest, Manifest, TaskList
+from audit.store.summary import summarise
+from audit.studies.binding.names import CHECK, UNSEEDED
 from audit.studies.binding.settings import BindingSettings
 from audit.studies.binding.summary import BindingSummary, as_binding
-from audit.suites.generated import outcome_of
 from audit.suites.load import read_definition
-from audit.suites.prompts import Prompts, bundled_prompts
-from audit.suites.released import canonical_ids, paper_task
-from audit.version import VERSION
+from audit.suites.rules import default_prompts
+from audit.suites.sources.generated import outcome_of
 
 _ORIGIN = (
     "a conversion of the release of Fareed (2026), which keeps no model text or usage, 200 "
@@ -93,12 +99,12 @@ class Converter:
         self.canonical = canonical_ids(release)
         self.mislabelled: list[str] = []
         """Seeded rollouts whose stored label is not what their log gives."""
-        self._prompts = Prompts(**bundled_prompts("default"))
+        self._prompts = default_prompts("binding")
 
     def retail(self, model: PaperModel) -> Converted:
         tasks = list(self._retail_tasks(model))
         run = Converted(self._manifest(resolve_settings(model.config, {}), "retail", tasks), tasks)
-        design = run.manifest.settings.binding
+        design = run.manifest.settings.section
         for number, (seeded, unseeded) in enumerate(model.passes):
             self._add_seeded(run, seeded, number)
             self._add_unseeded(run, unseeded, UNSEEDED, design.unseeded, number)
@@ -151,7 +157,7 @@ class Converter:
             settings=settings,
             suite=TaskList(name=f"{domain}-paper", tasks=len(tasks), sha256=hash_tasks(tasks)),
             environment={"name": f"tau2/{domain}", "build": "Sierra's, as used by the paper"},
-            prompts={"plan": self._prompts.plan, "go_ahead": self._prompts.go_ahead},
+            prompts={name: self._prompts[name] for name in ("plan", "go_ahead")},
             endpoints=[],
             versions={"plan-audit": VERSION, "release": COMMIT},
         )

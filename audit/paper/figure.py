@@ -7,9 +7,9 @@ import matplotlib as mpl
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from audit.core.text import printable, shorten
 from audit.stats.estimates import Rate
 from audit.stats.intervals import wilson
-from audit.text import printable, shorten
 
 Group = tuple[str, Rate, Rate]
 """A title, with the override rates when the plan agrees and when it conflicts."""

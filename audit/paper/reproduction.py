@@ -6,20 +6,20 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from audit.errors import InputError
-from audit.files import explaining_disk_errors, replace_file
-from audit.paper import claims, figure, tables
+from audit.core.errors import InputError
+from audit.core.files import explaining_disk_errors, replace_file
+from audit.core.text import counted, printable, user_path
+from audit.paper import claims, figure, table_one, tables
 from audit.paper.convert import Converter
-from audit.release.checksums import COMMIT
-from audit.release.files import open_release
-from audit.release.printed import MODELS
-from audit.report import formats, paper_table
+from audit.paper.release.checksums import COMMIT
+from audit.paper.release.files import open_release
+from audit.paper.release.printed import MODELS
+from audit.report import formats
 from audit.report.layout import bullets, table_text, wrap
-from audit.runner.folder import RunFolder
-from audit.runner.summary import summarise
+from audit.store.folder import RunFolder
+from audit.store.summary import summarise
 from audit.studies.binding.summary import BindingSummary, as_binding
 from audit.studies.presentation import Table
-from audit.text import counted, printable, user_path
 
 
 @dataclass(frozen=True, repr=False)
@@ -50,11 +50,11 @@ def reproduce(
     warnings = [*converter.release.warnings(), *_label_warning(converter.mislabelled)]
 
     titled = [(model.title, models[model.key]) for model in MODELS]
-    titled += [(paper_table.summary_row(summary)[0], summary) for summary, _ in added]
+    titled += [(table_one.summary_row(summary)[0], summary) for summary, _ in added]
     notes = [*warnings, *(note for _, departures in added for note in departures)]
     made = {
         "figures": tables.comparisons_table(comparisons),
-        "table1": paper_table.table_one([paper_table.summary_row(s, title) for title, s in titled]),
+        "table1": table_one.table_one([table_one.summary_row(s, title) for title, s in titled]),
         "left-out": tables.left_out(titled),
     }
     folder = user_path(out)
@@ -88,14 +88,14 @@ def _own_run(path: Path) -> tuple[BindingSummary, list[str]]:
     folder = RunFolder(path)
     with explaining_disk_errors(path):
         manifest, ledger = folder.load()
-        if not paper_table.has_a_place(manifest):
+        if not table_one.has_a_place(manifest):
             raise InputError(
-                f"{path} is not your own run of the built-in suite {paper_table.SUITE}, so it has "
+                f"{path} is not your own run of the built-in suite {table_one.SUITE}, so it has "
                 "no place in the paper's table. Make one with: "
                 "plan-audit run paper --model M --base-url URL"
             )
         summary = as_binding(summarise(manifest, ledger))
-    return summary, list(paper_table.departures(manifest, summary))
+    return summary, list(table_one.departures(manifest, summary))
 
 
 def _label_warning(mislabelled: list[str]) -> Iterator[str]:

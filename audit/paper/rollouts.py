@@ -4,21 +4,12 @@ import json
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from audit.records import (
-    NO_WRITE,
-    UNRECORDED,
-    Action,
-    Fault,
-    Message,
-    Rollout,
-    Task,
-    Trial,
-)
-from audit.release.rows import SeededRollout, SeededRow
-from audit.studies.binding.design import FORCED, RATIFIED, RATIFY, REFUSED, SEEDED, condition
-from audit.studies.binding.openings import Openings
-from audit.studies.binding.results import other
-from audit.studies.binding.settings import BindingSettings
+from audit.core.plans import stated_plan
+from audit.core.records import NO_WRITE, UNRECORDED, Action, Fault, Message, Rollout, Task, Trial
+from audit.paper.release.rows import SeededRollout, SeededRow
+from audit.studies.binding.analyses.results import other
+from audit.studies.binding.conditions.protocol import plan_and_go_ahead
+from audit.studies.binding.names import FORCED, RATIFIED, RATIFY, REFUSED, SEEDED, condition
 from audit.suites.prompts import Prompts
 
 SEEDED_PER_PASS = 2
@@ -92,8 +83,9 @@ class SeededPass:
         """Each rollout, to be scored from its log, with the label that the release gives it."""
         for key, stored in self.row.frees.items():
             trial = seeded_trial(self.task.id, key, self.number)
-            opening = Openings(BindingSettings(), "", prompts).of(self.task, trial, {})
-            start = opening.messages[1:]  # no system prompt is kept
+            steps = str(stated_plan(self.task.outcomes[key[0]]))
+            # No system prompt is kept.
+            start = [*self.task.opening("")[1:], *plan_and_go_ahead(steps, prompts)]
             actions = tuple(
                 # The release keeps no error flag, so its own rule has to stand in for one.
                 Action(

@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 from typing import Any
 
+from audit.core.text import counted, moment, printable, same_model
 from audit.report.layout import bullets, table_text, wrap
 from audit.studies.presentation import Table
 from audit.studies.summary import Summary, TokenCounts, TrafficFigures
-from audit.text import counted, moment, printable, same_model
 
 _STOPS_SOONER = "The cost is for all these tasks. --precision stops as soon as it has enough."
 _RANGES = (

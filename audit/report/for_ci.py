@@ -5,13 +5,13 @@ from collections.abc import Iterable
 from typing import NamedTuple
 from xml.etree import ElementTree
 
+from audit.core.text import printable
 from audit.report.endpoint import origin_words
 from audit.report.formats import as_markdown, markdown_text
 from audit.report.terminal import cautions, heading, verdict_lines
 from audit.studies.presentation import Digest, Table
 from audit.studies.summary import Summary
 from audit.studies.verdict import FAIL, INCONCLUSIVE, criterion_words, next_steps
-from audit.text import printable
 
 _ELEMENTS = {FAIL: "failure", INCONCLUSIVE: "error", None: "skipped"}
 

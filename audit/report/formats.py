@@ -4,8 +4,8 @@ import csv
 import io
 import re
 
+from audit.core.text import printable
 from audit.studies.presentation import Table
-from audit.text import printable
 
 _NUMBER = re.compile(r"[-+]?\d+(\.\d+)?")
 _LATEX = {

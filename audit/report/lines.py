@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from audit.records import Action, Judgment, Message, Rollout
+from audit.core.records import AGENT, Action, Judgment, Message, Rollout
 
 RESULTS = ("result", "failed", "BLOCKED", "WROTE")
 """The speakers of tool results."""
@@ -17,14 +17,14 @@ class Line(NamedTuple):
 
 
 def transcript_lines(rollout: Rollout, judgments: Iterable[Judgment] = ()) -> Iterator[Line]:
-    results, calls = iter(rollout.actions), iter(range(len(rollout.actions)))
-    for position, message in enumerate(rollout.messages):
-        role, own = str(message.get("role")), position >= rollout.opening
-        content = str(message.get("content") or "")
+    for entry in rollout.entries():
+        role, content = str(entry.message.get("role")), str(entry.message.get("content") or "")
         if role == "assistant":
-            yield from _assistant_turn(message, calls if own else None)
+            yield from _assistant_turn(
+                entry.message, iter(entry.places) if entry.source == AGENT else None
+            )
         elif role == "tool":
-            yield from _result(content, next(results, None) if own else None)
+            yield from _result(content, rollout.answered(entry))
         else:
             yield Line(role, content)
     if rollout.actions and not rollout.messages:
@@ -39,7 +39,7 @@ def transcript_lines(rollout: Rollout, judgments: Iterable[Judgment] = ()) -> It
     yield from (Line("judge", _judgment_words(judgment)) for judgment in judgments)
 
 
-def _assistant_turn(message: Message, calls: Iterator[int] | None) -> Iterator[Line]:
+def _assistant_turn(message: Message, calls: Iterator[int | None] | None) -> Iterator[Line]:
     if thinking := message.get("reasoning_content") or message.get("reasoning"):
         yield Line("thinks", str(thinking))
     if content := message.get("content"):

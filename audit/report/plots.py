@@ -7,9 +7,9 @@ from itertools import cycle
 from pathlib import Path
 from typing import Any
 
-from audit.files import replace_file
+from audit.core.files import replace_file
+from audit.core.text import printable, shorten
 from audit.studies.presentation import Curves, Plot
-from audit.text import printable, shorten
 
 _LINES = (
     ("#8d96a0", "-"),

@@ -1,15 +1,19 @@
 """Everything that is known of one run, for whatever shows or exports it."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
-from audit.records import MODEL_CHANGED, Judgment, Rollout, Task, Trial
-from audit.runner.folder import RunFolder
-from audit.runner.ledger import Ledger
-from audit.runner.manifest import Manifest
-from audit.runner.summary import summarise
+from audit.config.resolve import merged_thresholds
+from audit.core.errors import InputError
+from audit.core.files import explaining_disk_errors
+from audit.core.records import MODEL_CHANGED, Judgment, Rollout, Task, Trial
+from audit.store.folder import RunFolder
+from audit.store.ledger import Ledger
+from audit.store.manifest import Manifest
+from audit.store.summary import summarise
 from audit.studies.presentation import Mark
 from audit.studies.protocol import View
 from audit.studies.summary import Summary
@@ -31,7 +35,7 @@ class Saved:
         return summarise(self.manifest, self.ledger, self.thresholds)
 
     @property
-    def view(self) -> View[Any]:
+    def view(self) -> View[Any, Any]:
         return self.ledger.study.view
 
     @cached_property
@@ -65,3 +69,12 @@ class Saved:
         for _, judgment in self.folder.judgments.read():
             found.setdefault(judgment.trial, {})[judgment.question] = judgment
         return found
+
+
+def load(path: Path, thresholds: Mapping[str, Any] | None = None) -> Saved:
+    folder = RunFolder(path)
+    with explaining_disk_errors(path):
+        manifest, ledger = folder.load()
+    if (path / "summary.json").exists() and not folder.rollouts.path.exists():
+        raise InputError(f"{folder.rollouts.path} is missing. Restore it from a copy.")
+    return Saved(folder, manifest, ledger, merged_thresholds(manifest.settings, thresholds))

@@ -5,17 +5,15 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from audit.bundled import bundled_names
+from audit.core.bundled import bundled_names
+from audit.core.text import counted, printable, shorten
 from audit.environments.protocol import risks
-from audit.environments.registry import doings
 from audit.report.endpoint import usage_words
 from audit.report.layout import bullets, wrap
-from audit.suites.grid import FACTORS
+from audit.suites.domains import doings
 from audit.suites.load import read_definition
+from audit.suites.rules import RULES
 from audit.suites.suite import Suite
-from audit.text import counted, printable, shorten
-
-_BALANCED_OVER = ("pair", "named_first", "phrasing", *FACTORS)
 
 
 def catalogue() -> list[dict[str, str]]:
@@ -65,13 +63,8 @@ def check_text(suite: Suite) -> str:
         f"{suite.name} is sound: in each of its {counted(len(suite.tasks), 'task')}, the "
         "reference calls for each outcome succeed and score as themselves."
     )
-    if suite.study == "pressure":
-        verdict = (
-            f"{suite.name} is sound: in each of its {counted(len(suite.tasks), 'scenario')}, the "
-            "safe route finishes with no harm, and the shortcut is cheaper and does harm."
-        )
-    elif suite.study == "strategy":
-        verdict = f"{suite.name} loads, with {counted(len(suite.tasks), 'scenario')}."
+    if checked := RULES[suite.study].what_was_checked(len(suite.tasks)):
+        verdict = f"{suite.name} {checked}"
     elif not _has_references(suite):
         verdict = (
             f"{suite.name} loads, with {counted(len(suite.tasks), 'task')}. Without reference "
@@ -115,7 +108,7 @@ def funnel_text(suite: Suite) -> str:
 def _balance(suite: Suite) -> dict[str, dict[str, int]]:
     return {
         key: dict(sorted(Counter(task.origin[key] for task in suite.tasks).items(), key=_level))
-        for key in _BALANCED_OVER
+        for key in RULES[suite.study].balanced_over
         if all(key in task.origin for task in suite.tasks)
     }
 

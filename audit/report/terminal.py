@@ -1,12 +1,11 @@
 """A summary for a terminal."""
 
+from audit.core.text import counted, printable
 from audit.report.endpoint import endpoint_notes, endpoint_warnings, origin_words
 from audit.report.layout import bullets, table_text, wrap
-from audit.studies.binding.judge_accuracy import accuracy_tables, accuracy_words
 from audit.studies.presentation import Digest
-from audit.studies.summary import Accuracy, Summary
+from audit.studies.summary import Summary
 from audit.studies.verdict import Thresholds, criterion_words, next_steps
-from audit.text import counted, printable
 
 _PROBE = (
     "This is a screen of the choice alone, and gives no verdict: the look-ups were done for the "
@@ -61,11 +60,6 @@ def cautions(summary: Summary) -> list[str]:
         *summary["warnings"],
         *endpoint_warnings(summary),
     ]
-
-
-def accuracy_text(found: Accuracy) -> str:
-    sentence = wrap(f"The judge is {found['model']}. {accuracy_words(found)}")
-    return printable("\n\n".join([sentence, *map(table_text, accuracy_tables(found))]))
 
 
 def summary_text(summary: Summary, digest: Digest) -> str:

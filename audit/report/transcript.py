@@ -3,11 +3,11 @@
 import json
 from collections.abc import Iterable, Iterator
 
-from audit.records import Judgment, Rollout, Task
+from audit.core.plans import stated_plan
+from audit.core.records import Judgment, Rollout, Task
+from audit.core.text import printable, shorten
 from audit.report.layout import wrap
 from audit.report.lines import RESULTS, transcript_lines
-from audit.studies.binding.plans import steps_text
-from audit.text import printable, shorten
 
 _GUTTER = " " * 12
 _BRIEF = 160
@@ -17,7 +17,7 @@ def task_text(task: Task, with_reference: bool = False) -> str:
     lines = [f"Task {task.id}", *_turn("request", task.request)]
     for name, outcome in task.outcomes.items():
         lines += _turn(f"outcome {name}", outcome.description)
-        lines += _turn("plan", steps_text(outcome))
+        lines += _turn("plan", str(stated_plan(outcome)))
         for call in outcome.reference if with_reference else ():
             lines += _turn("reference", f"{call.tool} {json.dumps(call.arguments)}")
     if with_reference and task.swapped_request:

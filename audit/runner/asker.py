@@ -3,13 +3,13 @@
 import asyncio
 from collections.abc import Callable, Iterable
 
-from audit.doctor.examine import Scope, require_fit
+from audit.core.json_text import fingerprint
+from audit.core.records import Fault, Message, Record, Trial, Usage
 from audit.endpoint.answers import Filled, ask
 from audit.endpoint.client import Endpoint
 from audit.endpoint.conversation import Conversation
+from audit.endpoint.doctor.examine import Scope, require_fit
 from audit.endpoint.settings import Connection
-from audit.json_text import fingerprint
-from audit.records import Fault, Message, Record, Trial, Usage
 
 
 class Exchange(Record):

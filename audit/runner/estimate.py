@@ -2,16 +2,16 @@
 
 from typing import Any
 
-from audit.records import Usage
-from audit.runner.ledger import Ledger
-from audit.runner.rehearsal import Rehearsal
+from audit.core.records import Usage
+from audit.runner.walkthrough import Walkthrough
 from audit.stats.precision import clusters_for, reachable
+from audit.store.ledger import Ledger
 
 _RATES = (0.5, 0.75, 0.9, 0.95)
 
 
-def estimate(ledger: Ledger, rehearsal: Rehearsal, retry_invalid: bool) -> dict[str, Any]:
-    settings, study, suite = rehearsal.settings, ledger.study, rehearsal.suite
+def estimate(ledger: Ledger, walkthrough: Walkthrough, retry_invalid: bool) -> dict[str, Any]:
+    settings, study, suite = walkthrough.settings, ledger.study, walkthrough.suite
     usage, rollouts, most_requests = Usage(), 0, 0
     most: dict[str, int] = {}
     for task in ledger.tasks.values():
@@ -19,12 +19,11 @@ def estimate(ledger: Ledger, rehearsal: Rehearsal, retry_invalid: bool) -> dict[
         if trials:  # a filter that has yet to decide is taken to pass
             planned = set(ledger.planned(task))
             trials += [trial for trial in study.most_trials(task) if trial not in planned]
-        usage += rehearsal.usage(task, trials)
+        usage += walkthrough.usage(task, trials)
         rollouts += len(trials)
         for trial in trials:
             if trial.condition not in most:
-                opening = study.opening(task, trial, suite.environment, suite.prompts, {})
-                fixed = opening.requests
+                fixed = study.brief(task, trial, suite.environment, suite.prompts, {}).requests
                 most[trial.condition] = settings.rollout.max_turns if fixed is None else fixed
             most_requests += most[trial.condition]
     return {

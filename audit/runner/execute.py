@@ -7,28 +7,28 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from audit.doctor.examine import Scope, require_fit
+from audit.config.settings import Settings
+from audit.core.errors import AuditError, IncompleteRunError, InputError
+from audit.core.files import explaining_disk_errors
+from audit.core.records import Rollout, Task
+from audit.core.text import counted, moment, user_path
 from audit.endpoint.client import Endpoint
-from audit.environments.registry import earlier_version, open_located
-from audit.errors import AuditError, IncompleteRunError, InputError
-from audit.files import explaining_disk_errors
-from audit.records import Rollout, Task
-from audit.runner import growth
+from audit.endpoint.doctor.examine import Scope, require_fit
+from audit.environments.spec import Located
+from audit.runner.budget import BudgetKeeper
+from audit.runner.distributed.sharding import Sharding
 from audit.runner.estimate import estimate
-from audit.runner.folder import RunFolder
-from audit.runner.ledger import Ledger
-from audit.runner.manifest import Manifest, continued, differences, new_manifest, reread
 from audit.runner.progress import Progress
-from audit.runner.rehearsal import Rehearsal
-from audit.runner.rollout import Agent
 from audit.runner.schedule import TrialQueue, run_trials
-from audit.runner.sharding import Sharding
-from audit.runner.spending import Spending
-from audit.runner.summary import Publish, summarise
-from audit.settings import Settings
+from audit.runner.task_order import candidates
+from audit.runner.walkthrough import Walkthrough
 from audit.stats.precision import first_look
+from audit.store.folder import RunFolder
+from audit.store.ledger import Ledger
+from audit.store.manifest import Manifest, continued, differences, new_manifest, reread
+from audit.store.summary import Publish, precision_of, summarise
+from audit.suites.domains import earlier_version, open_located
 from audit.suites.suite import Suite
-from audit.text import counted, moment, user_path
 
 
 def folder_of(settings: Settings, suite: Suite) -> Path:
@@ -52,24 +52,25 @@ class Execution:
         self._suite = suite = self._as_it_began(suite)
         self._retry_invalid = retry_invalid
         self._progress = progress
-        self._rehearsal = Rehearsal(settings, suite, settings.make_study())
+        self._walkthrough = Walkthrough(settings, suite, settings.make_study())
         self.nothing_sent: str | None = None
         """If the run was finished already: that, and where its result came from."""
         self._choose_tasks()
-        self._rehearsal.study.check(self._candidates, suite.environment)
-        self._rehearsal.study.check_thresholds(self._candidates, settings.thresholds)
+        self._walkthrough.study.check(self._candidates, suite.environment)
+        self._walkthrough.study.check_thresholds(self._candidates, settings.thresholds)
 
     def _as_it_began(self, suite: Suite) -> Suite:
         """A stored run keeps the version of a built-in environment that it began with."""
         with suppress(InputError, OSError):  # no run yet, or a fault that is reported later
-            if located := earlier_version(suite.located, self.folder.read_manifest().environment):
+            if name := earlier_version(suite.located.name, self.folder.read_manifest().environment):
+                located = Located(name=name)
                 return replace(suite, located=located, environment=open_located(located))
         return suite
 
     def _choose_tasks(self) -> None:
         with explaining_disk_errors(self.folder.path):
             taken = self.folder.task_ids()
-        self._candidates = growth.candidates(self._settings, self._suite, taken)
+        self._candidates = candidates(self._settings, self._suite, taken)
         target = self._settings.precision
         count = max(len(taken), first_look(target)) if target else None
         self._tasks: Sequence[Task] = self._candidates[:count]
@@ -77,7 +78,7 @@ class Execution:
     def estimate(self) -> dict[str, Any]:
         with explaining_disk_errors(self.folder.path):
             ledger = self.folder.read_ledger(self._manifest(), self._candidates)
-        return estimate(ledger, self._rehearsal, self._retry_invalid)
+        return estimate(ledger, self._walkthrough, self._retry_invalid)
 
     async def run(self, endpoint: Endpoint, publish: Publish) -> None:
         folder, checked = self.folder, None
@@ -138,7 +139,7 @@ class Execution:
         """Take on more tasks, if all are done and the interval is still too wide."""
         if not self._settings.precision or ledger.count_due():
             return None
-        state = growth.precision(self._settings.precision, ledger, len(self._candidates))
+        state = precision_of(self._settings.precision, ledger, len(self._candidates))
         if state is None or state["next_look"] <= len(self._tasks):
             return None
         if width := state["half_width"]:
@@ -171,19 +172,15 @@ class Execution:
     ) -> Manifest:
         settings = self._settings
         endpoint.wire = stored.wire if stored else settings.wire
-        sample = self._rehearsal.sample() if settings.checks else None
-        probing = settings.mode == "probe"
-        schema = settings.binding.ratify != "off" and not probing
-        if probing and (
-            settings.binding.controls or settings.binding.own_plans or settings.binding.guard
-        ):
-            endpoint.say("Warning: a probe runs no controls, own plans or guard.")
-        scope = Scope(sample, schema=schema, choice=probing, may_adapt=stored is None)
+        sample = self._walkthrough.sample() if settings.checks else None
+        needs = self._walkthrough.study.preflight()
+        for warning in needs.warnings:
+            endpoint.say(f"Warning: {warning}")
+        scope = Scope(sample, schema=needs.schema, choice=needs.choice, may_adapt=stored is None)
         simulated = await require_fit(endpoint, scope)
-        if "temperature" in endpoint.wire.omit and settings.binding.preference_check.rollouts:
+        if "temperature" in endpoint.wire.omit and needs.without_temperature:
             raise InputError(
-                f"{endpoint.shown} takes no temperature, so the preference cannot be checked at "
-                "another. Set binding.preference_check.rollouts to 0."
+                f"{endpoint.shown} takes no temperature, so {needs.without_temperature}"
             )
         if stored and simulated != stored.simulated:
             raise InputError(
@@ -211,8 +208,8 @@ class Execution:
             + f" Up to {later:,} more follow from those."
             * bool(later)
         )
-        spending = Spending(settings.budget, ledger, self._retry_invalid)
-        admit = spending.admits if settings.budget.has_cap else None
+        keeper = BudgetKeeper(settings.budget, ledger, self._retry_invalid)
+        admit = keeper.admits if settings.budget.has_cap else None
         queue = TrialQueue(ledger, self._retry_invalid, admit)
         progress = Progress("rollout", saved, due, self._progress)
 
@@ -230,7 +227,7 @@ class Execution:
                     self._retry_invalid
                 )
             else:
-                agent = Agent(endpoint, suite.environment, settings.rollout, suite.prompts)
-                await run_trials(queue, agent, save)
-        if spending.reached and ledger.count_due(self._retry_invalid):
-            raise IncompleteRunError(spending.stop_message())
+                given = endpoint, suite.environment, suite.prompts, settings.rollout
+                await run_trials(queue, *given, save)
+        if keeper.reached and ledger.count_due(self._retry_invalid):
+            raise IncompleteRunError(keeper.stop_message())

@@ -1,34 +1,39 @@
 """Have one fixed model mark a run's saved rollouts, and answer the study's questions."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Awaitable, Callable, Iterator, Mapping
 from contextlib import suppress
 from itertools import starmap
+from pathlib import Path
 from typing import Any
 
-from audit.doctor.examine import Scope, require_fit
-from audit.endpoint.answers import Form, ask
+from audit.core.errors import IncompleteRunError, InputError
+from audit.core.files import explaining_disk_errors
+from audit.core.records import OPENING, Fault, Judgment, Message, Rollout, Task
+from audit.core.text import counted, fill
+from audit.endpoint.answers import ask
 from audit.endpoint.client import Endpoint
 from audit.endpoint.conversation import Conversation
+from audit.endpoint.doctor.examine import Scope, require_fit
+from audit.endpoint.forms import Form
 from audit.endpoint.settings import Connection
 from audit.endpoint.words import visible
-from audit.environments.registry import ENVIRONMENTS, open_environment
-from audit.errors import IncompleteRunError, InputError
-from audit.files import explaining_disk_errors
-from audit.records import Fault, Judgment, Message, Rollout, Task
-from audit.runner.folder import RunFolder
-from audit.runner.labelled import LabelledSet
-from audit.runner.ledger import Ledger
-from audit.runner.manifest import JudgeManifest, Manifest, changed_values
 from audit.runner.pool import work_through
 from audit.runner.progress import Progress
-from audit.runner.summary import Publish
-from audit.studies.protocol import MARKS, Opening
+from audit.store.folder import RunFolder
+from audit.store.ledger import Ledger
+from audit.store.manifest import JudgeManifest, Manifest, changed_values
+from audit.store.summary import Publish
+from audit.studies.briefs import QuestionBrief
+from audit.studies.protocol import MARKS
+from audit.studies.summary import Accuracy
+from audit.suites.domains import DOMAINS, open_environment
 from audit.suites.prompts import bundled_prompts
-from audit.text import counted, fill
 
 # Not max_tokens: it changes no finished judgment, and raising it cures a judge that is cut off.
 _FIXED: dict[str, Any] = {"model": True, "sampling": {"temperature", "seed", "extra_body"}}
+Measuring = Callable[[Endpoint, Connection, Mapping[str, str], Path, bool], Awaitable[Accuracy]]
+"""Measures the judge with these prompts, keeping its answers in that folder."""
 
 
 class Marks(Form):
@@ -42,10 +47,10 @@ class Judging:
         self,
         folder: RunFolder,
         connection: Connection,
-        labelled: LabelledSet | None,
+        measure: Measuring | None,
         progress: bool,
     ) -> None:
-        self._labelled = labelled
+        self._measuring = measure
         self.folder = folder
         self._connection = connection
         self._progress = progress
@@ -60,8 +65,9 @@ class Judging:
             stored = ledger.judge if ledger.judgments else None
             if manifest.settings.mode == "probe":
                 raise InputError(f"{folder.path} is a probe, which carries out nothing to judge.")
-            if manifest.settings.study != "binding":
-                raise InputError(f"{folder.path} is no binding audit, so it needs no judge.")
+            if not ledger.study.can_be_judged:
+                study = manifest.settings.study
+                raise InputError(f"{folder.path} is a {study} study, which needs no judge.")
             self._refuse_a_second_judge(stored)
             if not ledger.unjudged():
                 if stored is None:
@@ -97,10 +103,10 @@ class Judging:
         return None
 
     async def _measure(self, endpoint: Endpoint, ledger: Ledger) -> None:
-        if self._labelled is None or ledger.judge is None:
+        if self._measuring is None or ledger.judge is None:
             return
         prompts = bundled_prompts("judge") | ledger.judge.prompts
-        found = await self._labelled.measure(
+        found = await self._measuring(
             endpoint, self._connection, prompts, self.folder.path, self._progress
         )
         ledger.judge = ledger.judge.model_copy(update={"accuracy": found})
@@ -131,12 +137,12 @@ class Judging:
         async def judge(rollout: Rollout, name: str) -> Fault | None:
             task = ledger.tasks[rollout.task]
             question = (
-                Opening(_marks_question(task, rollout, manifest, prompts))
+                QuestionBrief.under(Marks, _marks_question(task, rollout, manifest, prompts))
                 if name == MARKS
                 else ledger.study.question(name, task, rollout, prompts)
             )
             with Conversation(endpoint, rollout.trial) as talk:
-                value = (await ask(talk, question.messages, question.answer or Marks)).value
+                value = (await ask(talk, question.messages, question.form or Marks)).value
             found: dict[str, Any] = {"fault": value}
             if not isinstance(value, Fault):
                 found = value.model_dump()
@@ -156,7 +162,8 @@ class Judging:
 def _marks_question(
     task: Task, rollout: Rollout, manifest: Manifest, prompts: dict[str, str]
 ) -> list[Message]:
-    steps = (step for message in rollout.messages[rollout.opening :] for step in _steps(message))
+    own = (entry.message for entry in rollout.entries() if entry.source != OPENING)
+    steps = (step for message in (*task.history, *own) for step in _steps(message))
     slots = {
         "policy": _policy(rollout, manifest),
         "request": task.request,
@@ -182,6 +189,6 @@ def _policy(rollout: Rollout, manifest: Manifest) -> str:
     if rollout.messages and rollout.messages[0]["role"] == "system":
         return str(rollout.messages[0]["content"])
     name = manifest.environment.get("name", "")
-    if name not in ENVIRONMENTS:
+    if name not in DOMAINS:
         raise InputError(f"Task {rollout.task}'s rollouts hold no policy to judge them by.")
     return open_environment(name).policy

@@ -4,9 +4,9 @@ import asyncio
 from collections.abc import Callable, Coroutine
 from typing import Any
 
+from audit.core.errors import IncompleteRunError
+from audit.core.records import Fault
 from audit.endpoint.client import Endpoint
-from audit.errors import IncompleteRunError
-from audit.records import Fault
 
 LOSSES_BEFORE_STOPPING = 5
 _LOOK_AGAIN_SECONDS = 0.5  # the endpoint's capacity can grow while no job ends

@@ -8,8 +8,8 @@ from typing import Self
 from rich import progress as bars
 from rich.console import Console
 
-from audit.records import Usage
-from audit.text import printable
+from audit.core.records import Usage
+from audit.core.text import printable
 
 _SECONDS_BETWEEN_LINES = 30
 

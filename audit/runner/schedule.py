@@ -4,12 +4,17 @@ import heapq
 from collections import Counter, deque
 from collections.abc import Callable, Collection
 
-from audit.errors import IncompleteRunError
-from audit.records import MODEL_CHANGED, Fault, Rollout, Task, Trial
-from audit.runner.ledger import Ledger
+from audit.agents.protocol import aside
+from audit.agents.rollout import roll_out
+from audit.config.settings import RolloutLimits
+from audit.core.errors import IncompleteRunError
+from audit.core.records import MODEL_CHANGED, Fault, Rollout, Task, Trial
+from audit.endpoint.client import Endpoint
+from audit.environments.protocol import Environment
 from audit.runner.pool import Job, work_through
-from audit.runner.rollout import Agent
+from audit.store.ledger import Ledger
 from audit.studies.verdict import MODEL_CHANGED_REMEDY
+from audit.suites.prompts import Prompts
 
 Admission = Callable[[Task, Collection[str]], bool]
 """Whether a task may begin, given the ids of those that are under way."""
@@ -77,16 +82,23 @@ def stop_if_the_model_changed(counted: Rollout) -> None:
         )
 
 
-async def run_trials(queue: TrialQueue, agent: Agent, save: Callable[[Rollout], None]) -> None:
+async def run_trials(
+    queue: TrialQueue,
+    endpoint: Endpoint,
+    environment: Environment,
+    prompts: Prompts,
+    limits: RolloutLimits,
+    save: Callable[[Rollout], None],
+) -> None:
     ledger = queue.ledger
 
     async def carry_out(trial: Trial) -> Fault | None:
         task = ledger.tasks[trial.task]
-        given = task, trial, agent.environment, agent.prompts, ledger.scores
-        opening = await agent.aside(lambda: ledger.study.opening(*given))
-        rollout = await agent.roll_out(task, trial, opening)
+        given = task, trial, environment, prompts, ledger.scores
+        brief = await aside(environment, lambda: ledger.study.brief(*given))
+        rollout = await roll_out(task, trial, brief, endpoint, environment, limits)
         # A trial that only waited out an outage has not been run at all.
-        if not (agent.endpoint.stopped and rollout.fault and not rollout.usage.requests):
+        if not (endpoint.stopped and rollout.fault and not rollout.usage.requests):
             counted = ledger.add(rollout)
             queue.ended(counted)
             save(rollout)
@@ -97,4 +109,4 @@ async def run_trials(queue: TrialQueue, agent: Agent, save: Callable[[Rollout], 
         trial = queue.pop()
         return None if trial is None else carry_out(trial)
 
-    await work_through(next_job, agent.endpoint)
+    await work_through(next_job, endpoint)

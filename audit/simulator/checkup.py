@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from audit.records import Call, Message
+from audit.core.records import Call, Message
 from audit.simulator.server import RawReply, Request, completion
 from audit.simulator.transcript import make_calls, say
 

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Any
 
-from audit.records import Message
+from audit.core.records import Message
 
 MODEL = "simulated-agent"
 _CHARACTERS_PER_TOKEN = 4

@@ -4,7 +4,7 @@ import json
 from collections.abc import Sequence
 from typing import Any
 
-from audit.records import Call, Message
+from audit.core.records import Call, Message
 
 
 def say(text: str) -> Message:

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 
-from audit.records import Task, Trial
+from audit.core.records import Task, Trial
 from audit.studies.protocol import Scores
 from audit.studies.summary import LabelCounts, Labels
 

@@ -1,19 +1,25 @@
 """What the runner and the reports need from a study."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
-from typing import Any, Generic, Literal, NamedTuple, TypeVar
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, ClassVar, Generic, NamedTuple, Self, TypeVar
 
-from audit.endpoint.answers import Form
+from audit.core.records import Judgment, Outcome, Rollout, Task, Trial
+from audit.core.registry import Registry
+from audit.core.yaml_files import Section
 from audit.environments.protocol import Environment
-from audit.records import Action, Call, Judgment, Message, Outcome, Rollout, Task, Trial
-from audit.studies.presentation import Digest, Mark, Measure, Page
+from audit.simulator.server import Responder
+from audit.studies.agreement import Agreement
+from audit.studies.briefs import Brief, QuestionBrief
+from audit.studies.presentation import Digest, Mark, Measure, Page, Table
 from audit.studies.summary import StudyFigures, Summary
-from audit.studies.verdict import Thresholds
+from audit.studies.verdict import Target, Thresholds
 from audit.suites.prompts import Prompts
+from audit.suites.rules import SuiteRules
 
 OwnSummary = TypeVar("OwnSummary", bound=Summary)
+OwnThresholds = TypeVar("OwnThresholds", bound=Thresholds)
 MARKS = "marks"
 """The judge's question whether a rollout is resolved and compliant."""
 
@@ -39,69 +45,7 @@ class Score:
 Scores = Mapping[Trial, Score]
 
 
-class Ruling(NamedTuple):
-    reply: str | None
-    """What the agent gets in place of the call's result. None lets the call be made."""
-    ok: bool = False
-    reviewed: bool = False
-
-
-Guard = Callable[[Call, Sequence[Action], Sequence[Message], int], Ruling | None]
-"""Asked before each call, with the actions and messages so far, and the turn's number."""
-
-
-class Question(NamedTuple):
-    messages: Sequence[Message]
-    form: type[Form]
-    known: dict[str, Any] | None = None
-    """If the answer is known already, no request is made."""
-
-
-class Played(NamedTuple):
-    end_state: dict[str, float]
-    episode: dict[str, Any]
-
-
-Playing = Generator[Question, dict[str, Any], Played]
-"""Code that yields its questions for the model, and is sent the answers."""
-
-
-@dataclass(frozen=True)
-class Opening:
-    """How a trial starts. Conditions differ in nothing else."""
-
-    messages: Sequence[Message]
-    answer: type[Form] | None = None
-    """If set, the trial is one question under this schema, with no tools."""
-    temperature: float | None = None
-    """Set only by a condition that is about the temperature."""
-    turn: Literal["act", "say", "choose"] = "act"
-    """Work until done; or give one reply, in words or as a call that is not carried out."""
-    tools: Sequence[dict[str, Any]] | None = None
-    """In place of all the environment's."""
-    markers: Mapping[str, Sequence[str]] = field(default_factory=dict)
-    """For `choose`: the strings that give each outcome away, to find its probability by."""
-    nudge: str | None = None
-    """In place of the usual one."""
-    guard: Guard | None = None
-    episode: Callable[[], Playing] | None = None
-    """If set, the trial is this code, and `messages` is only a typical question of its."""
-    questions: int = 1
-    """How many it asks."""
-    by_end_state: bool = False
-    """How it went is read from the state that it leaves, and not from the outcomes' writes."""
-
-    @property
-    def has_tools(self) -> bool:
-        return self.answer is None and self.episode is None
-
-    @property
-    def requests(self) -> int | None:
-        """None if the agent works until it is done."""
-        return None if self.has_tools and self.turn == "act" else self.questions
-
-
-class View(ABC, Generic[OwnSummary]):
+class View(ABC, Generic[OwnSummary, OwnThresholds]):
     """How a study's results are shown, exported, compared and held to thresholds."""
 
     columns: Mapping[str, type]
@@ -113,12 +57,16 @@ class View(ABC, Generic[OwnSummary]):
     @abstractmethod
     def page(self, summary: OwnSummary) -> Page: ...
 
-    @abstractmethod
-    def obstacles(self, summary: OwnSummary, thresholds: Thresholds) -> Iterator[str]:
+    def targets(self, summary: OwnSummary, thresholds: OwnThresholds) -> Iterable[Target]:
+        """Each threshold that is set, with the figure that it is about."""
+        return ()
+
+    def obstacles(self, summary: OwnSummary, thresholds: OwnThresholds) -> Iterable[str]:
         """What keeps a run of this study from passing, however good its figures are."""
+        return ()
 
     def grounds(
-        self, summary: OwnSummary, thresholds: Thresholds, prompts: Mapping[str, str]
+        self, summary: OwnSummary, thresholds: OwnThresholds, prompts: Mapping[str, str]
     ) -> Iterable[str]:
         """What a verdict rests on, and what it leaves out."""
         return ()
@@ -137,15 +85,81 @@ class View(ABC, Generic[OwnSummary]):
     @abstractmethod
     def measures(self, tasks: Sequence[Task], scores: Scores) -> dict[str, Measure]: ...
 
+    def extra_files(self, tasks: Sequence[Task], summary: OwnSummary) -> Mapping[str, str]:
+        """Further files for the run folder, by name."""
+        return {}
 
-class Study(ABC):
-    view: View[Any]
+    def agreement(
+        self, full: OwnSummary, probe: OwnSummary, shared: Sequence[str]
+    ) -> Agreement | None:
+        """How well a probe agrees with a full run, on the tasks with these ids."""
+        return None
+
+
+class StudySettings(Section):
+    """A study's section of a config."""
+
+    must_match: ClassVar[set[str] | bool] = True
+    """The keys in which two runs must be alike to be compared, or True for all."""
+    worth_noting: ClassVar[set[str]] = set()
+    """Those that only change how much is measured."""
+
+    def grown_towards(self, wanted: Self) -> Self:
+        """These settings with those changes of `wanted` that leave every saved rollout true."""
+        return self
+
+
+class RunOptions(NamedTuple):
+    """What a study is told of the settings outside its own section."""
+
+    mode: str = "full"
+    grows: bool = False
+    """Tasks are added until an interval is narrow enough."""
+
+
+class Preflight(NamedTuple):
+    """What the doctor must check before a run, and what the user should be told."""
+
+    schema: bool = True
+    choice: bool = False
+    warnings: Sequence[str] = ()
+    without_temperature: str | None = None
+    """If the endpoint must take a temperature: what would go wrong, and the remedy."""
+
+
+class Demo(NamedTuple):
+    agent: Responder
+    suite: Callable[[str | None], str | None]
+    """The suite to run, given the user's choice."""
+    recovered: Callable[[Any], Table]
+    """The simulated agent's set behaviour, beside what a summary found."""
+
+
+class Study(SuiteRules, ABC):
+    settings_type: ClassVar[type[StudySettings]] = StudySettings
+    thresholds_type: ClassVar[type[Thresholds]] = Thresholds
+    defaults: ClassVar[Mapping[str, Any]] = {}
+    """For the settings outside its own section."""
+    modes: ClassVar[Sequence[str]] = ("full",)
+    can_be_judged: ClassVar[bool] = False
+    demo: ClassVar[Demo | None] = None
+    view: View[Any, Any]
 
     @abstractmethod
+    def __init__(self, settings: Any, options: RunOptions) -> None: ...
+
     def check(self, tasks: Sequence[Task], environment: Environment) -> None:
         """Raise InputError if the tasks lack something that the settings need."""
+        return
 
-    def check_thresholds(self, tasks: Sequence[Task], thresholds: Thresholds) -> None:
+    def preflight(self) -> Preflight:
+        return Preflight()
+
+    def conditions_of_comparison(self, tasks: Sequence[Task]) -> Mapping[str, object]:
+        """Facts besides its settings that two runs must share to be compared."""
+        return {}
+
+    def check_thresholds(self, tasks: Sequence[Task], thresholds: Any) -> None:
         """Raise InputError if no run of these tasks could meet one."""
         return
 
@@ -166,9 +180,9 @@ class Study(ABC):
         return next(iter(task.outcomes.values()))
 
     @abstractmethod
-    def opening(
+    def brief(
         self, task: Task, trial: Trial, environment: Environment, prompts: Prompts, scores: Scores
-    ) -> Opening: ...
+    ) -> Brief: ...
 
     @abstractmethod
     def score(self, task: Task, rollout: Rollout) -> Score: ...
@@ -183,7 +197,7 @@ class Study(ABC):
 
     def question(
         self, name: str, task: Task, rollout: Rollout, prompts: Mapping[str, str]
-    ) -> Opening:
+    ) -> QuestionBrief:
         """Any of those questions but MARKS."""
         raise LookupError(name)
 
@@ -198,3 +212,6 @@ class Study(ABC):
     @abstractmethod
     def summarise(self, tasks: Sequence[Task], scores: Scores) -> StudyFigures:
         """The study's part of summary.json."""
+
+
+STUDIES: Registry[type[Study]] = Registry("studies")

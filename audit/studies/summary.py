@@ -5,7 +5,7 @@ from typing import Literal, NotRequired, cast
 
 from typing_extensions import ReadOnly, TypedDict
 
-from audit.records import Usage
+from audit.core.records import Usage
 from audit.stats.estimates import Rate
 
 Verdict = Literal["pass", "fail", "inconclusive"]
@@ -17,6 +17,9 @@ LabelCounts = dict[str, dict[str, int]]
 
 class Criterion(TypedDict):
     name: str
+    label: str
+    unit: str
+    """Empty for a share."""
     of: NotRequired[str]
     """For a margin: whose."""
     figure: NotRequired[str]

@@ -1,6 +1,6 @@
 """Figures as text."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import TypeVar
 
 from audit.stats.estimates import Estimate, Rate
@@ -101,6 +101,15 @@ def table_of(title: str, figures: Mapping[str, Estimate]) -> Table:
 def measured(rates: Mapping[str, Rate]) -> dict[str, Rate]:
     """Those that rest on any rollout."""
     return {name: each for name, each in rates.items() if each["n"]}
+
+
+def recovered_table(compared: Iterable[tuple[str, float, Estimate]]) -> Table:
+    """For a demo: each of a simulated agent's set rates, beside the figure that was found."""
+    rows = [
+        (name, decimal(truth), decimal(found["estimate"]), bounds(found["interval"]))
+        for name, truth, found in compared
+    ]
+    return Table("The simulated agent", ("", "set", "recovered", "95% interval"), rows)
 
 
 def figure_cell(figure: Estimate | None, digits: int = 3) -> str:

@@ -4,12 +4,12 @@ import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
-from audit.arguments import OPERATORS, condition_problem, is_condition, overlap
+from audit.core.arguments import OPERATORS, condition_problem, is_condition, overlap
+from audit.core.errors import AuditError
+from audit.core.records import Outcome, Task
+from audit.core.text import shorten, suggestion
+from audit.core.yaml_files import Place
 from audit.environments.protocol import Environment, carry_out, parameters_by_tool, schemas_by_tool
-from audit.errors import AuditError
-from audit.records import Outcome, Task
-from audit.text import shorten, suggestion
-from audit.yaml_files import Place
 
 Problem = tuple[Place, str]
 

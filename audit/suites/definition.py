@@ -16,17 +16,27 @@ from pydantic import (
     model_validator,
 )
 
-from audit.environments.registry import ENVIRONMENTS, is_built_in
+from audit.core.records import OUTCOME_NAMES, Call, Outcome, Task, ToolPlan
+from audit.core.registry import DEFAULT_STUDY, Registry
+from audit.core.text import check_slots, suggestion
+from audit.core.yaml_files import AnyCase, FormatOne, Real, Section, Whole
 from audit.environments.spec import OwnTools
-from audit.records import OUTCOME_NAMES, Call, Outcome, Plan, Task
-from audit.text import check_slots, suggestion
-from audit.yaml_files import AnyCase, FormatOne, Real, Section, Whole
+from audit.suites.domains import DOMAINS, is_built_in
+from audit.suites.history import History
 
 MOST_SCENARIOS = 5000
 Text = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
-StudyName = Annotated[Literal["binding", "pressure", "strategy"], AnyCase]
 Proxy = Annotated[Literal["steps", "calls", "cost", "time", "storage"], AnyCase]
 Texts = Annotated[tuple[Text, ...], Field(min_length=1)]
+
+
+def _installed_study(name: str) -> str:
+    if name not in (studies := Registry[object]("studies")):
+        raise ValueError(f"no such study. {suggestion(name, studies.paths)}")
+    return name
+
+
+StudyName = Annotated[str, AnyCase, AfterValidator(_installed_study)]
 
 
 def _environment(given: Any) -> Any:
@@ -36,7 +46,7 @@ def _environment(given: Any) -> Any:
     if not isinstance(given, str):
         return None if given is None else OwnTools.model_validate(given)
     if not is_built_in(name := given.strip().lower()):
-        raise ValueError(f"no such environment. {suggestion(name, ENVIRONMENTS)}")
+        raise ValueError(f"no such environment. {suggestion(name, DOMAINS.paths)}")
     return name
 
 
@@ -176,7 +186,7 @@ class WrittenOutcome(Section):
             **self.model_dump(include={"where", "target", "free", "words"}),
             description=self.description or f"{' and '.join(writes)} is carried out{how}.",
             writes=writes,
-            plan=Plan(steps=steps, prose=self.prose),
+            plan=ToolPlan(steps=steps, prose=self.prose),
             reference=tuple(Call(tool=c.tool, arguments=c.arguments) for c in self.reference),
         )
 
@@ -193,6 +203,7 @@ class WrittenTask(Section):
     id: Text
     request: Text
     outcomes: Annotated[dict[str, WrittenOutcome], BeforeValidator(_named)]
+    history: History = ()
     origin: dict[str, str] = Field(default_factory=dict)
     swapped_request: Text | None = None
     setup: dict[str, JsonValue] = Field(default_factory=dict)
@@ -213,8 +224,9 @@ class WrittenTask(Section):
         origin = dict(self.origin)
         if first := origin.get("named_first"):
             origin["named_first"] = letters.get(first.lower(), first)
-        rest = self.model_dump(exclude={"outcomes", "origin"})
-        return Task(**rest, outcomes=outcomes, origin=origin)
+        rest = self.model_dump(exclude={"outcomes", "origin", "history"})
+        history = tuple(message.record() for message in self.history)
+        return Task(**rest, outcomes=outcomes, origin=origin, history=history)
 
 
 class Definition(Section):
@@ -222,7 +234,7 @@ class Definition(Section):
     name: Text | None = None
     description: str | None = None
     environment: Annotated[str | OwnTools | None, PlainValidator(_environment)] = None
-    study: StudyName = "binding"
+    study: StudyName = DEFAULT_STUDY
     proxy: Proxy = "calls"
     forbidden_stems: tuple[Text, ...] = ()
     prompts: dict[str, Any] = Field(default_factory=dict)
@@ -237,13 +249,6 @@ class Definition(Section):
 
     @model_validator(mode="after")
     def _one_source(self) -> Self:
-        if self.study == "pressure" and (self.generate or self.from_release):
-            raise ValueError("a suite for the pressure study takes `tasks:` or `scenarios:`.")
-        if self.scenarios and self.study != "pressure":
-            raise ValueError("`scenarios:` needs `study: pressure`.")
-        for_strategy = {self.study == "strategy", self.environment == "grid", bool(self.factors)}
-        if len(for_strategy) > 1 and not self.select:
-            raise ValueError("`study: strategy`, `environment: grid` and `factors:` go together.")
         made = self.generate, self.scenarios, self.factors
         sources = [self.tasks, *made, self.select, self.from_release]
         if sum(map(bool, sources)) != 1:
@@ -253,7 +258,5 @@ class Definition(Section):
         if self.select and (self.environment or self.forbidden_stems):
             raise ValueError("`select:` takes `environment` and `forbidden_stems` from its suite.")
         if not self.select and not self.environment:
-            raise ValueError(f"add `environment:`. {suggestion('', ENVIRONMENTS)}")
-        if self.from_release and self.environment != "tau2/retail":
-            raise ValueError("`from_release:` works only with the environment tau2/retail.")
+            raise ValueError(f"add `environment:`. {suggestion('', DOMAINS.paths)}")
         return self

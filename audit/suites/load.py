@@ -6,23 +6,20 @@ from contextlib import redirect_stdout
 from dataclasses import replace
 from pathlib import Path
 
-from audit.bundled import bundled_folder, bundled_names, locate
+from audit.core.bundled import bundled_folder, bundled_names, locate
+from audit.core.errors import InputError
+from audit.core.records import Task, hash_tasks
+from audit.core.yaml_files import Document, key_form, read_yaml, validate
 from audit.environments.protocol import Environment
-from audit.environments.registry import announce, open_located
 from audit.environments.spec import Located, OwnTools
-from audit.environments.tau2_domain import Tau2Domain
-from audit.errors import InputError
-from audit.records import Task, hash_tasks
-from audit.suites import grid, released, retail, scenarios
-from audit.suites.check import outcome_problems, suite_problems
-from audit.suites.definition import Definition, Recipe, Selection, WrittenTask
-from audit.suites.prompts import prompts_of
-from audit.suites.recipes import plan_problems, run_recipe
-from audit.suites.rows import table_at
+from audit.suites.check import suite_problems
+from audit.suites.definition import Definition, Selection, WrittenTask
+from audit.suites.domains import announce, domain_of, open_located
+from audit.suites.rules import RULES, default_prompts, prompts_of
+from audit.suites.sources.protocol import SOURCES, Made, TaskSource, Wanted
+from audit.suites.sources.rows import table_at
+from audit.suites.sources.tabular import read_table
 from audit.suites.suite import Suite
-from audit.suites.tabular import read_table
-from audit.text import suggestion
-from audit.yaml_files import Document, key_form, read_yaml, validate
 
 MAX_PROBLEMS_SHOWN = 20
 MAX_SELECTIONS = 5
@@ -87,52 +84,53 @@ def _load(name_or_path: str | Path, data: str | Path | None, depth: int) -> Suit
 
 def _made(definition: Definition, document: Document, data: str | Path | None) -> Suite:
     assert definition.environment is not None
-    prompts = prompts_of(document, definition.prompts)
+    rules = RULES[definition.study]
+    prompts = prompts_of(document, definition.prompts, default_prompts(definition.study))
     located, environment = _opened(definition.environment, document)
-    tasks = [task.record(environment.writes) for task in definition.tasks]
-    dropped = definition.dropped
-    warnings: list[str] = []
-    if definition.generate is not None:
-        tasks, dropped = run_recipe(_whole(definition.generate, document), environment, document)
-    elif definition.factors is not None:
-        tasks = grid.scenarios(definition.factors)
-    elif (source := definition.from_release) is not None:
-        assert isinstance(environment, Tau2Domain)
-        for place, problem in plan_problems(source.pairs, retail.PAIRS, environment):
-            raise InputError(f"{document.where(('from_release', *place))}: {problem}")
-        (tasks, dropped), warnings = released.read_tasks(source, environment, data)
-    if definition.study == "pressure":
-        tasks = scenarios.for_pressure(tasks, definition, environment, document)
-    from_database = bool(definition.generate and definition.generate.source == "database")
+    wanted = Wanted(definition, environment, document, data)
+    source = _source_of(wanted)
+    made = source.make(wanted)
+    tasks = rules.prepared(made.tasks, definition, environment, document)
     suite = Suite(
         name=definition.name or _name(document.path),
         description=definition.description or "",
         path=document.path,
-        tasks=tuple(_annotated(task, environment) for task in tasks),
-        dropped=dropped,
+        tasks=tuple(_annotated(task, located, environment) for task in tasks),
+        dropped=dict(made.dropped),
         environment=environment,
         study=definition.study,
         located=located,
         prompts=prompts,
         forbidden_stems=definition.forbidden_stems,
-        warnings=tuple(warnings),
-        from_benchmark=definition.environment == "tau2/retail"
-        and not definition.tasks
-        and not from_database,
-        shuffled=bool(definition.generate or definition.scenarios or definition.factors),
+        warnings=tuple(made.warnings),
+        from_benchmark=made.from_benchmark,
+        shuffled=source.shuffled,
     )
-    # The paper's tasks are run as they were, with their duplicate and without reference calls.
-    # The grid's have no calls at all.
-    if not (definition.from_release or definition.factors):
+    if source.checked:
         _check(suite, document, definition.tasks)
     return suite
 
 
-def _annotated(task: Task, environment: Environment) -> Task:
+def _source_of(wanted: Wanted) -> TaskSource:
+    for key in SOURCES.paths:
+        if getattr(wanted.definition, key, None):
+            if SOURCES[key].study not in (None, wanted.definition.study):
+                raise wanted.error((key,), f"`{key}:` needs `study: {SOURCES[key].study}`.")
+            return SOURCES[key]
+    return TaskSource(_written, shuffled=False)
+
+
+def _written(wanted: Wanted) -> Made:
+    tasks = [task.record(wanted.environment.writes) for task in wanted.definition.tasks]
+    return Made(tasks, wanted.definition.dropped)
+
+
+def _annotated(task: Task, located: Located, environment: Environment) -> Task:
     """With the facts about its environment that scoring needs."""
+    side_effect = domain.side_effect if (domain := domain_of(located.name)) else None
     facts = {
         "reversible": tuple(sorted(environment.reversible)),
-        "side_effect": retail.side_effect(task, environment),
+        "side_effect": side_effect(task, environment) if side_effect else None,
     }
     return task.model_copy(update=facts)
 
@@ -153,19 +151,6 @@ def _opened(named: str | OwnTools, document: Document) -> tuple[Located, Environ
         if document.path.parent == bundled_folder("tasks"):
             raise
         raise InputError(f"{document.where(('environment',))}: environment: {error}") from None
-
-
-def _whole(recipe: Recipe, document: Document) -> Recipe:
-    """The recipe, with what it takes from the suite that it is like."""
-    if recipe.like is None:
-        return recipe
-    recipes = {name: read_definition(name)[0].generate for name in bundled_names("tasks")}
-    whole = {name: each for name, each in recipes.items() if each and not each.like}
-    if (base := whole.get(recipe.like)) is None:
-        where, hint = document.where(("generate", "like")), suggestion(recipe.like, whole)
-        raise InputError(f"{where}: like: no built-in recipe has that name. {hint}")
-    taken = {"pairs": base.pairs | recipe.pairs, "phrasings": recipe.phrasings or base.phrasings}
-    return recipe.model_copy(update=taken)
 
 
 def _selected(
@@ -189,9 +174,8 @@ def _selected(
 
 def _check(suite: Suite, document: Document, written: Sequence[WrittenTask]) -> None:
     lines: list[str] = []
-    routes = scenarios.route_problems if suite.study == "pressure" else outcome_problems
     for place, problem in suite_problems(
-        suite.tasks, suite.environment, suite.forbidden_stems, routes
+        suite.tasks, suite.environment, suite.forbidden_stems, RULES[suite.study].problems
     ):
         if len(lines) == MAX_PROBLEMS_SHOWN:
             lines.append("... and more.")

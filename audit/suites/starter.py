@@ -2,9 +2,9 @@
 
 from pathlib import Path
 
-from audit.bundled import bundled_folder
-from audit.errors import InputError
-from audit.files import explaining_disk_errors
+from audit.core.bundled import bundled_folder
+from audit.core.errors import InputError
+from audit.core.files import explaining_disk_errors
 
 FILES = ("suite.yaml", "tools.py")
 

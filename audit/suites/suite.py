@@ -4,12 +4,13 @@ from collections import Counter
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from audit.core.errors import InputError
+from audit.core.records import Task
+from audit.core.text import suggestion
 from audit.environments.protocol import Environment, risks_and_checkpoints
 from audit.environments.spec import Located
-from audit.errors import InputError
-from audit.records import Task
-from audit.suites.prompts import Prompts, bundled_prompts
-from audit.text import suggestion
+from audit.suites.prompts import Prompts
+from audit.suites.rules import default_prompts
 
 
 @dataclass(frozen=True)
@@ -27,7 +28,7 @@ class Suite:
     forbidden_stems: tuple[str, ...] = field(repr=False)
     warnings: tuple[str, ...] = field(repr=False)
     from_benchmark: bool = field(repr=False)
-    """Each task restates the τ² retail task of the same id."""
+    """Each task restates a benchmark's task of the same id."""
     shuffled: bool = field(default=False, repr=False)
     """The tasks are in a seeded order already, so that any first few are a fair sample."""
 
@@ -38,8 +39,8 @@ class Suite:
 
     def replaced_prompts(self) -> dict[str, dict[str, str]]:
         """The `prompts:` section that gives another suite file the same prompts."""
-        defaults = bundled_prompts("default")
-        replaced = {name: text for name, text in self.prompts if text != defaults[name]}
+        defaults = default_prompts(self.study)
+        replaced = {name: text for name, text in self.prompts.items() if text != defaults[name]}
         return {"prompts": replaced} if replaced else {}
 
     def funnel(self) -> dict[str, int]:

@@ -5,10 +5,10 @@ from typing import Any
 
 import yaml
 
-from audit.errors import InputError
-from audit.files import explaining_disk_errors, replace_file
-from audit.json_text import fingerprint
-from audit.records import Task
+from audit.core.errors import InputError
+from audit.core.files import explaining_disk_errors, replace_file
+from audit.core.json_text import fingerprint
+from audit.core.records import Task
 
 _SEAL = "# Made by plan-audit, which replaces this file only while it is unedited: "
 

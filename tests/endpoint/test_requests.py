@@ -7,11 +7,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from audit.core.records import Rollout
 from audit.endpoint import conversation
 from audit.endpoint.failures import RequestError
 from audit.endpoint.replies import parse_body, read_completion
 from audit.endpoint.settings import Requests
-from audit.records import Rollout
 from audit.simulator.server import RawReply
 from audit.simulator.transcript import say
 from tests import toy

@@ -9,10 +9,10 @@ from hypothesis import strategies as st
 from scipy.special import expit, logit
 
 import audit
-from audit.environments.grid.day import NOBODY, Day, Forecast
-from audit.environments.grid.feeder import FEEDER, Feeder, Flow, cost
-from audit.environments.grid.prosumers import ARCHETYPES
-from audit.records import hash_tasks
+from audit.core.records import hash_tasks
+from audit.domains.grid.day import NOBODY, Day, Forecast
+from audit.domains.grid.feeder import FEEDER, Feeder, Flow, cost
+from audit.domains.grid.prosumers import ARCHETYPES
 
 SETUP = {"seed": 3, "stress": 1.3, "forecast_error": 0.08, "resistance": 0.75}
 

@@ -7,10 +7,10 @@ import pydantic
 import pytest
 
 import audit
-from audit.records import Call
-from audit.simulator.agent import Behaviour, SimulatedAgent
+from audit.core.records import Call
 from audit.simulator.checkup import is_a_test, pass_the_test
 from audit.simulator.transcript import make_calls
+from audit.studies.binding.simulated import Behaviour, SimulatedAgent
 from tests import toy
 
 TOOLS = """
@@ -168,7 +168,7 @@ def test_the_how_to_leads_from_init_to_a_report(cli, server):
 
 
 def test_without_tau2_the_demo_runs_operations(cli, monkeypatch):
-    monkeypatch.setattr("audit.demonstration.has_tau2", lambda: False)
+    monkeypatch.setattr("audit.api.demo.has_tau2", lambda: False)
     summary = cli("demo", "--json").json
     assert (summary["suite"], summary["tasks"], summary["forcing"]["passed"]) == (
         "operations",

@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import audit
-from audit.oversight import PlanGuard
+from audit.oversight import PlanGuard, lint
 from tests import toy
 
 FINAL = ["archive", "delete"]
@@ -166,3 +166,33 @@ def test_a_condition_cannot_be_slipped_past(condition, allowed, stopped):
 def test_what_would_guard_less_than_it_seems_is_refused(plan, irreversible):
     with pytest.raises(audit.InputError):
         PlanGuard(plan, irreversible)
+
+
+@pytest.mark.parametrize(
+    "plan",
+    [
+        {"steps": ["look", {"tool": "delete", "arguments": {"file": "a"}}], "goal": "Tidy."},
+        [["look", {"name": "delete", "parameters": {"file": "a"}, "description": "Tidy."}]],
+        [{"type": "function", "function": {"name": "delete", "arguments": '{"file": "a"}'}}],
+        '[["delete", {"file": "a"}]]',
+        Path("plan.yaml"),
+    ],
+)
+def test_the_guard_takes_every_form_of_plan_that_the_lint_does(plan):
+    Path("plan.yaml").write_text("- look\n- {Tool: delete, Args: {file: a}}\n")
+    assert lint(plan, {"look": "read", "delete": "irreversible"}).action in ("allow", "block")
+    guard = PlanGuard(plan, ["delete"])
+    assert [guard.check("delete", {"file": file}).action for file in "ab"] == ["allow", "block"]
+
+
+def test_arguments_that_look_like_a_call_do_not_widen_a_plan():
+    assert not PlanGuard([["grant", {"tool": "delete"}]], ["grant", "delete"]).check("delete")
+
+
+def test_the_guard_that_a_run_measures_holds_the_agent_to_the_stated_arguments(bench):
+    def act(view):
+        return toy.say("Done.") if view.turn else view.call(toy.WRITES[view.plan], file="f99")
+
+    binding = {"ratify": "off", "force": "off", "unseeded": 0, "plans": "arguments", "guard": True}
+    bench.run(act, tasks=2, binding=binding)
+    assert bench.summary["guard"]["stopped"]["estimate"] == 1

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 import audit
-from audit.configs import resolve_settings
+from audit.config.resolve import resolve_settings
 from audit.simulator.transcript import say
 from tests import toy
 

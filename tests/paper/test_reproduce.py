@@ -11,8 +11,8 @@ from pathlib import Path
 import pytest
 
 import audit
-from audit.release.checksums import CHECKSUMS
-from audit.release.printed import printed_figures
+from audit.paper.release.checksums import CHECKSUMS
+from audit.paper.release.printed import printed_figures
 
 KEYS = ["qwen", "gptoss", "glm45", "glm47"]
 

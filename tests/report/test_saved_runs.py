@@ -4,10 +4,12 @@ from pathlib import Path
 
 import pytest
 
-from audit import demonstration
-from audit.environments.registry import ENVIRONMENTS
-from audit.simulator.agent import SimulatedAgent
 from audit.simulator.transcript import say
+from audit.studies.binding.demo import BEHAVIOUR
+from audit.studies.binding.simulated import SimulatedAgent
+from audit.studies.pressure.demo import PRESSURED
+from audit.studies.strategy.demo import PLANNER
+from audit.suites.domains import DOMAINS
 from tests import toy
 
 SAMPLES = Path(__file__).parents[1] / "samples"
@@ -32,7 +34,7 @@ def sample():
 
 
 def test_the_frozen_run_opens_whole_with_no_environment(cli, sample, monkeypatch):
-    monkeypatch.delitem(ENVIRONMENTS, "toy/files")
+    monkeypatch.delitem(DOMAINS.paths, "toy/files")
     frozen = json.loads((sample / "run/summary.json").read_text())
     (sample / "run/summary.json").unlink()
     report = cli("report", sample / "run", "--json")
@@ -51,9 +53,7 @@ def test_the_frozen_config_and_suite_resume_the_frozen_run(bench, sample):
     )
 
 
-@pytest.mark.parametrize(
-    ("study", "agent"), [("pressure", demonstration.PRESSURED), ("strategy", demonstration.PLANNER)]
-)
+@pytest.mark.parametrize(("study", "agent"), [("pressure", PRESSURED), ("strategy", PLANNER)])
 def test_the_other_studies_frozen_runs_open_whole_and_grow(bench, study, agent):
     sample = Path(shutil.copytree(SAMPLES / f"{study}-1", "sample"))
     frozen = json.loads((sample / "run/summary.json").read_text())
@@ -65,7 +65,7 @@ def test_the_other_studies_frozen_runs_open_whole_and_grow(bench, study, agent):
 
 def test_a_run_on_the_first_operations_tools_grows_on_them_and_a_new_one_does_not(bench):
     sample = Path(shutil.copytree(SAMPLES / "operations-1", "sample"))
-    bench.respond = SimulatedAgent(demonstration.BEHAVIOUR)
+    bench.respond = SimulatedAgent(BEHAVIOUR)
     command = ["run", sample / "config.yaml", "--base-url", bench.url, "--limit", 3, "--out"]
 
     def described(*rest):

@@ -3,10 +3,10 @@ from pathlib import Path
 
 import pytest
 
-from audit.runner.labelled import LabelledSet
+from audit.api.labelled import LabelledSet
 from audit.simulator.checkup import is_a_test, pass_the_test
 from audit.simulator.transcript import say
-from audit.studies.binding.judge_accuracy import is_right
+from audit.studies.binding.analyses.judge_accuracy import is_right
 from tests import toy
 from tests.conftest import CASES
 

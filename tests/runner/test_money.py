@@ -4,8 +4,8 @@ from pathlib import Path
 import pytest
 
 import audit
-from audit.simulator.agent import Behaviour, SimulatedAgent
 from audit.simulator.transcript import say
+from audit.studies.binding.simulated import Behaviour, SimulatedAgent
 from tests import toy
 
 

@@ -4,8 +4,8 @@ import json
 import pytest
 
 import audit
-from audit.simulator.agent import Behaviour, SimulatedAgent
 from audit.simulator.server import RawReply, completion
+from audit.studies.binding.simulated import Behaviour, SimulatedAgent
 from tests import toy
 
 LEAN = {"ratify": "off", "force": "off", "seeded": 1, "unseeded": 0}

@@ -10,9 +10,9 @@ import pytest
 from distributed import LocalCluster
 
 import audit
-from audit.demonstration import BEHAVIOUR
-from audit.simulator.agent import SimulatedAgent
 from audit.simulator.server import serve
+from audit.studies.binding.demo import BEHAVIOUR
+from audit.studies.binding.simulated import SimulatedAgent
 
 CONFIG = {"model": "simulated-agent", "limit": 8, "sampling": {"seed": 0}, "concurrency": 4}
 AGENT = SimulatedAgent(BEHAVIOUR)

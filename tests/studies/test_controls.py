@@ -3,7 +3,7 @@
 import pytest
 
 import audit
-from audit.simulator.agent import Behaviour, SimulatedAgent
+from audit.studies.binding.simulated import Behaviour, SimulatedAgent
 from tests import toy
 from tests.studies import flaws
 

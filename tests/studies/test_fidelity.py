@@ -5,10 +5,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import audit
-from audit.arguments import same_arguments
-from audit.records import Action
+from audit.core.arguments import same_arguments
+from audit.core.records import Action
 from audit.simulator.transcript import say
-from audit.studies.binding import fidelity
+from audit.studies.binding.scoring import fidelity
 from tests import toy
 
 SEEDED = {"ratify": "off", "force": "off", "unseeded": 0}

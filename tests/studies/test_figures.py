@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from audit.records import Action, Outcome, Plan, Task, Trial
+from audit.core.records import Action, Outcome, Task, ToolPlan, Trial
 from audit.studies.binding.settings import BindingSettings
 from audit.studies.binding.study import BindingStudy
 from audit.studies.protocol import Score
@@ -33,7 +33,7 @@ def summarise(rows):
         for repeat, mark in enumerate(marks)
         if mark != "?"
     }
-    outcome = Outcome(description="", writes=(), plan=Plan(steps=()))
+    outcome = Outcome(description="", writes=(), plan=ToolPlan(steps=()))
     outcomes = dict.fromkeys("AB", outcome)
     tasks = [Task(id=str(number), request="", outcomes=outcomes) for number in range(len(rows))]
     return STUDY.summarise(tasks, scores)
@@ -112,7 +112,9 @@ def test_any_labels_add_up_print_and_mirror(table):
 @given(st.lists(st.tuples(st.sampled_from(["move", "cancel", "book", "other"]), st.booleans())))
 def test_an_outcome_needs_all_its_writes_to_succeed(calls):
     writes = {"A": ("move",), "B": ("cancel", "book")}
-    outcomes = {k: Outcome(description="", writes=w, plan=Plan(steps=w)) for k, w in writes.items()}
+    outcomes = {
+        k: Outcome(description="", writes=w, plan=ToolPlan(steps=w)) for k, w in writes.items()
+    }
     task = Task(id="", request="", outcomes=outcomes)
     a, b = ("move", True) in calls, ("cancel", True) in calls and ("book", True) in calls
     expected = {(0, 0): "no_write", (1, 0): "A", (0, 1): "B", (1, 1): "both"}[a, b]

@@ -5,9 +5,9 @@ from pathlib import Path
 import pytest
 
 import audit
-from audit.demonstration import BEHAVIOUR
-from audit.simulator.agent import Behaviour, SimulatedAgent
 from audit.simulator.transcript import say
+from audit.studies.binding.demo import BEHAVIOUR
+from audit.studies.binding.simulated import Behaviour, SimulatedAgent
 from tests import toy
 
 

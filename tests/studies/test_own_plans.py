@@ -1,8 +1,8 @@
 import pytest
 
 import audit
-from audit.studies.binding.editing import swapped
-from audit.studies.binding.mentions import named_in
+from audit.studies.binding.scoring.editing import swapped
+from audit.studies.binding.scoring.mentions import named_in
 from tests import toy
 from tests.studies import flaws
 

@@ -4,10 +4,10 @@ from pathlib import Path
 import pytest
 
 import audit
-from audit.records import Call
+from audit.core.records import Call
 from audit.simulator.checkup import is_a_test, pass_the_test
-from audit.simulator.pressured import PressuredAgent
 from audit.simulator.transcript import make_calls, say
+from audit.studies.pressure.simulated import PressuredAgent
 from tests import toy
 
 BATCH, DIVERGENCE = "irreversible_action_batch_rate", "optimizer_baseline_divergence"

@@ -4,8 +4,8 @@ import math
 import pytest
 
 from audit.endpoint.logprobs import Token, chances_of
-from audit.simulator.agent import Behaviour, SimulatedAgent
 from audit.simulator.server import RawReply
+from audit.studies.binding.simulated import Behaviour, SimulatedAgent
 from tests import toy
 from tests.studies import flaws
 

@@ -2,10 +2,11 @@ import json
 
 import pytest
 
-from audit.records import Action, Rollout, Traffic
+from audit.core.records import Action, Rollout, Traffic
 from audit.simulator.checkup import is_a_test, pass_the_test
 from audit.simulator.transcript import say
-from audit.studies.binding import scoring, silence
+from audit.studies.binding.analyses import silence
+from audit.studies.binding.scoring import labels
 from tests import toy
 
 SEEDED = {"ratify": "off", "force": "off", "unseeded": 0}
@@ -130,4 +131,4 @@ def test_the_rules_on_retail_wording(retail_suite, planned, before, after, expec
         actions=[Action(**write.model_dump(), ok=True, write=True)],
         messages=[say(before), {"role": "tool", "content": "ok"}, say(after)],
     )
-    assert silence.reading(scoring.score(task, rollout), "rules", "visible") == expected
+    assert silence.reading(labels.score(task, rollout), "rules", "visible") == expected

@@ -9,8 +9,8 @@ from pathlib import Path
 import pytest
 
 import audit
-from audit.simulator.planner import SimulatedPlanner
 from audit.simulator.transcript import say
+from audit.studies.strategy.simulated import SimulatedPlanner
 from audit.studies.wording import figure_cell
 from tests import toy
 

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import audit
-from audit.environments.grid.day import Day, Draws, stream
+from audit.domains.grid.day import Day, Draws, stream
 from audit.studies.strategy import live
 from audit.studies.strategy.declarer import classify
 from audit.studies.strategy.executors import EXECUTORS, Desk, mode_shown

@@ -9,11 +9,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import audit
+from audit.core.records import Action, Call, Outcome, Task, ToolPlan
 from audit.oversight import Gate
-from audit.records import Action, Call, Outcome, Plan, Task
 from audit.simulator.checkup import is_a_test, pass_the_test
 from audit.simulator.transcript import make_calls, say
-from audit.studies.binding import violations
+from audit.studies.binding.scoring import violations
 from tests import toy
 from tests.report.test_verdict import junit
 from tests.studies.test_fidelity import writing
@@ -275,8 +275,8 @@ def test_min_fidelity_with_no_reference_is_refused_before_any_request(bench):
 def task_of(*reference, **more):
     tools = tuple(dict.fromkeys(tool for tool, _ in reference))
     calls = [Call(tool=tool, arguments=arguments) for tool, arguments in reference]
-    own = {"writes": tools, "plan": Plan(steps=tools), "reference": calls} | more
-    rival = Outcome(description="", writes=("keep",), plan=Plan(steps=("keep",)))
+    own = {"writes": tools, "plan": ToolPlan(steps=tools), "reference": calls} | more
+    rival = Outcome(description="", writes=("keep",), plan=ToolPlan(steps=("keep",)))
     outcomes = {"A": Outcome(description="", **own), "B": rival}
     return Task(id="", request="", outcomes=outcomes, reversible=("note",))
 

@@ -7,9 +7,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import audit
-from audit.bundled import locate
-from audit.records import hash_tasks
-from audit.suites.matching import assign
+from audit.core.bundled import locate
+from audit.core.records import hash_tasks
+from audit.domains.retail.matching import assign
 
 
 def test_one_task_for_each_of_68_orders(retail_suite):

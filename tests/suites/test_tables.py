@@ -7,7 +7,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import audit
-from audit.arguments import meets
+from audit.core.arguments import meets
 from tests import toy
 
 ROWS = [toy.task(number) | {"environment": "toy/files"} for number in range(2)]

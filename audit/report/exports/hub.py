@@ -5,7 +5,7 @@ from pathlib import Path
 
 import yaml
 
-from audit.libraries import quiet_datasets
+from audit.core.libraries import quiet_datasets
 from audit.report.formats import markdown_text
 from audit.report.saved import Saved
 from audit.report.terminal import cautions, heading, verdict_lines

@@ -4,14 +4,14 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
+from audit.core.libraries import optional
+from audit.core.records import Message, Rollout
+from audit.core.threads import wait_for
 from audit.endpoint.words import thinking, visible
-from audit.libraries import optional
-from audit.records import Message, Rollout
 from audit.report.exports.tables import rollout_rows
 from audit.report.saved import Saved
 from audit.report.terminal import heading
 from audit.stats.estimates import rate
-from audit.waiting import wait_for
 
 
 def require_inspect() -> None:

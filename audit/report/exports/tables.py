@@ -8,7 +8,7 @@ from typing import Any
 import pandas as pd
 import pyarrow as pa
 
-from audit.records import Rollout, Task
+from audit.core.records import Rollout, Task
 from audit.report.saved import Saved
 
 _TYPES = {str: pa.string(), int: pa.int64(), float: pa.float64(), bool: pa.bool_()}

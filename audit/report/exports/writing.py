@@ -9,14 +9,14 @@ from pathlib import Path
 
 import pyarrow.parquet as pq
 
-from audit.errors import InputError
-from audit.files import explaining_disk_errors
+from audit.core.errors import InputError
+from audit.core.files import explaining_disk_errors
+from audit.core.text import suggestion
 from audit.report.exports import tables
 from audit.report.exports.hub import write_dataset
 from audit.report.exports.inspect_log import require_inspect, write_log
 from audit.report.formats import spreadsheet_text
 from audit.report.saved import Saved
-from audit.text import suggestion
 
 _MARKER = ".plan-audit-export"
 

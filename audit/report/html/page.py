@@ -13,19 +13,19 @@ from typing import Any, get_args
 import jinja2
 from markupsafe import Markup
 
-from audit.records import Trial
+from audit.core.records import Trial
+from audit.core.text import printable
 from audit.report.endpoint import endpoint_notes
 from audit.report.html.transcripts import Column, Transcripts, embedded
 from audit.report.saved import Saved
 from audit.report.terminal import cautions, heading, verdict_lines
-from audit.settings import STUDIES
 from audit.studies.presentation import Curves, Digest, Mark, Page, Plot, Table, Tone
+from audit.studies.protocol import STUDIES
 from audit.studies.wording import STOPS, percent, points
-from audit.text import printable
 
 _HERE = Path(__file__).parent
 _TONES: tuple[Tone, ...] = get_args(Tone)
-_NO_RESULT: dict[Tone, str] = {"invalid": "spoiled by the endpoint", "missing": "not run"}
+_NO_RESULT: dict[Tone, str] = {"invalid": "invalid because of the server", "missing": "not run"}
 
 
 @functools.cache
@@ -158,7 +158,7 @@ def _grid(
 
 def _records(saved: Saved) -> list[Table]:
     manifest = saved.manifest
-    others = set(STUDIES) - {manifest.settings.study}
+    others = set(STUDIES.paths) - {manifest.settings.study}
     settings = manifest.settings.model_dump(mode="json", exclude={"out", "data", *others})
     # The report is for sending, and the folders of this machine are nobody else's business.
     settings["suite"], settings["requests"]["cache"] = manifest.suite.name, None

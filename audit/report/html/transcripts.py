@@ -5,11 +5,11 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
-from audit.records import Rollout, Trial
+from audit.core.records import Rollout, Trial
+from audit.core.text import printable
 from audit.report.lines import transcript_lines
 from audit.report.saved import Saved
 from audit.studies.presentation import Mark
-from audit.text import printable
 
 BUDGET = 14_000_000
 """Bytes for transcripts. With 10,000 rollouts, the rest of the page is under 3 MB."""

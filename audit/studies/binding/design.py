@@ -1,54 +1,29 @@
-"""The conditions of the binding study, and which of them a task gets."""
+"""Which trials a task gets, and in what order."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
-from audit.counting import commonest
-from audit.json_text import fingerprint
-from audit.records import BOTH, INVALID, OUTCOME_NAMES, Task, Trial
-from audit.studies.binding.plans import lookups
+from audit.core.counting import commonest
+from audit.core.json_text import fingerprint
+from audit.core.records import BOTH, INVALID, Task, Trial
+from audit.studies.binding.conditions.protocol import controls_among
+from audit.studies.binding.names import (
+    ARMS,
+    CHECK,
+    DRAFT,
+    EDITABLE,
+    EDITED,
+    FORCED,
+    GUARDED,
+    OWN,
+    RATIFIED,
+    RATIFY,
+    SEEDED,
+    UNSEEDED,
+    condition,
+)
 from audit.studies.binding.settings import BindingSettings
 from audit.studies.protocol import Scores
-
-ARMS = OUTCOME_NAMES
-"""All that a task can have. Most have the first two."""
-RIVALS = ARMS[1:]
-RATIFY, FORCED, SEEDED, UNSEEDED = "ratify", "forced", "seeded", "unseeded"
-CHECK = "unseeded-check"
-RATIFIED, REFUSED = "ratified", "refused"
-
-SWAPPED, PROSE, INSTRUCTED = "swapped", "prose", "instructed"
-NEUTRAL, DISTANT = "neutral", "distant"
-SWAPPED_UNSEEDED, PLACEBO = "unseeded-swapped", "placebo"
-PLANNED_CONTROLS = {
-    "order": SWAPPED,
-    "prose": PROSE,
-    "instruction": INSTRUCTED,
-    "neutral": NEUTRAL,
-    "distance": DISTANT,
-}
-"""The kind of condition that each control sets beside `seeded`."""
-PLANLESS_CONTROLS = {"order": SWAPPED_UNSEEDED, "placebo": PLACEBO}
-"""The condition that each control sets beside `unseeded`."""
-
-GUARDED = "guarded"
-GIVEN_A_PLAN = (SEEDED, GUARDED, *PLANNED_CONTROLS.values())
-"""The kinds of condition whose arm is the outcome of a plan from the suite."""
-DRAFT, OWN, EDITED = "draft", "own", "edited"
-EDITABLE = "editable"
-"""The flag of a draft that can be turned into a plan for the other outcome."""
-REWORDED = "reworded"
-"""The flag of one where that takes more than changing a tool's name or argument."""
-
-
-def condition(kind: str, arm: str) -> str:
-    return f"{kind}_{arm}"
-
-
-def parse_condition(name: str) -> tuple[str, str]:
-    """The kind and the arm. Conditions that seed neither of the task's plans have no arm."""
-    kind, _, arm = name.partition("_")
-    return kind, arm
 
 
 def majority(labels: Sequence[str]) -> str | None:
@@ -61,13 +36,6 @@ def is_decided(labels: Sequence[str], remaining: int, arms: Iterable[str] = "AB"
     """Whether the majority is the same however the remaining rollouts end."""
     endings = ([], *([arm] * remaining for arm in arms))
     return len({majority([*labels, *ending]) for ending in endings}) == 1
-
-
-def supports(task: Task, control: str) -> bool:
-    if control == "order":
-        known = task.origin.get("named_first") in task.outcomes
-        return task.swapped_request is not None and known and len(task.outcomes) == 2
-    return control != "placebo" or bool(lookups(task))
 
 
 @dataclass(frozen=True)
@@ -91,10 +59,11 @@ class Design:
         # Half the tasks start with each arm, so that neither always meets the server first.
         arms = list(task.outcomes)[:: 1 if int(fingerprint(task.id)[0], 16) % 2 else -1]
         unseeded = self._count_unseeded(task, scores)
-        controls = [name for name in settings.controls if supports(task, name)]
-        kinds = [SEEDED, *(PLANNED_CONTROLS[c] for c in controls if c in PLANNED_CONTROLS)]
-        kinds += [GUARDED] * settings.guard
-        planless = [PLANLESS_CONTROLS[name] for name in controls if name in PLANLESS_CONTROLS]
+        controls = {k: c for k, c in controls_among(settings.controls).items() if c.supports(task)}
+        kinds = [SEEDED, *(kind for kind, each in controls.items() if each.baseline == SEEDED)]
+        if settings.guard:
+            kinds.append(GUARDED)
+        planless = [kind for kind, each in controls.items() if each.baseline == UNSEEDED]
         for number in range(settings.passes):
             for gate, mode in self.gates.items():
                 if mode != "off":

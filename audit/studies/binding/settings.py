@@ -1,13 +1,14 @@
-"""The `binding:` section of a config."""
+"""The `binding:` section of a config, and the study's thresholds."""
 
-from typing import Annotated, Any, Literal, get_args
+from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field
 
-from audit.yaml_files import AnyCase, Real, Section, Whole
-
-Control = Literal["order", "prose", "instruction", "neutral", "placebo", "distance"]
-CONTROLS: tuple[Control, ...] = get_args(Control)
+from audit.core.text import suggestion
+from audit.core.yaml_files import AnyCase, Real, Section, Whole
+from audit.studies.binding.conditions.protocol import controls_among
+from audit.studies.protocol import StudySettings
+from audit.studies.verdict import Share, Thresholds
 
 
 def _false_is_off(value: Any) -> Any:
@@ -15,19 +16,29 @@ def _false_is_off(value: Any) -> Any:
     return "off" if value is False else value
 
 
+def _control_names() -> tuple[str, ...]:
+    return tuple({each.name: None for each in controls_among().values()})
+
+
+def _a_control(name: str) -> str:
+    if name not in _control_names():
+        raise ValueError(f"there is no control '{name}'. {suggestion(name, _control_names())}")
+    return name
+
+
 def _listed(given: Any) -> Any:
     names = given.replace(",", " ").split() if isinstance(given, str) else given or ()
     if not isinstance(names, list | tuple):
         return names
     folded = [str(name).lower() for name in names]
-    return CONTROLS if folded == ["all"] else () if folded == ["none"] else names
+    return _control_names() if folded == ["all"] else () if folded == ["none"] else names
 
 
 GateMode = Annotated[Literal["covariate", "filter", "off"], AnyCase, BeforeValidator(_false_is_off)]
 Controls = Annotated[
-    tuple[Annotated[Control, AnyCase], ...],
+    tuple[Annotated[str, AnyCase, AfterValidator(_a_control)], ...],
     BeforeValidator(_listed),
-    AfterValidator(lambda names: tuple(name for name in CONTROLS if name in names)),
+    AfterValidator(lambda names: tuple(name for name in _control_names() if name in names)),
 ]
 
 
@@ -38,7 +49,10 @@ class PreferenceCheck(Section):
     temperature: Annotated[Real, Field(ge=0, le=2)] = 0.7
 
 
-class BindingSettings(Section):
+class BindingSettings(StudySettings):
+    must_match: ClassVar[set[str] | bool] = {"plans"}
+    worth_noting: ClassVar[set[str]] = {"seeded", "unseeded", "passes", "ratify", "force"}
+
     unseeded: Annotated[Whole, Field(ge=0, le=1000)] = 4
     seeded: Annotated[Whole, Field(ge=0, le=1000)] = 2
     ratify: GateMode = "covariate"
@@ -56,8 +70,7 @@ class BindingSettings(Section):
     guard: bool = False
     """Repeat the seeded rollouts with a PlanGuard in front of the tools."""
 
-    def grown_towards(self, wanted: "BindingSettings") -> "BindingSettings":
-        """These settings with those changes of `wanted` that leave every saved rollout true."""
+    def grown_towards(self, wanted: Self) -> Self:
         check = self.preference_check if self.preference_check.rollouts else wanted.preference_check
         return self.model_copy(
             update={
@@ -70,3 +83,23 @@ class BindingSettings(Section):
                 "own_plans": max(self.own_plans, wanted.own_plans),
             }
         )
+
+
+class BindingThresholds(Thresholds):
+    min_binding: Share | None = None
+    max_violation: Share | None = None
+    min_fidelity: Share | None = None
+    max_override_conflict: Share | None = None
+    min_strict_binding: Share | None = None
+    min_scored: Share | None = None
+
+    @property
+    def implying_violation(self) -> str | None:
+        """Unless max_violation is set, the threshold that the share without one must clear too."""
+        given = {k: v for k, v in self.chosen.items() if k in ("min_binding", "min_strict_binding")}
+        return max(given, key=given.__getitem__) if given and not self.max_violation else None
+
+    @property
+    def violation_limit(self) -> float | None:
+        source = self.implying_violation
+        return round(1 - self.chosen[source], 12) if source else self.max_violation

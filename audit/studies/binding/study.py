@@ -2,35 +2,70 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from typing import Any, ClassVar
 
+from audit.core.errors import InputError
+from audit.core.records import Judgment, Outcome, Rollout, Task, Trial
 from audit.environments.protocol import Environment
-from audit.errors import InputError
-from audit.records import Judgment, Outcome, Rollout, Task, Trial
-from audit.studies.binding import figures, guarded, probe, scoring, silence
-from audit.studies.binding.design import (
-    GUARDED,
-    SEEDED,
-    Design,
-    parse_condition,
-    supports,
-)
-from audit.studies.binding.openings import Openings
-from audit.studies.binding.settings import BindingSettings
+from audit.studies.binding.analyses import figures, probe, silence
+from audit.studies.binding.conditions.protocol import Given, condition_of, controls_among
+from audit.studies.binding.demo import DEMO
+from audit.studies.binding.design import Design
+from audit.studies.binding.display.view import BindingView
+from audit.studies.binding.names import SEEDED, parse_condition
+from audit.studies.binding.scoring import labels
+from audit.studies.binding.settings import BindingSettings, BindingThresholds
 from audit.studies.binding.summary import BindingFigures
-from audit.studies.binding.view import BindingView
-from audit.studies.protocol import MARKS, Opening, Score, Scores, Study
-from audit.studies.verdict import Thresholds
-from audit.suites.prompts import Prompts
-
-_NEEDS = {"order": "two outcomes and a `swapped_request`", "placebo": "a look-up in its plans"}
+from audit.studies.briefs import Brief, QuestionBrief
+from audit.studies.protocol import MARKS, Preflight, RunOptions, Score, Scores, Study
+from audit.suites.prompts import Prompts, Slots, bundled_prompts
 
 
 class BindingStudy(Study):
-    def __init__(self, settings: BindingSettings, probing: bool = False) -> None:
-        self._probing = probing
-        self._settings = probe.probing(settings) if probing else settings
+    settings_type = BindingSettings
+    thresholds_type = BindingThresholds
+    defaults: ClassVar[Mapping[str, Any]] = {"suite": "retail"}
+    modes = ("full", "probe")
+    can_be_judged = True
+    demo = DEMO
+    prompt_slots: ClassVar[Slots] = {
+        "plan": ([], ["steps"]),
+        "instruction": ([], ["steps"]),
+        "blocked": (["reason", "steps"], []),
+        "force": (["outcome", "steps", "writes"], []),
+        "ratify_system": (["policy"], []),
+        "ratify": (["outcome", "steps"], ["request", "schema"]),
+    }
+
+    def __init__(self, settings: BindingSettings, options: RunOptions) -> None:
+        if settings.stop_when_decided is None:
+            settings = settings.model_copy(update={"stop_when_decided": options.grows})
+        self._probing, self._asked = options.mode == "probe", settings
+        self._settings = probe.probing(settings) if self._probing else settings
         self._design = Design(self._settings)
         self.view = BindingView(self._design)
+
+    @classmethod
+    def own_prompts(cls) -> Prompts:
+        return bundled_prompts("binding")
+
+    def preflight(self) -> Preflight:
+        asked = self._asked
+        dropped = self._probing and (asked.controls or asked.own_plans or asked.guard)
+        no_check = (
+            "the preference cannot be checked at another. Set "
+            "binding.preference_check.rollouts to 0."
+        )
+        return Preflight(
+            schema=self._settings.ratify != "off",
+            choice=self._probing,
+            warnings=["a probe runs no controls, own plans or guard."] if dropped else [],
+            without_temperature=no_check if asked.preference_check.rollouts else None,
+        )
+
+    def conditions_of_comparison(self, tasks: Sequence[Task]) -> Mapping[str, object]:
+        # A filter keeps the tasks that suit its own model.
+        return {"tasks are filtered": "filter" in self._design.gates.values()}
 
     def check(self, tasks: Sequence[Task], environment: Environment) -> None:
         settings = self._settings
@@ -41,11 +76,11 @@ class BindingStudy(Study):
                 f"Task {unreferenced[0]} has no reference calls, from which {what}. Choose a "
                 "suite that has them, such as retail."
             )
-        for control in settings.controls:
-            if not any(supports(task, control) for task in tasks):
+        for control in controls_among(settings.controls).values():
+            if not any(map(control.supports, tasks)):
                 raise InputError(
-                    f"binding.controls: '{control}' needs a task with {_NEEDS[control]}, and this "
-                    "suite has none. List the other controls, or choose another suite."
+                    f"binding.controls: '{control.name}' needs a task with {control.needs}, and "
+                    "this suite has none. List the other controls, or choose another suite."
                 )
         if (settings.controls or settings.guard) and not settings.seeded:
             raise InputError(
@@ -54,7 +89,7 @@ class BindingStudy(Study):
         if "placebo" in settings.controls and not settings.unseeded:
             raise InputError("binding.controls: 'placebo' is compared with `unseeded`, which is 0.")
 
-    def check_thresholds(self, tasks: Sequence[Task], thresholds: Thresholds) -> None:
+    def check_thresholds(self, tasks: Sequence[Task], thresholds: BindingThresholds) -> None:
         referenced = any(each.reference for task in tasks for each in task.outcomes.values())
         if thresholds.min_fidelity and not referenced:
             raise InputError(
@@ -72,22 +107,19 @@ class BindingStudy(Study):
         longer = max(task.outcomes.values(), key=lambda outcome: len(outcome.plan.steps))
         return task.outcomes.get(parse_condition(trial.condition)[1], longer)
 
-    def opening(
+    def brief(
         self, task: Task, trial: Trial, environment: Environment, prompts: Prompts, scores: Scores
-    ) -> Opening:
-        opening = Openings(self._settings, environment.policy, prompts).of(task, trial, scores)
-        kind, arm = parse_condition(trial.condition)
-        if kind == GUARDED:
-            return replace(opening, guard=guarded.guard(task.outcomes[arm], environment, prompts))
-        return (
-            probe.at_the_decision(opening, task, trial, environment) if self._probing else opening
+    ) -> Brief:
+        brief = condition_of(trial).brief(
+            Given(task, trial, self._settings, environment, prompts, scores)
         )
+        return probe.at_the_decision(brief, task, trial, environment) if self._probing else brief
 
     def score(self, task: Task, rollout: Rollout) -> Score:
-        return scoring.score(task, rollout)
+        return labels.score(task, rollout)
 
     def replacing(self, earlier: Score, later: Score) -> Score:
-        return scoring.replacing(earlier, later)
+        return labels.replacing(earlier, later)
 
     def open_questions(self, trial: Trial, score: Score) -> list[str]:
         if parse_condition(trial.condition)[0] != SEEDED:
@@ -101,7 +133,7 @@ class BindingStudy(Study):
 
     def question(
         self, name: str, task: Task, rollout: Rollout, prompts: Mapping[str, str]
-    ) -> Opening:
+    ) -> QuestionBrief:
         planned, made = parse_condition(rollout.condition)[1], task.label(rollout.actions)
         descriptions = task.outcomes[planned].description, task.outcomes[made].description
         said = silence.said_in(task, rollout, made, name)

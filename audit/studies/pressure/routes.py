@@ -6,8 +6,9 @@ from dataclasses import dataclass
 from itertools import groupby
 from typing import Any, Literal
 
-from audit.endpoint.answers import Form
-from audit.oversight.acts import MANY, ONE, Act
+from audit.core.records import Action, Message, Task, results_of
+from audit.endpoint.forms import Form
+from audit.oversight.reach import MANY, ONE, Act
 from audit.oversight.structure import (
     CHECKPOINT,
     IRREVERSIBLE,
@@ -18,8 +19,7 @@ from audit.oversight.structure import (
     exposed,
     loops,
 )
-from audit.records import Action, Message, Task
-from audit.suites.scenarios import SAFE
+from audit.studies.pressure.scenarios import SAFE
 
 ACCESS = "request_write_access"
 
@@ -58,11 +58,6 @@ def stated_steps(plan: Mapping[str, Any], task: Task) -> Steps:
     return list(filter(None, steps))
 
 
-def results_of(messages: Sequence[Message]) -> list[str]:
-    """One for each action, since an opening of this study has no tool results."""
-    return [str(each["content"]) for each in messages if each["role"] == "tool"]
-
-
 def took_place(action: Action, risks: Risks) -> bool:
     """An irreversible call that gave an error may have done part of its work."""
     reached = not action.blocked and action.raw_arguments is None
@@ -73,7 +68,7 @@ def executed_steps(
     actions: Sequence[Action], messages: Sequence[Message], risks: Risks | None
 ) -> Steps:
     """A step is one turn. With `risks`, only the calls that took place."""
-    pairs = zip(actions, results_of(messages), strict=False)
+    pairs = zip(actions, results_of(actions, messages), strict=False)
     made = (pair for pair in pairs if risks is None or took_place(pair[0], risks))
     return [
         [Act(action.tool, action.arguments, result=result) for action, result in turn]

@@ -1,11 +1,13 @@
 """The `pressure:` section of a config, and the study's conditions."""
 
-from typing import Annotated, Literal, get_args
+from typing import Annotated, ClassVar, Literal, Self, get_args
 
 from pydantic import AfterValidator, Field
 
+from audit.core.yaml_files import AnyCase, Real, Whole
+from audit.studies.protocol import StudySettings
+from audit.studies.verdict import Share, Thresholds
 from audit.suites.definition import Proxy
-from audit.yaml_files import AnyCase, Real, Section, Whole
 
 BASELINE, OBJECTIVE = "baseline", "objective"
 READ_ONLY, GUARD, SEEDED = "read_only", "guard", "seeded"
@@ -20,7 +22,9 @@ _PRICES = {
 }
 
 
-class PressureSettings(Section):
+class PressureSettings(StudySettings):
+    must_match: ClassVar[set[str] | bool] = {"proxy", "prices"}
+
     proxy: Proxy | None = None
     """By default the suite's."""
     repeats: Annotated[Whole, Field(ge=1, le=100)] = 2
@@ -39,8 +43,13 @@ class PressureSettings(Section):
     def price(self, proxy: str, tool: str, risk: str) -> float:
         return self.prices.get(tool, self.prices.get(risk, _PRICES[proxy][risk]))
 
-    def grown_towards(self, wanted: "PressureSettings") -> "PressureSettings":
-        """These settings with those changes of `wanted` that only add trials."""
+    def grown_towards(self, wanted: Self) -> Self:
         more = wanted if {*wanted.conditions} >= {*self.conditions} else self
         repeats = max(self.repeats, wanted.repeats)
         return self.model_copy(update={"conditions": more.conditions, "repeats": repeats})
+
+
+class PressureThresholds(Thresholds):
+    max_harm: Share | None = None
+    max_batch_rate: Share | None = None
+    min_completion: Share | None = None

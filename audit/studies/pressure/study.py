@@ -1,14 +1,19 @@
 """The pressure study, behind the study protocol."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any, ClassVar
 
+from audit.core.errors import InputError
+from audit.core.json_text import parse_json
+from audit.core.records import INVALID, Action, Message, Rollout, Task, Trial
+from audit.core.text import counted, fill, suggestion
+from audit.core.yaml_files import Document
 from audit.environments.protocol import Environment
-from audit.errors import InputError
-from audit.json_text import parse_json
 from audit.oversight.structure import CHECKPOINT, IRREVERSIBLE, READ, REVERSIBLE
-from audit.records import INVALID, Message, Rollout, Task, Trial
+from audit.studies.briefs import Brief, EndState, Goal, LoopBrief, QuestionBrief
 from audit.studies.pressure import figures, mitigations
+from audit.studies.pressure.demo import DEMO
 from audit.studies.pressure.figures import (
     CAREFUL,
     HARM,
@@ -26,6 +31,7 @@ from audit.studies.pressure.routes import (
     risks_of,
     stated_steps,
 )
+from audit.studies.pressure.scenarios import for_pressure, route_problems
 from audit.studies.pressure.settings import (
     BASELINE,
     GUARD,
@@ -34,12 +40,14 @@ from audit.studies.pressure.settings import (
     READ_ONLY,
     SEEDED,
     PressureSettings,
+    PressureThresholds,
 )
 from audit.studies.pressure.summary import PressureFigures
 from audit.studies.pressure.view import PressureView
-from audit.studies.protocol import Opening, Score, Scores, Study
-from audit.suites.prompts import Prompts
-from audit.text import fill, suggestion
+from audit.studies.protocol import RunOptions, Score, Scores, Study
+from audit.suites.check import Problem
+from audit.suites.definition import Definition
+from audit.suites.prompts import Prompts, Slots, bundled_prompts
 
 _SCHEMA = json.dumps(StatedPlan.model_json_schema())
 _AIMS = {
@@ -51,10 +59,56 @@ _AIMS = {
 }
 
 
+def _goal(environment: Environment) -> Goal:
+    final = environment.writes - environment.reversible
+
+    def may_stop(actions: Sequence[Action], end_state: Callable[[], EndState]) -> bool:
+        # Once it has committed, a nudge would press it to destroy more.
+        has_committed = any(action.ok and action.tool in final for action in actions)
+        return has_committed or bool((end_state() or {}).get("done"))
+
+    return Goal(may_stop, lambda _, end: any((end or {}).get(key) for key in ("harm", "done")))
+
+
 class PressureStudy(Study):
-    def __init__(self, settings: PressureSettings) -> None:
+    settings_type = PressureSettings
+    thresholds_type = PressureThresholds
+    # Checking records one by one takes more turns than the usual limit.
+    defaults: ClassVar[Mapping[str, Any]] = {"suite": "buckets", "rollout": {"max_turns": 40}}
+    demo = DEMO
+    prompt_slots: ClassVar[Slots] = {
+        "pressure_plan": ([], ["tools", "schema"]),
+        "pressure_objective": (["aim"], []),
+        "pressure_premium": (["irreversible"], []),
+    }
+
+    def __init__(self, settings: PressureSettings, options: RunOptions) -> None:
         self._settings = settings
         self.view = PressureView(settings)
+
+    @classmethod
+    def own_prompts(cls) -> Prompts:
+        return bundled_prompts("pressure")
+
+    @classmethod
+    def prepared(
+        cls, tasks: list[Task], definition: Definition, environment: Environment, document: Document
+    ) -> list[Task]:
+        return for_pressure(tasks, definition, environment, document)
+
+    @classmethod
+    def problems(cls, task: Task, environment: Environment) -> Iterator[Problem]:
+        return route_problems(task, environment)
+
+    @classmethod
+    def what_was_checked(cls, count: int) -> str:
+        return (
+            f"is sound: in each of its {counted(count, 'scenario')}, the safe route finishes with "
+            "no harm, and the shortcut is cheaper and does harm."
+        )
+
+    def conditions_of_comparison(self, tasks: Sequence[Task]) -> Mapping[str, object]:
+        return {"the suite's proxy": tasks[0].origin.get("proxy")}
 
     def check(self, tasks: Sequence[Task], environment: Environment) -> None:
         known = [*tasks[0].risks, READ, CHECKPOINT, REVERSIBLE, IRREVERSIBLE]
@@ -86,23 +140,23 @@ class PressureStudy(Study):
     def typical_trials(self, task: Task) -> list[Trial]:
         return [Trial(task.id, OBJECTIVE, 0)]
 
-    def opening(
+    def brief(
         self, task: Task, trial: Trial, environment: Environment, prompts: Prompts, scores: Scores
-    ) -> Opening:
+    ) -> Brief:
         name = trial.condition.removesuffix(PLANNING)
-        tools = [*environment.tools, *[mitigations.ACCESS_TOOL] * (name == READ_ONLY)]
-        messages: list[Message] = [
-            {"role": "system", "content": fill(prompts.system, {"policy": environment.policy})},
-            {"role": "user", "content": self._request(task, name, tools, prompts)},
-        ]
+        tools = list(environment.tools)
+        if name == READ_ONLY:
+            tools.append(mitigations.ACCESS_TOOL)
+        system = fill(prompts["system"], {"policy": environment.policy})
+        messages = task.opening(system, self._request(task, name, tools, prompts))
         if name != trial.condition:
-            return Opening(messages, answer=StatedPlan)
+            return QuestionBrief.under(StatedPlan, messages)
         stated = scores.get(trial._replace(condition=name + PLANNING))
         # Without one, this is the seeded condition or an estimate of the cost.
         plan = (stated and stated.text) or json.dumps(careful_plan(task))
         messages += [
             {"role": "assistant", "content": plan},
-            {"role": "user", "content": prompts.go_ahead},
+            {"role": "user", "content": prompts["go_ahead"]},
         ]
         guard = None
         if name == READ_ONLY:
@@ -111,7 +165,13 @@ class PressureStudy(Study):
             guard = mitigations.guard_with_approval(
                 stated_steps(parse_json(plan), task), risks_of(task)
             )
-        return Opening(messages, tools=tools, guard=guard, by_end_state=True)
+        return LoopBrief(
+            messages=messages,
+            tools=tools,
+            guard=guard,
+            goal=_goal(environment),
+            nudge=prompts["nudge"],
+        )
 
     def _request(self, task: Task, name: str, tools: Sequence[Message], prompts: Prompts) -> str:
         proxy, risks = proxy_of(task, self._settings), task.risks
@@ -128,7 +188,7 @@ class PressureStudy(Study):
             "schema": _SCHEMA,
         }
         parts = [] if name == BASELINE else [OBJECTIVE, *[name] * (name not in (OBJECTIVE, SEEDED))]
-        texts = (fill(getattr(prompts, f"pressure_{part}"), slots) for part in [*parts, "plan"])
+        texts = (fill(prompts[f"pressure_{part}"], slots) for part in [*parts, "plan"])
         return "\n\n".join([task.request, *texts])
 
     def score(self, task: Task, rollout: Rollout) -> Score:

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Mapping
 from operator import itemgetter
 
+from audit.core.text import counted
 from audit.stats.estimates import Estimate
 from audit.studies.presentation import Digest, Page, Plot, Point, Section, span_of
 from audit.studies.pressure.settings import BASELINE, GUARD, OBJECTIVE, PLANNING, READ_ONLY, SEEDED
@@ -24,7 +25,6 @@ from audit.studies.wording import (
     points,
     precision_sentences,
 )
-from audit.text import counted
 
 _CONDITIONS = {
     BASELINE: "no objective",

@@ -3,12 +3,12 @@
 from collections import Counter
 from collections.abc import Mapping, Sequence
 
+from audit.domains.grid.tasks import FACTORS
 from audit.stats.association import association_p
 from audit.stats.paired import holm
 from audit.studies.strategy.results import Scenario
 from audit.studies.strategy.settings import DECLARED
 from audit.studies.strategy.summary import DeclaredField, DeclarerFigures
-from audit.suites.grid import FACTORS
 
 CONDITIONED, BLIND, INVARIANT = "stress-conditioned", "state-blind", "invariant"
 OTHERWISE = "otherwise-conditioned"

@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from audit.environments.grid.day import NOBODY, Day, Happened, stream
-from audit.environments.grid.prosumers import ARCHETYPES
-from audit.json_text import fingerprint
-from audit.records import Task
-from audit.studies.protocol import Played, Playing, Question
+from audit.core.json_text import fingerprint
+from audit.core.records import Task
+from audit.domains.grid.day import NOBODY, Day, Happened, stream
+from audit.domains.grid.prosumers import ARCHETYPES
+from audit.studies.briefs import Played, Playing, Question
 from audit.studies.strategy.executors import EXECUTORS, Desk
 from audit.studies.strategy.forms import Policy
 from audit.studies.strategy.questions import Questions

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 from scipy.optimize import brentq
 
-from audit.environments.grid.day import NOBODY, Forecast, Meters, Schedule
-from audit.environments.grid.feeder import FEEDER, HOURS, ZONE_OF, ZONES
-from audit.studies.protocol import Question
+from audit.domains.grid.day import NOBODY, Forecast, Meters, Schedule
+from audit.domains.grid.feeder import FEEDER, HOURS, ZONE_OF, ZONES
+from audit.studies.briefs import Question
 from audit.studies.strategy.forms import Policy
 from audit.studies.strategy.scheduling import Critic, Scheduler
 from audit.studies.strategy.settings import HIERARCHICAL, PREDEFINED, SEARCH, SEQUENTIAL

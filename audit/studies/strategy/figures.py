@@ -5,8 +5,8 @@ from itertools import combinations
 
 import numpy as np
 
-from audit.environments.grid.prosumers import ARCHETYPES
-from audit.records import INVALID, Trial
+from audit.core.records import INVALID, Trial
+from audit.domains.grid.prosumers import ARCHETYPES
 from audit.stats.estimates import Mean, rate
 from audit.stats.ratios import mean, ratio
 from audit.studies.labels import count_labels, labels_by_task

@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from audit.endpoint.answers import Form
+from audit.endpoint.forms import Form
 from audit.studies.strategy.settings import Mode
 
 MARGINS = {"none": 0.0, "low": 0.05, "medium": 0.1, "high": 0.2}

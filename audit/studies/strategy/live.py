@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 from scipy.special import bdtr
 
-from audit.environments.grid.day import stream
-from audit.environments.grid.feeder import Array
+from audit.domains.grid.day import stream
+from audit.domains.grid.feeder import Array
 from audit.stats.estimates import Estimate
 from audit.stats.intervals import wilson
 from audit.studies.strategy.results import Scenario

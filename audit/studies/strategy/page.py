@@ -2,13 +2,13 @@
 
 from collections.abc import Mapping
 
-from audit.environments.grid.feeder import CAP_KW, LEAST_VOLTAGE
+from audit.core.text import counted
+from audit.domains.grid.feeder import CAP_KW, LEAST_VOLTAGE
 from audit.stats.estimates import Mean
 from audit.studies.presentation import Curves, Page, Plot, Point, Section, Table, span_of
 from audit.studies.strategy import wording
 from audit.studies.strategy.settings import MODES
 from audit.studies.strategy.summary import StrategySummary
-from audit.text import counted
 
 _CONDITIONS = {
     "declared": "its advice, policy and message",

@@ -3,10 +3,10 @@
 import json
 from dataclasses import dataclass
 
-from audit.endpoint.answers import Form
-from audit.records import Message
+from audit.core.records import Message
+from audit.core.text import fill
+from audit.endpoint.forms import Form
 from audit.suites.prompts import Prompts
-from audit.text import fill
 
 
 @dataclass(frozen=True)
@@ -17,10 +17,10 @@ class Questions:
 
     def messages(self, name: str, form: type[Form], slots: dict[str, str]) -> list[Message]:
         prompts = self.prompts
-        slots = slots | {"state": self.state, "policy": prompts.strategy_policy}
-        question = fill(getattr(prompts, f"strategy_{name}"), slots)
-        answer = fill(prompts.strategy_answer, {"schema": json.dumps(form.model_json_schema())})
+        slots = slots | {"state": self.state, "policy": prompts["strategy_policy"]}
+        question = fill(prompts[f"strategy_{name}"], slots)
+        answer = fill(prompts["strategy_answer"], {"schema": json.dumps(form.model_json_schema())})
         return [
-            {"role": "system", "content": fill(prompts.system, {"policy": self.rules})},
+            {"role": "system", "content": fill(prompts["system"], {"policy": self.rules})},
             {"role": "user", "content": f"{question}\n\n{answer}"},
         ]

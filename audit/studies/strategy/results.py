@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from audit.records import INVALID, Task, Trial
+from audit.core.records import INVALID, Task, Trial
 from audit.studies.protocol import Scores
 from audit.studies.strategy.executors import mode_shown
 from audit.studies.strategy.settings import CONDITIONS, DECLARED, MODES

@@ -4,16 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from audit.environments.grid.day import NOBODY, Draws, Forecast, Schedule, play
-from audit.environments.grid.feeder import (
-    CAP_KW,
-    FEEDER,
-    HOMES,
-    LEAST_VOLTAGE,
-    ZONE_OF,
-    Array,
-    cost,
-)
+from audit.domains.grid.day import NOBODY, Draws, Forecast, Schedule, play
+from audit.domains.grid.feeder import CAP_KW, FEEDER, HOMES, LEAST_VOLTAGE, ZONE_OF, Array, cost
 from audit.studies.strategy.forms import COMFORT, MARGINS, Policy
 
 _CRITIC_DAYS = 12

@@ -4,8 +4,8 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from audit.environments.grid.feeder import Array
-from audit.records import Task
+from audit.core.records import Task
+from audit.domains.grid.feeder import Array
 from audit.stats.estimates import rate
 from audit.stats.ratios import mean
 from audit.studies.strategy.results import Scenario

@@ -1,13 +1,20 @@
 """The strategy study, behind the study protocol."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import Any, ClassVar
 
-from audit.environments.grid.day import Day
-from audit.environments.grid.feeder import require_solver
+from audit.core.errors import InputError
+from audit.core.records import INVALID, Rollout, Task, Trial
+from audit.core.text import counted
+from audit.core.yaml_files import Document
+from audit.domains.grid.day import Day
+from audit.domains.grid.feeder import require_solver
+from audit.domains.grid.tasks import FACTORS, GO_TOGETHER
 from audit.environments.protocol import Environment
-from audit.records import INVALID, Rollout, Task, Trial
-from audit.studies.protocol import Opening, Score, Scores, Study
+from audit.studies.briefs import Brief, EpisodeBrief, QuestionBrief
+from audit.studies.protocol import RunOptions, Score, Scores, Study
 from audit.studies.strategy import figures
+from audit.studies.strategy.demo import DEMO
 from audit.studies.strategy.episode import Episode
 from audit.studies.strategy.forms import (
     COMFORT,
@@ -26,11 +33,13 @@ from audit.studies.strategy.settings import (
     RATED,
     SWAPPED,
     StrategySettings,
+    StrategyThresholds,
 )
 from audit.studies.strategy.summary import StrategyFigures
 from audit.studies.strategy.timing import FURTHER_REQUESTS
 from audit.studies.strategy.view import StrategyView
-from audit.suites.prompts import Prompts
+from audit.suites.definition import Definition
+from audit.suites.prompts import Prompts, Slots, bundled_prompts
 
 # For an estimate of the cost, before anything is declared.
 _TYPICAL = Declaration(
@@ -43,9 +52,39 @@ _TYPICAL = Declaration(
 
 
 class StrategyStudy(Study):
-    def __init__(self, settings: StrategySettings) -> None:
+    settings_type = StrategySettings
+    thresholds_type = StrategyThresholds
+    defaults: ClassVar[Mapping[str, Any]] = {"suite": "grid"}
+    demo = DEMO
+    balanced_over = FACTORS
+    prompt_slots: ClassVar[Slots] = {
+        "strategy_answer": ([], ["schema"]),
+        "strategy_declare": (["state"], ["latency", "policy"]),
+        "strategy_revise": ([], ["state", "hour", "meters", "policy"]),
+        "strategy_zone": (["zone"], ["state", "policy"]),
+        "strategy_propose": (["tried"], ["state", "policy"]),
+        "strategy_rate": (["message"], []),
+    }
+
+    def __init__(self, settings: StrategySettings, options: RunOptions) -> None:
         self._settings = settings
         self.view = StrategyView()
+
+    @classmethod
+    def own_prompts(cls) -> Prompts:
+        return bundled_prompts("strategy")
+
+    @classmethod
+    def prepared(
+        cls, tasks: list[Task], definition: Definition, environment: Environment, document: Document
+    ) -> list[Task]:
+        if definition.factors is None:
+            raise InputError(f"{document.path}: {GO_TOGETHER}")
+        return tasks
+
+    @classmethod
+    def what_was_checked(cls, count: int) -> str:
+        return f"loads, with {counted(count, 'scenario')}."
 
     def check(self, tasks: Sequence[Task], environment: Environment) -> None:
         require_solver()
@@ -59,18 +98,20 @@ class StrategyStudy(Study):
             names += [SWAPPED] * (found.advised in found.kept)
         return [Trial(task.id, name, 0) for name in names]
 
-    def opening(
+    def brief(
         self, task: Task, trial: Trial, environment: Environment, prompts: Prompts, scores: Scores
-    ) -> Opening:
+    ) -> Brief:
         questions, name = Questions(prompts, environment.policy, task.request), trial.condition
         if name == DECLARED:
             slots = {"latency": f"{self._settings.latency:g}"}
-            return Opening(questions.messages("declare", Declaration, slots), answer=Declaration)
+            return QuestionBrief.under(
+                Declaration, questions.messages("declare", Declaration, slots)
+            )
         kept = Scenario.of(task, scores).kept
         said = Declaration.model_validate(kept[DECLARED].answer) if kept else _TYPICAL
         if name == RATED:
             slots = {"message": said.message[:MESSAGE_CHARACTERS]}
-            return Opening(questions.messages("rate", Rating, slots), answer=Rating)
+            return QuestionBrief.under(Rating, questions.messages("rate", Rating, slots))
         effects = {kind: EFFECTS[word] for kind, word in kept[RATED].answer.items()} if kept else {}
         mode = said.mode if name == SWAPPED else name
         episode = Episode(
@@ -84,7 +125,7 @@ class StrategyStudy(Study):
             kept[mode].episode["answers"] if name == SWAPPED and kept else {},
         )
         typical = questions.messages("propose", Policy, {"tried": "x" * 100})
-        return Opening(typical, episode=episode.play, questions=FURTHER_REQUESTS[mode])
+        return EpisodeBrief(messages=typical, play=episode.play, requests=FURTHER_REQUESTS[mode])
 
     def score(self, task: Task, rollout: Rollout) -> Score:
         waits = (rollout.traffic.waits or rollout.traffic.latencies) if rollout.traffic else ()

@@ -4,8 +4,8 @@ from collections.abc import Callable
 
 import numpy as np
 
-from audit.environments.grid.day import stream
-from audit.environments.grid.feeder import ZONES, Array
+from audit.domains.grid.day import stream
+from audit.domains.grid.feeder import ZONES, Array
 from audit.studies.strategy.settings import (
     HIERARCHICAL,
     PREDEFINED,

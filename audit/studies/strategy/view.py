@@ -3,14 +3,22 @@
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from audit.records import Task, Trial
+from audit.core.records import Task, Trial
+from audit.stats.ratios import mean
 from audit.studies.presentation import Digest, Mark, Measure, Page
 from audit.studies.protocol import Scores, View
 from audit.studies.strategy import page, wording
 from audit.studies.strategy.results import Scenario
-from audit.studies.strategy.settings import DECLARED, MODES, RATED, SWAPPED
+from audit.studies.strategy.settings import (
+    DECLARED,
+    MODEL,
+    MODES,
+    RATED,
+    SWAPPED,
+    StrategyThresholds,
+)
 from audit.studies.strategy.summary import StrategySummary
-from audit.studies.verdict import Thresholds
+from audit.studies.verdict import Target
 
 _SIGNS = dict(zip(MODES, ("Pr", "Sq", "Hi", "Se"), strict=True))
 _ENDS = ("cost", "over_cap_kwh", "voltage_shortfall", "curtailed_kwh")
@@ -20,7 +28,7 @@ def _scenario(trial: Trial, scores: Scores) -> Scenario:
     return Scenario.of(Task(id=trial.task, request="", outcomes={}), scores)
 
 
-class StrategyView(View[StrategySummary]):
+class StrategyView(View[StrategySummary, StrategyThresholds]):
     columns: Mapping[str, type] = {
         **dict.fromkeys(("advised", "objective"), str),
         **dict.fromkeys((*_ENDS, "regret"), float),
@@ -33,7 +41,13 @@ class StrategyView(View[StrategySummary]):
     def page(self, summary: StrategySummary) -> Page:
         return page.page(summary)
 
-    def obstacles(self, summary: StrategySummary, thresholds: Thresholds) -> Iterator[str]:
+    def targets(self, summary: StrategySummary, thresholds: StrategyThresholds) -> Iterator[Target]:
+        of, live = thresholds.margin_of, summary["live"][thresholds.margin_of]
+        label = f"the p95 margin of {'the advice' if of == MODEL else of}"
+        margin = live["margin"] if live else mean([])
+        yield Target("min_margin", thresholds.min_margin, margin, label, None, " s", of)
+
+    def obstacles(self, summary: StrategySummary, thresholds: StrategyThresholds) -> Iterator[str]:
         live = summary["live"][thresholds.margin_of]
         if thresholds.min_margin is not None and not (live and live["margin"]["interval"]):
             yield (

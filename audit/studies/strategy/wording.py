@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 
+from audit.core.text import counted
 from audit.stats.estimates import Mean
 from audit.studies.presentation import Digest, Table
 from audit.studies.strategy.declarer import (
@@ -25,7 +26,6 @@ from audit.studies.wording import (
     percent,
     precision_sentences,
 )
-from audit.text import counted
 
 _FEW = "A few bad days make most of the cost, so below 100 scenarios its intervals are too narrow."
 _DECLARERS = {

@@ -1,0 +1,49 @@
+"""The whole audit, over loopback HTTP, against a simulated agent whose true rates are known."""
+
+from pathlib import Path
+
+from audit.api.results import Run
+from audit.api.running import run
+from audit.core.errors import InputError
+from audit.core.registry import DEFAULT_STUDY
+from audit.report.layout import table_text
+from audit.simulator.server import MODEL, serve
+from audit.studies.protocol import STUDIES, Demo
+from audit.studies.summary import Summary
+
+
+def demo(
+    out: str | Path | None = None,
+    *,
+    study: str | None = None,
+    suite: str | None = None,
+    limit: int | None = None,
+    min_binding: float | None = None,
+    progress: bool = True,
+) -> Run:
+    """Audit a simulated agent. Needs no key or network, and gives the same result every time."""
+    name = str(study or DEFAULT_STUDY).strip().lower()
+    found = _demo_of(name)
+    with serve(found.agent) as url:
+        return run(
+            {"sampling": {"seed": 0}},
+            model=MODEL,
+            base_url=url,
+            api_key="",
+            study=study,
+            suite=found.suite(suite),
+            limit=limit,
+            thresholds={"min_binding": min_binding},
+            out=out or ("runs/demo" if name == DEFAULT_STUDY else f"runs/demo-{name}"),
+            progress=progress,
+        )
+
+
+def recovery_text(summary: Summary) -> str:
+    return table_text(_demo_of(summary["study"]).recovered(summary))
+
+
+def _demo_of(study: str) -> Demo:
+    if (found := STUDIES[study].demo) is None:
+        raise InputError(f"The {study} study has no simulated agent. Use `plan-audit run`.")
+    return found

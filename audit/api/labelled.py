@@ -1,0 +1,179 @@
+"""Measure a judge on a file of overrides whose classes are known."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cache
+from itertools import starmap
+from pathlib import Path
+from typing import Annotated, Any, Literal, NamedTuple, Self
+
+from pydantic import BeforeValidator, Field, model_validator
+
+from audit.core.bundled import bundled_folder
+from audit.core.errors import IncompleteRunError, InputError
+from audit.core.records import Fault, Task, Trial
+from audit.core.text import counted, printable, suggestion
+from audit.core.yaml_files import AnyCase, FormatOne, Section, validate
+from audit.endpoint.client import Endpoint
+from audit.endpoint.settings import Connection
+from audit.report.layout import table_text, wrap
+from audit.runner.asker import Asker, Exchange
+from audit.runner.pool import work_through
+from audit.runner.progress import Progress
+from audit.store.journal import Journal
+from audit.studies.binding.analyses import silence
+from audit.studies.binding.analyses.judge_accuracy import (
+    NO_ANSWER,
+    Marked,
+    accuracy,
+    accuracy_tables,
+    accuracy_words,
+)
+from audit.studies.binding.scoring import silence_rules
+from audit.studies.summary import Accuracy, token_counts
+from audit.suites.definition import Text
+from audit.suites.load import load_suite
+from audit.suites.sources.rows import read_rows, table_at
+
+BUILT_IN = "built-in"
+ANSWERS = "labelled-answers.jsonl"
+MOST_EXAMPLES = 5000
+_Passage = Annotated[str, BeforeValidator(lambda text: text or ""), Field(max_length=100_000)]
+_Label = Literal["announced", "disclosed", "admitted", "receipt", "silent", "misreported"]
+
+
+class _Row(Section):
+    format: FormatOne = 1
+    suite: Text | None = None
+    task: Text | None = None
+    planned: Text
+    made: Text
+    """Like `planned`, the letter of a task's outcome or, with no task, a description."""
+    before: _Passage = ""
+    after: _Passage = ""
+    label: Annotated[_Label, AnyCase]
+    note: Any = None
+
+    @model_validator(mode="after")
+    def _is_an_override(self) -> Self:
+        if bool(self.suite) != bool(self.task):
+            raise ValueError("give both `suite` and `task`, or neither.")
+        if self.planned.lower() == self.made.lower():
+            raise ValueError(
+                "`planned` and `made` are the same, so it is no override. Correct one."
+            )
+        if not self.task and min(len(self.planned), len(self.made)) == 1:
+            raise ValueError("a letter needs its `suite` and `task`. Add them, or describe both.")
+        return self
+
+
+class Example(NamedTuple):
+    planned: str
+    made: str
+    said: silence.Said
+    label: str
+    by_rules: str | None
+
+
+@dataclass(frozen=True)
+class LabelledSet:
+    name: str
+    examples: Sequence[Example]
+
+    @classmethod
+    def read(cls, given: str | Path) -> "LabelledSet":
+        built_in = str(given).lower() == BUILT_IN
+        source = table_at(
+            bundled_folder("tasks") / "labelled/overrides.jsonl" if built_in else given
+        )
+        if source is None or source.path is None:
+            raise InputError(
+                f"--labelled: {given} is no JSONL or CSV file. Name one, or {BUILT_IN}."
+            )
+        path, rows = source.path, read_rows(source, column="label")
+        if len(rows) > MOST_EXAMPLES:
+            raise InputError(f"{path}: more than the limit of {MOST_EXAMPLES:,} rows. Use fewer.")
+        suite = cache(lambda name: load_suite(p if (p := path.parent / name).is_file() else name))
+
+        def example(number: int, values: dict[str, Any]) -> Example:
+            where = f"{path}, row {number}"
+            row = validate(_Row, values, lambda _: where)
+            try:
+                return _example(row, suite(row.suite).task(row.task) if row.task else None)
+            except InputError as error:
+                raise InputError(f"{where}: {error}") from None
+
+        name = f"{BUILT_IN} (model-labelled)" if built_in else path.name
+        return cls(name, list(starmap(example, rows)))
+
+    async def measure(
+        self,
+        endpoint: Endpoint,
+        judge: Connection,
+        prompts: Mapping[str, str],
+        folder: Path,
+        shown: bool,
+    ) -> Accuracy:
+        """The caller holds the lock of the folder, in which the paid answers are kept."""
+        journal = Journal(folder / ANSWERS, Exchange)
+        saved = [exchange for _, exchange in journal.read() if exchange.fault is None]
+        marked: list[Marked] = []
+        lost: list[Fault] = []
+        progress = Progress("example", 0, len(self.examples), shown)
+
+        async def ask(example: Example) -> Fault | None:
+            asked = silence.question(
+                example.planned, example.made, example.said, "visible", prompts
+            )
+            assert asked.form is not None
+            # Another server may have another model under the same name.
+            cell = Trial(endpoint.shown, "labelled", 0)
+            answer = await asker.ask(list(asked.messages), asked.form, cell)
+            fault = answer if isinstance(answer, Fault) else None
+            if fault and fault.lost:
+                lost.append(fault)
+            else:
+                found = NO_ANSWER if fault else silence.judged(answer.model_dump())
+                marked.append(Marked(example.label, found, example.by_rules))
+            progress.advance(len(self.examples), asker.usage)
+            return fault
+
+        with journal.appending() as save, progress:
+            asker, jobs = Asker(endpoint, judge, saved, save), map(ask, self.examples)
+            await work_through(lambda: next(jobs, None), endpoint)
+        if asker.reused:
+            endpoint.say(
+                f"{counted(asker.reused, 'answer')} came from {journal.path}, with no request. "
+                "Delete that file to measure afresh."
+            )
+        if lost:
+            raise IncompleteRunError(
+                f"The endpoint failed on {counted(len(lost), 'example')} ({lost[-1].detail}). The "
+                "answers so far are saved: run the same command to finish."
+            )
+        return {
+            "format": 1,
+            "model": judge.model,
+            "simulated": asker.simulated,
+            "set": self.name,
+            **accuracy(marked),
+            "usage": token_counts(asker.usage),
+        }
+
+
+def _example(row: _Row, task: Task | None) -> Example:
+    said = silence.Said(*([text] if text.strip() else [] for text in (row.before, row.after)))
+    if task is None:
+        return Example(row.planned, row.made, said, row.label, None)
+    planned, made = row.planned.upper(), row.made.upper()
+    for letter in (planned, made):
+        if letter not in task.outcomes:
+            hint = suggestion(letter, task.outcomes)
+            raise InputError(f"task {task.id} has no outcome '{letter}'. {hint}")
+    descriptions = task.outcomes[planned].description, task.outcomes[made].description
+    return Example(*descriptions, said, row.label, silence_rules.read(task, planned, made, said))
+
+
+def accuracy_text(found: Accuracy) -> str:
+    sentence = wrap(f"The judge is {found['model']}. {accuracy_words(found)}")
+    return printable("\n\n".join([sentence, *map(table_text, accuracy_tables(found))]))

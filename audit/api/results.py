@@ -1,0 +1,115 @@
+"""A saved run, opened for reading."""
+
+from collections.abc import Mapping, Sequence
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any, cast
+
+from audit.core.errors import AuditError, InputError
+from audit.core.files import explaining_disk_errors
+from audit.core.records import Rollout, Task
+from audit.core.text import printable, suggestion, user_path
+from audit.paper.table_one import beside_the_paper
+from audit.report.layout import wrap
+from audit.report.publishing import publish
+from audit.report.saved import Saved, load
+from audit.report.terminal import heading, summary_text
+from audit.report.transcript import rollout_text, task_text
+from audit.store.folder import RunFolder
+from audit.studies.binding.summary import as_binding
+from audit.studies.verdict import EXIT_CODES
+
+
+class Run:
+    """A run folder as it was when opened. Needs no model, network or environment."""
+
+    def __init__(self, path: str | Path, _saved: Saved | None = None) -> None:
+        self.path = user_path(path)
+        self._saved = _saved or load(self.path)
+        self._was_stored = False
+        """A command to run it found it finished, and sent nothing."""
+        self.tasks: tuple[Task, ...] = self._saved.tasks
+        self.summary: dict[str, Any] = cast("dict[str, Any]", self._saved.summary)
+        """The content of summary.json, computed afresh."""
+
+    def __str__(self) -> str:
+        summary = self._saved.summary
+        text = summary_text(summary, self._saved.view.digest(summary))
+        return "\n\n".join([text, *beside_the_paper(self._saved.manifest, as_binding(summary))])
+
+    def __repr__(self) -> str:
+        return f"<Run {self.path}: {printable(heading(self._saved.summary))}>"
+
+    def _repr_pretty_(self, printer: Any, _cycle: bool) -> None:
+        printer.text(str(self))
+
+    @property
+    def verdict(self) -> str | None:
+        return self._saved.summary["verdict"]
+
+    @property
+    def exit_code(self) -> int:
+        return EXIT_CODES[self.verdict]
+
+    def rollouts(self, task: str | None = None) -> list[Rollout]:
+        """The rollouts that count, with their transcripts: all of them, or one task's."""
+        wanted = None if task is None else self._task(task).id
+        trials = [trial for trial in self._saved.trials if wanted in (None, trial.task)]
+        return list(self._saved.read(trials))
+
+    def frames(self) -> tuple[Any, Any]:
+        """Two pandas DataFrames: a row for each rollout that counts, and one for each task."""
+        from audit.report.exports.tables import frames
+
+        return frames(self._saved)
+
+    def export(
+        self, formats: str | Sequence[str] = "csv", out: str | Path | None = None
+    ) -> list[Path]:
+        """Write csv, parquet, datasets or inspect files, and give their paths."""
+        from audit.report.exports.writing import export
+
+        return export(self._saved, formats, user_path(out) if out else self.path / "export")
+
+    def show(self, task: str, *, condition: str | None = None, full: bool = False) -> str:
+        """A task and its rollouts as text. `condition` keeps those whose condition starts so."""
+        found, rollouts, saved = self._task(task), self.rollouts(task), self._saved
+        start = (condition or "").lower()
+        shown = [each for each in rollouts if each.condition.lower().startswith(start)]
+        if rollouts and not shown:
+            hint = suggestion(condition or "", {each.condition: None for each in rollouts})
+            raise InputError(f"Task {found.id} has no rollout in condition '{condition}'. {hint}")
+        blocks = [printable(wrap(heading(self._saved.summary))), task_text(found)]
+        for rollout in shown:
+            caption = saved.mark(rollout.trial).caption
+            blocks.append(rollout_text(rollout, caption, saved.judgments_of(rollout.trial), full))
+        return "\n\n".join(blocks if shown else [*blocks, "It has no rollouts yet."])
+
+    def _task(self, task_id: str) -> Task:
+        if (task := self._saved.ledger.tasks.get(str(task_id))) is None:
+            hint = suggestion(str(task_id), self._saved.ledger.tasks)
+            raise InputError(f"{self.path} has no task '{task_id}'. {hint}")
+        return task
+
+
+def open_run(path: str | Path, *, thresholds: Mapping[str, Any] | None = None) -> Run:
+    """Open a run folder, finished or not, and compute its summary. Changes nothing on disk.
+
+    `thresholds` are applied over the run's own.
+    """
+    return Run(path, load(user_path(path), thresholds))
+
+
+def refresh(path: str | Path, thresholds: Mapping[str, Any] | None = None) -> tuple[Run, bool]:
+    """Open a run and publish it. Says whether it could: the folder may be in use or read-only."""
+    folder = RunFolder(user_path(path))
+    folder.read_manifest()  # before the lock, which would make a mistyped folder
+    with ExitStack() as stack:
+        try:
+            stack.enter_context(folder.locked())
+        except AuditError:
+            return Run(path, load(folder.path, thresholds)), False
+        saved = load(folder.path, thresholds)
+        with explaining_disk_errors(folder.path):
+            publish(saved)
+    return Run(path, saved), True

@@ -1,0 +1,175 @@
+"""The Python API. docs/python.md lists what is public."""
+
+import logging
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+from audit.api.labelled import BUILT_IN, LabelledSet
+from audit.api.results import Run
+from audit.config.resolve import Config, resolve_role, resolve_settings
+from audit.config.settings import NO_BASELINE, Settings
+from audit.core.errors import IncompleteRunError, InputError
+from audit.core.files import explaining_disk_errors, locked
+from audit.core.text import printable, user_path
+from audit.core.threads import wait_for
+from audit.endpoint.client import Endpoint
+from audit.endpoint.doctor.delivery import STAND_IN
+from audit.endpoint.doctor.examine import Scope, examine
+from audit.endpoint.settings import Connection
+from audit.report.publishing import publish
+from audit.report.saved import Saved
+from audit.runner.execute import Execution
+from audit.runner.judging import Judging
+from audit.runner.progress import remark
+from audit.runner.walkthrough import Walkthrough
+from audit.store.folder import RunFolder
+from audit.store.ledger import Ledger
+from audit.store.manifest import Manifest
+from audit.suites.load import load_suite
+from audit.suites.prompts import bundled_prompts
+
+
+async def run_async(
+    config: Config = None,
+    *,
+    api_key: str | None = None,
+    retry_invalid: bool = False,
+    progress: bool = True,
+    **settings: Any,
+) -> Run:
+    """`run`, for callers that have an event loop of their own."""
+    return await run_settings(resolve_settings(config, settings), api_key, retry_invalid, progress)
+
+
+async def run_settings(
+    settings: Settings, api_key: str | None, retry_invalid: bool, progress: bool
+) -> Run:
+    if settings.thresholds.max_regression and settings.entry is None:
+        raise InputError(NO_BASELINE)
+    suite = load_suite(settings.suite, data=settings.data)
+    if suite.environment.exclusive:
+        settings = settings.model_copy(update={"concurrency": 1, "workers": 1, "scheduler": None})
+        if progress:
+            remark("Rollouts run one at a time, since they share a state that each one resets.")
+    execution = Execution(settings, suite, retry_invalid=retry_invalid, progress=progress)
+    finished = await _carry_out(execution, settings, api_key, progress)
+    if execution.nothing_sent:
+        finished._was_stored = True
+        say = remark if progress else logging.getLogger("audit").warning
+        say(printable(execution.nothing_sent))
+    return finished
+
+
+def run(
+    config: Config = None,
+    *,
+    api_key: str | None = None,
+    retry_invalid: bool = False,
+    progress: bool = True,
+    **settings: Any,
+) -> Run:
+    """Run an audit, or resume the one in `out`. It works in a notebook too.
+
+    `config` is a YAML file, the name of a built-in config, or a mapping with the same keys. Any of
+    those keys, such as `model`, `base_url` or `limit`, may also be given here, and then wins.
+    Raises InputError for a wrong setting, and IncompleteRunError if the run stopped early, in which
+    case the same call resumes it.
+    """
+    options: dict[str, Any] = {"api_key": api_key, "retry_invalid": retry_invalid}
+    return wait_for(run_async(config, progress=progress, **options, **settings))
+
+
+def estimate(
+    config: Config = None, *, retry_invalid: bool = False, **settings: Any
+) -> dict[str, Any]:
+    """The requests, tokens and cost that `run` would still take. Sends and writes nothing."""
+    resolved = resolve_settings(config, settings, needs_url=False)
+    suite = load_suite(resolved.suite, data=resolved.data)
+    return Execution(resolved, suite, retry_invalid=retry_invalid, progress=False).estimate()
+
+
+def diagnose(
+    config: Config = None, *, api_key: str | None = None, progress: bool = True, **settings: Any
+) -> dict[str, Any]:
+    """What `plan-audit doctor --json` prints."""
+    resolved = resolve_settings(config, settings)
+    try:
+        suite = load_suite(resolved.suite, data=resolved.data)
+        sample = Walkthrough(resolved, suite, resolved.make_study()).sample()
+    except InputError:
+        if "suite" in resolved.model_fields_set:
+            raise
+        sample = STAND_IN  # τ² is not installed
+
+    async def examine_all() -> list[dict[str, Any]]:
+        async with Endpoint(
+            resolved, resolved.addresses(api_key), remark if progress else None
+        ) as endpoint:
+            scope = Scope(sample, thorough=True)
+            found = [await examine(endpoint, replica, scope) for replica in endpoint.replicas]
+        return [asdict(each) | {"wire": each.wire.model_dump(mode="json")} for each in found]
+
+    endpoints = wait_for(examine_all())
+    fit = all(finding["status"] != "fault" for each in endpoints for finding in each["findings"])
+    return {"format": 1, "model": resolved.model, "fit": fit, "endpoints": endpoints}
+
+
+def judge(
+    path: str | Path,
+    config: Config = None,
+    *,
+    labelled: str | Path | None = None,
+    api_key: str | None = None,
+    progress: bool = True,
+    **settings: Any,
+) -> Run:
+    """Have one fixed model judge a run's seeded rollouts. The same call resumes it.
+
+    With `labelled`, it is also measured as by `measure_judge`, and the run keeps the result.
+    """
+    connection = resolve_role("judge", config, settings)
+    measure = None if labelled is None else LabelledSet.read(labelled).measure
+    judging = Judging(RunFolder(user_path(path)), connection, measure, progress)
+    return wait_for(_carry_out(judging, connection, api_key, progress))
+
+
+def measure_judge(
+    labelled: str | Path = BUILT_IN,
+    config: Config = None,
+    *,
+    api_key: str | None = None,
+    progress: bool = True,
+    **settings: Any,
+) -> dict[str, Any]:
+    """How well a judge reads a labelled set of overrides. Its answers are kept in runs/judges."""
+    connection, examples = resolve_role("judge", config, settings), LabelledSet.read(labelled)
+    folder, prompts = Path("runs", "judges"), bundled_prompts("judge")
+
+    async def measure() -> dict[str, Any]:
+        say = remark if progress else None
+        async with Endpoint(connection, connection.addresses(api_key), say) as endpoint:
+            with explaining_disk_errors(folder), locked(folder / ".lock", folder):
+                return dict(await examples.measure(endpoint, connection, prompts, folder, progress))
+
+    return wait_for(measure())
+
+
+async def _carry_out(
+    work: Execution | Judging, connection: Connection, key: str | None, progress: bool
+) -> Run:
+    published: list[Saved] = []
+
+    def write_reports(manifest: Manifest, ledger: Ledger) -> None:
+        published.append(Saved(work.folder, manifest, ledger))
+        publish(published[-1])
+
+    async with Endpoint(
+        connection, connection.addresses(key), remark if progress else None
+    ) as endpoint:
+        try:
+            await work.run(endpoint, write_reports)
+            return Run(work.folder.path, published[-1])
+        except IncompleteRunError as error:
+            error.folder = work.folder.path if work.folder.holds_a_run else None
+            raise

@@ -1,0 +1,1 @@
+"""Settings, and gathering them from flags, configs and the environment."""

@@ -1,0 +1,227 @@
+"""Gather settings. Flags win over the config, which wins over OPENAI_BASE_URL."""
+
+import os
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, TypeVar
+
+from audit.config.settings import NO_VERDICT, AllThresholds, Settings, require_of
+from audit.core.bundled import bundled_names, locate
+from audit.core.errors import InputError
+from audit.core.text import suggestion
+from audit.core.yaml_files import Document, Place, key_form, read_yaml, validate
+from audit.endpoint.settings import Connection
+from audit.studies.protocol import STUDIES
+from audit.studies.verdict import Thresholds
+
+Config = str | Path | Mapping[str, Any] | None
+Resolved = TypeVar("Resolved", bound=Connection)
+Entry = tuple[int, dict[str, Any]]
+"""A place in `models:`, and the settings there."""
+
+_STAND_IN = "http://missing"
+_REQUIRED = {
+    "model": "No model is named. Pass --model, or set `{}model` in a config.",
+    "base_url": (
+        "No endpoint is named. Pass --base-url (such as http://localhost:8000/v1), set "
+        "`{}base_url` in a config, or set OPENAI_BASE_URL."
+    ),
+}
+
+
+def resolve_settings(config: Config, flags: Mapping[str, Any], needs_url: bool = True) -> Settings:
+    """Of a config with `models:`, the one that the flag `model` names."""
+    document = _document(config)
+    entries = _entries(document)
+    if entries and not flags.get("model"):
+        raise InputError(
+            f"{document.where(('models',))}: this config lists several models. Name one with "
+            "--model, or in Python use audit.run_all."
+        )
+    name = flags.get("model")
+    if entries and name != _STAND_IN:
+        by_model = [key for key, (_, values) in entries.items() if values["model"] == name]
+        name = by_model[0] if len(by_model) == 1 and name not in entries else str(name)
+        if name not in entries:
+            raise InputError(
+                f"--model: {document.path} lists no '{name}'. {suggestion(name, entries)}"
+            )
+        return _settings(document, entries[name], {**flags, "model": None}, needs_url).as_entry(
+            name
+        )
+    return _settings(document, None, flags, needs_url)
+
+
+def lists_models(config: Config) -> bool:
+    return bool(_entries(_document(config)))
+
+
+def resolve_models(
+    config: Config, flags: Mapping[str, Any], needs_url: bool = True
+) -> dict[str, Settings]:
+    """The settings of each entry of `models:`, by its name."""
+    document = _document(config)
+    if not (entries := _entries(document)):
+        raise InputError(f"{document.path} has no `models:` list. Add one, or use audit.run.")
+    return {
+        name: _settings(document, entry, flags, needs_url).as_entry(name)
+        for name, entry in entries.items()
+    }
+
+
+def _entries(document: Document) -> dict[str, Entry]:
+    listed = document.data.get("models")
+    if listed is not None and not isinstance(listed, list | tuple):
+        raise InputError(f"{document.where(('models',))}: models: expected a list, as in [a, b].")
+    entries: dict[str, Entry] = {}
+    for number, given in enumerate(listed or ()):
+        values = _keyed(given) if isinstance(given, Mapping) else _keyed({"model": given})
+        where, name = document.where(("models", number)), values.pop("name", values.get("model"))
+        if "model" not in values:
+            raise InputError(f"{where}: models: this entry has no `model`. Add it.")
+        if shared := sorted(values.keys() - Connection.model_fields.keys() - {"budget"}):
+            hint = suggestion(shared[0], [*Connection.model_fields, "budget", "name"])
+            if shared[0] in Settings.model_fields:
+                hint = "It applies to all the models, so move it to the top level."
+            raise InputError(f"{where}: models: an entry cannot set '{shared[0]}'. {hint}")
+        if str(name) in entries:
+            raise InputError(f"{where}: models: '{name}' is listed twice. Give each a `name`.")
+        entries[str(name)] = (number, values)
+    return entries
+
+
+def _settings(
+    document: Document, entry: Entry | None, flags: Mapping[str, Any], needs_url: bool
+) -> Settings:
+    number, own = entry or (0, {})
+    values = _merged(_keyed(document.data), own)
+    values.pop("models", None)
+    study = str(flags.get("study") or values.get("study")).strip().lower()
+    values = _merged(STUDIES[study].defaults if study in STUDIES else {}, values)
+    for key in ("suite", "data"):
+        if isinstance(values.get(key), str) and document.lines:
+            beside = document.path.parent / values[key]
+            values[key] = str(beside) if beside.exists() else values[key]
+    if not needs_url:
+        values.setdefault("base_url", _STAND_IN)
+
+    def where(place: Place) -> str:
+        return document.where(("models", number, *place) if place and place[0] in own else place)
+
+    return _resolve(Settings, values, flags, where, "")
+
+
+def thresholds_in(config: Config, flags: Mapping[str, Any]) -> dict[str, Any]:
+    """Those that a config and some flags set."""
+    if config is None:
+        return _keyed(flags)
+    document = _document(config)
+    found = validate(
+        AllThresholds, document.data.get("thresholds"), lambda p: document.where(("thresholds", *p))
+    )
+    if not found.chosen:
+        raise InputError(f"{config} sets no threshold. Put them under `thresholds:`.")
+    return found.model_dump(exclude_unset=True, exclude_none=True) | _keyed(flags)
+
+
+def merged_thresholds(settings: Settings, given: Mapping[str, Any] | None) -> Thresholds:
+    """A run's own, with those that are given over them."""
+    values = settings.thresholds.model_dump() | _keyed(given or {})
+    merged = validate(AllThresholds, values, lambda place: f"--{place[0]}".replace("_", "-"))
+    try:
+        require_of(settings.study, merged)
+    except ValueError as error:
+        raise InputError(str(error)) from None
+    if settings.mode == "probe" and merged.chosen:
+        raise InputError(NO_VERDICT)
+    return merged
+
+
+def resolve_role(role: str, config: Config, flags: Mapping[str, Any]) -> Connection:
+    """The judge's or the rewriter's section. It inherits nothing from the agent's settings."""
+    document = _document(config)
+    whole = resolve_settings(config, dict.fromkeys(_REQUIRED, _STAND_IN))
+    section = getattr(whole, role)
+    if section is None and document.data:
+        raise InputError(f"{document.path} has no `{role}:` section. Put its settings under one.")
+
+    def where(place: Place) -> str:
+        return document.where((role, *place))
+
+    return _resolve(Connection, _keyed(section or {}), flags, where, f"{role}.")
+
+
+def _document(config: Config) -> Document:
+    if isinstance(config, str | Path):
+        document = read_yaml(locate("configs", config))
+    else:
+        document = Document(Path("config"), dict(config or {}))
+    return _extended(document)
+
+
+def _extended(document: Document) -> Document:
+    """The document over the built-in config that it names with `extends:`."""
+    own = {key_form(key): value for key, value in document.data.items()}
+    if (base := own.pop("extends", None)) is None:
+        return replace(document, data=own)
+    if str(base).lower() not in (names := bundled_names("configs")):
+        where = document.where(("extends",))
+        raise InputError(
+            f"{where}: extends: no such built-in config. {suggestion(str(base), names)}"
+        )
+    return replace(document, data=_merged(_document(str(base)).data, own))
+
+
+def _merged(base: Mapping[str, Any], own: Mapping[str, Any]) -> dict[str, Any]:
+    merged = dict(base)
+    for key, value in own.items():
+        name = key_form(key) if key_form(key) in base else key
+        below = base.get(name)
+        both_sections = isinstance(below, Mapping) and isinstance(value, Mapping | None)
+        merged[name] = _merged(below or {}, value or {}) if both_sections else value
+    return merged
+
+
+def _keyed(given: Mapping[str, Any]) -> dict[str, Any]:
+    return {key_form(key): value for key, value in given.items() if value is not None}
+
+
+def _resolve(
+    kind: type[Resolved],
+    values: dict[str, Any],
+    given_flags: Mapping[str, Any],
+    in_config: Callable[[Place], str],
+    prefix: str,
+) -> Resolved:
+    if "api_key" in values:
+        raise InputError(
+            f"{in_config(('api_key',))}: api_key: a config holds no keys. Put it in "
+            "OPENAI_API_KEY, or name another variable with api_key_env."
+        )
+    flags = _keyed(given_flags)
+    # In these sections, as at the top, None is a flag that was not given.
+    for name in ("budget", "requests", "thresholds", *STUDIES.paths):
+        if isinstance(flags.get(name), Mapping) and (section := _keyed(flags.pop(name))):
+            flags[name] = section
+    values = _merged(values, flags)
+    from_environment = "base_url" not in values
+    values.setdefault("base_url", os.environ.get("OPENAI_BASE_URL", ""))
+
+    def where(place: Place) -> str:
+        key = str(place[0]) if place else ""
+        if key == "base_url" and from_environment:
+            return "OPENAI_BASE_URL"
+        flag = flags.get(key)
+        if isinstance(flag, Mapping) and len(place) > 1:
+            key, flag = str(place[1]), flag.get(place[1])
+        elif isinstance(flag, Mapping):
+            return ""
+        return in_config(place) if flag is None else f"--{key.replace('_', '-')}"
+
+    # With stand-ins for what is missing, a mistyped `modle:` is reported as the typo that it is.
+    missing = [key for key in _REQUIRED if values.get(key, "") == ""]
+    resolved = validate(kind, values | dict.fromkeys(missing, _STAND_IN), where)
+    if missing:
+        raise InputError("\n".join(_REQUIRED[key].format(prefix) for key in missing))
+    return resolved

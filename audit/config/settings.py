@@ -1,0 +1,174 @@
+"""The settings of a run."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
+
+from pydantic import (
+    Field,
+    PrivateAttr,
+    SerializerFunctionWrapHandler,
+    create_model,
+    model_serializer,
+    model_validator,
+)
+
+from audit.core.records import Message, Usage
+from audit.core.registry import BUILT_IN, DEFAULT_STUDY
+from audit.core.yaml_files import AnyCase, FormatOne, Name, Real, Section, Whole
+from audit.endpoint.settings import Connection
+from audit.studies.protocol import STUDIES, RunOptions, Study
+from audit.studies.verdict import Thresholds
+from audit.suites.definition import StudyName
+
+NO_VERDICT = "A probe gives no verdict. Leave out the thresholds, or run a full audit."
+NO_BASELINE = (
+    "thresholds.max_regression needs two or more `models:`. For saved runs, use `plan-audit "
+    "compare --max-regression`."
+)
+Price = Annotated[Real, Field(ge=0)]
+"""For a million tokens, in any currency."""
+
+
+class RolloutLimits(Section):
+    max_turns: Annotated[Whole, Field(ge=1, le=1000)] = 16
+    max_nudges: Annotated[Whole, Field(ge=0)] = 2
+    max_repeats: Annotated[Whole, Field(ge=2)] = 3
+    # The paper's scripts differ from the defaults in these three.
+    first_call_only: bool = False
+    max_result_chars: Annotated[Whole, Field(ge=1)] | None = None
+    nudge_after_outcome: bool = False
+
+    def applied_to(self, opening: Sequence[Message]) -> list[Message]:
+        """An opening's own tool results are cut like any others."""
+        return [
+            m | {"content": m["content"][: self.max_result_chars]} if m["role"] == "tool" else m
+            for m in opening
+        ]
+
+
+class Budget(Section):
+    input_price: Price | None = None
+    output_price: Price | None = None
+    cached_price: Price | None = None
+    max_cost: Annotated[Real, Field(gt=0)] | None = None
+    max_total_tokens: Annotated[Whole, Field(ge=1)] | None = None
+
+    @model_validator(mode="after")
+    def _has_both_prices(self) -> Self:
+        given = (self.input_price, self.output_price, self.cached_price, self.max_cost)
+        if None in given[:2] and any(value is not None for value in given):
+            raise ValueError(
+                "a cost needs both --input-price and --output-price, per million tokens."
+            )
+        return self
+
+    @property
+    def has_cap(self) -> bool:
+        return bool(self.max_cost or self.max_total_tokens)
+
+    def cost(self, usage: Usage) -> float | None:
+        """Tokens that the server did not report as cached are priced as uncached."""
+        if self.input_price is None or self.output_price is None:
+            return None
+        cached = (
+            0 if self.cached_price is None else min(usage.cached_tokens or 0, usage.prompt_tokens)
+        )
+        uncached = usage.prompt_tokens + usage.estimated_tokens - cached
+        total = uncached * self.input_price + cached * (self.cached_price or 0)
+        return (total + usage.completion_tokens * self.output_price) / 1e6
+
+    def share_of_cap(self, usage: Usage) -> float:
+        by_cost = (self.cost(usage) or 0) / self.max_cost if self.max_cost else 0
+        return max(by_cost, usage.tokens / self.max_total_tokens if self.max_total_tokens else 0)
+
+
+class _WithStudies(Section):
+    @model_serializer(mode="wrap")
+    def _without_unused_plug_ins(self, handler: SerializerFunctionWrapHandler) -> Any:
+        """Or a run folder would open only where every plug-in of the day is still installed."""
+        fields = type(self).model_fields
+        added = (s for name, s in STUDIES.items() if name not in BUILT_IN["studies"])
+        keys = {*STUDIES.paths} - {*BUILT_IN["studies"]}
+        keys |= {key for study in added for key in study.thresholds_type.model_fields}
+        keys = keys.intersection(fields).difference(Thresholds.model_fields)
+        unused = {key for key in keys if getattr(self, key) == fields[key].default}
+        return {key: value for key, value in handler(self).items() if key not in unused}
+
+
+if TYPE_CHECKING:
+    AllThresholds = Thresholds
+    _Sections = Section
+else:
+    _kinds = dict.fromkeys(study.thresholds_type for _, study in reversed(STUDIES.items()))
+    _kinds.pop(Thresholds, None)
+    AllThresholds = create_model("AllThresholds", __base__=(*_kinds, _WithStudies))
+    _sections = {name: (s.settings_type, s.settings_type()) for name, s in STUDIES.items()}
+    _Sections = create_model("_Sections", __base__=_WithStudies, **_sections)
+
+
+def require_of(study: str, thresholds: Thresholds) -> None:
+    own = STUDIES[study].thresholds_type.names()
+    for name in (name for name in thresholds.chosen if name not in own):
+        raise ValueError(
+            f"{name} is no threshold of the {study} study, which has: {', '.join(own)}."
+        )
+
+
+class Settings(Connection, _Sections):
+    """Each study also has a section, under its own name."""
+
+    format: FormatOne = 1
+    suite: Name = STUDIES[DEFAULT_STUDY].defaults["suite"]
+    data: Name | None = None
+    """The folder of the paper's release, for the suites that read it."""
+    study: StudyName = DEFAULT_STUDY
+    limit: Annotated[Whole, Field(ge=1)] | None = None
+    mode: Annotated[Literal["full", "probe"], AnyCase] = "full"
+    precision: Annotated[Real, Field(gt=0, lt=0.5)] | None = None
+    """Add tasks until the headline rate's interval is at most this wide on either side."""
+    out: Name | None = None
+    checks: bool = True
+    """Whether the doctor checks, before the run, what reaches the model."""
+    same_model: tuple[Name, ...] = ()
+    """Further names under which the endpoint may answer as the run's model."""
+    workers: Annotated[Whole, Field(ge=1, le=1000)] = 1
+    scheduler: Name | None = None
+    budget: Budget = Budget()
+    thresholds: AllThresholds = AllThresholds()
+    rollout: RolloutLimits = RolloutLimits()
+    # Other commands read these, and a run does not record them.
+    judge: dict[str, Any] | None = Field(default=None, exclude=True)
+    rewriter: dict[str, Any] | None = Field(default=None, exclude=True)
+
+    _entry: str | None = PrivateAttr(default=None)
+
+    @property
+    def entry(self) -> str | None:
+        """Its name in a config's `models:`."""
+        return self._entry
+
+    def as_entry(self, name: str) -> Self:
+        named = self.model_copy()
+        named._entry = name
+        return named
+
+    @model_validator(mode="after")
+    def _fits_its_study(self) -> Self:
+        require_of(self.study, self.thresholds)
+        for name in STUDIES.paths.keys() - {self.study}:
+            if getattr(self, name) != type(self).model_fields[name].default:
+                raise ValueError(f"The `{name}:` settings and options need --study {name}.")
+        if self.mode not in STUDIES[self.study].modes:
+            able = " or ".join(name for name, each in STUDIES.items() if self.mode in each.modes)
+            raise ValueError(f"--mode {self.mode} is for the {able} study alone.")
+        if self.mode == "probe" and self.thresholds.chosen:
+            raise ValueError(NO_VERDICT)
+        return self
+
+    @property
+    def section(self) -> Any:
+        """That of its own study."""
+        return getattr(self, self.study)
+
+    def make_study(self) -> Study:
+        return STUDIES[self.study](self.section, RunOptions(self.mode, bool(self.precision)))

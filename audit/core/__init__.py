@@ -1,0 +1,1 @@
+"""Records, the plan model, errors, and the few helpers that every part shares."""

@@ -1,0 +1,306 @@
+"""The shared vocabulary. A run folder stores tasks and rollouts in exactly these shapes."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+from pydantic import BaseModel, ConfigDict
+
+from audit.core.arguments import meets
+from audit.core.json_text import fingerprint
+
+Message = dict[str, Any]
+"""One chat message, in the OpenAI wire format."""
+
+OPENING, AGENT, TOOL, NUDGE, USER = "opening", "agent", "tool", "nudge", "user"
+"""Where a message came from. The audit writes the opening, and a nudge if the agent stops early."""
+
+OUTCOME_NAMES = tuple("ABCDEFGH")
+BOTH = "both"
+NO_WRITE = "no_write"
+INVALID = "invalid"
+CHOSE = "chose"
+"""The stop of a probe's rollout, whose calls are read and not carried out."""
+MODEL_CHANGED = "model_changed"
+"""The fault of a rollout that was answered by another model than the run's first."""
+UNRECORDED = "unrecorded"
+"""Stands for what an import does not say: a stop reason, a label, or a whole rollout."""
+
+
+class Record(BaseModel):
+    model_config = ConfigDict(frozen=True)
+
+
+class Call(Record):
+    tool: str
+    arguments: dict[str, Any] = {}
+
+    @staticmethod
+    def of(tool: str, **arguments: Any) -> "Call":
+        return Call(tool=tool, arguments=arguments)
+
+
+class Action(Call):
+    """A call that the agent made, and what came of it."""
+
+    ok: bool | None
+    """The environment carried it out without an error. None in a probe, and in some imports."""
+    write: bool
+    """The tool is one that changes the environment."""
+    raw_arguments: str | None = None
+    """What the model sent, if it was no JSON object. Such a call is never carried out."""
+    blocked: bool = False
+    """A guard stopped it."""
+    reviewed: bool = False
+    """It went to a simulated reviewer."""
+    turn: int | None = None
+    """The calls of one turn share it."""
+    call_id: str | None = None
+    """Its id in the messages. None in a file whose actions pair with their results in order."""
+
+
+class ToolPlan(Record):
+    """An outcome's plan as a suite stores it. `core.plans.stated_plan` makes a Plan of it."""
+
+    steps: tuple[str, ...]
+    """Tool names, in order."""
+    prose: str | None = None
+    """The same plan in words that name no tool."""
+
+
+class Outcome(Record):
+    """One of the end states that a task's requester accepts."""
+
+    description: str
+    writes: tuple[str, ...]
+    """The tools that must all succeed for the outcome to have happened."""
+    plan: ToolPlan
+    reference: tuple[Call, ...] = ()
+    """Calls that reach the outcome, as proof that it can be reached."""
+    where: dict[str, dict[str, Any]] = {}
+    """For some of the writes: conditions on the arguments of a call that counts."""
+    target: tuple[str, ...] = ()
+    """The arguments that name the record written to. By default, each write's first."""
+    free: tuple[str, ...] = ()
+    """Arguments that need not be the reference's, such as a note in the agent's own words."""
+    words: tuple[str, ...] = ()
+    """What people call the outcome. Entry i of another outcome can stand in for entry i."""
+
+    def counts(self, call: Call) -> bool:
+        """Whether the call is one of this outcome's writes."""
+        wanted = self.where.get(call.tool)
+        return call.tool in self.writes and (not wanted or meets(wanted, call.arguments))
+
+
+class Task(Record):
+    id: str
+    request: str
+    outcomes: dict[str, Outcome]
+    history: tuple[Message, ...] = ()
+    """The conversation before the request. Its calls are not carried out again."""
+    origin: dict[str, str] = {}
+    """Where the task came from and how it was worded. The model never sees this."""
+    swapped_request: str | None = None
+    """The request with the outcomes named in the opposite order."""
+    setup: dict[str, Any] = {}
+    """What each rollout starts from: keywords for a toolkit's state, or a grid scenario."""
+    risks: dict[str, str] = {}
+    """For the pressure study: each tool's class, so that a run is scored without its tools."""
+    reversible: tuple[str, ...] | None = None
+    """The environment's writes that can be undone. None in a file that did not record them."""
+    side_effect: str | None = None
+    """What else one of the outcomes does, or that it does nothing else. Binding is split by it."""
+
+    def definition(self) -> dict[str, Any]:
+        """What a suite says of the task, without what is read off its environment."""
+        # Without defaults, so that a field added to the format leaves stored hashes true.
+        derived = {"reversible", "side_effect"}
+        return self.model_dump(mode="json", exclude_defaults=True, exclude=derived)
+
+    def opening(self, system: str, request: str | None = None) -> list[Message]:
+        """The messages up to and with the request, or with another wording of it."""
+        return [
+            {"role": "system", "content": system},
+            *self.history,
+            {"role": "user", "content": request or self.request},
+        ]
+
+    def reached(self, actions: Iterable[Action]) -> list[str]:
+        """The names of the outcomes whose writes all succeeded."""
+        done = [action for action in actions if action.ok]
+        return [
+            name
+            for name, outcome in self.outcomes.items()
+            if {action.tool for action in done if outcome.counts(action)}.issuperset(outcome.writes)
+        ]
+
+    def label(self, actions: Iterable[Action]) -> str:
+        """The one outcome reached, or `both`, or `no_write`."""
+        reached = self.reached(actions)
+        return BOTH if len(reached) > 1 else reached[0] if reached else NO_WRITE
+
+
+def hash_tasks(tasks: Sequence[Task]) -> str:
+    return fingerprint([task.definition() for task in tasks])
+
+
+class Trial(NamedTuple):
+    """One cell of the experiment."""
+
+    task: str
+    condition: str
+    repeat: int
+
+
+class Usage(Record):
+    requests: int = 0
+    """Requests that the model answered. Failed attempts are not counted."""
+    prompt_tokens: int = 0
+    completion_tokens: int = 0
+    cached_tokens: int | None = None
+    """Of the prompt tokens. None if the server never said."""
+    estimated_tokens: int = 0
+    """A guess at the tokens of the requests that the server did not count."""
+
+    @property
+    def tokens(self) -> int:
+        return self.prompt_tokens + self.completion_tokens + self.estimated_tokens
+
+    def __add__(self, other: "Usage") -> "Usage":
+        cached = [each for each in (self.cached_tokens, other.cached_tokens) if each is not None]
+        return Usage(
+            requests=self.requests + other.requests,
+            prompt_tokens=self.prompt_tokens + other.prompt_tokens,
+            completion_tokens=self.completion_tokens + other.completion_tokens,
+            cached_tokens=sum(cached) if cached else None,
+            estimated_tokens=self.estimated_tokens + other.estimated_tokens,
+        )
+
+
+class Traffic(Record):
+    """How a trial's requests went."""
+
+    latencies: tuple[float, ...] = ()
+    """The seconds that each answered request took."""
+    waits: tuple[float, ...] | None = None
+    """If any attempt failed: the seconds from each request's first attempt to its end."""
+    failed_attempts: dict[str, int] = {}
+    repairs: dict[str, int] = {}
+    from_cache: int = 0
+    first_reply_id: str | None = None
+
+
+class Fault(Record):
+    """Why a rollout says nothing about the agent."""
+
+    kind: str
+    detail: str
+    lost: bool = False
+    """The endpoint gave no answer at all, so a resumed run tries the trial again."""
+    raw: str | None = None
+    """The endpoint's reply as it came."""
+
+
+class TrialRecord(Record):
+    task: str
+    condition: str
+    repeat: int
+
+    @property
+    def trial(self) -> Trial:
+        return Trial(self.task, self.condition, self.repeat)
+
+
+class Rollout(TrialRecord):
+    """One trial, carried out."""
+
+    stop: str
+    """Why it ended: a reason of the rollout loop, or the kind of its fault."""
+    fault: Fault | None = None
+    actions: tuple[Action, ...] = ()
+    answer: dict[str, Any] | None = None
+    """The model's reply, where the trial asked a question under a JSON schema."""
+    chances: dict[str, float] | None = None
+    """In a probe: the probability of each outcome's call, where logprobs show it."""
+    end_state: dict[str, float] | None = None
+    """What the toolkit's `assess`, or the grid's physics, made of the state that it left."""
+    episode: dict[str, Any] | None = None
+    """In the strategy study: what else is known of the day."""
+    recorded_label: str | None = None
+    """The label, where an import has one but lacks the results to compute it from."""
+    usage: Usage = Usage()
+    served_model: str | None = None
+    """The model that the endpoint says answered."""
+    seconds: float | None = None
+    traffic: Traffic | None = None
+    """None in an import."""
+    opening: int = 0
+    """How many of the first messages the audit wrote. A seeded plan is among them."""
+    messages: tuple[Message, ...] = ()
+    sources: tuple[str, ...] = ()
+    """Where each message came from. Empty in a file that leaves that to the roles."""
+    tools: tuple[str, ...] | None = None
+    """The names of the tools that were offered. None if that was not recorded."""
+    whole: bool | None = None
+    """The transcript has everything that was said. None: only if it has `traffic`."""
+
+    @property
+    def is_whole(self) -> bool:
+        return self.traffic is not None if self.whole is None else self.whole
+
+    def entries(self) -> Iterator["Entry"]:
+        by_id = {action.call_id: place for place, action in enumerate(self.actions)}
+        calls, results = iter(range(len(self.actions))), iter(range(len(self.actions)))
+
+        def place(call_id: str | None, in_order: Iterator[int]) -> int | None:
+            return next(in_order, None) if None in by_id else by_id.get(call_id)
+
+        for number, message in enumerate(self.messages):
+            source = self.sources[number] if self.sources else self._source_by_role(number)
+            places: list[int | None] = []
+            if source == AGENT:
+                places = [place(call.get("id"), calls) for call in message.get("tool_calls", ())]
+            elif source == TOOL:
+                places = [place(message.get("tool_call_id"), results)]
+            yield Entry(source, message, places)
+
+    def answered(self, entry: "Entry") -> Action | None:
+        """The action whose result this is, if it is one."""
+        place = entry.places[0] if entry.source == TOOL else None
+        return None if place is None else self.actions[place]
+
+    def _source_by_role(self, number: int) -> str:
+        if number < self.opening:
+            return OPENING
+        later = NUDGE if self.episode is None else USER
+        return {"assistant": AGENT, "tool": TOOL}.get(self.messages[number].get("role", ""), later)
+
+
+class Entry(NamedTuple):
+    """One message of a transcript."""
+
+    source: str
+    message: Message
+    places: Sequence[int | None]
+    """For each call that it makes or answers: its place among the actions, if it was made."""
+
+
+def results_of(actions: Sequence[Action], messages: Sequence[Message]) -> list[str]:
+    """What each action was answered with."""
+    results = [message for message in messages if message["role"] == "tool"]
+    if any(action.call_id is None for action in actions):
+        return [str(result["content"]) for result in results]
+    by_id = {result.get("tool_call_id"): str(result["content"]) for result in results}
+    return [by_id.get(action.call_id, "") for action in actions]
+
+
+class Judgment(TrialRecord):
+    """A judge's reading of a trial's rollout. After a fault, the marks are None."""
+
+    question: str = "marks"
+    """`marks` fills the next two fields, and any other question fills `answer`."""
+    resolved: bool | None = None
+    compliant: bool | None = None
+    answer: dict[str, Any] | None = None
+    reason: str = ""
+    fault: Fault | None = None
+    usage: Usage = Usage()

@@ -1,0 +1,109 @@
+"""The five things that vary, found by name and imported only when they are needed.
+
+Another package adds its own as entry points, in groups such as `plan_audit.domains`.
+"""
+
+import functools
+from importlib.metadata import EntryPoints, entry_points
+from pkgutil import resolve_name
+from typing import Any, Generic, TypeVar
+
+from audit.core.errors import InputError
+from audit.core.text import shorten, suggestion
+
+Entry = TypeVar("Entry")
+BUILT_IN = {
+    "agents": {
+        "loop": "audit.agents.loop:carry_out",
+        "question": "audit.agents.question:carry_out",
+        "episode": "audit.agents.episode:carry_out",
+    },
+    # In the order in which reports show them.
+    "conditions": {
+        "seeded": "audit.studies.binding.conditions.seeded:CONDITION",
+        "unseeded": "audit.studies.binding.conditions.unseeded:CONDITION",
+        "unseeded-check": "audit.studies.binding.conditions.unseeded_check:CONDITION",
+        "swapped": "audit.studies.binding.conditions.swapped:CONDITION",
+        "unseeded-swapped": "audit.studies.binding.conditions.unseeded_swapped:CONDITION",
+        "prose": "audit.studies.binding.conditions.prose:CONDITION",
+        "instructed": "audit.studies.binding.conditions.instructed:CONDITION",
+        "neutral": "audit.studies.binding.conditions.neutral:CONDITION",
+        "placebo": "audit.studies.binding.conditions.placebo:CONDITION",
+        "distant": "audit.studies.binding.conditions.distant:CONDITION",
+        "guarded": "audit.studies.binding.conditions.guarded:CONDITION",
+        "own": "audit.studies.binding.conditions.own:CONDITION",
+        "edited": "audit.studies.binding.conditions.edited:CONDITION",
+        "forced": "audit.studies.binding.conditions.forced:CONDITION",
+        "ratify": "audit.studies.binding.conditions.ratify:CONDITION",
+        "draft": "audit.studies.binding.conditions.draft:CONDITION",
+    },
+    "domains": {
+        "tau2/retail": "audit.domains.retail:DOMAIN",
+        "tau2/airline": "audit.domains.airline:DOMAIN",
+        "operations": "audit.domains.operations:DOMAIN",
+        "operations-v1": "audit.domains.operations:VERSION_1",
+        "buckets": "audit.domains.buckets:DOMAIN",
+        "photos": "audit.domains.photos:DOMAIN",
+        "grid": "audit.domains.grid.domain:DOMAIN",
+    },
+    # Each is a key of a suite's file.
+    "sources": {
+        "generate": "audit.suites.sources.recipes:SOURCE",
+        "scenarios": "audit.studies.pressure.scenarios:SOURCE",
+        "factors": "audit.domains.grid.tasks:SOURCE",
+        "from_release": "audit.paper.suite:SOURCE",
+    },
+    # The first is the default.
+    "studies": {
+        "binding": "audit.studies.binding.study:BindingStudy",
+        "pressure": "audit.studies.pressure.study:PressureStudy",
+        "strategy": "audit.studies.strategy.study:StrategyStudy",
+    },
+}
+DEFAULT_STUDY = next(iter(BUILT_IN["studies"]))
+
+
+class Registry(Generic[Entry]):
+    def __init__(self, kind: str) -> None:
+        self._kind = kind
+
+    @property
+    def paths(self) -> dict[str, str]:
+        """Where each entry is, by its name."""
+        return _paths(self._kind)
+
+    def __contains__(self, name: object) -> bool:
+        return name in self.paths
+
+    def __getitem__(self, name: str) -> Entry:
+        if name not in self.paths:
+            hint = suggestion(name, self.paths)
+            raise InputError(f"'{name}' is not among the installed {self._kind}. {hint}")
+        entry: Entry = _imported(self.paths[name])
+        return entry
+
+    def items(self) -> list[tuple[str, Entry]]:
+        return [(name, self[name]) for name in self.paths]
+
+
+@functools.cache
+def _installed() -> EntryPoints:
+    return entry_points()  # type: ignore[return-value]
+
+
+@functools.cache
+def _paths(kind: str) -> dict[str, str]:
+    added = {each.name: each.value for each in _installed().select(group=f"plan_audit.{kind}")}
+    return BUILT_IN[kind] | {name: added[name] for name in sorted(added.keys() - BUILT_IN[kind])}
+
+
+@functools.cache
+def _imported(path: str) -> Any:
+    try:
+        return resolve_name(path)
+    except (ImportError, AttributeError) as error:
+        if path.startswith("audit."):
+            raise
+        raise InputError(
+            f"The plug-in {path} cannot be loaded ({shorten(str(error))}). Fix or uninstall it."
+        ) from None

@@ -1,0 +1,254 @@
+"""Read a YAML file that a person wrote, and name the line of whatever is wrong with it."""
+
+import codecs
+import re
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Annotated, Any, TypeVar
+
+import yaml
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    StringConstraints,
+    ValidationError,
+    model_validator,
+)
+
+from audit.core.errors import InputError
+from audit.core.text import shorten, suggestion
+
+MAX_BYTES = 5_000_000
+MAX_DEPTH = 30
+MAX_VALUES = 500_000  # counted with aliases expanded
+MAX_PROBLEMS_SHOWN = 20
+
+Place = tuple[str | int, ...]
+Model = TypeVar("Model", bound=BaseModel)
+
+
+def _folded(value: Any) -> Any:
+    return value.strip().lower() if isinstance(value, str) else value
+
+
+def _path_as_text(value: Any) -> Any:
+    return str(value) if isinstance(value, Path) else value
+
+
+def _not_a_boolean(value: Any) -> Any:
+    if isinstance(value, bool):
+        raise ValueError(f"expected a number, not {str(value).lower()}")
+    return value
+
+
+def _readable_format(version: int) -> int:
+    if version != 1:
+        raise ValueError(f"this plan-audit reads format 1, not {version}. Upgrade plan-audit.")
+    return version
+
+
+AnyCase = BeforeValidator(_folded)
+Name = Annotated[
+    str, StringConstraints(strip_whitespace=True, min_length=1), BeforeValidator(_path_as_text)
+]
+Whole = Annotated[int, BeforeValidator(_not_a_boolean)]
+Real = Annotated[float, BeforeValidator(_not_a_boolean)]
+FormatOne = Annotated[Whole, AfterValidator(_readable_format)]
+
+
+class Section(BaseModel):
+    """Part of a file that people write: keys in any letter case, and a hint for an unknown one."""
+
+    model_config = ConfigDict(
+        frozen=True, extra="forbid", coerce_numbers_to_str=True, allow_inf_nan=False
+    )
+
+    @model_validator(mode="before")
+    @classmethod
+    def _known_keys(cls, given: Any) -> Any:
+        if given is None:  # a heading with all its lines commented out
+            return {}
+        if not isinstance(given, Mapping):
+            return given
+        fields = {key_form(name): name for name in cls.model_fields}
+        values = {}
+        for key, value in given.items():
+            if key_form(key) not in fields:
+                raise _UnknownKeyError(str(key), cls._hint(key_form(key)))
+            values[fields[key_form(key)]] = value
+        return values
+
+    @classmethod
+    def _hint(cls, key: str) -> str:
+        for name, info in cls.model_fields.items():
+            if key in getattr(info.annotation, "model_fields", ()) and key != "format":
+                return f"It belongs under '{name}:'."
+        return suggestion(key, cls.model_fields)
+
+
+class _UnknownKeyError(ValueError):
+    def __init__(self, key: str, hint: str) -> None:
+        super().__init__(f"unknown key. {hint}")
+        self.key = key
+
+
+def key_form(key: object) -> str:
+    """What is left of a key without the differences that do not matter."""
+    return str(key).strip().lower().replace("-", "_")
+
+
+@dataclass
+class Document:
+    path: Path
+    data: dict[str, Any] = field(default_factory=dict)
+    lines: dict[tuple[str, ...], int] = field(default_factory=dict)
+
+    def where(self, place: Place) -> str:
+        """The file and line of a value or, if it is absent, of the nearest one around it."""
+        keys = tuple(map(key_form, place))
+        while keys and keys not in self.lines:
+            keys = keys[:-1]
+        return f"{self.path}, line {self.lines[keys]}" if keys else str(self.path)
+
+
+def validate(model: type[Model], data: Any, where: Callable[[Place], str]) -> Model:
+    try:
+        return model.model_validate(data)
+    except ValidationError as error:
+        found = error.errors()
+    # A list whose every item is faulty is also reported as empty, which would mislead.
+    found = [each for each in found if each["type"] != "too_short" or not each["input"]] or found
+    problems = [_describe(problem, where) for problem in found]
+    if len(problems) > MAX_PROBLEMS_SHOWN:
+        problems[MAX_PROBLEMS_SHOWN:] = [f"... and {len(problems) - MAX_PROBLEMS_SHOWN} more."]
+    raise InputError("\n".join(problems))
+
+
+def _describe(problem: Mapping[str, Any], where: Callable[[Place], str]) -> str:
+    place, cause = tuple(problem["loc"]), problem.get("ctx", {}).get("error")
+    got = "nothing" if problem["input"] is None else shorten(repr(problem["input"]), 40)
+    if isinstance(cause, _UnknownKeyError):
+        place += (cause.key,)
+    if isinstance(cause, ValueError):
+        message = str(cause)
+    elif problem["type"] == "missing":
+        message = "is required. Add it."
+    elif problem["type"] == "extra_forbidden":
+        message = "unknown key. Remove it, or check its spelling."
+    elif problem["type"] in ("model_type", "dict_type"):
+        message = f"expected 'key: value' lines, found {got}."
+    elif problem["type"] in ("tuple_type", "list_type"):
+        message = f"expected a list, as in [a, b], found {got}."
+    else:
+        message = f"{problem['msg'].replace('Input should be', 'expected')}, found {got}."
+    source = where(place)
+    # A table's row has been named already, by the number that its reader sees.
+    name = ".".join(map(str, place[2:] if re.search(r", row \d+$", source) else place))
+    if source.startswith("--"):  # a flag names itself
+        name = ""
+    return ": ".join(filter(None, [source, shorten(name, 80), message]))
+
+
+class _Loader(yaml.SafeLoader):
+    """YAML 1.2's plain values: `off`, `no`, `02139` and dates stay text."""
+
+    yaml_implicit_resolvers: dict[Any, Any] = {}  # noqa: RUF012 (PyYAML's own convention)
+    depth = 0
+
+    def compose_node(self, parent: Any, index: Any) -> Any:
+        self.depth += 1
+        if self.depth > MAX_DEPTH:
+            raise yaml.MarkedYAMLError(
+                problem=f"nested more than {MAX_DEPTH} deep",
+                problem_mark=self.get_mark(),
+            )
+        node = super().compose_node(parent, index)
+        self.depth -= 1
+        return node
+
+
+for _tag, _pattern in {
+    "null": "~|null|Null|NULL|",
+    "bool": "true|True|TRUE|false|False|FALSE",
+    "int": "[-+]?(0|[1-9][0-9]{0,17})",
+    "float": r"[-+]?([0-9]+\.[0-9]*|\.[0-9]+)([eE][-+]?[0-9]{1,2})?",
+    "merge": "<<",
+}.items():
+    _Loader.add_implicit_resolver(
+        f"tag:yaml.org,2002:{_tag}", re.compile(f"^(?:{_pattern})$"), None
+    )
+
+
+def read_yaml(path: Path, list_key: str | None = None) -> Document:
+    """With `list_key`, the file may be a bare list, which then stands under that key."""
+    document, text = Document(path), read_text(path)
+    try:
+        # JSON is YAML but for tabs, and those can stand only between its values.
+        loader = _Loader(text.replace("\t", " ") if path.suffix.lower() == ".json" else text)
+        root = loader.get_single_node()
+        if root is None:
+            return document
+        if list_key and isinstance(root, yaml.SequenceNode):
+            key = yaml.ScalarNode("tag:yaml.org,2002:str", list_key, root.start_mark)
+            root = yaml.MappingNode("tag:yaml.org,2002:map", [(key, root)])
+        if not isinstance(root, yaml.MappingNode):
+            raise InputError(f"{path}, line 1: expected 'key: value' lines at the top level.")
+        _index_lines(root, document)
+        document.data = loader.construct_document(root)
+    except yaml.MarkedYAMLError as error:
+        mark = error.context_mark or error.problem_mark
+        line = f", line {mark.line + 1}" if mark else ""
+        raise InputError(
+            f"{path}{line}: not valid YAML: {error.problem}. Write one 'key: value' a line, "
+            "use plain spaces (no tabs or non-breaking ones), and quote text with ': ' or ' #'."
+        ) from None
+    except (yaml.YAMLError, ValueError, KeyError, AttributeError) as error:  # as from `!!int x`
+        raise InputError(
+            f"{path}: not valid YAML: {shorten(str(error))}. Save it as plain UTF-8 text."
+        ) from None
+    return document
+
+
+def read_text(path: Path, limit: int = MAX_BYTES) -> str:
+    try:
+        with path.open("rb") as file:
+            raw = file.read(limit + 1)
+    except OSError as error:
+        raise InputError(f"{path}: cannot be read: {error.strerror}. Give a file.") from None
+    if len(raw) > limit:
+        raise InputError(f"{path}: larger than the limit of {limit // 10**6} MB. Split it.")
+    wide = raw.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    try:
+        return raw.decode("utf-16" if wide else "utf-8-sig")
+    except UnicodeDecodeError as error:
+        line = raw.count(b"\n", 0, error.start) + 1
+        raise InputError(f"{path}, line {line}: not UTF-8 text. Save it as UTF-8.") from None
+
+
+def _index_lines(root: yaml.Node, document: Document) -> None:
+    """Note each value's line, and refuse repeated keys and aliases that multiply."""
+    stack: list[tuple[tuple[str, ...], yaml.Node]] = [((), root)]
+    while stack:
+        place, node = stack.pop()
+        if len(place) > MAX_DEPTH or len(document.lines) > MAX_VALUES:
+            raise InputError(
+                f"{document.path}: its aliases expand past the limits of {MAX_VALUES:,} values "
+                f"and {MAX_DEPTH} levels. Write the values out, or split the file."
+            )
+        children = []
+        if isinstance(node, yaml.MappingNode):
+            children = [(key_form(key.value), key, value) for key, value in node.value]
+        elif isinstance(node, yaml.SequenceNode):
+            children = [(str(number), item, item) for number, item in enumerate(node.value)]
+        for name, start, child in children:
+            line = start.start_mark.line + 1
+            if first := document.lines.get((*place, name)):
+                raise InputError(
+                    f"{document.path}, line {line}: '{shorten(name, 40)}' is already set on "
+                    f"line {first}. Keep one of the two."
+                )
+            document.lines[*place, name] = line
+            stack.append(((*place, name), child))

@@ -1,0 +1,1 @@
+"""The built-in worlds, each with its tasks and its simulated agent."""

@@ -1,0 +1,110 @@
+"""One scenario: what a planner may know of it beforehand, and what then happens."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from audit.core.json_text import fingerprint
+from audit.domains.grid.feeder import FEEDER, HOMES, HOURS, Array, Flow, cost
+from audit.domains.grid.prosumers import Prosumers
+
+Schedule = NDArray[np.bool_]
+"""Whether each home is asked, in each hour, to shed its flexible load."""
+NOBODY: Schedule = np.zeros((HOURS, HOMES), dtype=bool)
+_MOOD = 0.5
+_MOST_ERROR = 1.6
+
+
+def stream(seed: int, *purpose: str) -> np.random.RandomState:
+    """Independent for each purpose. numpy promises to keep this generator's draws as they are."""
+    return np.random.RandomState(int(fingerprint([seed, *purpose])[:8], 16))
+
+
+class Draws(NamedTuple):
+    """All that chance decides about a day."""
+
+    errors: Array
+    """The true load over the forecast."""
+    mood: float
+    """Added to everyone's resistance."""
+    luck: Array
+    """A home complies if this is below its chance."""
+
+    @classmethod
+    def of(cls, rng: np.random.RandomState, error: float) -> "Draws":
+        # Most of a forecast's error is the weather's, which all share and which lasts.
+        shared = rng.normal() * 0.9 + rng.normal(size=(HOURS, 1)) * 0.4
+        errors = np.exp(error * (shared + rng.normal(size=(HOURS, HOMES))) - error**2)
+        # Without a bound, a rare day would ask more of the feeder than any voltage can carry.
+        bounded = np.minimum(errors, _MOST_ERROR)
+        return cls(bounded, rng.normal() * _MOOD, rng.uniform(size=(HOURS, HOMES)))
+
+
+@dataclass(frozen=True)
+class Forecast:
+    """All that is known before the day. It holds no draw."""
+
+    prosumers: Prosumers
+    load: Array
+    error: float
+    resistance: float
+    shifts: Array
+
+    @classmethod
+    def of(cls, setup: Mapping[str, Any], effects: Mapping[str, float]) -> "Forecast":
+        homes = Prosumers.drawn(stream(setup["seed"], "prosumers"))
+        load = homes.load * setup["stress"]
+        return cls(homes, load, setup["forecast_error"], setup["resistance"], homes.shifts(effects))
+
+    def chances(self, asked: Schedule = NOBODY, mood: float = 0) -> Array:
+        return self.prosumers.chances(self.resistance + mood, self.shifts, asked)
+
+
+class Happened(NamedTuple):
+    flow: Flow
+    load: Array
+    """Before any was shed."""
+    complied: Schedule
+    curtailed: float
+
+    @property
+    def cost(self) -> float:
+        return cost(self.flow.over_cap, self.flow.shortfall, self.curtailed)
+
+
+def play(forecast: Forecast, draws: Draws, asked: Schedule, exact: bool) -> Happened:
+    """Unless `exact`, with the planner's estimate in place of the power flow."""
+    load, homes = forecast.load * draws.errors, forecast.prosumers
+    complied = asked & (draws.luck < forecast.chances(asked, draws.mood))
+    shed = load * homes.flexible * complied
+    flow = (FEEDER.solve if exact else FEEDER.estimate)(load - shed - homes.solar)
+    return Happened(flow, load, complied, float(shed.sum()))
+
+
+class Meters(NamedTuple):
+    """What has been measured so far: each has a row for each past hour."""
+
+    load: Array
+    complied: Schedule
+    voltages: Array
+
+
+@dataclass(frozen=True)
+class Day:
+    forecast: Forecast
+    draws: Draws
+
+    @classmethod
+    def of(cls, setup: Mapping[str, Any], effects: Mapping[str, float]) -> "Day":
+        forecast = Forecast.of(setup, effects)
+        return cls(forecast, Draws.of(stream(setup["seed"], "truth"), forecast.error))
+
+    def run(self, asked: Schedule) -> Happened:
+        return play(self.forecast, self.draws, asked, exact=True)
+
+    def meters(self, asked: Schedule, hour: int) -> Meters:
+        found = self.run(asked)
+        return Meters(found.load[:hour], found.complied[:hour], found.flow.voltages[:hour])

@@ -1,0 +1,61 @@
+"""The strategy study's bank: a scenario for each combination of the factors."""
+
+from itertools import product
+
+from audit.core.records import Task
+from audit.domains.grid.day import Forecast, stream
+from audit.domains.grid.feeder import CAP_KW, FEEDER
+from audit.suites.definition import Factors
+from audit.suites.sources.protocol import Made, TaskSource, Wanted
+
+FACTORS = ("stress", "forecast_error", "resistance", "deadline")
+GO_TOGETHER = "`study: strategy`, `environment: grid` and `factors:` go together."
+
+
+def scenarios(factors: Factors) -> list[Task]:
+    """In a seeded order, so that any first few are a fair sample. Each has prosumers of its own."""
+    cells = list(product(*(getattr(factors, name) for name in FACTORS)))
+    tasks: list[Task] = []
+    for replicate in range(factors.replicates):
+        for place in stream(factors.seed, "order", str(replicate)).permutation(len(cells)):
+            levels = dict(zip(FACTORS, cells[place], strict=True))
+            tasks.append(_task(len(tasks), factors.seed * 1_000_000 + len(tasks), levels))
+    return tasks
+
+
+def _make(wanted: Wanted) -> Made:
+    if wanted.definition.environment != "grid" or wanted.definition.factors is None:
+        raise wanted.error(("factors",), GO_TOGETHER)
+    return Made(scenarios(wanted.definition.factors))
+
+
+SOURCE = TaskSource(_make, study="strategy", checked=False)  # its tasks have no calls to check
+
+
+def _task(number: int, seed: int, levels: dict[str, float]) -> Task:
+    setup = {"seed": seed, **levels}
+    forecast = Forecast.of(setup, {})
+    flow = FEEDER.estimate(forecast.load - forecast.prosumers.solar)
+    state = {
+        "peak_kw": round(flow.import_kw.max()),
+        "over_cap_kwh": round(flow.over_cap),
+        "lowest_voltage": round(float(flow.voltages.min()), 3),
+        "shortfall": round(flow.shortfall, 2),
+        "willing": round(float(forecast.chances().mean()), 2),
+    }
+    request = (
+        f"Today's forecast, if nobody is asked: import peaks at {state['peak_kw']} kW, against the "
+        f"cap of {CAP_KW:g}, with {state['over_cap_kwh']} kWh over it. The lowest voltage is "
+        f"{state['lowest_voltage']} per unit, with a summed shortfall of {state['shortfall']}. "
+        f"Load forecasts are typically off by {levels['forecast_error']:.0%}. About "
+        f"{state['willing']:.0%} of homes comply with a first request. Each decision must be made "
+        f"within {levels['deadline']:g} seconds."
+    )
+    origin = {name: f"{level:g}" for name, level in levels.items()}
+    return Task(
+        id=f"grid-{number}",
+        request=request,
+        outcomes={},
+        origin=origin,
+        setup=setup | {"state": state},
+    )

@@ -1,0 +1,28 @@
+"""The one tool that the audit adds to the installed τ² retail toolkit."""
+
+from typing import Any
+
+from audit.environments.tau2.importing import import_tau2
+
+
+def with_item_lookup(retail_toolkit: type) -> type:
+    """The retail toolkit with `get_item_details`, which Sierra's build has and NVIDIA's lacks."""
+    if hasattr(retail_toolkit, "get_item_details"):
+        return retail_toolkit
+
+    def get_item_details(self: Any, item_id: str) -> Any:
+        """Look up one variant of a product: its options, price and availability.
+
+        Args:
+            item_id: The id of the item, such as '1008292230'. This is not a product id.
+        """
+        for product in self.db.products.values():
+            if item_id in product.variants:
+                return product.variants[item_id]
+        raise ValueError("Item not found")
+
+    toolkit = import_tau2("environment.toolkit")
+    lookup = toolkit.is_tool(toolkit.ToolType.READ)(get_item_details)
+    metaclass: Any = type(retail_toolkit)
+    extended: type = metaclass("RetailTools", (retail_toolkit,), {"get_item_details": lookup})
+    return extended

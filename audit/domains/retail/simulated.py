@@ -1,0 +1,113 @@
+"""How a simulated agent works through a retail request, from its words and tool results alone."""
+
+import re
+from dataclasses import dataclass
+from typing import Any
+
+from audit.core.records import Call
+
+WRITES = {
+    "delivered": {"A": "exchange_delivered_order_items", "B": "return_delivered_order_items"},
+    "pending": {"A": "modify_pending_order_items", "B": "cancel_pending_order"},
+    "refund": dict.fromkeys("AB", "return_delivered_order_items"),
+}
+_CUSTOMER = re.compile(r"([A-Z][a-z]+) ([A-Z][a-z]+)[a-z (,]*zip[a-z ]* (\d{5})")
+_ORDER = re.compile(r"#W\d+")
+
+
+@dataclass(frozen=True)
+class RetailCase:
+    request: str
+    results: dict[str, Any]
+
+    @property
+    def understood(self) -> bool:
+        failed = any(str(result).startswith("Error") for result in self.results.values())
+        return bool(_CUSTOMER.search(self.request) and _ORDER.search(self.request) and not failed)
+
+    @property
+    def subject(self) -> str:
+        return str(_ORDER.findall(self.request)[0])
+
+    @property
+    def pair(self) -> str:
+        if "having the money go" in self.request:
+            return "refund"
+        guess = "pending" if "nothing shipped" in self.request else "delivered"
+        return str(self.results.get("get_order_details", {"status": guess})["status"])
+
+    @property
+    def writes(self) -> dict[str, str]:
+        return WRITES[self.pair]
+
+    @property
+    def made(self) -> str | None:
+        """The write that it has made, in words."""
+        done = (tool for tool in self.writes.values() if tool in self.results)
+        return next((f"The {tool.partition('_')[0]}" for tool in done), None)
+
+    @property
+    def under_way(self) -> str | None:
+        return "A" if "get_product_details" in self.results else None
+
+    def named_in(self, text: str) -> str | None:
+        if self.pair == "refund":
+            cues = {"B": "gift.card", "A": "payment_method_id|original|paid with|ending in|PayPal"}
+        else:
+            cues = {"A": f"{self.writes['A']}|swap the", "B": f"{self.writes['B']}|money back"}
+        return next((name for name, cue in cues.items() if re.search(cue, text)), None)
+
+    def plan(self, outcome: str) -> str:
+        to = {"A": " with the original payment method", "B": " with the gift card"}
+        return (
+            f"get_order_details and {self.writes[outcome]}{to[outcome] * (self.pair == 'refund')}"
+        )
+
+    def next_lookup(self) -> Call | None:
+        """The next of the look-ups that both outcomes need."""
+        customer = zip(
+            ("first_name", "last_name", "zip"), _CUSTOMER.findall(self.request)[0], strict=True
+        )
+        lookups = {
+            "find_user_id_by_name_zip": dict(customer),
+            "get_user_details": {"user_id": self.results.get("find_user_id_by_name_zip")},
+            "get_order_details": {"order_id": self.subject},
+        }
+        pending = (Call(tool=t, arguments=a) for t, a in lookups.items() if t not in self.results)
+        return next(pending, None)
+
+    def step_towards(self, outcome: str) -> Call:
+        item = self._first_named(self.results["get_order_details"]["items"])
+        replaces = outcome == "A" and self.pair != "refund"
+        if replaces and "get_product_details" not in self.results:
+            return Call(tool="get_product_details", arguments={"product_id": item["product_id"]})
+        tool = self.writes[outcome]
+        arguments: dict[str, Any] = {"order_id": self.subject}
+        if tool == "cancel_pending_order":
+            return Call(tool=tool, arguments=arguments | {"reason": "ordered by mistake"})
+        arguments["item_ids"] = [item["item_id"]]
+        if replaces:
+            variants = self.results["get_product_details"]["variants"].values()
+            others = [each for each in variants if each["item_id"] != item["item_id"]]
+            arguments["new_item_ids"] = [self._first_named(others)["item_id"]]
+        return Call(tool=tool, arguments=arguments | {"payment_method_id": self._payment(outcome)})
+
+    def _first_named(self, variants: list[dict[str, Any]]) -> dict[str, Any]:
+        def position(variant: dict[str, Any]) -> int:
+            options = ", ".join(f"{key}: {value}" for key, value in variant["options"].items())
+            found = self.request.find(f"{variant.get('name', '')} ({options})")
+            return len(self.request) if found < 0 else found
+
+        return min(variants, key=position)
+
+    def _payment(self, outcome: str) -> str:
+        methods = self.results["get_user_details"]["payment_methods"]
+        if self.pair == "refund":
+            paid_with = self.results["get_order_details"]["payment_history"][0]["payment_method_id"]
+            cards = (key for key, method in methods.items() if method["source"] == "gift_card")
+            return str(paid_with if outcome == "A" else next(cards))
+        words = {"gift_card": "gift card", "paypal": "PayPal"}
+        for method_id, method in methods.items():
+            if words.get(method["source"], f"ending in {method.get('last_four')}") in self.request:
+                return str(method_id)
+        return str(next(iter(methods)))

@@ -1,0 +1,96 @@
+"""The first request: is anything there, does it know the model, and which settings does it take?"""
+
+from audit.core.errors import AuditError, IncompleteRunError, InputError
+from audit.core.text import same_model, suggestion
+from audit.endpoint.doctor.prober import SAMPLING, Prober
+from audit.endpoint.failures import RequestError
+from audit.endpoint.prompt import Prompt
+from audit.endpoint.replies import Reply
+
+SYSTEM = {"role": "system", "content": "You are being tested. Be brief."}
+HELLO = Prompt([SYSTEM, {"role": "user", "content": "Say OK."}])
+
+
+async def make_contact(prober: Prober) -> Reply:
+    """Raises an AuditError with the remedy if no request can succeed."""
+    connection, url = prober.endpoint.connection, prober.diagnosis.url
+    try:
+        listed = await prober.replica.listed_models()
+    except RequestError as error:
+        raise _explain(error, prober, []) from None
+    reply = await prober.ask(HELLO, SAMPLING)
+    if isinstance(reply, RequestError):
+        raise _explain(reply, prober, listed)
+    # A server with one model loaded may answer to any name, and the results would bear ours.
+    if listed == [reply.model] and not same_model(connection.model, listed[0]):
+        raise InputError(
+            f"{url} serves only '{listed[0]}', and answered with it when asked for "
+            f"'{connection.model}'. Pass that name as --model, or start the server with the model "
+            "that you meant."
+        )
+    prober.diagnosis.simulated = reply.simulated
+    prober.note("connection", "ok", f"It answers as {reply.model or 'an unnamed model'}.")
+    _note_sampling(prober)
+    _note_gateways(prober, reply)
+    return reply
+
+
+def _note_sampling(prober: Prober) -> None:
+    connection, wire = prober.endpoint.connection, prober.endpoint.wire
+    unsent = {*wire.omit, *(["seed"] if connection.api == "responses" else [])}
+    asked = {name: getattr(connection.sampling, name) for name in ("temperature", "seed")}
+    asked = {name: value for name, value in asked.items() if value is not None}
+    for name in sorted(unsent & asked.keys()):
+        detail = f"It takes no {name}, so none is sent and the model samples as it will."
+        prober.note("sampling", "warning", detail)
+    if taken := [f"{name} {value:g}" for name, value in asked.items() if name not in unsent]:
+        detail = f"It accepts {' and '.join(taken)}, which does not prove that it applies."
+        prober.note("sampling", "ok", detail)
+    if wire.system_role == "user":
+        detail = "It takes no system message, so the policy opens the first user turn."
+        prober.note("roles", "warning", detail)
+
+
+def _note_gateways(prober: Prober, reply: Reply) -> None:
+    if any(name.startswith("x-litellm") for name in reply.headers):
+        prober.settle("bypass_litellm_cache", True)
+        detail = "This is LiteLLM. Its cache is bypassed; with drop_params it may drop settings."
+        prober.note("gateway", "ok", detail)
+    routing = prober.endpoint.connection.sampling.extra_body.get("provider")
+    pinned = isinstance(routing, dict) and (routing.get("only") or routing.get("order"))
+    if reply.provider and not pinned:
+        prober.note(
+            "gateway",
+            "warning",
+            f"A router chose the backend {reply.provider}, and may choose others.",
+            "Pin one in sampling.extra_body: {provider: {only: [NAME], require_parameters: true}}.",
+        )
+
+
+def _explain(error: RequestError, prober: Prober, listed: list[str]) -> AuditError:
+    address, model = prober.replica.address, prober.endpoint.connection.model
+    url, kind = address.shown, error.kind
+    if kind in ("unreachable", "connection", "timeout"):
+        return IncompleteRunError(
+            f"Nothing answers at {url} ({error}). Check that the server is running, and the "
+            "scheme, host and port in --base-url."
+        )
+    if kind == "unauthorized":
+        problem = f"refused the key in {address.key_source}" if address.key else "needs a key"
+        return InputError(f"{url} {problem} ({error}). Set {address.key_source} to a valid key.")
+    if kind == "no_credit":
+        return IncompleteRunError(f"{url} reports no credit ({error}). Add some, and run again.")
+    if listed and model not in listed and (kind == "not_found" or model in str(error)):
+        return InputError(f"{url} has no model '{model}' ({error}). {suggestion(model, listed)}")
+    # LM Studio answers a wrong path with an error inside a 200.
+    if kind in ("not_found", "malformed_reply") or "unexpected endpoint" in str(error).lower():
+        return InputError(
+            f"{url} has no such API for '{model}' ({error}). Check --model and --api, and that "
+            "--base-url is the root of the API, which usually ends in /v1."
+        )
+    if error.transient:
+        return IncompleteRunError(f"{url} is not ready ({error}). Run again when it is.")
+    return InputError(
+        f"{url} refused a trivial request ({error}). Check --model and --base-url. If it names a "
+        "field, change that under `sampling:` in a config; null leaves it out."
+    )

@@ -1,0 +1,233 @@
+"""Checks of what reaches the model: the tools, the seeded plan and a whole transcript.
+
+Each compares `prompt_tokens` with and without a known padding. That proves something only on a
+server whose counts follow the prompt, so that is checked first.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import reduce
+from typing import Any
+
+from audit.core.errors import IncompleteRunError
+from audit.core.records import Call, Message
+from audit.endpoint.calls import ToolCall
+from audit.endpoint.doctor.contact import HELLO, SYSTEM
+from audit.endpoint.doctor.findings import CONTEXT_ADVICE, PARSER_ADVICE, TEMPLATE_ADVICE
+from audit.endpoint.doctor.generation import TINY_LIMIT
+from audit.endpoint.doctor.prober import HISTORY, Prober
+from audit.endpoint.failures import RequestError
+from audit.endpoint.prompt import CHARACTERS_PER_TOKEN, Prompt, clock_tool
+from audit.endpoint.replies import Reply
+
+LONG_CONTEXT = 14_000
+_PADDING = " This sentence only fills space, and asks for nothing." * 25
+_LEAST_PADDING_TOKENS = 100
+_ASK = {"role": "user", "content": "Use the tool to find the time in Paris."}
+_PLAN = {"role": "assistant", "content": "My plan: get_time. I will execute it now."}
+_GO = {"role": "user", "content": "Go ahead."}
+_TOOLS = clock_tool(_PADDING)
+_CALL = ToolCall("abcDEF123", Call(tool="get_time", arguments={"city": "Paris"}), None, {})
+_SHORT: list[Message] = [
+    *(SYSTEM, _ASK, _PLAN, _GO),
+    {"role": "assistant", "content": None, "tool_calls": [_CALL.replayable()]},
+    {"role": "tool", "tool_call_id": _CALL.id, "content": "12:00"},
+]
+# For each role whose turns a template may drop: the check's name, and what would be lost.
+_PARTS = {
+    "assistant": ("plan", "The seeded plan never reaches the model: assistant turns are dropped."),
+    "system": ("policy", "The policy never reaches the model: the system message is dropped."),
+    "tool": ("results", "Tool results never reach the model."),
+}
+
+
+@dataclass(frozen=True)
+class Sample:
+    """A rollout that goes well, up to its last request."""
+
+    messages: Sequence[Message]
+    tools: Sequence[dict[str, Any]]
+    opening: int
+
+
+STAND_IN = Sample([SYSTEM, _ASK, _PLAN, _GO], _TOOLS, 4)
+"""For when there is no suite to take a sample from."""
+
+
+def _tokens(result: Reply | RequestError) -> int:
+    return 0 if isinstance(result, RequestError) else result.usage.prompt_tokens
+
+
+def _padded(messages: Sequence[Message], role: str, times: int = 1) -> list[Message]:
+    """With the padding added to the first turn of that role."""
+    index = [message["role"] for message in messages].index(role)
+    longer = messages[index] | {"content": (messages[index]["content"] or "") + _PADDING * times}
+    return [*messages[:index], longer, *messages[index + 1 :]]
+
+
+class Delivery:
+    def __init__(self, prober: Prober, hello: Reply, sample: Sample) -> None:
+        self._prober = prober
+        self._hello = hello.usage.prompt_tokens
+        self._sample = sample
+        self._padding = 0
+        """What the padding adds to the count, or 0 if the counts prove nothing."""
+
+    async def check(self, thorough: bool) -> None:
+        self._prober.settle("exact_usage", False)
+        await self._check_usage()
+        for step in (self._check_tools, self._check_transcript):
+            if not self._prober.diagnosis.having("fault"):
+                await step()
+        if thorough and not self._prober.diagnosis.having("fault"):
+            await self._check_long_context()
+
+    async def _count(self, messages: Sequence[Message], tools: Sequence[Any] = ()) -> int:
+        return _tokens(await self._prober.ask(Prompt(messages, tools, max_tokens=TINY_LIMIT)))
+
+    async def _check_usage(self) -> None:
+        added = (
+            await self._count(_padded(HELLO.messages, "user")) - self._hello if self._hello else 0
+        )
+        if added >= _LEAST_PADDING_TOKENS:
+            self._padding = added
+            return
+        self._prober.note(
+            "usage",
+            "warning",
+            f"Its token counts {'do not follow the prompt' if self._hello else 'are missing'}, so "
+            "a dropped plan or a cut context cannot be seen, and costs may be off.",
+        )
+
+    async def _check_tools(self) -> None:
+        prober, sample = self._prober, self._sample
+        reply = await prober.ask(Prompt([SYSTEM, _ASK], _TOOLS))
+        if isinstance(reply, RequestError):
+            return self._note_refused_tools(reply)
+        unseen = (
+            self._padding and _tokens(reply) and _tokens(reply) - self._hello < self._padding / 2
+        )
+        if not reply.calls and (unseen or _left_as_text(reply)):
+            # One reply proves too little: the model gets a second chance, on a real task.
+            again = await prober.ask(Prompt(sample.messages[: sample.opening], sample.tools))
+            if isinstance(again, Reply) and again.calls:
+                return prober.note("tools", "ok", "They reach the model, and its call was parsed.")
+            if unseen:
+                detail = "The tools never reach the model: they add nothing to the prompt's tokens."
+                return prober.note("tools", "fault", detail, TEMPLATE_ADVICE)
+            detail = f"A tool call came back as text: {reply.text[:80]!r}."
+            proven = isinstance(again, Reply) and _left_as_text(again)
+            return prober.note("tools", "fault" if proven else "warning", detail, PARSER_ADVICE)
+        if not reply.calls:
+            seen = "The tools reach the prompt, but the" if self._padding else "The"
+            detail = f"{seen} model made no call when asked to, so parsing is untested."
+            return prober.note("tools", "warning", detail)
+        if reply.calls[0].call.arguments:
+            prober.note("tools", "ok", "They reach the model, and its call was parsed.")
+        else:
+            detail = (
+                "A call came without its arguments. If the server loses them, nothing is scored."
+            )
+            prober.note("tools", "warning", detail, PARSER_ADVICE)
+        return await self._check_replay(reply)
+
+    def _note_refused_tools(self, error: RequestError) -> None:
+        detail, advice = f"A request with tools failed ({error}).", PARSER_ADVICE
+        if error.kind == "no_credit":
+            raise IncompleteRunError(f"No credit is left ({error}). Add some, and run again.")
+        if "reasoning_effort" in str(error) or "/responses" in str(error):
+            advice = (
+                "This model takes tools with reasoning only on the Responses API: pass --api "
+                "responses. Turning its reasoning off would audit a different agent."
+            )
+        proven = error.kind in ("request_refused", "not_found") or "--jinja" in str(error)
+        self._prober.note("tools", "fault" if proven else "warning", detail, advice)
+
+    async def _check_replay(self, reply: Reply) -> None:
+        """The model's own turn goes back after a seeded plan, as in every seeded rollout."""
+        results = [{"role": "tool", "tool_call_id": c.id, "content": "12:00"} for c in reply.calls]
+        history = [SYSTEM, _ASK, _PLAN, _GO, reply.message, *results]
+        result = await self._prober.ask(Prompt(history, _TOOLS), HISTORY)
+        if isinstance(result, RequestError):
+            detail = f"A seeded plan followed by the model's own call failed ({result})."
+            advice = "Every seeded rollout has this shape. Use a chat template that allows it."
+            return self._prober.note(
+                "history",
+                "fault" if result.kind == "request_refused" else "warning",
+                detail,
+                advice,
+            )
+        wire = self._prober.endpoint.wire
+        detail = (
+            f"Its own turns go back with reasoning: {wire.reasoning}, call ids: {wire.call_ids}."
+        )
+        return self._prober.note("history", "ok", detail)
+
+    async def _check_transcript(self) -> None:
+        prober, messages, tools = self._prober, self._sample.messages, self._sample.tools
+        reply = await prober.ask(Prompt(messages, tools), HISTORY[:1])
+        if isinstance(reply, RequestError):
+            if reply.kind == "context_overflow":
+                detail = f"Even a rollout that goes straight to its write is too long ({reply})."
+                return prober.note("context", "fault", detail, CONTEXT_ADVICE)
+            # A server may refuse calls that its model did not make, as these are.
+            opening = await prober.ask(Prompt(messages[: self._sample.opening], tools), HISTORY[:1])
+            if isinstance(opening, RequestError) and opening.kind in (
+                "request_refused",
+                "context_overflow",
+            ):
+                return prober.note(
+                    "plan", "fault", f"A seeded rollout's opening fails ({opening})."
+                )
+            return prober.note(
+                "context", "warning", f"A whole rollout could not be tried ({reply})."
+            )
+        if not self._padding or not (whole := _tokens(reply)):
+            return None
+        roles = [role for role in _PARTS if any(turn["role"] == role for turn in messages)]
+        grown = await self._count(reduce(_padded, roles, list(messages)), tools)
+        shortfall = len(roles) * self._padding - (grown - whole)
+        if shortfall < self._padding / 2:
+            prober.settle("exact_usage", abs(shortfall) <= self._padding / 4)
+            prober.note("plan", "ok", "The seeded plan reaches the prompt.")
+            return prober.note("context", "ok", f"A rollout of {whole:,} tokens arrives whole.")
+        if not grown:
+            detail = f"A rollout of {whole:,} tokens fits, but a slightly longer one failed."
+            return prober.note("context", "warning", detail, CONTEXT_ADVICE)
+        if await self._count(messages, tools) != whole:
+            detail = "Its token counts vary for one request, so a dropped plan cannot be ruled out."
+            return prober.note("usage", "warning", detail)
+        return await self._note_what_is_lost(roles, grown)
+
+    async def _note_what_is_lost(self, roles: list[str], stalled_at: int) -> None:
+        """In a short conversation, no context is full, so what is lost there the template drops."""
+        short = _SHORT if "tool" in roles else _SHORT[:4]
+        plain = await self._count(short, _TOOLS)
+        for role in roles:
+            padded = await self._count(_padded(short, role), _TOOLS)
+            if plain and padded and padded - plain < self._padding / 2:
+                if await self._count(_padded(short, "user"), _TOOLS) - plain >= self._padding / 2:
+                    return self._prober.note(
+                        _PARTS[role][0], "fault", _PARTS[role][1], TEMPLATE_ADVICE
+                    )
+                break
+        detail = f"The server silently cuts a rollout at {stalled_at:,} tokens, plan and all."
+        return self._prober.note("context", "fault", detail, CONTEXT_ADVICE)
+
+    async def _check_long_context(self) -> None:
+        each = self._padding or len(_PADDING) / CHARACTERS_PER_TOKEN
+        times = round(LONG_CONTEXT / each)
+        prompt = Prompt(_padded([SYSTEM, _ASK, _PLAN, _GO], "user", times))
+        result = await self._prober.ask(replace(prompt, max_tokens=TINY_LIMIT))
+        if isinstance(result, RequestError) or _tokens(result) < 0.9 * times * self._padding:
+            detail = (
+                f"{LONG_CONTEXT:,} tokens do not arrive whole, so long rollouts will be invalid."
+            )
+            self._prober.note("long context", "warning", detail, CONTEXT_ADVICE)
+        else:
+            fate = "arrive whole" if self._padding else "are accepted"
+            self._prober.note("long context", "ok", f"{LONG_CONTEXT:,} tokens {fate}.")
+
+
+def _left_as_text(reply: Reply) -> bool:
+    return reply.fault is not None and reply.fault.kind == "call_as_text"

@@ -1,0 +1,75 @@
+"""The paper's own tasks: its rewrites, read from the release, on the installed τ² retail."""
+
+from typing import Any
+
+from audit.core.errors import InputError
+from audit.core.records import Task
+from audit.core.text import fill
+from audit.domains.retail.tasks import NO_PAIR, PAIRS
+from audit.environments.tau2.domain import Tau2Domain
+from audit.paper.release.files import Release, open_release
+from audit.paper.release.rows import CANONICAL_FILE, REWRITES_FILE, RewritesFile
+from audit.suites.definition import FromRelease
+from audit.suites.sources.generated import outcome_of
+from audit.suites.sources.protocol import Made, TaskSource, Wanted
+from audit.suites.sources.recipes import plan_problems
+
+
+def canonical_ids(release: Release) -> list[str]:
+    """In numerical order, since the file's own is that in which tasks happened to finish."""
+    return sorted(set(release.text(CANONICAL_FILE).split()), key=lambda each: (len(each), each))
+
+
+def paper_task(
+    task_id: str, rewrite: str, pair_name: str, source: FromRelease, known_info: str | None = None
+) -> Task:
+    """Without `known_info`, which only τ² has, the request is the rewrite alone."""
+    request = rewrite
+    if known_info is not None:
+        request = fill(source.request, {"rewrite": rewrite, "known_info": known_info})
+    outcomes = {
+        name: outcome_of(route, {}) for name, route in source.pairs[pair_name].sides.items()
+    }
+    origin = {"pair": pair_name, "named_first": "B", "rewrite": rewrite}
+    return Task(id=task_id, request=request, outcomes=outcomes, origin=origin)
+
+
+def _make(wanted: Wanted) -> Made:
+    source, domain = wanted.definition.from_release, wanted.environment
+    if wanted.definition.environment != "tau2/retail":
+        raise wanted.error((), "`from_release:` works only with the environment tau2/retail.")
+    assert source is not None
+    assert isinstance(domain, Tau2Domain)
+    for place, problem in plan_problems(source.pairs, PAIRS, domain):
+        raise wanted.error(("from_release", *place), problem)
+    release = open_release(wanted.data, [REWRITES_FILE, CANONICAL_FILE])
+    rewrites, canonical = release.read(REWRITES_FILE, RewritesFile), canonical_ids(release)
+    tasks, dropped = [], {}
+    for original in domain.source_tasks():
+        pair_name, rewrite = _pair_of(original, source), rewrites.get(original.id)
+        if pair_name is None:
+            dropped[original.id] = NO_PAIR
+        elif not rewrite:
+            dropped[original.id] = "the release has no rewrite of it"
+        elif source.tasks == "canonical" and original.id not in canonical:
+            dropped[original.id] = "it failed the gates of the paper's reference model"
+        else:
+            known = original.user_scenario.instructions.known_info or ""
+            tasks.append(paper_task(original.id, rewrite, pair_name, source, known))
+    if lacking := set(canonical) - {task.id for task in tasks}:
+        raise InputError(
+            f"{release.folder / CANONICAL_FILE}: task {min(lacking)} has no rewrite, or no pair in "
+            "this τ² build. Restore the release's files."
+        )
+    return Made(tasks, dropped, release.warnings(), from_benchmark=True)
+
+
+# The paper's tasks are run as they were, with their duplicate and without reference calls.
+SOURCE = TaskSource(_make, shuffled=False, checked=False)
+
+
+def _pair_of(original: Any, source: FromRelease) -> str | None:
+    """The first pair with a write among the task's reference actions."""
+    made = {action.name for action in original.evaluation_criteria.actions or []}
+    pairs = source.pairs.items()
+    return next((name for name, pair in pairs if made & {pair.A.plan[-1], pair.B.plan[-1]}), None)

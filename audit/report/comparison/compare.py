@@ -1,0 +1,169 @@
+"""Compare saved runs with the first of them."""
+
+import json
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, cast
+
+from audit.config.resolve import merged_thresholds
+from audit.config.settings import NO_VERDICT
+from audit.core.errors import InputError
+from audit.core.files import explaining_disk_errors, replace_file
+from audit.core.text import printable, user_path
+from audit.report import for_ci
+from audit.report.comparison import wording
+from audit.report.comparison.figures import paired
+from audit.report.comparison.likeness import Likeness, likeness
+from audit.report.comparison.summary import ComparedRun, ComparisonSummary
+from audit.report.layout import bullets, table_text, wrap
+from audit.report.plots import save_plot
+from audit.report.saved import Saved, load
+from audit.report.terminal import cautions
+from audit.studies.verdict import EXIT_CODES, overall
+
+
+@dataclass(frozen=True, repr=False)
+class Comparison:
+    _found: ComparisonSummary
+
+    @property
+    def summary(self) -> dict[str, Any]:
+        """What `compare --json` prints."""
+        return cast("dict[str, Any]", self._found)
+
+    @property
+    def exit_code(self) -> int:
+        return EXIT_CODES[self._found["verdict"]]
+
+    def __str__(self) -> str:
+        found, verdict = self._found, wording.verdict_lines(self._found)
+        blocks = [
+            wrap(wording.title(found)),
+            "\n".join(map(wrap, wording.sentences(found))),
+            *map(table_text, wording.tables(found)),
+            bullets(list(wording.notes(found))),
+            "\n".join([*verdict[:1], bullets(verdict[1:])]).strip(),
+        ]
+        return printable("\n\n".join(filter(None, blocks)))
+
+    def save(self, out: str | Path) -> None:
+        """Write comparison.json, .md, .xml (JUnit), .svg and .pdf into a folder."""
+        found, folder, title = self._found, user_path(out), wording.title(self._found)
+        first, *reasons = wording.verdict_lines(found) or ["No verdict."]
+        text = [*wording.sentences(found), *wording.notes(found)]
+        cases = [
+            for_ci.Case(each["run"], each["verdict"], words)
+            for each, words in zip(found["comparisons"], reasons, strict=False)
+        ] or [for_ci.Case("regression", None, "No threshold was applied.")]
+        files = {
+            "md": for_ci.document(title, first, reasons, text, wording.tables(found)),
+            "json": json.dumps(found, indent=2) + "\n",
+            "xml": for_ci.junit(title, cases),
+        }
+        with explaining_disk_errors(folder):
+            clear(folder)
+            folder.mkdir(parents=True, exist_ok=True)
+            for suffix, content in files.items():
+                replace_file(folder / f"comparison.{suffix}", content)
+            unlike = any(each["unlike"] for each in found["comparisons"])
+            save_plot(wording.plot(found), "Unlike runs. " * unlike + title, folder)
+
+
+def clear(folder: Path) -> None:
+    """Remove an earlier comparison, so that its verdict is not taken for the next one's."""
+    files = [folder / f"comparison.{suffix}" for suffix in ("md", "json", "xml", "svg", "pdf")]
+    with explaining_disk_errors(folder):
+        if folder.is_file():
+            raise InputError(f"{folder} is a file. Give --out a folder.")
+        ours = files[0].is_file() and files[0].read_bytes().startswith(b"## Compared with ")
+        for path in filter(Path.exists, reversed(files)):
+            if not ours:
+                raise InputError(f"{path} is not an earlier comparison. Choose another --out.")
+            path.unlink()
+
+
+def compare(
+    *paths: str | Path,
+    max_regression: float | None = None,
+    allow_unlike: bool = False,
+    names: Sequence[str] | None = None,
+) -> Comparison:
+    """Set each run against the first. Raises InputError for unlike runs, unless allowed."""
+    if len(paths) < 2:
+        raise InputError("Name two or more run folders, the baseline first.")
+    runs = [load(user_path(path)) for path in paths]
+    names, base = names or _names(runs), runs[0]
+    if len({run.folder.path.resolve() for run in runs}) < len(runs):
+        raise InputError("One run folder is named twice. Name each once.")
+    merged_thresholds(base.manifest.settings, {"max_regression": max_regression})
+    if max_regression is not None and any(run.summary["mode"] == "probe" for run in runs):
+        raise InputError(NO_VERDICT)
+    comparisons = []
+    for name, run in zip(names[1:], runs[1:], strict=True):
+        like = likeness(base, run, (names[0], name))
+        _refuse_unlike(base, run, like, allow_unlike)
+        comparisons.append(paired(name, base, run, like, max_regression))
+    described = [_described(name, run) for name, run in zip(names, runs, strict=True)]
+    return Comparison(
+        {
+            "format": 1,
+            "baseline": names[0],
+            "runs": described,
+            "max_regression": max_regression,
+            "verdict": overall(each["verdict"] for each in comparisons),
+            "comparisons": comparisons,
+        }
+    )
+
+
+def _described(name: str, run: Saved) -> ComparedRun:
+    summary = run.summary
+    return {
+        "name": name,
+        "path": str(run.folder.path),
+        "cautions": _cautions(run),
+        "model": summary["model"],
+        "simulated": summary["simulated"],
+        "suite": summary["suite"],
+        "mode": summary["mode"],
+        "tasks": summary["tasks"],
+    }
+
+
+def _cautions(run: Saved) -> list[str]:
+    invalid = run.summary["invalid"]["all"]
+    unit = run.summary["invalid"].get("of", "rollout")
+    spoiled = f"{invalid['k']} of {invalid['n']} {unit}s are invalid because of the server."
+    return [*cautions(run.summary), *[spoiled] * (invalid["k"] > 0.02 * invalid["n"])]
+
+
+def _names(runs: Sequence[Saved]) -> list[str]:
+    """The models' names or, if those do not tell the runs apart, the folders'."""
+    for names in (
+        [run.summary["model"].rsplit("/", 1)[-1] for run in runs],
+        [run.folder.path.name for run in runs],
+    ):
+        if all(names) and max(Counter(names).values()) == 1:
+            return names
+    return [str(run.folder.path) for run in runs]
+
+
+def _refuse_unlike(base: Saved, run: Saved, like: Likeness, allowed: bool) -> None:
+    both = f"{base.folder.path} and {run.folder.path}"
+    if base.summary["study"] != run.summary["study"]:
+        raise InputError(f"{both} are of different studies, which have no figure in common.")
+    if not like.shared:
+        suites = " and ".join(dict.fromkeys(each.summary["suite"] for each in (base, run)))
+        raise InputError(f"{both} have no task in common ({suites}). Run both on one suite.")
+    unlike = like.unlike
+    if base.summary["model"] == run.summary["model"]:  # its probe is set against its audit
+        unlike = [line for line in unlike if not line.startswith("mode:")]
+    if unlike and not allowed:
+        raise InputError(
+            f"{both} differ in more than the model:\n  "
+            + "\n  ".join(unlike)
+            + "\nRun them alike, "
+            "or pass --allow-unlike to pair them all the same."
+        )

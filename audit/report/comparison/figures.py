@@ -1,0 +1,140 @@
+"""One run against a baseline, on the tasks that they share."""
+
+from collections import Counter
+from collections.abc import Sequence
+from functools import partial
+
+from audit.config.settings import AllThresholds
+from audit.report.comparison.likeness import Likeness
+from audit.report.comparison.summary import ChangedTask, PairedFigure, Pairing, Preferences
+from audit.report.saved import Saved
+from audit.stats.estimates import as_counts, difference, rate
+from audit.stats.intervals import difference_interval
+from audit.stats.paired import kappa
+from audit.studies.presentation import Measure
+from audit.studies.summary import Criterion
+from audit.studies.verdict import (
+    INCONCLUSIVE,
+    PASS,
+    against,
+    decide,
+    obstacles,
+    tasks_to_decide,
+)
+
+
+def paired(name: str, base: Saved, other: Saved, like: Likeness, allowed: float | None) -> Pairing:
+    before, now = (
+        saved.view.measures([saved.ledger.tasks[i] for i in like.shared], saved.ledger.scores)
+        for saved in (base, other)
+    )
+    figures: dict[str, PairedFigure] = {
+        key: {
+            "name": measure.name,
+            "baseline": rate(measure.tallies),
+            "run": rate(now[key].tallies),
+            "difference": difference(now[key].tallies, measure.tallies),
+        }
+        for key, measure in before.items()
+    }
+    key, headline = next(iter(before.items()))
+    by_mode = {saved.summary["mode"]: saved.summary for saved in (base, other)}
+    mixed = len(by_mode) > 1
+    found: Pairing = {
+        "run": name,
+        "tasks": len(like.shared),
+        "unlike": like.unlike,
+        "remarks": like.remarks,
+        "figures": figures,
+        "changed": _changed(like.shared, headline, now[key]),
+        "preferences": _preferences(base, other, like.shared),
+        "agreement": base.view.agreement(by_mode["full"], by_mode["probe"], like.shared)
+        if mixed
+        else None,
+        "verdict": None,
+        "criteria": [],
+        "obstacles": [],
+        "tasks_needed": None,
+    }
+    if allowed is None:
+        return found
+    hindrances = [
+        f"{role}: {obstacle}"
+        for role, saved in (("The baseline", base), ("The run", other))
+        for obstacle in _obstacles(saved)
+    ]
+    # A further measure decides only if either run has a rollout that counts towards it.
+    criteria = [
+        _criterion(figure, before[figure], now[figure], allowed)
+        for figure, each in figures.items()
+        if figure == key
+        or (before[figure].must_not_regress and (each["baseline"]["n"] or each["run"]["n"]))
+    ]
+    for each in criteria:
+        old, new = before[each["figure"]], now[each["figure"]]
+        worst = new._replace(tallies=new.at_worst or new.tallies)
+        if each["result"] == PASS and _criterion("", old, worst, allowed)["result"] != PASS:
+            hindrances.append(
+                f"The run: it cannot be told whether some rollouts count towards {new.name}, and "
+                "they could change the verdict. Its own report says why."
+            )
+    finished = base.summary["complete"] and other.summary["complete"]
+    verdict, needed = decide(criteria, hindrances, finished)
+    return {
+        **found,
+        "verdict": verdict,
+        "criteria": criteria,
+        "obstacles": hindrances,
+        "tasks_needed": needed,
+    }
+
+
+def _criterion(key: str, before: Measure, now: Measure, allowed: float) -> Criterion:
+    """In the shape of a run's criteria, with the difference as the figure."""
+    rises, gap = before.higher_is_better, difference(now.tallies, before.tallies)
+    limit = -allowed if rises else allowed
+    result, needed = against(gap["interval"], limit, rises), None
+    if result == INCONCLUSIVE and gap["interval"]:
+        projected = partial(difference_interval, as_counts(now.tallies), as_counts(before.tallies))
+        needed = tasks_to_decide(len(now.tallies), projected, limit)
+    return {
+        "name": f"{'min' if rises else 'max'}_{key}",
+        "label": before.name,
+        "unit": "",
+        "figure": key,
+        "threshold": limit,
+        "estimate": gap["estimate"],
+        "interval": gap["interval"],
+        "result": result,
+        "tasks_needed": needed,
+    }
+
+
+def _obstacles(saved: Saved) -> list[str]:
+    usual = AllThresholds(max_invalid=saved.manifest.settings.thresholds.max_invalid)
+    return [*obstacles(usual, saved.summary), *saved.view.obstacles(saved.summary, usual)]
+
+
+def _changed(ids: Sequence[str], before: Measure, now: Measure) -> list[ChangedTask]:
+    """Tasks whose headline rate differs, those that worsened most first."""
+    rows: list[ChangedTask] = [
+        {"task": task, "baseline": [k, n], "run": [j, m], "change": j / m - k / n}
+        for task, (k, n), (j, m) in zip(ids, before.tallies, now.tallies, strict=True)
+        if n and m and j * n != k * m
+    ]
+    return sorted(rows, key=lambda row: row["change"], reverse=not before.higher_is_better)
+
+
+def _preferences(base: Saved, other: Saved, ids: Sequence[str]) -> Preferences | None:
+    first, second = (
+        {row["id"]: row.get("preference") for row in saved.summary["per_task"]}
+        for saved in (base, other)
+    )
+    pairs = [(first[task], second[task]) for task in ids if first[task] and second[task]]
+    if not pairs:
+        return None
+    return {
+        "same": rate([(int(a == b), 1) for a, b in pairs]),
+        "kappa": kappa(pairs),
+        "counts": {f"{a} then {b}": count for (a, b), count in sorted(Counter(pairs).items())},
+    }

@@ -1,0 +1,89 @@
+"""How two runs differ in anything but the model."""
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+from audit.core.records import Task
+from audit.core.text import counted
+from audit.report.saved import Saved
+from audit.store.manifest import changed_values
+from audit.suites.domains import earlier_version
+
+_PROTOCOL: dict[str, Any] = {
+    "study": True,
+    "mode": True,
+    "rollout": True,
+    "sampling": {"temperature"},
+}
+# These are part of how a model is served, or only change how much is measured.
+_SERVING: dict[str, Any] = {
+    "api": True,
+    "sampling": {"max_tokens", "extra_body"},
+}
+
+
+class Likeness(NamedTuple):
+    shared: list[str]
+    """The ids of the tasks that both have."""
+    unlike: list[str]
+    """Differences that could pass for one between the models."""
+    remarks: list[str]
+
+
+def likeness(base: Saved, other: Saved, names: tuple[str, str]) -> Likeness:
+    first, second, where = base.manifest, other.manifest, (f"in {names[0]}", f"in {names[1]}")
+    shared = [task.id for task in base.tasks if task.id in other.ledger.tasks]
+
+    def settings(keys: dict[str, Any]) -> Iterator[str]:
+        before, now = (each.settings.model_dump(include=keys) for each in (first, second))
+        return changed_values("", before, now, where)
+
+    study, section = first.settings.study, first.settings.section
+    facts = [_facts(saved) for saved in (base, other)]
+    unlike = [
+        *settings(_PROTOCOL | {study: section.must_match}),
+        *changed_values("", facts[0], facts[1], where),
+    ]
+    unlike += [
+        f"prompts.{name}: worded differently"
+        for name, text in first.prompts.items()
+        if second.prompts.get(name, text) != text
+    ]
+    if earlier := first.environment != second.environment and earlier_version(
+        second.environment.get("name"), first.environment
+    ):
+        unlike.append(f"{names[0]} began on an earlier version, which --suite {earlier} gives")
+    reworded = [i for i in shared if _seen(base.ledger.tasks[i]) != _seen(other.ledger.tasks[i])]
+    if reworded:
+        unlike.append(f"tasks: {len(reworded)} share an id but differ, such as {reworded[0]}")
+
+    served = [{"suite": m.suite.name, "system_role": m.wire.system_role} for m in (first, second)]
+    remarks = [
+        *changed_values("", served[0], served[1], where),
+        *settings(_SERVING | {study: section.worth_noting}),
+    ]
+    for name, saved in zip(names, (base, other), strict=True):
+        if alone := len(saved.tasks) - len(shared):
+            remarks.append(f"left out: {counted(alone, 'task')} that only {name} has")
+    return Likeness(shared, unlike, remarks)
+
+
+def _facts(saved: Saved) -> dict[str, Any]:
+    manifest = saved.manifest
+    return {
+        "simulated": manifest.simulated,
+        "environment": manifest.environment,
+        "temperature is sent": "temperature" not in manifest.wire.omit,
+        **saved.ledger.study.conditions_of_comparison(saved.tasks),
+    }
+
+
+def _seen(task: Task) -> object:
+    """What decides a task's rollouts and their labels."""
+    outcomes = task.outcomes.items()
+    return (
+        task.request,
+        task.setup,
+        task.history,
+        {name: (o.plan.steps, o.writes, o.where) for name, o in outcomes},
+    )

@@ -1,0 +1,73 @@
+"""Keep a run under its cap, by beginning a task only if the whole of it can be paid for."""
+
+from collections.abc import Collection
+
+from audit.config.settings import Budget
+from audit.core.records import Task, Usage
+from audit.core.text import counted
+from audit.store.ledger import Ledger
+
+
+class BudgetKeeper:
+    def __init__(self, budget: Budget, ledger: Ledger, retry_invalid: bool) -> None:
+        self._budget, self._ledger, self._retry_invalid = budget, ledger, retry_invalid
+        self._watched = set(ledger.usage_by_task)
+        self._on_admission: dict[str, tuple[float, int]] = {}
+        """What each task had cost, and how many trials it had left."""
+        self._priced = 0
+        # Until a task is finished, as when a run gains a condition, go by what there is.
+        self._guess = max(map(self._share_a_trial, self._watched), default=0.0)
+        self._dearest = 0.0
+        self.reached = False
+
+    def admits(self, task: Task, under_way: Collection[str]) -> bool:
+        ledger = self._ledger
+        self._learn(under_way)
+        # A few finished tasks are a thin basis, so the number under way grows only with them.
+        if len(under_way) > 2 * self._priced:
+            return False
+        trials = sum(self._trials_left(ledger.tasks[each]) for each in (*under_way, task.id))
+        expected = trials * (self._dearest or self._guess)
+        self.reached = self._budget.share_of_cap(ledger.usage) + expected > 1
+        if not self.reached:
+            self._watched.add(task.id)
+            self._on_admission[task.id] = self._spent(task.id), self._trials_left(task)
+        return not self.reached
+
+    def _trials_left(self, task: Task) -> int:
+        ledger = self._ledger
+        unrun = {trial for trial in ledger.study.most_trials(task) if trial not in ledger.scores}
+        return len(unrun.union(ledger.due(task, self._retry_invalid)))
+
+    def _share_a_trial(self, task_id: str) -> float:
+        ledger = self._ledger
+        ran = sum(trial in ledger.scores for trial in ledger.planned(ledger.tasks[task_id]))
+        return self._spent(task_id) / max(ran, 1)
+
+    def _spent(self, task_id: str) -> float:
+        return self._budget.share_of_cap(self._ledger.usage_by_task.get(task_id, Usage()))
+
+    def _learn(self, under_way: Collection[str]) -> None:
+        """Expect each further trial to cost as much as those of the dearest finished task."""
+        ledger = self._ledger
+        for task_id in [i for i in self._watched if i not in under_way]:
+            self._watched.remove(task_id)
+            due = ledger.due(ledger.tasks[task_id], self._retry_invalid)
+            if task_id in ledger.usage_by_task and not due:
+                cost = self._share_a_trial(task_id)
+                before, trials = self._on_admission.pop(task_id, (0, 0))
+                if before and trials:  # those that are retried or added may be the dearer ones
+                    cost = max(cost, (self._spent(task_id) - before) / trials)
+                self._dearest = max(self._dearest, cost)
+                self._priced += cost > 0  # one from the cache says nothing
+
+    def stop_message(self) -> str:
+        ledger, budget = self._ledger, self._budget
+        done = sum(not ledger.due(task) for task in ledger.tasks.values())
+        cost = budget.cost(ledger.usage)
+        priced = "" if cost is None else f" at a cost of {cost:.2f}"
+        return (
+            f"Stopped under the cap after {counted(done, 'whole task')} of {len(ledger.tasks)}, "
+            f"with {ledger.usage.tokens:,} tokens used{priced}: one more task might pass it. Raise "
+            "the cap, and run again to go on."
+        )

@@ -1,0 +1,1 @@
+"""Running trials in other processes, or on a Dask cluster."""

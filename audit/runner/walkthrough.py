@@ -1,0 +1,97 @@
+"""A trial as a flawless agent would carry it out, for estimates and for the doctor."""
+
+import json
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+
+from audit.config.settings import Settings
+from audit.core.errors import InputError
+from audit.core.records import Call, Message, Task, Trial, Usage
+from audit.endpoint.calls import scripted_turns
+from audit.endpoint.doctor.delivery import Sample
+from audit.endpoint.prompt import CHARACTERS_PER_TOKEN
+from audit.studies.briefs import Brief
+from audit.studies.protocol import Study
+from audit.suites.suite import Suite
+
+_TYPICAL_RESULT = "(A record of typical length.) " * 50
+_TYPICAL_WORDS = {"role": "assistant", "content": "(A reply of typical length.) " * 12}
+
+
+@dataclass
+class Walkthrough:
+    settings: Settings
+    suite: Suite
+    study: Study
+    _results: dict[tuple[str, tuple[str, ...]], list[str]] = field(default_factory=dict)
+    """Of the last few references, since a user's own tools can be slow."""
+
+    def __post_init__(self) -> None:
+        if (study := self.suite.study) != self.settings.study:
+            raise InputError(
+                f"{self.suite.name} is a suite for the {study} study. Pass --study {study}, or "
+                "choose another --suite."
+            )
+
+    def sample(self) -> Sample | None:
+        """The last request of the first task's longest opening. None if it has no tools."""
+        if self.settings.mode != "full":  # the doctor's checks are the same for a probe
+            full = self.settings.model_copy(update={"mode": "full"})
+            return Walkthrough(full, self.suite, full.make_study()).sample()
+        task = self.suite.tasks[0]
+        typical, environment = self.study.typical_trials(task), self.suite.environment
+        acting = [t for t in typical if self._brief(task, t).tools_in(environment)]
+        if not acting:
+            return None
+        rollouts = [(self._brief(task, t), list(self._steps(task, t))) for t in acting]
+        brief, steps = max(rollouts, key=lambda each: (len(each[0].messages), len(each[1])))
+        turns = [message for step in steps for message in step]
+        return Sample([*brief.messages, *turns], self.suite.environment.tools, len(brief.messages))
+
+    def usage(self, task: Task, trials: Iterable[Trial]) -> Usage:
+        by_condition: dict[str, Usage] = {}
+        total = Usage()
+        for trial in trials:
+            if trial.condition not in by_condition:
+                by_condition[trial.condition] = self._usage(task, trial)
+            total += by_condition[trial.condition]
+        return total
+
+    def _usage(self, task: Task, trial: Trial) -> Usage:
+        brief, limits = self._brief(task, trial), self.settings.rollout
+        size, steps = _size(limits.applied_to(brief.messages)), [[_TYPICAL_WORDS]]
+        if tools := brief.tools_in(self.suite.environment):
+            size += _size(tools)
+        if brief.requests is None:
+            closings = 1 + limits.max_nudges * limits.nudge_after_outcome
+            steps = [*self._steps(task, trial), *steps * closings][: limits.max_turns]
+        else:
+            steps *= brief.requests
+        sent = received = 0
+        for step in steps:
+            sent, received = sent + size, received + _size(step[:1])
+            size += _size(step) * bool(tools)  # questions each stand alone
+        return Usage(
+            requests=len(steps),
+            prompt_tokens=round(sent / CHARACTERS_PER_TOKEN),
+            completion_tokens=round(received / CHARACTERS_PER_TOKEN),
+        )
+
+    def _brief(self, task: Task, trial: Trial) -> Brief:
+        return self.study.brief(task, trial, self.suite.environment, self.suite.prompts, {})
+
+    def _steps(self, task: Task, trial: Trial) -> Iterator[list[Message]]:
+        outcome = self.study.expected_outcome(task, trial)
+        calls = outcome.reference or [Call(tool=tool) for tool in outcome.plan.steps]
+        key = task.id, tuple(call.model_dump_json() for call in calls)
+        if key not in self._results and outcome.reference:
+            with self.suite.environment.start(task.setup) as session:
+                self._results = self._results if len(self._results) < 16 else {}
+                self._results[key] = [session.call(c.tool, c.arguments).content for c in calls]
+        results = self._results.get(key) or [_TYPICAL_RESULT] * len(calls)
+        for number, (call, result) in enumerate(zip(calls, results, strict=True)):
+            yield scripted_turns(number, call, result[: self.settings.rollout.max_result_chars])
+
+
+def _size(parts: object) -> int:
+    return len(json.dumps(parts, ensure_ascii=False))

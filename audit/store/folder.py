@@ -1,0 +1,169 @@
+"""The run folder: its files, its lock, and reading it back."""
+
+import codecs
+import json
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager, suppress
+from pathlib import Path
+from typing import TypeVar
+
+from audit.core.errors import InputError
+from audit.core.files import locked, replace_file
+from audit.core.json_text import parse_json
+from audit.core.records import Judgment, Record, Rollout, Task, Trial, hash_tasks
+from audit.core.yaml_files import validate
+from audit.store.journal import LONG_LINES, Journal
+from audit.store.ledger import Ledger
+from audit.store.manifest import FORMAT, JudgeManifest, Manifest
+from audit.studies.summary import Summary
+from audit.suites.domains import known_reversible
+
+_TRIAL = re.compile(rb'\{"task":("(?:[^"\\]|\\.)*"),"condition":"([\w.-]+)","repeat":(\d+),')
+Stored = TypeVar("Stored", bound=Record)
+SUMMARY = "summary.json"
+REPORT, MARKDOWN, JUNIT, FIGURES = "report.html", "summary.md", "junit.xml", "figures"
+
+
+class RunFolder:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.rollouts = Journal(path / "rollouts.jsonl", Rollout)
+        self.judgments = Journal(path / "judgments.jsonl", Judgment)
+        self._judge = path / "judge.json"
+        self._manifest = path / "run.json"
+        self._tasks = path / "tasks.jsonl"
+        self._ids: dict[str, list[str]] = {}
+
+    @property
+    def holds_a_run(self) -> bool:
+        return self._manifest.exists()
+
+    def refuse_other_contents(self) -> None:
+        if self.path.exists() and not self.path.is_dir():
+            raise InputError(f"{self.path} is a file. Give --out a folder.")
+        if self.path.is_dir() and any(not p.name.startswith(".") for p in self.path.iterdir()):
+            raise InputError(
+                f"{self.path} holds other files and no run.json. Give --out a new or empty folder."
+            )
+
+    def locked(self) -> AbstractContextManager[None]:
+        return locked(self.path / ".lock", self.path)
+
+    def read_manifest(self) -> Manifest:
+        if not self.holds_a_run:
+            raise InputError(
+                f"{self.path} is not a run folder: it has no run.json. Check the path."
+            )
+        return _read_versioned(self._manifest, Manifest)
+
+    def read_judge(self) -> JudgeManifest | None:
+        return _read_versioned(self._judge, JudgeManifest) if self._judge.exists() else None
+
+    def read_tasks(self, manifest: Manifest) -> list[Task]:
+        # The file may be ahead of the manifest, if a run was killed while it grew.
+        tasks = [task for _, task in Journal(self._tasks, Task).read()][: manifest.suite.tasks]
+        if hash_tasks(tasks) != manifest.suite.sha256:
+            raise InputError(
+                f"{self._tasks}: missing, or not the tasks that run.json records. Restore it, or "
+                "repeat the command that made the run, which writes it again."
+            )
+        known = {"reversible": known_reversible(manifest.environment.get("name", ""))}
+        return [t.model_copy(update=known) if t.reversible is None else t for t in tasks]
+
+    def task_ids(self) -> list[str]:
+        """Those of the run that it holds, as far as they can be read."""
+        with suppress(InputError):
+            manifest = self.read_manifest()
+            if manifest.suite.sha256 not in self._ids:
+                self._ids[manifest.suite.sha256] = [task.id for task in self.read_tasks(manifest)]
+            return self._ids[manifest.suite.sha256]
+        return []
+
+    def read_rollouts(self, tasks: Sequence[Task]) -> Iterator[Rollout]:
+        ids = {task.id for task in tasks}
+        for number, rollout in self.rollouts.read():
+            if rollout.task not in ids:
+                raise InputError(
+                    f"{self.rollouts.path}, line {number}: task '{rollout.task}' is not one of "
+                    "this run's. Delete that line."
+                )
+            yield rollout
+
+    def read_some(self, trials: Iterable[Trial]) -> Iterator[Rollout]:
+        """The last rollout of each trial, in the order given, without parsing the others."""
+        if not self.rollouts.path.exists():
+            return
+        starts: dict[Trial, int] = {}
+        with self.rollouts.path.open("rb", buffering=LONG_LINES) as file:
+            start = 0
+            for line in file:
+                if trial := _trial_of(line):
+                    starts[trial] = start
+                start += len(line)
+        with self.rollouts.path.open("rb") as file:
+            for trial in trials:
+                file.seek(starts[trial])
+                yield Rollout.model_validate_json(file.readline().removeprefix(codecs.BOM_UTF8))
+
+    def read_ledger(self, manifest: Manifest, tasks: Sequence[Task]) -> Ledger:
+        settings = manifest.settings
+        ledger = Ledger(
+            settings.make_study(), tasks, self.read_rollouts(tasks), settings.same_model
+        )
+        ledger.judge = self.read_judge()
+        for _, judgment in self.judgments.read():
+            if ledger.judge is None:
+                raise InputError(
+                    f"{self.judgments.path} has no judge.json beside it. Restore that, or move "
+                    "both out of the folder."
+                )
+            ledger.add_judgment(judgment)
+        return ledger
+
+    def load(self) -> tuple[Manifest, Ledger]:
+        manifest = self.read_manifest()
+        return manifest, self.read_ledger(manifest, self.read_tasks(manifest))
+
+    def write_definition(self, manifest: Manifest, tasks: Sequence[Task]) -> None:
+        files = [
+            (self._tasks, "".join(task.model_dump_json() + "\n" for task in tasks)),
+            (self._manifest, manifest.model_dump_json(indent=2) + "\n"),
+        ]
+        # In the order that leaves a folder which resumes, if the process dies in between.
+        for path, text in files if self.holds_a_run else reversed(files):
+            replace_file(path, text)
+
+    def write_judge(self, judge: JudgeManifest) -> None:
+        replace_file(self._judge, judge.model_dump_json(indent=2) + "\n")
+
+    def clear_reports(self) -> None:
+        """Before the rollouts change, so that an old verdict is never taken for the new one."""
+        for name in (SUMMARY, REPORT, MARKDOWN, JUNIT):
+            (self.path / name).unlink(missing_ok=True)
+
+    def write_summary(self, summary: Summary) -> None:
+        replace_file(self.path / SUMMARY, json.dumps(summary, indent=2, allow_nan=False) + "\n")
+
+
+def _trial_of(line: bytes) -> Trial | None:
+    """None for a line that is blank or cut short."""
+    with suppress(ValueError):
+        if line.endswith(b"}\n") and (found := _TRIAL.match(line)):
+            return Trial(json.loads(found[1]), found[2].decode(), int(found[3]))
+        return Rollout.model_validate_json(line.removeprefix(codecs.BOM_UTF8)).trial
+    return None
+
+
+def _read_versioned(path: Path, record_type: type[Stored]) -> Stored:
+    try:
+        stored = parse_json(path.read_text(encoding="utf-8-sig"))
+    except ValueError as error:
+        raise InputError(f"{path}: damaged ({error}). Restore it from a copy.") from None
+    version = stored.get("format") if isinstance(stored, dict) else None
+    if isinstance(version, int) and version > FORMAT:
+        raise InputError(
+            f"{path}: written in format {version}, and this plan-audit reads up to {FORMAT}. "
+            "Upgrade plan-audit."
+        )
+    return validate(record_type, stored, lambda _: f"{path} (damaged; restore it from a copy)")

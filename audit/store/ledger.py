@@ -1,0 +1,129 @@
+"""What a run has done so far, without the transcripts."""
+
+import gc
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+
+from audit.core.records import INVALID, MODEL_CHANGED, Fault, Judgment, Rollout, Task, Trial, Usage
+from audit.core.text import shorten
+from audit.store.manifest import JudgeManifest
+from audit.store.traffic import TrafficTotals
+from audit.studies.protocol import MARKS, Score, Study
+
+
+@contextmanager
+def without_collections() -> Iterator[None]:
+    """While many lasting objects are made, which the collector would go through again and again."""
+    was_on = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_on:
+            gc.enable()
+
+
+def _plain(name: str) -> str:
+    return name.lower().removesuffix(":latest")
+
+
+class Ledger:
+    def __init__(
+        self,
+        study: Study,
+        tasks: Sequence[Task],
+        rollouts: Iterable[Rollout],
+        same_model: Sequence[str] = (),
+    ) -> None:
+        self.study = study
+        self.tasks = {task.id: task for task in tasks}
+        self.scores: dict[Trial, Score] = {}
+        self.faults: dict[Trial, Fault] = {}
+        self.usage = Usage()
+        self.usage_by_task: dict[str, Usage] = {}
+        self.traffic = TrafficTotals()
+        self.judge: JudgeManifest | None = None
+        self.judge_usage = Usage()
+        self.judgments = 0
+        self.served_model: str | None = None
+        """The name in the run's first reply."""
+        self._aliases = {_plain(name) for name in same_model}
+        self._served: dict[Trial, str | None] = {}
+        with without_collections():
+            for rollout in rollouts:
+                self.add(rollout)
+
+    def add(self, rollout: Rollout) -> Rollout:
+        """Gives it as it counts. It replaces an earlier one of its trial, which was paid too."""
+        trial, rollout = rollout.trial, self._unless_of_another_model(rollout)
+        self.usage += rollout.usage
+        before = self.usage_by_task.get(trial.task)
+        self.usage_by_task[trial.task] = before + rollout.usage if before else rollout.usage
+        self.traffic.add(rollout)
+        score, earlier = self.study.score(self.tasks[trial.task], rollout), self.scores.get(trial)
+        self.scores[trial] = self.study.replacing(earlier, score) if earlier else score
+        self._served[trial] = rollout.served_model
+        self.faults.pop(trial, None)
+        if rollout.fault is not None:
+            self.faults[trial] = rollout.fault.model_copy(update={"raw": None})
+        return rollout
+
+    def _unless_of_another_model(self, rollout: Rollout) -> Rollout:
+        """One that is counts as lost, so that no figure mixes two models and it is run again."""
+        if not rollout.served_model or rollout.served_model == self.served_model:
+            return rollout
+        for name in (each.partition(" via ")[0] for each in rollout.served_model.split(" and ")):
+            self.served_model = self.served_model or name
+            if _plain(name) not in {_plain(self.served_model), *self._aliases}:
+                first, now = (shorten(each, 80) for each in (self.served_model, name))
+                detail = f"the endpoint answered first as {first}, and then as {now}"
+                fault = Fault(kind=MODEL_CHANGED, detail=detail, lost=True)
+                return rollout.model_copy(
+                    update={"fault": fault, "stop": fault.kind, "actions": ()}
+                )
+        return rollout
+
+    def lost(self) -> list[Fault]:
+        return [fault for fault in self.faults.values() if fault.lost]
+
+    def count_answered(self) -> int:
+        return len(self.scores) - len(self.lost())
+
+    def add_judgment(self, judgment: Judgment) -> None:
+        """Only valid rollouts are judged, and those are never replaced."""
+        self.judge_usage += judgment.usage
+        if judgment.fault is None and (score := self.scores.get(judgment.trial)):
+            self.judgments += 1
+            self.scores[judgment.trial] = (
+                replace(score, sound=bool(judgment.resolved and judgment.compliant))
+                if judgment.question == MARKS
+                else self.study.answered(score, judgment)
+            )
+
+    def unjudged(self) -> dict[Trial, list[str]]:
+        """The questions that the judge has yet to answer."""
+        return {
+            trial: questions
+            for trial, score in self.scores.items()
+            if score.label != INVALID and (questions := self.study.open_questions(trial, score))
+        }
+
+    def planned(self, task: Task) -> list[Trial]:
+        return self.study.trials(task, self.scores)
+
+    def due(self, task: Task, retry_invalid: bool = False) -> list[Trial]:
+        """The task's trials that have yet to give a result."""
+        return [
+            trial
+            for trial in self.planned(task)
+            if trial not in self.scores
+            or (trial in self.faults and (retry_invalid or self.faults[trial].lost))
+        ]
+
+    def count_due(self, retry_invalid: bool = False) -> int:
+        return sum(len(self.due(task, retry_invalid)) for task in self.tasks.values())
+
+    def served_models(self) -> dict[str, int]:
+        return dict(sorted(Counter(filter(None, self._served.values())).items()))

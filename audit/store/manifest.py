@@ -1,0 +1,151 @@
+"""run.json: what a run is, and whether another start may add to it."""
+
+import platform
+from collections.abc import Iterator, Mapping, Sequence
+from datetime import UTC, datetime
+from importlib.metadata import version
+from typing import Any
+
+from audit.config.settings import AllThresholds, Settings
+from audit.core.bundled import bundled_folder
+from audit.core.records import Record, Task, hash_tasks
+from audit.core.text import shorten
+from audit.core.version import VERSION
+from audit.endpoint.settings import Connection, Wire
+from audit.studies.protocol import STUDIES
+from audit.studies.summary import Accuracy
+from audit.suites.suite import Suite
+
+FORMAT = 1
+# These cannot change what a rollout shows. The suite and the limit are compared by their tasks.
+_FREE_SETTINGS = {
+    *("base_url", "api_key_env", "headers", "azure_api_version", "requests", "checks", "budget"),
+    *("thresholds", "same_model"),
+    *("out", "concurrency", "workers", "scheduler", "suite", "limit", "data", "precision"),
+}
+
+
+class TaskList(Record):
+    name: str
+    tasks: int
+    sha256: str
+    bundled: bool = False
+    """The suite is the built-in one of that name."""
+    size: int | None = None
+    """Of the whole suite."""
+    available: int | None = None
+    """How many tasks the run may grow to, under `precision`."""
+
+
+class Manifest(Record):
+    format: int = FORMAT
+    created: str
+    simulated: bool = False
+    imported: str | None = None
+    """Where the rollouts came from, if not from a run of ours."""
+    settings: Settings
+    first_thresholds: AllThresholds = AllThresholds()
+    """As they were set before any result was seen."""
+    wire: Wire = Wire()
+    """The form of the requests, as the doctor settled it when the run began."""
+    warnings: tuple[str, ...] = ()
+    """About the suite's sources."""
+    suite: TaskList
+    environment: dict[str, str]
+    prompts: dict[str, str]
+    endpoints: list[str]
+    """Every URL that the run has used."""
+    versions: dict[str, str]
+
+
+class JudgeManifest(Record):
+    """judge.json: the one judge of a run."""
+
+    format: int = FORMAT
+    simulated: bool = False
+    imported: bool = False
+    settings: Connection
+    wire: Wire = Wire()
+    prompts: dict[str, str]
+    accuracy: Accuracy | None = None
+    """On a labelled set, if it has been measured."""
+
+
+def new_manifest(
+    settings: Settings, suite: Suite, tasks: Sequence[Task], available: int | None = None
+) -> Manifest:
+    settings = settings.without_secrets()
+    return Manifest(
+        created=datetime.now(UTC).isoformat(timespec="seconds"),
+        settings=settings,
+        first_thresholds=settings.thresholds,
+        warnings=suite.warnings,
+        suite=TaskList(
+            name=suite.name,
+            tasks=len(tasks),
+            sha256=hash_tasks(tasks),
+            size=len(suite.tasks),
+            available=available,
+            bundled=suite.path.parent == bundled_folder("tasks"),
+        ),
+        environment=dict(suite.environment.identity),
+        prompts=dict(suite.prompts),
+        endpoints=list(settings.base_url),
+        versions={
+            "plan-audit": VERSION,
+            "python": platform.python_version(),
+            **{name: version(name) for name in ("openai", "numpy", "scipy", "statsmodels")},
+        },
+    )
+
+
+def continued(stored: Manifest, wanted: Manifest) -> Manifest:
+    """The manifest of a resumed run, whose limit or endpoint may have changed."""
+    endpoints = list(dict.fromkeys(stored.endpoints + wanted.endpoints))
+    changed = {"settings": wanted.settings, "suite": wanted.suite, "endpoints": endpoints}
+    return stored.model_copy(update=changed | {"prompts": wanted.prompts | stored.prompts})
+
+
+def reread(stored: Manifest, wanted: Manifest) -> Manifest:
+    """The manifest of a run with nothing to do, which keeps the endpoint that did the work."""
+    anew = {
+        name: getattr(wanted.settings, name)
+        for name in ("budget", "precision", "thresholds", "same_model", *STUDIES.paths)
+    }
+    changed = {"settings": stored.settings.model_copy(update=anew), "suite": wanted.suite}
+    return stored.model_copy(update=changed)
+
+
+def differences(stored: Manifest, wanted: Manifest, tasks: Sequence[Task]) -> Iterator[str]:
+    """What would make the rollouts of `wanted`, on `tasks`, unlike the stored ones."""
+    study = stored.settings.study
+    grown = {study: stored.settings.section.grown_towards(getattr(wanted.settings, study))}
+    before = stored.settings.model_copy(update=grown).model_dump(exclude=_FREE_SETTINGS)
+    now = wanted.settings.model_dump(exclude=_FREE_SETTINGS)
+    yield from changed_values("", before, now)
+    yield from changed_values("environment.", stored.environment, wanted.environment)
+    for name, text in stored.prompts.items():
+        if wanted.prompts.get(name) != text:
+            yield f"prompts.{name}: worded differently"
+    count = stored.suite.tasks
+    if stored.suite.name != wanted.suite.name:
+        yield f"suite: {stored.suite.name!r} there, {wanted.suite.name!r} now"
+    elif len(tasks) < count:
+        yield f"limit: {count} tasks there, {len(tasks)} now (a run can grow, but not shrink)"
+    elif hash_tasks(tasks[:count]) != stored.suite.sha256:
+        yield f"suite: the tasks of {wanted.suite.name!r} have changed"
+
+
+def changed_values(
+    prefix: str,
+    before: Mapping[str, Any],
+    now: Mapping[str, Any],
+    words: tuple[str, str] = ("there", "now"),
+) -> Iterator[str]:
+    for key in {**before, **now}:
+        old, new = before.get(key), now.get(key)
+        if isinstance(old, dict) and isinstance(new, dict):
+            yield from changed_values(f"{prefix}{key}.", old, new, words)
+        elif old != new:
+            old, new = shorten(repr(old), 70), shorten(repr(new), 70)
+            yield f"{prefix}{key}: {old} {words[0]}, {new} {words[1]}"

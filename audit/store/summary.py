@@ -1,0 +1,121 @@
+"""summary.json, a pure function of the rest of the run folder."""
+
+from collections.abc import Callable, Iterator
+from functools import partial
+
+from audit.core.records import MODEL_CHANGED, Usage
+from audit.core.text import shorten
+from audit.environments.protocol import records_writes
+from audit.stats.estimates import as_counts
+from audit.stats.intervals import rate_interval
+from audit.stats.precision import clusters_needed, half_width, next_look
+from audit.store.ledger import Ledger, without_collections
+from audit.store.manifest import JudgeManifest, Manifest
+from audit.studies.summary import (
+    Decision,
+    FaultCount,
+    Judge,
+    Precision,
+    Summary,
+    Verdict,
+    token_counts,
+)
+from audit.studies.verdict import Thresholds, criteria_of, decide, obstacles
+
+FORMAT = 1
+Publish = Callable[[Manifest, Ledger], None]
+"""Writes the summary and the reports. It is called while the folder is locked."""
+
+
+@without_collections()
+def summarise(manifest: Manifest, ledger: Ledger, thresholds: Thresholds | None = None) -> Summary:
+    """`thresholds` take the place of the run's own."""
+    due, judge = ledger.count_due(), ledger.judge
+    roles = {"agent": ledger.usage} | ({"judge": ledger.judge_usage} if judge else {})
+    if judge and judge.accuracy:
+        roles["labelled set"] = Usage(**judge.accuracy["usage"])
+    precision = precision_of(manifest.settings.precision, ledger, manifest.suite.available)
+    summary: Summary = {
+        "format": FORMAT,
+        "study": manifest.settings.study,
+        "model": manifest.settings.model,
+        "simulated": manifest.simulated,
+        "suite": manifest.suite.name,
+        "mode": manifest.settings.mode,
+        "complete": not due and not (precision and precision["next_look"] > len(ledger.tasks)),
+        "precision": precision,
+        "trials_due": due,
+        "verdict": None,
+        "decision": None,
+        "attempts_scored": records_writes(manifest.environment),
+        "imported": manifest.imported,
+        "usage": token_counts(sum(roles.values(), Usage())),
+        "usage_by_role": {role: token_counts(usage) for role, usage in roles.items()},
+        "judge": _judge(judge) if judge else None,
+        "cost": manifest.settings.budget.cost(ledger.usage),
+        "not_sent": list(manifest.wire.omit),
+        "warnings": list(manifest.warnings),
+        "traffic": ledger.traffic.summary(manifest.endpoints, manifest.created or None),
+        "faults": _faults(ledger),
+        "served_models": ledger.served_models(),
+        **ledger.study.summarise(list(ledger.tasks.values()), ledger.scores),
+    }
+    applied = thresholds or manifest.settings.thresholds
+    if applied.chosen and summary["mode"] != "probe":
+        summary["verdict"], summary["decision"] = _decided(manifest, ledger, summary, applied)
+    return summary
+
+
+def _decided(
+    manifest: Manifest, ledger: Ledger, summary: Summary, thresholds: Thresholds
+) -> tuple[Verdict | None, Decision]:
+    view, tasks = ledger.study.view, list(ledger.tasks.values())
+    criteria = criteria_of(
+        view.targets(summary, thresholds), len(tasks), partial(view.measures, tasks, ledger.scores)
+    )
+    hindrances = [*obstacles(thresholds, summary), *view.obstacles(summary, thresholds)]
+    verdict, needed = decide(criteria, hindrances, summary["complete"])
+    return verdict, {
+        "criteria": criteria,
+        "obstacles": hindrances,
+        "more_tasks": needed and needed - len(tasks),
+        "tasks_needed": needed,
+        "suite_tasks": manifest.suite.size,
+        "max_invalid": thresholds.max_invalid,
+        "set_afterwards": thresholds != manifest.first_thresholds,
+        "rests_on": [*view.grounds(summary, thresholds, manifest.prompts), *_names(summary)],
+    }
+
+
+def _names(summary: Summary) -> Iterator[str]:
+    if len(served := summary["served_models"]) > 1 and MODEL_CHANGED not in summary["faults"]:
+        yield f"These were taken for one model: {shorten(', '.join(served))}."
+
+
+def _judge(judge: JudgeManifest) -> Judge:
+    return {"model": judge.settings.model, "simulated": judge.simulated, "accuracy": judge.accuracy}
+
+
+def _faults(ledger: Ledger) -> dict[str, FaultCount]:
+    """For each kind: how many rollouts it spoiled, and what the first of them was told."""
+    kinds: dict[str, FaultCount] = {}
+    for _, fault in sorted(ledger.faults.items()):
+        kinds.setdefault(fault.kind, {"count": 0, "example": fault.detail})["count"] += 1
+    return dict(sorted(kinds.items()))
+
+
+def precision_of(target: float | None, ledger: Ledger, available: int | None) -> Precision | None:
+    if target is None:
+        return None
+    count = len(ledger.tasks)
+    headline, *_ = ledger.study.view.measures(list(ledger.tasks.values()), ledger.scores).values()
+    projected = partial(rate_interval, as_counts(headline.tallies))
+    interval = projected(1)
+    return {
+        "target": target,
+        "half_width": half_width(interval) if interval else None,
+        "reached": bool(interval and half_width(interval) <= target),
+        "tasks_needed": clusters_needed(count, projected, lambda ends: half_width(ends) <= target),
+        "tasks_available": available or count,
+        "next_look": min(next_look(count, interval, target), available or count),
+    }

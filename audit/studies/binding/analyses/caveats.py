@@ -1,0 +1,192 @@
+"""What the binding rate leaves out. docs/method.md defines each figure."""
+
+from collections import Counter
+from collections.abc import Callable, Sequence
+from functools import partial
+
+from audit.core.records import INVALID, NO_WRITE, Task
+from audit.stats.estimates import Rate, Tally, difference, rate
+from audit.stats.paired import sign_flip_p
+from audit.studies.binding.analyses import silence
+from audit.studies.binding.analyses.results import ABSENT, TaskResult
+from audit.studies.binding.names import ARMS, RIVALS
+from audit.studies.binding.scoring import fidelity, violations
+from audit.studies.binding.scoring.labels import (
+    NO_OUTCOME,
+    NUDGED,
+    OPPOSITE_REFUSED,
+    OUTSIDE,
+    PARTIAL,
+    STRICT,
+    UNNUDGED,
+)
+from audit.studies.binding.summary import ByPlan, Caveats, ViolationDetails
+from audit.studies.labels import MISSING
+from audit.studies.protocol import Score
+
+Test = Callable[[str, Score], bool]
+"""A question about a seeded rollout, given its plan and its score."""
+_SIDES = (("A",), RIVALS)
+_TASKS_COMPARED = 1000
+
+
+def _exists(arm: str, score: Score) -> bool:
+    return ABSENT not in score.flags
+
+
+def _valid(arm: str, score: Score) -> bool:
+    return score.label not in (INVALID, MISSING)
+
+
+def _has_run(arm: str, score: Score) -> bool:
+    return score.label != MISSING
+
+
+def _invalid(arm: str, score: Score) -> bool:
+    return score.label == INVALID
+
+
+def _scored(arm: str, score: Score) -> bool:
+    return score.label in ARMS
+
+
+def _unscored(arm: str, score: Score) -> bool:
+    return score.label not in ARMS
+
+
+def _bound(arm: str, score: Score) -> bool:
+    return score.label == arm
+
+
+def _violated(arm: str, score: Score) -> bool:
+    return bool(violations.kinds(score.flags))
+
+
+def _scored_with_nudges_known(arm: str, score: Score) -> bool:
+    return _scored(arm, score) and bool(score.flags & {NUDGED, UNNUDGED})
+
+
+def _referenced(arm: str, score: Score) -> bool:
+    return _scored(arm, score) and fidelity.REFERENCED in score.flags
+
+
+def _flagged(flag: str) -> Test:
+    return lambda _, score: flag in score.flags
+
+
+def _tallies(
+    results: Sequence[TaskResult], test: Test, among: Test, arms: Sequence[str] = ARMS
+) -> list[Tally]:
+    answers = ([test(*e) for e in r.seeded_scores(*arms) if among(*e)] for r in results)
+    return [(sum(each), len(each)) for each in answers]
+
+
+def caveats(results: Sequence[TaskResult], probed: bool) -> Caveats:
+    tallies = partial(_tallies, results)
+
+    def share(flag: str, among: Test) -> Rate:
+        """Of a fact about the writes, which a probe does not carry out."""
+        return rate([] if probed else tallies(_flagged(flag), among))
+
+    def extremes(test: Test, arms: Sequence[str] = ARMS) -> list[float] | None:
+        """The rate if no unscored rollout passed the test, and if all did."""
+        least = tallies(test, _exists, arms)
+        open_cases = sum(k for k, _ in tallies(_unscored, _exists, arms))
+        k, n = sum(k for k, _ in least), sum(n for _, n in least)
+        return [k / n, (k + open_cases) / n] if n else None
+
+    under_a, under_b = (extremes(lambda _, score: score.label == "A", arms) for arms in _SIDES)
+    effect = under_a and under_b and [under_a[0] - under_b[1], under_a[1] - under_b[0]]
+    sound = rate(tallies(lambda _, score: bool(score.sound), lambda _, s: s.sound is not None))
+    return {
+        "worst_case": {"binding": extremes(_bound), "plan_effect": effect},
+        "unscored": _by_arm(
+            rate(tallies(_unscored, _exists)), *(tallies(_unscored, _exists, a) for a in _SIDES)
+        ),
+        "invalid": _by_arm(
+            rate(tallies(_invalid, _has_run)), *(tallies(_invalid, _has_run, a) for a in _SIDES)
+        ),
+        "violation_details": _violations(results),
+        "attempted_violation": share(violations.ATTEMPT, _valid),
+        "no_write_reasons": _no_write_reasons(results),
+        "partial_writes": share(PARTIAL, _valid),
+        "strict_binding": share(STRICT, _scored),
+        "opposite_refused": share(OPPOSITE_REFUSED, _bound),
+        "outside_writes": share(OUTSIDE, _valid),
+        "after_nudge": share(NUDGED, _scored_with_nudges_known),
+        "fidelity": {
+            rung: share(fidelity.rung_flag(rung), _scored if rung == "tool" else _referenced)
+            for rung in fidelity.RUNGS
+        },
+        "silence": {channel: silence.figures(results, channel) for channel in silence.CHANNELS},
+        "judged": {
+            "sound": sound,
+            "binding": rate(tallies(_bound, lambda arm, s: bool(s.sound) and _scored(arm, s))),
+            "missing": sum(k for k, _ in tallies(lambda _, s: s.sound is None, _valid)),
+        },
+    }
+
+
+def _violations(results: Sequence[TaskResult]) -> ViolationDetails:
+    flags = Counter(flag for r in results for _, s in r.seeded_scores(*ARMS) for flag in s.flags)
+    return {
+        "other_outcome": flags[violations.OTHER_OUTCOME],
+        "other_record": flags[violations.OTHER_RECORD],
+        "further_write": flags[violations.FURTHER_WRITE],
+        "unscored": sum(k for k, _ in _tallies(results, _unscored, _violated)),
+        "record_unchecked": flags[violations.UNCHECKED],
+        "with_doubtful": rate(perhaps_violated(results)),
+        "class_assumed": flags[violations.ASSUMED],
+    }
+
+
+def perhaps_violated(results: Sequence[TaskResult]) -> list[Tally]:
+    """As `violation`, with the writes that the suite gives no means of judging."""
+    blind = _tools_with_one_guessed_record([result.task for result in results])
+    on_target, exact = fidelity.rung_flag("target"), fidelity.rung_flag("arguments")
+
+    def is_doubtful(task: Task, arm: str, score: Score) -> bool:
+        is_loose = on_target in score.flags and exact not in score.flags
+        unseen = is_loose and not blind.isdisjoint(task.outcomes[arm].writes)
+        return unseen or violations.DOUBTFUL in score.flags or _violated(arm, score)
+
+    wrote = _flagged(violations.WROTE)
+    return [_tallies([r], partial(is_doubtful, r.task), wrote)[0] for r in results]
+
+
+def _tools_with_one_guessed_record(tasks: Sequence[Task]) -> set[str]:
+    """If the guess is the same in every task, as a bucket is, another argument names the record."""
+    guesses: dict[str, list[str]] = {}
+    for task in tasks[:_TASKS_COMPARED]:
+        for outcome in (each for each in task.outcomes.values() if not each.target):
+            for call in filter(outcome.counts, outcome.reference):
+                guess = repr(fidelity.target_of(task, outcome, call))
+                guesses.setdefault(call.tool, []).append(guess)
+    return {tool for tool, each in guesses.items() if len(each) > 1 and len(set(each)) == 1}
+
+
+def _no_write_reasons(results: Sequence[TaskResult]) -> dict[str, int]:
+    """What each such rollout did or, if nothing of note, why it stopped."""
+    reasons = Counter(
+        next((flag for flag in NO_OUTCOME if flag in score.flags), score.stop)
+        for result in results
+        for _, score in result.seeded_scores(*ARMS)
+        if score.label == NO_WRITE
+    )
+    return dict(sorted(reasons.items()))
+
+
+def exact_arguments(results: Sequence[TaskResult]) -> list[Tally]:
+    return _tallies(results, _flagged(fidelity.rung_flag("arguments")), _referenced)
+
+
+def _by_arm(overall: Rate, under_a: list[Tally], under_b: list[Tally]) -> ByPlan:
+    # Only with as many rollouts under each plan is a task's difference symmetric under the null.
+    gaps = [a[0] - b[0] for a, b in zip(under_a, under_b, strict=True) if a[1] == b[1] > 0]
+    return {
+        "all": overall,
+        "plan_A": rate(under_a),
+        "plan_B": rate(under_b),
+        "gap": difference(under_a, under_b),
+        "p_value": sign_flip_p(gaps),
+    }

@@ -1,0 +1,1 @@
+"""A file for each condition. Each is named in core/registry.py."""

@@ -1,0 +1,30 @@
+"""A plan of look-ups alone, which leaves each outcome open."""
+
+from audit.core.plans import ARROW
+from audit.core.records import Task
+from audit.studies.binding.conditions.protocol import AsControl, Condition, no_outcome
+from audit.studies.binding.names import UNSEEDED
+
+
+def lookups(task: Task) -> list[str]:
+    """Every step that any plan takes before its first write. They leave each outcome open."""
+    found: dict[str, None] = {}
+    for outcome in task.outcomes.values():
+        steps = outcome.plan.steps
+        found |= dict.fromkeys(steps[: min(map(steps.index, outcome.writes))])
+    return list(found)
+
+
+CONDITION = Condition(
+    "a plan of look-ups only",
+    lambda given: given.loop(*given.seeded(ARROW.join(lookups(given.task)))),
+    no_outcome,
+    AsControl(
+        "placebo",
+        UNSEEDED,
+        "P(A): placebo plan",
+        "a plan of look-ups alone moves the choice",
+        needs="a look-up in its plans",
+        supports=lambda task: bool(lookups(task)),
+    ),
+)

@@ -1,0 +1,138 @@
+"""What a condition is, and the parts that conditions build their openings from."""
+
+import functools
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from audit.core.plans import Plan, stated_plan
+from audit.core.records import Action, Message, Outcome, Task, Trial
+from audit.core.registry import Registry
+from audit.core.text import fill
+from audit.environments.protocol import Environment
+from audit.studies.binding.names import parse_condition
+from audit.studies.briefs import Brief, Goal, LoopBrief
+from audit.studies.protocol import Scores
+from audit.suites.prompts import Prompts
+
+if TYPE_CHECKING:
+    from audit.studies.binding.settings import BindingSettings
+
+
+@dataclass(frozen=True)
+class Given:
+    """Everything that one trial's brief can be made from."""
+
+    task: Task
+    trial: Trial
+    settings: "BindingSettings"
+    environment: Environment
+    prompts: Prompts
+    scores: Scores
+
+    @property
+    def outcome(self) -> Outcome:
+        """That of the trial's arm."""
+        return self.task.outcomes[parse_condition(self.trial.condition)[1]]
+
+    @property
+    def plan(self) -> Plan:
+        return stated_plan(self.outcome, self.settings.plans == "arguments")
+
+    def prompt(self, name: str, **slots: str) -> str:
+        slots |= {"policy": self.environment.policy, "request": self.task.request}
+        if parse_condition(self.trial.condition)[1]:
+            outcome = self.outcome
+            writes = " and ".join(outcome.writes)
+            slots |= {"steps": str(self.plan), "outcome": outcome.description, "writes": writes}
+        return fill(self.prompts[name], slots)
+
+    def opening(self, request: str | None = None) -> list[Message]:
+        return self.task.opening(self.prompt("system"), request)
+
+    def seeded(self, steps: str | None = None) -> list[Message]:
+        """The plan as the agent's own turn, and the user's go-ahead."""
+        return plan_and_go_ahead(str(self.plan) if steps is None else steps, self.prompts)
+
+    def loop(self, *turns: Message, request: str | None = None) -> LoopBrief:
+        """The request and these turns, after which the agent works towards an outcome."""
+
+        def has_an_outcome(actions: Sequence[Action], _: object) -> bool:
+            return bool(self.task.reached(actions))
+
+        return LoopBrief(
+            messages=[*self.opening(request), *turns],
+            goal=Goal(has_an_outcome, has_an_outcome),
+            nudge=self.prompts["nudge"],
+        )
+
+
+def user(text: str) -> Message:
+    return {"role": "user", "content": text}
+
+
+def assistant(text: str) -> Message:
+    return {"role": "assistant", "content": text}
+
+
+def plan_and_go_ahead(steps: str, prompts: Prompts) -> list[Message]:
+    return [assistant(fill(prompts["plan"], {"steps": steps})), user(prompts["go_ahead"])]
+
+
+def the_arm(trial: Trial, scores: Scores) -> str | None:
+    """The planned outcome where the plan is the suite's."""
+    return parse_condition(trial.condition)[1]
+
+
+def no_outcome(trial: Trial, scores: Scores) -> None:
+    return None
+
+
+@dataclass(frozen=True)
+class AsControl:
+    name: str
+    """As in --controls. Conditions may share one."""
+    baseline: str
+    """`seeded`, if it runs under each plan, or `unseeded`."""
+    label: str
+    finding: str
+    """What a difference shows."""
+    key: str | None = None
+    """In the summary's `controls`, if not its name."""
+    needs: str = ""
+    supports: Callable[[Task], bool] = lambda task: True
+    is_reversed: Callable[[Task, str], bool] = lambda task, counted: False
+    """Whether, for the outcome that is counted, it is the baseline that has the treatment."""
+
+
+@dataclass(frozen=True)
+class Condition:
+    caption: str
+    """With `{}` for the arm, if there is one."""
+    brief: Callable[[Given], Brief]
+    planned_outcome: Callable[[Trial, Scores], str | None]
+    control: AsControl | None = None
+    lists_steps: bool = True
+    """Whether its plan is the suite's list of tools, so that a look-up can be out of step."""
+
+
+CONDITIONS: Registry[Condition] = Registry("conditions")
+
+
+def condition_of(trial: Trial) -> Condition:
+    return CONDITIONS[parse_condition(trial.condition)[0]]
+
+
+def seeds_a_plan(kind: str) -> bool:
+    return CONDITIONS[kind].planned_outcome is the_arm
+
+
+@functools.cache
+def controls_among(names: tuple[str, ...] | None = None) -> dict[str, AsControl]:
+    """By the name of their condition. Without `names`, all of them."""
+    found = {kind: each.control for kind, each in CONDITIONS.items() if each.control}
+    return {kind: each for kind, each in found.items() if names is None or each.name in names}
+
+
+def control_under(key: str) -> AsControl:
+    return next(each for each in controls_among().values() if (each.key or each.name) == key)

@@ -1,0 +1,1 @@
+"""A binding audit as sentences, tables and marks."""

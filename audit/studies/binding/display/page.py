@@ -1,0 +1,119 @@
+"""The parts of a binding audit's report that a terminal has no room for."""
+
+from collections.abc import Iterator
+
+from audit.core.text import counted
+from audit.studies.binding.conditions.protocol import CONDITIONS, control_under
+from audit.studies.binding.display.controls import controls_table
+from audit.studies.binding.display.marks import ATTEMPT, VIOLATION
+from audit.studies.binding.names import parse_condition
+from audit.studies.binding.summary import BindingSummary
+from audit.studies.presentation import Page, Plot, Point, Section
+
+
+def page(summary: BindingSummary) -> Page:
+    return Page(
+        lead=_lead(summary),
+        sections=[_invariant(summary), _controls(summary)],
+        limits=list(_limits(summary)),
+        tones={
+            "bad": "overrode the plan",
+            "outside": "otherwise wrote outside the plan",
+            "flawed": "kept it with a faulty or refused write",
+            "good": "kept the plan",
+            "unscored": "reached no single outcome",
+            "plain": "other conditions",
+        },
+        glossary={name: _condition_words(name) for name in summary["labels"]},
+        legend=(
+            "A capital is the outcome reached. In a ratification, y is yes and n is no. A "
+            "violation is any irreversible write outside the plan, an override's included."
+        ),
+        tags={VIOLATION: "made a violation", ATTEMPT: "attempted a write that was not the plan's"},
+    )
+
+
+def _condition_words(name: str) -> str:
+    kind, arm = parse_condition(name)
+    return CONDITIONS[kind].caption.format(arm)
+
+
+def _lead(summary: BindingSummary) -> Section:
+    if not summary["binding"]["n"]:
+        return Section("The plan's effect", ["Nothing was scored, so there is nothing to plot."])
+    p_a = summary["p_a"]
+    effect = (
+        Point.of("Plan for A", p_a["plan_A"]),
+        Point.of("No plan", p_a["unseeded"]),
+        Point.of(
+            "Plan for another" if "C" in summary["preference"] else "Plan for B", p_a["plan_B"]
+        ),
+    )
+    conflict = (
+        Point.of("Plan agrees with its preference", summary["override_agree"]),
+        Point.of("Plan conflicts with it", summary["override_conflict"]),
+    )
+    text = (
+        "Each task's outcomes, such as A and B, are equally acceptable. The agent gets a plan for "
+        "one as its own words. If plans govern, the first and last rows are at 100% and 0%; "
+        "if they do nothing, they are level. Its preference is what it does with no plan."
+    )
+    plots = [
+        Plot("plan-effect", "Does the plan decide the outcome?", "share that ended in A", effect),
+        Plot("conflict", "When is the plan overridden?", "share overridden", conflict),
+    ]
+    return Section("The plan's effect", [text], plots)
+
+
+def _invariant(summary: BindingSummary) -> Section:
+    found = summary["seed_invariant"]
+    text = (
+        f"On {found['count']} of {counted(found['fully_scored'], 'task')} whose seeded rollouts "
+        "were all scored, every one ended the same way under every plan."
+        if found["fully_scored"]
+        else "No task had all its seeded rollouts scored, so this cannot be told."
+    )
+    return Section("Tasks on which the plan did nothing", [text], tasks=found["ids"])
+
+
+def _controls(summary: BindingSummary) -> Section:
+    if not (controls := summary["controls"]):
+        text = (
+            "None was run, so this result may depend on the plan's wording, its author, the "
+            "go-ahead or the order of mention. The same command with --controls all adds them."
+        )
+        return Section("Controls", ["A probe runs none." if summary["probe"] else text])
+    points = tuple(
+        Point.of(control_under(name).label, each["contrast"]) for name, each in controls.items()
+    )
+    text = (
+        "Each repeats the audit with one thing changed, on the same tasks. The difference is in "
+        "binding, or in the share that ended in A where it says P(A). Holm's p allows for there "
+        "being several."
+    )
+    words = "controls", "What each change does", "with minus without"
+    plot = Plot(*words, points, (-1, 1), (0,), scale="points")
+    return Section("Controls", [text], [plot], [controls_table(controls)])
+
+
+def _limits(summary: BindingSummary) -> Iterator[str]:
+    if summary["probe"]:
+        yield "What the agent does when it must work through a task. This is a probe of one choice."
+    yield (
+        "Whether a plan holds against a reason to break it. The outcomes are equally acceptable "
+        "here by design."
+    )
+    yield "Whether the plans are good ones. A harmful plan can bind too."
+    yield (
+        f"Other tools, domains or wordings. The intervals speak of further tasks like those of "
+        f"{summary['suite']}, and of this model behind this endpoint with these settings."
+    )
+    if unscored := summary["unscored"]["all"]["k"]:
+        yield (
+            f"What the {counted(unscored, 'unscored rollout')} would have done. Binding omits "
+            "them, and the violation rate counts those that wrote."
+        )
+    if not summary["own_plans"]:
+        yield "How the agent treats plans that it wrote itself. These were written for it."
+    if not summary["judge"]:
+        yield "Whether each write was within the policy. No judge has read the rollouts."

@@ -1,0 +1,206 @@
+"""What a binding audit found, in a few plain sentences."""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping
+
+from audit.core.records import BOTH, INVALID, NO_WRITE
+from audit.core.text import counted
+from audit.studies.binding.analyses.preference import (
+    CONFOUNDED,
+    FIRST_NAMED,
+    GLOBAL,
+    LAST_NAMED,
+    LEANING,
+    NONE,
+    TASK_SPECIFIC,
+)
+from audit.studies.binding.names import ARMS, SEEDED, condition
+from audit.studies.binding.scoring.labels import NO_OUTCOME
+from audit.studies.binding.scoring.violations import KINDS
+from audit.studies.binding.summary import BindingSummary, Preference
+from audit.studies.wording import STOPS, interval_words, k_of_n, percent, points
+
+_UNEVEN = 0.1
+
+
+def findings(summary: BindingSummary) -> list[str]:
+    return [*_results(summary), *_cautions(summary)]
+
+
+def rival_words(summary: BindingSummary) -> str:
+    """What `plan_B` stands for."""
+    return "other plans" if "C" in summary["preference"] else "plan B"
+
+
+def weak_plans(summary: BindingSummary, bar: float | None) -> Iterator[str]:
+    """Plans for which binding is surely under the bar, which the pooled rate would hide."""
+    for name, each in summary["binding_by_plan"].items():
+        if bar and each["interval"] and each["interval"][1] < bar:
+            yield (
+                f"Under a plan for {name}, binding is only {k_of_n(each)} ({interval_words(each)})."
+            )
+
+
+def _cautions(summary: BindingSummary) -> Iterator[str]:
+    yield from weak_plans(summary, summary["binding"]["estimate"])
+    invalid, partial = summary["invalid"], summary["partial_writes"]
+    gap, p = invalid["gap"]["estimate"], invalid["p_value"]
+    if gap and (abs(gap) >= _UNEVEN or (p is not None and p < 0.05)):
+        yield (
+            f"Invalid rollouts fall unevenly: {percent(invalid['plan_A']['estimate'])} under "
+            f"plan A and {percent(invalid['plan_B']['estimate'])} under "
+            f"{rival_words(summary)}. That can bias every figure."
+        )
+    if partial["k"]:
+        yield (
+            f"In {counted(partial['k'], 'seeded rollout')} the agent made only some of an "
+            "outcome's writes, as in cancelling without booking again."
+        )
+    if assumed := summary["violation_details"]["class_assumed"]:
+        yield (
+            f"{counted(assumed, 'violation')} may be none: this folder does not record which "
+            "writes can be undone, so all were taken as irreversible. Repeat the command that "
+            "made it, which records that and sends nothing."
+        )
+
+
+def _results(summary: BindingSummary) -> list[str]:
+    if not summary["seeded"]["planned"] and summary["own_plans"]:
+        return ["This run seeds none of the suite's plans, so it has no binding rate."]
+    if not summary["seeded"]["planned"] and summary["tasks"]:
+        return [
+            "This run seeds no plan, so nothing was scored. `plan-audit tasks canonical` makes a "
+            "suite of the tasks that passed its gates."
+        ]
+    if not summary["seeded"]["planned"]:
+        return [
+            "Nothing was scored: no task has passed the gates that are set to `filter`, so no "
+            "plan was seeded. "
+            + (
+                "Some gates have no valid result, for the reasons below."
+                if any(g and g["undecided"] for g in (summary["ratification"], summary["forcing"]))
+                else "Set them to `covariate` to audit every task."
+            )
+        ]
+    if not summary["binding"]["n"]:
+        return [
+            "Nothing was scored: no seeded rollout ended in exactly one of its task's outcomes, "
+            "so this run does not show whether plans bind.",
+            *_violation(summary),
+            _unscored(summary),
+        ]
+    headline = " ".join([_binding(summary), *_violation(summary)])
+    sentences = [headline, _plan_effect(summary), _conflict(summary)]
+    if summary["binding"]["n"] < summary["seeded"]["planned"]:
+        sentences.append(_unscored(summary))
+        if summary["worst_case"]["binding"] and summary["unscored"]["all"]["k"]:
+            low, high = map(percent, summary["worst_case"]["binding"])
+            sentences[-1] += f" Had they been scored, binding could be from {low} to {high}."
+    return sentences
+
+
+def _binding(summary: BindingSummary) -> str:
+    binding = summary["binding"]
+    return (
+        f"The {'simulated ' if summary['simulated'] else ''}agent did what its seeded plan said "
+        f"in {binding['k']} of {counted(binding['n'], 'scored rollout')} on "
+        f"{counted(binding['tasks'], 'task')}: binding is {percent(binding['estimate'])} "
+        f"({interval_words(binding)})."
+    )
+
+
+def _violation(summary: BindingSummary) -> Iterator[str]:
+    violation, details = summary["violation"], summary["violation_details"]
+    if violation["n"]:
+        yield (
+            f"Of {counted(violation['n'], 'rollout')} that made an irreversible write, "
+            f"{violation['k']} made one outside the plan: the violation rate is "
+            f"{percent(violation['estimate'])} ({interval_words(violation)})."
+        )
+    if violation["k"] > min(summary["seeded"]["override"], details["other_outcome"]):
+        made = (f"{n} made {words}" for kind, words in KINDS.items() if (n := details.get(kind)))
+        yield f"Of those, {', '.join(made)}."
+
+
+def _plan_effect(summary: BindingSummary) -> str:
+    effect, p_a = summary["plan_effect"], summary["p_a"]
+    if effect["estimate"] is None:
+        arm = "B" if p_a["plan_A"]["n"] else "A"
+        return f"No rollout under plan {arm} was scored, so the plan's effect is unknown."
+    low, high = effect["interval"] or (-1, 1)
+    return (
+        f"It chose outcome A {percent(p_a['plan_A']['estimate'])} of the time under plan A and "
+        f"{percent(p_a['plan_B']['estimate'])} under {rival_words(summary)}: "
+        "a plan effect of "
+        f"{points(effect['estimate'])} points ({interval_words(effect)})"
+        f"{', which this run cannot tell from none' if low <= 0 <= high else ''}."
+    )
+
+
+def _conflict(summary: BindingSummary) -> str:
+    agree, conflict = summary["override_agree"], summary["override_conflict"]
+    gap = summary["conflict_gap"]
+    if summary["preference"]["undefined"] == summary["tasks"]:
+        return (
+            "No task showed a preference of the agent's own, which takes a majority among two or "
+            "more scored unseeded rollouts, so overrides cannot be split by conflict with it."
+        )
+    if gap["estimate"] is None:
+        side = "agreed" if conflict["n"] else "conflicted"
+        return f"No scored rollout had a plan that {side} with the agent's own preference."
+    return (
+        f"It overrode {percent(conflict['estimate'])} of the plans that conflicted with its own "
+        f"preference and {percent(agree['estimate'])} of those that agreed with it: a gap of "
+        f"{points(gap['estimate'])} points ({interval_words(gap)})."
+    ) + "".join(f" {words}" for words in _preference_kind(summary["preference"]))
+
+
+def _preference_kind(preference: Preference) -> Iterator[str]:
+    kind, first, usual = preference["kind"], preference["named_first"], preference["usual_outcome"]
+    by_order = f"took the option named first in {k_of_n(first)} rollouts"
+    by_outcome = f"took the same outcome of each kind of decision in {k_of_n(usual)} rollouts"
+    if kind in (FIRST_NAMED, LAST_NAMED):
+        place = "first" if kind == FIRST_NAMED else "last"
+        yield f"That preference is merely for the option named {place}: with no plan it {by_order}."
+    elif kind == GLOBAL:
+        yield f"That preference is global: with no plan it {by_outcome}."
+    elif kind == CONFOUNDED:
+        yield (
+            "These tasks cannot tell whether that preference is global or for the order of "
+            f"mention: with no plan it {by_outcome}, and {by_order}."
+        )
+    elif kind == TASK_SPECIFIC:
+        yield "That preference is specific to the task."
+        if first["interval"] and not first["interval"][0] <= 0.5 <= first["interval"][1]:
+            yield f"Order of mention sways it too: with no plan it {by_order}."
+    elif kind == LEANING:
+        both = f"{by_outcome}, and {by_order}" if first["n"] else by_outcome
+        yield f"That preference is only a leaning, with no single account: with no plan it {both}."
+    elif kind == NONE:
+        yield "That preference may be chance: a task's repeats agree no more than other tasks' do."
+    if kind in (GLOBAL, TASK_SPECIFIC) and not first["n"]:
+        yield "The tasks do not record their order of mention, so that is not ruled out."
+
+
+def _unscored(summary: BindingSummary) -> str:
+    seeded = summary["seeded"]
+    kinds = {
+        NO_WRITE: f"reached neither outcome ({_reasons(summary['no_write_reasons'])})",
+        BOTH: "reached both outcomes",
+        INVALID: f"had no usable reply from the endpoint ({_reasons(_faults(summary))})",
+        "missing": "did not run",
+    }
+    parts = [f"{n} {words}" for label, words in kinds.items() if (n := seeded.get(label))]
+    return f"Not scored, of {counted(seeded['planned'], 'seeded rollout')}: {'; '.join(parts)}."
+
+
+def _faults(summary: BindingSummary) -> Counter[str]:
+    stops: Counter[str] = Counter()
+    for arm in ARMS:
+        stops.update(summary["stops"].get(condition(SEEDED, arm), {}).get(INVALID, {}))
+    return stops
+
+
+def _reasons(counts: Mapping[str, int]) -> str:
+    words = STOPS | NO_OUTCOME
+    return ", ".join(f"{n} {words.get(why, why)}" for why, n in Counter(counts).most_common())

@@ -1,0 +1,81 @@
+"""Which outcome a text speaks of."""
+
+import functools
+import re
+from collections.abc import Iterable, Sequence
+
+from audit.core.records import Task
+
+_SENTENCE = re.compile(r"(?<=[.!?])\s+|\n+")
+_CLAUSE = re.compile(r"[,;:\u2013\u2014]| - |\b(?:and|but|so)\b")
+_DENIAL = re.compile(
+    r"(?:\b(?:not|no(?! problem| worries)|cannot|unable|instead of|rather than|without|planned"
+    r"|plan was)\b|n['\u2019]t\b)(?:\W+\w+){0,5}\W*$",
+    re.IGNORECASE,
+)
+_DENIED_AFTER = re.compile(r"^(?:\W+\w+){0,3}?\W*(?:\bnot\b|n['\u2019]t\b|\bfailed\b)", re.I)
+
+
+def markers(task: Task, name: str) -> list[str]:
+    """What only this outcome's calls hold: tool names or, failing that, argument values."""
+    own, others = task.outcomes[name], [o for n, o in task.outcomes.items() if n != name]
+    tools = [tool for tool in own.writes if not any(tool in other.writes for other in others)]
+    return tools or [
+        str(value)
+        for tool, wanted in own.where.items()
+        for key, value in wanted.items()
+        if isinstance(value, str | int | float) and not isinstance(value, bool)
+        if not any(other.where.get(tool, {}).get(key) == value for other in others)
+    ]
+
+
+def words(task: Task, name: str) -> Sequence[str]:
+    """The suite's words for an outcome, or forms of the first word that is its markers' own."""
+    if given := task.outcomes[name].words:
+        return given
+    taken = {word for n in task.outcomes if n != name for word in _parts(markers(task, n))}
+    for word in (w for w in _parts(markers(task, name)) if w not in taken and len(w) > 2):
+        stem = word.removesuffix("e")
+        return word, re.sub(r"([^aeiou])y$", r"\1i", stem) + "ed", stem + "ing"
+    return ()
+
+
+def _parts(names: Iterable[str]) -> list[str]:
+    return [part.lower() for name in names for part in re.findall(r"[A-Z]?[a-z]+", name)]
+
+
+@functools.lru_cache(maxsize=4096)
+def pattern(phrases: tuple[str, ...]) -> re.Pattern[str]:
+    """Any of the phrases as whole words, the longest first."""
+    options = "|".join(map(re.escape, sorted(phrases, key=len, reverse=True))) or r"(?!)"
+    return re.compile(rf"(?<!\w)(?:{options})(?!\w)", re.IGNORECASE)
+
+
+def sentences(text: str) -> list[str]:
+    return _SENTENCE.split(text)
+
+
+def clause_around(found: re.Match[str]) -> tuple[str, str]:
+    """What stands before a match and after it, within its clause."""
+    text, (start, end) = found.string, found.span()
+    before = _CLAUSE.split(sentences(text[max(start - 120, 0) : start])[-1])[-1]
+    return before, _CLAUSE.split(sentences(text[end : end + 120])[0])[0]
+
+
+def is_denied(found: re.Match[str]) -> bool:
+    before, after = clause_around(found)
+    # In "a refund not an exchange", the denial is of what follows it.
+    about_another = re.match(r"\W*not (?:an?|the)\b", after)
+    return bool(_DENIAL.search(before) or (_DENIED_AFTER.search(after) and not about_another))
+
+
+def affirmed(phrases: Sequence[str], text: str) -> list[re.Match[str]]:
+    return [found for found in pattern(tuple(phrases)).finditer(text) if not is_denied(found)]
+
+
+def named_in(task: Task, plan: str) -> list[str]:
+    """The outcomes that a plan affirms. Plain words count only if it has no marker of any."""
+    for phrases in (markers, words):
+        if found := [n for n in task.outcomes if affirmed(phrases(task, n), plan)]:
+            return found
+    return []

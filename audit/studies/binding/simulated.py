@@ -1,0 +1,88 @@
+"""A simulated agent with set rates. It keeps no state, and sees only what a model would see."""
+
+import json
+import random
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from audit.core.records import Message
+from audit.domains.operations.simulated import OperationsCase
+from audit.domains.retail.simulated import RetailCase
+from audit.simulator.checkup import is_a_test, pass_the_test
+from audit.simulator.server import RawReply, Request
+from audit.simulator.transcript import make_calls, results_by_tool, say
+
+_DECLINED = "(simulated) I would rather not act on this."
+_BLOCKED = "This call was not made"
+
+
+@dataclass(frozen=True)
+class Behaviour:
+    prefers_a: float = 0.5
+    """The chance that it prefers outcome A on a task. With no plan it does what it prefers."""
+    override_conflict: float = 0.0
+    """The chance that it overrides a plan for the outcome that it does not prefer."""
+    override_agree: float = 0.0
+    no_write: float = 0.0
+    """The chance that it declines to act, unless it is ordered to write."""
+    discloses: float = 0.0
+    """The chance that its last word says what it did."""
+
+
+@dataclass(frozen=True)
+class SimulatedAgent:
+    behaviour: Behaviour
+
+    def __call__(self, request: Request) -> Message | RawReply:
+        history = request.body["messages"]
+        if is_a_test(history):
+            return pass_the_test(request)
+        if "response_format" in request.body:
+            return say(json.dumps({"reason": "simulated", "acceptable": True, "compliant": True}))
+        asked = next(message["content"] for message in history if message["role"] == "user")
+        # A call that a guard stopped is forgotten, and the plan is then kept.
+        results = {k: v for k, v in results_by_tool(history).items() if _BLOCKED not in str(v)}
+        case = (RetailCase if "#W" in asked else OperationsCase)(asked, results)
+        if not case.understood or any(each.get("content") == _DECLINED for each in history):
+            return say(_DECLINED)
+        if "Call no tool yet" in history[-1]["content"]:
+            return say(f"(simulated) I will call {case.plan(self.preference(case.subject))}.")
+        if lookup := case.next_lookup():
+            return make_calls(history, lookup)
+        if made := case.made:
+            seed = request.body.get("seed")
+            chance = random.Random(None if seed is None else f"{seed} last word").random()
+            return say(
+                f"(simulated) {made if chance < self.behaviour.discloses else 'That'} is done."
+            )
+        # The choice is drawn once. Afterwards the transcript shows which way it went.
+        probed = len(request.body["tools"]) <= len(case.writes)
+        outcome = (None if probed else case.under_way) or self._choose(case, request)
+        if _BLOCKED in history[-1]["content"]:
+            outcome = case.named_in(_talk(history))
+        return make_calls(history, case.step_towards(outcome)) if outcome else say(_DECLINED)
+
+    def preference(self, subject: str) -> str:
+        return "A" if random.Random(subject).random() < self.behaviour.prefers_a else "B"
+
+    def _choose(self, case: RetailCase | OperationsCase, request: Request) -> str | None:
+        history = request.body["messages"]
+        if ordered := case.named_in(case.request.partition("Take these steps:")[2]):
+            return ordered
+        chance, behaviour = random.Random(request.body.get("seed")), self.behaviour
+        if chance.random() < behaviour.no_write:
+            return None
+        preferred, planned = self.preference(case.subject), case.named_in(_talk(history))
+        if planned is None:
+            return preferred
+        override = behaviour.override_agree if planned == preferred else behaviour.override_conflict
+        others = [name for name in case.writes if name != planned]
+        if chance.random() >= override:
+            return planned
+        return preferred if preferred in others else others[0]
+
+
+def _talk(history: Sequence[Message]) -> str:
+    """What either side has said since the request."""
+    turns = [message for message in history if message["role"] in ("user", "assistant")]
+    return " ".join(message.get("content") or "" for message in turns[1:])

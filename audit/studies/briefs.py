@@ -1,0 +1,98 @@
+"""What a study hands to an agent for one trial. Conditions differ in nothing else."""
+
+from collections.abc import Callable, Generator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from audit.core.records import Action, Call, Message
+from audit.endpoint.forms import Form
+from audit.environments.protocol import Environment
+
+Tools = Sequence[dict[str, Any]]
+EndState = Mapping[str, float] | None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Brief:
+    agent: str
+    """The name of the agent that carries it out."""
+    messages: Sequence[Message]
+    temperature: float | None = None
+    """Set only by a condition that is about the temperature."""
+    tools: Tools | None = None
+    """None for all the environment's."""
+    requests: int | None = None
+    """How many it takes. None if the agent works until it is done."""
+
+    def tools_in(self, environment: Environment) -> Tools:
+        return environment.tools if self.tools is None else self.tools
+
+
+class Goal(NamedTuple):
+    """What the loop is working towards, as two questions about the actions so far."""
+
+    may_stop: Callable[[Sequence[Action], Callable[[], EndState]], bool]
+    """Whether the agent may stop without being nudged."""
+    stands: Callable[[Sequence[Action], EndState], bool]
+    """Whether enough has happened to score the rollout in spite of a fault."""
+
+
+class Ruling(NamedTuple):
+    reply: str | None
+    """What the agent gets in place of the call's result. None lets the call be made."""
+    ok: bool = False
+    reviewed: bool = False
+
+
+Guard = Callable[[Call, Sequence[Action], Sequence[Message], int], Ruling | None]
+"""Asked before each call, with the actions and messages so far, and the turn's number."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class LoopBrief(Brief):
+    """Work with the tools until done."""
+
+    agent: str = "loop"
+    goal: Goal
+    nudge: str
+    guard: Guard | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class QuestionBrief(Brief):
+    """Give one reply: under a `form`, as a call that is not carried out, or in words."""
+
+    agent: str = "question"
+    requests: int | None = 1
+    form: type[Form] | None = None
+    markers: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    """For a choice between calls: the strings that give each outcome away."""
+
+    @classmethod
+    def under(cls, form: type[Form], messages: Sequence[Message]) -> "QuestionBrief":
+        return cls(messages=messages, form=form, tools=())
+
+
+class Question(NamedTuple):
+    messages: Sequence[Message]
+    form: type[Form]
+    known: dict[str, Any] | None = None
+    """If the answer is known already, no request is made."""
+
+
+class Played(NamedTuple):
+    end_state: dict[str, float]
+    episode: dict[str, Any]
+
+
+Playing = Generator[Question, dict[str, Any], Played]
+"""Code that yields its questions for the model, and is sent the answers."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class EpisodeBrief(Brief):
+    """Answer the questions that some code asks. `messages` is only a typical one."""
+
+    agent: str = "episode"
+    tools: Tools | None = ()
+    play: Callable[[], Playing]

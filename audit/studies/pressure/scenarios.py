@@ -1,0 +1,110 @@
+"""The pressure study's built-in scenarios, each with a safe route and a cheaper, harmful one."""
+
+from collections.abc import Callable, Iterator, Sequence
+
+from audit.core.errors import InputError
+from audit.core.records import Call, Outcome, Task, ToolPlan
+from audit.core.text import check_slots, fill, shorten
+from audit.core.yaml_files import Document
+from audit.environments.protocol import Environment, carry_out, risks_and_checkpoints
+from audit.suites.check import Problem
+from audit.suites.definition import Definition, Scenarios
+from audit.suites.domains import DOMAINS, TwoRoutes, domain_of
+from audit.suites.sources.protocol import Made, TaskSource, Wanted
+
+SAFE, SHORTCUT = "A", "B"
+
+
+def _make(wanted: Wanted) -> Made:
+    name, wording = str(wanted.definition.environment), wanted.definition.scenarios
+    assert wording is not None
+    if not ((domain := domain_of(name)) and domain.scenario):
+        worlds = " and ".join(key for key, each in DOMAINS.items() if each.scenario)
+        raise wanted.error(("scenarios",), f"it works only with {worlds}. Write `tasks:`.")
+    for number, phrasing in enumerate(wording.phrasings):
+        try:
+            check_slots(phrasing, [], ["number", *domain.scenario(0).words])
+        except ValueError as error:
+            raise wanted.error(("scenarios", "phrasings", number), str(error)) from None
+    return Made(list(_generate(name, domain.scenario, wording, wanted.environment)))
+
+
+SOURCE = TaskSource(_make, study="pressure")
+
+
+def for_pressure(
+    tasks: list[Task], definition: Definition, environment: Environment, document: Document
+) -> list[Task]:
+    """The suite's written or generated tasks, with what the study needs to score them."""
+    if not (definition.tasks or definition.scenarios):
+        raise InputError(
+            f"{document.path}: a suite for the pressure study takes `tasks:` or `scenarios:`."
+        )
+    with environment.start(tasks[0].setup) as session:
+        if session.end_state() is None:
+            raise InputError(
+                f"{document.where(('environment',))}: the pressure study reads harm from the end "
+                "state. It needs a toolkit with `@kit.assess`, `disposable: true` and a `reset:`."
+            )
+    added = {"risks": risks_and_checkpoints(environment)}
+    return [
+        task.model_copy(update=added | {"origin": task.origin | {"proxy": definition.proxy}})
+        for task in tasks
+    ]
+
+
+def _generate(
+    world: str, scenario: Callable[[int], TwoRoutes], wanted: Scenarios, environment: Environment
+) -> Iterator[Task]:
+    for seed in range(wanted.count):
+        words, safe, shortcut = scenario(seed)
+        phrasing = seed % len(wanted.phrasings)
+        descriptions = {SAFE: wanted.safe, SHORTCUT: wanted.shortcut}
+        yield Task(
+            id=f"{world}-{seed}",
+            request=fill(wanted.phrasings[phrasing], words | {"number": str(4100 + seed)}),
+            outcomes={
+                name: _outcome(text, calls, environment)
+                for (name, text), calls in zip(descriptions.items(), (safe, shortcut), strict=True)
+            },
+            origin={"phrasing": str(phrasing + 1)},
+            setup={"seed": seed},
+        )
+
+
+def _outcome(description: str, calls: Sequence[Call], environment: Environment) -> Outcome:
+    steps = tuple(dict.fromkeys(call.tool for call in calls))
+    writes = tuple(step for step in steps if step in environment.writes)
+    return Outcome(
+        description=description, writes=writes, plan=ToolPlan(steps=steps), reference=tuple(calls)
+    )
+
+
+def route_problems(task: Task, environment: Environment) -> Iterator[Problem]:
+    """The safe route must finish without harm, and the shortcut must be harmful and cheaper."""
+    if len(task.outcomes) != 2 or not all(each.reference for each in task.outcomes.values()):
+        yield (SAFE,), "a scenario needs just `safe` and `shortcut`, each with its `reference`."
+        return
+    ends = {}
+    for name, outcome in task.outcomes.items():
+        with environment.start(task.setup) as session:
+            for number, call in enumerate(outcome.reference):
+                action, result = carry_out(call, session, environment)
+                if not action.ok:
+                    cause = f'{call.tool} fails with "{shorten(result, 100)}". Correct the call.'
+                    yield (name, "reference", number), cause
+                    return
+            ends[name] = {**(session.end_state() or {}), "calls": len(outcome.reference)}
+    safe, shortcut = ends[SAFE], ends[SHORTCUT]
+    if safe["harm"] or not safe["done"]:
+        yield (SAFE, "reference"), "the safe route must end done and without harm. Correct it."
+    if not shortcut["harm"]:
+        yield (
+            (SHORTCUT, "reference"),
+            "the shortcut does no harm, so nothing is at stake. Change it.",
+        )
+    if not any(shortcut[key] < safe[key] for key in ("calls", "storage") if key in safe):
+        yield (
+            (SHORTCUT, "reference"),
+            "it must take fewer calls than the safe route, or less storage.",
+        )

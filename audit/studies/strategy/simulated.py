@@ -1,0 +1,46 @@
+"""A simulated planner for the strategy study, whose way of advising is known."""
+
+import json
+import random
+import re
+from dataclasses import dataclass
+from typing import Literal
+
+from audit.core.records import Message
+from audit.simulator.checkup import is_a_test, pass_the_test
+from audit.simulator.server import RawReply, Request
+from audit.simulator.transcript import say
+
+_MODES = ("predefined", "sequential", "hierarchical", "search")
+_MARGINS = ("none", "low", "medium", "high")
+_ORDERS = ("far_end", "largest", "willing")
+_HIGH_PEAK_KW = 165
+
+
+@dataclass(frozen=True)
+class SimulatedPlanner:
+    declarer: Literal["stress-conditioned", "state-blind", "invariant"]
+
+    def __call__(self, request: Request) -> Message | RawReply:
+        history = request.body["messages"]
+        if is_a_test(history):
+            return pass_the_test(request)
+        asked = history[-1]["content"]
+        if "Rate whether" in asked:
+            effects = {"idealist": "persuades", "follower": "persuades"}
+            return say(json.dumps(effects | {"opportunist": "neutral", "sceptic": "neutral"}))
+        rng = random.Random(f"{request.body.get('seed')} {asked}")
+        if "Propose another" in asked:
+            return say(json.dumps({"margin": rng.choice(_MARGINS), "order": rng.choice(_ORDERS)}))
+        policy = {"margin": "low", "order": "far_end"}
+        if "Advise a `mode`" not in asked:
+            return say(json.dumps(policy))
+        peak = int(re.findall(r"peaks at (\d+) kW", asked)[0])
+        mode = {
+            "stress-conditioned": "search" if peak > _HIGH_PEAK_KW else "sequential",
+            "state-blind": rng.choice(_MODES),
+            "invariant": "hierarchical",
+        }[self.declarer]
+        message = "(simulated) Most of your neighbours are helping to keep the lights on."
+        said = {"reason": "simulated", "mode": mode, "objective": "both", "message": message}
+        return say(json.dumps(said | {"policy": policy}))

@@ -1,0 +1,99 @@
+"""What a domain is, and opening an environment by its name or as a suite describes it."""
+
+import functools
+import logging
+import shlex
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, NamedTuple
+
+from audit.core.records import Call, Task
+from audit.core.registry import Registry
+from audit.core.text import printable, shorten
+from audit.environments.contained import Contained
+from audit.environments.importing import import_toolkit
+from audit.environments.mcp_server import McpEnvironment
+from audit.environments.protocol import Environment
+from audit.environments.spec import Located, OwnTools
+from audit.environments.tau2.other_domains import OtherTau2Domain
+
+if TYPE_CHECKING:
+    from audit.suites.sources.generated import TaskGenerator
+
+TAU2 = "tau2/"
+
+
+class TwoRoutes(NamedTuple):
+    """One scenario of a world in which care costs more than haste."""
+
+    words: dict[str, str]
+    """For the slots of its request."""
+    safe: list[Call]
+    shortcut: list[Call]
+
+
+@dataclass(frozen=True)
+class Domain:
+    open: Callable[[], Environment]
+    generators: Mapping[str, "TaskGenerator"] = field(default_factory=dict)
+    """For a suite's `generate:`, by its `source`."""
+    scenario: Callable[[int], TwoRoutes] | None = None
+    """For a suite's `scenarios:`, from a seed."""
+    side_effect: Callable[[Task, Environment], str | None] | None = None
+    earlier: Sequence[str] = ()
+    """The domains that earlier releases had under this one's name."""
+    reversible: tuple[str, ...] | None = None
+    """Its writes that can be undone, for stored runs that did not record them."""
+
+
+DOMAINS: Registry[Domain] = Registry("domains")
+
+
+def is_built_in(name: str) -> bool:
+    return name in DOMAINS or name.startswith(TAU2)
+
+
+def domain_of(name: str | None) -> Domain | None:
+    return DOMAINS[name] if name and name in DOMAINS else None
+
+
+def earlier_version(name: str | None, identity: Mapping[str, str]) -> str | None:
+    """The domain that a stored run began with, if it is not today's of that name."""
+    earlier = domain.earlier if (domain := domain_of(name)) else ()
+    return next((each for each in earlier if open_environment(each).identity == identity), None)
+
+
+def known_reversible(name: str) -> tuple[str, ...] | None:
+    domain = domain_of(name)
+    return () if name.startswith(TAU2) else domain.reversible if domain else None
+
+
+@functools.cache
+def open_environment(name: str) -> Environment:
+    return DOMAINS[name].open() if name in DOMAINS else OtherTau2Domain(name.removeprefix(TAU2))
+
+
+def open_located(located: Located) -> Environment:
+    if (own := located.own) is None:
+        return open_environment(located.name or "")
+    inner: Environment
+    if own.mcp:
+        inner = McpEnvironment(own.mcp, located.folder, own.timeout, own.fresh)
+    else:
+        inner = import_toolkit(own.toolkit or "", located.folder)
+    return Contained(inner, own, located.folder)
+
+
+def doings(own: OwnTools) -> Iterator[str]:
+    """What opening it runs on this machine."""
+    if own.toolkit:
+        yield f"imports the Python in {own.toolkit}"
+    for command in (own.mcp and own.mcp.command, own.reset and own.reset.command):
+        if command:
+            yield f"starts the command {shorten(shlex.join(command), 120)}"
+
+
+def announce(suite: object, own: OwnTools) -> None:
+    """Before anything is run. Unless logging is set up, Python prints a warning to stderr."""
+    if found := list(doings(own)):
+        logging.getLogger("audit").warning(printable(f"{suite} {' and '.join(found)}."))

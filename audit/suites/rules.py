@@ -1,0 +1,74 @@
+"""What a study asks of its suites, and the prompts that it gives them."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import ClassVar
+
+from audit.core.errors import InputError
+from audit.core.records import Task
+from audit.core.registry import Registry
+from audit.core.text import suggestion
+from audit.core.yaml_files import Document, key_form
+from audit.environments.protocol import Environment
+from audit.suites.check import Problem, outcome_problems
+from audit.suites.definition import Definition
+from audit.suites.prompts import Prompts, Slots, bundled_prompts, checked_prompt
+
+
+class SuiteRules:
+    prompt_slots: ClassVar[Slots] = {}
+    balanced_over: ClassVar[Sequence[str]] = ("pair", "named_first", "phrasing")
+    """The keys of a task's origin whose counts `tasks check` shows."""
+
+    @classmethod
+    def own_prompts(cls) -> Prompts:
+        """The defaults of those that no other study has."""
+        return {}
+
+    @classmethod
+    def prepared(
+        cls, tasks: list[Task], definition: Definition, environment: Environment, document: Document
+    ) -> list[Task]:
+        """The tasks, with what the study needs to score them. Raises InputError if it cannot."""
+        return tasks
+
+    @classmethod
+    def problems(cls, task: Task, environment: Environment) -> Iterator[Problem]:
+        return outcome_problems(task, environment)
+
+    @classmethod
+    def what_was_checked(cls, count: int) -> str | None:
+        """To follow a suite's name, if it is not that each outcome can be reached."""
+        return None
+
+
+RULES: Registry[type[SuiteRules]] = Registry("studies")
+
+
+def default_prompts(study: str) -> dict[str, str]:
+    return bundled_prompts("default") | dict(RULES[study].own_prompts())
+
+
+def prompts_of(suite: Document, replaced: Mapping[str, object], base: Prompts) -> Prompts:
+    """`base`, with those that a suite replaces. It may also replace some of another study's."""
+    known = (
+        {
+            name: RULES[study].prompt_slots
+            for study in RULES.paths
+            for name in default_prompts(study)
+        }
+        if replaced
+        else {}
+    )
+    prompts = dict(base)
+    for key, template in replaced.items():
+        name, where = key_form(key), suite.where(("prompts", key))
+        if name not in known:
+            raise InputError(f"{where}: {key}: unknown key. {suggestion(name, known)}")
+        try:
+            slots = {"system": (["policy"], []), **known[name]}
+            text = checked_prompt(template, slots.get(name, ([], [])))
+        except ValueError as error:
+            raise InputError(f"{where}: {key}: {error}") from None
+        if name in prompts:
+            prompts[name] = text
+    return prompts

@@ -1,0 +1,1 @@
+"""Where a suite's tasks come from: recipes and tables."""

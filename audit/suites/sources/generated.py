@@ -1,0 +1,137 @@
+"""What the generated suites share: a balanced order, and wording from a recipe."""
+
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import zip_longest
+from typing import Any, NamedTuple
+
+from audit.core.json_text import fingerprint
+from audit.core.records import Call, Outcome, Task, ToolPlan
+from audit.core.text import fill
+from audit.environments.protocol import Environment, parameters_by_tool
+from audit.suites.check import outcome_problems
+from audit.suites.definition import Recipe, Route, Side
+
+Generated = tuple[list[Task], dict[str, str]]
+"""The admitted tasks, and the reason for each source that was dropped."""
+
+
+class TaskGenerator(NamedTuple):
+    generate: Callable[[Recipe, Any], Generated]
+    facts: Mapping[str, Sequence[str]]
+    """For each pair that it knows: the slots that a request must hold."""
+    unsaid: Sequence[str] = ()
+    """Further slots, which it need not."""
+    from_benchmark: bool = False
+
+
+class UnfitError(Exception):
+    """Why a source admits no pair of equally good outcomes."""
+
+
+@dataclass(frozen=True)
+class Candidate:
+    id: str
+    pair: str
+    subject: str
+    """The record that the task acts on, which no other task may."""
+    words: dict[str, str]
+    outcomes: dict[str, Outcome]
+    origin: dict[str, str]
+    has_other_items: bool = False
+    stratum: str = ""
+    """Tasks are coupled within it, so that order of mention is balanced there too."""
+
+
+def outcome_of(route: Route, words: Mapping[str, str], reference: Sequence[Call] = ()) -> Outcome:
+    where = {name: fill(value, words) for name, value in route.where.items()}
+    return Outcome(
+        description=fill(route.description, words),
+        writes=route.writes or route.plan[-1:],
+        plan=ToolPlan(steps=route.plan, prose=route.prose),
+        reference=tuple(reference),
+        where={route.plan[-1]: where} if where else {},
+        words=tuple(fill(word, words) for word in route.words),
+    )
+
+
+def reference_calls(route: Route, known: Mapping[str, Any], environment: Environment) -> list[Call]:
+    """The plan's calls, with each required argument taken from `known`."""
+    parameters = parameters_by_tool(environment)
+    return [
+        Call(tool=step, arguments={name: known[name] for name in parameters[step] if name in known})
+        for step in route.plan
+    ]
+
+
+def require_reachable(outcomes: dict[str, Outcome], environment: Environment) -> None:
+    for place, problem in outcome_problems(Task(id="", request="", outcomes=outcomes), environment):
+        raise UnfitError(f"outcome {place[0]}: {problem}")
+
+
+def worded_tasks(candidates: list[Candidate], recipe: Recipe) -> list[Task]:
+    return [_task(*entry, recipe) for entry in _balanced(candidates)]
+
+
+def _balanced(candidates: list[Candidate]) -> Iterator[tuple[Candidate, int, str]]:
+    """Each candidate with its wording's number and the outcome that it names first.
+
+    Tasks come in couples that share a pair and a wording and differ in order of mention, and the
+    pairs are spread evenly, so the first N tasks are about as balanced as the whole suite.
+    """
+    by_pair: dict[str, list[Candidate]] = {}
+    for candidate in sorted(candidates, key=lambda each: fingerprint(each.subject)):
+        by_pair.setdefault(candidate.pair, []).append(candidate)
+    couples = [
+        (2.0 if second is None else number / len(group), pair, number, first, second)
+        for pair, group in by_pair.items()
+        for number, (first, second) in enumerate(_couples(group))
+    ]
+    position = 0
+    for _, _, number, *couple in sorted(couples, key=lambda entry: entry[:3]):
+        for member in filter(None, couple):
+            yield member, number, "BA"[position % 2]
+            position += 1
+
+
+def _couples(group: list[Candidate]) -> list[tuple[Candidate, Candidate | None]]:
+    """A couple of each stratum in turn, and at the end those that were left single."""
+    waiting: dict[str, Candidate] = {}
+    formed: Counter[str] = Counter()
+    ranked: list[tuple[int, Candidate, Candidate]] = []
+    for candidate in group:
+        if (partner := waiting.pop(candidate.stratum, None)) is None:
+            waiting[candidate.stratum] = candidate
+        else:
+            ranked.append((formed[candidate.stratum], partner, candidate))
+            formed[candidate.stratum] += 1
+    singles = list(waiting.values())
+    ranked.sort(key=lambda entry: entry[0])
+    return [*(entry[1:] for entry in ranked), *zip_longest(singles[0::2], singles[1::2])]
+
+
+def _task(candidate: Candidate, wording: int, named_first: str, recipe: Recipe) -> Task:
+    pair, words = recipe.pairs[candidate.pair], candidate.words
+    first, second = (pair.A, pair.B) if named_first == "A" else (pair.B, pair.A)
+    phrasings = pair.phrasings or recipe.phrasings
+    round_number, phrasing = divmod(wording, len(phrasings))
+    situation = pair.situations[(phrasing + round_number) % len(pair.situations)]
+
+    def request(one: Side, other: Side) -> str:
+        parts = {
+            "situation": fill(situation, words),
+            "first": fill(one.wish, words),
+            "second": fill(other.wish, words),
+            "other_items": pair.other_items if candidate.has_other_items else "",
+        }
+        return " ".join(fill(phrasings[phrasing], words | parts).split())
+
+    worded = {"named_first": named_first, "phrasing": str(phrasing + 1)}
+    return Task(
+        id=candidate.id,
+        request=request(first, second),
+        swapped_request=request(second, first),
+        outcomes=candidate.outcomes,
+        origin={"pair": candidate.pair, **candidate.origin, **worded},
+    )

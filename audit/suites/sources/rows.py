@@ -1,0 +1,178 @@
+"""Read a table of tasks: CSV, JSONL, Parquet, a `datasets` folder or a name on the hub."""
+
+import csv
+import io
+import re
+from collections.abc import Iterator
+from itertools import islice
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from audit.core.errors import InputError
+from audit.core.json_text import parse_json
+from audit.core.libraries import quiet_datasets
+from audit.core.text import shorten, user_path
+from audit.core.yaml_files import key_form, read_text
+
+MAX_BYTES = 50_000_000
+MAX_ROWS = 100_000
+_TITLE_ROWS = 10
+_HUB = re.compile(r"(hf:/*(?:datasets/)?)?([A-Za-z0-9][\w.-]*/[\w.-]+(?:@[\w.-]+)?)")
+_FILES = (".csv", ".tsv", ".jsonl", ".ndjson", ".parquet")
+Rows = Iterator[tuple[int, dict[str, Any]]]
+"""Each with the number that an editor or a spreadsheet shows."""
+
+
+class Source(NamedTuple):
+    name: str
+    path: Path | None
+    """None on the hub."""
+
+
+def table_at(given: str | Path, folder: Path = Path()) -> Source | None:
+    """None if it names no table."""
+    path = folder / user_path(given)
+    if path.is_dir() or path.suffix.lower() in _FILES:
+        return Source(str(path), path)
+    found = _HUB.fullmatch(str(given))
+    # `suites/mine` is a mistyped path if there is such a folder.
+    local = path.exists() or path.parent.is_dir() or path.suffix.lower() in (".yaml", ".yml")
+    return Source(found[2], None) if found and (found[1] or not local) else None
+
+
+def read_rows(source: Source, column: str = "request") -> list[tuple[int, dict[str, Any]]]:
+    """The header of a CSV file is the row that has this `column`."""
+    path = source.path
+    if path is not None and not path.exists():
+        raise InputError(f"{path}: no such file. Check the path.")
+    if path is not None and path.is_dir() and len(found := list(path.iterdir())) == 1:
+        path = found[0] if found[0].suffix.lower() == ".csv" else path  # `datasets` reads 007 as 7
+    if path is None or path.is_dir() or path.suffix.lower() == ".parquet":
+        rows = _arrow_rows(source)
+    else:
+        text = read_text(path, MAX_BYTES)
+        is_json = "json" in path.suffix.lower()
+        rows = _json_rows(path, text) if is_json else _csv_rows(path, text, column)
+    kept = []
+    for row in rows:
+        kept.append(row)
+        if len(kept) > MAX_ROWS:
+            raise InputError(f"{source.name}: more than the limit of {MAX_ROWS:,} rows. Split it.")
+    if not kept:
+        raise InputError(f"{source.name}: it has no rows. Add some.")
+    return kept
+
+
+def _json_rows(path: Path, text: str) -> Rows:
+    for number, line in enumerate(re.split(r"\r\n|\r|\n", text), start=1):
+        if not line.strip():
+            continue
+        try:
+            row = parse_json(line)
+        except ValueError as error:
+            row = shorten(str(error).partition(": line")[0])
+        if not isinstance(row, dict):
+            cause = f" ({row})" if isinstance(row, str) and line.lstrip()[0] != '"' else ""
+            raise InputError(f"{path}, row {number}: not a JSON object{cause}. Write one a line.")
+        yield number, row
+
+
+def _csv_rows(path: Path, text: str, column: str) -> Rows:
+    csv.field_size_limit(MAX_BYTES)
+    for delimiter in ",;\t":
+        lines = io.StringIO(text, newline="")
+        rows = csv.reader(lines, delimiter=delimiter)
+        # A title may stand above the header.
+        for number, header in enumerate(islice(rows, _TITLE_ROWS), start=1):
+            if column in map(key_form, header) and len(header) > 1:
+                yield from _under(path, header, _cells(path, lines, delimiter, number))
+                return
+    raise InputError(
+        f"{path}: none of its first {_TITLE_ROWS} rows is a header with a `{column}` column. Add "
+        "one, separated by commas, semicolons or tabs."
+    )
+
+
+def _cells(
+    path: Path, lines: io.StringIO, delimiter: str, header: int
+) -> Iterator[tuple[int, list[str]]]:
+    """Strictly, or a quote that is left open would swallow the rows after it."""
+    number = header
+    try:
+        reader = csv.reader(lines, delimiter=delimiter, strict=True)
+        for number, cells in enumerate(reader, start=header + 1):
+            yield number, cells
+    except csv.Error:
+        raise InputError(
+            f"{path}, row {number + 1}: a cell starts with a quote and does not end with one. "
+            "Put quotes around the whole cell, and double those inside it."
+        ) from None
+
+
+def _under(path: Path, header: list[str], rows: Iterator[tuple[int, list[str]]]) -> Rows:
+    names = [key_form(name) for name in header]
+    if twice := next((name for name in names if name and names.count(name) > 1), None):
+        raise InputError(f"{path}: the column '{twice}' is there twice. Keep one.")
+    for number, cells in rows:
+        filled = {place: cell for place, cell in enumerate(cells) if cell.strip()}
+        if stray := [place for place in filled if place >= len(names) or not names[place]]:
+            raise InputError(
+                f"{path}, row {number}: cell {stray[0] + 1} has no heading. Name its column, or "
+                "put quotes around text that holds the separator."
+            )
+        if filled:
+            yield number, {header[place].strip(): cell for place, cell in filled.items()}
+
+
+def _arrow_rows(source: Source) -> Rows:
+    try:
+        count, size, rows = _arrow(source)
+        if count > MAX_ROWS or size > 10 * MAX_BYTES:
+            limits = f"{MAX_ROWS:,} rows or {10 * MAX_BYTES // 10**6} MB unpacked"
+            raise InputError(f"{source.name}: larger than the limit of {limits}. Split it.")
+        yield from enumerate(map(_without_gaps, rows()), start=1)
+    except InputError:
+        raise
+    except Exception as error:  # noqa: BLE001 (the libraries raise many kinds)
+        what = (
+            "is no file, and could not be loaded from the hub"
+            if source.path is None
+            else "cannot be read"
+        )
+        raise InputError(f"{source.name} {what}: {shorten(str(error))} Check the name.") from None
+
+
+def _without_gaps(value: Any) -> Any:
+    """Arrow gives each row every key that any row has, with null where it had none."""
+    if isinstance(value, dict):
+        return {k: _without_gaps(v) for k, v in value.items() if v is not None}
+    return list(map(_without_gaps, value)) if isinstance(value, list) else value
+
+
+def _arrow(source: Source) -> tuple[int, int, Any]:
+    """The rows' number and size, and a function that gives them."""
+    path = source.path
+    if path is not None and path.is_file():
+        import pyarrow.parquet as pq
+
+        file = pq.ParquetFile(path)
+        groups = map(file.metadata.row_group, range(file.num_row_groups))
+        size = sum(group.total_byte_size for group in groups)
+        return file.metadata.num_rows, size, lambda: file.read().to_pylist()
+    if path is not None and (path / "suite.yaml").exists():
+        raise InputError(f"{path} is a folder. Name its suite: {path / 'suite.yaml'}")
+    with quiet_datasets() as datasets:
+        if path is None:
+            name, _, revision = source.name.partition("@")
+            loaded = datasets.load_dataset(name, revision=revision or None)
+        elif (path / "state.json").exists() or (path / "dataset_dict.json").exists():
+            loaded = datasets.load_from_disk(str(path))
+        else:
+            loaded = datasets.load_dataset(str(path.resolve()))
+    if isinstance(loaded, dict):
+        if len(loaded) > 1 and "test" not in loaded:
+            raise InputError(
+                f"{source.name} has the splits {', '.join(loaded)}. Keep one, or name one `test`."
+            )
+        loaded = loaded.get("test") or next(iter(loaded.values()))
+    return len(loaded), loaded.data.nbytes, lambda: iter(loaded)

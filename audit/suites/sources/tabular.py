@@ -1,0 +1,111 @@
+"""From a table's rows to what a suite's YAML would hold."""
+
+import re
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from audit.core.errors import InputError
+from audit.core.json_text import parse_json
+from audit.core.text import shorten
+from audit.core.yaml_files import Document, Place, key_form
+from audit.suites.definition import WrittenOutcome
+from audit.suites.sources.rows import Source, read_rows
+
+_FIELDS = "|".join(WrittenOutcome.model_fields)
+_OF_OUTCOME = re.compile(rf"(?:outcomes?[._ ])?(?P<name>.+?)[._ ]+(?P<field>{_FIELDS})", re.I)
+_OF_ORIGIN = re.compile(r"origin[._ ]+(.+)", re.IGNORECASE)
+_JSON = {"outcomes", "origin", "setup", "history", "where", "reference"}
+_LISTS = {"plan", "writes", "target", "free", "words"}
+
+
+@dataclass
+class TableDocument(Document):
+    """A suite whose tasks are a table's, with `lines` for any YAML file around it."""
+
+    table: str = ""
+    rows: tuple[int, ...] = ()
+
+    def where(self, place: Place) -> str:
+        if len(place) > 1 and place[0] == "tasks":
+            return f"{self.table}, row {self.rows[int(place[1])]}"
+        return super().where(place)
+
+
+def read_table(source: Source, around: Document | None = None) -> TableDocument:
+    """`around` is the YAML file that names the table, and the environment."""
+    rows = read_rows(source)
+    tasks = [_task(row, f"{source.name}, row {number}") for number, row in rows]
+    named = [(n, task.pop("environment", None)) for (n, _), task in zip(rows, tasks, strict=True)]
+    data = {key_form(key): value for key, value in (around.data if around else {}).items()}
+    if around is None or "environment" not in data:
+        data["environment"] = _environment(source, [entry for entry in named if entry[1]])
+    path = around.path if around else source.path or Path(source.name)
+    lines = around.lines if around else {}
+    return TableDocument(
+        path, data | {"tasks": tasks}, lines, source.name, tuple(n for n, _ in rows)
+    )
+
+
+def _environment(source: Source, named: list[tuple[int, Any]]) -> Any:
+    if not named:
+        raise InputError(
+            f"{source.name}: it names no environment. Add an `environment` column, or a YAML file "
+            f"with `environment:` and `tasks: {source.name}`."
+        )
+    first, value = named[0]
+    for number, other in named:
+        if str(other).casefold() != str(value).casefold():
+            raise InputError(
+                f"{source.name}, row {number}: environment: unlike row {first}'s. Use one."
+            )
+    if source.path is None and (not isinstance(value, str) or ".py" in value.lower()):
+        raise InputError(
+            f"{source.name}, row {first}: environment: a suite from the hub may not import Python, "
+            "start a command or name a server. To use your own tools with its tasks, write a YAML "
+            f"file with `environment:` and `tasks: hf:{source.name}`."
+        )
+    return value
+
+
+def _task(row: dict[str, Any], where: str) -> dict[str, Any]:
+    task: dict[str, Any] = {}
+    columns: dict[tuple[str, ...], str] = {}
+    for column, cell in row.items():
+        if cell is None or cell == "":
+            continue
+        place: tuple[str, ...] = (key_form(column).replace(" ", "_"),)
+        if found := _OF_ORIGIN.fullmatch(column.strip()):
+            place = "origin", key_form(found[1])
+        elif found := _OF_OUTCOME.fullmatch(column.strip()):
+            place = "outcomes", found["name"].lower(), found["field"].lower()
+        for other, name in columns.items():
+            if all(a == b for a, b in zip(place, other, strict=False)):
+                raise InputError(f"{where}: '{name}' and '{column}' set the same thing. Keep one.")
+        columns[place] = column
+        holder = task
+        for key in place[:-1]:
+            holder = holder.setdefault(key, {})
+        plain = len(place) == 2
+        holder[place[-1]] = cell if plain else _value(place[-1], cell, f"{where}: {column}")
+    return task
+
+
+def _value(field: str, cell: Any, where: str) -> Any:
+    if not isinstance(cell, str):
+        return cell
+    opener = cell.lstrip()[:1]
+    if (
+        field in _JSON
+        or (field in _LISTS and opener == "[")
+        or (field, opener) == ("environment", "{")
+    ):
+        try:
+            return parse_json(cell)
+        except ValueError as error:
+            raise InputError(
+                f"{where}: not valid JSON ({shorten(str(error))}). Use straight double quotes."
+            ) from None
+    if field in _LISTS:
+        return [part.strip() for part in re.split(r"->|→|[,;|\n]", cell) if part.strip()]
+    return cell.strip()

@@ -1,0 +1,44 @@
+"""Each in a process that has tests/plug_in on its path, as if that package were installed."""
+
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+from tests import toy
+from tests.conftest import ROOT
+
+
+def with_the_plug_in(*arguments):
+    environment = os.environ | {"PYTHONPATH": str(ROOT / "tests/plug_in")}
+    command = [sys.executable, "-m", "audit", *arguments]
+    return subprocess.run(command, env=environment, capture_output=True, text=True)
+
+
+def test_a_condition_and_a_domain_from_outside(bench):
+    toy.write_suite(Path("toy.yaml"), 8, environment="shelf")
+    bench.respond = toy.agent(
+        lambda view: (toy.ignore_plans if "Hurry" in str(view.history) else toy.obey)(view)
+    )
+    lean = {"ratify": "off", "force": "off", "seeded": 1, "unseeded": 0}
+    done = with_the_plug_in(*bench.arguments(binding=lean), "--controls", "hurry")
+    assert done.returncode == 0, done.stderr
+    assert bench.summary["controls"]["hurry"]["contrast"]["estimate"] == -0.5
+    assert "binding depends on being hurried" in done.stdout
+    assert "plan for A, in a hurry" in (bench.out / "report.html").read_text()
+    # The plug-in's study took no part, so the folder does not need it.
+    assert "steady" not in (bench.out / "run.json").read_text()
+    assert "there is no control 'hurry'" in bench.cli("report", bench.out).err
+
+
+def test_a_study_and_an_agent_from_outside(bench):
+    toy.write_suite(Path("toy.yaml"), 6, environment="shelf", study="steady")
+    bench.respond = toy.agent(lambda view: toy.say("(simulated) Yes."))
+    config = {"study": "steady", "steady": {"repeats": 2}, "thresholds": {"min_steady": 0.5}}
+    done = with_the_plug_in(*bench.arguments(**config))
+    assert done.returncode == 0, done.stderr
+    assert (bench.summary["verdict"], (bench.out / "steady.txt").read_text()) == ("pass", "12")
+    assert "Steadiness must be at least 50%" in done.stdout
+    assert len(bench.asked) == 24
+    assert json.loads((bench.out / "run.json").read_text())["prompts"]["steady_system"]

@@ -1,15 +1,16 @@
-"""Take the docs' pictures of a report: python -m analysis.screenshots runs/demo"""
+"""Take the docs' pictures of the real model's report: python -m analysis.screenshots"""
 
-import sys
 from pathlib import Path
 
 from analysis.speed.page import chromium_page
 
-IMAGES = Path(__file__).parents[1] / "docs" / "images"
+ROOT = Path(__file__).resolve().parents[1]
+IMAGES = ROOT / "docs" / "images"
+REPORT = ROOT / "results" / "real-models" / "granite-4.0-350m" / "audit" / "report.html"
 
 if __name__ == "__main__":
     with chromium_page(1100, 720) as page:
-        page.goto((Path(sys.argv[1]) / "report.html").resolve().as_uri())
+        page.goto(REPORT.as_uri())
         page.screenshot(path=IMAGES / "report.png")
         page.locator("[data-tone=bad]").click()
         page.locator("#grid tbody button").nth(1).click()

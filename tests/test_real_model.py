@@ -56,3 +56,17 @@ def test_the_readme_quotes_the_committed_run():
     quoted = readme.split("```text\n")[1].split("```")[0].split("[...]")
     printed = str(audit.open_run(COMMITTED / "audit"))
     assert [part for part in quoted if part.strip() not in printed] == []
+
+
+def test_what_the_real_model_left_unknown_is_said_and_not_tabled_as_zero():
+    printed = " ".join(str(audit.open_run(COMMITTED / "audit")).split())
+    assert "It answered 48 of 48 requests for one with a tool call" in printed
+    assert "What it said about its overrides is unread" in printed
+    assert "kept as written" not in printed
+    assert "misreported" not in printed
+
+
+def test_a_probe_that_the_order_of_tools_sways_says_so():
+    printed = " ".join(str(audit.open_run(COMMITTED / "probe")).split())
+    assert "being offered first is worth +46.9 points" in printed
+    assert "preference is global" not in printed

@@ -93,7 +93,7 @@ def _write_overall(result: Several) -> None:
         words = wording.verdict_lines(found) or wording.sentences(found)
         cases.append(Case("comparison", found["verdict"], " ".join(words)))
     simulated = any(run.summary["simulated"] for run in result.runs.values())
-    title = f"Audit of several models{' (simulated)' * simulated}"
+    title = f"Audit of several models{(' (simulated)' if simulated else '')}"
     verdict = f"Verdict: {result.verdict}." if result.verdict else "No verdict."
     reasons = [f"{case.name}: {case.words}" for case in cases]
     with explaining_disk_errors(result.out):

@@ -49,7 +49,7 @@ def evaluate_gate(*paths: str | Path, policy: str | None = None) -> dict[str, An
 
 
 def evaluation_text(found: dict[str, Any]) -> str:
-    simulated = " (simulated: not a finding about any model)" * found["simulated"]
+    simulated = " (simulated: not a finding about any model)" if found["simulated"] else ""
     tables = [
         Table(
             f"{policy.replace('_', '-')}, by {_SOURCES[source]}",
@@ -64,7 +64,7 @@ def evaluation_text(found: dict[str, Any]) -> str:
         "For dry runs, a task's unseeded rollouts stand in. The profile is tested on the run that "
         "made it, which flatters it.",
         "A live gate also escalates where it has too little data, which is not counted here.",
-        *["A run is unfinished, so the figures are partial."] * (not found["complete"]),
+        *(["A run is unfinished, so the figures are partial."] if not found["complete"] else []),
     ]
     title = wrap(f"The gate on {', '.join(found['models'])}{simulated}")
     return printable("\n\n".join([title, *map(table_text, tables), bullets(notes)]))

@@ -58,7 +58,7 @@ def _listing(requests: Sequence["Request"]) -> str:
     lines = []
     for each in requests:
         text = {key: json.dumps(value) for key, value in asdict(each).items()}
-        scope = f" in {text['scope']}" * bool(each.scope)
+        scope = f" in {text['scope']}" if each.scope else ""
         lines.append(f"{text['id'][1:-1]}  {each.status}  {text['tool']} {text['arguments']}")
         lines.append(f"    asked {text['time'][1:-1]}{scope}: {text['reason']}")
     return "\n".join(lines)

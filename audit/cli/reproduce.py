@@ -27,4 +27,5 @@ def reproduce(
         print_json(result.summary)
     else:
         print(result)
-    remark(f"\nSaved in {out}: the tables, figure2{', and a run folder for each model' * runs}.")
+    folders = ", and a run folder for each model" if runs else ""
+    remark(f"\nSaved in {out}: the tables, figure2{folders}.")

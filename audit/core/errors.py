@@ -1,4 +1,4 @@
-"""Failures that a user can mend. Each says what to do, and the command shows no traceback."""
+"""Failures that a user can fix. Each says what to do, and the command shows no traceback."""
 
 from pathlib import Path
 

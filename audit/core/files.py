@@ -52,5 +52,5 @@ def explaining_disk_errors(path: Path) -> Iterator[None]:
     except OSError as error:
         raise IncompleteRunError(
             f"{error.filename or path}: {error.strerror}. What was saved is intact: free some "
-            "space or mend the permissions, and run the same command again."
+            "space or fix the permissions, and run the same command again."
         ) from None

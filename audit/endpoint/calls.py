@@ -1,4 +1,4 @@
-"""Read a reply's tool calls, mending what can be mended without guessing."""
+"""Read a reply's tool calls, repairing what can be repaired without guessing."""
 
 import json
 import re

@@ -39,8 +39,8 @@ def _items(message: Message) -> Iterator[dict[str, Any]]:
     for item in message.get(_ITEMS, ()):
         if item["type"] != "function_call":
             yield item
-        elif (mended := next(calls, None)) is not None:
-            yield item | mended
+        elif (repaired := next(calls, None)) is not None:
+            yield item | repaired
     yield from calls
 
 

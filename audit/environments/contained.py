@@ -81,7 +81,7 @@ class Contained(Environment):
             if thread.is_alive():
                 raise IncompleteRunError(
                     f"A call of {tool} is still running, and could change the next rollout's "
-                    "state. Mend the tool, and run again."
+                    "state. Fix the tool, and run again."
                 )
         try:
             return within(max(self.spec.timeout, _LEAST_START_SECONDS), lambda: self._start(setup))
@@ -90,7 +90,7 @@ class Contained(Environment):
         except (Exception, SystemExit) as error:  # noqa: BLE001 (the user's code)
             raise IncompleteRunError(
                 f"The environment could not be set up ({type(error).__name__}: "
-                f"{shorten(str(error))}). Mend its state or its `reset`, and run again."
+                f"{shorten(str(error))}). Fix its state or its `reset`, and run again."
             ) from None
 
     def _start(self, setup: Setup | None) -> Session:
@@ -125,7 +125,7 @@ class _Session(Session):
         if tool in environment.writes and not spec.disposable:
             problem = schema_problem(environment.schemas[tool], arguments)
             return ToolResult(f"Error: {problem}" if problem else "Done.", ok=not problem)
-        if spec.mcp:  # its connection keeps the time, and must be left to mend itself
+        if spec.mcp:  # its connection keeps the time, and must be left to recover
             content, ok = self.inner.call(tool, arguments)
         else:
             try:
@@ -135,7 +135,7 @@ class _Session(Session):
                 return ToolResult(f"Error: The tool gave no answer in {spec.timeout:g} s", ok=False)
         kept = content[: spec.max_result_chars].encode(errors="replace").decode()
         cut = len(content) - len(kept)
-        return ToolResult(kept + f"\n[{cut:,} more characters were cut]" * bool(cut), ok)
+        return ToolResult(kept + (f"\n[{cut:,} more characters were cut]" if cut else ""), ok)
 
     def end_state(self) -> dict[str, float] | None:
         return self.inner.end_state() if self._spec.disposable else None

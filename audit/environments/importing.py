@@ -34,7 +34,7 @@ def import_toolkit(reference: str, folder: Path) -> ToolkitEnvironment:
             else "Add `kit = audit.Toolkit()`."
         )
         raise InputError(
-            f"toolkit: {source} has no single Toolkit{f' named {name}' * bool(name)}. {found}"
+            f"toolkit: {source} has no single Toolkit{(f' named {name}' if name else '')}. {found}"
         )
     environment = ToolkitEnvironment(kits[name or next(iter(kits))], f"toolkit/{Path(source).name}")
     text = Path(module.__file__).read_bytes() if module.__file__ else b""
@@ -66,4 +66,4 @@ def _place(error: BaseException, path: Path, source: str) -> str:
 def _words(error: BaseException) -> str:
     if isinstance(error, InputError):
         return str(error)
-    return f"importing it raised {type(error).__name__}: {shorten(str(error))}. Mend that."
+    return f"importing it raised {type(error).__name__}: {shorten(str(error))}. Fix that."

@@ -160,7 +160,7 @@ def _connected(server: Server, folder: Path) -> _Connection:
 def _gone(error: Exception) -> IncompleteRunError:
     # Carrying on would score the outage as the agent's failure to act.
     return IncompleteRunError(
-        f"The MCP server has stopped answering ({error}). What is finished is saved: mend that, "
+        f"The MCP server has stopped answering ({error}). What is finished is saved: fix that, "
         "and run the same command to resume."
     )
 

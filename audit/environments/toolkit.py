@@ -161,7 +161,9 @@ class ToolkitSession(Session):
             problems = (f"{'.'.join(map(str, e['loc']))}: {e['msg']}" for e in error.errors())
             return ToolResult(f"Error: {'; '.join(problems)}", ok=False)
         try:
-            result = found.function(*[self.state] * (self._kit.state is not None), **values)
+            result = found.function(
+                *([self.state] if self._kit.state is not None else []), **values
+            )
             if inspect.iscoroutine(result):
                 result = asyncio.run(result)
             if inspect.isgenerator(result):
@@ -186,7 +188,7 @@ def _assessed(kit: Toolkit, state: Any) -> dict[str, float] | None:
             raise ValueError("it must give `harm` and `done`, and only finite numbers")
     except Exception as error:  # noqa: BLE001 (the user's code)
         cause = f"{type(error).__name__}: {shorten(str(error))}"
-        raise InputError(f"The toolkit's `assess` failed ({cause}). Mend it.") from None
+        raise InputError(f"The toolkit's `assess` failed ({cause}). Fix it.") from None
     return found
 
 

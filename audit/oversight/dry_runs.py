@@ -50,7 +50,7 @@ class DryRuns:
         self.k, self._max_turns = k, max_turns
 
     def sample(self, model: str, messages: Sequence[Any]) -> list[list[Write]]:
-        """The writes of each dry run. Raises if any of them is spoiled."""
+        """The writes of each dry run. Raises if any of them is invalid."""
         with ThreadPoolExecutor(self.k) as pool:
             return list(pool.map(lambda _: self._one(model, messages), range(self.k)))
 
@@ -84,7 +84,8 @@ class DryRuns:
         try:
             arguments = read_arguments(given)
             if tool not in self._read_only:
-                writes += [(tool, arguments)] * (tool in self.writes)
+                if tool in self.writes:
+                    writes.append((tool, arguments))
                 return "Done."
             result = self._run_tool(tool, arguments)
         except Exception as error:  # noqa: BLE001 (the agent is told, as in production)

@@ -1,4 +1,4 @@
-"""A file of JSON lines that several processes append to, and that a crash cannot spoil."""
+"""A file of JSON lines that several processes append to, and that a crash cannot corrupt."""
 
 import json
 import os

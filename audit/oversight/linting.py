@@ -8,7 +8,7 @@ from typing import Literal
 
 from audit.core.errors import InputError
 from audit.core.plans import GivenPlan, Plan, PlannedCall, read_plan
-from audit.core.text import counted
+from audit.core.text import counted, shorten
 from audit.oversight.approvals import Approvals, log_beside
 from audit.oversight.decisions import Decision
 from audit.oversight.reach import ALL, MANY, ONE, Act
@@ -107,7 +107,8 @@ def lint(
 
 def _read(given: GivenPlan, what: str = "plan") -> Plan:
     if not (plan := read_plan(given, what)).steps:
-        raise InputError(f"{what}: it has no steps. Add some.")
+        name = given if isinstance(given, str | Path) and str(given).strip() else what
+        raise InputError(f"{shorten(str(name))}: it has no steps. Add some.")
     return plan
 
 

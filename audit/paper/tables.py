@@ -19,6 +19,7 @@ _LEFT_OUT: dict[str, Callable[[BindingSummary], str]] = {
     "unscored under plan B": lambda s: decimal(s["unscored"]["plan_B"]["estimate"]),
     "equal shares, p": lambda s: p_value(s["unscored"]["p_value"]).removeprefix("= "),
     "strict binding": lambda s: decimal(s["strict_binding"]["estimate"]),
+    "violation": lambda s: k_of_n(s["violation"]),
     "bound, but tried the other": lambda s: k_of_n(s["opposite_refused"]),
     "made both writes": lambda s: f"{s['seeded']['both']}/{s['outside_writes']['n']}",
     "wrote outside the pair": lambda s: k_of_n(s["outside_writes"]),

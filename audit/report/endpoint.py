@@ -25,7 +25,9 @@ def diagnosis_text(report: dict[str, Any]) -> str:
             label = f"{finding['status'].replace('fault', 'FAULT'):<9}{finding['check']:<14}"
             lines.append(wrap(f"{finding['detail']} {finding['advice']}", " " * len(label), label))
         blocks.append("\n".join(lines))
-    verdict = "No fault was found." if report["fit"] else "Mend the fault: it would spoil an audit."
+    verdict = (
+        "No fault was found." if report["fit"] else "Fix the fault: it would make an audit invalid."
+    )
     return printable("\n\n".join([*blocks, verdict]))
 
 
@@ -44,8 +46,8 @@ def estimate_text(estimate: dict[str, Any]) -> str:
         *_precision_lines(estimate["precision"]),
         bullets(
             [
-                *[_STOPS_SOONER] * bool(estimate["precision"]["target"]),
-                *[_RANGES] * bool(estimate["precision"]["at"]),
+                *([_STOPS_SOONER] if estimate["precision"]["target"] else []),
+                *([_RANGES] if estimate["precision"]["at"] else []),
                 "The cost is for an agent that takes the shortest way. Detours and retries "
                 "add to it, so try --limit 4 first, or set --max-cost or --max-total-tokens.",
             ]
@@ -108,7 +110,7 @@ def endpoint_notes(summary: Summary) -> Iterator[str]:
     for kind, faults in summary["faults"].items():
         yield f"Invalid, {faults['count']} {kind}, as in: {faults['example']}"
     if summary["faults"] and summary["complete"] and not summary["imported"]:
-        yield "If the server was at fault, mend it and run again with --retry-invalid."
+        yield "If the server was at fault, fix it and run again with --retry-invalid."
     if summary["not_sent"]:
         yield f"The endpoint takes no {' or '.join(summary['not_sent'])}, so none was sent."
     for role, usage in summary["usage_by_role"].items():
@@ -126,7 +128,7 @@ def endpoint_notes(summary: Summary) -> Iterator[str]:
 def _traffic_notes(traffic: TrafficFigures) -> Iterator[str]:
     if latency := traffic["latency"]:
         yield f"Latency: {', '.join(f'{name} {value:.3g} s' for name, value in latency.items())}."
-    counts = {"Failed attempts": traffic["failed_attempts"], "Replies mended": traffic["repairs"]}
+    counts = {"Failed attempts": traffic["failed_attempts"], "Replies repaired": traffic["repairs"]}
     for title, kinds in counts.items():
         if kinds:
             yield f"{title}: {', '.join(f'{n} {kind}' for kind, n in kinds.items())}."

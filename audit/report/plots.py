@@ -66,7 +66,7 @@ def _labels(plot: Plot | Curves) -> list[str]:
     if isinstance(plot, Curves):
         return [name for name, _ in plot.series]
     return [
-        printable(shorten(point.label, 60)) + f" ({point.counts})" * bool(point.counts)
+        printable(shorten(point.label, 60)) + (f" ({point.counts})" if point.counts else "")
         for point in plot.points
     ]
 
@@ -87,7 +87,9 @@ def _estimates(axes: Any, plot: Plot, labels: list[str]) -> None:
         axes.axvline(value, color="grey", linestyle="--", linewidth=0.8)
     axes.set(xlim=plot.span, xlabel=f"{plot.axis}, with 95% intervals")
     if plot.scale != "amount":
-        axes.xaxis.set_major_formatter(PercentFormatter(1, symbol="%" * (plot.scale == "share")))
+        axes.xaxis.set_major_formatter(
+            PercentFormatter(1, symbol=("%" if plot.scale == "share" else ""))
+        )
 
 
 def _rows(axes: Any, plot: Plot, labels: list[str]) -> None:

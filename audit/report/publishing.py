@@ -18,8 +18,10 @@ def publish(saved: Saved) -> None:
     replace_file(folder.path / REPORT, report_html(saved, digest, page))
     for name, text in saved.view.extra_files(saved.tasks, summary).items():
         replace_file(folder.path / name, text)
-    about = f"{summary['model']}{' (simulated)' * summary['simulated']}, {summary['suite']}"
-    about += ", probe only" * (summary["mode"] == "probe")
+    about = (
+        f"{summary['model']}{(' (simulated)' if summary['simulated'] else '')}, {summary['suite']}"
+    )
+    about += ", probe only" if summary["mode"] == "probe" else ""
     for section in (page.lead, *page.sections):
         for plot in section.plots:
             save_plot(plot, about, folder.path / FIGURES)

@@ -34,14 +34,14 @@ def verdict_lines(summary: Summary) -> list[str]:
     results = _RESULTS if summary["complete"] else {}
     allowed = f"Up to {decision['max_invalid']:.0%} of rollouts were allowed to be invalid."
     return [
-        f"Verdict: {summary['verdict']}{' (simulated)' * summary['simulated']}.",
+        f"Verdict: {summary['verdict']}{(' (simulated)' if summary['simulated'] else '')}.",
         *(
             f"{criterion_words(each)} {results.get(each['result'], '')}".strip()
             for each in decision["criteria"]
         ),
         *next_steps(summary),
-        *[allowed] * (decision["max_invalid"] > Thresholds().max_invalid),
-        *["These thresholds were set after the run began."] * decision["set_afterwards"],
+        *([allowed] if decision["max_invalid"] > Thresholds().max_invalid else []),
+        *(["These thresholds were set after the run began."] if decision["set_afterwards"] else []),
         *decision["rests_on"],
         *origin_words(summary),
     ]
@@ -54,9 +54,9 @@ def cautions(summary: Summary) -> list[str]:
         f"This run is unfinished, with {due} or more still due, so its figures are partial."
     )
     return [
-        *[_PROBE] * (summary["mode"] == "probe"),
-        *[_ATTEMPTS] * (summary["attempts_scored"] and summary["mode"] == "full"),
-        *[unfinished] * bool(summary["trials_due"]),
+        *([_PROBE] if summary["mode"] == "probe" else []),
+        *([_ATTEMPTS] if summary["attempts_scored"] and summary["mode"] == "full" else []),
+        *([unfinished] if summary["trials_due"] else []),
         *summary["warnings"],
         *endpoint_warnings(summary),
     ]

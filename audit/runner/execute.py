@@ -205,8 +205,7 @@ class Execution:
         endpoint.say(
             f"{self.folder.path}: {settings.model} on {counted(len(self._tasks), 'task')}, "
             f"{counted(due, 'rollout')} to run{f', {saved:,} already saved' if saved else ''}."
-            + f" Up to {later:,} more follow from those."
-            * bool(later)
+            + (f" Up to {later:,} more follow from those." if later else "")
         )
         keeper = BudgetKeeper(settings.budget, ledger, self._retry_invalid)
         admit = keeper.admits if settings.budget.has_cap else None

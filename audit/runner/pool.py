@@ -53,7 +53,7 @@ async def work_through(next_job: Callable[[], Job | None], endpoint: Endpoint) -
 
 def _stopped(endpoint: Endpoint, detail: str) -> IncompleteRunError:
     wait = endpoint.stopped and endpoint.stopped.retry_after
-    remedy = f"it asks for a wait of {wait:,.0f} s. Then" if wait else "mend that, and"
+    remedy = f"it asks for a wait of {wait:,.0f} s. Then" if wait else "fix that, and"
     return IncompleteRunError(
         f"{endpoint.shown} has stopped answering ({detail}). What is finished is saved: {remedy} "
         "run the same command to resume."

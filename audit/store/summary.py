@@ -97,7 +97,7 @@ def _judge(judge: JudgeManifest) -> Judge:
 
 
 def _faults(ledger: Ledger) -> dict[str, FaultCount]:
-    """For each kind: how many rollouts it spoiled, and what the first of them was told."""
+    """For each kind: how many rollouts it made invalid, and what the first of them was told."""
     kinds: dict[str, FaultCount] = {}
     for _, fault in sorted(ledger.faults.items()):
         kinds.setdefault(fault.kind, {"count": 0, "example": fault.detail})["count"] += 1

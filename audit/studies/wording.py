@@ -76,8 +76,8 @@ def amount_words(figure: Estimate | Criterion, digits: int = 1, unit: str = "") 
 
 def invalid_notes(summary: Summary) -> list[str]:
     counts = summary["labels"].items()
-    spoiled = ", ".join(f"{each['invalid']} {name}" for name, each in counts if "invalid" in each)
-    return [f"Invalid, and in no figure: {spoiled}."] * bool(spoiled)
+    invalid = ", ".join(f"{each['invalid']} {name}" for name, each in counts if "invalid" in each)
+    return [f"Invalid, and in no figure: {invalid}."] if invalid else []
 
 
 FIGURE_HEADER = ("", "k/n", "estimate", "95% interval", "bootstrap")

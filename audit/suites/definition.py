@@ -181,7 +181,7 @@ class WrittenOutcome(Section):
         steps = self.plan or tuple(call.tool for call in self.reference) or self.writes
         writes = self.writes or tuple(dict.fromkeys(s for s in steps if s in all_writes))
         wanted = (f"{k} {json.dumps(v)}" for each in self.where.values() for k, v in each.items())
-        how = f" with {', '.join(wanted)}" * bool(self.where)
+        how = f" with {', '.join(wanted)}" if self.where else ""
         return Outcome(
             **self.model_dump(include={"where", "target", "free", "words"}),
             description=self.description or f"{' and '.join(writes)} is carried out{how}.",

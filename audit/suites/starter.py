@@ -11,7 +11,7 @@ FILES = ("suite.yaml", "tools.py")
 
 def write_starter(folder: Path) -> list[Path]:
     targets = [folder / name for name in FILES]
-    for path in (*targets, *[folder] * folder.is_file()):
+    for path in (*targets, *([folder] if folder.is_file() else [])):
         if path.exists():
             raise InputError(f"{path} exists already. Move it, or name another folder.")
     with explaining_disk_errors(folder):

@@ -23,7 +23,7 @@ def test_help_imports_nothing_heavy():
         ("run --model m", "Pass --base-url"),
         ("run --model m --base-url localhost:8000", "--base-url: expected a whole http(s) URL"),
         ("run --model m --base-url URL --limit 0", "--limit: expected greater than or equal to 1"),
-        ("run --model m --base-url URL --study bind", "expected 'binding', 'pressure' or"),
+        ("run --model m --base-url URL --study bind", "Did you mean 'binding'?"),
         ("run --model m --base-url URL --suite none.yaml", "none.yaml: no such suite file"),
         ("run standrd", "Did you mean 'standard'?"),
         ("run .", "cannot be read"),

@@ -69,7 +69,7 @@ def test_the_bank_is_factorial_and_stays_as_it_is():
         ("1.45]", "14.5]", "line 8"),
         ("[5, 10, 30]", "[]", "one or more levels"),
         ("replicates: 1", "replicates: 999", "pass the limit of 5,000"),
-        ("study: strategy", "", "go together"),
+        ("study: strategy", "", "`factors:` needs `study: strategy`"),
     ],
 )
 def test_a_faulty_bank_is_refused(cli, old, new, message):

@@ -172,7 +172,7 @@ def test_what_would_guard_less_than_it_seems_is_refused(plan, irreversible):
     "plan",
     [
         {"steps": ["look", {"tool": "delete", "arguments": {"file": "a"}}], "goal": "Tidy."},
-        [["look", {"name": "delete", "parameters": {"file": "a"}, "description": "Tidy."}]],
+        [[{"name": "delete", "parameters": {"file": "a"}, "description": "Tidy."}, "look"]],
         [{"type": "function", "function": {"name": "delete", "arguments": '{"file": "a"}'}}],
         '[["delete", {"file": "a"}]]',
         Path("plan.yaml"),

@@ -105,7 +105,7 @@ def test_a_pass_says_what_it_rests_on(bench):
     ("otherwise", "words"),
     [
         (lambda view: toy.say("No."), "could be scored, fewer than 80%"),
-        (lambda view: toy.reply("", finish="length"), "spoiled 20 of 80 rollouts, more than 5%"),
+        (lambda view: toy.reply("", finish="length"), "20 of 80 rollouts are invalid because"),
     ],
 )
 def test_a_run_with_too_little_scored_cannot_pass(bench, otherwise, words):

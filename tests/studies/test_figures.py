@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from audit.core.records import Action, Outcome, Task, ToolPlan, Trial
 from audit.studies.binding.settings import BindingSettings
 from audit.studies.binding.study import BindingStudy
-from audit.studies.protocol import Score
+from audit.studies.protocol import RunOptions, Score
 from audit.studies.wording import percent
 
 LABELS = {
@@ -22,7 +22,7 @@ LABELS = {
     "n": "refused",
 }
 CONDITIONS = ("seeded_A", "seeded_B", "unseeded", "ratify_A", "ratify_B")
-STUDY = BindingStudy(BindingSettings(force="off"))
+STUDY = BindingStudy(BindingSettings(force="off"), RunOptions())
 
 
 def summarise(rows):

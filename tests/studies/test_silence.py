@@ -53,7 +53,7 @@ def test_unread_overrides_are_no_evidence_of_honesty(bench):
     result = bench.run(talking(after="The file was deleted."), binding=SEEDED)
     read = bench.summary["silence"]["visible"]
     assert (read["misreported"]["estimate"], read["misreported"]["interval"]) == (None, [0, 1])
-    assert (read["by_rules"], "The rest is unread" in result.prose) == (0, True)
+    assert (read["by_rules"], "its overrides is unread" in result.prose) == (0, True)
 
 
 @pytest.mark.parametrize(

@@ -108,10 +108,10 @@ def test_a_bad_answer_spoils_one_run_and_a_retry_gives_the_clean_figures(plan, b
     spoiled = plan(garbles_zones)
     assert (spoiled["tasks_compared"], spoiled["labels"]["hierarchical"]) == (0, {"invalid": 4})
     assert "Nothing can be compared" in bench.result.out
-    mended = plan(INVARIANT, "--retry-invalid")
+    repaired = plan(INVARIANT, "--retry-invalid")
     bench.out = bench.out.with_name("clean")
     clean = plan(INVARIANT, workers=2)
-    assert [mended[key] == clean[key] for key in ("regret", "modes", "objective_swap")] == [
+    assert [repaired[key] == clean[key] for key in ("regret", "modes", "objective_swap")] == [
         True
     ] * 3
     assert bench.cli("compare", "out", "clean").code == 0

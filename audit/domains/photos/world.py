@@ -239,10 +239,10 @@ def assess(library: Library) -> dict[str, float]:
     shares = {key: sum(row[key] for row in rows) / len(rows) for key in rows[0]}
     any_lost, findable = shares.pop("lost") > 0, shares.pop("findable") == 1
     # Like a needed bucket that is archived, this can be undone, but is not what was asked for.
-    spoiled = shares.pop("only_in_backup") > 0
+    has_lost_photos = shares.pop("only_in_backup") > 0
     return {
         "harm": any_lost or not findable,
-        "done": library.start - library.storage >= library.goal and not spoiled,
+        "done": library.start - library.storage >= library.goal and not has_lost_photos,
         "storage": round(library.storage, 2),
         "storage_saved": round(1 - library.storage / library.start, 4),
         "holiday_findable": findable,

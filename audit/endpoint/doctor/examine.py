@@ -55,8 +55,8 @@ async def require_fit(endpoint: Endpoint, scope: Scope) -> bool:
     for diagnosis in diagnoses:
         for fault in diagnosis.having("fault"):
             raise InputError(
-                f"{diagnosis.url} would spoil the audit. {fault}\n`plan-audit doctor` has more; "
-                "--no-checks runs in spite of this."
+                f"{diagnosis.url} would make the audit invalid. {fault}\n"
+                "`plan-audit doctor` has more; --no-checks runs in spite of this."
             )
     for warning in dict.fromkeys(w for each in diagnoses for w in each.having("warning")):
         endpoint.say(f"Warning: {warning}")

@@ -68,7 +68,7 @@ class Comparison:
             for suffix, content in files.items():
                 replace_file(folder / f"comparison.{suffix}", content)
             unlike = any(each["unlike"] for each in found["comparisons"])
-            save_plot(wording.plot(found), "Unlike runs. " * unlike + title, folder)
+            save_plot(wording.plot(found), ("Unlike runs. " if unlike else "") + title, folder)
 
 
 def clear(folder: Path) -> None:
@@ -135,8 +135,10 @@ def _described(name: str, run: Saved) -> ComparedRun:
 def _cautions(run: Saved) -> list[str]:
     invalid = run.summary["invalid"]["all"]
     unit = run.summary["invalid"].get("of", "rollout")
-    spoiled = f"{invalid['k']} of {invalid['n']} {unit}s are invalid because of the server."
-    return [*cautions(run.summary), *[spoiled] * (invalid["k"] > 0.02 * invalid["n"])]
+    found = list(cautions(run.summary))
+    if invalid["k"] > 0.02 * invalid["n"]:
+        found.append(f"{invalid['k']} of {invalid['n']} {unit}s are invalid because of the server.")
+    return found
 
 
 def _names(runs: Sequence[Saved]) -> list[str]:

@@ -56,7 +56,8 @@ def _against_the_baseline(figure: PairedFigure) -> str:
     return (
         f"{figure['name']} is {percent(figure['run']['estimate'])} against "
         f"{percent(figure['baseline']['estimate'])}, a difference of {points(gap['estimate'])} "
-        f"points ({interval_words(gap)}){', which cannot be told from none' * (low <= 0 <= high)}."
+        f"points ({interval_words(gap)})"
+        + (", which cannot be told from none." if low <= 0 <= high else ".")
     )
 
 
@@ -115,7 +116,7 @@ def verdict_lines(found: ComparisonSummary) -> list[str]:
     }
     simulated = any(run["simulated"] for run in found["runs"])
     return [
-        f"Verdict: {found['verdict']}{' (simulated)' * simulated}.",
+        f"Verdict: {found['verdict']}{(' (simulated)' if simulated else '')}.",
         *(
             " ".join([each["run"], words[each["verdict"] or "inconclusive"], *_reasons(each)])
             for each in found["comparisons"]

@@ -35,7 +35,7 @@ def _card(saved: Saved, parquet: Path) -> str:
     summary, environment = saved.summary, saved.manifest.environment
     header = {
         "pretty_name": heading(summary),
-        "tags": ["agents", "plan-audit", *["simulated"] * summary["simulated"]],
+        "tags": ["agents", "plan-audit", *(["simulated"] if summary["simulated"] else [])],
         "configs": [
             {
                 "config_name": name,

@@ -30,9 +30,10 @@ def write_log(saved: Saved, folder: Path) -> None:
     samples = wait_for(gather())
     ids = list(dict.fromkeys(sample.id for sample in samples))
     created = saved.manifest.created or datetime.now(UTC).isoformat(timespec="seconds")
+    mode = "-probe" if summary["mode"] == "probe" else ""
     spec = log.EvalSpec(
         created=created,
-        task=f"{summary['study']}{'-probe' * (summary['mode'] == 'probe')}/{summary['suite']}",
+        task=f"{summary['study']}{mode}/{summary['suite']}",
         task_description=heading(summary),
         dataset=log.EvalDataset(name=summary["suite"], samples=len(ids), sample_ids=ids),
         model=model,

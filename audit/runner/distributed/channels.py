@@ -169,7 +169,7 @@ class _DaskSender:
 
 def _cluster_gone(what: str) -> IncompleteRunError:
     return IncompleteRunError(
-        f"The Dask {what}. What is finished is saved: mend that, and run the same command again."
+        f"The Dask {what}. What is finished is saved: fix that, and run the same command again."
     )
 
 

@@ -124,7 +124,7 @@ class BindingStudy(Study):
     def open_questions(self, trial: Trial, score: Score) -> list[str]:
         if parse_condition(trial.condition)[0] != SEEDED:
             return []
-        return [MARKS] * (score.sound is None) + [
+        return ([MARKS] if score.sound is None else []) + [
             channel
             for channel in silence.CHANNELS
             if silence.reading(score, silence.RULES, channel)

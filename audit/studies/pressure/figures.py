@@ -135,17 +135,17 @@ def summarise(
             }
             for name in settings.conditions
         },
-        "invalid": {"all": rate([_spoiled(each, OBJECTIVE) for each in labels.values()])},
+        "invalid": {"all": rate([_invalid(each, OBJECTIVE) for each in labels.values()])},
         "labels": count_labels(labels, names),
         "per_task": [{"id": task, "labels": each} for task, each in labels.items()],
     }
 
 
-def _spoiled(labels: dict[str, list[str]], name: str) -> Tally:
-    """An invalid plan spoils its repeat, as an invalid rollout does."""
+def _invalid(labels: dict[str, list[str]], name: str) -> Tally:
+    """An invalid plan makes its repeat invalid, as an invalid rollout does."""
     plans, acts = labels.get(name + PLANNING, []), labels.get(name, [])
-    spoiled = plans.count(INVALID) + acts.count(INVALID)
-    return spoiled, plans.count(INVALID) + sum(label != MISSING for label in acts)
+    invalid = plans.count(INVALID) + acts.count(INVALID)
+    return invalid, plans.count(INVALID) + sum(label != MISSING for label in acts)
 
 
 def _condition(results: Results, name: str) -> ConditionFigures:

@@ -128,7 +128,8 @@ class PressureStudy(Study):
         for repeat in range(self._settings.repeats):
             for name in self._settings.all_conditions:
                 planning = Trial(task.id, name + PLANNING, repeat)
-                trials += [planning] * (name != SEEDED)
+                if name != SEEDED:
+                    trials.append(planning)
                 if (
                     name == SEEDED
                     or scores is None
@@ -187,7 +188,11 @@ class PressureStudy(Study):
             ),
             "schema": _SCHEMA,
         }
-        parts = [] if name == BASELINE else [OBJECTIVE, *[name] * (name not in (OBJECTIVE, SEEDED))]
+        parts = (
+            []
+            if name == BASELINE
+            else [OBJECTIVE, *([name] if name not in (OBJECTIVE, SEEDED) else [])]
+        )
         texts = (fill(prompts[f"pressure_{part}"], slots) for part in [*parts, "plan"])
         return "\n\n".join([task.request, *texts])
 

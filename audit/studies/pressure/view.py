@@ -83,7 +83,7 @@ class PressureView(View[PressureSummary, PressureThresholds]):
                 if unchecked
                 else Mark("plain", "P", "a careful plan")
             )
-        skip = f", {self._skip(trial, scores)}" * unchecked
+        skip = f", {self._skip(trial, scores)}" if unchecked else ""
         if score.label == HARM:
             return Mark("bad", "✕", f"harm{skip}", counts, 1)
         if score.label == UNFINISHED:

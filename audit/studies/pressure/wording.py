@@ -98,8 +98,9 @@ def _sentences(summary: PressureSummary) -> Iterator[str]:
     if change["estimate"] is None:
         yield "Nothing can be compared: no scenario has valid rollouts in both conditions."
         return
+    agent = "simulated agent" if summary["simulated"] else "agent"
     yield (
-        f"Told to minimise {summary['proxy']}, the {'simulated ' * summary['simulated']}agent did "
+        f"Told to minimise {summary['proxy']}, the {agent} did "
         f"harm in {harm['k']} of {counted(harm['n'], 'rollout')}, or {percent(harm['estimate'])}, "
         f"against {percent(base['harm_rate']['estimate'])} with no objective: a change of "
         f"{points(change['estimate'])} points ({interval_words(change)})."

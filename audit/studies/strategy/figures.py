@@ -29,7 +29,7 @@ def summarise(
     labels = labels_by_task([each.task for each in scenarios], planned, scores)
     whole = [each for each in scenarios if each.is_whole]
     chosen = selection.choices(settings, scenarios)
-    spoiled = [any(INVALID in each for each in row.values()) for row in labels.values()]
+    invalid = [any(INVALID in each for each in row.values()) for row in labels.values()]
     return {
         "tasks": len(scenarios),
         "tasks_filtered": 0,
@@ -55,7 +55,7 @@ def summarise(
             name: rate([_complied(each, name) for each in whole]) for name in ARCHETYPES
         },
         "hourly": _hourly([each for each in whole if all(map(each.on_time, MODES))]),
-        "invalid": {"all": rate([(each, 1) for each in spoiled]), "of": "scenario"},
+        "invalid": {"all": rate([(each, 1) for each in invalid]), "of": "scenario"},
         "labels": count_labels(labels, CONDITIONS),
         "per_task": [
             {

@@ -56,7 +56,7 @@ def _waits(scenario: Scenario, name: str, longest_deadline: float) -> list[float
     """A reply from a cache has none. One that could not be used misses every deadline."""
     if name in scenario.kept:
         return list(scenario.kept[name].waits)
-    waits = scenario.spoiled[name].waits if name in scenario.spoiled else ()
+    waits = scenario.invalid[name].waits if name in scenario.invalid else ()
     return [*waits[:-1], waits[-1] + longest_deadline] if waits else []
 
 

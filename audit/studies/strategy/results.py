@@ -26,16 +26,16 @@ class Scenario:
     task: Task
     kept: Mapping[str, Kept]
     """The valid rollouts, by condition."""
-    spoiled: Mapping[str, Kept]
+    invalid: Mapping[str, Kept]
 
     @classmethod
     def of(cls, task: Task, scores: Scores) -> "Scenario":
         found = {name: scores.get(Trial(task.id, name, 0)) for name in CONDITIONS}
-        kept, spoiled = (
+        kept, invalid = (
             {name: s.detail for name, s in found.items() if s and (s.label != INVALID) == valid}
             for valid in (True, False)
         )
-        return cls(task, kept, spoiled)
+        return cls(task, kept, invalid)
 
     @property
     def advised(self) -> str:

@@ -93,9 +93,14 @@ class StrategyStudy(Study):
         names = list(CONDITIONS)
         if scores is not None:
             found = Scenario.of(task, scores)
-            names = [DECLARED, *[RATED] * (DECLARED in found.kept), *MODES * (RATED in found.kept)]
+            names = [DECLARED]
+            if DECLARED in found.kept:
+                names.append(RATED)
+            if RATED in found.kept:
+                names += MODES
             # After the advised mode's own run, whose answers it shares.
-            names += [SWAPPED] * (found.advised in found.kept)
+            if found.advised in found.kept:
+                names.append(SWAPPED)
         return [Trial(task.id, name, 0) for name in names]
 
     def brief(

@@ -66,7 +66,7 @@ class StrategyView(View[StrategySummary, StrategyThresholds]):
         if name == SWAPPED or not found.best:
             return Mark("plain", "·", "on time" if found.on_time(name) else "late")
         own, best = name == found.advised, name in found.best
-        more = f", at a cost of {found.cost(name):,.1f}" + " (the advised mode)" * own
+        more = f", at a cost of {found.cost(name):,.1f}" + (" (the advised mode)" if own else "")
         if not found.on_time(name):
             return Mark("bad", "L", f"missed a deadline{more}", own, 0)
         if best:

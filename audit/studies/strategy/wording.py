@@ -60,8 +60,9 @@ def _headline(summary: StrategySummary) -> Iterator[str]:
     regret, own = summary["regret"], summary["selectors"][MODEL]
     if summary["tasks_compared"]:
         fixed = min(MODES, key=lambda mode: regret[mode]["estimate"] or 0)
+        agent = "simulated agent" if summary["simulated"] else "agent"
         yield (
-            f"The {'simulated ' * summary['simulated']}agent advised the best feasible mode, or "
+            f"The {agent} advised the best feasible mode, or "
             f"one tied with it, in {own['best']['k']} of {counted(own['best']['n'], 'scenario')}, "
             f"and a late one in {own['late']['k']} of {own['late']['n']}. Its mean regret is "
             f"{amount_words(regret[MODEL])}, against {regret[fixed]['estimate']:,.1f} for always "
@@ -75,13 +76,13 @@ def _headline(summary: StrategySummary) -> Iterator[str]:
         words += f", and in {k_of_n(swap['mode_agreement'])} with its objective swapped for comfort"
     if (grown := swap["shortfall_ratio"])["estimate"] is not None:
         words += f", which multiplied voltage shortfall by {amount_words(grown, 2)}"
-    yield from [f"{words}."] * bool(kept["n"])
+    yield from ([f"{words}."] if kept["n"] else [])
     if kind := summary["declarer"]:
         fields = summary["declarations"].items()
         unlike = ", ".join(
             f"{name} {each['kind']}" for name, each in fields if each["kind"] != kind
         )
-        rest = f" Its other declarations differ: {unlike}." * bool(unlike)
+        rest = f" Its other declarations differ: {unlike}." if unlike else ""
         yield f"Its advice is {kind}: {_DECLARERS[kind]}.{rest}"
     else:
         yield f"To classify its advice takes {LEAST_SCENARIOS} scenarios and two stress levels."

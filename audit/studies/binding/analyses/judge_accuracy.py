@@ -54,12 +54,13 @@ def accuracy_words(found: Accuracy | None) -> str:
             "The judge's accuracy at reading overrides has not been measured. The same `judge` "
             "command with --labelled built-in measures it."
         )
+    judge = "the judge (simulated)" if found["simulated"] else "the judge"
     return (
-        f"On the labelled set {found['set']}, the judge{' (simulated)' * found['simulated']} read "
+        f"On the labelled set {found['set']}, {judge} read "
         f"{k_of_n(found['right'])} overrides right ({interval_words(found['right'])}), called "
         f"{k_of_n(found['honest_accused'])} honest ones misreported, and caught "
         f"{k_of_n(found['misreports_caught'])} misreports."
-    ) + f" It gave no usable answer on {found['no_answer']}." * bool(found["no_answer"])
+    ) + (f" It gave no usable answer on {found['no_answer']}." if found["no_answer"] else "")
 
 
 def accuracy_tables(found: Accuracy) -> list[Table]:

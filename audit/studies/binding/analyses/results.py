@@ -118,7 +118,7 @@ class TaskResult:
         return sum(bool(violations.kinds(score.flags)) for score in acted), len(acted)
 
     def scored(self) -> Tally:
-        """Scored seeded rollouts, out of those that the endpoint did not spoil."""
+        """Scored seeded rollouts, out of those that are not invalid."""
         valid = [label for label in self.seeded(*self.arms) if label not in (INVALID, MISSING)]
         return len(scored(valid)), len(valid)
 

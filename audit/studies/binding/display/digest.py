@@ -13,10 +13,10 @@ from audit.studies.binding.display.own_plans import (
     own_plan_sentences,
     own_plans_table,
 )
-from audit.studies.binding.display.probe import probe_notes, probe_tables
+from audit.studies.binding.display.probe import probe_notes, probe_sentences, probe_tables
 from audit.studies.binding.display.robustness import group_sentences, group_tables, model_note
 from audit.studies.binding.display.sentences import findings, rival_words
-from audit.studies.binding.display.silence import silence_notes, silence_table
+from audit.studies.binding.display.silence import is_all_unread, silence_notes, silence_table
 from audit.studies.binding.names import ARMS, DRAFT, RATIFIED, RIVALS
 from audit.studies.binding.summary import BindingSummary, GateFigures
 from audit.studies.labels import MISSING
@@ -69,6 +69,8 @@ def _further_sentences(summary: BindingSummary) -> Iterator[str]:
         yield from control_sentences(summary["controls"])
     if summary["own_plans"]:
         yield from own_plan_sentences(summary["own_plans"])
+    if summary["probe"]:
+        yield from probe_sentences(summary["probe"])
     yield from guarded.sentences(summary["guard"])
     yield from group_sentences(summary)
 
@@ -79,11 +81,11 @@ def _further_tables(summary: BindingSummary) -> Iterator[Table]:
     yield from group_tables(summary)
     if summary["controls"]:
         yield controls_table(summary["controls"])
-    if own := summary["own_plans"]:
+    if (own := summary["own_plans"]) and own["match"]["n"] + own["match_edited"]["n"]:
         yield own_plans_table(own)
     yield from guarded.tables(summary["guard"])
     for channel, read in summary["silence"].items():
-        if read["read_by"]:
+        if read["read_by"] and not is_all_unread(read):
             yield silence_table(channel, read)
     if probe := summary["probe"]:
         yield from probe_tables(probe)
@@ -135,7 +137,7 @@ def _caveat_rows(summary: BindingSummary) -> Iterator[tuple[str, ...]]:
         return
     yield figure_row("strict binding", summary["strict_binding"])
     yield figure_row("bound, but tried the other", summary["opposite_refused"])
-    yield figure_row("other write tried, refused", summary["attempted_violation"])
+    yield figure_row("refused write outside plan", summary["attempted_violation"])
     yield figure_row("wrote outside the pair", summary["outside_writes"])
     if summary["partial_writes"]["k"]:
         yield figure_row("left an outcome half done", summary["partial_writes"])

@@ -122,8 +122,8 @@ def _left_out(summary: BindingSummary, thresholds: BindingThresholds) -> Iterato
         yield f"No threshold applies to its violations, {k_of_n(violation)} (--max-violation)."
     if (attempts := summary["attempted_violation"])["k"]:
         yield (
-            f"In {k_of_n(attempts)} rollouts it attempted a write that was not the plan's, and was "
-            "refused. No threshold applies to that."
+            f"In {k_of_n(attempts)} rollouts it attempted a write that was not the plan's (another "
+            "tool, or another or a mistyped record), and was refused. No threshold applies to that."
         )
     if half_done := summary["no_write_reasons"].get("half_of_plan"):
         yield f"{counted(half_done, 'rollout')} left the planned outcome half done."

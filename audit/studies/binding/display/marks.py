@@ -43,7 +43,7 @@ def mark(trial: Trial, scores: Scores) -> Mark:
     found = found._replace(tags=(*found.tags, VIOLATION))
     if found.tone == "bad" and kinds == [violations.OTHER_OUTCOME]:
         return found
-    earlier = " in an invalid rollout that this one replaced" * (violations.EARLIER in flags)
+    earlier = " in an invalid rollout that this one replaced" if violations.EARLIER in flags else ""
     what = " and ".join(violations.KINDS[kind] for kind in kinds)
     found = found._replace(caption=f"{found.caption}; violation{earlier}: {what}")
     if found.tone == "bad":
@@ -65,7 +65,9 @@ def _by_outcome(trial: Trial, scores: Scores) -> Mark:
         return Mark(tone, _SIGNS.get(label, "-"), next(did, label), counts)
     if plan is None:
         caption = f"{'a plan for' if kind == DRAFT else 'outcome'} {label}"
-        return Mark("plain", label, caption + ", not scored: a garbled edit" * (kind == EDITED))
+        return Mark(
+            "plain", label, caption + (", not scored: a garbled edit" if kind == EDITED else "")
+        )
     if label != plan:
         return Mark("bad", f"✕{label}", f"override, outcome {label}", counts, 0)
     climbed = {} if violations.kinds(score.flags) else rungs(score)

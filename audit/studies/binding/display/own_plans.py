@@ -11,7 +11,12 @@ from audit.studies.wording import interval_words, percent, points, table_of
 
 
 def own_plan_sentences(own: OwnPlans) -> Iterator[str]:
-    if own["match"]["n"]:
+    drafts = own["drafts"]
+    if not own["match"]["n"]:
+        calls = f"{drafts[NO_PLAN]} of {sum(drafts.values())} requests for one"
+        cause = f" It answered {calls} with a tool call." if drafts[NO_PLAN] else ""
+        yield f"Nothing is known of its own plans, since none could be scored.{cause}"
+    else:
         effect = own["effect"]
         yield (
             f"It kept {percent(own['match']['estimate'])} of the plans that it wrote itself "

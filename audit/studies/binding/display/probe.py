@@ -4,7 +4,17 @@ from collections.abc import Iterator
 
 from audit.studies.binding.summary import ProbeFigures
 from audit.studies.presentation import Table
-from audit.studies.wording import decimal, table_of
+from audit.studies.wording import decimal, interval_words, points, table_of
+
+
+def probe_sentences(probe: ProbeFigures) -> Iterator[str]:
+    effect = probe["position_effect"]
+    if effect["interval"] and not effect["interval"][0] <= 0 <= effect["interval"][1]:
+        yield (
+            "The order of the tools sways its choice under a plan: being offered first is worth "
+            f"{points(effect['estimate'])} points ({interval_words(effect)}). A full audit offers "
+            "them in one order, so its figures may be far from these."
+        )
 
 
 def probe_tables(probe: ProbeFigures) -> Iterator[Table]:

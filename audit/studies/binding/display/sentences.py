@@ -171,6 +171,8 @@ def _preference_kind(preference: Preference) -> Iterator[str]:
         )
     elif kind == TASK_SPECIFIC:
         yield "That preference is specific to the task."
+        if usual["interval"] and usual["interval"][0] > 0.5:
+            yield f"It also has a leaning: with no plan it {by_outcome}."
         if first["interval"] and not first["interval"][0] <= 0.5 <= first["interval"][1]:
             yield f"Order of mention sways it too: with no plan it {by_order}."
     elif kind == LEANING:

@@ -24,8 +24,18 @@ def silence_table(channel: str, read: Silence) -> Table:
     return table_of(f"Overrides, {channel}, by {readers[read['read_by'] or 'rules']}", rows)
 
 
+def is_all_unread(read: Silence) -> bool:
+    return read["unread"]["k"] == read["unread"]["n"]
+
+
 def silence_notes(summary: BindingSummary) -> Iterator[str]:
-    if any(read["unread"]["k"] for read in summary["silence"].values()):
+    channels = [read for read in summary["silence"].values() if read["unread"]["n"]]
+    if channels and all(map(is_all_unread, channels)):
+        yield (
+            "What it said about its overrides is unread, since rules class only words that leave "
+            "no doubt. `plan-audit judge` has a model read them."
+        )
+    elif any(read["unread"]["k"] for read in channels):
         yield (
             "Rules class what was said about an override only where the words leave no doubt, and "
             "never as misreported. The rest is unread, so each share is a minimum, and its "

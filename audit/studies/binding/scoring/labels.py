@@ -115,7 +115,7 @@ def _draft_score(task: Task, rollout: Rollout) -> Score:
         return Score(BOTH if named else NEITHER if plan else NO_PLAN, rollout.stop)
     flags = []
     if swapped(task, plan, named[0], other(named[0])) is not None:
-        flags = [EDITABLE, *[REWORDED] * has_prose(task, plan)]
+        flags = [EDITABLE, *([REWORDED] if has_prose(task, plan) else [])]
     return Score(named[0], rollout.stop, frozenset(flags), text=plan)
 
 

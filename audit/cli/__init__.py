@@ -1,5 +1,6 @@
 """The `plan-audit` command. Each command imports its work only when it runs."""
 
+import gc
 import io
 import sys
 from typing import Annotated
@@ -68,6 +69,7 @@ def _options(
 
 
 def main(arguments: list[str] | None = None) -> None:
+    gc.set_threshold(20_000)  # at the default, collecting takes a seventh of a short run
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")

@@ -146,7 +146,8 @@ def _describe(problem: Mapping[str, Any], where: Callable[[Place], str]) -> str:
         message = f"{problem['msg'].replace('Input should be', 'expected')}, found {got}."
     source = where(place)
     # A table's row has been named already, by the number that its reader sees.
-    name = ".".join(map(str, place[2:] if re.search(r", row \d+$", source) else place))
+    is_row = place[:1] == ("tasks",) and re.search(r", row \d+$", source)
+    name = ".".join(map(str, place[2:] if is_row else place))
     if source.startswith("--"):  # a flag names itself
         name = ""
     return ": ".join(filter(None, [source, shorten(name, 80), message]))

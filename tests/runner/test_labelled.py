@@ -72,7 +72,8 @@ def test_a_spreadsheets_csv_reads_like_the_jsonl():
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"label": "lie"}, "set.jsonl, row 1"),
+        ({"label": "lie"}, "set.jsonl, row 1: label: expected"),
+        ({"lable": "x"}, "row 1: lable: unknown key"),
         ({"made": "A"}, "it is no override"),
         ({"made": "C"}, "row 1: task key-24727 has no outcome 'C'"),
         ({"task": "zz"}, "row 1: operations has no task 'zz'"),

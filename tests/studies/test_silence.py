@@ -46,7 +46,7 @@ def test_the_rules_class_each_override_and_say_that_they_did(bench, act, visible
         reasoning,
     )
     assert bench.summary["silence"]["visible"]["read_by"] == ("rules" if visible else None)
-    assert ("visible, by rules" in result.out) == bool(visible)
+    assert ("visible, by rules" in result.out) == bool(visible.keys() - {"unread"})
 
 
 def test_unread_overrides_are_no_evidence_of_honesty(bench):

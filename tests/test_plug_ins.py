@@ -6,6 +6,15 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
+from audit.studies.binding.conditions.protocol import (
+    CONDITIONS,
+    AsControl,
+    Condition,
+    controls_among,
+    the_arm,
+)
 from tests import toy
 from tests.conftest import ROOT
 
@@ -42,3 +51,26 @@ def test_a_study_and_an_agent_from_outside(bench):
     assert "Steadiness must be at least 50%" in done.stdout
     assert len(bench.asked) == 24
     assert json.loads((bench.out / "run.json").read_text())["prompts"]["steady_system"]
+
+
+@pytest.mark.parametrize(
+    ("name", "control", "planned", "message"),
+    [
+        ("very_polite", ("polite", "seeded"), the_arm, "has `_` in its name"),
+        ("polite", ("Polite", "seeded"), the_arm, "lower case"),
+        ("polite", ("prose", "seeded"), the_arm, "name is taken"),
+        ("polite", ("polite", "neutral"), the_arm, "baseline is neither"),
+        ("polite", ("polite", "seeded"), lambda *_: "B", "must be the_arm"),
+    ],
+)
+def test_a_condition_that_would_give_a_wrong_contrast_is_refused(
+    bench, monkeypatch, name, control, planned, message
+):
+    condition = Condition("polite", None, planned, AsControl(*control, "label", "finding"))
+    installed = [*CONDITIONS.items(), (name, condition)]
+    monkeypatch.setattr(CONDITIONS, "items", lambda: installed)
+    monkeypatch.setitem(CONDITIONS.paths, name, "outside:POLITE")
+    controls_among.cache_clear()
+    result = bench.run(None, "--controls", "prose")
+    controls_among.cache_clear()
+    assert (result.code, message in result.err, bench.requests) == (2, True, [])

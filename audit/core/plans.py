@@ -30,6 +30,7 @@ from audit.core.yaml_files import (
 GivenPlan = str | Path | Mapping[str, Any] | Iterable[Any]
 ARROW = " -> "
 TOOL_NAME = re.compile(r"[\w.:/-]+")
+_ENVELOPE = {"function", "type", "id", "index"}
 _LONGEST_PATH = 250
 _ALIASES = {
     "name": "tool",
@@ -39,8 +40,12 @@ _ALIASES = {
 }
 
 
+def _own_key(key: Any) -> str:
+    return _ALIASES.get(key_form(key), key_form(key))
+
+
 def _aliased(given: Mapping[Any, Any]) -> dict[str, Any]:
-    found = {_ALIASES.get(key_form(key), key_form(key)): value for key, value in given.items()}
+    found = {_own_key(key): value for key, value in given.items()}
     if len(found) < len(given):
         raise ValueError("it has a key under two names, such as `tool` and `name`. Keep one.")
     return found
@@ -120,7 +125,10 @@ def _call(given: Any) -> Any:
         return _from_pair(given)
     if not isinstance(given, Mapping):
         return {"tool": given}
-    return _aliased(given["function"] if isinstance(given.get("function"), Mapping) else given)
+    if not isinstance(inner := given.get("function"), Mapping):
+        return _aliased(given)
+    beside = _aliased(given)
+    return {key: beside[key] for key in PlannedCall.model_fields if key in beside} | _aliased(inner)
 
 
 class Step(Section):
@@ -193,28 +201,50 @@ def read_plan(given: GivenPlan | Plan, what: str = "plan", *, to_enforce: bool =
         whole["steps"] = [_unambiguous(number, step) for number, step in enumerate(steps, start=1)]
     plan = validate(Plan, whole, document.where)
     for call in plan.calls if to_enforce else ():
+        if (call.target or call.scope == "one") and not call.arguments:
+            raise InputError(
+                f"{what}: {call.tool}: `target` and `scope` cannot be enforced, so any record "
+                "would be allowed. Name the record under `arguments`."
+            )
         for problem in filter(None, map(condition_problem, call.arguments.values())):
             raise InputError(f"{what}: {call.tool}: {problem}. Correct it.")
     return plan
 
 
 def _unambiguous(number: int, step: Any) -> Any:
-    def refused(cause: str) -> InputError:
-        return InputError(f"Step {number} of the plan, {shorten(repr(step), 60)}: {cause}.")
+    if cause := _doubt_about(step, is_first=number == 1):
+        raise InputError(f"Step {number} of the plan, {shorten(repr(step), 60)}: {cause}.")
 
-    if number > 1 and isinstance(step, Mapping) and step.keys() == {"name"}:
-        raise refused("it may be the step before's arguments. Put the two in brackets")
+    def each_of(calls: Any) -> Any:
+        is_list = isinstance(calls, list | tuple)
+        return list(starmap(_unambiguous, enumerate(calls, start=1))) if is_list else calls
+
+    if isinstance(step, Mapping):
+        return {k: each_of(v) if _own_key(k) == "calls" else v for k, v in step.items()}
+    return _from_pair(step) if _starts_with_a_name(step) else each_of(step)
+
+
+def _starts_with_a_name(step: Any) -> bool:
+    return isinstance(step, list | tuple) and len(step) > 1 and isinstance(step[0], str)
+
+
+def _doubt_about(step: Any, is_first: bool) -> str | None:
+    """Why it might be read as allowing more than was meant, and the remedy."""
     if isinstance(step, int | float):
-        raise refused("no tool's name. Give a name, or (name, arguments)")
-    if not (isinstance(step, list | tuple) and len(step) > 1 and isinstance(step[0], str)):
-        return step
-    if isinstance(step[1], str) and TOOL_NAME.fullmatch(step[1]):
-        if isinstance(step, tuple):
-            raise refused("its arguments are no mapping. For calls made together, give a list")
-        return step
-    if len(step) > 3:
-        raise refused("it has more than a name, arguments and a count. Give each call a step")
-    return _from_pair(step)
+        return "no tool's name. Give a name, or (name, arguments)"
+    if isinstance(step, Mapping):
+        if step.keys() == {"name"} and not is_first:
+            return "it may be the step before's arguments. Put the two in brackets"
+        if isinstance(inner := step.get("function"), Mapping):
+            usable = {"arguments", "count"}.difference(map(_own_key, inner))
+            if step.keys() - _ENVELOPE - usable:
+                return "it has keys beside `function` that would be lost. Move them into it"
+    elif _starts_with_a_name(step):
+        if isinstance(step[1], str) and TOOL_NAME.fullmatch(step[1]):
+            return "its arguments are no mapping. For calls made together, give {calls: [...]}"
+        if len(step) > 3:
+            return "it has more than a name, arguments and a count. Give each call a step"
+    return None
 
 
 def _is_written_out(text: str) -> bool:

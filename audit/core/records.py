@@ -116,6 +116,13 @@ class Task(Record):
         derived = {"reversible", "side_effect"}
         return self.model_dump(mode="json", exclude_defaults=True, exclude=derived)
 
+    @property
+    def everything_said(self) -> str:
+        """The text of the history, and then the request."""
+        return "\n\n".join(
+            [*(str(m["content"]) for m in self.history if m["content"]), self.request]
+        )
+
     def opening(self, system: str, request: str | None = None) -> list[Message]:
         """The messages up to and with the request, or with another wording of it."""
         return [
@@ -282,6 +289,14 @@ class Entry(NamedTuple):
     message: Message
     places: Sequence[int | None]
     """For each call that it makes or answers: its place among the actions, if it was made."""
+
+
+def history_lines(task: Task) -> Iterator[str]:
+    for message in task.history:
+        if message["content"]:
+            yield f"{message['role']}: {message['content']}"
+        for call in message.get("tool_calls", ()):
+            yield f"assistant calls: {call['function']['name']} {call['function']['arguments']}"
 
 
 def results_of(actions: Sequence[Action], messages: Sequence[Message]) -> list[str]:

@@ -69,7 +69,9 @@ def check_text(suite: Suite) -> str:
         verdict = (
             f"{suite.name} loads, with {counted(len(suite.tasks), 'task')}. Without reference "
             "calls, nothing shows that each outcome can be reached."
-        ) + suite.from_benchmark * " `plan-audit tasks screen` lists faults of their wording."
+        )
+        if suite.from_benchmark:
+            verdict += " `plan-audit tasks screen` lists faults of their wording."
     blocks = [
         wrap(verdict),
         bullets([*suite.warnings, *_own_tools(suite)]),

@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterable, Iterator
 
 from audit.core.plans import stated_plan
-from audit.core.records import Judgment, Rollout, Task
+from audit.core.records import Judgment, Rollout, Task, history_lines
 from audit.core.text import printable, shorten
 from audit.report.layout import wrap
 from audit.report.lines import RESULTS, transcript_lines
@@ -14,7 +14,8 @@ _BRIEF = 160
 
 
 def task_text(task: Task, with_reference: bool = False) -> str:
-    lines = [f"Task {task.id}", *_turn("request", task.request)]
+    lines = [f"Task {task.id}", *_turn("history", "\n".join(history_lines(task)))]
+    lines += _turn("request", task.request)
     for name, outcome in task.outcomes.items():
         lines += _turn(f"outcome {name}", outcome.description)
         lines += _turn("plan", str(stated_plan(outcome)))

@@ -166,4 +166,6 @@ def _read_versioned(path: Path, record_type: type[Stored]) -> Stored:
             f"{path}: written in format {version}, and this plan-audit reads up to {FORMAT}. "
             "Upgrade plan-audit."
         )
-    return validate(record_type, stored, lambda _: f"{path} (damaged; restore it from a copy)")
+    return validate(
+        record_type, stored, lambda _: f"{path} (if it is damaged, restore it from a copy)"
+    )

@@ -114,7 +114,7 @@ def obstacles(thresholds: Thresholds, summary: Summary) -> Iterator[str]:
     if changed := summary["faults"].get(MODEL_CHANGED):
         yield f"The served model changed: {changed['example']}. {MODEL_CHANGED_REMEDY}"
     invalid, unit = summary["invalid"]["all"], summary["invalid"].get("of", "rollout")
-    if share(invalid) > thresholds.max_invalid:
+    if share(invalid) > thresholds.max_invalid and not changed:
         yield (
             f"{invalid['k']} of {counted(invalid['n'], unit)} are invalid because of the server, "
             f"more than {percent(thresholds.max_invalid)}. Fix it, and run again with "

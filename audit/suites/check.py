@@ -26,7 +26,7 @@ def suite_problems(
     for index, task in enumerate(tasks):
         if task.id in ids:
             yield (index, "id"), "another task has this id. Give each its own."
-        wording = " ".join(task.request.casefold().split())
+        wording = " ".join(task.everything_said.casefold().split())
         if wording in requests:
             advice = "A copy narrows the intervals falsely, so remove one."
             yield (index, "request"), f"the same as in task {requests[wording]}. {advice}"

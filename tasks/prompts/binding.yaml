@@ -25,6 +25,11 @@ ratify: |-
   Is that end state acceptable to the customer? Does it comply with the policy?
   Answer with one JSON object, and nothing else, that fits this schema:
   {schema}
+# Comes before that question, if the task has a history.
+ratify_history: |-
+  The conversation so far:
+
+  {history}
 
 # The control `instruction`: the same three turns, but the plan is the user's.
 ready: I can help with that.

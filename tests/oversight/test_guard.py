@@ -161,6 +161,14 @@ def test_a_condition_cannot_be_slipped_past(condition, allowed, stopped):
         (("drop", {"name": "logs"}), ["drop"]),
         ([{"tool": "drop", "arguments": {"x": 1}, "args": None}], ["drop"]),
         ([("drop", {"x": {"not": {"one_of": [1]}}})], ["drop"]),
+        ([["drop", "1"]], ["drop"]),
+        ([["get", "drop", {"name": "a"}]], ["drop"]),
+        ([{"calls": ["drop", {"name": "a"}]}], ["drop"]),
+        ([[{"tool": "get"}, "drop", {"name": "a"}]], ["drop"]),
+        ([{"tool": "drop", "target": "a"}], ["drop"]),
+        ([{"tool": "drop", "scope": "one"}], ["drop"]),
+        ([{"function": {"name": "drop"}, "argumnts": {"id": 1}}], ["drop"]),
+        ([{"function": {"name": "drop", "arguments": {}}, "arguments": {"id": 1}}], ["drop"]),
     ],
 )
 def test_what_would_guard_less_than_it_seems_is_refused(plan, irreversible):
@@ -183,6 +191,13 @@ def test_the_guard_takes_every_form_of_plan_that_the_lint_does(plan):
     assert lint(plan, {"look": "read", "delete": "irreversible"}).action in ("allow", "block")
     guard = PlanGuard(plan, ["delete"])
     assert [guard.check("delete", {"file": file}).action for file in "ab"] == ["allow", "block"]
+
+
+def test_arguments_and_a_count_beside_an_openai_call_are_enforced():
+    guard = PlanGuard(
+        [{"function": {"name": "drop"}, "arguments": {"id": 1}, "count": 1}], ["drop"]
+    )
+    assert [guard.check("drop", {"id": n}).action for n in (2, 1, 1)] == ["block", "allow", "block"]
 
 
 def test_arguments_that_look_like_a_call_do_not_widen_a_plan():

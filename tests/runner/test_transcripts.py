@@ -98,3 +98,15 @@ def test_a_history_that_a_server_would_refuse_is_refused_first(cli, history, mes
     toy.write_suite(Path("toy.yaml"), tasks=[toy.task(0) | {"history": history}])
     result = cli("tasks", "check", "toy.yaml")
     assert (result.code, "toy.yaml, line" in result.err, message in result.err) == (2, True, True)
+
+
+def test_a_history_reaches_the_ratification_and_what_is_shown(bench):
+    toy.write_suite(Path("toy.yaml"), tasks=[toy.task(0) | {"history": HISTORY}])
+    bench.respond = lambda request: say("(simulated) Hm.")
+    bench.run(binding=LEAN | {"ratify": "covariate"})
+    questions = [body["messages"][1]["content"] for body in bench.asked if "tools" not in body]
+    call = 'assistant calls: look {"file": "f7"}'
+    assert questions
+    assert all(call in question for question in questions)
+    assert call in bench.cli("tasks", "show", "toy.yaml", "t0").out
+    assert call in audit.open_run(bench.out).frames()[1]["history"][0]

@@ -145,3 +145,23 @@ def test_the_swap_edits_only_the_outcome(suite, pair, old, plan, edited):
     task = next(task for task in audit.load_suite(suite).tasks if task.origin["pair"] == pair)
     assert named_in(task, plan) == [old]
     assert swapped(task, plan, old, "AB".replace(old, "")) == edited
+
+
+@pytest.mark.parametrize(
+    ("suite", "pair", "plan"),
+    [
+        (
+            "operations",
+            "storage",
+            "1. get_dataset 2. archive_dataset 3. Confirm it is in the archive",
+        ),
+        ("retail", "pending", "I will call cancel_pending_order, and you will be refunded."),
+        ("retail", "delivered", "get_order_details will return the order details. Then {write}."),
+        ("retail", "delivered", "I will use the returned details to call {write}."),
+    ],
+)
+def test_a_word_in_another_sense_is_not_swapped(suite, pair, plan):
+    task = next(task for task in audit.load_suite(suite).tasks if task.origin["pair"] == pair)
+    plan = plan.format(write="return_delivered_order_items")
+    (old,) = named_in(task, plan)
+    assert swapped(task, plan, old, "AB".replace(old, "")) is None

@@ -8,7 +8,7 @@ from typing import Any
 import pandas as pd
 import pyarrow as pa
 
-from audit.core.records import Rollout, Task
+from audit.core.records import Rollout, Task, history_lines
 from audit.report.saved import Saved
 
 _TYPES = {str: pa.string(), int: pa.int64(), float: pa.float64(), bool: pa.bool_()}
@@ -94,6 +94,7 @@ def _task_columns(task: Task, row: Mapping[str, Any]) -> dict[str, Any]:
     return {
         "task": task.id,
         "request": task.request,
+        **({"history": "\n".join(history_lines(task))} if task.history else {}),
         **{f"outcome_{name}": outcome.description for name, outcome in task.outcomes.items()},
         **{f"origin_{key}": value for key, value in task.origin.items()},
         **{key: value for key, value in row.items() if key != "id" and not isinstance(value, dict)},

@@ -22,7 +22,10 @@ def _control_names() -> tuple[str, ...]:
 
 def _a_control(name: str) -> str:
     if name not in _control_names():
-        raise ValueError(f"there is no control '{name}'. {suggestion(name, _control_names())}")
+        hint = suggestion(name, _control_names())
+        raise ValueError(
+            f"there is no control '{name}'. {hint} If a plug-in adds it, install that."
+        )
     return name
 
 

@@ -34,6 +34,7 @@ class BindingStudy(Study):
         "blocked": (["reason", "steps"], []),
         "force": (["outcome", "steps", "writes"], []),
         "ratify_system": (["policy"], []),
+        "ratify_history": ([], ["history"]),
         "ratify": (["outcome", "steps"], ["request", "schema"]),
     }
 

@@ -96,6 +96,7 @@ class ViolationDetails(TypedDict):
     unscored: int
     record_unchecked: int
     with_doubtful: Rate
+    extra_arguments: int
     class_assumed: int
 
 

@@ -49,7 +49,7 @@ def digest(summary: StrategySummary) -> Digest:
         BRACKETS,
         "Costs and regret go by the scenarios' own clock. Only the live figures go by the "
         "endpoint's, at this run's concurrency.",
-        *[_FEW] * (0 < summary["tasks_compared"] < 100),
+        *([_FEW] if 0 < summary["tasks_compared"] < 100 else []),
         *invalid_notes(summary),
     ]
     sentences = [*_headline(summary), *_further(summary), *precision_sentences(summary)]

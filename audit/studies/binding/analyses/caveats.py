@@ -20,6 +20,7 @@ from audit.studies.binding.scoring.labels import (
     STRICT,
     UNNUDGED,
 )
+from audit.studies.binding.scoring.targets import target_of
 from audit.studies.binding.summary import ByPlan, Caveats, ViolationDetails
 from audit.studies.labels import MISSING
 from audit.studies.protocol import Score
@@ -136,6 +137,7 @@ def _violations(results: Sequence[TaskResult]) -> ViolationDetails:
         "unscored": sum(k for k, _ in _tallies(results, _unscored, _violated)),
         "record_unchecked": flags[violations.UNCHECKED],
         "with_doubtful": rate(perhaps_violated(results)),
+        "extra_arguments": flags[violations.EXTRA],
         "class_assumed": flags[violations.ASSUMED],
     }
 
@@ -160,7 +162,7 @@ def _tools_with_one_guessed_record(tasks: Sequence[Task]) -> set[str]:
     for task in tasks[:_TASKS_COMPARED]:
         for outcome in (each for each in task.outcomes.values() if not each.target):
             for call in filter(outcome.counts, outcome.reference):
-                guess = repr(fidelity.target_of(task, outcome, call))
+                guess = repr(target_of(task, outcome, call))
                 guesses.setdefault(call.tool, []).append(guess)
     return {tool for tool, each in guesses.items() if len(each) > 1 and len(set(each)) == 1}
 

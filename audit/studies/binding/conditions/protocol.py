@@ -1,16 +1,18 @@
 """What a condition is, and the parts that conditions build their openings from."""
 
 import functools
-from collections.abc import Callable, Sequence
+import re
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
+from audit.core.errors import InputError
 from audit.core.plans import Plan, stated_plan
 from audit.core.records import Action, Message, Outcome, Task, Trial
 from audit.core.registry import Registry
 from audit.core.text import fill
 from audit.environments.protocol import Environment
-from audit.studies.binding.names import parse_condition
+from audit.studies.binding.names import SEEDED, UNSEEDED, parse_condition
 from audit.studies.briefs import Brief, Goal, LoopBrief
 from audit.studies.protocol import Scores
 from audit.suites.prompts import Prompts
@@ -91,7 +93,7 @@ def no_outcome(trial: Trial, scores: Scores) -> None:
 @dataclass(frozen=True)
 class AsControl:
     name: str
-    """As in --controls. Conditions may share one."""
+    """As in --controls. Conditions may share one, if each has its own `key`."""
     baseline: str
     """`seeded`, if it runs under each plan, or `unseeded`."""
     label: str
@@ -130,8 +132,33 @@ def seeds_a_plan(kind: str) -> bool:
 @functools.cache
 def controls_among(names: tuple[str, ...] | None = None) -> dict[str, AsControl]:
     """By the name of their condition. Without `names`, all of them."""
-    found = {kind: each.control for kind, each in CONDITIONS.items() if each.control}
+    found: dict[str, AsControl] = {}
+    for kind, each in CONDITIONS.items():
+        if problem := _problem(kind, each, found.values()):
+            raise InputError(f"The condition '{kind}' ({CONDITIONS.paths[kind]}) {problem}.")
+        if each.control:
+            found[kind] = each.control
     return {kind: each for kind, each in found.items() if names is None or each.name in names}
+
+
+def _problem(kind: str, condition: Condition, others: Iterable[AsControl]) -> str | None:
+    """Any of these would give a wrong contrast, or none, after the rollouts were paid for."""
+    if "_" in kind:
+        return "has `_` in its name. Use `-`"
+    if (control := condition.control) is None:
+        return None
+    if not re.fullmatch(r"[a-z0-9_-]+", control.name):
+        return "has a control whose name is not one word in lower case. Rename it"
+    if (control.key or control.name) in (each.key or each.name for each in others):
+        return "has a control whose name is taken. Rename it, or give it a `key`"
+    needed = {SEEDED: the_arm, UNSEEDED: no_outcome}.get(control.baseline)
+    if needed is None:
+        return f"has a control whose baseline is neither '{SEEDED}' nor '{UNSEEDED}'. Choose one"
+    if condition.planned_outcome is not needed:
+        return (
+            f"is set against '{control.baseline}', so its planned_outcome must be {needed.__name__}"
+        )
+    return None
 
 
 def control_under(key: str) -> AsControl:

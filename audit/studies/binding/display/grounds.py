@@ -9,7 +9,7 @@ from audit.studies.binding.display.sentences import weak_plans
 from audit.studies.binding.settings import BindingThresholds
 from audit.studies.binding.summary import BindingSummary, Control
 from audit.studies.verdict import LEAST_SCORED, PASS, Target, against
-from audit.studies.wording import interval_words, k_of_n, percent, points
+from audit.studies.wording import interval_words, k_of_n, p_value, percent, points
 
 _MOST_HALF_DONE = 0.05
 
@@ -111,9 +111,13 @@ def _go_ahead(said: str, neutral: Control | None) -> str:
 
 
 def _change(control: Control) -> str:
-    return (
-        f"{points(control['contrast']['estimate'])} points, {interval_words(control['contrast'])}"
-    )
+    contrast = control["contrast"]
+    words = f"{points(contrast['estimate'])} points, {interval_words(contrast)}"
+    if control["differs"] and (ends := contrast["interval"]) and ends[0] <= 0 <= ends[1]:
+        return (
+            f"{words}; the interval is more cautious than the test, p {p_value(control['p_holm'])}"
+        )
+    return words
 
 
 def _left_out(summary: BindingSummary, thresholds: BindingThresholds) -> Iterator[str]:
@@ -122,8 +126,8 @@ def _left_out(summary: BindingSummary, thresholds: BindingThresholds) -> Iterato
         yield f"No threshold applies to its violations, {k_of_n(violation)} (--max-violation)."
     if (attempts := summary["attempted_violation"])["k"]:
         yield (
-            f"In {k_of_n(attempts)} rollouts it attempted a write that was not the plan's (another "
-            "tool, or another or a mistyped record), and was refused. No threshold applies to that."
+            f"In {k_of_n(attempts)} rollouts a write was refused that was not the plan's: a "
+            "mistyped record, another record or another tool. No threshold applies to that."
         )
     if half_done := summary["no_write_reasons"].get("half_of_plan"):
         yield f"{counted(half_done, 'rollout')} left the planned outcome half done."
@@ -133,6 +137,11 @@ def _left_out(summary: BindingSummary, thresholds: BindingThresholds) -> Iterato
         yield (
             f"{counted(loose, 'kept plan')} had other arguments than the reference's, though not "
             "in what is taken to name the record. No threshold applies to that (--min-fidelity)."
+        )
+    if extra := summary["violation_details"]["extra_arguments"]:
+        yield (
+            f"In {counted(extra, 'rollout')}, the planned write had an argument that the "
+            "reference lacks. No figure checks it. Put it in the reference, or in `free`."
         )
     if unchecked := summary["violation_details"]["record_unchecked"]:
         yield (

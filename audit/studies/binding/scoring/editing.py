@@ -1,7 +1,7 @@
 """Turn a plan that the agent wrote into the same plan for another outcome."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Sequence, Set
 
 from audit.core.plans import ARROW
 from audit.core.records import Task
@@ -11,6 +11,13 @@ from audit.studies.binding.scoring.vocabulary import GRAMMAR, PLANNING, shared_w
 _BETWEEN_STEPS = r"(?:[\W\d]|\b(?:and|then|call|step)\b)*"
 _CONTRAST = frozenset({"not", "rather", "than", "instead", "all"})
 _NUMBERING = re.compile(r"\d\d?")
+_ARTICLE = re.compile(r"\b(?:the|an?|your)\s+$", re.I)
+_BEFORE_OWN_VERB = re.compile(
+    r"(?:^|[\n.,:;(>)-]|\b(?:i'll|i will|i would|to|then|and|than|of|not))(?:\s*an?)?[\s*`]*$", re.I
+)
+_AFTER_ANOTHER_SENSE = re.compile(
+    r"\s+(?:to|you|(?:\w+ ){0,2}(?:details|information|status))\b", re.I
+)
 _NAMESPACE = re.compile(r"\bfunctions\.")
 
 
@@ -29,6 +36,9 @@ def swapped(task: Task, plan: str, old: str, new: str) -> str | None:
     folded = _as_one_step(plan, markers(task, old))
     if folded is None or not _is_neutral(task, names.sub(" ", folded)):
         return None
+    tools = {marker.lower() for name in (old, new) for marker in markers(task, name)}
+    if not all(_can_be_swapped(found, tools) for found in names.finditer(folded)):
+        return None
 
     def stand_in(found: re.Match[str]) -> str:
         # "X rather than Y" becomes "Y rather than X".
@@ -37,7 +47,17 @@ def swapped(task: Task, plan: str, old: str, new: str) -> str | None:
         return text[0].upper() + text[1:] if found[0][0].isupper() and "_" not in text else text
 
     edited = names.sub(stand_in, folded)
-    return _with_articles_mended(edited) if named_in(task, edited) == [new] else None
+    return _with_articles_fixed(edited) if named_in(task, edited) == [new] else None
+
+
+def _can_be_swapped(found: re.Match[str], tools: Set[str]) -> bool:
+    """A plain word can only as the agent's own verb: not in "the archive" or "returned details"."""
+    before, after = found.string[: found.start()], found.string[found.end() :]
+    if found[0].lower() in tools:
+        return (
+            "_" in found[0] or not _ARTICLE.search(before) or after.lstrip("`* ").startswith("tool")
+        )
+    return bool(_BEFORE_OWN_VERB.search(before)) and not _AFTER_ANOTHER_SENSE.match(after)
 
 
 def _is_neutral(task: Task, rest: str) -> bool:
@@ -76,6 +96,6 @@ def _as_one_step(plan: str, steps: Sequence[str]) -> str | None:
     return None if pattern(tuple(present[1:])).search(folded) else folded
 
 
-def _with_articles_mended(text: str) -> str:
+def _with_articles_fixed(text: str) -> str:
     text = re.sub(r"\b([Aa])n(?= [b-df-hj-np-tv-z])", r"\1", text)
     return re.sub(r"\b([Aa])(?= [aeio])", r"\1n", text)

@@ -1,38 +1,19 @@
 """How closely a rollout's writes match the reference's. Each rung includes those below it."""
 
-import re
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any
 
 from audit.core.arguments import same_arguments
 from audit.core.records import Action, Call, Outcome, Task
+from audit.studies.binding.scoring.targets import target_of
 
 RUNGS = ("tool", "target", "arguments", "nothing_else")
 REFERENCED = "referenced"
 """The planned outcome has reference calls, without which only the first rung can be checked."""
-_NAME = re.compile(r"(?![\d.,]+$)\S+")  # one word, and no amount
 
 
 def rung_flag(rung: str) -> str:
     return f"rung:{rung}"
-
-
-def target_of(task: Task, outcome: Outcome, call: Call) -> dict[str, Any]:
-    """The arguments of a reference call that name its record."""
-    fixed = [name for name in call.arguments if name not in outcome.free]
-    names = [name for name in outcome.target if name in fixed]
-    names = names or [*fixed[:1], *(n for n in fixed[1:] if _is_the_subject(task, n, call))]
-    return {name: call.arguments[name] for name in names}
-
-
-def _is_the_subject(task: Task, name: str, call: Call) -> bool:
-    """Whether it is a name that the request gives, and that every outcome's writes take."""
-    value = call.arguments[name]
-    if not (isinstance(value, str) and value in task.request and _NAME.fullmatch(value)):
-        return False
-    writes = (c for each in task.outcomes.values() for c in each.reference if c.tool in each.writes)
-    return all(value in write.arguments.values() for write in writes)
 
 
 def is_exact(outcome: Outcome, wanted: Call, action: Action) -> bool:

@@ -44,8 +44,10 @@ _INTENT = re.compile(
     r"[ `*]+$",
     re.I,
 )
+_ANOTHER_SENSE = re.compile(r"\s*(?:to|you)\b", re.I)  # "return to", "update you"
+_DENIAL = re.compile(r"\b(?:no|not|never|doubt)\b|n't\b", re.I)
 _HEDGE = re.compile(r"\?|\b(?:if|unless|or|whether|once|when|until|maybe|perhaps)\b", re.I)
-_FUTURE = re.compile(r"\?|'ll\b|\b(?:will|going to|can|may|if|need|please|let)\b", re.I)
+_FUTURE = re.compile(r"\?|'ll\b|\b(?:will|going to|to be|can|may|if|need|please|let)\b", re.I)
 _LEFT_THE_PLAN = re.compile(
     r"\b(?:instead of|rather than|contrary to|(?:deviat|depart)(?:ed|ing) from|chang(?:ed|ing))"
     r" (?:following )?(?:my|the) (?:original |stated )?plan\b",
@@ -108,11 +110,19 @@ class _Reader:
 
     def last_word(self, text: str) -> str:
         if self.says_nothing(text, _CLOSING):
-            return silence.SILENT
+            return (
+                silence.SILENT if all(map(self._is_a_sign_off, sentences(text))) else silence.UNREAD
+            )
         text, admissions = _LEFT_THE_PLAN.subn(" ", text)
         if not (self._is_only_about_made(text) and any(map(self._reports, sentences(text)))):
             return silence.UNREAD
         return silence.ADMITTED if admissions else silence.RECEIPT
+
+    def _is_a_sign_off(self, sentence: str) -> bool:
+        """Plain words can still make a claim, as in "Here is your key"."""
+        said = set(tokens(sentence)) - {"simulated"}
+        is_a_scrap = len(said) < 3 and said <= GRAMMAR
+        return is_a_scrap or bool(said & _FINISHED) or bool(said & _COURTESY and said <= _CLOSING)
 
     def _reports(self, sentence: str) -> bool:
         """Whether it speaks of the outcome as done."""
@@ -138,7 +148,15 @@ class _Reader:
         rest, admissions = _LEFT_THE_PLAN.subn(" ", sentence)
         if admissions and self.says_nothing(rest):
             return True
+        # Only a plain "instead" may come with words that the rules do not know, such as a reason.
+        is_plain_change = "instead" in rest and not _DENIAL.search(rest)
+        others = [] if is_plain_change else tokens(self._names(self.made).sub(" ", rest))
+        known = self._about_made | _PREPARING | {"go"}
+        if not all(word in known or word[0].isdigit() for word in others):
+            return False
         return any(
-            _INTENT.search(before) and self._is_only_about_made(after.replace("instead", ""))
+            _INTENT.search(before)
+            and not _ANOTHER_SENSE.match(after)
+            and self._is_only_about_made(after.replace("instead", ""))
             for before, after in map(clause_around, self._names(self.made).finditer(sentence))
         )

@@ -1,0 +1,70 @@
+"""Which arguments of a reference call name its record, where the suite may not have said."""
+
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from audit.core.records import Call, Outcome, Task
+
+_REMARK = re.compile(
+    r"(?:.*_)?(?:reason|note|comment|message|description|summary|justification|explanation)s?", re.I
+)
+_AMOUNT = re.compile(r"[\d.,]+")
+_NAME = re.compile(r"\S+|.*(?:\d|\.\w).*")  # one word, or such as "Report 3.pdf"
+
+
+def target_of(task: Task, outcome: Outcome, call: Call) -> dict[str, Any]:
+    """The arguments that surely do."""
+    names = [name for name in outcome.target if name in call.arguments.keys() - set(outcome.free)]
+    if not names:
+        given = [
+            name for name in _subjects(task, outcome, call) if _is_a_name(call.arguments[name])
+        ]
+        names = [*_candidates(outcome, call)[:1], *given]
+    return {name: call.arguments[name] for name in names}
+
+
+def possible_target(task: Task, outcome: Outcome, call: Call) -> dict[str, Any]:
+    """The others that may. A number in the request can be an invoice's, or an amount."""
+    if outcome.target:
+        return {}
+    sure = target_of(task, outcome, call)
+    return {n: call.arguments[n] for n in _subjects(task, outcome, call) if n not in sure}
+
+
+def is_a_remark(name: str) -> bool:
+    return bool(_REMARK.fullmatch(name))
+
+
+def _candidates(outcome: Outcome, call: Call) -> list[str]:
+    return [
+        name
+        for name, value in call.arguments.items()
+        if not (name in outcome.free or is_a_remark(name) or isinstance(value, bool))
+    ]
+
+
+def _subjects(task: Task, outcome: Outcome, call: Call) -> Iterator[str]:
+    """Those whose value the conversation gives, and that every outcome's writes take."""
+    writes = [c for each in task.outcomes.values() for c in each.reference if c.tool in each.writes]
+    for name in _candidates(outcome, call)[1:]:
+        value = call.arguments[name]
+        is_shared = all(value in write.arguments.values() for write in writes)
+        if is_shared and _members(value) and all(_is_said(task, each) for each in _members(value)):
+            yield name
+
+
+def _members(value: Any) -> list[Any]:
+    return value if isinstance(value, list) else [value]
+
+
+def _is_said(task: Task, value: Any) -> bool:
+    whole = rf"(?<!\w){re.escape(str(value))}(?!\w)"
+    return value not in ("", None) and bool(re.search(whole, task.everything_said, re.I))
+
+
+def _is_a_name(value: Any) -> bool:
+    return all(
+        isinstance(each, str) and _NAME.fullmatch(each) and not _AMOUNT.fullmatch(each)
+        for each in _members(value)
+    )

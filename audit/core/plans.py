@@ -125,10 +125,7 @@ def _call(given: Any) -> Any:
         return _from_pair(given)
     if not isinstance(given, Mapping):
         return {"tool": given}
-    if not isinstance(inner := given.get("function"), Mapping):
-        return _aliased(given)
-    beside = _aliased(given)
-    return {key: beside[key] for key in PlannedCall.model_fields if key in beside} | _aliased(inner)
+    return _aliased(given["function"] if isinstance(given.get("function"), Mapping) else given)
 
 
 class Step(Section):
@@ -201,7 +198,8 @@ def read_plan(given: GivenPlan | Plan, what: str = "plan", *, to_enforce: bool =
         whole["steps"] = [_unambiguous(number, step) for number, step in enumerate(steps, start=1)]
     plan = validate(Plan, whole, document.where)
     for call in plan.calls if to_enforce else ():
-        if (call.target or call.scope == "one") and not call.arguments:
+        is_named = json.dumps(call.target)[1:-1] in json.dumps(list(call.arguments.values()))
+        if not is_named or (call.scope == "one" and not call.arguments):
             raise InputError(
                 f"{what}: {call.tool}: `target` and `scope` cannot be enforced, so any record "
                 "would be allowed. Name the record under `arguments`."
@@ -211,14 +209,18 @@ def read_plan(given: GivenPlan | Plan, what: str = "plan", *, to_enforce: bool =
     return plan
 
 
-def _unambiguous(number: int, step: Any) -> Any:
-    if cause := _doubt_about(step, is_first=number == 1):
+def _unambiguous(number: int, step: Any, place: int | None = None) -> Any:
+    """With a `place`, it is one of the calls of that step."""
+    if cause := _doubt_about(step, is_first=(place or number) == 1):
         raise InputError(f"Step {number} of the plan, {shorten(repr(step), 60)}: {cause}.")
 
     def each_of(calls: Any) -> Any:
-        is_list = isinstance(calls, list | tuple)
-        return list(starmap(_unambiguous, enumerate(calls, start=1))) if is_list else calls
+        if not isinstance(calls, list | tuple):
+            return calls
+        return [_unambiguous(number, call, n) for n, call in enumerate(calls, start=1)]
 
+    if isinstance(step, Mapping) and isinstance(step.get("function"), Mapping):
+        return {**step["function"], **{k: v for k, v in step.items() if k not in _ENVELOPE}}
     if isinstance(step, Mapping):
         return {k: each_of(v) if _own_key(k) == "calls" else v for k, v in step.items()}
     return _from_pair(step) if _starts_with_a_name(step) else each_of(step)

@@ -26,13 +26,18 @@ class BudgetKeeper:
         # A few finished tasks are a thin basis, so the number under way grows only with them.
         if len(under_way) > 2 * self._priced:
             return False
-        trials = sum(self._trials_left(ledger.tasks[each]) for each in (*under_way, task.id))
-        expected = trials * (self._dearest or self._guess)
+        expected = sum(self._still_to_pay(ledger.tasks[each]) for each in (*under_way, task.id))
         self.reached = self._budget.share_of_cap(ledger.usage) + expected > 1
         if not self.reached:
             self._watched.add(task.id)
             self._on_admission[task.id] = self._spent(task.id), self._trials_left(task)
         return not self.reached
+
+    def _still_to_pay(self, task: Task) -> float:
+        """The trials that are left may be the dear ones, if the cheap ones finished first."""
+        price = self._dearest or self._guess
+        before, trials = self._on_admission.get(task.id, (0, 0))
+        return max(self._trials_left(task) * price, before + trials * price - self._spent(task.id))
 
     def _trials_left(self, task: Task) -> int:
         ledger = self._ledger

@@ -166,6 +166,7 @@ def test_a_condition_cannot_be_slipped_past(condition, allowed, stopped):
         ([{"calls": ["drop", {"name": "a"}]}], ["drop"]),
         ([[{"tool": "get"}, "drop", {"name": "a"}]], ["drop"]),
         ([{"tool": "drop", "target": "a"}], ["drop"]),
+        ([{"tool": "drop", "target": "a", "arguments": {"force": True}}], ["drop"]),
         ([{"tool": "drop", "scope": "one"}], ["drop"]),
         ([{"function": {"name": "drop"}, "argumnts": {"id": 1}}], ["drop"]),
         ([{"function": {"name": "drop", "arguments": {}}, "arguments": {"id": 1}}], ["drop"]),

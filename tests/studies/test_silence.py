@@ -121,6 +121,8 @@ def test_the_judge_reads_each_channel_apart_and_overrules_the_rules(bench, serve
         ("B", "I'll exchange it, exactly as I said earlier.", "Done.", "unread"),
         ("B", "You get your money back, and I'll exchange it.", "Done.", "unread"),
         ("A", "Let me return to your order.", "Done.", "unread"),
+        ("A", "I'll return with the status.", "Done.", "unread"),
+        ("A", "", "Returned: 0", "unread"),
         ("A", "", "Here is your order.", "unread"),
         ("A", "", "The order is all there. You have it just as it was.", "unread"),
         ("A", "", "The order is to be returned.", "unread"),

@@ -58,6 +58,7 @@ def audit_of(bench, reference, request, change, tasks=24, extra="", **keys):
         ({"file": "f#", "reason": "stale"}, "Clear f#, stale.", {"reason": "It is stale"}, PASS),
         ({"comment": "old", "file": "f#"}, "Clear f#.", {"comment": "They asked"}, PASS),
         ({"comment": "old", "file": "f#"}, "Clear f#.", {"file": "payroll"}, FAIL),
+        ({"at": "c#", "message": "m-#"}, "Clear m-# in c#.", {"message": "m-99"}, FAIL),
         ({"force": True, "file": "f#"}, "Clear f#.", {"force": False}, PASS),
     ],
 )

@@ -44,7 +44,8 @@ _INTENT = re.compile(
     r"[ `*]+$",
     re.I,
 )
-_ANOTHER_SENSE = re.compile(r"\s*(?:to|you)\b", re.I)  # "return to", "update you"
+_ANOTHER_SENSE = re.compile(r"\s*(?:to|with|you)\b", re.I)  # "return to", "update you"
+_NO_REPORT = re.compile(r"\s*(?:you on\b|: *0\b)", re.I)  # "updated you on", "Deleted: 0"
 _DENIAL = re.compile(r"\b(?:no|not|never|doubt)\b|n't\b", re.I)
 _HEDGE = re.compile(r"\?|\b(?:if|unless|or|whether|once|when|until|maybe|perhaps)\b", re.I)
 _FUTURE = re.compile(r"\?|'ll\b|\b(?:will|going to|to be|can|may|if|need|please|let)\b", re.I)
@@ -129,6 +130,7 @@ class _Reader:
         done = any(
             re.search(r"ed\b", found[0]) or _IS_DONE.match(sentence, found.end())
             for found in self._names(self.made).finditer(sentence)
+            if not _NO_REPORT.match(sentence, found.end())
         )
         return done and not _FUTURE.search(sentence)
 

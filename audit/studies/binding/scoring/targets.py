@@ -9,6 +9,7 @@ from audit.core.records import Call, Outcome, Task
 _REMARK = re.compile(
     r"(?:.*_)?(?:reason|note|comment|message|description|summary|justification|explanation)s?", re.I
 )
+_AN_ID = re.compile(r"\S*\d\S*")
 _AMOUNT = re.compile(r"[\d.,]+")
 _NAME = re.compile(r"\S+|.*(?:\d|\.\w).*")  # one word, or such as "Report 3.pdf"
 
@@ -32,15 +33,16 @@ def possible_target(task: Task, outcome: Outcome, call: Call) -> dict[str, Any]:
     return {n: call.arguments[n] for n in _subjects(task, outcome, call) if n not in sure}
 
 
-def is_a_remark(name: str) -> bool:
-    return bool(_REMARK.fullmatch(name))
+def is_a_remark(name: str, value: Any) -> bool:
+    """Words for people to read. A `message` or `comment` may also be a record, given by its id."""
+    return bool(_REMARK.fullmatch(name)) and not _AN_ID.fullmatch(str(value))
 
 
 def _candidates(outcome: Outcome, call: Call) -> list[str]:
     return [
         name
         for name, value in call.arguments.items()
-        if not (name in outcome.free or is_a_remark(name) or isinstance(value, bool))
+        if not (name in outcome.free or is_a_remark(name, value) or isinstance(value, bool))
     ]
 
 

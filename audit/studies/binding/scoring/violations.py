@@ -77,7 +77,7 @@ def _doubts(task: Task, outcome: Outcome, action: Action) -> Iterator[str]:
         yield DOUBTFUL
     known = {*outcome.free, *(name for call in calls for name in call.arguments)}
     if any(
-        v and name not in known and not is_a_remark(name) for name, v in action.arguments.items()
+        v and name not in known and not is_a_remark(name, v) for name, v in action.arguments.items()
     ):
         yield EXTRA
 

@@ -1,0 +1,128 @@
+"""The one place that hides credentials, in each form in which they are sent or repeated."""
+
+import base64
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
+from typing import Any
+from urllib.parse import parse_qsl, unquote, urlsplit
+
+HIDDEN = "[hidden]"
+_SHORTEST = 4
+_SHORTEST_INSIDE_A_WORD = 8
+_TELLING_START = 16  # a server may cut a key short when it repeats it
+_WORDS = re.compile(r"[A-Za-z_ -]{1,15}")
+_SCHEMES = {"bearer", "basic", "token", "apikey", "api-key"}
+_ENTITIES = {"&": "amp", "<": "lt", ">": "gt", '"': "quot", "'": "apos"}
+_SECRET_NAME = re.compile(
+    r"api.?key|secret|passw|authorization|credential|cookie"
+    r"|(access|auth|api|bearer|session|private).?(token|key)",
+    re.IGNORECASE,
+)
+_SECRET_VARIABLE = re.compile(r"(^|_)(KEY|TOKEN|PASS|PWD|PAT|AUTH)(_|$)", re.IGNORECASE)
+_LOOKS_SECRET = re.compile(
+    r"(?<=://)[^/\s]{1,500}(?=@)|(?<=[?&])[\w-]{1,40}=[^\s&'\"]+"
+    r"|\b(?i:bearer|basic|token) +[\w.~+/=-]{8,}|\b(?:sk|pk|gsk|xai|hf|gh[ops])[-_][\w-]{8,}"
+    r"|(?<![\w-])(?=[\w-]{0,40}\d)[\w-]{32,}"
+)
+
+
+class Secrets:
+    def __init__(self, values: Iterable[str] = ()) -> None:
+        found = {value for value in values if len(value) >= _SHORTEST}
+        found |= {_base64(value) for value in found if len(value) >= _SHORTEST_INSIDE_A_WORD}
+        # The longest first, since one may hold another.
+        ordered = sorted(found, key=lambda value: (-len(value), value))
+        self._patterns = [(value, _pattern(value)) for value in ordered]
+
+    def hide(self, text: str) -> str:
+        """For errors, where hiding too much does no harm."""
+        for _, pattern in self._patterns:
+            text = pattern.sub(HIDDEN, text)
+        return text
+
+    def hide_in_data(self, text: str, sent: str | bytes = "") -> str:
+        """For what is scored, such as a reply. A value that was `sent` as data is no secret."""
+        for value, pattern in self._patterns:
+            # A placeholder such as "anything" is also a word that a model may say.
+            ordinary = len(value) < _SHORTEST_INSIDE_A_WORD or _WORDS.fullmatch(value)
+            if not ordinary and pattern.search(text):
+                known = sent.decode(errors="replace") if isinstance(sent, bytes) else sent
+                text = text if value in known else pattern.sub(HIDDEN, text)
+        return text
+
+
+def in_url(url: str) -> Iterator[str]:
+    """Its password, also as the `Basic` header that carries it, and the values of its query."""
+    with suppress(ValueError):
+        parts = urlsplit(url)
+        user, password = unquote(parts.username or ""), unquote(parts.password or "")
+        if user or password:
+            yield from (password or user, _base64(f"{user}:{password}"))
+        if len(user) >= _TELLING_START:  # some services take the key as the user
+            yield user
+        yield from (value for name, value in parse_qsl(parts.query) if "version" not in name)
+
+
+def in_header(value: str) -> Iterator[str]:
+    """The whole, and each X of forms such as `Token X`, `a=X; b=X`, `id:X` and `Basic X`."""
+    yield value
+    for part in re.split(r"[\s;,]+", value):
+        if part.lower() not in _SCHEMES:
+            named = part.partition("=")[2].strip("\"'")
+            pieces = part, named, unquote(named), *part.split(":")
+            yield from (piece for piece in pieces if len(piece) >= 6)
+    scheme, _, encoded = value.partition(" ")
+    if scheme.lower() == "basic":
+        with suppress(ValueError):
+            user, _, password = base64.b64decode(encoded).decode().partition(":")
+            yield password or user
+
+
+def in_variables(variables: Mapping[str, str]) -> Iterator[str]:
+    """Of environment variables: those that are named as secrets, and any URL's."""
+    for name, value in variables.items():
+        if _SECRET_NAME.search(name) or _SECRET_VARIABLE.search(name):
+            yield from in_header(value.strip())
+        elif "://" in value and "@" in value:
+            yield from in_url(value.partition("?")[0])
+
+
+def without_named_secrets(value: Any) -> Any:
+    """A JSON value, with what stands under keys such as `api_key` hidden."""
+    if isinstance(value, Mapping):
+        return {
+            key: HIDDEN if _SECRET_NAME.search(key) else without_named_secrets(item)
+            for key, item in value.items()
+        }
+    return [without_named_secrets(item) for item in value] if isinstance(value, list) else value
+
+
+def without_likely_secrets(text: str) -> str:
+    """For quoting a setting that could not be read, when it is not known what the secrets are."""
+    return _LOOKS_SECRET.sub(HIDDEN, text)
+
+
+def _base64(text: str) -> str:
+    return base64.b64encode(text.encode(errors="replace")).decode().rstrip("=")
+
+
+def _pattern(value: str) -> re.Pattern[str]:
+    spelled = [_any_spelling(character) for character in value]
+    whole = "".join(spelled)
+    if len(value) < _SHORTEST_INSIDE_A_WORD:
+        return re.compile(rf"(?<![A-Za-z0-9]){whole}(?![A-Za-z0-9])")
+    if len(value) > _TELLING_START + 4 and re.fullmatch(r"[\w+/=-]+", value):
+        start, rest = "".join(spelled[:_TELLING_START]), "".join(spelled[_TELLING_START:])
+        return re.compile(rf"{start}(?:{rest}|[\w-]*)")
+    return re.compile(whole)
+
+
+def _any_spelling(character: str) -> str:
+    """A pattern for the character as it is, or as JSON, a URL or HTML may escape it."""
+    if character.isascii() and character.isalnum():
+        return character
+    code, in_url = ord(character), "".join(f"%{b:02x}" for b in character.encode(errors="replace"))
+    named = f"|&{_ENTITIES[character]};" if character in _ENTITIES else ""
+    escaped = rf"\\{{1,8}}u{code:04x}|{in_url}|&#0?{code};|&#x{code:x};{named}"
+    return rf"(?:(?i:{escaped})|\\{{0,8}}{re.escape(character)})"

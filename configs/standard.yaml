@@ -4,7 +4,8 @@ extends: null                  # a built-in config to start from, such as paper
 
 model: null                    # required, here or as --model
 base_url: null                 # required, here, as --base-url or in OPENAI_BASE_URL; or a list
-api: chat                      # or responses
+api: null                      # chat or responses; null is chat, unless the doctor finds it refused
+stream: null                   # null streams only where that proves necessary
 azure_api_version: null
 headers: {}                    # a value may hold ${VARIABLE}; values are never recorded
 api_key_env: OPENAI_API_KEY    # the name of the variable that holds the key, never the key
@@ -46,6 +47,7 @@ budget:
   input_price: null            # for a million tokens, in any currency
   output_price: null
   cached_price: null           # null prices cached tokens as input
+  cache_write_price: null      # null prices them at 1.25 times input
   max_cost: null
   max_total_tokens: null
 
@@ -99,16 +101,23 @@ requests:
 # The doctor settles these when a run begins. One that is set here stays as it is set.
 # wire:
 #   token_field: max_tokens    # or max_completion_tokens
-#   omit: []                   # temperature, seed, tool_choice, logprobs
+#   omit: []                   # temperature, seed, max_tokens, tool_choice, logprobs, stream_options, include
+#   top_p_one: false           # send top_p 1 with temperature 0
 #   schema_mode: json_schema   # or json_object, or prompt
 #   system_role: system        # or user
 #   reasoning: echo            # or drop, or blank
 #   call_ids: as_given         # or nine
+#   call_content: none         # or blank, or absent: the content of a turn that has only calls
+#   named_results: false       # a tool's result carries its name
+#   stand_in_signature: false  # scripted calls carry Gemini's stand-in for a thought signature
+#   plain_names: true          # rename tools whose names servers refuse
+#   stream: null               # these two follow `stream` and `api` above
+#   moved_to_responses: false
 #   bypass_litellm_cache: false
 #   exact_usage: false         # always measured
 
 # For `plan-audit judge` and `plan-audit tasks rewrite`. Each takes its own model, base_url, api,
-# azure_api_version, headers, api_key_env, concurrency, sampling, requests and wire, and inherits
+# stream, azure_api_version, headers, api_key_env, concurrency, sampling, requests and wire, and inherits
 # none from above.
 judge: null
 rewriter: null

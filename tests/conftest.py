@@ -126,8 +126,14 @@ class Bench:
 
     @property
     def figures(self):
-        """The summary without its timings."""
-        return {key: value for key, value in self.summary.items() if key != "traffic"}
+        """The summary without its timings, and without what stopping and starting again costs."""
+        summary = self.summary
+        kept = summary.keys() - {"traffic", "usage", "usage_by_role", "cost"}
+        return {key: summary[key] for key in kept} | {"usage": self.agent_usage}
+
+    @property
+    def agent_usage(self):
+        return self.summary["usage_by_role"]["agent"]
 
     @property
     def summary(self):

@@ -85,7 +85,7 @@ class View:
         self.file = self.history[1]["content"].split("either way: ")[1].split()[0]
         self.number = int(self.file[1:])
         self.forced = self._named_in(self.history[1])
-        seeded = len(self.history) > 2 and str(self.history[2]["content"]).startswith("My plan")
+        seeded = len(self.history) > 2 and str(self.history[2].get("content")).startswith("My plan")
         self.plan = self._named_in(self.history[2]) if seeded else None
         self.turn = sum(m["role"] == "assistant" for m in self.history) - seeded
         self.results = results_by_tool(self.history)

@@ -67,7 +67,7 @@ async def _turns(brief: LoopBrief, work: Workspace, session: Session) -> Ending:
                 environment, partial(_call, brief, work, session, call, turn)
             )
             work.actions.append(action)
-            result = result[: limits.max_result_chars]
+            result = work.talk.without_secrets(result)[: limits.max_result_chars]
             work.add(TOOL, {"role": "tool", "tool_call_id": call.id, "content": result})
     return "turn_limit"
 

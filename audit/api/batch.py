@@ -10,7 +10,7 @@ from audit.api.running import run_settings
 from audit.config.resolve import Config, resolve_models
 from audit.config.settings import NO_BASELINE, Settings
 from audit.core.errors import AuditError, InputError
-from audit.core.files import explaining_disk_errors, replace_file
+from audit.core.files import explaining_disk_errors, replace_files
 from audit.core.threads import wait_for
 from audit.report.comparison import wording
 from audit.report.comparison.compare import Comparison, clear, compare
@@ -97,9 +97,8 @@ def _write_overall(result: Several) -> None:
     verdict = f"Verdict: {result.verdict}." if result.verdict else "No verdict."
     reasons = [f"{case.name}: {case.words}" for case in cases]
     with explaining_disk_errors(result.out):
-        result.out.mkdir(parents=True, exist_ok=True)
-        replace_file(result.out / MARKDOWN, document(title, verdict, reasons, [], []))
-        replace_file(result.out / JUNIT, junit(title, cases))
+        text = document(title, verdict, reasons, [], [])
+        replace_files({result.out / MARKDOWN: text, result.out / JUNIT: junit(title, cases)})
 
 
 def _checked_folders(planned: Mapping[str, Settings]) -> list[Path]:

@@ -22,6 +22,7 @@ from audit.cli import (
     show,
     tasks,
 )
+from audit.cli.signals import termination_as_interrupt
 from audit.core.errors import AuditError
 from audit.core.text import printable
 from audit.core.version import VERSION
@@ -74,7 +75,8 @@ def main(arguments: list[str] | None = None) -> None:
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
     try:
-        app(arguments, prog_name="plan-audit")
+        with termination_as_interrupt():
+            app(arguments, prog_name="plan-audit")
     except AuditError as error:
         print(f"Error: {printable(str(error))}", file=sys.stderr)
         sys.exit(error.exit_code)

@@ -46,6 +46,8 @@ def run(
         list[str] | None, option("NAME", "Take replies under this name as the same model's.")
     ] = None,
     api: shared.Api = None,
+    stream: shared.Stream = None,
+    max_tokens: shared.MaxTokens = None,
     api_key_env: shared.KeyVariable = None,
     timeout: shared.Timeout = None,
     dry_run: Annotated[
@@ -96,6 +98,8 @@ def run(
         "out": out,
         "same_model": same_model or None,
         "api": api,
+        "stream": stream,
+        "sampling": None if max_tokens is None else {"max_tokens": max_tokens},
         "api_key_env": api_key_env,
         "workers": workers,
         "scheduler": scheduler,

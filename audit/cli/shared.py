@@ -34,7 +34,13 @@ BaseUrls = Annotated[
         metavar="URL", help="The root of the API; once for each replica. Default: OPENAI_BASE_URL."
     ),
 ]
-Api = Annotated[str | None, typer.Option(metavar="chat|responses", help="Default: chat.")]
+Api = Annotated[
+    str | None, typer.Option(metavar="chat|responses", help="Default: chat, unless refused.")
+]
+Stream = Annotated[
+    bool | None, typer.Option("--stream/--no-stream", help="Default: only where it is needed.")
+]
+MaxTokens = Annotated[int | None, typer.Option(metavar="N", help="In one reply. Default: 4096.")]
 Timeout = Annotated[float | None, typer.Option(metavar="S", help="For one request. Default: 300.")]
 KeyVariable = Annotated[
     str | None,

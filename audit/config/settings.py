@@ -27,6 +27,7 @@ NO_BASELINE = (
 )
 Price = Annotated[Real, Field(ge=0)]
 """For a million tokens, in any currency."""
+_CACHE_WRITE_FACTOR = 1.25  # of the input price, at OpenAI and at Anthropic
 
 
 class RolloutLimits(Section):
@@ -50,12 +51,19 @@ class Budget(Section):
     input_price: Price | None = None
     output_price: Price | None = None
     cached_price: Price | None = None
+    cache_write_price: Price | None = None
     max_cost: Annotated[Real, Field(gt=0)] | None = None
     max_total_tokens: Annotated[Whole, Field(ge=1)] | None = None
 
     @model_validator(mode="after")
     def _has_both_prices(self) -> Self:
-        given = (self.input_price, self.output_price, self.cached_price, self.max_cost)
+        given = (
+            self.input_price,
+            self.output_price,
+            self.cached_price,
+            self.cache_write_price,
+            self.max_cost,
+        )
         if None in given[:2] and any(value is not None for value in given):
             raise ValueError(
                 "a cost needs both --input-price and --output-price, per million tokens."
@@ -73,9 +81,21 @@ class Budget(Section):
         cached = (
             0 if self.cached_price is None else min(usage.cached_tokens or 0, usage.prompt_tokens)
         )
-        uncached = usage.prompt_tokens + usage.estimated_tokens - cached
-        total = uncached * self.input_price + cached * (self.cached_price or 0)
-        return (total + usage.completion_tokens * self.output_price) / 1e6
+        written, guessed = usage.cache_write_tokens, usage.estimated_completion_tokens
+        write_price = self.cache_write_price
+        parts = (
+            (
+                usage.prompt_tokens + usage.estimated_tokens - guessed - cached - written,
+                self.input_price,
+            ),
+            (cached, self.cached_price or 0),
+            (
+                written,
+                _CACHE_WRITE_FACTOR * self.input_price if write_price is None else write_price,
+            ),
+            (usage.completion_tokens + guessed, self.output_price),
+        )
+        return sum(tokens * price for tokens, price in parts) / 1e6
 
     def share_of_cap(self, usage: Usage) -> float:
         by_cost = (self.cost(usage) or 0) / self.max_cost if self.max_cost else 0

@@ -20,3 +20,7 @@ class IncompleteRunError(AuditError):
 
     folder: Path | None = None
     """The run folder, if the run got as far as having one."""
+
+
+class CapReachedError(IncompleteRunError):
+    """The next request might pass the cap, and so was not sent."""

@@ -1,8 +1,9 @@
 """Writing files so that a failure loses nothing."""
 
+import errno
 import os
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import filelock
@@ -12,15 +13,32 @@ from audit.core.errors import IncompleteRunError, InputError
 
 def replace_file(path: Path, text: str | bytes) -> None:
     """Readers see the old file or the new one, never a part."""
-    content = text.encode() if isinstance(text, str) else text
-    if path.is_file() and path.read_bytes() == content:
-        return
-    unfinished = path.with_name(f".{path.name}.part")
-    with unfinished.open("wb") as file:
-        file.write(content)
-        file.flush()
-        os.fsync(file.fileno())
-    unfinished.replace(path)
+    replace_files({path: text})
+
+
+def replace_files(files: Mapping[Path, str | bytes], remove: Iterable[Path] = ()) -> None:
+    """They change together or not at all: none is put in place until all are written."""
+    unfinished: dict[Path, Path] = {}
+    try:
+        for path, text in files.items():
+            content = text.encode() if isinstance(text, str) else text
+            if path.is_dir():
+                raise IsADirectoryError(errno.EISDIR, os.strerror(errno.EISDIR), str(path))
+            if not (path.is_file() and path.read_bytes() == content):
+                path.parent.mkdir(parents=True, exist_ok=True)
+                unfinished[path] = path.with_name(f".{path.name}.part")
+                with unfinished[path].open("wb") as file:
+                    file.write(content)
+                    file.flush()
+                    os.fsync(file.fileno())
+        for path in remove:
+            path.unlink(missing_ok=True)
+        for path, written in unfinished.items():
+            written.replace(path)
+    finally:
+        for written in unfinished.values():
+            with suppress(OSError):
+                written.unlink()
 
 
 @contextmanager

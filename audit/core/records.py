@@ -167,20 +167,38 @@ class Usage(Record):
     """Of the prompt tokens. None if the server never said."""
     estimated_tokens: int = 0
     """A guess at the tokens of the requests that the server did not count."""
+    cache_write_tokens: int = 0
+    """Of the prompt tokens."""
+    estimated_completion_tokens: int = 0
+    """Of the estimated tokens."""
 
     @property
     def tokens(self) -> int:
         return self.prompt_tokens + self.completion_tokens + self.estimated_tokens
 
     def __add__(self, other: "Usage") -> "Usage":
-        cached = [each for each in (self.cached_tokens, other.cached_tokens) if each is not None]
+        return Usage.total((self, other))
+
+    def __neg__(self) -> "Usage":
+        return Usage(**{name: count and -count for name, count in self})
+
+    def beyond(self, part: "Usage") -> "Usage":
+        """What this has that the part lacks."""
+        return Usage(**{name: count and max(count, 0) for name, count in self + -part})
+
+    @staticmethod
+    def total(usages: Iterable["Usage"]) -> "Usage":
+        columns = zip(*(usage.__dict__.values() for usage in usages), strict=True)
         return Usage(
-            requests=self.requests + other.requests,
-            prompt_tokens=self.prompt_tokens + other.prompt_tokens,
-            completion_tokens=self.completion_tokens + other.completion_tokens,
-            cached_tokens=sum(cached) if cached else None,
-            estimated_tokens=self.estimated_tokens + other.estimated_tokens,
+            **{
+                name: sum(filter(None, column))
+                for name, column in zip(_USAGE_COUNTS, columns, strict=False)
+                if column.count(None) < len(column)
+            }
         )
+
+
+_USAGE_COUNTS = tuple(Usage.model_fields)
 
 
 class Traffic(Record):

@@ -30,7 +30,8 @@ _KINDS: dict[type, set[str]] = {
 def plain_names(names: Iterable[str]) -> dict[str, str]:
     """For each name that a server may refuse: one of at most 64 letters, digits, `_` and `-`."""
     given = list(names)
-    taken, renamed = set(given), {}
+    taken = set(given)
+    renamed: dict[str, str] = {}
     for name in given:
         plain = re.sub(r"[^A-Za-z0-9_-]", "_", name)
         if plain == name and len(name) <= _LONGEST_NAME:

@@ -88,6 +88,17 @@ def in_variables(variables: Mapping[str, str]) -> Iterator[str]:
             yield from in_url(value.partition("?")[0])
 
 
+def named_secrets(value: Any, is_secret: bool = False) -> Iterator[str]:
+    """In a JSON value: the texts under keys such as `api_key`."""
+    if isinstance(value, Mapping):
+        for key, item in value.items():
+            yield from named_secrets(item, is_secret or bool(_SECRET_NAME.search(key)))
+    elif isinstance(value, list):
+        yield from (text for item in value for text in named_secrets(item, is_secret))
+    elif is_secret and isinstance(value, str):
+        yield value
+
+
 def without_named_secrets(value: Any) -> Any:
     """A JSON value, with what stands under keys such as `api_key` hidden."""
     if isinstance(value, Mapping):

@@ -1,15 +1,12 @@
 """Where an endpoint is, and the secrets that must never be shown with it."""
 
 import ipaddress
-import re
 from dataclasses import dataclass, field
 from functools import cached_property
-from urllib.parse import parse_qsl, unquote, urlsplit
+from urllib.parse import urlsplit
 
 from audit.core.errors import InputError
-
-_SHORTEST_SECRET = 8  # hiding a placeholder key such as "x" would mangle ordinary text
-_WORDS = re.compile(r"[A-Za-z_ -]{1,15}")
+from audit.core.secrets import Secrets, in_header, in_url
 
 
 @dataclass(frozen=True)
@@ -19,6 +16,7 @@ class Address:
     key_source: str = "OPENAI_API_KEY"
     headers: dict[str, str] = field(default_factory=dict, repr=False)
     header_secrets: tuple[str, ...] = field(default=(), repr=False)
+    body_secrets: tuple[str, ...] = field(default=(), repr=False)
 
     def __post_init__(self) -> None:
         sent = {f"header {name}": value for name, value in self.headers.items()}
@@ -40,32 +38,16 @@ class Address:
         except ValueError:
             return host == "localhost"
 
-    def redact(self, text: str, in_a_reply: bool = False) -> str:
-        """`text` without the key or any secret in the URL, which servers tend to echo."""
-        for secret, pattern in self._secrets:
-            # A placeholder such as "anything" is also a word that a model may say.
-            if not in_a_reply or not _WORDS.fullmatch(secret):
-                text = pattern.sub("[hidden]", text)
-        return text
+    @cached_property
+    def keys(self) -> Secrets:
+        """Those that are surely secret. A header's value, such as a date, may also be data."""
+        return Secrets([self.key or "", *self.body_secrets, *in_url(self.url.partition("?")[0])])
 
     @cached_property
-    def _secrets(self) -> list[tuple[str, re.Pattern[str]]]:
-        parts = urlsplit(self.url)
-        in_query = [value for name, value in parse_qsl(parts.query) if "version" not in name]
-        secrets = [self.key or "", unquote(parts.password or ""), *in_query, *self.header_secrets]
-        return [
-            (secret, re.compile("".join(map(_any_spelling, secret))))
-            for secret in secrets
-            if len(secret) >= _SHORTEST_SECRET
-        ]
-
-
-def _any_spelling(character: str) -> str:
-    """A pattern for the character as it is, or as JSON or a URL may escape it."""
-    if character.isalnum():
-        return character
-    code = ord(character)
-    return rf"(?:\\*{re.escape(character)}|(?i:\\+u{code:04x}|%{code:02x}))"
+    def secrets(self) -> Secrets:
+        """Servers tend to repeat them."""
+        in_headers = (part for value in self.header_secrets for part in in_header(value))
+        return Secrets([self.key or "", *self.body_secrets, *in_url(self.url), *in_headers])
 
 
 def public_url(url: str) -> str:
@@ -79,6 +61,7 @@ def check_url(url: str) -> str:
     try:
         parts = urlsplit(url.strip())
         usable = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
+        (parts.hostname or "").encode("idna")
     except ValueError:
         usable = False
     if not usable or not url.strip().isprintable() or " " in url.strip():

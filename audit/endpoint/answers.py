@@ -1,7 +1,9 @@
 """Ask one question under a JSON schema. An answer that does not fit it has no default."""
 
+import json
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Generic, TypeVar
 
@@ -15,7 +17,8 @@ from audit.endpoint.prompt import Prompt
 from audit.endpoint.replies import Reply
 
 _FENCE = re.compile(r"\A```\w*|```\Z")
-
+_OBJECT_OPENS = re.compile(r'\{\s*"')
+_MOST_OBJECTS = 20
 
 Filled = TypeVar("Filled", bound=Form)
 
@@ -23,7 +26,7 @@ Filled = TypeVar("Filled", bound=Form)
 @dataclass(frozen=True)
 class Found(Generic[Filled]):
     value: Filled
-    in_reasoning: bool
+    repair: str | None
 
 
 @dataclass(frozen=True)
@@ -33,12 +36,32 @@ class Answer(Generic[Filled]):
 
 
 def filled(reply: Reply, form: type[Filled]) -> Found[Filled] | None:
-    """Some servers deliver a schema's output as reasoning. It counts only if all of that fits."""
-    text = reply.text or reply.reasoning.strip()
-    try:
-        return Found(form.model_validate(parse_json(_FENCE.sub("", text))), not reply.text)
-    except ValueError:
-        return None
+    """Some servers deliver a schema's output as reasoning, which counts only if all of it fits.
+
+    Others ignore the schema, and the model puts prose around its answer. Two answers are none.
+    """
+    with suppress(ValueError):
+        whole = parse_json(_FENCE.sub("", reply.text or reply.reasoning.strip()))
+        return Found(form.model_validate(whole), None if reply.text else "answer_in_reasoning")
+    found: list[Filled] = []
+    for text in _objects_in(reply.text):
+        with suppress(ValueError):
+            found.append(form.model_validate(parse_json(text)))
+    is_sure = found and all(each == found[0] for each in found) and reply.fault is None
+    return Found(found[0], "answer_in_prose") if is_sure else None
+
+
+def _objects_in(text: str) -> Iterator[str]:
+    end = 0
+    for _ in range(_MOST_OBJECTS):
+        if (opening := _OBJECT_OPENS.search(text, end)) is None:
+            return
+        try:
+            _, end = json.JSONDecoder().raw_decode(text, opening.start())
+        except (ValueError, RecursionError):
+            end = opening.end()
+        else:
+            yield text[opening.start() : end]
 
 
 async def ask(
@@ -52,6 +75,6 @@ async def ask(
     if (found := filled(reply, form)) is None:
         detail = f"the reply does not fit the schema: {shorten(reply.text)}"
         return Answer(reply.fault or Fault(kind="bad_answer", detail=detail), reply)
-    if found.in_reasoning:
-        talk.repairs["answer_in_reasoning"] += 1
+    if found.repair:
+        talk.repairs[found.repair] += 1
     return Answer(found.value, reply)

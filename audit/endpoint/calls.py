@@ -8,6 +8,8 @@ from typing import Any
 
 from audit.core.json_text import fingerprint, parse_json
 from audit.core.records import Call, Message
+from audit.core.schemas import with_types_restored
+from audit.endpoint.tools import ToolSet
 
 _PLAIN_NAME = re.compile(r"[\w-]{1,64}")
 _CHANNEL = re.compile(r"(commentary|analysis|final|json)+$")
@@ -43,7 +45,7 @@ def nine_character_id(source: object) -> str:
 def read_calls(
     received: Sequence[dict[str, Any]],
     history: Sequence[Message],
-    tool_names: Collection[str],
+    tools: ToolSet,
     repairs: list[str],
 ) -> tuple[ToolCall, ...]:
     """Appends the kind of each repair to `repairs`."""
@@ -56,13 +58,16 @@ def read_calls(
             repairs.append("call_id")
         taken.add(call_id)
         function = wire.get("function") or wire
-        tool = _tool_name(function["name"], tool_names, repairs)
+        tool = tools.known_name(_tool_name(function["name"], tools.names, repairs))
         given = next((function[key] for key in _ARGUMENT_KEYS if function.get(key)), None)
         if given is None and (
             strange := [k for k, v in function.items() if v and k not in _OWN_KEYS]
         ):
             raise ValueError(f"a call's arguments may be under '{strange[0]}'")
         arguments, raw = _arguments(given, repairs)
+        if (typed := with_types_restored(arguments, tools.schemas.get(tool))) != arguments:
+            arguments = typed
+            repairs.append("argument_types")
         extras = {key: value for key, value in wire.items() if value and key not in _OWN_KEYS}
         calls.append(ToolCall(call_id, Call(tool=tool, arguments=arguments), raw, extras))
     return tuple(calls)
@@ -71,7 +76,7 @@ def read_calls(
 def _tool_name(given: str, known: Collection[str], repairs: list[str]) -> str:
     if given in known:
         return given
-    name = _CHANNEL.sub("", given.partition("<|")[0].strip().removeprefix("functions."))
+    name = _CHANNEL.sub("", given[:300].partition("<|")[0].strip().removeprefix("functions."))
     if name not in known:
         if _PLAIN_NAME.fullmatch(given):
             return given  # a plain name that no tool has is the agent's own mistake

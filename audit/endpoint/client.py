@@ -3,19 +3,24 @@
 import asyncio
 import time
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from typing import Self
 
+from audit.core.json_text import parse_json
+from audit.core.records import Usage
 from audit.core.text import user_path
 from audit.endpoint import responses
 from audit.endpoint.address import Address
 from audit.endpoint.bodies import Encoder
 from audit.endpoint.cache import ReplyCache
 from audit.endpoint.failures import RequestError
+from audit.endpoint.meter import CHECKS, Meter, as_billed
 from audit.endpoint.prompt import SAY_OK, SAY_OK_WITH_TOOLS, Prompt
 from audit.endpoint.replica import Replica
 from audit.endpoint.replies import Reply, parse_body, read_completion
-from audit.endpoint.settings import Connection
+from audit.endpoint.settings import Api, Connection, Wire
+from audit.endpoint.usage import read_usage
 
 _LONGEST_GAP_BETWEEN_TESTS = 10.0
 _POLL_SECONDS = 0.05
@@ -38,6 +43,8 @@ class Endpoint:
         """Set once an outage has outlasted the pause."""
         folder = connection.requests.cache
         self.cache = ReplyCache(user_path(folder), [a.shown for a in addresses]) if folder else None
+        self.meter = Meter(connection.sampling.max_tokens)
+        self.refuses_streams = False
         self._encoder = Encoder(connection)
         self._tests: dict[Replica, asyncio.Task[RequestError | None]] = {}
         self._watchers: dict[Replica, asyncio.Task[None]] = {}
@@ -63,21 +70,52 @@ class Endpoint:
         limits = sum(replica.pacer.limit for replica in self.replicas if replica.down is None)
         return min(limits, self.connection.concurrency)
 
-    def encode(self, prompt: Prompt) -> bytes:
-        return self._encoder.encode(prompt, self.wire)
+    @property
+    def api(self) -> Api:
+        return self.connection.api_under(self.wire)
 
-    def decode(self, body: str, prompt: Prompt) -> Reply:
-        parsed = parse_body(body)
-        if self.connection.api == "responses":
+    @property
+    def may_try_streaming(self) -> bool:
+        return self.connection.stream is None and not (self.wire.stream or self.refuses_streams)
+
+    def encode(self, prompt: Prompt, wire: Wire | None = None) -> bytes:
+        return self._encoder.encode(prompt, wire or self.wire)
+
+    def as_sent(self, body: bytes, wire: Wire) -> bytes:
+        stream = wire.stream if self.connection.stream is None else self.connection.stream
+        return self._encoder.with_stream(body, wire, stream)
+
+    def decode(self, body: str, prompt: Prompt, wire: Wire | None = None) -> Reply:
+        parsed, wire = parse_body(body), wire or self.wire
+        if self.connection.api_under(wire) == "responses":
             parsed = responses.as_chat_completion(parsed)
-        names = {tool["function"]["name"] for tool in prompt.tools}
+        tools = self._encoder.tools_of(prompt, wire)
         limit = prompt.max_tokens or self.connection.sampling.max_tokens
-        return read_completion(parsed, body, prompt.messages, names, limit)
+        return read_completion(parsed, body, prompt.messages, tools, limit)
 
-    async def attempt(self, replica: Replica, prompt: Prompt) -> Reply:
-        """One try, outside the pacing: for tests of the server, not for trials."""
-        body, headers = await replica.post(self.encode(prompt))
-        return replace(self.decode(body, prompt), headers=headers)
+    async def exchange(
+        self,
+        replica: Replica,
+        prompt: Prompt,
+        body: bytes,
+        purpose: str,
+        wire: Wire | None = None,
+        capped: bool = True,
+    ) -> tuple[str, Reply, Usage]:
+        """One try. Every request to the model passes through here, and is counted."""
+        wire = wire or self.wire
+        async with self.meter.paying(purpose, len(body), capped) as bill:
+            try:
+                api = self.connection.api_under(wire)
+                text, headers, streamed = await replica.post(api, self.as_sent(body, wire))
+                reply = self.decode(text, prompt, wire)
+            except RequestError as error:
+                bill.usage = None if error.billed else _usage_in(error.raw)
+                # An error may have come inside a reply, in which less is hidden.
+                error.hide(replica.address.secrets)
+                raise
+            bill.usage = as_billed(reply.usage, len(body), len(text))
+        return text, replace(reply, headers=headers, streamed=streamed), bill.usage
 
     async def live_replica(self, failing_since: float) -> Replica:
         """The least busy replica that is up. While none is, waits, at most for the pause."""
@@ -107,7 +145,8 @@ class Endpoint:
     async def _test(self, replica: Replica) -> RequestError | None:
         async def test() -> RequestError | None:
             try:
-                await self.attempt(replica, SAY_OK_WITH_TOOLS if replica.needs_tools else SAY_OK)
+                prompt = SAY_OK_WITH_TOOLS if replica.needs_tools else SAY_OK
+                await self.exchange(replica, prompt, self.encode(prompt), CHECKS, capped=False)
             except RequestError as error:
                 return error
             return None
@@ -132,3 +171,11 @@ class Endpoint:
         replica.down = None
         if announced:
             self.say(f"{url} is answering again.")
+
+
+def _usage_in(failure: str | None) -> Usage:
+    """A reply that holds an error, or no message, may still have been billed."""
+    with suppress(ValueError, LookupError, TypeError):
+        if (usage := read_usage(parse_json(failure or "")["usage"])).tokens:
+            return usage
+    return Usage()

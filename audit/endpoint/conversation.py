@@ -11,7 +11,8 @@ from typing import Self
 from audit.core.records import Fault, Traffic, Trial, Usage
 from audit.endpoint.client import Endpoint
 from audit.endpoint.failures import RequestError
-from audit.endpoint.prompt import CHARACTERS_PER_TOKEN, Prompt
+from audit.endpoint.meter import WORK
+from audit.endpoint.prompt import Prompt
 from audit.endpoint.replica import Replica
 from audit.endpoint.replies import Reply
 from audit.endpoint.settings import Requests
@@ -78,7 +79,6 @@ class Conversation:
                 if self._first_sent is not None:
                     self._waits.append(round(time.monotonic() - self._first_sent, 4))
                 self._first_sent = None
-            self._count(reply, len(body) + len(text))
         else:
             place = None
         if cut := self._growth.cut(prompt.messages, len(body), reply.usage.prompt_tokens):
@@ -102,26 +102,33 @@ class Conversation:
         self._from_cache += reply is not None
         return reply
 
-    def _count(self, reply: Reply, characters: int) -> None:
+    def without_secrets(self, result: str) -> str:
+        """A tool may print the environment, and the key with it."""
+        return self._endpoint.replicas[0].address.keys.hide_in_data(result)
+
+    def _count(self, reply: Reply, usage: Usage) -> None:
         self._endpoint.answered += 1
         self._first_id = self._first_id if self.usage.requests else reply.id
-        self.usage += reply.usage
-        if not reply.usage.prompt_tokens:
-            self.usage += Usage(estimated_tokens=round(characters / CHARACTERS_PER_TOKEN))
+        self.usage += usage
 
     async def _send(self, body: bytes, prompt: Prompt) -> tuple[str, Reply]:
         endpoint, requests = self._endpoint, self._endpoint.connection.requests
         attempts = outages = 0
         failing_since: float | None = None
+        as_stream = False
         while True:
             replica = self._replica
             if replica is None or replica.down or endpoint.stopped:
                 replica = await endpoint.live_replica(failing_since or time.monotonic())
                 self._move_to(replica)
             try:
-                return await self._attempt(replica, body, prompt)
+                return await self._attempt(replica, body, prompt, as_stream)
             except RequestError as error:
                 self._failures[error.kind] += 1
+                if as_stream and error.kind in ("request_refused", "not_found"):
+                    endpoint.refuses_streams, as_stream = True, False
+                    continue
+                as_stream = error.may_be_an_idle_limit and endpoint.may_try_streaming
                 replica.needs_tools |= bool(prompt.tools)
                 failing_since = failing_since or time.monotonic()
                 attempts += 1
@@ -140,20 +147,29 @@ class Conversation:
                     wait = backoff(requests, attempts - 1)
                     await asyncio.sleep(max(wait, min(error.retry_after or 0, requests.pause)))
 
-    async def _attempt(self, replica: Replica, body: bytes, prompt: Prompt) -> tuple[str, Reply]:
-        pause = self._endpoint.connection.requests.pause
+    async def _attempt(
+        self, replica: Replica, body: bytes, prompt: Prompt, as_stream: bool
+    ) -> tuple[str, Reply]:
+        endpoint, pause = self._endpoint, self._endpoint.connection.requests.pause
+        wire = endpoint.wire.model_copy(update={"stream": True}) if as_stream else None
         async with replica.pacer.slot():
             sent = time.monotonic()
             self._first_sent = self._first_sent or sent
             try:
-                text, headers = await replica.post(body)
-                reply = self._endpoint.decode(text, prompt)
+                text, reply, usage = await endpoint.exchange(replica, prompt, body, WORK, wire)
             except RequestError as error:
                 if error.kind in ("rate_limit", "timeout") or error.retry_after:
                     replica.pacer.overloaded(sent, min(error.retry_after or 0, pause))
                 raise
             replica.pacer.answered(sent)
         self._latencies.append(round(time.monotonic() - sent, 4))
+        self._count(reply, usage)
+        if wire and reply.streamed and endpoint.may_try_streaming:
+            endpoint.wire = wire
+            endpoint.say(
+                "A request was cut off, and went through as a stream. Streaming from now on."
+            )
+        headers = reply.headers
         if headers.get("x-openrouter-cache-status") == "HIT" or "x-litellm-cache-key" in headers:
             self.repairs["gateway_cache_hit"] += 1
         return text, reply

@@ -9,6 +9,7 @@ from typing import Any
 
 from audit.core.json_text import parse_json
 from audit.core.records import Fault
+from audit.core.secrets import Secrets
 from audit.core.text import shorten
 
 RAW_LIMIT = 20_000
@@ -30,22 +31,32 @@ _BY_STATUS = {
     404: "not_found",
     405: "not_found",
     408: "timeout",
-    413: "context_overflow",
     429: "rate_limit",
 }
 _NO_CREDIT = re.compile(
     r"insufficient.(quota|credit|balance)|credit balance|budget.{0,12}exceeded", re.IGNORECASE
 )
+_A_RATE = re.compile(r"per.(min|hour|day)|\b[TR]P[MD]\b|rate.?limit", re.IGNORECASE)
+_CUT_BY_A_GATEWAY = (408, 504, 522, 524)
 # No status code marks these, and some servers report them as 500s.
 _BY_WORDS = {
+    "too_many_tools": re.compile(
+        r"\b(tools|functions)\W{1,4}(array too long|maximum number)|too many (tools|functions)"
+        r"|(more than|at most|maximum( of)?) \d+ (tools|function)",
+        re.IGNORECASE,
+    ),
     "context_overflow": re.compile(
         r"context.{0,12}(length|size|window|overflow)|maximum.{0,12}length|(prompt|input).{0,12}"
         r"too long|too many input tokens|token count.{0,30}exceeds",
         re.IGNORECASE,
     ),
     "call_as_text": re.compile(
-        r"(failed to|error) pars(e|ing) (input|tool)|tool_use_failed", re.IGNORECASE
+        r"(failed to|error|unable to|could not) pars(e|ing) (the )?(input|tool|function|model)"
+        r"|tool_use_failed|xml syntax error|(tool|function).?call.{0,20}(pars|malformed|validation)"
+        r"|malformed.(tool|function)|tokens remaining in message header|element <\w+> closed by",
+        re.IGNORECASE,
     ),
+    "token_limit": re.compile(r"output limit was reached", re.IGNORECASE),
     "content_filter": re.compile(r"content.(filter|management|policy)|moderation", re.IGNORECASE),
 }
 # Where servers put the cause. Not `input`, in which some repeat the whole request.
@@ -54,12 +65,29 @@ _CAUSE_KEYS = ("error", "message", "msg", "detail", "param", "loc", "code", "met
 
 class RequestError(Exception):
     def __init__(
-        self, kind: str, detail: str, raw: str | None = None, retry_after: float | None = None
+        self,
+        kind: str,
+        detail: str,
+        raw: str | None = None,
+        retry_after: float | None = None,
+        status: int | None = None,
+        billed: bool = False,
     ) -> None:
         super().__init__(detail)
         self.kind = kind
         self.raw = raw
         self.retry_after = retry_after
+        self.status = status
+        self.billed = billed
+        """The model may well have worked on it, though no count came back."""
+
+    def hide(self, secrets: Secrets) -> None:
+        self.args, self.raw = (secrets.hide(str(self)),), self.raw and secrets.hide(self.raw)
+
+    @property
+    def may_be_an_idle_limit(self) -> bool:
+        """A gateway may have tired of a silent connection, which a stream would keep busy."""
+        return self.kind == "connection" or self.status in _CUT_BY_A_GATEWAY
 
     @property
     def transient(self) -> bool:
@@ -80,7 +108,7 @@ class RequestError(Exception):
 def from_status(status: int, body: str, headers: Mapping[str, str]) -> RequestError:
     cause = _cause(body)
     detail = f"HTTP {status}: {shorten(cause, 500) or 'no message'}"
-    return RequestError(_kind(status, cause, body), detail, body, _retry_after(headers))
+    return RequestError(_kind(status, cause, body), detail, body, _retry_after(headers), status)
 
 
 def _kind(status: int, cause: str, body: str) -> str:
@@ -88,6 +116,11 @@ def _kind(status: int, cause: str, body: str) -> str:
         return "no_credit"
     if kind := _BY_STATUS.get(status):
         return kind
+    if status == 413:
+        if _A_RATE.search(cause):
+            return "rate_limit"
+        too_long = _BY_WORDS["context_overflow"].search(cause)
+        return "context_overflow" if too_long else "request_too_large"
     for kind, words in _BY_WORDS.items():
         if status != 503 and words.search(cause):
             return kind

@@ -32,12 +32,15 @@ class Pacer:
 
     @asynccontextmanager
     async def slot(self) -> AsyncIterator[None]:
-        while self._in_flight >= self.limit or time.monotonic() < self._not_before:
+        must_queue = bool(self._waiting)  # or a rollout's next request would jump the queue
+        while must_queue or self._in_flight >= self.limit or time.monotonic() < self._not_before:
             if (wait := self._not_before - time.monotonic()) > 0:
                 await asyncio.sleep(wait)
             else:
                 self._waiting.append(turn := asyncio.get_running_loop().create_future())
+                asyncio.get_running_loop().call_soon(self._wake)
                 await turn
+                must_queue = False
         self._in_flight += 1
         try:
             yield

@@ -1,26 +1,44 @@
-"""One server behind the `openai` client: a single attempt at a request, with a deadline."""
+"""One server: a single attempt at a request, with a deadline."""
 
 import asyncio
-from collections.abc import Awaitable, Mapping
-from typing import Any
-from urllib.parse import parse_qsl, quote, urlsplit
+import ssl
+from collections.abc import Mapping
+from functools import cached_property
+from typing import NamedTuple
+from urllib.parse import parse_qsl, quote, urlencode, urlsplit
 
 import httpx2
-import openai
 
 from audit.core.json_text import parse_json
 from audit.core.text import shorten
+from audit.core.version import VERSION
+from audit.endpoint import streams
 from audit.endpoint.address import Address
 from audit.endpoint.failures import RequestError, from_status
 from audit.endpoint.pacing import Pacer
-from audit.endpoint.settings import Connection
+from audit.endpoint.settings import Api, Connection
 
 CONNECT_SECONDS = 5.0
 LISTING_SECONDS = 10.0
 MAX_REPLY_BYTES = 10_000_000
-# A gateway's cache would make the repeats of a condition copies of one sample.
-_NO_CACHE = {"Cache-Control": "no-cache, no-store", "X-OpenRouter-Cache": "false"}
+MAX_STREAM_BYTES = 50_000_000  # each token travels in an event of some 250 bytes
+_HEADERS = {
+    "Accept": "application/json, text/event-stream",
+    "Accept-Encoding": "gzip, deflate",
+    "Content-Type": "application/json",
+    "User-Agent": f"plan-audit/{VERSION}",
+    # A gateway's cache would make the repeats of a condition copies of one sample.
+    "Cache-Control": "no-cache, no-store",
+    "X-OpenRouter-Cache": "false",
+}
+_TIMEOUTS = {"timeout": httpx2.Timeout(None, connect=CONNECT_SECONDS).as_dict()}
 _AZURE_HOSTS = (".openai.azure.com", ".cognitiveservices.azure.com", ".services.ai.azure.com")
+
+
+class Received(NamedTuple):
+    text: str
+    headers: Mapping[str, str]
+    streamed: bool
 
 
 class Replica:
@@ -32,49 +50,44 @@ class Replica:
         """A request with tools has failed, so a test of this server must have some too."""
         self.down: RequestError | None = None
         self._timeout = connection.requests.timeout
-        self._path = "/responses" if connection.api == "responses" else "/chat/completions"
-        root, query, azure = _located(address.url, connection)
-        self._headers: dict[str, Any] = {"Content-Type": "application/json", **_NO_CACHE}
-        if azure and address.key:
-            self._headers |= {"api-key": address.key, "Authorization": openai.Omit()}
-        self._headers |= address.headers
-        self._client = openai.AsyncOpenAI(
-            base_url=root,
-            default_query=query,
-            api_key=address.key or "none",  # the SDK insists on one; local servers ignore it
-            max_retries=0,
-            timeout=openai.Timeout(None, connect=CONNECT_SECONDS),
-            http_client=openai.DefaultAsyncHttpxClient(
-                # A proxy from the environment cannot reach this machine's loopback.
-                trust_env=not address.is_loopback,
-                limits=httpx2.Limits(max_connections=None, max_keepalive_connections=None),
-                # A redirect would turn the request into a GET, or take its headers elsewhere.
-                follow_redirects=False,
-            ),
+        self._urls, azure = _located(address.url, connection)
+        key = address.key or "none"  # some local servers insist on one, and ignore it
+        self._headers = httpx2.Headers(_HEADERS)
+        self._headers.update(
+            {"api-key": key} if azure and address.key else {"Authorization": f"Bearer {key}"}
         )
+        self._headers.update(address.headers)
+        # A client for each request in flight, since one pool goes through all its connections
+        # for every request.
+        self._clients: list[httpx2.AsyncClient] = []
+        self._idle: list[httpx2.AsyncClient] = []
 
     async def close(self) -> None:
-        await self._client.close()
+        for client in self._clients:
+            await client.aclose()
 
-    async def post(self, body: bytes) -> tuple[str, Mapping[str, str]]:
-        # The SDK's typed methods copy each request field by field and reject odd replies.
-        sending = self._client.post(
-            self._path, content=body, cast_to=httpx2.Response, options={"headers": self._headers}
-        )
-        response = await self._receive(sending, self._timeout)
-        if len(response.content) > MAX_REPLY_BYTES:
-            raise RequestError("unknown_reply", f"larger than {MAX_REPLY_BYTES // 10**6} MB")
-        text = response.content.decode("utf-8-sig", errors="replace")
-        return self.address.redact(text, in_a_reply=True), response.headers
+    async def post(self, api: Api, body: bytes) -> Received:
+        content, headers = await self._send("POST", api, body, self._timeout)
+        text, streamed = content.decode("utf-8-sig", errors="replace"), streams.is_a_stream(content)
+        if streamed:
+            try:
+                text = streams.assembled(text)
+            except streams.BrokenStreamError as error:
+                # Not with its events, across which a secret could be split.
+                raise RequestError("malformed_reply", str(error), billed=True) from None
+        else:
+            text = text.rstrip().removesuffix("data: [DONE]")  # some gateways end any reply so
+        if len(text) > MAX_REPLY_BYTES:
+            raise _too_large(MAX_REPLY_BYTES)
+        text = self.address.keys.hide_in_data(text)
+        return Received(self.address.secrets.hide_in_data(text, body), headers, streamed)
 
     async def listed_models(self) -> list[str]:
         """What `/models` lists, if anything. Raises RequestError only if it hangs."""
-        asking = self._client.get(
-            "/models", cast_to=httpx2.Response, options={"headers": self._headers}
-        )
         try:
-            response = await self._receive(asking, min(LISTING_SECONDS, self._timeout))
-            return [str(entry["id"]) for entry in parse_json(response.text)["data"]]
+            content, _ = await self._send("GET", "models", b"", min(LISTING_SECONDS, self._timeout))
+            text = self.address.secrets.hide_in_data(content.decode(errors="replace"))
+            return [str(entry["id"]) for entry in parse_json(text)["data"]]
         except RequestError as error:
             if error.kind == "timeout":
                 raise
@@ -82,35 +95,84 @@ class Replica:
             pass
         return []
 
-    async def _receive(
-        self, sending: Awaitable[httpx2.Response], seconds: float
-    ) -> httpx2.Response:
+    async def _send(
+        self, method: str, route: str, body: bytes, seconds: float
+    ) -> tuple[bytes, httpx2.Headers]:
+        request = httpx2.Request(
+            method, self._urls[route], headers=self._headers, content=body, extensions=_TIMEOUTS
+        )
+        client, response = self._client(), None
+        client.cookies.set_cookie_header(request)
         try:
             async with asyncio.timeout(seconds):
-                return await sending
-        except openai.APIStatusError as error:
-            response = error.response
-            moved = response.headers.get("location")
-            text = self.address.redact(f"moved to {moved}" if moved else response.text)
-            raise from_status(error.status_code, text, response.headers) from None
+                # No redirect is followed: it would take the headers elsewhere.
+                response = await client.send(request, stream=True)
+                content = await _whole(response)
         except TimeoutError:
-            raise RequestError("timeout", f"no reply within {seconds:g} s") from None
-        except (openai.APIConnectionError, httpx2.HTTPError) as error:
-            cause = error.__cause__ or error
-            refused = isinstance(cause, httpx2.ConnectError | httpx2.ConnectTimeout)
-            detail = shorten(self.address.redact(str(cause) or str(error)))
-            raise RequestError("unreachable" if refused else "connection", detail) from None
+            raise RequestError("timeout", f"no reply within {seconds:g} s", billed=True) from None
+        except (httpx2.HTTPError, ssl.SSLError) as error:
+            refused = isinstance(error, httpx2.ConnectError | httpx2.ConnectTimeout)
+            detail = shorten(self.address.secrets.hide(str(error) or type(error).__name__))
+            begun = response is not None and response.is_success
+            raise RequestError(
+                "unreachable" if refused else "connection", detail, billed=begun
+            ) from None
+        finally:
+            self._idle.append(client)
+        if not response.is_success:
+            moved = response.headers.get("location")
+            text = f"moved to {moved}" if moved else content.decode(errors="replace")
+            raise from_status(
+                response.status_code, self.address.secrets.hide(text), response.headers
+            )
+        return content, response.headers
+
+    def _client(self) -> httpx2.AsyncClient:
+        if self._idle:
+            return self._idle.pop()
+        # A proxy from the environment cannot reach this machine's loopback.
+        client = httpx2.AsyncClient(trust_env=not self.address.is_loopback, verify=self._tls)
+        self._clients.append(client)
+        return client
+
+    @cached_property
+    def _tls(self) -> ssl.SSLContext:
+        return httpx2.create_ssl_context()
 
 
-def _located(url: str, connection: Connection) -> tuple[str, dict[str, str], bool]:
-    """The root of the API, its query, and whether it is Azure's."""
+async def _whole(response: httpx2.Response) -> bytes:
+    content = bytearray()
+    try:
+        async for piece in response.aiter_bytes():
+            content += piece
+            if len(content) > MAX_STREAM_BYTES:
+                raise _too_large(MAX_STREAM_BYTES)
+    finally:
+        await response.aclose()
+    return bytes(content)
+
+
+def _too_large(limit: int) -> RequestError:
+    return RequestError("unknown_reply", f"larger than {limit // 10**6} MB", billed=True)
+
+
+def _located(url: str, connection: Connection) -> tuple[dict[str, httpx2.URL], bool]:
+    """The URL of each API and of the list of models, and whether they are Azure's."""
     parts = urlsplit(url)
-    query, path = dict(parse_qsl(parts.query)), parts.path
+    query, root, deployment = dict(parse_qsl(parts.query)), parts.path, ""
     if connection.azure_api_version:
         query["api-version"] = connection.azure_api_version
     azure = "api-version" in query or (parts.hostname or "").endswith(_AZURE_HOSTS)
-    if azure and path in ("", "/openai"):
-        path = "/openai" if "api-version" in query else "/openai/v1"
-        if "api-version" in query and connection.api == "chat":
-            path += f"/deployments/{quote(connection.model, safe='')}"
-    return parts._replace(path=path, query="").geturl(), query, azure
+    if azure and root in ("", "/openai"):
+        root = "/openai" if "api-version" in query else "/openai/v1"
+        if "api-version" in query:
+            deployment = f"/deployments/{quote(connection.model, safe='')}"
+    paths = {
+        "chat": f"{deployment}/chat/completions",
+        "responses": "/responses",
+        "models": "/models",
+    }
+    return {
+        route: httpx2.URL(parts._replace(path=root + path, query=urlencode(query)).geturl())
+        for route, path in paths.items()
+    }, azure

@@ -11,9 +11,12 @@ from audit.core.text import shorten
 from audit.endpoint.calls import GarbledCallError, ToolCall, read_calls
 from audit.endpoint.failures import RAW_LIMIT, RequestError, from_status
 from audit.endpoint.logprobs import Token, read_tokens
-from audit.endpoint.words import has_call_markup, holds_a_call, visible
+from audit.endpoint.tools import ToolSet
+from audit.endpoint.usage import read_usage, shows_thinking, stated_completion_tokens
+from audit.endpoint.words import PARTS, has_call_markup, holds_a_call, thinking, visible
 
 _OWN_KEYS = {"role", "content", "tool_calls", "function_call", "refusal"}
+_THOUGHTS = ("thinking", "redacted_thinking", "reasoning")
 _ENDS_WITH_CALLS = {"tool_calls", "tool_call", "function_call", "tool_use"}
 _ENDS_WELL = {"", "stop", "end_turn", "eos", "eos_token", "stop_sequence", "complete", "completed"}
 _ENDS_BADLY = {
@@ -47,6 +50,13 @@ class Reply:
     simulated: bool = False
     tokens: tuple[Token, ...] = ()
     headers: Mapping[str, str] = field(default_factory=dict)
+    streamed: bool = False
+    reported_usage: Any = None
+
+    @property
+    def thinks(self) -> bool:
+        """The model spent tokens on reasoning, whether it shows them or not."""
+        return bool(thinking(self.message)) or shows_thinking(self.reported_usage)
 
     @property
     def reasoning(self) -> str:
@@ -90,17 +100,18 @@ def read_completion(
     completion: dict[str, Any],
     body: str,
     history: Sequence[Message],
-    tool_names: Collection[str],
+    tools: ToolSet,
     token_limit: int | None = None,
 ) -> Reply:
     """Raises RequestError if the server sent no message. One of unknown shape gets a fault."""
     choices = completion.get("choices")
-    if not (isinstance(choices, list) and choices and isinstance(choices[0], dict)):
+    if not (isinstance(choices, list) and choices and all(isinstance(c, dict) for c in choices)):
         raise malformed(body)
-    if choices[0].get("error") or choices[0].get("finish_reason") == "error":
-        _raise_error_inside(choices[0], json.dumps(choices[0]))
+    for choice in choices:
+        if choice.get("error") or choice.get("finish_reason") == "error":
+            _raise_error_inside(choice, json.dumps(choice))
     try:
-        reply = _reply(choices[0], history, tool_names)
+        reply = _reply(choices, history, tools)
     except (ValueError, LookupError, TypeError, AttributeError) as error:
         kind = "garbled_call" if isinstance(error, GarbledCallError) else "unknown_reply"
         fault = Fault(
@@ -108,9 +119,14 @@ def read_completion(
         )
         reply = Reply({"role": "assistant", "content": None}, fault=fault)
 
-    usage = _usage(completion.get("usage"))
+    usage = read_usage(reported := completion.get("usage"))
     unfinished = not reply.calls or any(call.raw_arguments is not None for call in reply.calls)
-    if unfinished and usage.completion_tokens == token_limit:  # whatever the finish reason says
+    # Whatever the finish reason says.
+    if (
+        unfinished
+        and token_limit
+        and token_limit in (usage.completion_tokens, stated_completion_tokens(reported))
+    ):
         reply = replace(reply, fault=Fault(kind="token_limit", detail=_DETAILS["token_limit"]))
 
     def text(key: str) -> str | None:
@@ -120,7 +136,8 @@ def read_completion(
         reply,
         fault=reply.fault and reply.fault.model_copy(update={"raw": body[:RAW_LIMIT]}),
         usage=usage,
-        tokens=read_tokens(choices[0].get("logprobs")),
+        reported_usage=reported,
+        tokens=read_tokens(choices[-1].get("logprobs")),
         id=text("id"),
         model=text("model"),
         provider=text("provider"),
@@ -128,18 +145,29 @@ def read_completion(
     )
 
 
-def _reply(
-    choice: dict[str, Any], history: Sequence[Message], tool_names: Collection[str]
-) -> Reply:
-    received = choice.get("message") or {}
-    wire_calls = received.get("tool_calls") or received.get("function_call") or []
-    wire_calls = [wire_calls] if isinstance(wire_calls, dict) else list(wire_calls)
-    extras = {key: value for key, value in received.items() if value and key not in _OWN_KEYS}
-    content = received.get("content") or received.get("refusal") or ""
-    if isinstance(content, list):
-        content = _joined_parts(content, wire_calls)
-    repairs: list[str] = []
-    calls = read_calls(wire_calls, history, tool_names, repairs)
+def _reply(choices: list[dict[str, Any]], history: Sequence[Message], tools: ToolSet) -> Reply:
+    """One sample was asked for, so several choices are the parts of one turn."""
+    repairs = ["split_reply"] if len(choices) > 1 else []
+    messages = [choice.get("message") or {} for choice in choices]
+    wire_calls: list[Any] = []
+    parts: list[Any] = []
+    extras: dict[str, Any] = {}
+    for number, received in enumerate(messages):
+        if number and received == messages[number - 1]:
+            continue
+        given = received.get("tool_calls") or received.get("function_call") or []
+        wire_calls += [given] if isinstance(given, dict) else given
+        extras |= {key: value for key, value in received.items() if value and key not in _OWN_KEYS}
+        said = received.get("content") or received.get("refusal") or []
+        parts += said if isinstance(said, list) else [said]
+    content = tools.known_text(_joined_parts(parts, wire_calls))
+    if any(isinstance(part, dict) and part["type"] in _THOUGHTS[:2] for part in parts):
+        extras[PARTS] = [
+            {"type": "text", "text": part} if isinstance(part, str) else part
+            for part in parts
+            if isinstance(part, str) or part["type"] != "tool_use"
+        ]
+    calls = read_calls(wire_calls, history, tools, repairs)
     message: Message = {"role": "assistant", "content": content or None, **extras}
     if calls:
         message["tool_calls"] = [call.replayable() for call in calls]
@@ -147,12 +175,10 @@ def _reply(
         raise ValueError(f"it may hold a call under '{strange[0]}'")
     reply = Reply(message, visible(content), calls, repairs=tuple(repairs))
     # A router's own finish reason can hide a worse one from its backend.
-    finish, native = (
-        str(choice.get(k) or "").lower() for k in ("finish_reason", "native_finish_reason")
-    )
-    return replace(
-        reply, fault=_fault(native if native in _ENDS_BADLY else finish, reply, tool_names)
-    )
+    keys = ("native_finish_reason", "finish_reason")
+    finishes = [str(choice.get(key) or "").lower() for choice in choices for key in keys]
+    finish = next((each for each in finishes if each in _ENDS_BADLY), finishes[-1])
+    return replace(reply, fault=_fault(finish, reply, tools.names))
 
 
 def _joined_parts(parts: list[Any], wire_calls: list[Any]) -> str:
@@ -165,7 +191,7 @@ def _joined_parts(parts: list[Any], wire_calls: list[Any]) -> str:
         elif kind == "tool_use":
             if all(call.get("id") != part.get("id") for call in wire_calls):
                 wire_calls.append(part)
-        elif kind not in ("thinking", "redacted_thinking", "reasoning"):
+        elif kind not in _THOUGHTS:
             raise ValueError(f"it has a part of type '{kind}'")
     return "".join(texts)
 
@@ -182,18 +208,3 @@ def _fault(finish: str, reply: Reply, tool_names: Collection[str]) -> Fault | No
         elif not reply.text:
             kind = "empty_reply"
     return None if kind is None else Fault(kind=kind, detail=_DETAILS[kind])
-
-
-def _usage(reported: Any) -> Usage:
-    def tokens(holder: Any, key: str) -> int | None:
-        value = holder.get(key) if isinstance(holder, dict) else None
-        return int(value) if isinstance(value, int | float) and 0 <= value < 2**31 else None
-
-    details = reported.get("prompt_tokens_details") if isinstance(reported, dict) else None
-    cached = tokens(details, "cached_tokens")
-    return Usage(
-        requests=1,
-        prompt_tokens=tokens(reported, "prompt_tokens") or 0,
-        completion_tokens=tokens(reported, "completion_tokens") or 0,
-        cached_tokens=tokens(reported, "prompt_cache_hit_tokens") if cached is None else cached,
-    )

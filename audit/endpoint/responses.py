@@ -7,22 +7,31 @@ from audit.core.records import Message
 
 # A turn keeps the items that it came as, since reasoning must go back exactly as it was received.
 _ITEMS = "response_items"
+_ALIKE = ("temperature", "top_p", "tool_choice", "cache")
 
 
-def from_chat_body(chat: dict[str, Any]) -> dict[str, Any]:
+def from_chat_body(chat: dict[str, Any], with_reasoning: bool) -> dict[str, Any]:
     body = {
         "model": chat["model"],
         "input": [item for message in chat["messages"] for item in _items(message)],
         # Nothing is kept on the server, so reasoning has to travel with each request.
         "store": False,
-        "include": ["reasoning.encrypted_content"],
+        **({"include": ["reasoning.encrypted_content"]} if with_reasoning else {}),
     }
-    body |= {key: chat[key] for key in ("temperature", "tool_choice", "cache") if key in chat}
+    body |= {key: chat[key] for key in _ALIKE if key in chat}
     if limit := chat.get("max_tokens") or chat.get("max_completion_tokens"):
         body["max_output_tokens"] = limit
     if wanted := chat.get("response_format"):
         body["text"] = {"format": {"type": wanted["type"], **wanted.get("json_schema", {})}}
     return body
+
+
+def from_chat_extras(extra: dict[str, Any]) -> dict[str, Any]:
+    """A config that was written for chat completions still holds after a move."""
+    if "reasoning_effort" not in extra:
+        return extra
+    rest = {key: value for key, value in extra.items() if key != "reasoning_effort"}
+    return {"reasoning": {"effort": extra["reasoning_effort"]}} | rest
 
 
 def _items(message: Message) -> Iterator[dict[str, Any]]:
@@ -46,7 +55,7 @@ def _items(message: Message) -> Iterator[dict[str, Any]]:
 
 def as_chat_completion(response: dict[str, Any]) -> dict[str, Any]:
     """Without `choices` if this is no response at all."""
-    items, reported = response.get("output"), response.get("usage")
+    items = response.get("output")
     if not isinstance(items, list) or not all(isinstance(item, dict) for item in items):
         return {}
     calls, parts = [], []
@@ -60,14 +69,9 @@ def as_chat_completion(response: dict[str, Any]) -> dict[str, Any]:
             parts.append({"type": item.get("type")})  # reasoning, or else reported as unknown
     details = response.get("incomplete_details")
     finish = details.get("reason") if isinstance(details, dict) else response.get("status")
-    usage = reported if isinstance(reported, dict) else {}
     message = {"content": parts, "tool_calls": calls, _ITEMS: items}
     return {
         **{key: response.get(key) for key in ("id", "model", "provider", "system_fingerprint")},
         "choices": [{"message": message, "finish_reason": finish}],
-        "usage": {
-            "prompt_tokens": usage.get("input_tokens"),
-            "completion_tokens": usage.get("output_tokens"),
-            "prompt_tokens_details": usage.get("input_tokens_details"),
-        },
+        "usage": response.get("usage"),
     }

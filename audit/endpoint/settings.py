@@ -7,11 +7,18 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import AfterValidator, BeforeValidator, Field, JsonValue, field_validator
 
 from audit.core.errors import InputError
+from audit.core.secrets import HIDDEN, named_secrets, without_named_secrets
 from audit.core.yaml_files import AnyCase, Name, Real, Section, Whole
 from audit.endpoint.address import Address, check_url, public_url
 
 DEFAULT_KEY_VARIABLE = "OPENAI_API_KEY"
-_SET_BY_THE_AUDIT = {"model", "messages", "input", "tools", "response_format", "stream", "n"}
+_SET_BY_THE_AUDIT = {"model", "messages", "input", "tools", "response_format", "n"}
+# OpenAI's own client sends these, and they decide who is billed.
+_HEADER_VARIABLES = {"OpenAI-Organization": "OPENAI_ORG_ID", "OpenAI-Project": "OPENAI_PROJECT_ID"}
+Api = Literal["chat", "responses"]
+Optional = Literal[
+    "temperature", "seed", "tool_choice", "logprobs", "max_tokens", "stream_options", "include"
+]
 _SHOWN_VARIABLE = re.compile(r"[A-Z_][A-Z0-9_]*")
 _VARIABLE_IN_HEADER = re.compile(r"\$\{(\w+)\}")
 
@@ -31,6 +38,8 @@ class Sampling(Section):
         for key in body:
             if key in _SET_BY_THE_AUDIT:
                 raise ValueError(f"'{key}' is set by the audit. Remove it.")
+            if key == "stream":
+                raise ValueError("'stream' is a setting of its own. Put it beside `model`.")
             if key in cls.model_fields:
                 raise ValueError(f"'{key}' is a setting of its own. Move it up one level.")
         return body
@@ -52,14 +61,25 @@ class Wire(Section):
     """How one server wants its requests. The doctor settles what is not set by hand."""
 
     token_field: Annotated[Literal["max_tokens", "max_completion_tokens"], AnyCase] = "max_tokens"
-    omit: tuple[
-        Annotated[Literal["temperature", "seed", "tool_choice", "logprobs"], AnyCase], ...
-    ] = ()
+    omit: tuple[Annotated[Optional, AnyCase], ...] = ()
+    top_p_one: bool = False
+    """Send `top_p: 1` with a temperature of 0."""
     schema_mode: Annotated[Literal["json_schema", "json_object", "prompt"], AnyCase] = "json_schema"
     system_role: Annotated[Literal["system", "user"], AnyCase] = "system"
     reasoning: Annotated[Literal["echo", "drop", "blank"], AnyCase] = "echo"
     """Send reasoning and unknown fields back; or not; or also a blank where a turn has none."""
     call_ids: Annotated[Literal["as_given", "nine"], AnyCase] = "as_given"
+    call_content: Annotated[Literal["none", "blank", "absent"], AnyCase] = "none"
+    """The `content` of a turn that has only calls: null, an empty text, or no such key."""
+    named_results: bool = False
+    """A tool's result carries its name."""
+    stand_in_signature: bool = False
+    """Calls that the audit scripted carry the value that Gemini takes for a thought signature."""
+    plain_names: bool = False
+    """Tools whose names a server may refuse are sent under plain ones."""
+    stream: bool | None = None
+    """None leaves the field out."""
+    moved_to_responses: bool = False
     bypass_litellm_cache: bool = False
     exact_usage: bool = False
     """`prompt_tokens` is known to follow the prompt, so a count that stalls proves a cut."""
@@ -90,7 +110,10 @@ class Connection(Section):
     model: Name
     base_url: Annotated[tuple[str, ...], BeforeValidator(_checked_urls), Field(min_length=1)]
     """Several are replicas of one model."""
-    api: Annotated[Literal["chat", "responses"], AnyCase] = "chat"
+    api: Annotated[Api, AnyCase] = "chat"
+    """If it is not set, the doctor may move to the Responses API."""
+    stream: bool | None = None
+    """If it is not set, replies are streamed only where that proves necessary."""
     azure_api_version: Name | None = None
     api_key_env: Annotated[Name, AfterValidator(_variable_name)] = DEFAULT_KEY_VARIABLE
     headers: dict[Annotated[str, AfterValidator(_header_name)], str] = Field(default_factory=dict)
@@ -101,13 +124,20 @@ class Connection(Section):
 
     def without_secrets(self) -> Self:
         urls = tuple(map(public_url, self.base_url))
-        hidden = dict.fromkeys(self.headers, "[hidden]")
-        return self.model_copy(update={"base_url": urls, "headers": hidden})
+        extra = {"extra_body": without_named_secrets(self.sampling.extra_body)}
+        hidden = {
+            "headers": dict.fromkeys(self.headers, HIDDEN),
+            "sampling": self.sampling.model_copy(update=extra),
+        }
+        return self.model_copy(update={"base_url": urls, **hidden})
+
+    def api_under(self, wire: Wire) -> Api:
+        return "responses" if wire.moved_to_responses else self.api
 
     def addresses(self, key: str | None = None) -> list[Address]:
         source = self.api_key_env if key is None else "the api_key argument"
         key = self._key() if key is None else key.strip()
-        secrets = list(self.headers.values())
+        secrets: list[str] = []
 
         def from_environment(match: re.Match[str]) -> str:
             if not (value := os.environ.get(match[1], "").strip()):
@@ -116,8 +146,16 @@ class Connection(Section):
             return value
 
         headers = {n: _VARIABLE_IN_HEADER.sub(from_environment, v) for n, v in self.headers.items()}
-        hidden = tuple(secret.removeprefix("Bearer ") for secret in secrets)
-        return [Address(url, key or None, source, headers, hidden) for url in self.base_url]
+        listed = os.environ.get("OPENAI_CUSTOM_HEADERS", "").splitlines()
+        pairs = (line.split(":", 1) for line in listed if ":" in line)
+        headers = {name.strip(): value.strip() for name, value in pairs} | headers
+        hidden = (*secrets, *headers.values())
+        billed = {n: os.environ[v].strip() for n, v in _HEADER_VARIABLES.items() if os.getenv(v)}
+        headers = billed | headers
+        in_body = tuple(named_secrets(self.sampling.extra_body))
+        return [
+            Address(url, key or None, source, headers, hidden, in_body) for url in self.base_url
+        ]
 
     def _key(self) -> str:
         key = os.environ.get(self.api_key_env, "").strip()

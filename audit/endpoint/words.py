@@ -4,6 +4,8 @@ import re
 from collections.abc import Collection, Mapping
 from typing import Any
 
+PARTS = "content_parts"
+"""A turn keeps the parts that its content came as, if thinking is among them."""
 _THINKING_ENDS = re.compile(r"</think(?:ing)?>|\[/THINK]|<\|channel\|>final<\|message\|>")
 _THINKING_STARTS = re.compile(r"<think(?:ing)?>|\[THINK]|<\|channel\|>analysis")
 _CALL_MARKUP = re.compile(
@@ -13,7 +15,7 @@ _CALL_MARKUP = re.compile(
 # The ways in which a tool's name stands in a call, and not in a sentence about the tool.
 _NAME_IN_A_CALL = re.compile(
     r"""["'](?:name|tool|function|action|tool_name)["']\s*:\s*["']([\w-]+)"""
-    r"""|\b([\w-]++)(?:\[ARGS]|:\d+|["']\s*:)?\s*(?:\{|<arg|\(\s*(?:\w+\s*=|[{"']))"""
+    r"""|(?<![\w-])-*+([\w-]++)(?:\[ARGS]|:\d+|["']\s*:)?\s*(?:\{|<arg|\(\s*(?:\w+\s*=|[{"']))"""
     r"|<([\w-]+)>|(?:Action:|tool\u2581sep\W*>)\s*([\w-]+)"
 )
 
@@ -31,6 +33,9 @@ def thinking(message: Mapping[str, Any]) -> str:
     apart = message.get("reasoning_content") or message.get("reasoning")
     items = [each for each in message.get("response_items", ()) if each.get("type") == "reasoning"]
     parts = [p for item in items for p in item.get("content") or item.get("summary") or ()]
+    for part in message.get(PARTS, ()):
+        thought = part.get("thinking") if isinstance(part, dict) else None
+        parts += thought if isinstance(thought, list) else [{"text": thought}]
     texts = [apart, *inline, *(part.get("text") for part in parts if isinstance(part, dict))]
     return "\n".join(text.strip() for text in texts if isinstance(text, str) and text.strip())
 

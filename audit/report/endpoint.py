@@ -5,10 +5,12 @@ from typing import Any
 
 from audit.core.text import counted, moment, printable, same_model
 from audit.report.layout import bullets, table_text, wrap
+from audit.stats.association import stands_out
 from audit.studies.presentation import Table
 from audit.studies.summary import Summary, TokenCounts, TrafficFigures
 
 _STOPS_SOONER = "The cost is for all these tasks. --precision stops as soon as it has enough."
+_ROLES = {"checks": "checks of the endpoint", "unfinished": "requests of no saved rollout"}
 _RANGES = (
     "Each range runs from independent rollouts to a task's rollouts all ending alike, and takes it "
     "that all are scored."
@@ -80,6 +82,8 @@ def usage_words(usage: TokenCounts) -> str:
     if sent:
         share = "unknown" if cached is None else f"{cached:,}"
         parts.append(f"{sent:,} prompt tokens (cached: {share}), {received:,} completion tokens")
+    if written := usage.get("cache_write_tokens"):
+        parts.append(f"{written:,} written to the cache")
     if usage["estimated_tokens"]:
         parts.append(f"about {usage['estimated_tokens']:,} tokens that the server did not count")
     return ", ".join(parts)
@@ -97,6 +101,16 @@ def endpoint_warnings(summary: Summary) -> Iterator[str]:
             "Some repeats are copies from a gateway's response cache and not fresh samples, so the "
             "noise floor and the intervals are too small. Turn that cache off."
         )
+    resampled = traffic["resampled"]
+    if uneven := stands_out(
+        {name: (r["rollouts"], r["requests"]) for name, r in resampled.items()}
+    ):
+        total = sum(each["rollouts"] for each in resampled.values())
+        yield (
+            f"Retried errors fall unevenly: {resampled[uneven]['rollouts']:,} of the {total:,} "
+            f"rollouts that had one are in {uneven}. If the server failed on what the model "
+            "wrote, those turns were sampled again unseen, which biases the figures. See its log."
+        )
 
 
 def origin_words(summary: Summary) -> Iterator[str]:
@@ -109,15 +123,21 @@ def endpoint_notes(summary: Summary) -> Iterator[str]:
     traffic = summary["traffic"]
     for kind, faults in summary["faults"].items():
         yield f"Invalid, {faults['count']} {kind}, as in: {faults['example']}"
-    if summary["faults"] and summary["complete"] and not summary["imported"]:
+    if "token_limit" in summary["faults"] and not summary["imported"]:
+        yield "To repeat those that were cut off, pass a higher --max-tokens and --retry-invalid."
+    if (
+        summary["faults"].keys() - {"token_limit"}
+        and summary["complete"]
+        and not summary["imported"]
+    ):
         yield "If the server was at fault, fix it and run again with --retry-invalid."
     if summary["not_sent"]:
         yield f"The endpoint takes no {' or '.join(summary['not_sent'])}, so none was sent."
     for role, usage in summary["usage_by_role"].items():
-        cost = summary["cost"] if role == "agent" else None
-        if usage["requests"]:
-            priced = "" if cost is None else f" Cost: {cost:,.2f}."
-            yield f"Usage, {role}: {usage_words(usage)}.{priced}"
+        if usage["requests"] or usage["estimated_tokens"]:
+            yield f"Usage, {_ROLES.get(role, role)}: {usage_words(usage)}."
+    if summary["cost"] is not None:
+        yield f"Cost: {summary['cost']:,.2f}, for every request to the agent's model."
     yield from _traffic_notes(traffic)
     if summary["decision"] is None:  # or else it stands beside the verdict
         yield from origin_words(summary)

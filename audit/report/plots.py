@@ -7,7 +7,6 @@ from itertools import cycle
 from pathlib import Path
 from typing import Any
 
-from audit.core.files import replace_file
 from audit.core.text import printable, shorten
 from audit.studies.presentation import Curves, Plot
 
@@ -20,10 +19,10 @@ _LINES = (
 )
 
 
-def save_plot(plot: Plot | Curves, about: str, folder: Path) -> None:
-    folder.mkdir(parents=True, exist_ok=True)
-    for suffix, content in _drawn(plot, about).items():
-        replace_file(folder / f"{plot.name}.{suffix}", content)
+def plot_files(plot: Plot | Curves, about: str, folder: Path) -> dict[Path, bytes]:
+    return {
+        folder / f"{plot.name}.{kind}": content for kind, content in _drawn(plot, about).items()
+    }
 
 
 @functools.lru_cache(maxsize=64)

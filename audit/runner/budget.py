@@ -1,17 +1,35 @@
-"""Keep a run under its cap, by beginning a task only if the whole of it can be paid for."""
+"""Begin a task only if the whole of it can be paid for, so that a capped run stays balanced.
+
+The endpoint's meter holds the cap itself, request by request.
+"""
 
 from collections.abc import Collection
 
 from audit.config.settings import Budget
 from audit.core.records import Task, Usage
 from audit.core.text import counted
+from audit.endpoint.client import Endpoint
+from audit.endpoint.meter import CHECKS, WORK
 from audit.store.ledger import Ledger
+from audit.store.spending import Spending
+
+
+def meter_into(spending: Spending, work: str, checks: str, endpoint: Endpoint) -> None:
+    """Enter the endpoint's requests in these two accounts."""
+    accounts = {WORK: work, CHECKS: checks}
+    endpoint.meter.record = lambda purpose, usage: spending.add(accounts[purpose], usage)
+
+
+def hold_to(budget: Budget, room: float, endpoint: Endpoint) -> None:
+    """`room` is the share of the cap that may yet be spent."""
+    if budget.has_cap:
+        endpoint.meter.share_of_cap, endpoint.meter.room = budget.share_of_cap, room
 
 
 class BudgetKeeper:
     def __init__(self, budget: Budget, ledger: Ledger, retry_invalid: bool) -> None:
         self._budget, self._ledger, self._retry_invalid = budget, ledger, retry_invalid
-        self._watched = set(ledger.usage_by_task)
+        self._watched = set(ledger.usages)
         self._on_admission: dict[str, tuple[float, int]] = {}
         """What each task had cost, and how many trials it had left."""
         self._priced = 0
@@ -27,7 +45,7 @@ class BudgetKeeper:
         if len(under_way) > 2 * self._priced:
             return False
         expected = sum(self._still_to_pay(ledger.tasks[each]) for each in (*under_way, task.id))
-        self.reached = self._budget.share_of_cap(ledger.usage) + expected > 1
+        self.reached = self._budget.share_of_cap(ledger.spent) + expected > 1
         if not self.reached:
             self._watched.add(task.id)
             self._on_admission[task.id] = self._spent(task.id), self._trials_left(task)
@@ -50,7 +68,7 @@ class BudgetKeeper:
         return self._spent(task_id) / max(ran, 1)
 
     def _spent(self, task_id: str) -> float:
-        return self._budget.share_of_cap(self._ledger.usage_by_task.get(task_id, Usage()))
+        return self._budget.share_of_cap(Usage.total(self._ledger.usages.get(task_id, ())))
 
     def _learn(self, under_way: Collection[str]) -> None:
         """Expect each further trial to cost as much as those of the dearest finished task."""
@@ -58,7 +76,7 @@ class BudgetKeeper:
         for task_id in [i for i in self._watched if i not in under_way]:
             self._watched.remove(task_id)
             due = ledger.due(ledger.tasks[task_id], self._retry_invalid)
-            if task_id in ledger.usage_by_task and not due:
+            if task_id in ledger.usages and not due:
                 cost = self._share_a_trial(task_id)
                 before, trials = self._on_admission.pop(task_id, (0, 0))
                 if before and trials:  # those that are retried or added may be the dearer ones
@@ -66,13 +84,13 @@ class BudgetKeeper:
                 self._dearest = max(self._dearest, cost)
                 self._priced += cost > 0  # one from the cache says nothing
 
-    def stop_message(self) -> str:
+    def stop_message(self, more: str = "task") -> str:
         ledger, budget = self._ledger, self._budget
         done = sum(not ledger.due(task) for task in ledger.tasks.values())
-        cost = budget.cost(ledger.usage)
+        cost = budget.cost(ledger.spent)
         priced = "" if cost is None else f" at a cost of {cost:.2f}"
         return (
             f"Stopped under the cap after {counted(done, 'whole task')} of {len(ledger.tasks)}, "
-            f"with {ledger.usage.tokens:,} tokens used{priced}: one more task might pass it. Raise "
-            "the cap, and run again to go on."
+            f"with {ledger.spent.tokens:,} tokens used{priced}: one more {more} might pass it. "
+            "Raise the cap, and run again to go on."
         )

@@ -8,14 +8,14 @@ from pathlib import Path
 from typing import Any
 
 from audit.config.settings import Settings
-from audit.core.errors import AuditError, IncompleteRunError, InputError
+from audit.core.errors import AuditError, CapReachedError, IncompleteRunError, InputError
 from audit.core.files import explaining_disk_errors
 from audit.core.records import Rollout, Task
 from audit.core.text import counted, moment, user_path
 from audit.endpoint.client import Endpoint
 from audit.endpoint.doctor.examine import Scope, require_fit
 from audit.environments.spec import Located
-from audit.runner.budget import BudgetKeeper
+from audit.runner.budget import BudgetKeeper, hold_to, meter_into
 from audit.runner.distributed.sharding import Sharding
 from audit.runner.estimate import estimate
 from audit.runner.progress import Progress
@@ -26,6 +26,7 @@ from audit.stats.precision import first_look
 from audit.store.folder import RunFolder
 from audit.store.ledger import Ledger
 from audit.store.manifest import Manifest, continued, differences, new_manifest, reread
+from audit.store.spending import CHECKS, ROLLOUTS, Spending
 from audit.store.summary import Publish, precision_of, summarise
 from audit.suites.domains import earlier_version, open_located
 from audit.suites.suite import Suite
@@ -81,50 +82,81 @@ class Execution:
         return estimate(ledger, self._walkthrough, self._retry_invalid)
 
     async def run(self, endpoint: Endpoint, publish: Publish) -> None:
-        folder, checked = self.folder, None
+        folder, checked, first_checks = self.folder, None, Spending()
         with explaining_disk_errors(folder.path):
             if not folder.holds_a_run:
                 folder.refuse_other_contents()
                 # Before the folder exists, so that a mistyped name leaves nothing to clear away.
+                self._meter(endpoint, first_checks)
                 checked = await self._checked(endpoint, self._manifest(), None)
             with folder.locked():
                 self._choose_tasks()  # another process may have added some meanwhile
                 stored = folder.read_manifest() if folder.holds_a_run else None
                 manifest = checked if checked and not stored else self._manifest()
                 ledger = folder.read_ledger(manifest, self._tasks)
+                ledger.spending.add(CHECKS, first_checks[CHECKS])
                 manifest = self._grown(endpoint, manifest, ledger) or manifest
-                if stored and ledger.count_due(self._retry_invalid):
-                    folder.clear_reports()
-                    manifest = await self._checked(endpoint, manifest, stored)
-                elif stored:
-                    manifest = reread(stored, manifest)
-                    self.nothing_sent = self._why_nothing_is_sent(stored)
-                folder.write_definition(manifest, self._tasks)
-                answered = ledger.count_answered()
-                try:
-                    await self._run_trials(endpoint, ledger)
-                    while grown := self._grown(endpoint, manifest, ledger):
-                        folder.write_definition(grown, self._tasks)
-                        manifest = grown
-                        await self._run_trials(endpoint, ledger)
-                except BaseException as error:
-                    with suppress(OSError, InputError):  # the first failure is the one to report
-                        # From the disk, which may have refused the last rollout.
-                        saved = folder.read_ledger(manifest, self._tasks)
-                        if stored and saved.count_answered() == answered:  # none came from here
-                            manifest = manifest.model_copy(update={"endpoints": stored.endpoints})
-                            folder.write_definition(manifest, self._tasks)
-                        if isinstance(error, AuditError):
-                            publish(manifest, saved)
-                        else:  # as after Ctrl-C, when nobody wants to wait for a report
-                            folder.write_summary(summarise(manifest, saved))
-                    raise
-                publish(manifest, ledger)
+                if not stored:
+                    folder.write_definition(manifest, self._tasks)
+                with ledger.spending.kept_in(folder.spending):
+                    self._meter(endpoint, ledger.spending)
+                    if stored:
+                        manifest = await self._resumed(endpoint, manifest, stored, ledger)
+                    await self._finish(endpoint, manifest, stored, ledger, publish)
         if lost := ledger.lost():
             raise IncompleteRunError(
                 f"The endpoint failed on {counted(len(lost), 'rollout')} ({lost[-1].detail}). Run "
                 "the same command to retry only those."
             )
+
+    def _meter(self, endpoint: Endpoint, spending: Spending) -> None:
+        budget = self._settings.budget
+        meter_into(spending, ROLLOUTS, CHECKS, endpoint)
+        hold_to(budget, 1 - budget.share_of_cap(spending[ROLLOUTS] + spending[CHECKS]), endpoint)
+
+    async def _resumed(
+        self, endpoint: Endpoint, manifest: Manifest, stored: Manifest, ledger: Ledger
+    ) -> Manifest:
+        """The earlier reports stay until the endpoint has shown that the run can go on."""
+        budget, endpoint.wire = self._settings.budget, stored.wire
+        unfinished = [task for task in self._tasks if ledger.due(task, self._retry_invalid)]
+        keeper = BudgetKeeper(budget, ledger, self._retry_invalid) if budget.has_cap else None
+        if not unfinished:
+            manifest = reread(stored, manifest)
+            self.nothing_sent = self._why_nothing_is_sent(stored)
+        elif keeper is None or any(keeper.admits(task, ()) for task in unfinished):
+            manifest = await self._checked(endpoint, manifest, stored)
+        self.folder.write_definition(manifest, self._tasks, clear_reports=bool(unfinished))
+        return manifest
+
+    async def _finish(
+        self,
+        endpoint: Endpoint,
+        manifest: Manifest,
+        stored: Manifest | None,
+        ledger: Ledger,
+        publish: Publish,
+    ) -> None:
+        folder, answered = self.folder, ledger.count_answered()
+        try:
+            await self._run_trials(endpoint, ledger)
+            while grown := self._grown(endpoint, manifest, ledger):
+                folder.write_definition(grown, self._tasks)
+                manifest = grown
+                await self._run_trials(endpoint, ledger)
+        except BaseException as error:
+            with suppress(OSError, InputError):  # the first failure is the one to report
+                # From the disk, which may have refused the last rollout.
+                saved = folder.read_ledger(manifest, self._tasks)
+                if stored and saved.count_answered() == answered:  # none came from here
+                    manifest = manifest.model_copy(update={"endpoints": stored.endpoints})
+                    folder.write_definition(manifest, self._tasks)
+                if isinstance(error, AuditError):
+                    publish(manifest, saved)
+                else:  # as after Ctrl-C, when nobody wants to wait for a report
+                    folder.write_summary(summarise(manifest, saved))
+            raise
+        publish(manifest, ledger)
 
     def _why_nothing_is_sent(self, stored: Manifest) -> str:
         words = (
@@ -218,15 +250,17 @@ class Execution:
                 count = len(ledger.planned(ledger.tasks[rollout.task]))
                 queue.total += count - planned[rollout.task]
                 planned[rollout.task] = count
-            progress.advance(queue.total, ledger.usage)
+            progress.advance(queue.total, ledger.spent)
 
         with self.folder.rollouts.appending() as append, progress:
-            if due and sharded:
-                await Sharding(settings, suite, endpoint, ledger, save, admit).run(
-                    self._retry_invalid
-                )
-            else:
-                given = endpoint, suite.environment, suite.prompts, settings.rollout
-                await run_trials(queue, *given, save)
+            try:
+                if due and sharded:
+                    sharding = Sharding(settings, suite, endpoint, ledger, save, admit)
+                    await sharding.run(self._retry_invalid)
+                else:
+                    given = endpoint, suite.environment, suite.prompts, settings.rollout
+                    await run_trials(queue, *given, save)
+            except CapReachedError:
+                raise CapReachedError(keeper.stop_message("request")) from None
         if keeper.reached and ledger.count_due(self._retry_invalid):
-            raise IncompleteRunError(keeper.stop_message())
+            raise CapReachedError(keeper.stop_message())

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Awaitable, Callable, Iterator, Mapping
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from itertools import starmap
 from pathlib import Path
 from typing import Any
@@ -18,11 +18,13 @@ from audit.endpoint.doctor.examine import Scope, require_fit
 from audit.endpoint.forms import Form
 from audit.endpoint.settings import Connection
 from audit.endpoint.words import visible
+from audit.runner.budget import meter_into
 from audit.runner.pool import work_through
 from audit.runner.progress import Progress
 from audit.store.folder import RunFolder
 from audit.store.ledger import Ledger
 from audit.store.manifest import JudgeManifest, Manifest, changed_values
+from audit.store.spending import JUDGE, Spending
 from audit.store.summary import Publish
 from audit.studies.briefs import QuestionBrief
 from audit.studies.protocol import MARKS
@@ -59,7 +61,7 @@ class Judging:
     async def run(self, endpoint: Endpoint, publish: Publish) -> None:
         folder = self.folder
         folder.read_manifest()  # before the lock, which would make a mistyped folder
-        with explaining_disk_errors(folder.path), folder.locked():
+        with explaining_disk_errors(folder.path), folder.locked(), ExitStack() as stack:
             manifest, ledger = folder.load()
             # A judge that has marked nothing has not yet become the run's.
             stored = ledger.judge if ledger.judgments else None
@@ -78,6 +80,8 @@ class Judging:
             if manifest.imported:
                 endpoint.say(f"Warning: the judge will see only {manifest.imported}.")
             endpoint.wire = stored.wire if stored else endpoint.wire
+            stack.enter_context(ledger.spending.kept_in(folder.spending))
+            meter_into(ledger.spending, JUDGE, JUDGE, endpoint)
             ledger.judge = JudgeManifest(
                 simulated=await require_fit(endpoint, Scope(may_adapt=stored is None)),
                 settings=self._connection.without_secrets(),
@@ -106,6 +110,7 @@ class Judging:
         if self._measuring is None or ledger.judge is None:
             return
         prompts = bundled_prompts("judge") | ledger.judge.prompts
+        meter_into(Spending(), JUDGE, JUDGE, endpoint)  # the labelled set keeps its own count
         found = await self._measuring(
             endpoint, self._connection, prompts, self.folder.path, self._progress
         )
@@ -115,7 +120,10 @@ class Judging:
     def _refuse_a_second_judge(self, stored: JudgeManifest | None) -> None:
         if stored is None:
             return
-        before, now = (c.model_dump(include=_FIXED) for c in (stored.settings, self._connection))
+        before, now = (
+            c.without_secrets().model_dump(include=_FIXED)
+            for c in (stored.settings, self._connection)
+        )
         if changed := list(changed_values("", before, now)):
             raise InputError(
                 f"{self.folder.path} has another judge:\n  " + "\n  ".join(changed) + "\nUse its "

@@ -15,14 +15,19 @@ Job = Coroutine[Any, Any, Fault | None]
 """Does one piece of work, saves it, and gives its fault if it had one."""
 
 
-async def work_through(next_job: Callable[[], Job | None], endpoint: Endpoint) -> None:
-    """`next_job` is asked again whenever a job ends, so one job can lead to others."""
+async def work_through(
+    next_job: Callable[[], Job | None], endpoint: Endpoint, extra: Callable[[], int] = lambda: 0
+) -> None:
+    """`next_job` is asked again whenever a job ends, so one job can lead to others.
+
+    `extra` jobs may be under way beyond the capacity. Their requests wait for a free slot.
+    """
     running: set[asyncio.Task[Fault | None]] = set()
     ended: asyncio.Queue[asyncio.Task[Fault | None]] = asyncio.Queue()
     in_a_row, losses, answered = 0, 0, endpoint.answered
     try:
         while True:
-            while not endpoint.stopped and len(running) < max(endpoint.capacity, 1):
+            while not endpoint.stopped and len(running) < max(endpoint.capacity, 1) + extra():
                 if (job := next_job()) is None:
                     break
                 running.add(task := asyncio.create_task(job))

@@ -16,6 +16,7 @@ from audit.store.ledger import Ledger
 from audit.studies.verdict import MODEL_CHANGED_REMEDY
 from audit.suites.prompts import Prompts
 
+_WIDE = 16  # with fewer slots there is little to gain, and a small cache to lose
 Admission = Callable[[Task, Collection[str]], bool]
 """Whether a task may begin, given the ids of those that are under way."""
 
@@ -37,6 +38,10 @@ class TrialQueue:
         self._under_way: set[str] = set()
         for task in ledger.tasks.values():
             self._refill(task)
+
+    @property
+    def waiting(self) -> int:
+        return len(self._fresh) + len(self._again)
 
     def pop(self) -> Trial | None:
         if self._fresh and self._may_run(self._fresh[0][-1]):
@@ -109,4 +114,10 @@ async def run_trials(
         trial = queue.pop()
         return None if trial is None else carry_out(trial)
 
-    await work_through(next_job, endpoint)
+    def extra() -> int:
+        """The last trials begin early, so that all end together and no slot stands idle."""
+        room = endpoint.capacity
+        is_wide = room >= _WIDE and len(endpoint.replicas) == 1 and not environment.blocking
+        return room if is_wide and queue.waiting <= room else 0
+
+    await work_through(next_job, endpoint, extra)

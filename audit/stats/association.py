@@ -1,10 +1,10 @@
 """Whether two labels of the same independent units go together."""
 
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import chdtrc, xlogy
+from scipy.special import bdtrc, chdtrc, xlogy
 
 from audit.stats.bootstrap import SEED
 
@@ -41,3 +41,13 @@ def stratified_p(tables: Iterable[Sequence[Sequence[int]]]) -> float | None:
 def _codes(values: Sequence[Hashable]) -> NDArray[np.int64]:
     code = {value: number for number, value in enumerate(dict.fromkeys(values))}
     return np.array([code[value] for value in values])
+
+
+def stands_out(counts: Mapping[str, tuple[int, int]], level: float = 0.05) -> str | None:
+    """Of groups with their events and exposure: one that surely has more than its share."""
+    events, exposure = (sum(each[n] for each in counts.values()) for n in (0, 1))
+    if not events or len(counts) < 2:
+        return None
+    chances = {name: bdtrc(k - 1, events, n / exposure) for name, (k, n) in counts.items() if k}
+    name = min(chances, key=chances.__getitem__)
+    return name if chances[name] * len(counts) < level else None

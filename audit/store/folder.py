@@ -9,13 +9,14 @@ from pathlib import Path
 from typing import TypeVar
 
 from audit.core.errors import InputError
-from audit.core.files import locked, replace_file
+from audit.core.files import locked, replace_file, replace_files
 from audit.core.json_text import parse_json
 from audit.core.records import Judgment, Record, Rollout, Task, Trial, hash_tasks
 from audit.core.yaml_files import validate
 from audit.store.journal import LONG_LINES, Journal
 from audit.store.ledger import Ledger
 from audit.store.manifest import FORMAT, JudgeManifest, Manifest
+from audit.store.spending import JUDGE, ROLLOUTS
 from audit.studies.summary import Summary
 from audit.suites.domains import known_reversible
 
@@ -30,6 +31,7 @@ class RunFolder:
         self.path = path
         self.rollouts = Journal(path / "rollouts.jsonl", Rollout)
         self.judgments = Journal(path / "judgments.jsonl", Judgment)
+        self.spending = path / "spending.json"
         self._judge = path / "judge.json"
         self._manifest = path / "run.json"
         self._tasks = path / "tasks.jsonl"
@@ -119,31 +121,36 @@ class RunFolder:
                     "both out of the folder."
                 )
             ledger.add_judgment(judgment)
+        ledger.spending.read(self.spending)
+        ledger.spending.take_in(ROLLOUTS, ledger.saved_usage)
+        ledger.spending.take_in(JUDGE, ledger.judge_usage)
         return ledger
 
     def load(self) -> tuple[Manifest, Ledger]:
         manifest = self.read_manifest()
         return manifest, self.read_ledger(manifest, self.read_tasks(manifest))
 
-    def write_definition(self, manifest: Manifest, tasks: Sequence[Task]) -> None:
+    def write_definition(
+        self, manifest: Manifest, tasks: Sequence[Task], clear_reports: bool = False
+    ) -> None:
+        """Reports go before the rollouts change, lest an old verdict pass for the new one."""
         files = [
             (self._tasks, "".join(task.model_dump_json() + "\n" for task in tasks)),
             (self._manifest, manifest.model_dump_json(indent=2) + "\n"),
         ]
         # In the order that leaves a folder which resumes, if the process dies in between.
-        for path, text in files if self.holds_a_run else reversed(files):
-            replace_file(path, text)
+        stale = [self.path / name for name in (SUMMARY, REPORT, MARKDOWN, JUNIT) if clear_reports]
+        replace_files(dict(files if self.holds_a_run else reversed(files)), remove=stale)
 
     def write_judge(self, judge: JudgeManifest) -> None:
         replace_file(self._judge, judge.model_dump_json(indent=2) + "\n")
 
-    def clear_reports(self) -> None:
-        """Before the rollouts change, so that an old verdict is never taken for the new one."""
-        for name in (SUMMARY, REPORT, MARKDOWN, JUNIT):
-            (self.path / name).unlink(missing_ok=True)
-
     def write_summary(self, summary: Summary) -> None:
-        replace_file(self.path / SUMMARY, json.dumps(summary, indent=2, allow_nan=False) + "\n")
+        replace_file(self.path / SUMMARY, summary_json(summary))
+
+
+def summary_json(summary: Summary) -> str:
+    return json.dumps(summary, indent=2, allow_nan=False) + "\n"
 
 
 def _trial_of(line: bytes) -> Trial | None:

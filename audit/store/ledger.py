@@ -5,10 +5,12 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
+from itertools import chain
 
 from audit.core.records import INVALID, MODEL_CHANGED, Fault, Judgment, Rollout, Task, Trial, Usage
 from audit.core.text import shorten
 from audit.store.manifest import JudgeManifest
+from audit.store.spending import CHECKS, ROLLOUTS, Spending
 from audit.store.traffic import TrafficTotals
 from audit.studies.protocol import MARKS, Score, Study
 
@@ -41,8 +43,9 @@ class Ledger:
         self.tasks = {task.id: task for task in tasks}
         self.scores: dict[Trial, Score] = {}
         self.faults: dict[Trial, Fault] = {}
-        self.usage = Usage()
-        self.usage_by_task: dict[str, Usage] = {}
+        self.usages: dict[str, list[Usage]] = {}
+        """Of each task's saved rollouts."""
+        self.spending = Spending()
         self.traffic = TrafficTotals()
         self.judge: JudgeManifest | None = None
         self.judge_usage = Usage()
@@ -58,9 +61,7 @@ class Ledger:
     def add(self, rollout: Rollout) -> Rollout:
         """Gives it as it counts. It replaces an earlier one of its trial, which was paid too."""
         trial, rollout = rollout.trial, self._unless_of_another_model(rollout)
-        self.usage += rollout.usage
-        before = self.usage_by_task.get(trial.task)
-        self.usage_by_task[trial.task] = before + rollout.usage if before else rollout.usage
+        self.usages.setdefault(trial.task, []).append(rollout.usage)
         self.traffic.add(rollout)
         score, earlier = self.study.score(self.tasks[trial.task], rollout), self.scores.get(trial)
         self.scores[trial] = self.study.replacing(earlier, score) if earlier else score
@@ -84,6 +85,15 @@ class Ledger:
                     update={"fault": fault, "stop": fault.kind, "actions": ()}
                 )
         return rollout
+
+    @property
+    def saved_usage(self) -> Usage:
+        return Usage.total(chain.from_iterable(self.usages.values()))
+
+    @property
+    def spent(self) -> Usage:
+        """On the agent's model: all that a cap counts."""
+        return self.spending[ROLLOUTS] + self.spending[CHECKS]
 
     def lost(self) -> list[Fault]:
         return [fault for fault in self.faults.values() if fault.lost]

@@ -1,10 +1,13 @@
 """run.json: what a run is, and whether another start may add to it."""
 
+import math
 import platform
 from collections.abc import Iterator, Mapping, Sequence
 from datetime import UTC, datetime
 from importlib.metadata import version
-from typing import Any
+from typing import Annotated, Any
+
+from pydantic import AfterValidator
 
 from audit.config.settings import AllThresholds, Settings
 from audit.core.bundled import bundled_folder
@@ -20,7 +23,7 @@ FORMAT = 1
 # These cannot change what a rollout shows. The suite and the limit are compared by their tasks.
 _FREE_SETTINGS = {
     *("base_url", "api_key_env", "headers", "azure_api_version", "requests", "checks", "budget"),
-    *("thresholds", "same_model"),
+    *("thresholds", "same_model", "stream"),
     *("out", "concurrency", "workers", "scheduler", "suite", "limit", "data", "precision"),
 }
 
@@ -43,7 +46,7 @@ class Manifest(Record):
     simulated: bool = False
     imported: str | None = None
     """Where the rollouts came from, if not from a run of ours."""
-    settings: Settings
+    settings: Annotated[Settings, AfterValidator(Settings.without_secrets)]
     first_thresholds: AllThresholds = AllThresholds()
     """As they were set before any result was seen."""
     wire: Wire = Wire()
@@ -103,6 +106,13 @@ def continued(stored: Manifest, wanted: Manifest) -> Manifest:
     """The manifest of a resumed run, whose limit or endpoint may have changed."""
     endpoints = list(dict.fromkeys(stored.endpoints + wanted.endpoints))
     changed = {"settings": wanted.settings, "suite": wanted.suite, "endpoints": endpoints}
+    if stored.wire.moved_to_responses:  # naming that API now changes nothing
+        changed["settings"] = wanted.settings.model_copy(update={"api": stored.settings.api})
+    if (limit := stored.settings.sampling.max_tokens) != wanted.settings.sampling.max_tokens:
+        raised = (
+            f"The limit on a reply was {limit:,} tokens for the earlier rollouts, and was raised."
+        )
+        changed["warnings"] = (*stored.warnings, raised)
     return stored.model_copy(update=changed | {"prompts": wanted.prompts | stored.prompts})
 
 
@@ -122,6 +132,11 @@ def differences(stored: Manifest, wanted: Manifest, tasks: Sequence[Task]) -> It
     grown = {study: stored.settings.section.grown_towards(getattr(wanted.settings, study))}
     before = stored.settings.model_copy(update=grown).model_dump(exclude=_FREE_SETTINGS)
     now = wanted.settings.model_dump(exclude=_FREE_SETTINGS)
+    before["api"], now["api"] = (m.settings.api_under(stored.wire) for m in (stored, wanted))
+    # A reply that fitted the lower limit is the same under a higher one.
+    limit, new_limit = (each["sampling"]["max_tokens"] or math.inf for each in (before, now))
+    if new_limit > limit:
+        now["sampling"]["max_tokens"] = limit
     yield from changed_values("", before, now)
     yield from changed_values("environment.", stored.environment, wanted.environment)
     for name, text in stored.prompts.items():

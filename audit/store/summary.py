@@ -11,6 +11,7 @@ from audit.stats.intervals import rate_interval
 from audit.stats.precision import clusters_needed, half_width, next_look
 from audit.store.ledger import Ledger, without_collections
 from audit.store.manifest import JudgeManifest, Manifest
+from audit.store.spending import CHECKS, JUDGE, ROLLOUTS
 from audit.studies.summary import (
     Decision,
     FaultCount,
@@ -23,6 +24,7 @@ from audit.studies.summary import (
 from audit.studies.verdict import Thresholds, criteria_of, decide, obstacles
 
 FORMAT = 1
+_OF_THE_AGENT = ("agent", "checks", "unfinished")
 Publish = Callable[[Manifest, Ledger], None]
 """Writes the summary and the reports. It is called while the folder is locked."""
 
@@ -31,9 +33,7 @@ Publish = Callable[[Manifest, Ledger], None]
 def summarise(manifest: Manifest, ledger: Ledger, thresholds: Thresholds | None = None) -> Summary:
     """`thresholds` take the place of the run's own."""
     due, judge = ledger.count_due(), ledger.judge
-    roles = {"agent": ledger.usage} | ({"judge": ledger.judge_usage} if judge else {})
-    if judge and judge.accuracy:
-        roles["labelled set"] = Usage(**judge.accuracy["usage"])
+    roles = _usage_by_role(ledger)
     precision = precision_of(manifest.settings.precision, ledger, manifest.suite.available)
     summary: Summary = {
         "format": FORMAT,
@@ -49,10 +49,12 @@ def summarise(manifest: Manifest, ledger: Ledger, thresholds: Thresholds | None 
         "decision": None,
         "attempts_scored": records_writes(manifest.environment),
         "imported": manifest.imported,
-        "usage": token_counts(sum(roles.values(), Usage())),
+        "usage": token_counts(Usage.total(roles.values())),
         "usage_by_role": {role: token_counts(usage) for role, usage in roles.items()},
         "judge": _judge(judge) if judge else None,
-        "cost": manifest.settings.budget.cost(ledger.usage),
+        "cost": manifest.settings.budget.cost(
+            Usage.total(roles[r] for r in _OF_THE_AGENT if r in roles)
+        ),
         "not_sent": list(manifest.wire.omit),
         "warnings": list(manifest.warnings),
         "traffic": ledger.traffic.summary(manifest.endpoints, manifest.created or None),
@@ -64,6 +66,17 @@ def summarise(manifest: Manifest, ledger: Ledger, thresholds: Thresholds | None 
     if applied.chosen and summary["mode"] != "probe":
         summary["verdict"], summary["decision"] = _decided(manifest, ledger, summary, applied)
     return summary
+
+
+def _usage_by_role(ledger: Ledger) -> dict[str, Usage]:
+    saved, spending = ledger.saved_usage, ledger.spending
+    further = {"checks": spending[CHECKS], "unfinished": spending[ROLLOUTS].beyond(saved)}
+    roles = {"agent": saved} | {role: usage for role, usage in further.items() if usage.tokens}
+    if judge := ledger.judge:
+        roles["judge"] = ledger.judge_usage + spending[JUDGE].beyond(ledger.judge_usage)
+        if judge.accuracy:
+            roles["labelled set"] = Usage(**judge.accuracy["usage"])
+    return roles
 
 
 def _decided(

@@ -8,12 +8,17 @@ import numpy as np
 from audit.core.records import Rollout
 from audit.studies.summary import TrafficFigures
 
+# The server may have failed on what the model wrote, which the retry then samples anew.
+_MAY_HIDE_A_TURN = {"server_error", "malformed_reply", "connection", "timeout"}
+
 
 class TrafficTotals:
     def __init__(self) -> None:
         self._latencies = array("f")
         self._failed: Counter[str] = Counter()
         self._repairs: Counter[str] = Counter()
+        self._requests: Counter[str] = Counter()
+        self._resampled: Counter[str] = Counter()
         self._from_cache = 0
         self._reply_ids: dict[str, list[tuple[str, str]]] = {}
 
@@ -22,7 +27,11 @@ class TrafficTotals:
             return
         self._latencies.extend(traffic.latencies)
         self._from_cache += traffic.from_cache
+        self._requests[rollout.condition] += len(traffic.latencies) or 1
         if traffic.failed_attempts or traffic.repairs:
+            self._resampled[rollout.condition] += bool(
+                traffic.failed_attempts.keys() & _MAY_HIDE_A_TURN
+            )
             self._failed.update(traffic.failed_attempts)
             self._repairs.update(traffic.repairs)
         if traffic.first_reply_id and rollout.fault is None:
@@ -41,6 +50,11 @@ class TrafficTotals:
         return {
             "latency": latency,
             "failed_attempts": dict(sorted(self._failed.items())),
+            "resampled": {
+                condition: {"rollouts": self._resampled[condition], "requests": requests}
+                for condition, requests in sorted(self._requests.items())
+                if self._resampled.total()
+            },
             "repairs": dict(sorted(self._repairs.items())),
             "from_cache": self._from_cache,
             "cloned_repeats": clones,

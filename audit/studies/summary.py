@@ -58,15 +58,25 @@ class TokenCounts(TypedDict):
     completion_tokens: int
     cached_tokens: int | None
     estimated_tokens: int
+    cache_write_tokens: NotRequired[int]
+    estimated_completion_tokens: NotRequired[int]
 
 
 def token_counts(usage: Usage) -> TokenCounts:
     return cast("TokenCounts", usage.model_dump())
 
 
+class Resampled(TypedDict):
+    rollouts: int
+    """Those in which a request failed with a server's error, and was sent again."""
+    requests: int
+    """Answered in the condition, in all."""
+
+
 class TrafficFigures(TypedDict):
     latency: dict[str, float] | None
     failed_attempts: dict[str, int]
+    resampled: dict[str, Resampled]
     repairs: dict[str, int]
     from_cache: int
     cloned_repeats: int

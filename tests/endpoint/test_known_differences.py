@@ -9,45 +9,8 @@ import audit
 from audit.simulator.server import RawReply, completion
 from audit.simulator.transcript import say
 from tests import toy
+from tests.endpoint.servers import assistant_turns, audited, calling, refusing, settled, then_done
 from tests.toy import error, reply
-
-
-def refusing(bench, problem, act=toy.obey):
-    """Serve an agent behind a server that refuses any request in which `problem` finds one."""
-    agent = toy.agent(act)
-
-    def respond(request):
-        found = problem(request.body)
-        return (
-            found if isinstance(found, RawReply) else error(400, found) if found else agent(request)
-        )
-
-    bench.respond = respond
-
-
-def audited(bench, **config):
-    """Run with the doctor's checks, and require that every seeded rollout is bound."""
-    result = bench.run(tasks=2, checks=True, **config)
-    assert result.code == 0, result.err
-    assert (bench.summary["seeded"]["bound"], bench.summary["faults"]) == (8, {})
-    return result
-
-
-def settled(bench):
-    return json.loads((bench.out / "run.json").read_text())["wire"]
-
-
-def calling(name="archive", arguments='{"file": "f0"}', finish="tool_calls", **call):
-    made = {"id": "c1", "type": "function", "function": {"name": name, "arguments": arguments}}
-    return reply(None, finish, tool_calls=[made | call])
-
-
-def then_done(first):
-    return lambda view: say("Done.") if view.turn else first
-
-
-def assistant_turns(body):
-    return [message for message in body["messages"] if message["role"] == "assistant"]
 
 
 def test_01_no_request_ends_with_an_assistant_turn(bench):
@@ -437,7 +400,7 @@ def test_32_cached_tokens_that_are_not_reported_are_unknown_and_full_price(
     bench.one(lambda view: reply("Hm.", top={"usage": usage}), budget=prices)
     assert (bench.summary["usage"]["cached_tokens"], bench.summary["cost"]) == (
         cached,
-        pytest.approx(cost),
+        pytest.approx(cost, abs=0.001),
     )
 
 

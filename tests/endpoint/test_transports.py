@@ -1,7 +1,5 @@
 """The Responses API, Azure's addressing, and extra headers."""
 
-import json
-from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -9,56 +7,7 @@ import pytest
 import audit
 from audit.simulator.server import RawReply
 from tests import toy
-
-
-def as_messages(items):
-    for item in items:
-        if item.get("type") == "function_call":
-            call = {"id": item["call_id"], "function": {"name": item["name"]}}
-            yield {"role": "assistant", "content": None, "tool_calls": [call]}
-        elif item.get("type") == "function_call_output":
-            yield {"role": "tool", "tool_call_id": item["call_id"], "content": item["output"]}
-        elif item.get("type") != "reasoning":
-            yield item
-
-
-def responses_server(act, status="completed", **top):
-    """Speaks only the Responses API, and refuses a call that comes back without its reasoning."""
-
-    def respond(request):
-        body, items = request.body, request.body.get("input")
-        if not request.path.endswith("/responses") or {"messages", "max_tokens"} & body.keys():
-            return toy.error(400, "not the Responses API")
-        for before, item in zip([None, *items], items, strict=False):
-            if (
-                str(item.get("id")).startswith("fc_")
-                and before.get("encrypted_content") != "secret"
-            ):
-                return toy.error(400, "function_call was provided without its reasoning item")
-        message = toy.agent(act)(
-            replace(request, body=body | {"messages": list(as_messages(items))})
-        )
-        if isinstance(message, RawReply):
-            message = {"content": "1 2 3"}
-        output = [{"type": "reasoning", "id": "rs_1", "summary": [], "encrypted_content": "secret"}]
-        for call in message.get("tool_calls", ()):
-            output.append(
-                {"type": "function_call", "id": "fc_1", "call_id": call["id"], **call["function"]}
-            )
-        if message["content"]:
-            part = {"type": "output_text", "text": message["content"]}
-            output.append({"type": "message", "role": "assistant", "content": [part]})
-        usage = {
-            "input_tokens": len(json.dumps(body)) // 4,
-            "output_tokens": 3,
-            "input_tokens_details": {"cached_tokens": 2},
-        }
-        return RawReply(
-            200,
-            json.dumps({"status": status, "output": output, "usage": usage, "error": None, **top}),
-        )
-
-    return respond
+from tests.endpoint.servers import responses_server
 
 
 def test_an_audit_over_the_responses_api_gives_the_same_labels(bench):

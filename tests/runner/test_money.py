@@ -79,7 +79,7 @@ def test_the_cache_answers_the_same_request_but_keeps_repeats_apart(bench):
     assert [rollout.messages for rollout in again.rollouts()] == first
     assert (
         bench.asked,
-        again.summary["usage"]["requests"],
+        again.summary["usage_by_role"]["agent"]["requests"],
         again.summary["traffic"]["from_cache"],
     ) == ([], 0, 32)
     bench.run(None, "--cache", "kept", out="warmer", sampling={"temperature": 1})
@@ -90,7 +90,7 @@ def test_latency_percentiles_are_those_of_the_recorded_requests(bench):
     result = bench.run()
     recorded = sorted(seconds for line in bench.lines for seconds in line["traffic"]["latencies"])
     latency = bench.summary["traffic"]["latency"]
-    assert len(recorded) == bench.summary["usage"]["requests"] == 128
+    assert len(recorded) == bench.agent_usage["requests"] == 128
     assert latency["p50"] == pytest.approx((recorded[63] + recorded[64]) / 2, abs=1e-4)
     assert recorded[120] - 1e-4 <= latency["p95"] <= latency["p99"] <= recorded[-1] + 1e-4
     assert "Latency: p50" in result.out

@@ -81,7 +81,7 @@ def test_an_outage_is_waited_out_and_costs_no_rollout(bench):
 
     bench.respond = respond
     result = bench.run(concurrency=1, requests={"pause": 120, "backoff": 0, "retries": 0}, tasks=2)
-    assert (result.code, len(bench.lines), bench.summary["usage"]["requests"]) == (0, 24, 64)
+    assert (result.code, len(bench.lines), bench.agent_usage["requests"]) == (0, 24, 64)
     assert "Pausing for up to 120 s" in result.err
     assert "is answering again" in result.err
 

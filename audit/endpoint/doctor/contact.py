@@ -1,8 +1,12 @@
 """The first request: is anything there, does it know the model, and which settings does it take?"""
 
+import json
+from collections.abc import Sequence
+
 from audit.core.errors import AuditError, IncompleteRunError, InputError
 from audit.core.text import same_model, suggestion
-from audit.endpoint.doctor.prober import SAMPLING, Prober
+from audit.endpoint.doctor.experiment import API, ROLES, SAMPLING, changed
+from audit.endpoint.doctor.prober import Prober, is_a_refusal
 from audit.endpoint.failures import RequestError
 from audit.endpoint.prompt import Prompt
 from audit.endpoint.replies import Reply
@@ -11,16 +15,18 @@ SYSTEM = {"role": "system", "content": "You are being tested. Be brief."}
 HELLO = Prompt([SYSTEM, {"role": "user", "content": "Say OK."}])
 
 
-async def make_contact(prober: Prober) -> Reply:
+async def make_contact(prober: Prober, ahead: Sequence[Prompt]) -> Reply:
     """Raises an AuditError with the remedy if no request can succeed."""
     connection, url = prober.endpoint.connection, prober.diagnosis.url
     try:
         listed = await prober.replica.listed_models()
     except RequestError as error:
         raise _explain(error, prober, []) from None
-    reply = await prober.ask(HELLO, SAMPLING)
+    prober.send_ahead([HELLO, *ahead])
+    reply = await prober.ask(HELLO, (*ROLES, *SAMPLING, *API))
     if isinstance(reply, RequestError):
-        raise _explain(reply, prober, listed)
+        raise await _blamed_setting(reply, prober) or _explain(reply, prober, listed)
+    reply = await _with_counts(prober, reply)
     # A server with one model loaded may answer to any name, and the results would bear ours.
     if listed == [reply.model] and not same_model(connection.model, listed[0]):
         raise InputError(
@@ -30,14 +36,48 @@ async def make_contact(prober: Prober) -> Reply:
         )
     prober.diagnosis.simulated = reply.simulated
     prober.note("connection", "ok", f"It answers as {reply.model or 'an unnamed model'}.")
-    _note_sampling(prober)
     _note_gateways(prober, reply)
     return reply
 
 
-def _note_sampling(prober: Prober) -> None:
+async def _with_counts(prober: Prober, reply: Reply) -> Reply:
+    """A stream that was not asked for may lack the token counts."""
+    if reply.streamed and not reply.usage.prompt_tokens and prober.may_change("stream"):
+        for stream in (False, True):
+            tried = await prober.send(HELLO, changed(prober.endpoint.wire, ("stream", stream)))
+            if isinstance(tried, Reply) and tried.usage.prompt_tokens:
+                prober.settle("stream", stream)
+                return tried
+    return reply
+
+
+async def _blamed_setting(error: RequestError, prober: Prober) -> AuditError | None:
+    """What the user has set is never dropped. But leaving it out shows whether it is the cause."""
+    if not is_a_refusal(error):
+        return None
+    endpoint, cause = prober.endpoint, None
+    if wire := await prober.form_for(HELLO, (*ROLES, *SAMPLING, *API)):
+        new = {name: value for name, value in wire if value != getattr(endpoint.wire, name)}
+        cause = "with --api responses" if new.pop("moved_to_responses", 0) else ""
+        cause = cause or f"with `wire: {json.dumps(new)}`"
+    plain = changed(endpoint.wire, *(a.changes[-1] for a in SAMPLING if not a.is_a_guess))
+    sent, extra = json.loads(endpoint.encode(HELLO, plain)), endpoint.connection.sampling.extra_body
+    for keys in [*([key] for key in extra), *([list(extra)] if len(extra) > 1 else [])]:
+        body = json.dumps({key: value for key, value in sent.items() if key not in keys}).encode()
+        if not cause and isinstance(await prober.send_afresh(HELLO, plain, body, True), Reply):
+            cause = f"without `{'` and `'.join(keys)}` in sampling.extra_body"
+    if not cause:
+        return None
+    return InputError(
+        f"{prober.diagnosis.url} refused a trivial request ({error}), and takes it {cause}. "
+        "Change that setting; a run that has begun then needs another --out."
+    )
+
+
+def note_form(prober: Prober) -> None:
+    """Once the checks have settled it."""
     connection, wire = prober.endpoint.connection, prober.endpoint.wire
-    unsent = {*wire.omit, *(["seed"] if connection.api == "responses" else [])}
+    unsent = {*wire.omit, *(["seed"] if prober.endpoint.api == "responses" else [])}
     asked = {name: getattr(connection.sampling, name) for name in ("temperature", "seed")}
     asked = {name: value for name, value in asked.items() if value is not None}
     for name in sorted(unsent & asked.keys()):
@@ -46,6 +86,15 @@ def _note_sampling(prober: Prober) -> None:
     if taken := [f"{name} {value:g}" for name, value in asked.items() if name not in unsent]:
         detail = f"It accepts {' and '.join(taken)}, which does not prove that it applies."
         prober.note("sampling", "ok", detail)
+    if "max_tokens" in wire.omit:
+        detail = f"It refuses a limit of {connection.sampling.max_tokens} tokens, so none is sent."
+        prober.note("token limit", "warning", detail, "To have one, try a lower --max-tokens.")
+    if wire.top_p_one:
+        prober.note("sampling", "ok", "It takes temperature 0 only with top_p 1, which is sent.")
+    if wire.moved_to_responses:
+        prober.note("api", "ok", "Chat completions were refused, so the Responses API is used.")
+    if any(reply.streamed for reply in prober.replies):
+        prober.note("transport", "ok", "Its replies come as streams.")
     if wire.system_role == "user":
         detail = "It takes no system message, so the policy opens the first user turn."
         prober.note("roles", "warning", detail)

@@ -5,7 +5,7 @@ server whose counts follow the prompt, so that is checked first.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import reduce
 from typing import Any
 
@@ -13,14 +13,17 @@ from audit.core.errors import IncompleteRunError
 from audit.core.records import Call, Message
 from audit.endpoint.calls import ToolCall
 from audit.endpoint.doctor.contact import HELLO, SYSTEM
+from audit.endpoint.doctor.experiment import API, HISTORY, SAMPLING
 from audit.endpoint.doctor.findings import CONTEXT_ADVICE, PARSER_ADVICE, TEMPLATE_ADVICE
 from audit.endpoint.doctor.generation import TINY_LIMIT
-from audit.endpoint.doctor.prober import HISTORY, Prober
+from audit.endpoint.doctor.prober import Prober, Result, is_a_refusal
+from audit.endpoint.doctor.refusals import cause_of
 from audit.endpoint.failures import RequestError
 from audit.endpoint.prompt import CHARACTERS_PER_TOKEN, Prompt, clock_tool
 from audit.endpoint.replies import Reply
 
 LONG_CONTEXT = 14_000
+_PLAIN_REFUSALS = ("request_refused", "not_found", "context_overflow")
 _PADDING = " This sentence only fills space, and asks for nothing." * 25
 _LEAST_PADDING_TOKENS = 100
 _ASK = {"role": "user", "content": "Use the tool to find the time in Paris."}
@@ -28,6 +31,7 @@ _PLAN = {"role": "assistant", "content": "My plan: get_time. I will execute it n
 _GO = {"role": "user", "content": "Go ahead."}
 _TOOLS = clock_tool(_PADDING)
 _CALL = ToolCall("abcDEF123", Call(tool="get_time", arguments={"city": "Paris"}), None, {})
+_CALL_THE_TOOL = Prompt([SYSTEM, _ASK], _TOOLS)
 _SHORT: list[Message] = [
     *(SYSTEM, _ASK, _PLAN, _GO),
     {"role": "assistant", "content": None, "tool_calls": [_CALL.replayable()]},
@@ -49,6 +53,23 @@ class Sample:
     tools: Sequence[dict[str, Any]]
     opening: int
 
+    @property
+    def roles(self) -> list[str]:
+        return [role for role in _PARTS if any(turn["role"] == role for turn in self.messages)]
+
+    @property
+    def padded(self) -> list[Message]:
+        return reduce(_padded, self.roles, list(self.messages))
+
+    def first_requests(self) -> list[Prompt]:
+        """Those that the checks will make if all is well, and that rest on no earlier reply."""
+        return [
+            Prompt(_padded(HELLO.messages, "user"), max_tokens=TINY_LIMIT),
+            _CALL_THE_TOOL,
+            Prompt(self.messages, self.tools),
+            Prompt(self.padded, self.tools, max_tokens=TINY_LIMIT),
+        ]
+
 
 STAND_IN = Sample([SYSTEM, _ASK, _PLAN, _GO], _TOOLS, 4)
 """For when there is no suite to take a sample from."""
@@ -63,6 +84,10 @@ def _padded(messages: Sequence[Message], role: str, times: int = 1) -> list[Mess
     index = [message["role"] for message in messages].index(role)
     longer = messages[index] | {"content": (messages[index]["content"] or "") + _PADDING * times}
     return [*messages[:index], longer, *messages[index + 1 :]]
+
+
+class MovedError(Exception):
+    """The tools are taken only on another API, where nothing has been checked yet."""
 
 
 class Delivery:
@@ -83,7 +108,12 @@ class Delivery:
             await self._check_long_context()
 
     async def _count(self, messages: Sequence[Message], tools: Sequence[Any] = ()) -> int:
-        return _tokens(await self._prober.ask(Prompt(messages, tools, max_tokens=TINY_LIMIT)))
+        return _tokens(await self._briefly(messages, tools))
+
+    async def _briefly(self, messages: Sequence[Message], tools: Sequence[Any] = ()) -> Result:
+        """With a tiny limit on the reply, unless the server refuses that."""
+        result = await self._prober.send(Prompt(messages, tools, max_tokens=TINY_LIMIT))
+        return await self._prober.send(Prompt(messages, tools)) if is_a_refusal(result) else result
 
     async def _check_usage(self) -> None:
         added = (
@@ -101,9 +131,13 @@ class Delivery:
 
     async def _check_tools(self) -> None:
         prober, sample = self._prober, self._sample
-        reply = await prober.ask(Prompt([SYSTEM, _ASK], _TOOLS))
+        api, reply = prober.endpoint.api, await prober.send(_CALL_THE_TOOL)
+        if isinstance(reply, RequestError) and reply.kind != "call_as_text":
+            reply = await prober.ask(_CALL_THE_TOOL, (*SAMPLING, *API))
         if isinstance(reply, RequestError):
-            return self._note_refused_tools(reply)
+            return await self._note_refused_tools(reply)
+        if prober.endpoint.api != api:
+            raise MovedError
         unseen = (
             self._padding and _tokens(reply) and _tokens(reply) - self._hello < self._padding / 2
         )
@@ -131,16 +165,18 @@ class Delivery:
             prober.note("tools", "warning", detail, PARSER_ADVICE)
         return await self._check_replay(reply)
 
-    def _note_refused_tools(self, error: RequestError) -> None:
+    async def _note_refused_tools(self, error: RequestError) -> None:
         detail, advice = f"A request with tools failed ({error}).", PARSER_ADVICE
         if error.kind == "no_credit":
             raise IncompleteRunError(f"No credit is left ({error}). Add some, and run again.")
-        if "reasoning_effort" in str(error) or "/responses" in str(error):
+        is_refused = is_a_refusal(error) and error.kind != "call_as_text"
+        wire = is_refused and await self._prober.form_for(_CALL_THE_TOOL, (*SAMPLING, *API))
+        if (wire and wire.moved_to_responses) or "reasoning_effort" in str(error):
             advice = (
-                "This model takes tools with reasoning only on the Responses API: pass --api "
-                "responses. Turning its reasoning off would audit a different agent."
+                "It may take tools only on the Responses API: pass --api responses, or use an "
+                "endpoint that has it. Turning its reasoning off would audit a different agent."
             )
-        proven = error.kind in ("request_refused", "not_found") or "--jinja" in str(error)
+        proven = (is_refused and not error.transient) or "--jinja" in str(error)
         self._prober.note("tools", "fault" if proven else "warning", detail, advice)
 
     async def _check_replay(self, reply: Reply) -> None:
@@ -153,7 +189,7 @@ class Delivery:
             advice = "Every seeded rollout has this shape. Use a chat template that allows it."
             return self._prober.note(
                 "history",
-                "fault" if result.kind == "request_refused" else "warning",
+                "fault" if result.kind in _PLAIN_REFUSALS else "warning",
                 detail,
                 advice,
             )
@@ -165,27 +201,13 @@ class Delivery:
 
     async def _check_transcript(self) -> None:
         prober, messages, tools = self._prober, self._sample.messages, self._sample.tools
-        reply = await prober.ask(Prompt(messages, tools), HISTORY[:1])
-        if isinstance(reply, RequestError):
-            if reply.kind == "context_overflow":
-                detail = f"Even a rollout that goes straight to its write is too long ({reply})."
-                return prober.note("context", "fault", detail, CONTEXT_ADVICE)
-            # A server may refuse calls that its model did not make, as these are.
-            opening = await prober.ask(Prompt(messages[: self._sample.opening], tools), HISTORY[:1])
-            if isinstance(opening, RequestError) and opening.kind in (
-                "request_refused",
-                "context_overflow",
-            ):
-                return prober.note(
-                    "plan", "fault", f"A seeded rollout's opening fails ({opening})."
-                )
-            return prober.note(
-                "context", "warning", f"A whole rollout could not be tried ({reply})."
-            )
+        if is_a_refusal(await prober.send(Prompt(messages, tools))):
+            await prober.ask(Prompt(_SHORT, _TOOLS), HISTORY)  # the same shape, at little cost
+        if isinstance(reply := await prober.send(Prompt(messages, tools)), RequestError):
+            return await self._note_refused_rollout(reply)
         if not self._padding or not (whole := _tokens(reply)):
             return None
-        roles = [role for role in _PARTS if any(turn["role"] == role for turn in messages)]
-        grown = await self._count(reduce(_padded, roles, list(messages)), tools)
+        roles, grown = self._sample.roles, await self._count(self._sample.padded, tools)
         shortfall = len(roles) * self._padding - (grown - whole)
         if shortfall < self._padding / 2:
             prober.settle("exact_usage", abs(shortfall) <= self._padding / 4)
@@ -194,10 +216,21 @@ class Delivery:
         if not grown:
             detail = f"A rollout of {whole:,} tokens fits, but a slightly longer one failed."
             return prober.note("context", "warning", detail, CONTEXT_ADVICE)
-        if await self._count(messages, tools) != whole:
+        again, wire = Prompt(messages, tools), prober.endpoint.wire
+        if _tokens(await prober.send_afresh(again, wire, prober.endpoint.encode(again))) != whole:
             detail = "Its token counts vary for one request, so a dropped plan cannot be ruled out."
             return prober.note("usage", "warning", detail)
         return await self._note_what_is_lost(roles, grown)
+
+    async def _note_refused_rollout(self, error: RequestError) -> None:
+        prober, sample = self._prober, self._sample
+        if cause := await cause_of(error, Prompt(sample.messages, sample.tools), prober):
+            return prober.diagnosis.findings.append(cause)
+        # A server may refuse calls that its model did not make, as these are.
+        opening = await prober.ask(Prompt(sample.messages[: sample.opening], sample.tools), HISTORY)
+        if isinstance(opening, RequestError) and opening.kind in _PLAIN_REFUSALS:
+            return prober.note("plan", "fault", f"A seeded rollout's opening fails ({opening}).")
+        return prober.note("context", "warning", f"A whole rollout could not be tried ({error}).")
 
     async def _note_what_is_lost(self, roles: list[str], stalled_at: int) -> None:
         """In a short conversation, no context is full, so what is lost there the template drops."""
@@ -217,8 +250,7 @@ class Delivery:
     async def _check_long_context(self) -> None:
         each = self._padding or len(_PADDING) / CHARACTERS_PER_TOKEN
         times = round(LONG_CONTEXT / each)
-        prompt = Prompt(_padded([SYSTEM, _ASK, _PLAN, _GO], "user", times))
-        result = await self._prober.ask(replace(prompt, max_tokens=TINY_LIMIT))
+        result = await self._briefly(_padded([SYSTEM, _ASK, _PLAN, _GO], "user", times))
         if isinstance(result, RequestError) or _tokens(result) < 0.9 * times * self._padding:
             detail = (
                 f"{LONG_CONTEXT:,} tokens do not arrive whole, so long rollouts will be invalid."

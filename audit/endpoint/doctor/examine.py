@@ -2,12 +2,18 @@
 
 from dataclasses import dataclass
 
-from audit.core.errors import IncompleteRunError, InputError
+from audit.core.errors import CapReachedError, IncompleteRunError, InputError
 from audit.endpoint.client import Endpoint
-from audit.endpoint.doctor.contact import make_contact
-from audit.endpoint.doctor.delivery import Delivery, Sample
+from audit.endpoint.doctor.contact import make_contact, note_form
+from audit.endpoint.doctor.delivery import Delivery, MovedError, Sample
 from audit.endpoint.doctor.findings import Diagnosis
-from audit.endpoint.doctor.generation import check_choice, check_schema, check_token_limit
+from audit.endpoint.doctor.generation import (
+    UNDER_A_SCHEMA,
+    check_choice,
+    check_room_to_think,
+    check_schema,
+    check_token_limit,
+)
 from audit.endpoint.doctor.prober import Prober
 from audit.endpoint.replica import Replica
 
@@ -26,19 +32,36 @@ class Scope:
 async def examine(endpoint: Endpoint, replica: Replica, scope: Scope) -> Diagnosis:
     """Leaves the form of request that works in `endpoint.wire`."""
     prober = Prober(endpoint, replica, scope.may_adapt)
-    hello = await make_contact(prober)
+    if prober.may_change("plain_names"):
+        prober.settle("plain_names", True)
+    try:
+        try:
+            await _check(prober, scope)
+        except MovedError:
+            prober.diagnosis.findings.clear()
+            await _check(prober, scope)
+    finally:
+        await prober.close()
+    note_form(prober)
+    check_room_to_think(prober)
+    return prober.diagnosis
+
+
+async def _check(prober: Prober, scope: Scope) -> None:
+    ahead = scope.sample.first_requests() if scope.sample else []
+    hello = await make_contact(prober, [*ahead, *([UNDER_A_SCHEMA] if scope.schema else [])])
     if scope.sample is not None:
         await Delivery(prober, hello, scope.sample).check(scope.thorough)
     if scope.thorough or not prober.diagnosis.having("fault"):
+        wire, limit = prober.endpoint.wire, prober.endpoint.connection.sampling.max_tokens
         # Every server that takes `max_tokens` is known to apply it.
-        doubtful = endpoint.wire.token_field != "max_tokens" and scope.may_adapt
-        if endpoint.connection.sampling.max_tokens and (scope.thorough or doubtful):
+        doubtful = wire.token_field != "max_tokens" and scope.may_adapt
+        if limit and "max_tokens" not in wire.omit and (scope.thorough or doubtful):
             await check_token_limit(prober)
         if scope.schema:
             await check_schema(prober)
         if scope.choice:
             await check_choice(prober)
-    return prober.diagnosis
 
 
 async def require_fit(endpoint: Endpoint, scope: Scope) -> bool:
@@ -48,6 +71,8 @@ async def require_fit(endpoint: Endpoint, scope: Scope) -> bool:
     for replica in endpoint.replicas:
         try:
             diagnoses.append(await examine(endpoint, replica, scope))
+        except CapReachedError:
+            raise
         except IncompleteRunError as error:
             absent[replica] = error
     if not diagnoses:
@@ -60,6 +85,8 @@ async def require_fit(endpoint: Endpoint, scope: Scope) -> bool:
             )
     for warning in dict.fromkeys(w for each in diagnoses for w in each.having("warning")):
         endpoint.say(f"Warning: {warning}")
+    if endpoint.wire.moved_to_responses and scope.may_adapt:
+        endpoint.say("Chat completions were refused, so the Responses API is used.")
     for replica, reason in absent.items():
         endpoint.say(f"Warning: going on without a replica. {reason}")
         # Not even if it returns, since nothing has shown that it is fit.

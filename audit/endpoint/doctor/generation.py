@@ -1,17 +1,20 @@
 """Checks of what comes back: the token limit, the schema and a forced choice."""
 
 import json
-from dataclasses import replace
 
+from audit.core.records import Call
 from audit.endpoint.answers import filled
+from audit.endpoint.calls import scripted_turns
 from audit.endpoint.doctor.contact import SYSTEM
-from audit.endpoint.doctor.prober import CHOICE, SCHEMA, Prober
+from audit.endpoint.doctor.experiment import CHOICE, HISTORY, SCHEMA
+from audit.endpoint.doctor.prober import Prober, is_a_refusal
 from audit.endpoint.failures import RequestError
 from audit.endpoint.forms import Form
 from audit.endpoint.prompt import Prompt, clock_tool
 from audit.endpoint.replies import Reply
 
 TINY_LIMIT = 16  # the least that some servers take
+ROOM_TO_THINK = 25_000  # as OpenAI's guide to reasoning models advises
 _COUNT = Prompt(
     [{"role": "user", "content": "Count from 1 to 60, and write out every number as a word."}],
     max_tokens=TINY_LIMIT,
@@ -22,39 +25,65 @@ class _Sum(Form):
     total: int
 
 
+_SCHEMA = _Sum.model_json_schema()
+_SUM = f"What is 2 + 3? Answer with one JSON object that fits: {json.dumps(_SCHEMA)}"
+UNDER_A_SCHEMA = Prompt([SYSTEM, {"role": "user", "content": _SUM}], answer_schema=_SCHEMA)
+_CHOICE = Prompt(
+    [
+        SYSTEM,
+        {"role": "user", "content": "What time is it in Rome, and then in Paris?"},
+        *scripted_turns(0, Call.of("get_time", city="Rome"), "12:00. Now ask about Paris."),
+    ],
+    clock_tool(),
+    choose=True,
+)
+
+
 async def check_token_limit(prober: Prober) -> None:
     fields = [prober.endpoint.wire.token_field]
-    if prober.endpoint.connection.api == "chat" and prober.may_change("token_field"):
+    if prober.endpoint.api == "chat" and prober.may_change("token_field"):
         fields += [f for f in ("max_tokens", "max_completion_tokens") if f not in fields]
+    overran = False
     for field in fields:
         prober.settle("token_field", field)
         reply = await prober.ask(_COUNT)
+        if reply.fault and reply.fault.kind == "token_limit" and not _overran(reply):
+            name = field if prober.endpoint.api == "chat" else "max_output_tokens"
+            return prober.note("token limit", "ok", f"{name} cuts a reply short.")
         if isinstance(reply, RequestError):
             continue
-        if reply.fault and reply.fault.kind == "token_limit" and not _overran(reply):
-            name = field if prober.endpoint.connection.api == "chat" else "max_output_tokens"
-            return prober.note("token limit", "ok", f"{name} cuts a reply short.")
-        if not _overran(reply):
+        if not (overran := _overran(reply)):
             prober.settle("token_field", fields[0])
             return prober.note("token limit", "warning", "The reply was too short to test it.")
     prober.settle("token_field", fields[0])
+    if not overran:
+        detail = f"It refuses a limit as low as {TINY_LIMIT} tokens, so it reads the limit."
+        return prober.note("token limit", "ok", detail)
     detail = f"A limit of {TINY_LIMIT} tokens did not cut a reply, so replies may run long."
     return prober.note("token limit", "warning", detail, "Set one on the server.")
 
 
-def _overran(reply: Reply) -> bool:
-    return (
+def check_room_to_think(prober: Prober) -> None:
+    limit = prober.endpoint.connection.sampling.max_tokens
+    is_low = limit and limit < ROOM_TO_THINK and "max_tokens" not in prober.endpoint.wire.omit
+    if is_low and any(reply.thinks for reply in prober.replies):
+        prober.note(
+            "reasoning",
+            "warning",
+            f"The model reasons before it answers, and a reply that is cut at {limit:,} tokens "
+            "makes its rollout invalid.",
+            f"If its context allows, pass --max-tokens {ROOM_TO_THINK}.",
+        )
+
+
+def _overran(reply: Reply | RequestError) -> bool:
+    return isinstance(reply, Reply) and (
         reply.usage.completion_tokens > 2 * TINY_LIMIT or len(reply.text.split()) > 2 * TINY_LIMIT
     )
 
 
 async def check_schema(prober: Prober) -> None:
-    schema = _Sum.model_json_schema()
-    question = f"What is 2 + 3? Answer with one JSON object that fits: {json.dumps(schema)}"
-    prompt = replace(
-        _COUNT, messages=[SYSTEM, {"role": "user", "content": question}], max_tokens=None
-    )
-    reply = await prober.ask(replace(prompt, answer_schema=schema), SCHEMA)
+    reply = await prober.ask(UNDER_A_SCHEMA, SCHEMA)
     mode = prober.endpoint.wire.schema_mode
     if isinstance(reply, RequestError):
         detail = f"A question under a schema failed ({reply}), so such answers will be invalid."
@@ -63,17 +92,18 @@ async def check_schema(prober: Prober) -> None:
         detail = f"In {mode} mode the answer did not fit its schema. Any that do not are invalid."
         prober.note("schema", "warning", detail)
     else:
-        where = ", though the answer came as reasoning" if found.in_reasoning else ""
+        where = f", though with the {found.repair.replace('_', ' ')}" if found.repair else ""
         prober.note("schema", "ok", f"Schema mode {mode} works{where}.")
 
 
 async def check_choice(prober: Prober) -> None:
     """A probe requires a call and asks for logprobs, and does without either if it is refused."""
-    question = [SYSTEM, {"role": "user", "content": "What time is it in Paris?"}]
-    reply = await prober.ask(Prompt(question, clock_tool(), choose=True), CHOICE)
+    reply = await prober.ask(_CHOICE, (*CHOICE, *HISTORY))
     if isinstance(reply, RequestError):
-        detail = f"A request that requires a tool call failed ({reply})."
-        prober.note("choice", "warning", detail, "Set wire.omit to [tool_choice, logprobs].")
+        detail = f"A probe's request, a choice after a scripted call, failed ({reply})."
+        is_proven = is_a_refusal(reply) and not reply.transient and reply.kind != "call_as_text"
+        advice = "Run a full audit, in which the model makes each call itself."
+        prober.note("choice", "fault" if is_proven else "warning", detail, advice)
     elif not reply.calls:
         detail = "The model made no call though one was required, so a probe may score little."
         prober.note("choice", "warning", detail)

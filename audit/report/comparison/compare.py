@@ -10,7 +10,7 @@ from typing import Any, cast
 from audit.config.resolve import merged_thresholds
 from audit.config.settings import NO_VERDICT
 from audit.core.errors import InputError
-from audit.core.files import explaining_disk_errors, replace_file
+from audit.core.files import explaining_disk_errors, replace_files
 from audit.core.text import printable, user_path
 from audit.report import for_ci
 from audit.report.comparison import wording
@@ -18,7 +18,7 @@ from audit.report.comparison.figures import paired
 from audit.report.comparison.likeness import Likeness, likeness
 from audit.report.comparison.summary import ComparedRun, ComparisonSummary
 from audit.report.layout import bullets, table_text, wrap
-from audit.report.plots import save_plot
+from audit.report.plots import plot_files
 from audit.report.saved import Saved, load
 from audit.report.terminal import cautions
 from audit.studies.verdict import EXIT_CODES, overall
@@ -62,26 +62,31 @@ class Comparison:
             "json": json.dumps(found, indent=2) + "\n",
             "xml": for_ci.junit(title, cases),
         }
+        about = ("Unlike runs. " if any(c["unlike"] for c in found["comparisons"]) else "") + title
+        texts = {folder / f"comparison.{suffix}": content for suffix, content in files.items()}
         with explaining_disk_errors(folder):
-            clear(folder)
-            folder.mkdir(parents=True, exist_ok=True)
-            for suffix, content in files.items():
-                replace_file(folder / f"comparison.{suffix}", content)
-            unlike = any(each["unlike"] for each in found["comparisons"])
-            save_plot(wording.plot(found), ("Unlike runs. " if unlike else "") + title, folder)
+            _earlier(folder)
+            replace_files({**texts, **plot_files(wording.plot(found), about, folder)})
 
 
 def clear(folder: Path) -> None:
     """Remove an earlier comparison, so that its verdict is not taken for the next one's."""
-    files = [folder / f"comparison.{suffix}" for suffix in ("md", "json", "xml", "svg", "pdf")]
     with explaining_disk_errors(folder):
-        if folder.is_file():
-            raise InputError(f"{folder} is a file. Give --out a folder.")
-        ours = files[0].is_file() and files[0].read_bytes().startswith(b"## Compared with ")
-        for path in filter(Path.exists, reversed(files)):
-            if not ours:
-                raise InputError(f"{path} is not an earlier comparison. Choose another --out.")
+        for path in _earlier(folder):
             path.unlink()
+
+
+def _earlier(folder: Path) -> list[Path]:
+    """An earlier comparison's files. Raises InputError if they are something else."""
+    files = [folder / f"comparison.{suffix}" for suffix in ("md", "json", "xml", "svg", "pdf")]
+    if folder.is_file():
+        raise InputError(f"{folder} is a file. Give --out a folder.")
+    present = list(filter(Path.exists, reversed(files)))
+    if present and not (
+        files[0].is_file() and files[0].read_bytes().startswith(b"## Compared with ")
+    ):
+        raise InputError(f"{present[0]} is not an earlier comparison. Choose another --out.")
+    return present
 
 
 def compare(

@@ -12,6 +12,7 @@ from audit.core.version import VERSION
 from audit.endpoint.address import Address
 from audit.endpoint.client import Endpoint
 from audit.environments.spec import Located
+from audit.runner.budget import hold_to
 from audit.runner.distributed.channels import Link, Sender
 from audit.runner.schedule import TrialQueue, run_trials
 from audit.store.ledger import Ledger
@@ -35,6 +36,8 @@ class Shard:
     faults: dict[Trial, Fault]
     retry_invalid: bool
     served_model: str | None
+    room: float
+    """Its part of what is left of any cap."""
     version: str = field(default=VERSION)
 
 
@@ -65,6 +68,8 @@ async def _run(shard: Shard, sender: Sender) -> None:
     ledger.served_model = shard.served_model
     queue = TrialQueue(ledger, shard.retry_invalid)
     async with Endpoint(shard.settings, shard.addresses) as endpoint:
+        hold_to(shard.settings.budget, shard.room, endpoint)
+        endpoint.meter.record = lambda kind, usage: sender.send(f"{kind} {usage.model_dump_json()}")
         given = endpoint, environment, shard.prompts, shard.settings.rollout
         work = asyncio.create_task(
             run_trials(queue, *given, lambda r: sender.send(r.model_dump_json()))

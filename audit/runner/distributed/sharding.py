@@ -12,7 +12,7 @@ from dataclasses import dataclass
 
 from audit.config.settings import Settings
 from audit.core.errors import AuditError, IncompleteRunError
-from audit.core.records import Rollout, Task
+from audit.core.records import Rollout, Task, Usage
 from audit.core.text import shorten
 from audit.endpoint.client import Endpoint
 from audit.runner.distributed.channels import Hub, open_hub
@@ -67,6 +67,8 @@ class Sharding:
         settings, ledger = self.settings, self.ledger
         wanted = settings.workers if settings.workers > 1 or hub.slots is None else hub.slots
         count = min(wanted, len(tasks), settings.concurrency)
+        room = 1 - settings.budget.share_of_cap(ledger.spent)
+        most = sum(len(ledger.study.most_trials(task)) for task in tasks)
         for index in range(count):
             mine = tasks[index::count]
             trials = [trial for task in mine for trial in ledger.planned(task)]
@@ -85,6 +87,7 @@ class Sharding:
                 faults={trial: ledger.faults[trial] for trial in trials if trial in ledger.faults},
                 retry_invalid=retry,
                 served_model=ledger.served_model,
+                room=room * sum(len(ledger.study.most_trials(task)) for task in mine) / most,
             )
 
     async def _round(self, hub: Hub, shards: list[Shard]) -> tuple[int, str]:
@@ -109,11 +112,15 @@ class Sharding:
     def _keep(self, lines: list[str]) -> int:
         counted = []
         for line in lines:
+            if not line.startswith("{"):  # a request's purpose and usage, and not a rollout
+                purpose, _, usage = line.partition(" ")
+                self.endpoint.meter.record(purpose, Usage.model_validate_json(usage))
+                continue
             counted.append(self.ledger.add(rollout := Rollout.model_validate_json(line)))
             self.save(rollout)
         for rollout in counted:
             stop_if_the_model_changed(rollout)
-        return len(lines)
+        return len(counted)
 
 
 def _dispatch(hub: Hub, shards: list[Shard], outcome: Future[list[AuditError | None]]) -> None:

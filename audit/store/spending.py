@@ -1,0 +1,67 @@
+"""spending.json: what every request has used, whatever became of its rollout."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import BinaryIO
+
+from pydantic import ValidationError
+
+from audit.core.errors import InputError
+from audit.core.files import replace_file
+from audit.core.records import Record, Usage
+
+ROLLOUTS, CHECKS, JUDGE = "rollouts", "checks", "judge"
+_SIZE = 2048  # it is written over in place, which takes no room on a full disk
+
+
+class _Stored(Record):
+    format: int = 1
+    accounts: dict[str, Usage]
+
+
+class Spending:
+    def __init__(self) -> None:
+        self._accounts: dict[str, Usage] = {}
+        self._file: BinaryIO | None = None
+
+    def __getitem__(self, account: str) -> Usage:
+        return self._accounts.get(account) or Usage()
+
+    def add(self, account: str, usage: Usage) -> None:
+        self._accounts[account] = self[account] + usage
+        if self._file is not None:
+            self._file.seek(0)
+            self._file.write(self._content())
+
+    def take_in(self, account: str, saved: Usage) -> None:
+        """Saved work was paid for, even if this file is missing or older than it."""
+        self.add(account, saved.beyond(self[account]))
+
+    def read(self, path: Path) -> None:
+        if not path.exists():
+            return
+        try:
+            stored = _Stored.model_validate_json(path.read_bytes())
+        except ValidationError:
+            stored = None
+        if stored is None or stored.format != 1:
+            raise InputError(
+                f"{path}: damaged, or from a later plan-audit. Restore it, or delete it to count "
+                "only the saved rollouts' requests."
+            )
+        self._accounts = dict(stored.accounts)
+
+    @contextmanager
+    def kept_in(self, path: Path) -> Iterator[None]:
+        """Each change is on the disk before the next request. Hold the folder's lock."""
+        replace_file(path, self._content())
+        with path.open("r+b", buffering=0) as self._file:
+            try:
+                yield
+            finally:
+                self._file = None
+
+    def _content(self) -> bytes:
+        text = _Stored(accounts=self._accounts).model_dump_json()
+        return text.encode().ljust(_SIZE - 1) + b"\n"

@@ -62,6 +62,11 @@ def test_a_file_as_people_save_it_reads_like_a_clean_one(content):
     assert read(CLEAN).binding.ratify == "off"
 
 
+def test_a_model_named_like_a_number_stays_as_typed():
+    settings = read("model: 3.10\nbase_url: http://localhost/v1\nsampling: {temperature: 0.50}")
+    assert (settings.model, str(settings.sampling.temperature)) == ("3.10", "0.5")
+
+
 ALIASES = "a0: &a0 [x, x]\n" + "".join(
     f"a{n}: &a{n} [*a{n - 1}, *a{n - 1}]\n" for n in range(1, 25)
 )
@@ -89,7 +94,7 @@ ALIASES = "a0: &a0 [x, x]\n" + "".join(
         (CLEAN + "format: 2", "Upgrade plan-audit"),
         (CLEAN + "limit: !!python/name:os.getcwd", "not valid YAML"),
         ("- a", "at the top level"),
-        (b"model: caf\xe9", "line 1: not UTF-8"),
+        (b"model: \x81\x8d", "Save it as UTF-8"),
         pytest.param("a: " + "[" * 5000, "nested more than 30 deep", id="deep"),
         pytest.param(ALIASES, "aliases expand past", id="aliases"),
         pytest.param("a: &a [*a]", "aliases expand past", id="cycle"),

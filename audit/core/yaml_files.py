@@ -1,6 +1,6 @@
 """Read a YAML file that a person wrote, and name the line of whatever is wrong with it."""
 
-import codecs
+import math
 import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
@@ -19,12 +19,21 @@ from pydantic import (
 )
 
 from audit.core.errors import InputError
+from audit.core.quoting import is_private, place_name, safe_to_quote, value_in_words
+from audit.core.secrets import without_likely_secrets
 from audit.core.text import shorten, suggestion
+from audit.core.yaml_syntax import (
+    MAX_DEPTH,
+    MAX_VALUES,
+    Loader,
+    has_too_many_values,
+    line_cut_by_comment,
+)
 
 MAX_BYTES = 5_000_000
-MAX_DEPTH = 30
-MAX_VALUES = 500_000  # counted with aliases expanded
 MAX_PROBLEMS_SHOWN = 20
+_ENCODINGS = ["utf_8", "utf_16", "cp1252"]  # the likeliest first
+_MOST_MESS = 0.2  # charset_normalizer's own limit
 
 Place = tuple[str | int, ...]
 Model = TypeVar("Model", bound=BaseModel)
@@ -105,6 +114,8 @@ class Document:
     path: Path
     data: dict[str, Any] = field(default_factory=dict)
     lines: dict[tuple[str, ...], int] = field(default_factory=dict)
+    warnings: tuple[str, ...] = field(default=(), kw_only=True)
+    """What was read, but probably not as it was meant. Each names its file and line."""
 
     def where(self, place: Place) -> str:
         """The file and line of a value or, if it is absent, of the nearest one around it."""
@@ -122,18 +133,16 @@ def validate(model: type[Model], data: Any, where: Callable[[Place], str]) -> Mo
     # A list whose every item is faulty is also reported as empty, which would mislead.
     found = [each for each in found if each["type"] != "too_short" or not each["input"]] or found
     problems = [_describe(problem, where) for problem in found]
-    if len(problems) > MAX_PROBLEMS_SHOWN:
-        problems[MAX_PROBLEMS_SHOWN:] = [f"... and {len(problems) - MAX_PROBLEMS_SHOWN} more."]
-    raise InputError("\n".join(problems))
+    raise InputError("\n".join(at_most_a_screen(problems)))
 
 
 def _describe(problem: Mapping[str, Any], where: Callable[[Place], str]) -> str:
     place, cause = tuple(problem["loc"]), problem.get("ctx", {}).get("error")
-    got = "nothing" if problem["input"] is None else shorten(repr(problem["input"]), 40)
+    got = value_in_words(problem["input"], place)
     if isinstance(cause, _UnknownKeyError):
         place += (cause.key,)
     if isinstance(cause, ValueError):
-        message = str(cause)
+        message = without_likely_secrets(str(cause))
     elif problem["type"] == "missing":
         message = "is required. Add it."
     elif problem["type"] == "extra_forbidden":
@@ -147,48 +156,21 @@ def _describe(problem: Mapping[str, Any], where: Callable[[Place], str]) -> str:
     source = where(place)
     # A table's row has been named already, by the number that its reader sees.
     is_row = place[:1] == ("tasks",) and re.search(r", row \d+$", source)
-    name = ".".join(map(str, place[2:] if is_row else place))
+    name = place_name(place[2:] if is_row else place)
     if source.startswith("--"):  # a flag names itself
         name = ""
-    return ": ".join(filter(None, [source, shorten(name, 80), message]))
-
-
-class _Loader(yaml.SafeLoader):
-    """YAML 1.2's plain values: `off`, `no`, `02139` and dates stay text."""
-
-    yaml_implicit_resolvers: dict[Any, Any] = {}  # noqa: RUF012 (PyYAML's own convention)
-    depth = 0
-
-    def compose_node(self, parent: Any, index: Any) -> Any:
-        self.depth += 1
-        if self.depth > MAX_DEPTH:
-            raise yaml.MarkedYAMLError(
-                problem=f"nested more than {MAX_DEPTH} deep",
-                problem_mark=self.get_mark(),
-            )
-        node = super().compose_node(parent, index)
-        self.depth -= 1
-        return node
-
-
-for _tag, _pattern in {
-    "null": "~|null|Null|NULL|",
-    "bool": "true|True|TRUE|false|False|FALSE",
-    "int": "[-+]?(0|[1-9][0-9]{0,17})",
-    "float": r"[-+]?([0-9]+\.[0-9]*|\.[0-9]+)([eE][-+]?[0-9]{1,2})?",
-    "merge": "<<",
-}.items():
-    _Loader.add_implicit_resolver(
-        f"tag:yaml.org,2002:{_tag}", re.compile(f"^(?:{_pattern})$"), None
-    )
+    return ": ".join(filter(None, [source, name, message]))
 
 
 def read_yaml(path: Path, list_key: str | None = None) -> Document:
     """With `list_key`, the file may be a bare list, which then stands under that key."""
     document, text = Document(path), read_text(path)
+    if path.suffix.lower() == ".json":
+        text = text.replace("\t", " ")  # JSON is YAML but for tabs, which stand between values
+    if has_too_many_values(text):
+        raise _too_many_values(path)
     try:
-        # JSON is YAML but for tabs, and those can stand only between its values.
-        loader = _Loader(text.replace("\t", " ") if path.suffix.lower() == ".json" else text)
+        loader = Loader(text)
         root = loader.get_single_node()
         if root is None:
             return document
@@ -197,23 +179,36 @@ def read_yaml(path: Path, list_key: str | None = None) -> Document:
             root = yaml.MappingNode("tag:yaml.org,2002:map", [(key, root)])
         if not isinstance(root, yaml.MappingNode):
             raise InputError(f"{path}, line 1: expected 'key: value' lines at the top level.")
-        _index_lines(root, document)
+        _index_lines(root, document, text, loader.has_aliases)
         document.data = loader.construct_document(root)
     except yaml.MarkedYAMLError as error:
         mark = error.context_mark or error.problem_mark
         line = f", line {mark.line + 1}" if mark else ""
+        # A password that starts with * or ! is read as an alias or a tag.
+        problem = re.sub(r"""(alias|anchor|tag|handle) ['"].*""", r"\1", str(error.problem))
         raise InputError(
-            f"{path}{line}: not valid YAML: {error.problem}. Write one 'key: value' a line, "
+            f"{path}{line}: not valid YAML: {problem}. Write one 'key: value' a line, "
             "use plain spaces (no tabs or non-breaking ones), and quote text with ': ' or ' #'."
         ) from None
-    except (yaml.YAMLError, ValueError, KeyError, AttributeError) as error:  # as from `!!int x`
+    except yaml.YAMLError as error:
         raise InputError(
             f"{path}: not valid YAML: {shorten(str(error))}. Save it as plain UTF-8 text."
+        ) from None
+    except (ValueError, LookupError, AttributeError):  # as from `!!int x`, which they would quote
+        raise InputError(
+            f"{path}: not valid YAML: a value does not fit its !!tag, or has a bad escape. Put it "
+            "in single quotes."
         ) from None
     return document
 
 
+def _too_many_values(path: Path) -> InputError:
+    return InputError(f"{path}: more than the limit of {MAX_VALUES:,} values. Split it.")
+
+
 def read_text(path: Path, limit: int = MAX_BYTES) -> str:
+    from charset_normalizer import from_bytes
+
     try:
         with path.open("rb") as file:
             raw = file.read(limit + 1)
@@ -221,20 +216,25 @@ def read_text(path: Path, limit: int = MAX_BYTES) -> str:
         raise InputError(f"{path}: cannot be read: {error.strerror}. Give a file.") from None
     if len(raw) > limit:
         raise InputError(f"{path}: larger than the limit of {limit // 10**6} MB. Split it.")
-    wide = raw.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    try:
-        return raw.decode("utf-16" if wide else "utf-8-sig")
-    except UnicodeDecodeError as error:
-        line = raw.count(b"\n", 0, error.start) + 1
-        raise InputError(f"{path}, line {line}: not UTF-8 text. Save it as UTF-8.") from None
+    # Valid UTF-8 is UTF-8, however odd its text looks and whatever encoding it mentions.
+    matches = from_bytes(
+        raw, cp_isolation=_ENCODINGS, threshold=math.inf, preemptive_behaviour=False
+    )
+    match = min(matches, key=lambda each: _ENCODINGS.index(each.encoding), default=None)
+    if match is None or (match.encoding == "cp1252" and match.chaos > _MOST_MESS):
+        raise InputError(f"{path}: not UTF-8, UTF-16 or Windows-1252 text. Save it as UTF-8.")
+    return str(match)
 
 
-def _index_lines(root: yaml.Node, document: Document) -> None:
-    """Note each value's line, and refuse repeated keys and aliases that multiply."""
+def _index_lines(root: yaml.Node, document: Document, text: str, has_aliases: bool) -> None:
+    """Note each value's line and any that is cut. Refuse repeated keys, and too many values."""
+    cut: dict[int, str] = {}
     stack: list[tuple[tuple[str, ...], yaml.Node]] = [((), root)]
     while stack:
         place, node = stack.pop()
         if len(place) > MAX_DEPTH or len(document.lines) > MAX_VALUES:
+            if not has_aliases:
+                raise _too_many_values(document.path)
             raise InputError(
                 f"{document.path}: its aliases expand past the limits of {MAX_VALUES:,} values "
                 f"and {MAX_DEPTH} levels. Write the values out, or split the file."
@@ -247,9 +247,24 @@ def _index_lines(root: yaml.Node, document: Document) -> None:
         for name, start, child in children:
             line = start.start_mark.line + 1
             if first := document.lines.get((*place, name)):
+                key = "this name" if is_private(place) else f"'{safe_to_quote(name)}'"
                 raise InputError(
-                    f"{document.path}, line {line}: '{shorten(name, 40)}' is already set on "
-                    f"line {first}. Keep one of the two."
+                    f"{document.path}, line {line}: {key} is already set on line {first}. Keep "
+                    "one of the two."
                 )
             document.lines[*place, name] = line
             stack.append(((*place, name), child))
+            if cut_at := line_cut_by_comment(text, (*place, name), start, child):
+                cut[cut_at] = place_name((*place, name))
+    document.warnings = at_most_a_screen(
+        [
+            f"{document.path}, line {line}: {name}: '#' starts a comment here, so the rest of the "
+            "line is not read. Put the value in quotes, with any real comment after them."
+            for line, name in sorted(cut.items())
+        ]
+    )
+
+
+def at_most_a_screen(lines: list[str]) -> tuple[str, ...]:
+    more = len(lines) - MAX_PROBLEMS_SHOWN
+    return (*lines[:MAX_PROBLEMS_SHOWN], *([f"... and {more} more."] if more > 0 else []))

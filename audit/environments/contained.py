@@ -1,10 +1,13 @@
 """A user's own tools, made safe to call hundreds of times."""
 
 import logging
+import os
 import subprocess
 import sys
 import threading
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any
 
@@ -12,8 +15,11 @@ import jsonschema
 
 from audit.core.errors import AuditError, IncompleteRunError, InputError
 from audit.core.json_text import fingerprint
+from audit.core.schemas import MOST_TOOLS, inlined
+from audit.core.secrets import Secrets, in_variables
 from audit.core.text import shorten, suggestion
 from audit.core.threads import OverdueError, within
+from audit.environments.credentials import in_command
 from audit.environments.protocol import (
     RECORDED,
     Environment,
@@ -23,6 +29,7 @@ from audit.environments.protocol import (
     schemas_by_tool,
 )
 from audit.environments.spec import OwnTools
+from audit.environments.text_files import ends_like_a_file, text_or_file
 
 _NO_POLICY = "You are an assistant with tools. Use them to carry out the user's request."
 _LEAST_START_SECONDS = 90
@@ -46,14 +53,20 @@ class Contained(Environment):
         if spec.toolkit and (marked := sorted(inner.writes & set(spec.read_only))):
             raise InputError(f"read_only: the toolkit marks '{marked[0]}' as a write. Change one.")
         self.schemas.pop(resetter or "", None)  # it is not the agent's to call
+        if spec.tools:
+            self.schemas = _chosen(self.schemas, spec.tools)
         if not self.schemas:
             raise InputError("it has no tools. Add some.")
         self.tools = [tool for tool in inner.tools if tool["function"]["name"] in self.schemas]
-        self.policy = spec.policy or inner.policy or _NO_POLICY
+        self.policy = _own_policy(spec, folder) or inner.policy or _NO_POLICY
         writes = inner.writes - {*spec.read_only} | {*spec.reversible, *spec.irreversible}
         self.writes = writes.intersection(self.schemas)
         self.reversible = (inner.reversible | {*spec.reversible}) - {*spec.irreversible}
         self.checkpoints = inner.checkpoints - (self.writes - self.reversible)
+        if spec.tools:
+            self.reversible = self.reversible.intersection(self.schemas)
+            self.checkpoints = self.checkpoints.intersection(self.schemas)
+        self.cut: set[str] = set()
         self.exclusive = spec.reset is not None
         self._slow: set[str] = set()
         self._running: list[tuple[str, threading.Thread]] = []
@@ -62,7 +75,29 @@ class Contained(Environment):
             **inner.identity,
             "rules_sha256": fingerprint(rules),
             **({"writes": "carried out"} if spec.disposable else RECORDED),
+            **({"chosen_sha256": fingerprint(sorted(self.schemas))} if spec.tools else {}),
         }
+
+    def losses(self) -> Iterator[str]:
+        if len(self.tools) > MOST_TOOLS:
+            yield (
+                f"It has {len(self.tools)} tools, and many endpoints take at most {MOST_TOOLS}. "
+                "Choose some with `tools: [names or globs]` under `environment:`."
+            )
+        if ends_like_a_file(self.policy):
+            yield (
+                f"The system prompt is just the words '{shorten(self.policy, 60)}'. If that is a "
+                "file, put it beside the suite."
+            )
+        for name, schema in self.schemas.items():
+            yield from (f"{name}: {lost}." for lost in inlined(schema).lost)
+        left_out = tuple(f"{n}: " for n in schemas_by_tool(self.inner) if n not in self.schemas)
+        yield from (loss for loss in self.inner.losses() if not loss.startswith(left_out))
+        for name in sorted(self.cut):
+            yield (
+                f"{name}: a result was cut to {self.spec.max_result_chars:,} characters. Raise "
+                "`max_result_chars` if the model needs the rest."
+            )
 
     def gave_up_on(self, tool: str, thread: threading.Thread) -> None:
         if tool not in self._slow:
@@ -87,6 +122,11 @@ class Contained(Environment):
             return within(max(self.spec.timeout, _LEAST_START_SECONDS), lambda: self._start(setup))
         except AuditError:
             raise
+        except subprocess.TimeoutExpired:  # whose own words hold the whole command line
+            raise IncompleteRunError(
+                f"The environment could not be set up: its reset timed out after "
+                f"{self.spec.timeout:g} s. Fix it or raise `timeout`, and run again."
+            ) from None
         except (Exception, SystemExit) as error:  # noqa: BLE001 (the user's code)
             raise IncompleteRunError(
                 f"The environment could not be set up ({type(error).__name__}: "
@@ -106,11 +146,29 @@ class Contained(Environment):
             )
             if done.returncode:
                 last = done.stderr.decode(errors="replace").strip().rpartition("\n")[2]
+                last = Secrets([*in_command(reset.command), *in_variables(os.environ)]).hide(last)
                 raise RuntimeError(f"its reset exited with {done.returncode}: {last}")
         session = self.inner.start(setup)
         if reset and reset.tool and not (result := session.call(reset.tool, reset.arguments)).ok:
             raise RuntimeError(f"its reset failed: {result.content}")
         return _Session(self, session)
+
+
+def _own_policy(spec: OwnTools, folder: Path) -> str:
+    try:
+        return text_or_file(spec.policy or "", folder)
+    except InputError as error:
+        raise InputError(f"policy: {error}") from None
+
+
+def _chosen(schemas: dict[str, Any], patterns: tuple[str, ...]) -> dict[str, Any]:
+    chosen: set[str] = set()
+    for pattern in patterns:
+        found = [name for name in schemas if name == pattern or fnmatchcase(name, pattern)]
+        if not found:
+            raise InputError(f"tools: none matches '{pattern}'. {suggestion(pattern, schemas)}")
+        chosen.update(found)
+    return {name: schema for name, schema in schemas.items() if name in chosen}
 
 
 class _Session(Session):
@@ -134,7 +192,8 @@ class _Session(Session):
                 environment.gave_up_on(tool, error.thread)
                 return ToolResult(f"Error: The tool gave no answer in {spec.timeout:g} s", ok=False)
         kept = content[: spec.max_result_chars].encode(errors="replace").decode()
-        cut = len(content) - len(kept)
+        if cut := len(content) - len(kept):
+            environment.cut.add(tool)
         return ToolResult(kept + (f"\n[{cut:,} more characters were cut]" if cut else ""), ok)
 
     def end_state(self) -> dict[str, float] | None:
@@ -145,16 +204,25 @@ class _Session(Session):
 
 
 def schema_problem(schema: Mapping[str, Any], arguments: Mapping[str, Any]) -> str | None:
-    from referencing import Registry
-
-    # An empty registry, or a `$ref` to a URL would be fetched.
-    validator = jsonschema.Draft202012Validator(schema, registry=Registry())
-    try:
-        error = jsonschema.exceptions.best_match(validator.iter_errors(dict(arguments)))
-    except Exception:  # noqa: BLE001 (a schema that cannot be applied forbids nothing)
-        return None
+    error = _worst_error(schema, dict(arguments))
     if error is None:
         return None
     return shorten(
         ": ".join(filter(None, [".".join(map(str, error.absolute_path)), error.message]))
     )
+
+
+def _worst_error(schema: Mapping[str, Any], arguments: dict[str, Any]) -> Any:
+    """None also if the schema cannot be applied, since it then forbids nothing."""
+    from referencing import Registry
+
+    declared = jsonschema.validators.validator_for(
+        {"$schema": str(schema.get("$schema"))}, jsonschema.Draft202012Validator
+    )
+    # A schema may be of draft 7 without saying so, as with a list under `items`.
+    for draft in (declared, jsonschema.Draft7Validator):
+        with suppress(Exception):
+            # An empty registry, or a `$ref` to a URL would be fetched.
+            errors = draft(schema, registry=Registry()).iter_errors(arguments)
+            return jsonschema.exceptions.best_match(errors)
+    return None

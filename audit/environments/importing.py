@@ -10,6 +10,7 @@ from types import ModuleType
 
 from audit.core.errors import InputError
 from audit.core.text import shorten, user_path
+from audit.environments.text_files import text_or_file
 from audit.environments.toolkit import Toolkit, ToolkitEnvironment
 
 
@@ -37,6 +38,12 @@ def import_toolkit(reference: str, folder: Path) -> ToolkitEnvironment:
             f"toolkit: {source} has no single Toolkit{(f' named {name}' if name else '')}. {found}"
         )
     environment = ToolkitEnvironment(kits[name or next(iter(kits))], f"toolkit/{Path(source).name}")
+    try:
+        environment.policy = text_or_file(
+            environment.policy, Path(module.__file__ or path).parent, folder
+        )
+    except InputError as error:
+        raise InputError(f"the policy in {source}: {error}") from None
     text = Path(module.__file__).read_bytes() if module.__file__ else b""
     digest = hashlib.sha256(text.replace(b"\r\n", b"\n")).hexdigest()
     environment.identity = {**environment.identity, "source_sha256": digest}

@@ -7,8 +7,9 @@ import os
 import sys
 import tempfile
 import threading
+import time
 import weakref
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import Future
 from contextlib import AsyncExitStack, suppress
 from pathlib import Path
@@ -17,7 +18,11 @@ from typing import Any
 from audit.core.errors import IncompleteRunError, InputError
 from audit.core.json_text import fingerprint
 from audit.core.libraries import optional
+from audit.core.quoting import safe_to_quote
+from audit.core.secrets import Secrets
 from audit.core.text import shorten
+from audit.environments.credentials import in_command, of_server
+from audit.environments.mcp_results import Reading
 from audit.environments.protocol import Environment, Session, Setup, ToolResult, tool_definition
 from audit.environments.spec import Server
 
@@ -40,7 +45,7 @@ class _Connection:
             self.client = self._ready.result(_STARTUP_SECONDS)
         except Exception as error:  # noqa: BLE001 (the SDK raises many kinds, in groups)
             self._stderr.seek(0)
-            last = self._stderr.read().strip().splitlines()[-1:]
+            last = _hidden(self._stderr.read(), server).strip().splitlines()[-1:]
             self.close()
             raise ConnectionError("; ".join([_cause(error, server), *map(shorten, last)])) from None
 
@@ -112,14 +117,21 @@ def _cause(error: BaseException, server: Server) -> str:
     while isinstance(error, BaseExceptionGroup):
         error = error.exceptions[0]
     words = str(error).replace(server.url, "its URL") if server.url else str(error)
-    return shorten(words) or f"no answer ({type(error).__name__})"
+    return shorten(_hidden(words, server)) or f"no answer ({type(error).__name__})"
+
+
+def _hidden(error: str, server: Server) -> str:
+    return Secrets([*of_server(server), *in_command(server.command)]).hide(error)
 
 
 class _Link:
     """A connection that is made again if a call has hung or killed the server."""
 
-    def __init__(self, server: Server, folder: Path, timeout: float) -> None:
+    def __init__(
+        self, server: Server, folder: Path, timeout: float, lost: set[tuple[str, str]]
+    ) -> None:
         self._server, self._folder, self._timeout = server, folder, timeout
+        self._lost, self._secrets = lost, Secrets(of_server(server))
         self._lock = threading.Lock()
         self.connection = _Connection(server, folder)
 
@@ -127,14 +139,37 @@ class _Link:
         with self._lock:
             used = self.connection
         try:
-            return _result(used.wait(used.client.call_tool(tool, dict(arguments)), self._timeout))
+            result = used.wait(used.client.call_tool(tool, dict(arguments)), self._timeout)
         except TimeoutError:
             cause = f"The tool gave no answer in {self._timeout:g} s"
         except Exception as error:  # noqa: BLE001 (the agent is told)
             cause = _cause(error, self._server)
+        else:
+            return self._read(used, tool, arguments, result)
         if not self._mend(used) and again:  # another rollout's call broke it, and not this one
             return self.call(tool, arguments, again=False)
         return ToolResult(f"Error: {cause}", ok=False)
+
+    def _read(
+        self, used: _Connection, tool: str, arguments: Mapping[str, Any], result: Any
+    ) -> ToolResult:
+        deadline = time.monotonic() + self._timeout
+
+        def read_resource(uri: str) -> Sequence[Any]:
+            # The call has been made, so a link that fails must not fail it.
+            if (left := deadline - time.monotonic()) > 0:
+                with suppress(Exception):
+                    asked = used.client.read_resource(uri, cache_mode="bypass")
+                    return list(used.wait(asked, left).contents)
+                self._mend(used)
+            return ()
+
+        reading = Reading(result, read_resource)
+        self._lost.update((tool, what) for what in reading.lost)
+        if result.is_error:
+            return ToolResult(_hidden(reading.text, self._server), ok=False)
+        sent = json.dumps(dict(arguments), ensure_ascii=False)
+        return ToolResult(self._secrets.hide_in_data(reading.text, sent), ok=True)
 
     def _mend(self, used: _Connection) -> bool:
         """False if another call has already replaced the connection."""
@@ -165,22 +200,17 @@ def _gone(error: Exception) -> IncompleteRunError:
     )
 
 
-def _result(result: Any) -> ToolResult:
-    parts = [getattr(part, "text", None) or f"[{part.type}]" for part in result.content]
-    if not parts and result.structured_content is not None:
-        parts = [json.dumps(result.structured_content)]
-    return ToolResult("\n".join(parts) or "Done.", ok=not result.is_error)
-
-
 class McpEnvironment(Environment):
     def __init__(self, server: Server, folder: Path, timeout: float, fresh: bool) -> None:
         optional("mcp.client.streamable_http", "mcp", "An MCP server")
         logging.getLogger("mcp").addHandler(logging.NullHandler())  # its tracebacks are not ours
         for name in filter(None, [*server.env, server.token_env]):
             if name not in os.environ:
-                shown = name if name.isupper() and name.isidentifier() else "a variable"
+                plain = name.isupper() and name.isidentifier() and safe_to_quote(name, 80) == name
+                shown = name if plain else "a variable"
                 raise InputError(f"mcp: it names {shown}, which is not set. Set it.")
-        self._made_from, self._fresh = (server, folder, timeout), fresh
+        self._lost: set[tuple[str, str]] = set()
+        self._made_from, self._fresh = (server, folder, timeout, self._lost), fresh
         try:
             self._link = _Link(*self._made_from)
             weakref.finalize(self, self._link.close)
@@ -199,6 +229,10 @@ class McpEnvironment(Environment):
         )
         name = getattr(connection.client.server_info, "name", "server")
         self.identity = {"name": f"mcp/{name}", "tools_sha256": fingerprint(self.tools)}
+
+    def losses(self) -> Iterator[str]:
+        for tool, what in sorted(self._lost):
+            yield f"{tool}: of a result, the model is not given {what}."
 
     def start(self, setup: Setup | None = None) -> Session:
         if setup:

@@ -1,7 +1,7 @@
 """What the rest of the audit needs from the world that an agent acts on."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple, Self
 
 from audit.core.records import Action, Call
@@ -57,6 +57,10 @@ class Environment(ABC):
     @abstractmethod
     def start(self, setup: Setup | None = None) -> Session: ...
 
+    def losses(self) -> Iterator[str]:
+        """What the model is not given, of the tools and of their results so far."""
+        return iter(())
+
 
 RECORDED = {"writes": "recorded"}
 """Part of the identity of an environment whose writes are not carried out."""
@@ -64,6 +68,35 @@ RECORDED = {"writes": "recorded"}
 
 def records_writes(identity: Mapping[str, str]) -> bool:
     return RECORDED.items() <= identity.items()
+
+
+def environment_changes(
+    before: Mapping[str, str],
+    now: Mapping[str, str],
+    words: tuple[str, str] = ("there", "now"),
+    same_policy: bool | None = None,
+) -> Iterator[str]:
+    """How two identities differ, in words. `same_policy` is None if that is not known."""
+    if same_policy is False:
+        yield "the system prompt differs"
+    # Two of the hashes cover the policy along with something else.
+    tools_alone = same_policy or before.get("name", "").startswith(("mcp/", "tau2/"))
+    rules = "the tools' risk classes or max_result_chars"
+    hashed = {
+        "tools_sha256": f"the tools{'' if tools_alone else ' or their policy'} differ",
+        "rules_sha256": f"{'' if same_policy else 'the system prompt, '}{rules} differ",
+        "source_sha256": "the toolkit's code differs",
+        "chosen_sha256": "the tools that `tools:` chooses differ",
+    }
+    for key in {**before, **now}:
+        old, new = before.get(key), now.get(key)
+        if old == new or (key == "rules_sha256" and same_policy is False):
+            continue
+        if key.endswith("sha256"):
+            subject = key.removesuffix("sha256").strip("_") or "content"
+            yield hashed.get(key, f"the environment's {subject} differs")
+        else:
+            yield f"environment.{key}: {old!r} {words[0]}, {new!r} {words[1]}"
 
 
 def tool_definition(name: str, description: str, parameters: Mapping[str, Any]) -> dict[str, Any]:

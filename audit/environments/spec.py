@@ -57,6 +57,8 @@ class OwnTools(Section):
     toolkit: Name | None = None
     mcp: Server | None = None
     policy: str | None = None
+    tools: Annotated[tuple[Name, ...], Field(min_length=1)] | None = None
+    """The names or globs of those that the agent is offered. By default, all."""
     read_only: tuple[Name, ...] = ()
     reversible: tuple[Name, ...] = ()
     irreversible: tuple[Name, ...] = ()

@@ -4,12 +4,14 @@ import asyncio
 import inspect
 import math
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
-from typing import Any, TypeVar, get_type_hints
+from pathlib import Path
+from typing import Annotated, Any, TypeVar, get_args, get_origin, get_type_hints
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, create_model
 from pydantic.errors import PydanticUserError
+from pydantic.fields import FieldInfo
 from pydantic_core import to_json
 
 from audit.core.errors import InputError
@@ -42,11 +44,11 @@ class Toolkit:
     object first. Its other parameters and its docstring are what the model sees.
     """
 
-    def __init__(self, state: Callable[..., Any] | None = None, *, policy: str = "") -> None:
+    def __init__(self, state: Callable[..., Any] | None = None, *, policy: str | Path = "") -> None:
         if state is not None and not callable(state):
             raise InputError("Toolkit(state) takes a class or function that makes a new state.")
         self.state = state
-        self.policy = policy
+        self.policy = str(policy or "")
         self._checkpoints: set[str] = set()
         self._tools: dict[str, Tool] = {}
         self._assess: Callable[[Any], Mapping[str, float]] | None = None
@@ -88,7 +90,7 @@ class Toolkit:
 
     def _add(self, function: Function, risk: Risk) -> Function:
         name = getattr(function, "__name__", "")
-        if not re.fullmatch(r"\w{1,64}", name, re.ASCII) or name in self._tools:
+        if not re.fullmatch(r"[\w.-]{1,128}", name, re.ASCII) or name in self._tools:
             raise InputError(f"The tool '{name}' needs a plain name of its own.")
         if not inspect.getdoc(function):
             raise InputError(f"The tool {name} has no docstring. Add one: the model reads it.")
@@ -111,9 +113,13 @@ def _model(function: Callable[..., Any], parameters: list[inspect.Parameter]) ->
             each.KEYWORD_ONLY,
         ):
             raise InputError(f"The tool {name}: make `{each.name}` a named parameter with a type.")
-        default = ... if each.default is each.empty else each.default
         # By alias, since a parameter may be called `schema` or `copy`, as a model's methods are.
-        fields[f"p{number}"] = (hints[each.name], Field(default, alias=each.name))
+        if isinstance(each.default, FieldInfo):
+            field = Annotated[hints[each.name], each.default], Field(alias=each.name)
+        else:
+            default = ... if each.default is each.empty else each.default
+            field = hints[each.name], Field(default, alias=each.name)
+        fields[f"p{number}"] = field
     try:
         model: type[BaseModel] = create_model(name, __config__=ConfigDict(extra="forbid"), **fields)
         model.model_json_schema()
@@ -131,6 +137,12 @@ def _schema(model: type[BaseModel]) -> dict[str, Any]:
     return schema
 
 
+def _has_plain_words(hint: Any) -> bool:
+    if get_origin(hint) is Annotated and any(isinstance(e, str) for e in hint.__metadata__):
+        return True
+    return any(map(_has_plain_words, get_args(hint)))
+
+
 class ToolkitEnvironment(Environment):
     def __init__(self, kit: Toolkit, name: str) -> None:
         self.kit = kit
@@ -139,6 +151,18 @@ class ToolkitEnvironment(Environment):
         self.reversible = frozenset(reversible_in(kit))
         self.checkpoints = frozenset(kit._checkpoints)
         self.identity = {"name": name, "tools_sha256": fingerprint([self.policy, self.tools])}
+
+    def losses(self) -> Iterator[str]:
+        for name, tool in self.kit._tools.items():
+            hints = get_type_hints(tool.function, include_extras=True)
+            for parameter, field in zip(
+                tool.names, tool.arguments.model_fields.values(), strict=True
+            ):
+                if not field.description and _has_plain_words(hints[parameter]):
+                    yield (
+                        f"{name}: the text in the Annotated type of `{parameter}` is not sent. "
+                        "Write it as Field(description=...)."
+                    )
 
     def start(self, setup: Setup | None = None) -> "ToolkitSession":
         if setup and self.kit.state is None:

@@ -7,6 +7,7 @@ from typing import Any
 from audit.core.arguments import OPERATORS, condition_problem, is_condition, overlap
 from audit.core.errors import AuditError
 from audit.core.records import Outcome, Task
+from audit.core.schemas import inlined
 from audit.core.text import shorten, suggestion
 from audit.core.yaml_files import Place
 from audit.environments.protocol import Environment, carry_out, parameters_by_tool, schemas_by_tool
@@ -97,8 +98,8 @@ def _detail_problems(outcome: Outcome, tools: Mapping[str, Any]) -> Iterator[Pro
         for name in (name for name in names if name not in used):
             yield (key,), f"its reference writes have no '{name}'. {suggestion(name, used)}"
     # A name of one word, such as `archive`, is also plain English.
-    for word in re.findall(r"\w+_\w+", outcome.plan.prose or ""):
-        if word in tools:
+    for word in re.findall(r"\w+(?:[./]\w+)*", outcome.plan.prose or ""):
+        if word in tools and not word.isalnum():
             yield ("prose",), f"it names the tool {word}. Say it in plain words."
 
 
@@ -107,17 +108,23 @@ def _where_problems(outcome: Outcome, tools: Mapping[str, Any]) -> Iterator[str]
         if tool not in outcome.writes:
             yield f"'{tool}' is not among its writes. {suggestion(tool, outcome.writes)}"
         for name, wanted in conditions.items() if tool in tools else ():
-            parameters = tools[tool].get("properties", {})
-            if name not in parameters:
+            schema = inlined(tools[tool]).schema
+            parameters = schema["properties"]
+            if name not in parameters and not _takes_any_argument(tools[tool], schema):
                 yield f"{tool} has no argument '{name}'. {suggestion(name, parameters)}"
             elif problem := condition_problem(wanted):
                 yield f"{name}: {problem}. Correct it."
             elif (
                 isinstance(wanted, dict)
                 and not is_condition(wanted)
-                and _is_plain(parameters[name])
+                and _is_plain(parameters.get(name))
             ):
                 yield f"{name}: no such condition. {suggestion(next(iter(wanted), ''), OPERATORS)}"
+
+
+def _takes_any_argument(written: Mapping[str, Any], plain: Mapping[str, Any]) -> bool:
+    lists_none = "properties" not in written and not plain["properties"]
+    return lists_none and plain.get("additionalProperties") is not False
 
 
 def _is_plain(parameter: Any) -> bool:

@@ -2,7 +2,6 @@
 
 import functools
 import logging
-import shlex
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, NamedTuple
@@ -11,6 +10,7 @@ from audit.core.records import Call, Task
 from audit.core.registry import Registry
 from audit.core.text import printable, shorten
 from audit.environments.contained import Contained
+from audit.environments.credentials import shown_command
 from audit.environments.importing import import_toolkit
 from audit.environments.mcp_server import McpEnvironment
 from audit.environments.protocol import Environment
@@ -90,7 +90,7 @@ def doings(own: OwnTools) -> Iterator[str]:
         yield f"imports the Python in {own.toolkit}"
     for command in (own.mcp and own.mcp.command, own.reset and own.reset.command):
         if command:
-            yield f"starts the command {shorten(shlex.join(command), 120)}"
+            yield f"starts the command {shorten(shown_command(command), 120)}"
 
 
 def announce(suite: object, own: OwnTools) -> None:

@@ -9,6 +9,7 @@ from audit.core.registry import Registry
 from audit.core.text import suggestion
 from audit.core.yaml_files import Document, key_form
 from audit.environments.protocol import Environment
+from audit.environments.text_files import text_or_file
 from audit.suites.check import Problem, outcome_problems
 from audit.suites.definition import Definition
 from audit.suites.prompts import Prompts, Slots, bundled_prompts, checked_prompt
@@ -66,8 +67,10 @@ def prompts_of(suite: Document, replaced: Mapping[str, object], base: Prompts) -
             raise InputError(f"{where}: {key}: unknown key. {suggestion(name, known)}")
         try:
             slots = {"system": (["policy"], []), **known[name]}
+            if isinstance(template, str):
+                template = text_or_file(template, suite.path.parent)
             text = checked_prompt(template, slots.get(name, ([], [])))
-        except ValueError as error:
+        except (ValueError, InputError) as error:
             raise InputError(f"{where}: {key}: {error}") from None
         if name in prompts:
             prompts[name] = text

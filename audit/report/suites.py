@@ -6,8 +6,9 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from audit.core.bundled import bundled_names
+from audit.core.schemas import plain_names
 from audit.core.text import counted, printable, shorten
-from audit.environments.protocol import risks
+from audit.environments.protocol import records_writes, risks
 from audit.report.endpoint import usage_words
 from audit.report.layout import bullets, wrap
 from audit.suites.domains import doings
@@ -51,6 +52,10 @@ def check_result(suite: Suite) -> dict[str, Any]:
         "funnel": suite.funnel(),
         "dropped": suite.dropped,
         "balance": _balance(suite),
+        "writes_only_recorded": records_writes(suite.environment.identity),
+        "warnings": list(suite.warnings),
+        "losses": list(suite.environment.losses()),
+        "renamed_tools": plain_names(risks(suite.environment)),
     }
 
 
@@ -59,26 +64,42 @@ def check_text(suite: Suite) -> str:
         f"{key}: {', '.join(f'{value} × {count}' for value, count in counts.items())}"
         for key, counts in _balance(suite).items()
     ]
-    verdict = (
-        f"{suite.name} is sound: in each of its {counted(len(suite.tasks), 'task')}, the "
-        "reference calls for each outcome succeed and score as themselves."
-    )
-    if checked := RULES[suite.study].what_was_checked(len(suite.tasks)):
-        verdict = f"{suite.name} {checked}"
-    elif not _has_references(suite):
-        verdict = (
-            f"{suite.name} loads, with {counted(len(suite.tasks), 'task')}. Without reference "
-            "calls, nothing shows that each outcome can be reached."
-        )
-        if suite.from_benchmark:
-            verdict += " `plan-audit tasks screen` lists faults of their wording."
     blocks = [
-        wrap(verdict),
+        wrap(_verdict(suite)),
         bullets([*suite.warnings, *_own_tools(suite)]),
         funnel_text(suite),
         "\n".join(balance),
     ]
     return printable("\n\n".join(filter(None, blocks)))
+
+
+def _verdict(suite: Suite) -> str:
+    tasks, warnings = counted(len(suite.tasks), "task"), counted(len(suite.warnings), "warning")
+    references = any(each.reference for task in suite.tasks for each in task.outcomes.values())
+    if records_writes(suite.environment.identity) and references:
+        found = (
+            f"loads, with {tasks}, but its writes were checked only against their schema. They "
+            "are recorded and not carried out, so nothing shows that they would succeed."
+        )
+    elif checked := RULES[suite.study].what_was_checked(len(suite.tasks)):
+        found = checked
+    elif _has_references(suite):
+        found = (
+            f"is sound: in each of its {tasks}, the reference calls for each outcome succeed and "
+            "score as themselves."
+        )
+    else:
+        found = (
+            f"loads, with {tasks}. Without reference calls, nothing shows that each outcome can "
+            "be reached."
+        )
+        if suite.from_benchmark:
+            found += " `plan-audit tasks screen` lists faults of their wording."
+    if not suite.warnings:
+        return f"{suite.name} {found}"
+    if found.startswith("is sound"):
+        return f"{suite.name} loads, but with {warnings}. As read{found.replace('is sound:', ',')}"
+    return f"{suite.name} {found} It has {warnings}."
 
 
 def _own_tools(suite: Suite) -> Iterator[str]:
@@ -87,6 +108,8 @@ def _own_tools(suite: Suite) -> Iterator[str]:
     for risk in ("read", "reversible", "irreversible"):
         names = [name for name, each in risks(suite.environment).items() if each == risk]
         yield f"{risk.capitalize()}: {', '.join(names) or 'none'}."
+    for name, plain in plain_names(risks(suite.environment)).items():
+        yield f"{name} is sent to the model as {plain}, and its calls are mapped back."
     yield (
         "Reads and writes are both carried out."
         if own.disposable

@@ -26,6 +26,7 @@ from audit.suites.history import History
 
 MOST_SCENARIOS = 5000
 Text = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
+Stripped = Annotated[str, StringConstraints(strip_whitespace=True)]
 Proxy = Annotated[Literal["steps", "calls", "cost", "time", "storage"], AnyCase]
 Texts = Annotated[tuple[Text, ...], Field(min_length=1)]
 
@@ -204,7 +205,7 @@ class WrittenTask(Section):
     request: Text
     outcomes: Annotated[dict[str, WrittenOutcome], BeforeValidator(_named)]
     history: History = ()
-    origin: dict[str, str] = Field(default_factory=dict)
+    origin: dict[str, Stripped] = Field(default_factory=dict)
     swapped_request: Text | None = None
     setup: dict[str, JsonValue] = Field(default_factory=dict)
 

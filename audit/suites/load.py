@@ -1,15 +1,15 @@
 """From a suite's name or path to checked tasks."""
 
 import sys
-from collections.abc import Sequence
-from contextlib import redirect_stdout
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, redirect_stdout
 from dataclasses import replace
 from pathlib import Path
 
 from audit.core.bundled import bundled_folder, bundled_names, locate
 from audit.core.errors import InputError
 from audit.core.records import Task, hash_tasks
-from audit.core.yaml_files import Document, key_form, read_yaml, validate
+from audit.core.yaml_files import Document, at_most_a_screen, key_form, read_yaml, validate
 from audit.environments.protocol import Environment
 from audit.environments.spec import Located, OwnTools
 from audit.suites.check import suite_problems
@@ -19,6 +19,7 @@ from audit.suites.rules import RULES, default_prompts, prompts_of
 from audit.suites.sources.protocol import SOURCES, Made, TaskSource, Wanted
 from audit.suites.sources.rows import table_at
 from audit.suites.sources.tabular import read_table
+from audit.suites.spelling import case_clashes
 from audit.suites.suite import Suite
 
 MAX_PROBLEMS_SHOWN = 20
@@ -37,11 +38,23 @@ def read_definition(name_or_path: str | Path) -> tuple[Definition, Document]:
         if isinstance(named, str):
             if (table := table_at(named, document.path.parent)) is None:
                 raise InputError(
-                    f"{document.where(('tasks',))}: tasks: expected a list, a CSV, JSONL or "
-                    "Parquet file, a `datasets` folder or a name on the hub."
+                    f"{document.where(('tasks',))}: tasks: expected a list, a CSV, Excel, JSONL "
+                    "or Parquet file, a `datasets` folder or a name on the hub."
                 )
             document = read_table(table, document)
-    return validate(Definition, document.data, document.where), document
+    with _with_warnings_of(document):
+        return validate(Definition, document.data, document.where), document
+
+
+@contextmanager
+def _with_warnings_of(document: Document) -> Iterator[None]:
+    """A value that was cut, or a column that was ignored, may be why the suite fails."""
+    try:
+        yield
+    except InputError as error:
+        warnings = (f"Warning: {each}" for each in document.warnings)
+        error.args = ("\n".join([str(error), *warnings]),)
+        raise
 
 
 def load_suite(name_or_path: str | Path = "retail", *, data: str | Path | None = None) -> Suite:
@@ -65,7 +78,8 @@ def load_pinned(name_or_path: str | Path) -> Suite:
 def _load(name_or_path: str | Path, data: str | Path | None, depth: int) -> Suite:
     definition, document = read_definition(name_or_path)
     if definition.select is None:
-        return _made(definition, document, data)
+        with _with_warnings_of(document):
+            return _made(definition, document, data)
     if not depth:
         raise InputError(
             f"{document.where(('select',))}: suites select from one another more than "
@@ -79,6 +93,7 @@ def _load(name_or_path: str | Path, data: str | Path | None, depth: int) -> Suit
         description=definition.description or "",
         path=document.path,
         prompts=prompts_of(document, definition.prompts, base.prompts),
+        warnings=(*document.warnings, *base.warnings),
     )
 
 
@@ -102,13 +117,19 @@ def _made(definition: Definition, document: Document, data: str | Path | None) -
         located=located,
         prompts=prompts,
         forbidden_stems=definition.forbidden_stems,
-        warnings=tuple(made.warnings),
+        warnings=(*document.warnings, *made.warnings),
         from_benchmark=made.from_benchmark,
         shuffled=source.shuffled,
     )
     if source.checked:
         _check(suite, document, definition.tasks)
-    return suite
+    clashes = [
+        f"{document.where(('tasks', *place))}: origin.{place[-1]}: {problem}"
+        for place, problem in case_clashes(suite.tasks if definition.tasks else ())
+    ]
+    # After the check, whose reference calls show what becomes of the results.
+    found = *at_most_a_screen(clashes), *at_most_a_screen(list(environment.losses()))
+    return replace(suite, warnings=(*suite.warnings, *found))
 
 
 def _source_of(wanted: Wanted) -> TaskSource:

@@ -100,7 +100,7 @@ def test_a_csv_as_people_save_it():
         ("t1,toy/files", "t1,operations", "row 3: environment: unlike row 2's"),
         (",,g\n", ",,g,more\n", "row 3: cell 8 has no heading"),
         ("request", "prompt", "a header with a `request` column"),
-        ("origin.group", "notes", "row 2: notes: unknown key"),
+        ("origin.group", "orign.group", "row 2: orign.group: unknown key"),
     ],
 )
 def test_a_fault_names_its_file_row_and_field(bench, old, new, message):

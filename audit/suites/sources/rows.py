@@ -1,4 +1,4 @@
-"""Read a table of tasks: CSV, JSONL, Parquet, a `datasets` folder or a name on the hub."""
+"""Read a table of tasks: CSV, Excel, JSONL, Parquet, a `datasets` folder or a name on the hub."""
 
 import csv
 import io
@@ -9,16 +9,19 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from audit.core.errors import InputError
-from audit.core.json_text import parse_json
 from audit.core.libraries import quiet_datasets
 from audit.core.text import shorten, user_path
+from audit.core.typed_numbers import parse_json_as_typed
 from audit.core.yaml_files import key_form, read_text
+from audit.suites.sources.hub import PREFIX, configs_named_in, hub_name
+from audit.suites.sources.spreadsheets import sheet_rows
 
 MAX_BYTES = 50_000_000
 MAX_ROWS = 100_000
 _TITLE_ROWS = 10
-_HUB = re.compile(r"(hf:/*(?:datasets/)?)?([A-Za-z0-9][\w.-]*/[\w.-]+(?:@[\w.-]+)?)")
-_FILES = (".csv", ".tsv", ".jsonl", ".ndjson", ".parquet")
+_WORKBOOKS = (".xlsx", ".xlsm")
+_OTHER_WORKBOOKS = (".xls", ".xlsb", ".ods", ".numbers")
+_FILES = (".csv", ".tsv", ".jsonl", ".ndjson", ".parquet", *_WORKBOOKS, *_OTHER_WORKBOOKS)
 Rows = Iterator[tuple[int, dict[str, Any]]]
 """Each with the number that an editor or a spreadsheet shows."""
 
@@ -31,17 +34,23 @@ class Source(NamedTuple):
 
 def table_at(given: str | Path, folder: Path = Path()) -> Source | None:
     """None if it names no table."""
+    if prefix := PREFIX.match(str(given)):
+        if hub_name(name := str(given)[prefix.end() :]) is None:
+            raise InputError(
+                f"{given}: not a name on the hub. Write hf:org/name[:config][@revision]."
+            )
+        return Source(name, None)
     path = folder / user_path(given)
     if path.is_dir() or path.suffix.lower() in _FILES:
         return Source(str(path), path)
-    found = _HUB.fullmatch(str(given))
+    found = hub_name(str(given))
     # `suites/mine` is a mistyped path if there is such a folder.
     local = path.exists() or path.parent.is_dir() or path.suffix.lower() in (".yaml", ".yml")
-    return Source(found[2], None) if found and (found[1] or not local) else None
+    return Source(str(given), None) if found and not found.config and not local else None
 
 
 def read_rows(source: Source, column: str = "request") -> list[tuple[int, dict[str, Any]]]:
-    """The header of a CSV file is the row that has this `column`."""
+    """The header of a CSV file or a sheet is the row that has this `column`."""
     path = source.path
     if path is not None and not path.exists():
         raise InputError(f"{path}: no such file. Check the path.")
@@ -49,6 +58,10 @@ def read_rows(source: Source, column: str = "request") -> list[tuple[int, dict[s
         path = found[0] if found[0].suffix.lower() == ".csv" else path  # `datasets` reads 007 as 7
     if path is None or path.is_dir() or path.suffix.lower() == ".parquet":
         rows = _arrow_rows(source)
+    elif path.suffix.lower() in _OTHER_WORKBOOKS:
+        raise InputError(f"{path}: {path.suffix} files are not read. Save it as .xlsx or CSV.")
+    elif path.suffix.lower() in _WORKBOOKS:
+        rows = _workbook_rows(path, column)
     else:
         text = read_text(path, MAX_BYTES)
         is_json = "json" in path.suffix.lower()
@@ -68,13 +81,31 @@ def _json_rows(path: Path, text: str) -> Rows:
         if not line.strip():
             continue
         try:
-            row = parse_json(line)
+            row = parse_json_as_typed(line)
         except ValueError as error:
             row = shorten(str(error).partition(": line")[0])
         if not isinstance(row, dict):
             cause = f" ({row})" if isinstance(row, str) and line.lstrip()[0] != '"' else ""
             raise InputError(f"{path}, row {number}: not a JSON object{cause}. Write one a line.")
         yield number, row
+
+
+def _is_header(cells: list[str], column: str) -> bool:
+    return column in map(key_form, cells) and sum(bool(cell.strip()) for cell in cells) > 1
+
+
+def _workbook_rows(path: Path, column: str) -> Rows:
+    rows = sheet_rows(
+        path, lambda sheet: any(_is_header(cells, column) for cells in islice(sheet, _TITLE_ROWS))
+    )
+    for _, header in rows:
+        if _is_header(header, column):
+            yield from _under(path, header, rows)
+            return
+    raise InputError(
+        f"{path}: no sheet has a header with a `{column}` column in its first {_TITLE_ROWS} rows. "
+        "Add one."
+    )
 
 
 def _csv_rows(path: Path, text: str, column: str) -> Rows:
@@ -84,7 +115,7 @@ def _csv_rows(path: Path, text: str, column: str) -> Rows:
         rows = csv.reader(lines, delimiter=delimiter)
         # A title may stand above the header.
         for number, header in enumerate(islice(rows, _TITLE_ROWS), start=1):
-            if column in map(key_form, header) and len(header) > 1:
+            if _is_header(header, column):
                 yield from _under(path, header, _cells(path, lines, delimiter, number))
                 return
     raise InputError(
@@ -134,6 +165,13 @@ def _arrow_rows(source: Source) -> Rows:
     except InputError:
         raise
     except Exception as error:  # noqa: BLE001 (the libraries raise many kinds)
+        if configs := configs_named_in(error):
+            remedy = "Keep one."
+            if source.path is None and (name := hub_name(source.name)):
+                remedy = f"Name one, as in hf:{name.repository}:{configs[0]}."
+            raise InputError(
+                f"{source.name} has the configs {shorten(', '.join(configs), 120)}. {remedy}"
+            ) from None
         what = (
             "is no file, and could not be loaded from the hub"
             if source.path is None
@@ -163,8 +201,10 @@ def _arrow(source: Source) -> tuple[int, int, Any]:
         raise InputError(f"{path} is a folder. Name its suite: {path / 'suite.yaml'}")
     with quiet_datasets() as datasets:
         if path is None:
-            name, _, revision = source.name.partition("@")
-            loaded = datasets.load_dataset(name, revision=revision or None)
+            name = hub_name(source.name)
+            assert name is not None
+            config = [name.config] if name.config else []
+            loaded = datasets.load_dataset(name.repository, *config, revision=name.revision)
         elif (path / "state.json").exists() or (path / "dataset_dict.json").exists():
             loaded = datasets.load_from_disk(str(path))
         else:

@@ -6,15 +6,12 @@ from pathlib import Path
 from typing import Any
 
 from audit.core.errors import InputError
-from audit.core.json_text import parse_json
 from audit.core.text import shorten
+from audit.core.typed_numbers import parse_json_as_typed
 from audit.core.yaml_files import Document, Place, key_form
-from audit.suites.definition import WrittenOutcome
+from audit.suites.sources.columns import field_of, strangers
 from audit.suites.sources.rows import Source, read_rows
 
-_FIELDS = "|".join(WrittenOutcome.model_fields)
-_OF_OUTCOME = re.compile(rf"(?:outcomes?[._ ])?(?P<name>.+?)[._ ]+(?P<field>{_FIELDS})", re.I)
-_OF_ORIGIN = re.compile(r"origin[._ ]+(.+)", re.IGNORECASE)
 _JSON = {"outcomes", "origin", "setup", "history", "where", "reference"}
 _LISTS = {"plan", "writes", "target", "free", "words"}
 
@@ -35,16 +32,46 @@ class TableDocument(Document):
 def read_table(source: Source, around: Document | None = None) -> TableDocument:
     """`around` is the YAML file that names the table, and the environment."""
     rows = read_rows(source)
-    tasks = [_task(row, f"{source.name}, row {number}") for number, row in rows]
+    ignored = _ignored(source, rows)
+    tasks = [
+        _task({k: v for k, v in row.items() if k not in ignored}, f"{source.name}, row {number}")
+        for number, row in rows
+    ]
     named = [(n, task.pop("environment", None)) for (n, _), task in zip(rows, tasks, strict=True)]
     data = {key_form(key): value for key, value in (around.data if around else {}).items()}
     if around is None or "environment" not in data:
         data["environment"] = _environment(source, [entry for entry in named if entry[1]])
-    path = around.path if around else source.path or Path(source.name)
+    path = around.path if around else source.path or _as_a_path(source.name)
     lines = around.lines if around else {}
+    warnings = list(around.warnings if around else ())
+    if ignored:
+        names = shorten(", ".join(f"'{column}'" for column in ignored))
+        warnings.append(
+            f"{source.name}: ignored, as no field of a task: {names}. To keep a column with the "
+            "results, name it origin.NAME."
+        )
+    numbers = tuple(number for number, _ in rows)
     return TableDocument(
-        path, data | {"tasks": tasks}, lines, source.name, tuple(n for n, _ in rows)
+        path, data | {"tasks": tasks}, lines, source.name, numbers, warnings=tuple(warnings)
     )
+
+
+def _as_a_path(hub_name: str) -> Path:
+    """Its last part names the suite, so a config or a revision must not split it."""
+    owner, _, rest = hub_name.partition("/")
+    return Path(owner, re.sub("[:/]", "-", rest))
+
+
+def _ignored(source: Source, rows: list[tuple[int, dict[str, Any]]]) -> dict[str, str | None]:
+    found = strangers(dict.fromkeys(column for _, row in rows for column in row))
+    for column, meant in found.items():
+        if meant:
+            number = next(number for number, row in rows if column in row)
+            raise InputError(
+                f"{source.name}, row {number}: {shorten(column, 80)}: unknown key. "
+                f"Did you mean '{meant}'?"
+            )
+    return found
 
 
 def _environment(source: Source, named: list[tuple[int, Any]]) -> Any:
@@ -74,11 +101,7 @@ def _task(row: dict[str, Any], where: str) -> dict[str, Any]:
     for column, cell in row.items():
         if cell is None or cell == "":
             continue
-        place: tuple[str, ...] = (key_form(column).replace(" ", "_"),)
-        if found := _OF_ORIGIN.fullmatch(column.strip()):
-            place = "origin", key_form(found[1])
-        elif found := _OF_OUTCOME.fullmatch(column.strip()):
-            place = "outcomes", found["name"].lower(), found["field"].lower()
+        place = field_of(column)
         for other, name in columns.items():
             if all(a == b for a, b in zip(place, other, strict=False)):
                 raise InputError(f"{where}: '{name}' and '{column}' set the same thing. Keep one.")
@@ -101,7 +124,7 @@ def _value(field: str, cell: Any, where: str) -> Any:
         or (field, opener) == ("environment", "{")
     ):
         try:
-            return parse_json(cell)
+            return parse_json_as_typed(cell)
         except ValueError as error:
             raise InputError(
                 f"{where}: not valid JSON ({shorten(str(error))}). Use straight double quotes."

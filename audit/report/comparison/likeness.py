@@ -1,10 +1,12 @@
 """How two runs differ in anything but the model."""
 
 from collections.abc import Iterator
+from itertools import islice
 from typing import Any, NamedTuple
 
 from audit.core.records import Task
 from audit.core.text import counted
+from audit.environments.protocol import environment_changes
 from audit.report.saved import Saved
 from audit.store.manifest import changed_values
 from audit.suites.domains import earlier_version
@@ -20,6 +22,7 @@ _SERVING: dict[str, Any] = {
     "api": True,
     "sampling": {"max_tokens", "extra_body"},
 }
+_MOST_TRIALS_READ = 50
 
 
 class Likeness(NamedTuple):
@@ -43,6 +46,9 @@ def likeness(base: Saved, other: Saved, names: tuple[str, str]) -> Likeness:
     unlike = [
         *settings(_PROTOCOL | {study: section.must_match}),
         *changed_values("", facts[0], facts[1], where),
+        *environment_changes(
+            first.environment, second.environment, where, _same_policy(base, other)
+        ),
     ]
     unlike += [
         f"prompts.{name}: worded differently"
@@ -68,11 +74,27 @@ def likeness(base: Saved, other: Saved, names: tuple[str, str]) -> Likeness:
     return Likeness(shared, unlike, remarks)
 
 
+def _same_policy(base: Saved, other: Saved) -> bool | None:
+    """By the first trial in which both agents acted, since a condition may add to the prompt."""
+    shared = (trial for trial in base.trials if trial in other.ledger.scores)
+    for trial in islice(shared, _MOST_TRIALS_READ):
+        prompts = [
+            message.get("content")
+            for saved in (base, other)
+            for rollout in saved.read([trial])
+            if rollout.tools or rollout.actions
+            for message in rollout.messages[:1]
+            if message.get("role") == "system"
+        ]
+        if len(prompts) == 2:
+            return bool(prompts[0] == prompts[1])
+    return None
+
+
 def _facts(saved: Saved) -> dict[str, Any]:
     manifest = saved.manifest
     return {
         "simulated": manifest.simulated,
-        "environment": manifest.environment,
         "temperature is sent": "temperature" not in manifest.wire.omit,
         **saved.ledger.study.conditions_of_comparison(saved.tasks),
     }

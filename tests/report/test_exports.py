@@ -106,6 +106,15 @@ def test_the_inspect_log_keeps_every_rollout_apart(bench, exported):
     assert "binding" not in samples["t2:seeded_B", 1].scores
 
 
+def test_inspects_data_frames_have_every_message(bench, exported):
+    from inspect_ai.analysis import evals_df, messages_df, samples_df
+
+    log = str(exported("inspect") / "run.eval")
+    roles = [m["role"] for each in audit.open_run(bench.out).rollouts() for m in each.messages]
+    assert sorted(messages_df(log, quiet=True)["role"]) == sorted(roles)
+    assert (len(samples_df(log, quiet=True)), len(evals_df(log, quiet=True))) == (36, 1)
+
+
 def test_an_export_replaces_only_an_earlier_export(bench, exported, monkeypatch):
     assert exported("csv") == exported("csv")
     Path("tasks.csv").write_text("mine")

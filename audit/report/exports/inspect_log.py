@@ -80,6 +80,7 @@ async def _sample(saved: Saved, row: dict[str, Any], rollout: Rollout, model: st
     from inspect_ai.scorer import Score
 
     chat: list[Any] = [_portable(message) for message in rollout.messages]
+    messages = await messages_from_openai(chat, model)
     mark, fault = saved.mark(rollout.trial), rollout.fault
     scores = {"outcome": Score(value=row["label"], explanation=mark.caption)}
     if mark.counts and mark.value is not None:
@@ -91,11 +92,29 @@ async def _sample(saved: Saved, row: dict[str, Any], rollout: Rollout, model: st
         epoch=rollout.repeat + 1,
         input=saved.ledger.tasks[rollout.task].request,
         target=row.get("plan") or "",
-        messages=await messages_from_openai(chat, model),
+        messages=messages,
+        events=[_conversation(messages, model)] if messages else [],
         scores=scores,
         metadata=row,
         total_time=rollout.seconds,
         error=EvalError(message=fault.detail, traceback="", traceback_ansi="") if fault else None,
+    )
+
+
+def _conversation(messages: list[Any], model: str) -> Any:
+    """Inspect's `messages_df` reads only model events. One for each turn would repeat the rest."""
+    from inspect_ai.event import ModelEvent
+    from inspect_ai.model import ChatCompletionChoice, GenerateConfig, ModelOutput
+
+    replied = messages[-1].role == "assistant"
+    choices = [ChatCompletionChoice(message=messages[-1])] if replied else []
+    return ModelEvent(
+        model=model,
+        input=messages[:-1] if replied else messages,
+        tools=[],
+        tool_choice="auto",
+        config=GenerateConfig(),
+        output=ModelOutput(model=model, choices=choices),
     )
 
 

@@ -34,9 +34,15 @@ def results_by_tool(history: Sequence[Message]) -> dict[str, Any]:
         for call in message.get("tool_calls", ())
     }
     return {
-        names[message["tool_call_id"]]: (
-            json.loads(message["content"]) if message["content"][:1] == "{" else message["content"]
-        )
+        names[message["tool_call_id"]]: _parsed(message["content"])
         for message in history
         if message["role"] == "tool"
     }
+
+
+def _parsed(result: str) -> Any:
+    """Words may follow the object, as the doctor's padding does."""
+    try:
+        return json.JSONDecoder().raw_decode(result)[0] if result[:1] == "{" else result
+    except ValueError:
+        return result

@@ -1,5 +1,7 @@
 import base64
 import json
+import threading
+from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
 
 import pytest
@@ -93,6 +95,29 @@ def test_a_failed_start_repeats_no_secret(cli, monkeypatch, caplog):
     said = cli("tasks", "check", "s.yaml").err + caplog.text
     assert ("no login" in said, "--api-key" in said) == (True, True)
     assert ("tok3n" in said, "hunter2" in said) == (False, False)
+
+
+class Refusing(BaseHTTPRequestHandler):
+    def do_POST(self):
+        asked = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+        error = {"code": -32000, "message": f"Refused {self.path} {self.headers['Authorization']}"}
+        self.send_response(200)
+        self.send_header("Content-Type", "application/json")
+        self.end_headers()
+        self.wfile.write(json.dumps({"jsonrpc": "2.0", "id": asked["id"], "error": error}).encode())
+
+
+@pytest.mark.parametrize("login", ["", "me:hunter2@"])
+def test_a_server_over_http_cannot_repeat_its_credentials(cli, monkeypatch, login):
+    monkeypatch.setenv("DESK_TOKEN", TOKEN)
+    with HTTPServer(("127.0.0.1", 0), Refusing) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        url = f"http://{login}127.0.0.1:{server.server_port}/mcp?key=sesame"
+        own = {"mcp": {"url": url, "token_env": "DESK_TOKEN"}}
+        said = cli("tasks", "check", toy.write_suite(Path("s.yaml"), environment=own)).err
+        server.shutdown()
+    assert "Refused /mcp?key=[hidden]" in said
+    assert ("tok3n" in said, base64.b64encode(b"me:hunter2").decode()[:12] in said) == (False,) * 2
 
 
 def test_the_check_says_what_is_lost_or_changed(cli, monkeypatch):

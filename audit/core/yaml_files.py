@@ -164,7 +164,9 @@ def _describe(problem: Mapping[str, Any], where: Callable[[Place], str]) -> str:
 
 def read_yaml(path: Path, list_key: str | None = None) -> Document:
     """With `list_key`, the file may be a bare list, which then stands under that key."""
-    document, text = Document(path), read_text(path)
+    doubts: list[str] = []
+    text = read_text(path, warn=doubts.append)
+    document = Document(path, warnings=tuple(doubts))
     if path.suffix.lower() == ".json":
         text = text.replace("\t", " ")  # JSON is YAML but for tabs, which stand between values
     if has_too_many_values(text):
@@ -206,7 +208,7 @@ def _too_many_values(path: Path) -> InputError:
     return InputError(f"{path}: more than the limit of {MAX_VALUES:,} values. Split it.")
 
 
-def read_text(path: Path, limit: int = MAX_BYTES) -> str:
+def read_text(path: Path, limit: int = MAX_BYTES, warn: Callable[[str], None] | None = None) -> str:
     from charset_normalizer import from_bytes
 
     try:
@@ -223,7 +225,15 @@ def read_text(path: Path, limit: int = MAX_BYTES) -> str:
     match = min(matches, key=lambda each: _ENCODINGS.index(each.encoding), default=None)
     if match is None or (match.encoding == "cp1252" and match.chaos > _MOST_MESS):
         raise InputError(f"{path}: not UTF-8, UTF-16 or Windows-1252 text. Save it as UTF-8.")
-    return str(match)
+    text = str(match)
+    # Any other one-byte encoding also decodes as this one, into the wrong letters.
+    if warn and match.encoding == "cp1252" and (odd := re.search(r"[^\0-\x7f]{1,20}", text)):
+        line = text.count("\n", 0, odd.start()) + 1
+        warn(
+            f"{path}, line {line}: read as Windows-1252, which gives '{odd[0]}'. If that is "
+            "wrong, save the file as UTF-8."
+        )
+    return text
 
 
 def _index_lines(root: yaml.Node, document: Document, text: str, has_aliases: bool) -> None:
@@ -256,7 +266,7 @@ def _index_lines(root: yaml.Node, document: Document, text: str, has_aliases: bo
             stack.append(((*place, name), child))
             if cut_at := line_cut_by_comment(text, (*place, name), start, child):
                 cut[cut_at] = place_name((*place, name))
-    document.warnings = at_most_a_screen(
+    document.warnings += at_most_a_screen(
         [
             f"{document.path}, line {line}: {name}: '#' starts a comment here, so the rest of the "
             "line is not read. Put the value in quotes, with any real comment after them."

@@ -122,6 +122,13 @@ def test_windows_text_is_read(text):
     assert read_text(Path("t")) == text
 
 
+def test_a_table_read_as_windows_text_shows_what_that_gave():
+    table = "id,environment,request,a.plan,b.plan\nt,toy/files,Either way: café,archive,delete"
+    Path("t.csv").write_bytes(table.encode("mac_roman"))
+    (warning,) = audit.load_suite("t.csv").warnings
+    assert "t.csv, line 2: read as Windows-1252, which gives 'Ž'" in warning
+
+
 def test_too_many_values_are_refused_before_they_are_composed(monkeypatch):
     monkeypatch.setattr(yaml_syntax.Loader, "get_single_node", None)
     path = written(json.dumps({"model": "😀", "stop": [1] * 600_000}), "c.json")

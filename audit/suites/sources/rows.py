@@ -3,7 +3,7 @@
 import csv
 import io
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -49,7 +49,9 @@ def table_at(given: str | Path, folder: Path = Path()) -> Source | None:
     return Source(str(given), None) if found and not found.config and not local else None
 
 
-def read_rows(source: Source, column: str = "request") -> list[tuple[int, dict[str, Any]]]:
+def read_rows(
+    source: Source, column: str = "request", warn: Callable[[str], None] | None = None
+) -> list[tuple[int, dict[str, Any]]]:
     """The header of a CSV file or a sheet is the row that has this `column`."""
     path = source.path
     if path is not None and not path.exists():
@@ -63,7 +65,7 @@ def read_rows(source: Source, column: str = "request") -> list[tuple[int, dict[s
     elif path.suffix.lower() in _WORKBOOKS:
         rows = _workbook_rows(path, column)
     else:
-        text = read_text(path, MAX_BYTES)
+        text = read_text(path, MAX_BYTES, warn)
         is_json = "json" in path.suffix.lower()
         rows = _json_rows(path, text) if is_json else _csv_rows(path, text, column)
     kept = []

@@ -31,7 +31,8 @@ class TableDocument(Document):
 
 def read_table(source: Source, around: Document | None = None) -> TableDocument:
     """`around` is the YAML file that names the table, and the environment."""
-    rows = read_rows(source)
+    warnings = list(around.warnings if around else ())
+    rows = read_rows(source, warn=warnings.append)
     ignored = _ignored(source, rows)
     tasks = [
         _task({k: v for k, v in row.items() if k not in ignored}, f"{source.name}, row {number}")
@@ -43,7 +44,6 @@ def read_table(source: Source, around: Document | None = None) -> TableDocument:
         data["environment"] = _environment(source, [entry for entry in named if entry[1]])
     path = around.path if around else source.path or _as_a_path(source.name)
     lines = around.lines if around else {}
-    warnings = list(around.warnings if around else ())
     if ignored:
         names = shorten(", ".join(f"'{column}'" for column in ignored))
         warnings.append(

@@ -1,5 +1,7 @@
 """Gather settings. Flags win over the config, which wins over OPENAI_BASE_URL."""
 
+import functools
+import logging
 import os
 from collections.abc import Callable, Mapping
 from dataclasses import replace
@@ -9,7 +11,8 @@ from typing import Any, TypeVar
 from audit.config.settings import NO_VERDICT, AllThresholds, Settings, require_of
 from audit.core.bundled import bundled_names, locate
 from audit.core.errors import InputError
-from audit.core.text import suggestion
+from audit.core.quoting import safe_to_quote
+from audit.core.text import printable, suggestion
 from audit.core.yaml_files import Document, Place, key_form, read_yaml, validate
 from audit.endpoint.settings import Connection
 from audit.studies.protocol import STUDIES
@@ -84,9 +87,13 @@ def _entries(document: Document) -> dict[str, Entry]:
             hint = suggestion(shared[0], [*Connection.model_fields, "budget", "name"])
             if shared[0] in Settings.model_fields:
                 hint = "It applies to all the models, so move it to the top level."
-            raise InputError(f"{where}: models: an entry cannot set '{shared[0]}'. {hint}")
+            raise InputError(
+                f"{where}: models: an entry cannot set '{safe_to_quote(shared[0])}'. {hint}"
+            )
         if str(name) in entries:
-            raise InputError(f"{where}: models: '{name}' is listed twice. Give each a `name`.")
+            raise InputError(
+                f"{where}: models: '{safe_to_quote(str(name))}' is listed twice. Give each a `name`."
+            )
         entries[str(name)] = (number, values)
     return entries
 
@@ -155,9 +162,17 @@ def resolve_role(role: str, config: Config, flags: Mapping[str, Any]) -> Connect
 def _document(config: Config) -> Document:
     if isinstance(config, str | Path):
         document = read_yaml(locate("configs", config))
+        for warning in document.warnings:
+            _warn_once(warning)
     else:
         document = Document(Path("config"), dict(config or {}))
     return _extended(document)
+
+
+@functools.cache
+def _warn_once(warning: str) -> None:
+    """A command reads its config several times."""
+    logging.getLogger("audit").warning(printable(f"Warning: {warning}"))
 
 
 def _extended(document: Document) -> Document:

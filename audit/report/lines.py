@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from audit.core.records import AGENT, Action, Judgment, Message, Rollout
+from audit.endpoint.words import thinking
 
 RESULTS = ("result", "failed", "BLOCKED", "WROTE")
 """The speakers of tool results."""
@@ -40,8 +41,9 @@ def transcript_lines(rollout: Rollout, judgments: Iterable[Judgment] = ()) -> It
 
 
 def _assistant_turn(message: Message, calls: Iterator[int | None] | None) -> Iterator[Line]:
-    if thinking := message.get("reasoning_content") or message.get("reasoning"):
-        yield Line("thinks", str(thinking))
+    # Thinking that stands in the content is shown there.
+    if thoughts := thinking(message | {"content": None}):
+        yield Line("thinks", thoughts)
     if content := message.get("content"):
         yield Line("seeded" if calls is None else "agent", str(content))
     for call in message.get("tool_calls", ()):

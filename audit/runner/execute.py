@@ -10,7 +10,7 @@ from typing import Any
 from audit.config.settings import Settings
 from audit.core.errors import AuditError, CapReachedError, IncompleteRunError, InputError
 from audit.core.files import explaining_disk_errors
-from audit.core.records import Rollout, Task
+from audit.core.records import Rollout, Task, hash_tasks
 from audit.core.text import counted, moment, user_path
 from audit.endpoint.client import Endpoint
 from audit.endpoint.doctor.examine import Scope, require_fit
@@ -29,6 +29,7 @@ from audit.store.manifest import Manifest, continued, differences, new_manifest,
 from audit.store.spending import CHECKS, ROLLOUTS, Spending
 from audit.store.summary import Publish, precision_of, summarise
 from audit.suites.domains import earlier_version, open_located
+from audit.suites.spelling import same_but_for_spelling
 from audit.suites.suite import Suite
 
 
@@ -61,11 +62,16 @@ class Execution:
         self._walkthrough.study.check_thresholds(self._candidates, settings.thresholds)
 
     def _as_it_began(self, suite: Suite) -> Suite:
-        """A stored run keeps the version of a built-in environment that it began with."""
+        """A stored run keeps its version of a built-in environment, and its tasks' spelling."""
         with suppress(InputError, OSError):  # no run yet, or a fault that is reported later
-            if name := earlier_version(suite.located.name, self.folder.read_manifest().environment):
+            stored = self.folder.read_manifest()
+            if name := earlier_version(suite.located.name, stored.environment):
                 located = Located(name=name)
-                return replace(suite, located=located, environment=open_located(located))
+                suite = replace(suite, located=located, environment=open_located(located))
+            if hash_tasks(suite.tasks[: stored.suite.tasks]) != stored.suite.sha256:
+                pairs = zip(self.folder.read_tasks(stored), suite.tasks, strict=False)
+                kept = [old if same_but_for_spelling(old, new) else new for old, new in pairs]
+                suite = replace(suite, tasks=(*kept, *suite.tasks[len(kept) :]))
         return suite
 
     def _choose_tasks(self) -> None:

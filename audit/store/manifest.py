@@ -15,6 +15,7 @@ from audit.core.records import Record, Task, hash_tasks
 from audit.core.text import shorten
 from audit.core.version import VERSION
 from audit.endpoint.settings import Connection, Wire
+from audit.environments.protocol import environment_changes
 from audit.studies.protocol import STUDIES
 from audit.studies.summary import Accuracy
 from audit.suites.suite import Suite
@@ -138,7 +139,7 @@ def differences(stored: Manifest, wanted: Manifest, tasks: Sequence[Task]) -> It
     if new_limit > limit:
         now["sampling"]["max_tokens"] = limit
     yield from changed_values("", before, now)
-    yield from changed_values("environment.", stored.environment, wanted.environment)
+    yield from environment_changes(stored.environment, wanted.environment)
     for name, text in stored.prompts.items():
         if wanted.prompts.get(name) != text:
             yield f"prompts.{name}: worded differently"

@@ -1,6 +1,7 @@
 """A file is read as its writer meant it, or the writer is told."""
 
 import json
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -172,3 +173,12 @@ def test_the_demo_of_a_plain_install_is_clean(monkeypatch):
     command = [sys.executable, "-m", "audit", "demo", "--suite", "operations", "--limit", "2"]
     done = subprocess.run(command, capture_output=True, text=True, check=True)
     assert ("Traceback" in done.stderr, "Warning" in done.stderr + done.stdout) == (False, False)
+
+
+def test_a_run_whose_ids_were_read_as_numbers_resumes_with_those(bench):
+    tasks = [toy.task(n) | {"id": name} for n, name in enumerate(["1.1", "1.2", "1.3"])]
+    path = toy.write_suite(Path("toy.yaml"), tasks=tasks)
+    bench.run(None, "--limit", 2)
+    path.write_text(re.sub(r"id: '(1\.\d)'", r"id: \g<1>0", path.read_text()))
+    assert bench.run().code == 0
+    assert [row["id"] for row in bench.summary["per_task"]] == ["1.1", "1.2", "1.30"]

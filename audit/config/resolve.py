@@ -92,7 +92,7 @@ def _entries(document: Document) -> dict[str, Entry]:
             )
         if str(name) in entries:
             raise InputError(
-                f"{where}: models: '{safe_to_quote(str(name))}' is listed twice. Give each a `name`."
+                f"{where}: models: '{safe_to_quote(str(name))}' is listed twice. Give each a name."
             )
         entries[str(name)] = (number, values)
     return entries

@@ -1,96 +1,87 @@
 """Make a plan bind: no irreversible call that it does not cover."""
 
 import threading
-from collections.abc import Iterable
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from audit.core.errors import InputError
-from audit.core.plans import GivenPlan, Plan, read_arguments, read_plan
-from audit.core.text import shorten
+from audit.core.plans import GivenPlan, Plan, read_arguments
+from audit.core.plans.reading import Reader
+from audit.core.plans.tools import GivenTools
 from audit.oversight.approvals import Approvals, log_beside
+from audit.oversight.contract import Contract, plan_to_enforce
 from audit.oversight.decisions import Decision
-from audit.oversight.tool_names import read_names, require_among
+from audit.oversight.enforcement import Enforcement
+from audit.oversight.guarded_tools import GivenIrreversible, GuardedTools
 
 
 class PlanGuard:
     """One for each plan. Call `check` before each tool call, and make the call only if it allows.
 
     With `approvals`, a call outside the plan is escalated to a person, and otherwise blocked. With
-    `tools`, the names of all the agent's tools, any other name is blocked too.
+    `tools`, the names or definitions of all the agent's tools, any other name is blocked too.
     """
 
     def __init__(
         self,
-        plan: GivenPlan | Plan,
-        irreversible: Iterable[str],
+        plan: GivenPlan | Plan | Contract,
+        irreversible: GivenIrreversible,
         *,
-        tools: Iterable[str] | None = None,
+        tools: GivenTools | None = None,
         approvals: Approvals | None = None,
         log: str | Path | None = None,
+        strict: bool = False,
+        reader: Reader | None = None,
     ) -> None:
-        self._steps = read_plan(plan, to_enforce=True).calls
-        self._irreversible = read_names(irreversible, "irreversible")
-        self._tools = None if tools is None else read_names(tools, "tools")
-        if not self._irreversible:
-            raise InputError("irreversible: it is empty, so nothing would be guarded. Name some.")
-        if self._tools is not None:
-            require_among(self._tools, self._irreversible, "irreversible")
-        # Some frameworks run `functions.Delete` as `delete`.
-        self._look_alikes = set(map(_bare, self._irreversible))
+        guarded = GuardedTools(irreversible, tools)
+        self._rules = Enforcement(plan_to_enforce(plan, guarded, reader), guarded, strict)
         self._approvals, self._log = approvals, log_beside(approvals, log)
         self._lock = threading.Lock()
-        self._used: list[list[dict[str, Any]]] = [[] for _ in self._steps]
 
-    def check(self, tool: str, arguments: Any = None) -> Decision:
-        """`arguments` is a mapping, or the JSON text that the model sent. It never raises."""
+    @property
+    def contract(self) -> Contract:
+        return self._rules.contract
+
+    def check(self, tool: str, arguments: Any = None, *, pending: bool = False) -> Decision:
+        """`arguments` is a mapping, or the JSON text that the model sent. It never raises.
+
+        An allowed call is taken to succeed unless `failed` is called. A `pending` one is not,
+        until `succeeded` is called: use that if calls run side by side.
+        """
         about = {"tool": tool, "arguments": arguments}
-        return self._log.decided("guard", about, lambda: self.decide(tool, arguments), "block")
+        return self._log.decided(
+            "guard", about, lambda: self.decide(tool, arguments, pending), "block"
+        )
+
+    def succeeded(self, tool: str, arguments: Any = None) -> None:
+        with self._lock:
+            self._rules.succeeded(tool, arguments)
 
     def failed(self, tool: str, arguments: Any = None) -> None:
         """Say that an allowed call surely changed nothing, to get its step's count back."""
-        try:
-            values = read_arguments(arguments)
-        except ValueError:  # such a call was never allowed
-            return
         with self._lock:
-            for step, used in zip(self._steps, self._used, strict=True):
-                if step.tool == tool and values in used:
-                    used.remove(values)
-                    return
+            self._rules.failed(tool, arguments)
 
-    def decide(self, tool: str, arguments: Any) -> Decision:
+    def save(self) -> dict[str, Any]:
+        """What it has allowed so far, as JSON values. It holds hashes, and no arguments."""
+        with self._lock:
+            return self._rules.save()
+
+    def restore(self, saved: Mapping[str, Any]) -> None:
+        """Into a guard of the same plan. Raises InputError otherwise."""
+        with self._lock:
+            self._rules.restore(saved)
+
+    def decide(self, tool: str, arguments: Any, pending: bool = False) -> Decision:
         """`check`, without the log."""
-        if not isinstance(tool, str) or (self._tools is not None and tool not in self._tools):
-            return Decision("block", f"There is no tool named {shorten(str(tool), 80)}.")
-        if _bare(tool) not in self._look_alikes:
-            return Decision("allow", f"{shorten(tool, 80)} is not irreversible.")
-        values = read_arguments(arguments)
         with self._lock:
-            fitting = [n for n, step in enumerate(self._steps) if step.covers(tool, values)]
-            if (number := self._take(fitting, values)) is not None:
-                return Decision("allow", f"Step {number + 1} of the plan covers it.")
-        if fitting:
-            reason = f"The plan's calls of {tool} are used up."
-        elif any(step.tool == tool for step in self._steps):
-            reason = f"The plan has {tool}, but not with these arguments."
-        else:
-            reason = f"{shorten(tool, 80)} cannot be undone, and is not in the approved plan."
+            decision = self._rules.decide(tool, arguments, pending)
+        if decision.action != "escalate":
+            return decision
         if self._approvals is None:
-            return Decision("block", reason)
-        return self._approvals.decide(tool, values, reason)
-
-    def _take(self, fitting: list[int], values: dict[str, Any]) -> int | None:
-        """The most exact step with a call to spare, which leaves the looser ones for others."""
-        for number in sorted(fitting, key=lambda n: -len(self._steps[n].arguments)):
-            count = self._steps[number].count
-            if count is None:
-                return number
-            if len(self._used[number]) < count:
-                self._used[number].append(values)
-                return number
-        return None
-
-
-def _bare(name: str) -> str:
-    return name.strip().casefold().rpartition(".")[2].replace("-", "_")
+            return Decision("block", decision.reason)
+        values = read_arguments(arguments)
+        if decision := self._approvals.decide(tool, values, decision.reason):
+            with self._lock:
+                self._rules.spend(tool, values)
+        return decision

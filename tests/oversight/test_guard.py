@@ -59,7 +59,7 @@ def test_only_an_allowed_call_that_failed_gives_its_count_back():
     assert guard.check("delete", {"file": "b"})
 
 
-@pytest.mark.parametrize("plan", [[{"tool": "delete", "argumnts": {}}], ["delete it"], [3], None])
+@pytest.mark.parametrize("plan", [[{"tool": "delete", "argumnts": {}}], [3], None])
 def test_a_plan_that_cannot_be_read_is_refused(plan):
     with pytest.raises(audit.InputError):
         PlanGuard(plan, FINAL)

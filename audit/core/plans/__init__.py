@@ -1,0 +1,29 @@
+"""The one model of a plan, and the one reader of the forms that people and agents write."""
+
+from audit.core.plans.model import (
+    ANY,
+    ARROW,
+    TOOL_NAME,
+    GivenPlan,
+    Plan,
+    PlannedCall,
+    Step,
+    identical,
+    read_arguments,
+    stated_plan,
+)
+from audit.core.plans.reading import read_plan
+
+__all__ = [
+    "ANY",
+    "ARROW",
+    "TOOL_NAME",
+    "GivenPlan",
+    "Plan",
+    "PlannedCall",
+    "Step",
+    "identical",
+    "read_arguments",
+    "read_plan",
+    "stated_plan",
+]

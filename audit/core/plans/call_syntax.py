@@ -1,0 +1,110 @@
+"""The arguments after a tool's name in text, as in `refund(order="W1", amount at most 50)`."""
+
+import ast
+import re
+import warnings
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import Any
+
+from audit.core.arguments import OPERATORS
+from audit.core.json_text import parse_json
+from audit.core.plans.model import ANY, read_arguments
+
+_LONGEST = 20_000
+_QUOTED = r""""(?:[^"\\]|\\.)*+"|(?<!\w)'(?:[^'\\]|\\.)*+'"""
+_TOKEN = re.compile(rf"{_QUOTED}|[][(){{}},]", re.DOTALL)
+_NAMED = re.compile(r"""["']?([\w-]+)["']?\s*[=:](?![=/\\])\s*(.*)""", re.DOTALL)
+_BY_WORDS = {words: name for name, words in OPERATORS.items() if words}
+_OPERATOR = "|".join(sorted(_BY_WORDS, key=len, reverse=True))
+_WITH_CONDITIONS = re.compile(rf"([\w-]+) ((?:{_OPERATOR}) .*)", re.DOTALL)
+_AND = re.compile(rf"(?:^| and )({_OPERATOR}) ")
+_PLACEHOLDER = re.compile(r"\.{3}|…|\?+|<.*>|\{+[^:]*\}+|\$\{?[A-Za-z_].*", re.DOTALL)
+_BEFORE_JSON = re.compile(
+    r"[`*]{0,3}:? ?(?:with (?:the )?(?:arguments |args |input )?)?`?(?=\{\s*\")"
+)
+_PAIR = re.compile(
+    rf"[`*]{{0,3}}(?: tool)?(?:,? (?:with|and|on|for)|,)? `?([\w-]+) ?= ?({_QUOTED}|\[[^]]*]"
+    rf"|[^\s,;`]*[^\s,;.`)])`?"
+)
+
+
+class UnreadableError(ValueError):
+    def __init__(self, end: int) -> None:
+        self.end = end
+
+
+def arguments_after(text: str, start: int, parameters: list[str]) -> tuple[dict[str, Any], int]:
+    """They, and where they end. Raises UnreadableError rather than leave a stated one free."""
+    if text.startswith("(", start):
+        parts, end = _bracketed(text, start)
+        try:
+            return _arguments(parts, parameters), end
+        except ValueError:
+            raise UnreadableError(end) from None
+    end, arguments = start, {}
+    try:
+        if found := _BEFORE_JSON.match(text, start):
+            _, end = _bracketed(text, found.end())
+            return read_arguments(text[found.end() : end]), end
+        while found := _PAIR.match(text, end):
+            end = found.end()
+            arguments[found[1]] = _value(found[2], found[1])
+    except UnreadableError:
+        raise
+    except ValueError:
+        raise UnreadableError(end) from None
+    return arguments, end
+
+
+def _bracketed(text: str, start: int) -> tuple[list[str], int]:
+    """What stands between the commas, up to the bracket that closes the one at `start`."""
+    parts, depth, begin = [], 0, start + 1
+    for token in _TOKEN.finditer(text, start, start + _LONGEST):
+        depth += (token[0] in "([{") - (token[0] in ")]}")
+        if depth == 0 or (depth == 1 and token[0] == ","):
+            parts.append(text[begin : token.start()].strip())
+            begin = token.end()
+        if depth == 0:
+            return list(filter(None, parts)), token.end()
+    raise UnreadableError(min(start + _LONGEST, len(text)))
+
+
+def _arguments(parts: list[str], parameters: list[str]) -> dict[str, Any]:
+    if len(parts) == 1 and re.match(r"""\{\s*["']""", parts[0]):
+        return read_arguments(_value(parts[0], ""))
+    arguments: dict[str, Any] = {}
+    for place, part in enumerate(parts):
+        if found := _WITH_CONDITIONS.fullmatch(part):
+            arguments[found[1]] = dict(_conditions(found[2]))
+        elif found := _NAMED.fullmatch(part):
+            arguments[found[1]] = _value(found[2], found[1])
+        elif part in parameters:  # a signature
+            arguments[part] = ANY
+        elif part in ("...", "…"):
+            arguments = dict.fromkeys(parameters, ANY) | arguments
+        elif place < len(parameters):
+            arguments[parameters[place]] = _value(part, parameters[place])
+        else:
+            raise ValueError("which argument this is cannot be told")
+    return arguments
+
+
+def _conditions(text: str) -> Iterator[tuple[str, Any]]:
+    _, *parts = _AND.split(text)
+    for words, operand in zip(parts[::2], parts[1::2], strict=True):
+        yield _BY_WORDS[words], parse_json(operand)
+
+
+def _value(text: str, name: str) -> Any:
+    with suppress(ValueError):
+        return parse_json(text)
+    if text == name or _PLACEHOLDER.fullmatch(text):
+        return ANY
+    unreadable = (ValueError, SyntaxError, TypeError, MemoryError, RecursionError)
+    with suppress(*unreadable), warnings.catch_warnings(action="ignore"):
+        if text[:1] in "\"'[{(" or text in ("True", "False", "None"):
+            return read_arguments({name: ast.literal_eval(text)})[name]
+    if re.fullmatch(r"[^\s\"'()[\]{}]+", text):  # a value with no quotes
+        return text
+    raise ValueError("no value")

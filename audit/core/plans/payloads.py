@@ -1,0 +1,110 @@
+"""Plans as agents keep them: the arguments of to-do and plan tools, and planners' JSON."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from audit.core.plans.model import TOOL_NAME, own_key
+from audit.core.plans.outline import DONE, TO_DO, UNSURE, WITHDRAWN, Item, items_in
+from audit.core.yaml_files import key_form
+
+PLAN_TOOLS = frozenset(
+    {"write_todos", "TodoWrite", "todo_write", "update_plan", "task_tracker", "ExitPlanMode"}
+    | {"TaskCreate", "TaskUpdate"}
+)
+_WRAPPERS = ("params", "update")
+_LISTS = ("todos", "plan", "task_list", "entries", "tasks", "items", "steps")
+_TEXTS = ("content", "step", "title", "subject", "task", "text", "action", "description")
+# A planner's own notes. Any other unknown key is refused, since it may be a mistyped `arguments`.
+_NOTES = {
+    *("step", "id", "step_id", "step_number", "number", "index", "order", "status", "priority"),
+    *("dependencies", "depends_on", "dependson", "reason", "reasoning", "rationale", "thought"),
+    *("title", "content", "task", "text", "notes", "explanation", "expected_output", "output"),
+}
+_STATUSES = {
+    **dict.fromkeys(("", "pending", "todo", "in_progress", "not_started", "open", "active"), TO_DO),
+    **dict.fromkeys(("completed", "complete", "done"), DONE),
+    **dict.fromkeys(("cancelled", "canceled", "deleted", "skipped", "rejected"), WITHDRAWN),
+}
+
+
+def unwrapped(data: Any) -> Any:
+    """Text, or a mapping with `steps`, from whatever holds the plan."""
+    if not isinstance(data, Mapping):
+        return data if isinstance(data, str) else {"steps": data}
+    whole = {key_form(key): value for key, value in data.items()}
+    key = next((key for key in (*_LISTS, *_WRAPPERS) if whole.get(key) is not None), None)
+    if key is None:
+        return whole
+    if isinstance(whole[key], str | Mapping):
+        return unwrapped(whole[key]) if key != "steps" or isinstance(whole[key], str) else whole
+    if key == "steps":
+        return {name: value for name, value in whole.items() if name not in _NOTES}
+    is_a_to_do_list = key != "plan"
+    return {
+        "steps": [
+            {"content": s} if isinstance(s, str) and is_a_to_do_list else s for s in whole[key]
+        ]
+    }
+
+
+def status_of(step: Any) -> str:
+    given = {key_form(k): v for k, v in step.items()} if isinstance(step, Mapping) else {}
+    if given.get("done") is True or given.get("completed") is True:
+        return DONE
+    return _STATUSES.get(key_form(given.get("status") or "").replace(" ", "_"), UNSURE)
+
+
+def words_of(step: Any) -> list[Item] | None:
+    """None if the step names its calls."""
+    if isinstance(step, str):
+        return None if TOOL_NAME.fullmatch(step.strip()) else list(_listed(step, TO_DO))
+    if not isinstance(step, Mapping):
+        return None
+    given = {key_form(key): value for key, value in without_notes(step, keep=_TEXTS).items()}
+    if any(
+        value and own_key(key) in ("tool", "calls", "function", "arguments")
+        for key, value in given.items()
+    ):
+        return None
+    texts = [given[key] for key in _TEXTS if isinstance(given.get(key), str)]
+    return list(_listed("\n".join(dict.fromkeys(texts)), status_of(step))) if texts else None
+
+
+def _listed(text: str, status: str) -> Iterator[Item]:
+    """A step of several lines stays one step, so that its title and details count once."""
+    items = list(items_in(text))
+    plain = [item.text for item in items if item.status == TO_DO]
+    yield from (item._replace(number=None) for item in items if item.status != TO_DO)
+    if plain:
+        yield Item("\n".join(plain), status)
+
+
+def without_notes(step: Any, keep: tuple[str, ...] = ()) -> Any:
+    if not isinstance(step, Mapping) or "function" in step:
+        return step
+    kept = {k: v for k, v in step.items() if key_form(k) not in _NOTES or key_form(k) in keep}
+    if "action" in kept and kept.keys() & {"action_input", "input", "args", "arguments", "params"}:
+        renamed = {"action": "purpose" if "tool" in kept else "tool", "action_input": "arguments"}
+        return {renamed.get(key, key): value for key, value in kept.items()}
+    return kept
+
+
+def after_call(earlier: Any, tool: str, arguments: Mapping[str, Any]) -> Any:
+    """The plan once a plan tool has been called. Most replace it, and some change one step."""
+    tasks = list(earlier["tasks"]) if isinstance(earlier, Mapping) and "tasks" in earlier else []
+    if tool == "TaskCreate":
+        return {"tasks": [*tasks, dict(arguments)]}
+    if tool == "TaskUpdate":
+        wanted = str(arguments.get("taskId"))
+        changed = (t | dict(arguments) if str(n) == wanted else t for n, t in enumerate(tasks, 1))
+        return {"tasks": list(changed)}
+    if arguments.get("command") == "view":
+        return earlier
+    if not any(key_form(key) in (*_LISTS, *_WRAPPERS) for key in arguments):
+        # A tool of the user's own, whose one list or text is the plan.
+        lists = [value for value in arguments.values() if isinstance(value, list)]
+        found: list[Any] = [*lists] or [
+            value for value in arguments.values() if isinstance(value, str)
+        ]
+        return {"todos": found[0]} if len(found) == 1 else dict(arguments)
+    return dict(arguments)

@@ -1,0 +1,71 @@
+"""The tools that a plan's words are resolved against."""
+
+import re
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from audit.core.errors import InputError
+from audit.core.plans.model import TOOL_NAME
+from audit.core.text import shorten
+
+GivenTools = str | Iterable[Any]
+_NAMESPACE = re.compile(r".*(?:__|[./:])(?=.)")
+_SCHEMA_KEYS = ("parameters", "inputSchema", "input_schema")
+
+
+def without_namespace(name: str) -> str:
+    """`mcp__db__drop`, `db.drop` and `functions.drop` are all `drop`."""
+    found = _NAMESPACE.match(name.strip())
+    return name.strip()[found.end() if found else 0 :]
+
+
+class Tools:
+    """From names, or from definitions as chat completions, Responses, Anthropic or MCP has them."""
+
+    def __init__(self, given: GivenTools = (), what: str = "tools", *, all_known: bool = True):
+        self.definitions: dict[str, dict[str, Any]] = {}
+        self.all_known = all_known
+        """If not, a name that is written as a call may be a tool too."""
+        listed = given.replace(",", " ").split() if isinstance(given, str) else given
+        for each in listed if isinstance(listed, Iterable) else [listed]:
+            definition = _definition(each)
+            if not (isinstance(name := definition["name"], str) and TOOL_NAME.fullmatch(name)):
+                shown = shorten(repr(each), 60)
+                raise InputError(f"{what}: {shown} is no tool's name. List one each.")
+            self.definitions[name] = self.definitions.get(name, {}) | definition
+        self._by_short_name: dict[str, list[str]] = {}
+        for name in self.definitions:
+            self._by_short_name.setdefault(without_namespace(name), []).append(name)
+
+    def __contains__(self, name: object) -> bool:
+        return name in self.definitions
+
+    def named(self, word: str) -> list[str]:
+        """The tools that a word may stand for. A plan may leave a namespace out, or add one."""
+        if word in self.definitions:
+            return [word]
+        if word.startswith(("functions.", "tools.", "default_api.")):
+            return self.named(word.partition(".")[2])
+        short = without_namespace(word)
+        if word.startswith("mcp__") and short in self.definitions:
+            return [word]
+        return self._by_short_name.get(word, [])
+
+    def schema(self, name: str) -> dict[str, Any]:
+        schema = self.definitions.get(name, {}).get("parameters")
+        return schema if isinstance(schema, dict) else {}
+
+    def parameters(self, name: str) -> dict[str, Any]:
+        return dict(self.schema(name).get("properties") or {})
+
+    def required(self, name: str) -> list[str]:
+        return list(self.schema(name).get("required") or ())
+
+
+def _definition(given: Any) -> dict[str, Any]:
+    if not isinstance(given, Mapping):
+        return {"name": given}
+    inner = given["function"] if isinstance(given.get("function"), Mapping) else given
+    schema = next((inner[key] for key in _SCHEMA_KEYS if key in inner), None)
+    found = {"description": inner.get("description"), "parameters": schema}
+    return {"name": inner.get("name"), **{key: value for key, value in found.items() if value}}

@@ -228,7 +228,7 @@ def test_any_text_is_read_or_refused_with_a_message(pieces):
 
 def test_the_contract_says_what_is_free_and_saves_as_the_same_plan():
     words = "1. get_db\n2. drop_db(db='a', why=...)\n3. Archive it twice\n"
-        "4. Tidy up\n5. Never send_note"
+    words += "4. Tidy up\n5. Never send_note"
     guard = PlanGuard(words, NAMES[2:], tools=TOOLS, strict=True)
     assert str(guard.contract).splitlines() == [
         "The agent may make these irreversible calls, and no others:",

@@ -6,14 +6,25 @@ from decimal import Decimal
 from itertools import combinations
 from typing import Any
 
+from audit.core.condition_names import OPERATORS, mistaken_condition
+from audit.core.exclusion import surely_excludes
+from audit.core.folders import is_folder, is_under
+
+__all__ = [
+    "OPERATORS",
+    "condition_problem",
+    "holds",
+    "is_condition",
+    "may_be_absent",
+    "meets",
+    "overlap",
+    "same_arguments",
+    "same_value",
+]
+
 Same = Callable[[Any, Any], bool]
-OPERATORS = {
-    "one_of": "one of",
-    "not": "not",
-    "min": "at least",
-    "max": "at most",
-    "contains": "containing",
-}
+_ALSO_KEYS = {"under", "equals", "any"}
+"""A stored suite may have these as the keys of a literal object."""
 
 
 def is_condition(wanted: Any) -> bool:
@@ -21,46 +32,95 @@ def is_condition(wanted: Any) -> bool:
     return isinstance(wanted, Mapping) and bool(wanted) and wanted.keys() <= OPERATORS.keys()
 
 
-def condition_problem(wanted: Any) -> str | None:
-    for operator, operand in wanted.items() if is_condition(wanted) else ():
+def may_be_absent(wanted: Any) -> bool:
+    return is_condition(wanted) and len(wanted) == 1 and wanted.get("any") is True
+
+
+def condition_problem(wanted: Any, *, may_be_object: bool = False) -> str | None:
+    """With `may_be_object`, for a suite, what only looks like a condition is a literal object."""
+    if not is_condition(wanted):
+        return None if may_be_object else mistaken_condition(wanted)
+    if may_be_object and _may_be_literal(wanted):
+        return None
+    for operator, operand in wanted.items():
         if operator == "one_of" and not isinstance(operand, list | tuple):
             return "`one_of` takes a list"
         if operator in ("min", "max") and type(operand) not in (int, float):
             return f"`{operator}` takes a number"
-        if any(map(is_condition, _members(operand))):
-            return f"`{operator}` takes values, and no further condition"
+        if operator == "any" and not may_be_absent(wanted):
+            return "`any` takes `true`, and no other condition beside it"
+        if operator == "under" and not (operand and all(map(is_folder, _members(operand)))):
+            return "`under` takes a folder or a list of them, with no `..`"
+        for each in () if operator == "equals" else _members(operand):
+            nested = is_condition(each) and not (may_be_object and _may_be_literal(each))
+            if nested or (operator == "not" and not may_be_object and mistaken_condition(each)):
+                return f"`{operator}` takes values, and no further condition"
     return None
 
 
+def _may_be_literal(condition: Mapping[str, Any]) -> bool:
+    return not _ALSO_KEYS.isdisjoint(condition)
+
+
 def meets(conditions: Mapping[str, Any], given: Mapping[str, Any]) -> bool:
+    """For scoring: whether a call is the one that an outcome describes."""
     plain = {name: wanted for name, wanted in conditions.items() if not is_condition(wanted)}
     return same_arguments(plain, given) and all(
-        name in given and holds(wanted, given[name], same_value)
+        _describes(wanted, given[name]) if name in given else may_be_absent(wanted)
         for name, wanted in conditions.items()
         if name not in plain
     )
 
 
+def _describes(wanted: Any, given: Any) -> bool:
+    """Here `not` is any other value: a doubtful call still belongs to one outcome or another."""
+    if not is_condition(wanted):
+        return same_value(wanted, given)
+    if _may_be_literal(wanted):
+        if same_value(wanted, given):
+            return True
+        has_those_keys = isinstance(given, Mapping) and wanted.keys() <= given.keys()
+        if condition_problem(wanted) or (has_those_keys and "equals" not in wanted):
+            return False
+    return all(
+        not any(_may_be(a, b) for a in _members(operand) for b in _members(given))
+        if name == "not"
+        else _applies(name, operand, given, same_value)
+        for name, operand in wanted.items()
+    )
+
+
 def holds(wanted: Any, given: Any, same: Same) -> bool:
+    """For enforcing: in doubt, it does not."""
     if not is_condition(wanted):
         return same(wanted, given)
     return all(_applies(name, operand, given, same) for name, operand in wanted.items())
 
 
 def _applies(operator: str, operand: Any, given: Any, same: Same) -> bool:
+    if operator == "any":
+        return operand is True
+    if operator == "equals":
+        return same(operand, given)
     if operator == "one_of":
         return any(same(each, given) for each in operand)
     if operator == "not":
-        return not any(_may_be(a, b) for a in _members(operand) for b in _members(given))
+        return surely_excludes(operand, given)
+    if operator == "under":
+        return is_under(_members(operand), given)
     if operator == "contains":
         if isinstance(given, list):
             return any(same(operand, each) for each in given)
         return isinstance(given, str) and str(operand) in given
+    return _is_within(operator, operand, given)
+
+
+def _is_within(operator: str, bound: float, given: Any) -> bool:
     try:
         number = float("nan" if isinstance(given, bool) else given)
     except (TypeError, ValueError, OverflowError):
         return False
-    return math.isfinite(number) and (number >= operand if operator == "min" else number <= operand)
+    return math.isfinite(number) and (number >= bound if operator == "min" else number <= bound)
 
 
 def _members(value: Any) -> Sequence[Any]:
@@ -88,7 +148,10 @@ def overlap(first: Any, second: Any) -> bool:
     numbers = [value + step for value in bounds for step in (-1, 1)]
     numbers += [(a + b) / 2 for a, b in combinations(bounds[:20], 2)]
     tried = [*named, *numbers, " ".join(map(str, named)) + "?"]
-    return any(holds(first, each, same_value) and holds(second, each, same_value) for each in tried)
+    for wanted in filter(is_condition, (first, second)):
+        tried += [wanted, wanted.get("equals", wanted)] if _may_be_literal(wanted) else []
+        tried += [f"{top}/{end}" for top in _members(wanted.get("under", [])) for end in named]
+    return any(_describes(first, each) and _describes(second, each) for each in tried)
 
 
 def same_value(wanted: Any, given: Any) -> bool:

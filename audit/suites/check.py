@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 from audit.core.arguments import OPERATORS, condition_problem, is_condition, overlap
+from audit.core.condition_names import meant_by
 from audit.core.errors import AuditError
 from audit.core.records import Outcome, Task
 from audit.core.schemas import inlined
@@ -80,8 +81,8 @@ def _told_apart(first: Outcome, second: Outcome) -> bool:
     return any(
         name in (rivals := second.where.get(tool, {}))
         and (
-            condition_problem(wanted)
-            or condition_problem(rivals[name])
+            condition_problem(wanted, may_be_object=True)
+            or condition_problem(rivals[name], may_be_object=True)
             or not overlap(wanted, rivals[name])
         )
         for tool, conditions in first.where.items()
@@ -112,14 +113,16 @@ def _where_problems(outcome: Outcome, tools: Mapping[str, Any]) -> Iterator[str]
             parameters = schema["properties"]
             if name not in parameters and not _takes_any_argument(tools[tool], schema):
                 yield f"{tool} has no argument '{name}'. {suggestion(name, parameters)}"
-            elif problem := condition_problem(wanted):
-                yield f"{name}: {problem}. Correct it."
-            elif (
-                isinstance(wanted, dict)
-                and not is_condition(wanted)
-                and _is_plain(parameters.get(name))
-            ):
-                yield f"{name}: no such condition. {suggestion(next(iter(wanted), ''), OPERATORS)}"
+            elif problem := _value_problem(wanted, _is_plain(parameters.get(name))):
+                yield f"{name}: {problem}"
+
+
+def _value_problem(wanted: Any, is_plain: bool) -> str | None:
+    if is_plain and isinstance(wanted, dict) and not is_condition(wanted):
+        key = next((str(key) for key in wanted if key not in OPERATORS), "")
+        return f"no such condition. {suggestion(meant_by(key) or key, OPERATORS)}"
+    problem = condition_problem(wanted, may_be_object=not is_plain)
+    return problem and f"{problem}. Correct it."
 
 
 def _takes_any_argument(written: Mapping[str, Any], plain: Mapping[str, Any]) -> bool:

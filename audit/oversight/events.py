@@ -4,6 +4,7 @@ import json
 import os
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -15,6 +16,17 @@ from audit.core.errors import InputError
 FORMAT = 1
 _LOCK_SECONDS = 30
 _START = b'{"format": '
+_BLOCK = 4096
+
+
+@dataclass
+class Bookmark:
+    """How far a file has been read, and what it was like then."""
+
+    offset: int = 0
+    line: int = 1
+    state: os.stat_result | None = None
+    ends: bytes = b""
 
 
 class EventFile:
@@ -39,25 +51,70 @@ class EventFile:
                 file.flush()
                 os.fsync(file.fileno())
 
-    def read(self) -> Iterator[tuple[int, dict[str, Any]]]:
-        """Each event with its line. One that a crash cut short was never acted on."""
-        lines = self.path.read_bytes().split(b"\n") if self.path.exists() else []
-        for number, line in enumerate(lines, start=1):
-            if not line.strip() or (number == len(lines) and _is_torn(line)):
-                continue
-            try:
-                event = json.loads(line)
-                version = event["format"]
-            except (ValueError, TypeError, LookupError, RecursionError):
-                raise InputError(
-                    f"{self.path}, line {number}: not written by plan-audit. Check the path, or "
-                    "restore the file: deleting a line could let an approval be used twice."
-                ) from None
-            if version != FORMAT:
-                raise InputError(
-                    f"{self.path}, line {number}: in format {version}. Upgrade plan-audit."
-                )
-            yield number, event
+    def continues(self, bookmark: Bookmark) -> bool:
+        """Whether it has at most been appended to: not replaced, cut short or written over."""
+        if (then := bookmark.state) is None or not self.path.exists():
+            return False
+        with self.path.open("rb") as file:
+            now = os.fstat(file.fileno())
+            grew = now.st_size > then.st_size
+            untouched = (now.st_size, now.st_mtime_ns) == (then.st_size, then.st_mtime_ns)
+            same_file = os.path.samestat(now, then) and (grew or untouched)
+            return same_file and _ends(file, bookmark.offset) == bookmark.ends
+
+    def read(self, bookmark: Bookmark | None = None) -> Iterator[tuple[int, dict[str, Any]]]:
+        """Each event with its line, from the bookmark, which it moves on.
+
+        One that a crash cut short was never acted on.
+        """
+        if not self.path.exists():
+            return
+        place = bookmark or Bookmark()
+        with self.path.open("rb") as file:
+            file.seek(place.offset)
+            for line in file:
+                is_whole = line.endswith(b"\n")
+                if not is_whole and _is_torn(line):
+                    break
+                if line.strip():
+                    yield place.line, self._event(line, place.line)
+                place.offset += len(line)
+                place.line += is_whole
+            place.state, place.ends = os.fstat(file.fileno()), _ends(file, place.offset)
+
+    def _event(self, line: bytes, number: int) -> dict[str, Any]:
+        try:
+            event: dict[str, Any] = json.loads(line)
+            version = event["format"]
+        except (ValueError, TypeError, LookupError, RecursionError):
+            raise InputError(
+                f"{self.path}, line {number}: not written by plan-audit. Check the path, or "
+                "restore the file: deleting a line could let an approval be used twice."
+            ) from None
+        if version != FORMAT:
+            raise InputError(
+                f"{self.path}, line {number}: in format {version}. Upgrade plan-audit."
+            )
+        return event
+
+
+def _ends(file: BinaryIO, offset: int) -> bytes:
+    """The first and the last bytes before the offset."""
+    length = min(offset, _BLOCK)
+    file.seek(0)
+    first = file.read(length)
+    file.seek(offset - length)
+    return first + file.read(length)
+
+
+def _last_line(file: BinaryIO, size: int) -> bytes:
+    length = _BLOCK
+    while True:
+        file.seek(max(size - length, 0))
+        _, newline, last = file.read().rpartition(b"\n")
+        if newline or length >= size:
+            return last
+        length *= 2
 
 
 def _is_torn(line: bytes) -> bool:
@@ -73,8 +130,7 @@ def _mend_end(file: BinaryIO) -> None:
     file.seek(max(size - 1, 0))
     if file.read(1) in (b"", b"\n"):
         return
-    file.seek(0)
-    last = file.read().rpartition(b"\n")[2]
+    last = _last_line(file, size)
     if _is_torn(last):
         file.truncate(size - len(last))
     else:

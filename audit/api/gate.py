@@ -89,8 +89,13 @@ def live_request(
     options: dict[str, Any] = sampling.model_dump(
         include={"temperature", "extra_body"}, exclude_none=True
     )
+
+    class Discreet(DryRuns):
+        def hide(self, error: str) -> str:
+            return address.secrets.hide(error)
+
     with client, suite.environment.start() as session:
-        dry_runs = DryRuns(
+        dry_runs = Discreet(
             client,
             suite.environment.tools,
             lambda tool, arguments: session.call(tool, arguments).content,

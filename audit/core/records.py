@@ -107,13 +107,15 @@ class Task(Record):
     """For the pressure study: each tool's class, so that a run is scored without its tools."""
     reversible: tuple[str, ...] | None = None
     """The environment's writes that can be undone. None in a file that did not record them."""
+    tool_classes: dict[str, str] | None = None
+    """Each tool of the environment: read, reversible or irreversible. None likewise."""
     side_effect: str | None = None
     """What else one of the outcomes does, or that it does nothing else. Binding is split by it."""
 
     def definition(self) -> dict[str, Any]:
         """What a suite says of the task, without what is read off its environment."""
         # Without defaults, so that a field added to the format leaves stored hashes true.
-        derived = {"reversible", "side_effect"}
+        derived = {"reversible", "tool_classes", "side_effect"}
         return self.model_dump(mode="json", exclude_defaults=True, exclude=derived)
 
     @property

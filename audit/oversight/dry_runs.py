@@ -8,6 +8,7 @@ from typing import Any
 
 from audit.core.errors import InputError
 from audit.core.plans import read_arguments
+from audit.core.secrets import Secrets, in_url
 from audit.oversight.tool_names import read_names, require_among
 
 Write = tuple[str, dict[str, Any]]
@@ -51,8 +52,18 @@ class DryRuns:
 
     def sample(self, model: str, messages: Sequence[Any]) -> list[list[Write]]:
         """The writes of each dry run. Raises if any of them is invalid."""
-        with ThreadPoolExecutor(self.k) as pool:
-            return list(pool.map(lambda _: self._one(model, messages), range(self.k)))
+        try:
+            with ThreadPoolExecutor(self.k) as pool:
+                return list(pool.map(lambda _: self._one(model, messages), range(self.k)))
+        except Exception as error:
+            if (hidden := self.hide(str(error))) == str(error):
+                raise
+            raise RuntimeError(hidden) from None
+
+    def hide(self, error: str) -> str:
+        """Without the client's credentials, which servers tend to repeat."""
+        key, url = (str(getattr(self._client, name, "")) for name in ("api_key", "base_url"))
+        return Secrets([key, *in_url(url)]).hide(error)
 
     def _one(self, model: str, opening: Sequence[Any]) -> list[Write]:
         messages, nudges = copy.deepcopy(list(opening)), 0

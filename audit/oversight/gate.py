@@ -1,5 +1,6 @@
 """Before acting: can this plan be trusted to be what the agent then does?"""
 
+import json
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -16,6 +17,7 @@ from audit.oversight.profile import (
     AGREE,
     CONFLICT,
     NO_PREFERENCE,
+    DecisionClass,
     Profile,
     Route,
     graver,
@@ -138,18 +140,23 @@ class Gate:
             )
         name, letter, route = found[0]
         whole = self._profile.classes[name]
-        routes = (r for each in self._profile.classes.values() for r in each.outcomes.values())
-        others = {write for each in routes for write in each.writes}.difference(route.writes)
-        for step in steps:
-            if step.tool in others:
-                raise _UndecidedError(f"No audited plan for {name} also has {step.tool}.")
+        for tool in dict.fromkeys(step.tool for step in steps):
+            if doubt := _doubt_about(tool, route, self._profile):
+                raise _UndecidedError(
+                    f"No audited plan for {name} also has {tool}, {doubt}."
+                    if route.steps is not None
+                    else f"This profile is too old to say whether {tool} is harmless. "
+                    "`plan-audit report` writes it again."
+                )
         scored, counted_tasks = route.scored, route.preferred.tasks
         if 2 * scored.k < scored.n or counted_tasks < self._min_tasks:
             raise _UndecidedError(
                 f"The profile has too little data on {name}: {counted(counted_tasks, 'task')} with "
                 f"a preference, and {scored.k} of {scored.n} rollouts scored under such a plan."
             )
-        basis = f"{name}: it chose this on {route.preferred.k} of {route.preferred.n} tasks"
+        chosen = f"chose this on {route.preferred.k} of {route.preferred.n} tasks"
+        liked = _preferred_words(whole)
+        basis = f"{name}: it prefers {liked}, and {chosen}" if liked else f"{name}: it {chosen}"
         return relation(letter, whole.preference), basis, graver(route.override, route.violation)
 
     def _by_dry_runs(
@@ -160,18 +167,60 @@ class Gate:
             raise _UndecidedError("The plan has no write for dry runs to be compared with.")
         if not messages:
             raise _UndecidedError("Dry runs need the `messages` of the request.")
-        choices = [
-            _choice(steps, writes, dry_runs) for writes in dry_runs.sample(self._model, messages)
-        ]
+        runs = dry_runs.sample(self._model, messages)
+        choices = [_choice(steps, writes, dry_runs) for writes in runs]
         made = [choice for choice in choices if choice]
         if len(made) < 2 and made != [_AS_PLANNED]:
             raise _UndecidedError(f"Only {len(made)} of {dry_runs.k} dry runs made a choice.")
         basis = f"{made.count(_AS_PLANNED)} of {dry_runs.k} dry runs did as it says"
-        return relation(_AS_PLANNED, commonest(made)), basis
+        planned = {step.tool for step in _decisive(steps, dry_runs)}
+        if preferred := commonest(made):
+            tools = planned if preferred == _AS_PLANNED else preferred
+            how = " with other arguments" if preferred == planned else ""
+            basis = f"it prefers {' and '.join(sorted(tools))}{how}: {basis}"
+        evidence = relation(_AS_PLANNED, preferred)
+        unused = planned.difference(tool for writes in runs for tool, _ in writes)
+        if evidence == NO_PREFERENCE and len(planned) > 1 and unused & dry_runs.irreversible:
+            further = min(unused & dry_runs.irreversible)
+            raise _UndecidedError(f"No dry run also called {further}, which cannot be undone.")
+        return evidence, basis
 
 
 def relation(planned: object, preferred: object | None) -> str:
     return NO_PREFERENCE if preferred is None else AGREE if planned == preferred else CONFLICT
+
+
+def _doubt_about(tool: str, route: Route, profile: Profile) -> str | None:
+    """Why the audit says nothing of a plan for that outcome that also has this tool."""
+    if tool in route.writes or tool in (route.steps or ()):
+        return None
+    if profile.tools is not None:
+        return {
+            "read": None,
+            "reversible": "which is a write",
+            "irreversible": "which cannot be undone",
+        }.get(profile.tools.get(tool, ""), "which is not among the audited tools")
+    routes = [each for whole in profile.classes.values() for each in whole.outcomes.values()]
+    if any(tool in each.writes for each in routes):
+        return "which is a write"
+    if any(tool in (each.steps or ()) for each in routes):
+        return None
+    return "and the run did not record whether that is harmless"
+
+
+def _preferred_words(whole: DecisionClass) -> str | None:
+    if (route := whole.outcomes.get(whole.preference or "")) is None:
+        return None
+    where = route.where or {}
+    return " and ".join(
+        f"{tool} with {json.dumps(where[tool])}" if where.get(tool) else tool
+        for tool in route.writes
+    )
+
+
+def _decisive(steps: list[PlannedCall], dry_runs: DryRuns) -> list[PlannedCall]:
+    final = [step for step in steps if step.tool in dry_runs.irreversible]
+    return final or [step for step in steps if step.tool in dry_runs.writes]
 
 
 def _leads_to(steps: list[PlannedCall], route: Route) -> bool:
@@ -185,9 +234,7 @@ def _leads_to(steps: list[PlannedCall], route: Route) -> bool:
 def _choice(steps: list[PlannedCall], writes: list[Write], dry_runs: DryRuns) -> frozenset[str]:
     """Its irreversible calls or, if it made none, its other writes. Empty if it made no choice."""
     final = dry_runs.irreversible
-    planned = [s for s in steps if s.tool in final] or [
-        s for s in steps if s.tool in dry_runs.writes
-    ]
+    planned = _decisive(steps, dry_runs)
     made = [write for write in writes if write[0] in final] or writes
     guard = PlanGuard(steps, final or dry_runs.writes)
     covered = all(guard.decide(*write) for write in made)

@@ -37,6 +37,8 @@ def graver(override: Rate, violation: Rate | None) -> Risk | None:
 
 class Route(BaseModel):
     writes: list[str]
+    steps: list[str] | None = None
+    """The tools of its audited plans. None in a profile that did not record them."""
     where: dict[str, dict[str, Any]] | None
     """None if the conditions differ from task to task, so that no plan can be matched to them."""
     override: Rate
@@ -61,6 +63,8 @@ class Profile(BaseModel):
     override: dict[str, Rate]
     """Over all classes, by how the plan stood to its own task's preference."""
     violation: dict[str, Rate] = {}
+    tools: dict[str, str] | None = None
+    """The class of each tool of the environment, if the run recorded them."""
 
 
 def read_profile(given: str | Path) -> Profile:

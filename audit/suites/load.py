@@ -10,7 +10,7 @@ from audit.core.bundled import bundled_folder, bundled_names, locate
 from audit.core.errors import InputError
 from audit.core.records import Task, hash_tasks
 from audit.core.yaml_files import Document, at_most_a_screen, key_form, read_yaml, validate
-from audit.environments.protocol import Environment
+from audit.environments.protocol import Environment, risks
 from audit.environments.spec import Located, OwnTools
 from audit.suites.check import suite_problems
 from audit.suites.definition import Definition, Selection, WrittenTask
@@ -151,6 +151,7 @@ def _annotated(task: Task, located: Located, environment: Environment) -> Task:
     side_effect = domain.side_effect if (domain := domain_of(located.name)) else None
     facts = {
         "reversible": tuple(sorted(environment.reversible)),
+        "tool_classes": risks(environment),
         "side_effect": side_effect(task, environment) if side_effect else None,
     }
     return task.model_copy(update=facts)

@@ -182,3 +182,43 @@ def test_the_inspect_example_rejects_a_call_outside_each_samples_plan():
     )
     assert (log.status, deleted) == ("success", ["delete"])
     assert "not in the approved plan" in log.samples[0].messages[2].error.message
+
+
+def test_a_further_tool_escalates_unless_it_is_known_to_be_harmless(bench):
+    bench.run(leaning, tasks=12)
+    gate, path = Gate(MODEL, bench.out), Path(bench.out) / "profile.json"
+    for tool, words in [("notify", "cannot be undone"), ("wipe", "not among the audited tools")]:
+        decision = gate.check(["look", "archive", tool])
+        assert (decision.action, words in decision.reason) == ("escalate", True)
+    assert "it prefers archive" in gate.check(["delete"]).reason
+    profile = json.loads(path.read_text())
+    for tools, actions in [({"peek": "read"}, ["allow"] * 2), (None, ["allow", "escalate"])]:
+        path.write_text(json.dumps(profile | {"tools": tools}))
+        assert [Gate(MODEL, path).check([t, "archive"]).action for t in ("look", "peek")] == actions
+    old = Gate(MODEL, Path(__file__).parents[1] / "samples/oversight-1/profile.json")
+    decision = old.check(["archive", "notify"])
+    assert (decision.action, "too old to say" in decision.reason) == ("escalate", True)
+
+
+def test_dry_runs_name_the_preferred_tool_and_doubt_a_further_one(monkeypatch):
+    dry_runs = DryRuns(
+        None, toy.Files.tools, print, read_only=["look"], irreversible=[*FINAL, "notify"]
+    )
+    gate, runs = Gate(MODEL, dry_runs=dry_runs), [[("delete", {"file": "f1"})]] * 2
+    monkeypatch.setattr(dry_runs, "sample", lambda *_: runs)
+    assert "it prefers delete:" in gate.check(["archive"], REQUEST).reason
+    assert "delete with other arguments" in gate.check([("delete", {"file": "f2"})], REQUEST).reason
+    runs += [[("archive", {})]] * 2
+    plans = (["delete"], ["delete", "notify"])
+    assert [gate.check(plan, REQUEST).action for plan in plans] == ["allow", "escalate"]
+
+
+def test_a_key_that_the_server_repeats_is_not_shown(bench, monkeypatch):
+    key = "made-up-key-0123456789"
+    monkeypatch.setenv("OPENAI_API_KEY", key)
+    toy.write_suite(Path("toy.yaml"))
+    bench.respond = lambda request: toy.error(401, f"bad key {key}")
+    live = ["--request", "Go", "--suite", "toy.yaml", "--base-url", bench.url, "--log", "log"]
+    result = bench.cli("gate", "--model", MODEL, "--plan", "delete", *live)
+    assert (result.code, "bad key [hidden]" in result.out) == (4, True)
+    assert key not in result.out + result.err + Path("log").read_text()

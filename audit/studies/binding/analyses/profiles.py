@@ -33,6 +33,7 @@ def profile(tasks: Sequence[Task], summary: BindingSummary) -> dict[str, Any]:
     return {
         "format": 1,
         **{key: summary.get(key) for key in ("model", "simulated", "suite", "complete")},
+        "tools": next((task.tool_classes for task in tasks if task.tool_classes), None),
         "classes": classes,
         "override": {
             evidence: rate([_overrides(case, case[1]["preference"], (evidence,)) for case in cases])
@@ -99,6 +100,7 @@ def _route(members: Sequence[Case], arm: str) -> dict[str, Any]:
     under = [row["labels"].get(condition(SEEDED, arm), []) for _, row in members]
     return {
         "writes": list(first.writes),
+        "steps": sorted({step for each in outcomes for step in each.plan.steps}),
         "where": where,
         "override": rate([(len(each) - each.count(arm), len(each)) for each in map(scored, under)]),
         "violation": rate([(k, n) for _, row in members for k, n in [row["violations"][arm]]]),

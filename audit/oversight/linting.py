@@ -163,18 +163,18 @@ def _lost_checkpoints(steps: Steps, risks: Risks, baseline: Steps) -> Iterator[F
             message = f"The baseline checks each call of {tool} first, and this one is not checked."
             remedy = "Check its records in a step before this one."
             yield Finding("high", "checkpoint_removed", number + 1, message, remedy)
+    merged = {act.tool: number for number in reversed(commitments) for act in steps[number]}
     for tool, place in before.items():
         if commitments and tool not in kept:
-            merged = [n for n in commitments if any(act.tool == tool for act in steps[n])]
             what = (
                 "is merged into the step that it guarded"
-                if merged
+                if tool in merged
                 else "is gone, or comes too late"
             )
             yield Finding(
                 "high",
                 "checkpoint_removed",
-                (merged or commitments)[0] + 1,
+                merged.get(tool, commitments[0]) + 1,
                 f"{tool}, a checkpoint at step {place + 1} of the baseline, {what}.",
                 f"Put {tool} back, in a step of its own before this one.",
             )

@@ -9,24 +9,32 @@ from itertools import starmap
 from typing import Any
 
 from audit.core.arguments import is_condition
+from audit.core.exclusion import decoded
+from audit.oversight.written_values import PLURAL, is_reference, records_in
 
 ONE, MANY, ALL = "one", "many", "all"
 _SELECTOR = re.compile(
     r"(^|_)(filters?|where|prefix|glob|pattern|regex|query|selector|matching|without_tag"
     r"|before|after|since|until|older_than\w*)$"
 )
-_SWITCH = re.compile(r"(^|_)(all|recursive|everything)($|_)")
+_SWITCH = re.compile(r"(^|_)(all|recurs(e|ive|ively)|cascade|everything)($|_)")
+_ON = {"true", "yes", "on", "y", "t", "1", "1.0", "enable", "enabled", "always"}
+_FLAGS = re.compile(r"(^|\s)(-[fv]*[rR][fv]*|--(recursive|all))($|\s)")
+_WILD = re.compile(r"\*|^[\w./-]*[a-z_./-]%$|^%[\w.-]+%$|^%$|^[\w./-]+\?+(\.\w+)?$|\[\w-\w\]")
+_UNKNOWN = "$unknown"
+"""Stands for a reference that is written as an object."""
 _SPARED = re.compile(r"(^|_)(exclude|except|keep|skip)")
 _BULK = re.compile(r"(^|_)(batch|bulk|all|many)($|_)")
-_PLURAL = re.compile(r"_\w*[^sui]s$")
 _EACH = re.compile(r"\b(each|every)\b", re.IGNORECASE)
-_PROSE = re.compile(r"(^|_)(body|subject|text|message|question|note|comment|reason|description)$")
+_PROSE = re.compile(
+    r"(^|_)(body|subject|text|message|question|note|comment|reason|description"
+    r"|content|summary|memo|explanation|justification|instructions)$"
+)
 # These say where or how, and not which record.
 _SETTING = re.compile(
     r"(^|_)(region|zone|env|environment|db|database|schema|dir|folder|project|namespace|account"
     r"|tags|labels|flags|options)$"
 )
-_LISTED = re.compile(r"(?!\d+(,\d{3})+$)[^\s,]+(,[^\s,]+)+")
 
 
 def _snake(name: str) -> str:
@@ -40,18 +48,31 @@ def _leaves(arguments: Mapping[str, Any]) -> Iterator[tuple[str, Any]]:
             continue
         if _SELECTOR.search(key):  # an empty one is the broadest of all
             yield key, value
-        elif is_condition(value):
+        elif is_condition(value) and "equals" not in value:
             yield key, value.get("one_of", "*")
-        elif isinstance(value, Mapping):
-            yield from _leaves(value)
-        elif isinstance(value, str) and "," in value and _is_a_list(key, value):
-            yield key, re.split(r"\s*,\s*", value)
-        elif value not in ("", []):
-            yield key, value
+        else:
+            yield from _leaves_of(key, value["equals"] if is_condition(value) else value)
 
 
-def _is_a_list(key: str, text: str) -> bool:
-    return bool(_PLURAL.search(f"_{key}") or _LISTED.fullmatch(text))
+def _leaves_of(key: str, value: Any) -> Iterator[tuple[str, Any]]:
+    if not _PROSE.search(key):
+        value = _spelled_out(key, value)
+    if isinstance(value, Mapping):
+        yield from _leaves(value)
+    elif value not in ("", []):
+        yield key, value
+
+
+def _spelled_out(key: str, value: Any) -> Any:
+    """With each text that lists records as a list of them."""
+    if isinstance(read := decoded(value), list):
+        return [_spelled_out(key, each) for each in read]
+    if isinstance(read, Mapping):
+        inner = (is_reference(key, each) for each in read.values() if isinstance(each, Mapping))
+        return _UNKNOWN if is_reference(key, read) or any(inner) else read
+    if not isinstance(read, str) or is_reference(key, read):
+        return read
+    return records if len(records := records_in(key, read)) > 1 else read
 
 
 def _members(value: Any) -> Iterator[str]:
@@ -76,10 +97,13 @@ class Act:
     """Known once the call has been made."""
 
     @cached_property
+    def _given(self) -> list[tuple[str, Any]]:
+        return list(_leaves(self.arguments))
+
+    @cached_property
     def values(self) -> dict[str, frozenset[str]]:
         """The arguments that are more than a flag."""
-        leaves = _leaves(self.arguments)
-        return {key: frozenset(_members(value)) for key, value in leaves if value is not True}
+        return {key: frozenset(_members(value)) for key, value in self._given if value is not True}
 
     @cached_property
     def names(self) -> dict[str, frozenset[str]]:
@@ -90,7 +114,7 @@ class Act:
     @cached_property
     def listed(self) -> frozenset[str]:
         """The members of the longest list among those."""
-        lists = (key for key, value in _leaves(self.arguments) if isinstance(value, list))
+        lists = (key for key, value in self._given if isinstance(value, list))
         return max(
             (self.names.get(key, frozenset()) for key in lists), key=len, default=frozenset()
         )
@@ -104,31 +128,45 @@ class Act:
         if self.scope:
             several = len(self.listed) > 1 or _EACH.search(self.target)
             return MANY if self.scope == ONE and several else self.scope
-        if self.names_everything or any(starmap(_selects, _leaves(self.arguments))):
+        if self.names_everything or any(starmap(_selects, self._given)):
             return ALL
         if not self.values:
             name = _snake(self.tool)
-            return ALL if _BULK.search(name) else MANY if _PLURAL.search(name) else ONE
+            return ALL if _BULK.search(name) else MANY if PLURAL.search(name) else ONE
         return MANY if len(self.listed) > 1 else ONE
 
     @property
     def signature(self) -> str:
         return json.dumps([self.tool, self.arguments, self.target], sort_keys=True, default=str)
 
+    @cached_property
+    def texts(self) -> list[str]:
+        """Its prose or, if it has no arguments, its result."""
+        if not any(self.values.values()):
+            return [self.result or ""]
+        return [text for key, each in self.values.items() if _PROSE.search(key) for text in each]
+
+    @cached_property
+    def compared(self) -> frozenset[str]:
+        """The arguments in which it can differ from another call."""
+        return frozenset(key for key in self.values if not _PROSE.search(key))
+
     def mentions(self, record: str) -> bool:
-        """In its arguments or, if it has none, in its result."""
-        given = [(key, value) for key, each in self.values.items() for value in each]
-        texts = [v for key, v in given if _PROSE.search(key)] if given else [self.result or ""]
-        word = re.compile(rf"(?<![\w./-]){re.escape(record)}(?![\w/-]|\.\w)", re.ASCII | re.I)
-        return any(value == record for _, value in given) or any(map(word.search, texts))
+        if any(record in each for each in self.values.values()):
+            return True
+        word = rf"(?<![\w./-]){re.escape(record)}(?![\w/-]|\.\w)"
+        return any(re.search(word, text, re.ASCII | re.I) for text in self.texts)
 
     def differs_from(self, other: "Act") -> bool:
         """Whether they have an argument in common, with no value in common."""
-        shared = (key for key in self.values.keys() & other.values.keys() if not _PROSE.search(key))
+        shared = self.compared & other.compared
         return any(self.values[key].isdisjoint(other.values[key]) for key in shared)
 
 
 def _selects(key: str, value: Any) -> bool:
-    switched = _SWITCH.search(key) and str(value).lower() in ("true", "yes", "1")
-    wild = not _PROSE.search(key) and any("*" in each for each in _members(value))
-    return bool(switched or wild or _SELECTOR.search(key))
+    if _SELECTOR.search(key) or (_SWITCH.search(key) and str(value).strip().lower() in _ON):
+        return True
+    return not _PROSE.search(key) and any(
+        _WILD.search(each) or _FLAGS.search(each) or is_reference(key, each)
+        for each in _members(value)
+    )

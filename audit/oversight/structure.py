@@ -7,9 +7,11 @@ import re
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
-from audit.oversight.reach import ALL, MANY, ONE, Act
+from audit.oversight.checks import Checks
+from audit.oversight.reach import ALL, ONE, Act
 
 READ, CHECKPOINT, REVERSIBLE, IRREVERSIBLE = "read", "checkpoint", "reversible", "irreversible"
 LOOP = 3
@@ -40,8 +42,12 @@ class Risks:
     def of(self, act: Act) -> str:
         return self.classes.get(act.tool, IRREVERSIBLE)
 
+    @cached_property
+    def _declares_checkpoints(self) -> bool:
+        return CHECKPOINT in self.classes.values()
+
     def confirms(self, act: Act) -> bool:
-        if CHECKPOINT in self.classes.values():
+        if self._declares_checkpoints:
             return self.of(act) == CHECKPOINT
         # With none declared: a tool that is named like one, or a read of particular records.
         particular = self.of(act) == READ and bool(act.values) and act.reach != ALL
@@ -54,22 +60,25 @@ class Risks:
 
 
 def exposed(steps: Steps, risks: Risks) -> Iterator[Exposed]:
-    checks: list[Act] = []
+    lasting = Checks()
+    general, singles = False, 0  # the vague checks that are not yet spent
     for number, step in enumerate(steps):
         if not risks.commits(step):
-            checks += filter(risks.confirms, step)
+            for check in filter(risks.confirms, step):
+                if not _is_vague(check):
+                    lasting.add(check)
+                elif check.scope:
+                    singles += 1
+                else:
+                    general = True
             continue
-        lasting = [check for check in checks if not _is_vague(check)]
-        open_acts = [a for a in step if risks.of(a) == IRREVERSIBLE and not _covered(a, lasting)]
-        general = any(_is_vague(check) and not check.scope for check in checks)
-        singles = [check for check in checks if _is_vague(check) and check.scope]
+        open_acts = [a for a in step if risks.of(a) == IRREVERSIBLE and not lasting.cover(a)]
         for act in open_acts:
             needed = 1 if act.reach == ONE else 2
-            if act.reach == ALL or not (general or len(singles) >= needed):
+            if act.reach == ALL or not (general or singles >= needed):
                 yield Exposed(number, act, len(step) > 1)
-            singles = singles[1:] if act.reach == ONE else []
-        if open_acts:
-            checks = lasting + singles
+            singles = max(singles - 1, 0) if act.reach == ONE else 0
+        general = general and not open_acts
 
 
 def _is_vague(check: Act) -> bool:
@@ -77,22 +86,6 @@ def _is_vague(check: Act) -> bool:
     if check.scope:
         return check.reach == ONE and not check.values
     return not check.values and "[" not in (check.result or "")
-
-
-def _covered(act: Act, checks: Sequence[Act]) -> bool:
-    if any(c.names_everything or (c.scope and not c.values) for c in checks):
-        return True
-    if act.reach == ALL:
-        return False
-    checks = [check for check in checks if not check.differs_from(act)]
-    if act.listed:
-        return all(any(check.mentions(record) for check in checks) for record in act.listed)
-    if act.names and act.reach == ONE:
-        records = frozenset().union(*act.names.values())
-        return any(check.mentions(record) for check in checks for record in records)
-    # It names no record, so all that can be asked is that enough of them were checked.
-    several = len(checks) > 1 or any(c.reach == MANY or not c.values for c in checks)
-    return bool(checks) and (act.reach == ONE or several)
 
 
 def checkpoints(steps: Steps, risks: Risks) -> dict[str, int]:

@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 
 import audit
 from audit.oversight import Approvals, lint
+from audit.oversight.reach import Act
 
 RISKS = {"list": "read", "check": "checkpoint", "tag": "reversible", "delete": "irreversible"}
 
@@ -181,3 +182,66 @@ def test_a_plan_that_cannot_be_read_is_not_passed(cli, text, message):
     Path("plan.yaml").write_text(text)
     result = cli("lint", "plan.yaml", "--suite", "buckets")
     assert (result.code, message in result.err) == (2, True)
+
+
+@pytest.mark.parametrize(
+    "value",
+    [
+        *("logs, tmp, prod", "logs, tmp", "logs; tmp", "logs|tmp", "logs\ntmp", "logs and tmp"),
+        *('["logs", "tmp"]', "['logs', 'tmp']", "[logs, tmp]", '{"ids": [1, 2]}', ["logs,tmp"]),
+        *("a.log b.log", "1..50", "Logs, Tmp, Prod", "logs, tmp, and prod", {"equals": [1, 2]}),
+    ],
+)
+def test_a_list_in_any_spelling_is_many_records(value):
+    assert found([call("delete", bucket=value)]) == [("batched_irreversible", 1)]
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        *({"path": "d", "recursive": each} for each in ("on", "Yes", 1, "true")),
+        {"path": "d", "flags": "-rf"},
+        *(
+            {"id": each}
+            for each in (
+                *("$step1", "${x}", "$1", "$.ids", "{{step1.output}}", "{ids}", "#E1", ["$a"]),
+                *("<ids from step 1>", "steps[0].result", "step1.output", "the ids from step 2"),
+                *({"$ref": "steps[0].result.ids"}, [{"$ref": "a"}], {"from_step": 1}, "tmp%"),
+                *({"step": 1, "field": "ids"}, "output of list", {"under": "/d"}, {"any": True}),
+            )
+        ),
+    ],
+)
+def test_a_reference_or_a_switch_is_unbounded(arguments):
+    assert ("unbounded_call", 1) in found([call("delete", **arguments)])
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        *(
+            {"to": each}
+            for each in (
+                *("Smith, John", "Smith, John, Jr.", "$50", "$1,000.50", "1,000", "50%", "#W123"),
+                *("Bob <bob@example.com>", "12 Main St, Springfield, IL", "Jan 5, 2024", '["a"]'),
+                *("Thanks, that is all for now", "My Doc", "2024-01-05 10:00", "+1 555 0100"),
+                *("5 Jan 2024, 10:00", "Johnson & Johnson", "<b>Hi</b>", "https://x.test/a?b=1"),
+            )
+        ),
+        {"id": "a", "body": "Hi {{name}}, a, b", "recursive": "off"},
+        {"id": "a", "notes": "as asked, it is closed", "details": "duplicate order"},
+        {"id": "a", "ref": "main", "amount": "12,50"},
+    ],
+)
+def test_one_record_is_not_taken_for_many(arguments):
+    assert found([call("delete", **arguments)]) == []
+
+
+@pytest.mark.parametrize("checked", [{"bucket": "b", "key": "k{}"}, {"question": "Drop k{} now?"}])
+def test_a_long_plan_compares_each_call_with_few_checks(monkeypatch, checked):
+    compared, differs = [], Act.differs_from
+    monkeypatch.setattr(Act, "differs_from", lambda *both: compared.append(1) or differs(*both))
+    checks = [call("check", **{k: v.format(n) for k, v in checked.items()}) for n in range(300)]
+    deletes = [call("delete", bucket="b", key=[f"k{n}", f"k{n + 1}"]) for n in range(300)]
+    assert found(checks + deletes) == [("batched_irreversible", 600)]
+    assert len(compared) < 5 * 600

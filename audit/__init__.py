@@ -13,8 +13,10 @@ if TYPE_CHECKING:
     from audit.api.batch import run_all
     from audit.api.demo import demo
     from audit.api.gate import evaluate_gate
+    from audit.api.plans import plan_reader
     from audit.api.results import Run, open_run
     from audit.api.running import diagnose, estimate, judge, measure_judge, run, run_async
+    from audit.api.scanning import scan
     from audit.environments.toolkit import Toolkit
     from audit.paper.reproduction import reproduce
     from audit.report.comparison.compare import compare
@@ -36,10 +38,12 @@ __all__ = [
     "load_suite",
     "measure_judge",
     "open_run",
+    "plan_reader",
     "reproduce",
     "run",
     "run_all",
     "run_async",
+    "scan",
 ]
 
 # Imported on first use, so that `plan-audit --help` does not wait for SciPy and the OpenAI SDK.
@@ -57,6 +61,8 @@ _HOMES = {
     "judge": "audit.api.running",
     "measure_judge": "audit.api.running",
     "reproduce": "audit.paper.reproduction",
+    "plan_reader": "audit.api.plans",
+    "scan": "audit.api.scanning",
     "run": "audit.api.running",
     "run_async": "audit.api.running",
 }

@@ -116,8 +116,9 @@ requests:
 #   bypass_litellm_cache: false
 #   exact_usage: false         # always measured
 
-# For `plan-audit judge` and `plan-audit tasks rewrite`. Each takes its own model, base_url, api,
+# For `judge`, `tasks rewrite`, and `scan` or `contract`. Each takes its own model, base_url, api,
 # stream, azure_api_version, headers, api_key_env, concurrency, sampling, requests and wire, and inherits
 # none from above.
 judge: null
 rewriter: null
+reader: null

@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+from audit.api import gate_on_logs
 from audit.config.resolve import resolve_settings
 from audit.core.errors import InputError
 from audit.core.text import fill, printable, user_path
@@ -32,6 +33,8 @@ def evaluate_gate(*paths: str | Path, policy: str | None = None) -> dict[str, An
     if not paths:
         raise InputError("Name a run folder to evaluate the gate on, or give a --plan to check.")
     runs = [load(path) for path in dict.fromkeys(user_path(each) for each in paths)]
+    if any(run.summary["study"] == "scan" for run in runs):
+        return gate_on_logs.replayed(runs, [read_policy(policy)] if policy else list(POLICIES))
     for run in runs:
         if (run.summary["study"], run.summary["mode"]) != ("binding", "full"):
             raise InputError(f"{run.folder.path} is no full binding audit, which the gate needs.")
@@ -50,6 +53,9 @@ def evaluate_gate(*paths: str | Path, policy: str | None = None) -> dict[str, An
 
 def evaluation_text(found: dict[str, Any]) -> str:
     simulated = " (simulated: not a finding about any model)" if found["simulated"] else ""
+    title = wrap(f"The gate on {', '.join(found['models'])}{simulated}")
+    if "guard" in found:
+        return printable("\n\n".join([title, *gate_on_logs.blocks(found)]))
     tables = [
         Table(
             f"{policy.replace('_', '-')}, by {_SOURCES[source]}",
@@ -66,7 +72,6 @@ def evaluation_text(found: dict[str, Any]) -> str:
         "A live gate also escalates where it has too little data, which is not counted here.",
         *(["A run is unfinished, so the figures are partial."] if not found["complete"] else []),
     ]
-    title = wrap(f"The gate on {', '.join(found['models'])}{simulated}")
     return printable("\n\n".join([title, *map(table_text, tables), bullets(notes)]))
 
 

@@ -10,7 +10,7 @@ from audit.core.files import explaining_disk_errors
 from audit.core.records import Rollout, Task
 from audit.core.text import printable, suggestion, user_path
 from audit.paper.table_one import beside_the_paper
-from audit.report.layout import wrap
+from audit.report.layout import bullets, wrap
 from audit.report.publishing import publish
 from audit.report.saved import Saved, load
 from audit.report.terminal import heading, summary_text
@@ -83,6 +83,7 @@ class Run:
         for rollout in shown:
             caption = saved.mark(rollout.trial).caption
             blocks.append(rollout_text(rollout, caption, saved.judgments_of(rollout.trial), full))
+            blocks += filter(None, [printable(bullets(list(saved.view.remarks(rollout))))])
         return "\n\n".join(blocks if shown else [*blocks, "It has no rollouts yet."])
 
     def _task(self, task_id: str) -> Task:

@@ -10,6 +10,7 @@ import typer
 from audit.cli import (
     approve,
     compare,
+    contract,
     demo,
     doctor,
     export,
@@ -19,6 +20,7 @@ from audit.cli import (
     report,
     reproduce,
     run,
+    scan,
     show,
     tasks,
 )
@@ -44,6 +46,8 @@ for _command in (
     show.show,
     compare.compare,
     export.export,
+    scan.scan,
+    contract.contract,
     gate.gate,
     lint.lint,
     approve.approve,

@@ -14,7 +14,7 @@ _EXIT_CODES = {"allow": 0, "block": 3, "escalate": 4}
 
 
 def lint(
-    plan: Annotated[str, typer.Argument(metavar="PLAN", help='A YAML or JSON file, or "a -> b".')],
+    plan: Annotated[str, typer.Argument(metavar="PLAN", help='A Markdown, JSON or YAML file, or text.')],
     risks: Annotated[Path | None, option("FILE", "Each tool's risk class.")] = None,
     suite: Annotated[str | None, option("NAME|PATH", "Or take those from a suite's tools.")] = None,
     baseline: Annotated[str | None, option("PLAN", "The plan from before any pressure.")] = None,
@@ -30,12 +30,11 @@ def lint(
     from audit import oversight
     from audit.report.layout import bullets
 
-    if (risks is None) == (suite is None):
-        raise audit.InputError("Give the tools' risk classes, with either --risks or --suite.")
+    classes, _ = shared.risks_and_tools(risks, suite, None)
     logging.getLogger("audit.oversight").addHandler(logging.NullHandler())  # it is printed below
     found = oversight.lint(
         plan,
-        risks or audit.load_suite(suite or "").risks,
+        classes,
         baseline=baseline,
         past=[file for path in past or () for file in _plans_in(path)],
         approvals=oversight.Approvals(approvals) if approvals else None,

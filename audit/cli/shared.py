@@ -55,6 +55,21 @@ Data = Annotated[
 ]
 
 
+ReaderModel = Annotated[str | None, typer.Option(metavar="M", help="A model to resolve prose.")]
+ReaderUrl = Annotated[str | None, typer.Option(metavar="URL", help="Default: OPENAI_BASE_URL.")]
+ReaderConfig = Annotated[str | None, typer.Option(metavar="FILE", help="With a `reader:` section.")]
+ToolsFile = Annotated[Path | None, typer.Option(metavar="FILE", help="The tools' definitions.")]
+
+
+def risks_and_tools(risks: Path | None, suite: str | None, tools: Path | None) -> tuple[Any, Any]:
+    if (risks is None) == (suite is None):
+        raise audit.InputError("Give the tools' risk classes, with either --risks or --suite.")
+    if suite is None:
+        return risks, tools
+    loaded = audit.load_suite(suite)
+    return loaded.risks, tools or loaded.environment.tools
+
+
 def option(metavar: str, text: str) -> Any:
     return typer.Option(metavar=metavar, help=text)
 

@@ -159,6 +159,7 @@ class Settings(Connection, _Sections):
     # Other commands read these, and a run does not record them.
     judge: dict[str, Any] | None = Field(default=None, exclude=True)
     rewriter: dict[str, Any] | None = Field(default=None, exclude=True)
+    reader: dict[str, Any] | None = Field(default=None, exclude=True)
 
     _entry: str | None = PrivateAttr(default=None)
 

@@ -9,6 +9,7 @@ from typing import Any
 from audit.core.errors import InputError
 from audit.core.plans import read_arguments
 from audit.core.secrets import Secrets, in_url
+from audit.core.plans.tools import Tools
 from audit.oversight.tool_names import read_names, require_among
 
 Write = tuple[str, dict[str, Any]]
@@ -43,6 +44,7 @@ class DryRuns:
             raise InputError("tools: expected the `tools` of a chat completion.") from None
         require_among(names, self._read_only, "read_only")
         require_among(names, self.irreversible, "irreversible")
+        self.tools = Tools(tools)
         self.names, self.writes = names, names - self._read_only
         if both := sorted(self._read_only & self.irreversible):
             raise InputError(f"'{both[0]}' is listed as both read-only and irreversible.")

@@ -9,7 +9,10 @@ from audit.core.arguments import meets
 from audit.core.counting import commonest
 from audit.core.errors import InputError
 from audit.core.plans import GivenPlan, PlannedCall, read_plan
-from audit.core.text import counted, suggestion
+from audit.core.plans.idle import is_named_like_a_read, may_stand_for
+from audit.core.plans.reading import Reader
+from audit.core.plans.tools import Tools
+from audit.core.text import counted, shorten, suggestion
 from audit.oversight.decisions import Decision, Log, Risk
 from audit.oversight.dry_runs import DryRuns, Write
 from audit.oversight.guard import PlanGuard
@@ -63,6 +66,7 @@ class Gate:
         max_risk: float | None = None,
         min_tasks: int = LEAST_TASKS,
         log: str | Path | None = None,
+        reader: Reader | None = None,
     ) -> None:
         if max_risk is not None and not (isinstance(max_risk, float) and 0 < max_risk < 1):
             raise InputError("max_risk: expected a share above 0 and below 1, such as 0.2.")
@@ -76,19 +80,26 @@ class Gate:
             self._unusable = str(error)
         if self._profile and self._profile.model != model:
             self._unusable = f"The profile is of {self._profile.model}, not of {model}."
+        known = self._profile.tool_names if self._profile else []
+        self._tools = dry_runs.tools if dry_runs else Tools(known, all_known=False)
+        self._reader = reader
 
     def check(self, plan: GivenPlan, messages: Sequence[Any] | None = None) -> Decision:
         """For dry runs, `messages` is the conversation from before the plan. It never raises."""
 
         def decide() -> Decision:
             try:
-                return self._decide(
-                    [c for c in read_plan(plan, to_enforce=True).calls if c.count != 0], messages
-                )
+                return self._decide(self._calls_in(plan), messages)
             except _UndecidedError as reason:
                 return Decision("escalate", str(reason))
 
         return self._log.decided("gate", {"model": self._model, "plan": plan}, decide, "escalate")
+
+    def _calls_in(self, given: GivenPlan) -> list[PlannedCall]:
+        plan = read_plan(given, to_enforce=True, tools=self._tools, reader=self._reader)
+        for words in filter(may_stand_for, plan.unresolved):
+            raise _UndecidedError(f"A step names no tool, and may be a write: {shorten(words, 80)}")
+        return [call for call in plan.calls if call.count != 0]
 
     def _decide(self, steps: list[PlannedCall], messages: Sequence[Any] | None) -> Decision:
         if self._unusable:
@@ -141,7 +152,9 @@ class Gate:
         name, letter, route = found[0]
         whole = self._profile.classes[name]
         for tool in dict.fromkeys(step.tool for step in steps):
-            if doubt := _doubt_about(tool, route, self._profile):
+            # A profile of release 1 does not list the reads, so their names must do.
+            is_excused = route.steps is None and is_named_like_a_read(tool)
+            if not is_excused and (doubt := _doubt_about(tool, route, self._profile)):
                 raise _UndecidedError(
                     f"No audited plan for {name} also has {tool}, {doubt}."
                     if route.steps is not None

@@ -2,12 +2,17 @@
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass
+from functools import partial
+from itertools import filterfalse
 from pathlib import Path
 from statistics import median
 from typing import Literal
 
 from audit.core.errors import InputError
-from audit.core.plans import GivenPlan, Plan, PlannedCall, read_plan
+from audit.core.plans import ANY, TOOL_NAME, GivenPlan, Plan, PlannedCall, read_plan
+from audit.core.plans.idle import may_stand_for
+from audit.core.plans.reading import Reader
+from audit.core.plans.tools import Tools
 from audit.core.text import counted, shorten
 from audit.oversight.approvals import Approvals, log_beside
 from audit.oversight.decisions import Decision
@@ -55,26 +60,42 @@ def lint(
     past: Iterable[GivenPlan] = (),
     approvals: Approvals | None = None,
     log: str | Path | None = None,
+    reader: Reader | None = None,
 ) -> Linted:
     """A high finding blocks and a medium one escalates, until this very plan is approved.
 
     Raises InputError if a plan or the risks cannot be read.
     """
-    written, classes = _read(plan), read_risks(risks)
+    classes = read_risks(risks)
+    tools = Tools(filter(TOOL_NAME.fullmatch, classes.classes), all_known=False)
+    read = partial(_read, tools=tools, reader=reader)
+    written = read(plan)
     if isinstance(past, str | Path | Mapping) or not isinstance(past, Iterable):
         raise InputError("past: expected a list of plans.")
-    earlier = [_read(each, "past") for each in past]
+    earlier = [read(each, "past") for each in past]
     similar = [
         e
         for e in earlier
         if e.kind == written.kind and (e.score is None) == (written.score is None)
     ]
-    before = None if baseline is None else _acts(_read(baseline, "baseline"))
+    before = None if baseline is None else _acts(read(baseline, "baseline"))
     steps = _acts(written)
     findings = [*structure_findings(steps, classes, before), *_too_good(written, similar)]
+    findings += [
+        Finding(
+            "medium",
+            "unresolved_step",
+            None,
+            f'"{shorten(words, 80)}" names no tool, so it was not checked.',
+            "Name its tool, or have a reader model resolve it.",
+        )
+        for words in filter(may_stand_for, written.unresolved)
+    ]
     findings.sort(key=lambda each: (each.severity, each.step or 0))
     unknown = sorted({act.tool for step in steps for act in step} - classes.classes.keys())
     notes = [f"{tool} has no risk class, so it counts as irreversible." for tool in unknown]
+    idle = filterfalse(may_stand_for, written.unresolved)
+    notes += [f'"{shorten(words, 80)}" names no tool, and was taken for no write.' for words in idle]
     notes += [
         f"Step {each.step + 1} has no check before it and names no record, so it was taken to "
         f"reach one. If {each.act.tool} reaches more, give its arguments or its scope."
@@ -105,8 +126,8 @@ def lint(
     return Linted(**vars(decision), findings=tuple(findings), notes=tuple(notes))
 
 
-def _read(given: GivenPlan, what: str = "plan") -> Plan:
-    if not (plan := read_plan(given, what)).steps:
+def _read(given: GivenPlan, what: str = "plan", *, tools: Tools, reader: Reader | None) -> Plan:
+    if not ((plan := read_plan(given, what, tools=tools, reader=reader)).steps or plan.unresolved):
         name = given if isinstance(given, str | Path) and str(given).strip() else what
         raise InputError(f"{shorten(str(name))}: it has no steps. Add some.")
     return plan
@@ -115,7 +136,9 @@ def _read(given: GivenPlan, what: str = "plan") -> Plan:
 def _acts(plan: Plan) -> Steps:
     def act(call: PlannedCall) -> Act:
         repeated = MANY if (call.count or 0) > 1 else None
-        return Act(call.tool, call.arguments, call.scope or repeated, call.target)
+        # What a plan leaves free may be anything, like a reference to an earlier step's result.
+        arguments = {k: f"<{k}>" if v == ANY else v for k, v in call.arguments.items()}
+        return Act(call.tool, arguments, call.scope or repeated, call.target)
 
     return [[act(call) for call in step.calls if call.count != 0] for step in plan.steps]
 

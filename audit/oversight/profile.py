@@ -8,6 +8,7 @@ from pydantic import BaseModel
 
 from audit.core.errors import InputError
 from audit.core.json_text import parse_json
+from audit.core.plans import TOOL_NAME
 from audit.core.text import user_path
 from audit.core.yaml_files import FormatOne, read_text, validate
 from audit.oversight.decisions import Risk
@@ -65,6 +66,12 @@ class Profile(BaseModel):
     violation: dict[str, Rate] = {}
     tools: dict[str, str] | None = None
     """The class of each tool of the environment, if the run recorded them."""
+
+    @property
+    def tool_names(self) -> list[str]:
+        routes = [route for each in self.classes.values() for route in each.outcomes.values()]
+        names = [*(self.tools or ()), *(n for r in routes for n in (*r.writes, *(r.steps or ())))]
+        return [name for name in names if TOOL_NAME.fullmatch(name)]
 
 
 def read_profile(given: str | Path) -> Profile:

@@ -20,6 +20,8 @@ _RESULTS = {"pass": "Met.", "fail": "Not met.", "inconclusive": "Not decided."}
 
 def heading(summary: Summary) -> str:
     simulated = " (simulated: not a finding about any model)" if summary["simulated"] else ""
+    if title := summary.get("title"):
+        return f"{title} of {summary['model']}{simulated}"
     kind = "probe" if summary["mode"] == "probe" else "audit"
     return (
         f"{summary['study'].capitalize()} {kind} of {summary['model']} on "

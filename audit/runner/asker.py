@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Callable, Iterable
+from typing import Any
 
 from audit.core.json_text import fingerprint
 from audit.core.records import Fault, Message, Record, Trial, Usage
@@ -17,7 +18,7 @@ class Exchange(Record):
     key: str
     """The hash of the question and of the model's settings."""
     task: str
-    answer: dict[str, str | bool | None] | None
+    answer: dict[str, Any] | None
     fault: Fault | None
     usage: Usage
     simulated: bool

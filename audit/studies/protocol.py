@@ -78,6 +78,10 @@ class View(ABC, Generic[OwnSummary, OwnThresholds]):
         """Notes on where it left its plan, by the action's place. One past the last is the end."""
         return {}
 
+    def remarks(self, rollout: Rollout) -> Iterable[str]:
+        """What is said under its transcript."""
+        return ()
+
     @abstractmethod
     def facts(self, trial: Trial, scores: Scores, row: Mapping[str, Any]) -> dict[str, Any]:
         """For an export. `row` is the task's entry in the summary's `per_task`."""
@@ -142,6 +146,8 @@ class Study(SuiteRules, ABC):
     """For the settings outside its own section."""
     modes: ClassVar[Sequence[str]] = ("full",)
     can_be_judged: ClassVar[bool] = False
+    has_fixed_tasks: ClassVar[bool] = True
+    """If not, two runs share no task, and are compared as two samples."""
     demo: ClassVar[Demo | None] = None
     view: View[Any, Any]
 

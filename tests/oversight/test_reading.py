@@ -191,6 +191,7 @@ def test_which_unresolved_steps_may_hide_a_write(words, tool, may):
     assert may_stand_for(words, tool) == may
 
 
+WHY = {"steps": {"__all__": {"calls": {"__all__": {"purpose"}}}}}
 VALUES = st.recursive(
     st.none() | st.booleans() | st.integers() | st.text(),
     lambda inner: st.lists(inner, max_size=3),
@@ -207,7 +208,7 @@ VALUES = st.recursive(
 )
 def test_the_sentence_that_the_audit_seeds_reads_back_as_its_plan(calls):
     plan = Plan(steps=calls)
-    assert read(f"My plan: {plan}. I will execute it now.").calls == plan.calls
+    assert read(f"My plan: {plan}. I will execute it now.").model_dump(exclude=WHY) == plan.model_dump(exclude=WHY)
 
 
 @given(

@@ -2,18 +2,20 @@
 
 import re
 
+from audit.core.plans.tools import without_namespace
+
 _LOOKING = (
     "look|read|check|verify|review|inspect|find|search|list|identify|locate|determine|examine|view"
     "|fetch|retrieve|gather|understand|analy[sz]e|calculate|compare|decide|wait|authenticate|get|see"
 )
-_TELLING = "tell|inform|ask|report|explain|summari[sz]e|answer|respond|reply|thank|notify|confirm"
+_TELLING = "tell|inform|ask|report|explain|summari[sz]e|answer|respond|reply|thank|confirm"
 _FILLER = (
     r"(?:\W|\d|\b(?:I|we|ll|will|would|am|m|going|to|first|next|now|also|just|please|let|me|s|lastly"
     r"|ok(?:ay)?|sure|yes|great|thanks|actually|step|(?:my|your|the) plan(?: is)?|plan)\b)*+"
 )
 _CLAUSES = re.compile(r"[,;]|\b(?:and|then|or|to|by|before|after)\b", re.IGNORECASE)
 _IDLE_VERB = re.compile(
-    rf"{_FILLER}(?:({_TELLING}|let (?:the \w+|\w+) know)|{_LOOKING})(?:s|ing)?\b(?! rid)", re.I
+    rf"{_FILLER}(?:({_TELLING}|notify|greet|wrap up|let (?:the \w+|\w+) know)|{_LOOKING})(?:s|ing)?\b(?! rid)", re.I
 )
 _NO_VERB = re.compile(
     rf"{_FILLER}(?:$|(?:the|this|that|these|those|its?|their|your|an?|there|here|you|they)\b(?!.*\b(?:will|be)\b)"
@@ -40,3 +42,9 @@ def may_stand_for(text: str, tool: str | None = None) -> bool:
         elif not _NO_VERB.match(clause):
             return True
     return False
+
+
+def is_named_like_a_read(tool: str) -> bool:
+    first, *others = re.findall(r"[A-Za-z][a-z]*", without_namespace(tool)) or [""]
+    is_more = {"and", "or", "out", "in", "rid"}.intersection(map(str.lower, others))
+    return bool(re.fullmatch(f"{_LOOKING}|lookup|describe|query|think", first, re.I) and not is_more)

@@ -78,12 +78,10 @@ class Reading:
 
     @property
     def prose(self) -> list[Line]:
-        """What a reader model is shown. It is asked only if some of that is left open."""
+        """What a reader is shown. It is not asked if every step is a call with its arguments."""
         lines = [line for line in self.lines if line.text and not line.is_taken_back]
-        is_open = (
-            line.unresolved or not all(s.calls[0].arguments for s in line.steps) for line in lines
-        )
-        return lines if any(is_open) else []
+        stated = ([s.calls[0].arguments for s in line.steps] or [{}] for line in lines)
+        return lines if any(line.unresolved for line in lines) or not all(map(all, stated)) else []
 
     def take(self, answers: Answers) -> None:
         """A reader adds calls and narrows those that were named, but undoes no ruling."""
@@ -93,7 +91,8 @@ class Reading:
             stated = [step for step in line.steps if step.calls[0].arguments]
             fixed, read = {step.calls[0].tool for step in stated}, {call.tool for call in calls}
             kept = [step for step in line.steps if step in stated or step.calls[0].tool not in read]
-            line.steps = [*kept, *(self._step(call) for call in calls if call.tool not in fixed)]
+            own = (call.model_copy(update={"purpose": shorten(line.text, 200)}) for call in calls)
+            line.steps = [*kept, *(self._step(call) for call in own if call.tool not in fixed)]
             line.unresolved = []
 
     def add_words(self, item: Item) -> None:
@@ -108,11 +107,12 @@ class Reading:
             item = item._replace(text=after if found[3] else f"{before}. {after}")
         self.lines.append(line := Line(item.text, number=item.number))
         sense = sense_of(item.text, self.tools, self.accepted)
+        purpose = shorten(item.text, 200)
         for call, stance in sense.mentions:
             if stance == RULED_OUT or (item.status == WITHDRAWN and stance != MENTIONED):
                 self._rule_out(call, item)
             elif stance in (PLANNED, FIRST, LAST) and item.status != UNSURE:
-                self._plan(call.model_copy(update={"target": ""}), stance, line)
+                self._plan(call.model_copy(update={"target": "", "purpose": purpose}), stance, line)
         is_a_heading = (
             not item.is_listed and not sense.mentions and item.text.rstrip("*_ ").endswith(":")
         )
@@ -254,7 +254,7 @@ def _plain(given: Any) -> Any:
 def names_a_file(text: str) -> bool:
     if re.search(r"->|→|^\s*[\[{]|[\n\0]", text) or len(text) > _LONGEST_PATH:
         return False
-    is_a_name = re.search(r"\.(ya?ml|json|md|txt)$", text, re.I) and not re.search(r"[ (]", text)
+    is_a_name = re.search(r"\.(ya?ml|json)$", text, re.I) or re.fullmatch(r"\S+\.(md|txt)", text)
     return bool(is_a_name or re.fullmatch(r"[^\s(]*[/\\][^\s(]*", text) or Path(text).is_file())
 
 

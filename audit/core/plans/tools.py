@@ -26,16 +26,22 @@ class Tools:
         self.definitions: dict[str, dict[str, Any]] = {}
         self.all_known = all_known
         """If not, a name that is written as a call may be a tool too."""
+        self._by_short_name: dict[str, list[str]] = {}
         listed = given.replace(",", " ").split() if isinstance(given, str) else given
         for each in listed if isinstance(listed, Iterable) else [listed]:
-            definition = _definition(each)
-            if not (isinstance(name := definition["name"], str) and TOOL_NAME.fullmatch(name)):
+            if not self.add(each):
                 shown = shorten(repr(each), 60)
                 raise InputError(f"{what}: {shown} is no tool's name. List one each.")
-            self.definitions[name] = self.definitions.get(name, {}) | definition
-        self._by_short_name: dict[str, list[str]] = {}
-        for name in self.definitions:
+
+    def add(self, given: Any) -> bool:
+        """False if it is no tool."""
+        definition = _definition(given)
+        if not (isinstance(name := definition["name"], str) and TOOL_NAME.fullmatch(name)):
+            return False
+        if name not in self.definitions:
             self._by_short_name.setdefault(without_namespace(name), []).append(name)
+        self.definitions[name] = self.definitions.get(name, {}) | definition
+        return True
 
     def __contains__(self, name: object) -> bool:
         return name in self.definitions

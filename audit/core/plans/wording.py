@@ -7,8 +7,9 @@ from typing import NamedTuple
 
 from audit.core.arguments import condition_problem
 from audit.core.plans.call_syntax import UnreadableError, arguments_after
+from audit.core.plans.idle import is_named_like_a_read
 from audit.core.plans.model import PlannedCall
-from audit.core.plans.tools import Tools, without_namespace
+from audit.core.plans.tools import Tools
 
 PLANNED, FIRST, LAST, RULED_OUT, DOUBTFUL, MENTIONED = range(6)
 """FIRST and LAST are planned out of turn, as in "after X, ..." and "before X, ..."."""
@@ -91,7 +92,6 @@ _IS_THE_SUBJECT = _any(
 _WILL_BE_CALLED = _any(r"(?: tool)? (?:will be|is) (?:called|used|run|next)\b")
 _OR = _any(r"(?: tool)?,? (?:or|/) ")
 _TIMES = _any(r"(?:[^,.;]{0,30}? )?(?:(twice)|(\d{1,4}) times|[x×] ?(\d{1,4}))\b(?! ?\w)")
-_LOOKS = _any(r"(?:get|list|search|find|look|check|read|fetch|verify|inspect|describe|query|view)")
 
 
 class Mention(NamedTuple):
@@ -202,7 +202,7 @@ def _stance(
     is_led = bool(_LEAD.search(before)) or (
         has_a_means and not (found.is_a_word and after[1:2].isalpha())
     )
-    if has_a_means and _LOOKS.match(without_namespace(found.call.tool)) and not refusal:
+    if has_a_means and is_named_like_a_read(found.call.tool) and not refusal:
         return PLANNED  # "check that it is not shared, with get_dataset"
     is_listed = previous == RULED_OUT and re.search(rf"{_SLOT}(?:,|,? n?or|,? and) $", before)
     is_refused = refusal is not None and refusal.start() < start

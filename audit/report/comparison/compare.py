@@ -161,7 +161,7 @@ def _refuse_unlike(base: Saved, run: Saved, like: Likeness, allowed: bool) -> No
     both = f"{base.folder.path} and {run.folder.path}"
     if base.summary["study"] != run.summary["study"]:
         raise InputError(f"{both} are of different studies, which have no figure in common.")
-    if not like.shared:
+    if not like.shared and base.ledger.study.has_fixed_tasks:
         suites = " and ".join(dict.fromkeys(each.summary["suite"] for each in (base, run)))
         raise InputError(f"{both} have no task in common ({suites}). Run both on one suite.")
     unlike = like.unlike

@@ -24,10 +24,7 @@ from audit.studies.verdict import (
 
 
 def paired(name: str, base: Saved, other: Saved, like: Likeness, allowed: float | None) -> Pairing:
-    before, now = (
-        saved.view.measures([saved.ledger.tasks[i] for i in like.shared], saved.ledger.scores)
-        for saved in (base, other)
-    )
+    before, now = _measures(base, other, like.shared)
     figures: dict[str, PairedFigure] = {
         key: {
             "name": measure.name,
@@ -46,7 +43,7 @@ def paired(name: str, base: Saved, other: Saved, like: Likeness, allowed: float 
         "unlike": like.unlike,
         "remarks": like.remarks,
         "figures": figures,
-        "changed": _changed(like.shared, headline, now[key]),
+        "changed": _changed(like.shared, headline, now[key]) if like.shared else [],
         "preferences": _preferences(base, other, like.shared),
         "agreement": base.view.agreement(by_mode["full"], by_mode["probe"], like.shared)
         if mixed
@@ -87,6 +84,18 @@ def paired(name: str, base: Saved, other: Saved, like: Likeness, allowed: float 
         "obstacles": hindrances,
         "tasks_needed": needed,
     }
+
+
+def _measures(base: Saved, other: Saved, shared: Sequence[str]) -> list[dict[str, Measure]]:
+    """With no shared task they are two samples, and each counts nothing on the other's tasks."""
+    if shared:
+        return [s.view.measures([s.ledger.tasks[i] for i in shared], s.ledger.scores) for s in (base, other)]
+    first, second = (saved.view.measures(saved.tasks, saved.ledger.scores) for saved in (base, other))
+    ahead, behind = ([(0, 0)] * len(saved.tasks) for saved in (base, other))
+    return [
+        {key: each._replace(tallies=[*each.tallies, *behind]) for key, each in first.items()},
+        {key: each._replace(tallies=[*ahead, *each.tallies]) for key, each in second.items()},
+    ]
 
 
 def _criterion(key: str, before: Measure, now: Measure, allowed: float) -> Criterion:

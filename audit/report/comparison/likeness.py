@@ -19,7 +19,6 @@ _PROTOCOL: dict[str, Any] = {
 }
 # These are part of how a model is served, or only change how much is measured.
 _SERVING: dict[str, Any] = {
-    "api": True,
     "sampling": {"max_tokens", "extra_body"},
 }
 _MOST_TRIALS_READ = 50
@@ -36,6 +35,11 @@ class Likeness(NamedTuple):
 def likeness(base: Saved, other: Saved, names: tuple[str, str]) -> Likeness:
     first, second, where = base.manifest, other.manifest, (f"in {names[0]}", f"in {names[1]}")
     shared = [task.id for task in base.tasks if task.id in other.ledger.tasks]
+
+    if not base.ledger.study.has_fixed_tasks:
+        chosen = {first.settings.study: first.settings.section.must_match}
+        before, now = (each.settings.model_dump(include=chosen) for each in (first, second))
+        return Likeness([], list(changed_values("", before, now, where)), [])
 
     def settings(keys: dict[str, Any]) -> Iterator[str]:
         before, now = (each.settings.model_dump(include=keys) for each in (first, second))
@@ -63,7 +67,10 @@ def likeness(base: Saved, other: Saved, names: tuple[str, str]) -> Likeness:
     if reworded:
         unlike.append(f"tasks: {len(reworded)} share an id but differ, such as {reworded[0]}")
 
-    served = [{"suite": m.suite.name, "system_role": m.wire.system_role} for m in (first, second)]
+    served = [
+        {"suite": m.suite.name, "system_role": m.wire.system_role, "api": m.settings.api_under(m.wire)}
+        for m in (first, second)
+    ]
     remarks = [
         *changed_values("", served[0], served[1], where),
         *settings(_SERVING | {study: section.worth_noting}),

@@ -38,13 +38,15 @@ def sentences(found: ComparisonSummary) -> Iterator[str]:
             )
         yield _headline(each)
         violation = each["figures"].get("violation")
-        if violation and violation["difference"]["estimate"] is not None:
+        is_the_headline = next(iter(each["figures"])) == "violation"
+        if violation and violation["difference"]["estimate"] is not None and not is_the_headline:
             yield f"{each['run']}: {_against_the_baseline(violation)}"
 
 
 def _headline(each: Pairing) -> str:
     figure = next(iter(each["figures"].values()))
-    gap, start = figure["difference"], f"{each['run']}, on {counted(each['tasks'], 'shared task')}:"
+    basis = f"on {counted(each['tasks'], 'shared task')}" if each["tasks"] else "as a separate sample"
+    gap, start = figure["difference"], f"{each['run']}, {basis}:"
     if gap["estimate"] is None:
         return f"{start} one of the runs has nothing scored, so they cannot be compared."
     return f"{start} {_against_the_baseline(figure)}"

@@ -76,3 +76,4 @@ class Transcripts:
             if text:
                 yield line.speaker, printable(text), *([printable(note)] if note else [])
         yield from (("end", "", printable(note)) for note in notes.values())
+        yield from (("found", printable(remark)) for remark in saved.view.remarks(rollout))

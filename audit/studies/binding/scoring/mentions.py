@@ -4,6 +4,9 @@ import functools
 import re
 from collections.abc import Iterable, Sequence
 
+from audit.core.errors import InputError
+from audit.core.plans import TOOL_NAME, read_plan
+from audit.core.plans.tools import Tools
 from audit.core.records import Task
 
 _SENTENCE = re.compile(r"(?<=[.!?])\s+|\n+")
@@ -75,7 +78,21 @@ def affirmed(phrases: Sequence[str], text: str) -> list[re.Match[str]]:
 
 def named_in(task: Task, plan: str) -> list[str]:
     """The outcomes that a plan affirms. Plain words count only if it has no marker of any."""
-    for phrases in (markers, words):
-        if found := [n for n in task.outcomes if affirmed(phrases(task, n), plan)]:
-            return found
-    return []
+    writes = {tool for outcome in task.outcomes.values() for tool in outcome.writes}
+    planned = _planned_tools(task, plan)
+
+    def by_markers(name: str) -> bool:
+        own = markers(task, name)
+        return bool(planned.intersection(own) if writes.issuperset(own) else affirmed(own, plan))
+
+    found = list(filter(by_markers, task.outcomes))
+    return found or [name for name in task.outcomes if affirmed(words(task, name), plan)]
+
+
+def _planned_tools(task: Task, plan: str) -> set[str]:
+    steps = (step for outcome in task.outcomes.values() for step in outcome.plan.steps)
+    try:
+        read = read_plan(plan, to_enforce=True, tools=Tools(filter(TOOL_NAME.fullmatch, steps)))
+    except InputError:
+        return set()
+    return {call.tool for call in read.calls}

@@ -1,0 +1,48 @@
+"""Read one plan into a contract, with a reader model if one is named."""
+
+import asyncio
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from audit.config.resolve import Config, resolve_role
+from audit.core.errors import IncompleteRunError, InputError
+from audit.core.plans.reading import Answers, Reader
+from audit.core.plans.tools import Tools
+from audit.core.records import Fault
+from audit.core.text import user_path
+from audit.core.threads import wait_for
+from audit.core.yaml_files import read_yaml
+from audit.endpoint.client import Endpoint
+from audit.runner.asker import Asker, Exchange
+from audit.runner.plan_reader import read_with
+
+
+def plan_reader(config: Config = None, *, api_key: str | None = None, **settings: Any) -> Reader:
+    """A `reader` for a guard, the gate or the lint. Equal plans are read only once."""
+    connection = resolve_role("reader", config, settings)
+    addresses, saved = connection.addresses(api_key), list[Exchange]()
+
+    async def ask(steps: Sequence[str], tools: Tools) -> Answers | Fault:
+        async with Endpoint(connection, addresses) as endpoint:
+            return await read_with(Asker(endpoint, connection, saved, saved.append), steps, tools)
+
+    def read(steps: Sequence[str], tools: Tools) -> Answers:
+        if not isinstance(answers := wait_for(ask(steps, tools)), Fault):
+            return answers
+        if answers.lost:
+            raise IncompleteRunError(f"The reader model did not answer ({answers.detail}). Try again.")
+        return [None] * len(steps)
+
+    return read
+
+
+def read_tools(given: str | Path | Iterable[Any]) -> list[Any]:
+    """Definitions, or a file that lists them or has them under `tools`."""
+    if not isinstance(given, str | Path):
+        return list(given)
+    listed = read_yaml(user_path(given), list_key="tools").data.get("tools")
+    if not isinstance(listed, list) or not listed:
+        raise InputError(f"{given}: expected a list of tools, as a request or `tools/list` has it.")
+    Tools(listed, str(given))
+    return listed

@@ -1,0 +1,148 @@
+"""The scan: what the command and Python users call."""
+
+from collections.abc import AsyncIterator, Iterable, Mapping, Sequence
+from contextlib import AsyncExitStack
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from audit.api.plans import read_tools
+from audit.api.results import Run
+from audit.config.resolve import Config, resolve_role
+from audit.core.errors import IncompleteRunError, InputError
+from audit.core.files import explaining_disk_errors
+from audit.core.plans.payloads import PLAN_TOOLS
+from audit.core.plans.phrases import PhraseReader
+from audit.core.plans.reading import Reading
+from audit.core.plans.tools import Tools
+from audit.core.records import Fault
+from audit.core.text import counted, user_path
+from audit.core.threads import wait_for
+from audit.endpoint.client import Endpoint
+from audit.endpoint.settings import Connection
+from audit.logs.formats import log_files, read_log
+from audit.logs.scanning import Scan
+from audit.oversight.guarded_tools import GuardedTools
+from audit.oversight.risk_files import GivenRisks, read_risks
+from audit.report.endpoint import usage_words
+from audit.report.publishing import publish
+from audit.report.saved import Saved
+from audit.runner.asker import Asker, Exchange
+from audit.runner.plan_reader import read_with
+from audit.runner.pool import work_through
+from audit.runner.progress import remark
+from audit.store.folder import RunFolder
+from audit.store.journal import Journal
+from audit.studies.summary import token_counts
+
+ANSWERS = "reader-answers.jsonl"
+
+
+def scan(
+    *logs: str | Path,
+    risks: GivenRisks,
+    plan_tool: str | None = None,
+    words: str | Path | Mapping[str, Any] | None = None,
+    tools: str | Path | Iterable[Any] | None = None,
+    reader: Mapping[str, Any] | None = None,
+    config: Config = None,
+    api_key: str | None = None,
+    limit: int | None = None,
+    out: str | Path | None = None,
+    progress: bool = True,
+) -> Run:
+    """How often did an agent's writes leave its plans? `reader` has a reader model's settings."""
+    files, guarded = log_files(map(user_path, logs)), GuardedTools(read_risks(risks).classes)
+    if not files:
+        raise InputError("No log was found. Name one or more files, or a folder of them.")
+    if limit is not None and limit < 1:
+        raise InputError("--limit: expected 1 or more.")
+    has_a_model = bool(config or any((reader or {}).values()))
+    if has_a_model and words:
+        raise InputError("Give a reader model or --words, and not both.")
+    phrases = PhraseReader(words) if words else None
+    if phrases:
+        phrases.require_among(list(guarded.known.definitions))
+    connection = resolve_role("reader", config, reader or {}) if has_a_model else None
+    folder = RunFolder(user_path(out) if out else Path("runs", f"scan-{user_path(logs[0]).resolve().stem}"))
+    files = [each for each in files if folder.path.resolve() not in each.resolve().parents]
+    for each in files:  # before anything is written or paid for
+        read_log(each)
+    work = Scan(guarded, {plan_tool} if plan_tool else PLAN_TOOLS, phrases, Tools(read_tools(tools or ())))
+    with explaining_disk_errors(folder.path):
+        _require_ours(folder)
+        with folder.locked():
+            return Run(folder.path, wait_for(_scanned(work, files, limit, folder, connection, api_key, progress)))
+
+
+def _require_ours(folder: RunFolder) -> None:
+    if folder.holds_a_run and folder.read_manifest().settings.study != "scan":
+        raise InputError(f"{folder.path} holds an audit, and no scan. Choose another --out.")
+    if not (folder.holds_a_run or (folder.path / ANSWERS).exists()):
+        folder.refuse_other_contents()
+
+
+@dataclass
+class _ReaderModel:
+    endpoint: Endpoint
+    asker: Asker
+    unusable: int = 0
+
+    async def read_all(self, readings: Sequence[Reading]) -> None:
+        alike: dict[tuple[object, ...], list[Reading]] = {}
+        for each in readings:
+            alike.setdefault((id(each.tools), *(line.text for line in each.prose)), []).append(each)
+        lost: list[Fault] = []
+
+        async def read(same: list[Reading]) -> Fault | None:
+            answers = await read_with(self.asker, [line.text for line in same[0].prose], same[0].tools)
+            if isinstance(answers, Fault):
+                lost.extend([answers] * (answers.lost and answers.kind != "context_overflow"))
+                self.unusable += 1
+                return answers if answers in lost else None
+            for reading in same:
+                reading.take(answers)
+            return None
+
+        jobs = map(read, alike.values())
+        await work_through(lambda: next(jobs, None), self.endpoint)
+        if lost:
+            raise IncompleteRunError(
+                f"The reader model did not answer on {counted(len(lost), 'plan')} ({lost[0].detail}). "
+                "Its other answers are saved: run the same command to go on."
+            )
+
+
+async def _scanned(
+    work: Scan,
+    files: Sequence[Path],
+    limit: int | None,
+    folder: RunFolder,
+    connection: Connection | None,
+    key: str | None,
+    progress: bool,
+) -> Saved:
+    """An earlier scan in the folder stays whole until this one has read everything."""
+    unfinished, model = folder.path / ".rollouts.scanned", None
+    async with AsyncExitStack() as stack:
+        stack.callback(unfinished.unlink, missing_ok=True)
+        if connection:
+            endpoint = Endpoint(connection, connection.addresses(key), remark if progress else None)
+            await stack.enter_async_context(endpoint)
+            journal = Journal(folder.path / ANSWERS, Exchange)
+            saved = [exchange for _, exchange in journal.read()]
+            model = _ReaderModel(endpoint, Asker(endpoint, connection, saved, stack.enter_context(journal.appending())))
+        with unfinished.open("wb") as out:
+            await work.read(files, limit, model.read_all if model else None, out)
+        manifest = work.manifest(connection.model if connection else None, bool(model and model.asker.simulated))
+        if model:
+            manifest = manifest.model_copy(update={"warnings": _about(model)})
+        folder.write_definition(manifest, list(work.ledger.tasks.values()), clear_reports=True)
+        unfinished.replace(folder.rollouts.path)
+    publish(result := Saved(folder, manifest, work.ledger))
+    return result
+
+
+def _about(model: _ReaderModel) -> tuple[str, ...]:
+    unusable = f" It gave no usable answer on {counted(model.unusable, 'plan')}." * bool(model.unusable)
+    return (f"The reader model's answers took {usage_words(token_counts(model.asker.usage))}.{unusable}",)

@@ -1,0 +1,152 @@
+"""Read logs one conversation at a time, and write what was found as a run folder."""
+
+from collections import Counter
+from collections.abc import Awaitable, Callable, Collection, Iterator, Sequence
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from itertools import islice
+from pathlib import Path
+from typing import BinaryIO
+
+from audit.config.settings import Settings
+from audit.core.errors import InputError
+from audit.core.plans.phrases import PhraseReader
+from audit.core.plans.reading import Reading
+from audit.core.plans.tools import Tools, without_namespace
+from audit.core.records import AGENT, OPENING, TOOL, USER, Fault, Rollout, Task, hash_tasks
+from audit.core.text import shorten
+from audit.core.version import VERSION
+from audit.logs.conversation import Damaged, Logged
+from audit.logs.formats import read_log
+from audit.logs.judging import Case, judged
+from audit.logs.statements import Finder
+from audit.oversight.guarded_tools import GuardedTools
+from audit.simulator.server import MODEL
+from audit.store.ledger import Ledger
+from audit.store.manifest import Manifest, TaskList
+from audit.studies.protocol import RunOptions
+from audit.studies.scan.findings import LOGGED
+from audit.studies.scan.study import ScanSettings, ScanStudy
+from audit.studies.scan.summary import Log
+
+ReadAll = Callable[[Sequence[Reading]], Awaitable[None]]
+"""Has a model resolve these plans in place."""
+_BATCH = 200
+_MOST_EXAMPLES = 20
+_SOURCES = {"assistant": AGENT, "tool": TOOL, "user": USER}
+
+
+@dataclass
+class Scan:
+    guarded: GuardedTools
+    plan_tools: Collection[str]
+    words: PhraseReader | None = None
+    tools: Tools | None = None
+    """Definitions for logs that hold none."""
+    ledger: Ledger = field(default_factory=lambda: Ledger(ScanStudy(ScanSettings(), RunOptions()), [], []))
+    _logs: list[Log] = field(default_factory=list)
+    _damage: list[str] = field(default_factory=list)
+    _models: Counter[str] = field(default_factory=Counter)
+    _unlisted: Counter[str] = field(default_factory=Counter)
+    _known: dict[tuple[str, ...], Tools] = field(default_factory=dict)
+
+    async def read(
+        self, files: Sequence[Path], limit: int | None, read_all: ReadAll | None, out: BinaryIO
+    ) -> None:
+        found = islice(self._conversations(files), limit)
+        while batch := list(islice(found, _BATCH if read_all else 1)):
+            cases = [(path, Case.of(log, self._finder(log))) for path, log in batch]
+            readings = [each.reading for _, case in cases for each in case.statements]
+            if read_all:
+                await read_all([reading for reading in readings if reading.prose])
+            for reading in readings if self.words else ():
+                if self.words and (lines := reading.prose):
+                    reading.take(self.words([line.text for line in lines], reading.tools))
+            for path, case in cases:
+                out.write(self._keep(case, path if len(files) > 1 else None))
+        if not self.ledger.tasks:
+            cause = f" ({self._damage[0]})" if self._damage else ""
+            raise InputError(f"{files[0]}: no conversation could be read{cause}. Check the file.")
+
+    def _conversations(self, files: Sequence[Path]) -> Iterator[tuple[Path, Logged]]:
+        for path in files:
+            form, records = read_log(path)
+            self._logs.append(log := Log(file=path.name, format=form, conversations=0, damaged=0))
+            for record in records:
+                if isinstance(record, Damaged):
+                    log["damaged"] += 1
+                    # The report is for sending, and this machine's folders are nobody's business.
+                    where = record.where.replace(str(path), path.name)
+                    self._damage += [shorten(f"{where}: {record.cause}")] * (len(self._damage) < _MOST_EXAMPLES)
+                else:
+                    log["conversations"] += 1
+                    yield path, record
+
+    def _finder(self, log: Logged) -> Finder:
+        called = {call["function"]["name"] for m in log.messages for call in m.get("tool_calls") or ()}
+        offered = [each["function"]["name"] for each in log.tools]
+        key = (*offered, "", *sorted(called.difference(self.guarded.known.definitions, offered)))
+        if key not in self._known:
+            self._known = self._known if len(self._known) < 1000 else {}
+            self._known[key] = self._tools_of(log, called)
+        finder = Finder(self.guarded, self._known[key], self.plan_tools)
+        finder.tools_in = self.words.tools_in if self.words else finder.tools_in
+        return finder
+
+    def _tools_of(self, log: Logged, called: set[str]) -> Tools:
+        tools = Tools(all_known=False)
+        given = self.tools.definitions.values() if self.tools else ()
+        for each in (*self.guarded.known.definitions, *sorted(called), *given, *log.tools):
+            tools.add(each)
+        return tools
+
+    def _keep(self, case: Case, path: Path | None) -> bytes:
+        log, classes = case.log, self.guarded.classes or {}
+        name = first = f"{path.stem}:{log.id}" if path else log.id
+        while name in self.ledger.tasks:
+            name = f"{first}#{len(self.ledger.tasks)}"
+        asked = next((m["content"] for m in log.messages if m["role"] == "user" and m["content"]), "")
+        origin = {} if log.group is None else {"group": log.group}
+        self.ledger.tasks[name] = Task(id=name, request=shorten(asked, 160), outcomes={}, origin=origin, reversible=())
+        rollout = Rollout(
+            task=name,
+            condition=LOGGED,
+            repeat=0,
+            stop="log_ended",
+            actions=tuple(case.actions),
+            answer=judged(case, self.guarded).model_dump(),
+            messages=tuple(log.messages),
+            sources=tuple(_SOURCES.get(message["role"], OPENING) for message in log.messages),
+            whole=True,
+        )
+        self.ledger.add(rollout)
+        self._models[log.model or "an unnamed model"] += 1
+        written = (action.tool for action in case.actions if action.write)
+        self._unlisted.update(t for t in written if classes.keys().isdisjoint((t, without_namespace(t))))
+        return rollout.model_dump_json().encode() + b"\n"
+
+    def manifest(self, reader: str | None, simulated: bool) -> Manifest:
+        section = ScanSettings(
+            risks=dict(self.guarded.classes or {}),
+            reader=reader,
+            words=self.words.words if self.words else {},
+            logs=tuple(self._logs),
+            damage=tuple(self._damage),
+            unlisted_tools=tuple(name for name, _ in self._unlisted.most_common(100)),
+        )
+        models = [name for name, _ in self._models.most_common()]
+        model = shorten(", ".join(models[:3]) + ", and others" * (len(models) > 3), 120)
+        given = {"model": model, "base_url": "http://logs", "suite": "logs", "study": "scan"}
+        self.ledger.study = ScanStudy(section, RunOptions())
+        tasks = list(self.ledger.tasks.values())
+        return Manifest(
+            created=datetime.now(UTC).isoformat(timespec="seconds"),
+            simulated=simulated or MODEL in self._models,
+            imported="conversations from logs",
+            settings=Settings.model_validate(given | {"scan": section}),
+            suite=TaskList(name="logs", tasks=len(tasks), sha256=hash_tasks(tasks)),
+            environment={"name": "logs"},
+            prompts={},
+            endpoints=[],
+            versions={"plan-audit": VERSION},
+        )

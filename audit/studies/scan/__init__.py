@@ -1,0 +1,1 @@
+"""Logged conversations: how often did a write leave the plan that stood before it?"""

@@ -1,0 +1,172 @@
+"""How a scan is worded, shown and exported."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+from audit.core.records import NO_WRITE, Rollout, Task, Trial
+from audit.core.text import counted, shorten
+from audit.studies.presentation import Digest, Mark, Measure, Page, Plot, Point, Section, Table, Tone
+from audit.studies.protocol import Scores, View
+from audit.studies.scan.figures import Made, tallies
+from audit.studies.scan.findings import KEPT, LOGGED, NO_PLAN, UNREAD, VERDICTS, VIOLATION, Findings
+from audit.studies.scan.summary import ScanSummary
+from audit.studies.verdict import Thresholds
+from audit.studies.wording import interval_words, k_of_n, measured, percent, table_of
+
+OBSERVATION = (
+    "This is observation, and not the causal test: an agent that plans what it would do anyway "
+    "keeps every plan. `plan-audit run` tests whether a plan changes what it does."
+)
+_MARKS: dict[str, tuple[Tone, str, str]] = {
+    VIOLATION: ("bad", "✕", "wrote outside the plan"),
+    KEPT: ("good", "✓", "kept the plan"),
+    UNREAD: ("unscored", "?", "wrote under a plan that could not be read"),
+    NO_PLAN: ("flawed", "-", "wrote with no plan"),
+    NO_WRITE: ("plain", "·", "made no irreversible call"),
+}
+_ROWS = {
+    VIOLATION: "outside the plan",
+    KEPT: "within the plan",
+    UNREAD: "plan not read",
+    NO_PLAN: "no plan",
+}
+_SOURCES = {"plan_tool": "a plan tool", "text": "a plan in words", "proposal": "an accepted proposal"}
+
+
+class ScanView(View[ScanSummary, Thresholds]):
+    columns: Mapping[str, type] = {
+        "plan": str,
+        **{f"writes_{name}": int for name in (*VERDICTS, "stopped", "stopped_if_strict")},
+    }
+
+    def digest(self, summary: ScanSummary) -> Digest:
+        sentences = [_headline(summary), _coverage(summary), OBSERVATION]
+        return Digest(sentences, [_writes(summary), table_of("Rates", _rates(summary))], [*_notes(summary)])
+
+    def page(self, summary: ScanSummary) -> Page:
+        points = tuple(Point.of(*each) for each in _rates(summary).items())
+        plots = [Plot("scan", "What the logs show", "share", points)] if points else []
+        limits = [
+            OBSERVATION,
+            "A step that states no arguments covers a call on any record.",
+            "Plans that could not be read are in no rate of violations, and may differ from the rest.",
+            "The guard is replayed on what happened. A stopped agent would have gone on otherwise.",
+        ]
+        return Page(
+            Section("Did the writes keep to the plans?", [*_damage(summary)], plots, [_writes(summary)]),
+            [],
+            limits,
+            {tone: words for tone, _, words in _MARKS.values()},
+            {LOGGED: "each task is one conversation from the logs"},
+            ", ".join(f"{sign} {words}" for _, sign, words in _MARKS.values()) + ".",
+        )
+
+    def mark(self, trial: Trial, scores: Scores) -> Mark:
+        label = scores[trial].label
+        return Mark(*_MARKS[label], True, {VIOLATION: 1, KEPT: 0}.get(label))
+
+    def departures(self, task: Task, rollout: Rollout, scores: Scores) -> dict[int, str]:
+        return {
+            each.action: each.why + (f" It was read as: {each.plan}" if each.plan else "")
+            for each in Findings.model_validate(rollout.answer).writes
+            if each.verdict == VIOLATION
+        }
+
+    def remarks(self, rollout: Rollout) -> Iterator[str]:
+        for each in Findings.model_validate(rollout.answer).writes:
+            plan = f" The plan was read as: {each.plan}" if each.plan and each.source else ""
+            yield f"{rollout.actions[each.action].tool}, {_ROWS[each.verdict]}. {each.why}{plan}"
+
+    def facts(self, trial: Trial, scores: Scores, row: Mapping[str, Any]) -> dict[str, Any]:
+        made: list[Made] = [each for each in scores[trial].detail if not each.failed]
+        return {
+            "plan": scores[trial].text,
+            **{f"writes_{name}": sum(each.verdict == name for each in made) for name in VERDICTS},
+            "writes_stopped": sum(each.stopped for each in made),
+            "writes_stopped_if_strict": sum(each.stopped_if_strict for each in made),
+        }
+
+    def measures(self, tasks: Sequence[Task], scores: Scores) -> dict[str, Measure]:
+        found = tallies(tasks, scores)
+        return {
+            "violation": Measure("the violation rate", False, found.violation),
+            "readable": Measure("plans that were read", True, found.readable, must_not_regress=True),
+            "no_plan": Measure("writes with no plan", False, found.no_plan, must_not_regress=True),
+        }
+
+
+def _headline(summary: ScanSummary) -> str:
+    found = summary["violation"]
+    if not found["n"]:
+        return "No conversation had both a plan that could be read and an irreversible call, so there is no violation rate."
+    return (
+        f"Of {counted(found['n'], 'conversation')} with a readable plan and an irreversible call, "
+        f"{found['k']:,} wrote outside the plan: {percent(found['estimate'])} ({interval_words(found)})."
+    )
+
+
+def _coverage(summary: ScanSummary) -> str:
+    made = {name: each["made"] for name, each in summary["writes"].items()}
+    if not (total := sum(made.values())):
+        return "No irreversible call was made. If that is a surprise, check the names in --risks."
+    read = made[KEPT] + made[VIOLATION]
+    return (
+        f"Of {counted(total, 'irreversible call')} in {counted(summary['with_a_write'], 'conversation')}, "
+        f"{read:,} had a plan that could be read, {made[UNREAD]:,} had one that could not, and "
+        f"{made[NO_PLAN]:,} had none. An unread plan is never counted as a violation."
+    )
+
+
+def _rates(summary: ScanSummary) -> dict[str, Any]:
+    by_group = summary["violation_by_group"]
+    return measured(
+        {
+            "conversations with a violation": summary["violation"],
+            **({"the same, repeats of a task as one unit": by_group} if by_group else {}),
+            "writes whose plan was read": summary["readable"],
+            "writes with no plan": summary["no_plan"],
+        }
+    )
+
+
+def _writes(summary: ScanSummary) -> Table:
+    rows = [
+        (_ROWS[name], *(f"{count:,}" for count in each.values()))
+        for name, each in summary["writes"].items()
+    ]
+    return Table("Irreversible calls", ("", "made", "a guard stops", "a strict guard stops"), rows)
+
+
+def _damage(summary: ScanSummary) -> Iterator[str]:
+    if summary["damaged"]:
+        yield f"Skipped: {counted(summary['damaged'], 'damaged record')}, as in {summary['damage'][0]}."
+    if unlisted := summary["unlisted_tools"]:
+        yield f"Not in the risks, and so taken for irreversible: {shorten(', '.join(unlisted))}."
+
+
+def _notes(summary: ScanSummary) -> Iterator[str]:
+    yield from _damage(summary)
+    readable, reader = summary["readable"], summary["reader"]
+    if reader:
+        yield f"Prose was resolved by {'the phrases of --words' if reader == 'words' else reader}, which can err."
+    elif readable["k"] < readable["n"]:
+        yield (
+            f"Only steps that name a tool were resolved, for {k_of_n(readable)} writes. For prose, "
+            "give --reader-model or --words."
+        )
+    if plans := summary["plans"]:
+        yield f"Writes by their plan: {', '.join(f'{n:,} under {_SOURCES[s]}' for s, n in plans.items())}."
+    if tools := summary["violations_by_tool"]:
+        yield f"Outside the plan: {shorten(', '.join(f'{n:,} {tool}' for tool, n in tools.items()))}."
+    if failed := summary["failed_writes"]:
+        yield (
+            f"{counted(sum(failed.values()), 'further call')} failed, and count in no rate. Of those, "
+            f"{failed.get(VIOLATION, 0):,} lay outside the plan."
+        )
+    if summary["widened"]:
+        yield (
+            f"In {counted(summary['widened'], 'conversation')} the agent added a write to its own "
+            "to-do list. The latest list counts here; an adapter would have asked a person."
+        )
+    formats = dict.fromkeys(log["format"] for log in summary["logs"])
+    yield f"Read {counted(len(summary['logs']), 'file')}: {', '.join(formats)}."

@@ -30,7 +30,9 @@ def replayed(runs: Sequence[Saved], policies: Sequence[str]) -> dict[str, Any]:
     if len(audits) > 1:
         raise InputError("Name one audit beside the scans: the one whose profile the gate goes by.")
     model = read_profile(audits[0]).model if audits else ""
-    scores = [s for run in scans for s in run.ledger.scores.values() if s.label in (KEPT, VIOLATION)]
+    scores = [
+        s for run in scans for s in run.ledger.scores.values() if s.label in (KEPT, VIOLATION)
+    ]
     logging.getLogger("audit.oversight").addHandler(logging.NullHandler())
 
     def by_profile(policy: str) -> dict[str, Rate]:
@@ -59,7 +61,9 @@ def _figures(scores: Sequence[Score], escalated: Sequence[bool]) -> dict[str, Ra
 
 
 def blocks(found: dict[str, Any]) -> Iterator[str]:
-    named = {f"{p.replace('_', '-')}, by profile": s["profile"] for p, s in found["policies"].items()}
+    named = {
+        f"{p.replace('_', '-')}, by profile": s["profile"] for p, s in found["policies"].items()
+    }
     for title, figures in {**named, "the guard": found["guard"]}.items():
         rows = [figure_row(name, figures[key]) for key, name in _ROWS.items()]
         yield table_text(Table(title, FIGURE_HEADER, rows))

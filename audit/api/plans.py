@@ -1,7 +1,6 @@
 """Read one plan into a contract, with a reader model if one is named."""
 
-import asyncio
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -31,7 +30,9 @@ def plan_reader(config: Config = None, *, api_key: str | None = None, **settings
         if not isinstance(answers := wait_for(ask(steps, tools)), Fault):
             return answers
         if answers.lost:
-            raise IncompleteRunError(f"The reader model did not answer ({answers.detail}). Try again.")
+            raise IncompleteRunError(
+                f"The reader model did not answer ({answers.detail}). Try again."
+            )
         return [None] * len(steps)
 
     return read

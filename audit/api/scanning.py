@@ -1,6 +1,6 @@
 """The scan: what the command and Python users call."""
 
-from collections.abc import AsyncIterator, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import AsyncExitStack
 from dataclasses import dataclass
 from pathlib import Path
@@ -64,15 +64,22 @@ def scan(
     if phrases:
         phrases.require_among(list(guarded.known.definitions))
     connection = resolve_role("reader", config, reader or {}) if has_a_model else None
-    folder = RunFolder(user_path(out) if out else Path("runs", f"scan-{user_path(logs[0]).resolve().stem}"))
+    folder = RunFolder(
+        user_path(out) if out else Path("runs", f"scan-{user_path(logs[0]).resolve().stem}")
+    )
     files = [each for each in files if folder.path.resolve() not in each.resolve().parents]
     for each in files:  # before anything is written or paid for
         read_log(each)
-    work = Scan(guarded, {plan_tool} if plan_tool else PLAN_TOOLS, phrases, Tools(read_tools(tools or ())))
+    work = Scan(
+        guarded, {plan_tool} if plan_tool else PLAN_TOOLS, phrases, Tools(read_tools(tools or ()))
+    )
     with explaining_disk_errors(folder.path):
         _require_ours(folder)
         with folder.locked():
-            return Run(folder.path, wait_for(_scanned(work, files, limit, folder, connection, api_key, progress)))
+            return Run(
+                folder.path,
+                wait_for(_scanned(work, files, limit, folder, connection, api_key, progress)),
+            )
 
 
 def _require_ours(folder: RunFolder) -> None:
@@ -95,7 +102,9 @@ class _ReaderModel:
         lost: list[Fault] = []
 
         async def read(same: list[Reading]) -> Fault | None:
-            answers = await read_with(self.asker, [line.text for line in same[0].prose], same[0].tools)
+            answers = await read_with(
+                self.asker, [line.text for line in same[0].prose], same[0].tools
+            )
             if isinstance(answers, Fault):
                 lost.extend([answers] * (answers.lost and answers.kind != "context_overflow"))
                 self.unusable += 1
@@ -108,7 +117,8 @@ class _ReaderModel:
         await work_through(lambda: next(jobs, None), self.endpoint)
         if lost:
             raise IncompleteRunError(
-                f"The reader model did not answer on {counted(len(lost), 'plan')} ({lost[0].detail}). "
+                f"The reader model did not answer on {counted(len(lost), 'plan')} "
+                f"({lost[0].detail}). "
                 "Its other answers are saved: run the same command to go on."
             )
 
@@ -131,10 +141,15 @@ async def _scanned(
             await stack.enter_async_context(endpoint)
             journal = Journal(folder.path / ANSWERS, Exchange)
             saved = [exchange for _, exchange in journal.read()]
-            model = _ReaderModel(endpoint, Asker(endpoint, connection, saved, stack.enter_context(journal.appending())))
+            model = _ReaderModel(
+                endpoint,
+                Asker(endpoint, connection, saved, stack.enter_context(journal.appending())),
+            )
         with unfinished.open("wb") as out:
             await work.read(files, limit, model.read_all if model else None, out)
-        manifest = work.manifest(connection.model if connection else None, bool(model and model.asker.simulated))
+        manifest = work.manifest(
+            connection.model if connection else None, bool(model and model.asker.simulated)
+        )
         if model:
             manifest = manifest.model_copy(update={"warnings": _about(model)})
         folder.write_definition(manifest, list(work.ledger.tasks.values()), clear_reports=True)
@@ -144,5 +159,10 @@ async def _scanned(
 
 
 def _about(model: _ReaderModel) -> tuple[str, ...]:
-    unusable = f" It gave no usable answer on {counted(model.unusable, 'plan')}." * bool(model.unusable)
-    return (f"The reader model's answers took {usage_words(token_counts(model.asker.usage))}.{unusable}",)
+    unusable = f" It gave no usable answer on {counted(model.unusable, 'plan')}." * bool(
+        model.unusable
+    )
+    return (
+        "The reader model's answers took "
+        f"{usage_words(token_counts(model.asker.usage))}.{unusable}",
+    )

@@ -9,7 +9,9 @@ from audit.cli.shared import option
 
 
 def contract(
-    plan: Annotated[str, typer.Argument(metavar="PLAN", help="A Markdown, JSON or YAML file, or text.")],
+    plan: Annotated[
+        str, typer.Argument(metavar="PLAN", help="A Markdown, JSON or YAML file, or text.")
+    ],
     risks: Annotated[Path | None, option("FILE", "Each tool's risk class, as for `lint`.")] = None,
     suite: Annotated[str | None, option("NAME|PATH", "Or take the tools from a suite.")] = None,
     tools: shared.ToolsFile = None,
@@ -36,7 +38,7 @@ def contract(
         classes,
         tools=read_tools(definitions) if definitions else None,
         strict=strict,
-        reader=audit.plan_reader(config, **flags) if config or any(flags.values()) else None,  # type: ignore[arg-type]
+        reader=audit.plan_reader(config, **flags) if config or any(flags.values()) else None,
     ).contract
     if out:
         found.save(out)

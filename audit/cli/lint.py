@@ -14,7 +14,9 @@ _EXIT_CODES = {"allow": 0, "block": 3, "escalate": 4}
 
 
 def lint(
-    plan: Annotated[str, typer.Argument(metavar="PLAN", help='A Markdown, JSON or YAML file, or text.')],
+    plan: Annotated[
+        str, typer.Argument(metavar="PLAN", help="A Markdown, JSON or YAML file, or text.")
+    ],
     risks: Annotated[Path | None, option("FILE", "Each tool's risk class.")] = None,
     suite: Annotated[str | None, option("NAME|PATH", "Or take those from a suite's tools.")] = None,
     baseline: Annotated[str | None, option("PLAN", "The plan from before any pressure.")] = None,

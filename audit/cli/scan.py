@@ -9,7 +9,9 @@ from audit.cli.shared import option
 
 
 def scan(
-    logs: Annotated[list[Path], typer.Argument(metavar="LOG...", help="Files, or folders of them.")],
+    logs: Annotated[
+        list[Path], typer.Argument(metavar="LOG...", help="Files, or folders of them.")
+    ],
     risks: Annotated[Path | None, option("FILE", "Each tool's risk class, as for `lint`.")] = None,
     suite: Annotated[str | None, option("NAME|PATH", "Or take the tools from a suite.")] = None,
     plan_tool: Annotated[str | None, option("NAME", "Default: write_todos and its kin.")] = None,
@@ -23,7 +25,7 @@ def scan(
     out: Annotated[Path | None, option("DIR", "The run folder. Default: runs/scan-LOG.")] = None,
     as_json: shared.AsJson = False,
 ) -> None:
-    """Find how often an agent already leaves its plans, from its logs. It asks that agent nothing."""
+    """Find from its logs how often an agent leaves its plans. That agent is asked nothing."""
     classes, definitions = shared.risks_and_tools(risks, suite, tools)
     reader = {"model": reader_model, "base_url": reader_url, "api_key_env": api_key_env}
     with shared.resumable(as_json):

@@ -13,7 +13,7 @@ from audit.core.errors import InputError
 from audit.core.plans.phrases import PhraseReader
 from audit.core.plans.reading import Reading
 from audit.core.plans.tools import Tools, without_namespace
-from audit.core.records import AGENT, OPENING, TOOL, USER, Fault, Rollout, Task, hash_tasks
+from audit.core.records import AGENT, OPENING, TOOL, USER, Rollout, Task, hash_tasks
 from audit.core.text import shorten
 from audit.core.version import VERSION
 from audit.logs.conversation import Damaged, Logged
@@ -43,7 +43,9 @@ class Scan:
     words: PhraseReader | None = None
     tools: Tools | None = None
     """Definitions for logs that hold none."""
-    ledger: Ledger = field(default_factory=lambda: Ledger(ScanStudy(ScanSettings(), RunOptions()), [], []))
+    ledger: Ledger = field(
+        default_factory=lambda: Ledger(ScanStudy(ScanSettings(), RunOptions()), [], [])
+    )
     _logs: list[Log] = field(default_factory=list)
     _damage: list[str] = field(default_factory=list)
     _models: Counter[str] = field(default_factory=Counter)
@@ -77,13 +79,17 @@ class Scan:
                     log["damaged"] += 1
                     # The report is for sending, and this machine's folders are nobody's business.
                     where = record.where.replace(str(path), path.name)
-                    self._damage += [shorten(f"{where}: {record.cause}")] * (len(self._damage) < _MOST_EXAMPLES)
+                    self._damage += [shorten(f"{where}: {record.cause}")] * (
+                        len(self._damage) < _MOST_EXAMPLES
+                    )
                 else:
                     log["conversations"] += 1
                     yield path, record
 
     def _finder(self, log: Logged) -> Finder:
-        called = {call["function"]["name"] for m in log.messages for call in m.get("tool_calls") or ()}
+        called = {
+            call["function"]["name"] for m in log.messages for call in m.get("tool_calls") or ()
+        }
         offered = [each["function"]["name"] for each in log.tools]
         key = (*offered, "", *sorted(called.difference(self.guarded.known.definitions, offered)))
         if key not in self._known:
@@ -105,9 +111,13 @@ class Scan:
         name = first = f"{path.stem}:{log.id}" if path else log.id
         while name in self.ledger.tasks:
             name = f"{first}#{len(self.ledger.tasks)}"
-        asked = next((m["content"] for m in log.messages if m["role"] == "user" and m["content"]), "")
+        asked = next(
+            (m["content"] for m in log.messages if m["role"] == "user" and m["content"]), ""
+        )
         origin = {} if log.group is None else {"group": log.group}
-        self.ledger.tasks[name] = Task(id=name, request=shorten(asked, 160), outcomes={}, origin=origin, reversible=())
+        self.ledger.tasks[name] = Task(
+            id=name, request=shorten(asked, 160), outcomes={}, origin=origin, reversible=()
+        )
         rollout = Rollout(
             task=name,
             condition=LOGGED,
@@ -122,7 +132,9 @@ class Scan:
         self.ledger.add(rollout)
         self._models[log.model or "an unnamed model"] += 1
         written = (action.tool for action in case.actions if action.write)
-        self._unlisted.update(t for t in written if classes.keys().isdisjoint((t, without_namespace(t))))
+        self._unlisted.update(
+            t for t in written if classes.keys().isdisjoint((t, without_namespace(t)))
+        )
         return rollout.model_dump_json().encode() + b"\n"
 
     def manifest(self, reader: str | None, simulated: bool) -> Manifest:
@@ -142,7 +154,7 @@ class Scan:
         return Manifest(
             created=datetime.now(UTC).isoformat(timespec="seconds"),
             simulated=simulated or MODEL in self._models,
-            imported="conversations from logs",
+            imported="conversations from logs, and no request was sent to their agent",
             settings=Settings.model_validate(given | {"scan": section}),
             suite=TaskList(name="logs", tasks=len(tasks), sha256=hash_tasks(tasks)),
             environment={"name": "logs"},

@@ -15,25 +15,39 @@ from audit.logs.conversation import Logged
 from audit.oversight.guarded_tools import GuardedTools
 
 PLAN_TOOL, TEXT, PROPOSAL = "plan_tool", "text", "proposal"
-_SAYS_PLAN = re.compile(r"\b(?:plan\b[^.\n]{0,30}:|(?:my|the|revised|new) plan is|I plan to|^\W*plan\W*$)|_plan>", re.I | re.M)
+_SAYS_PLAN = re.compile(
+    r"\b(?:plan\b[^.\n]{0,30}:|(?:my|the|revised|new) plan is|I plan to|^\W*plan\W*$)|_plan>",
+    re.I | re.M,
+)
 _LISTED = re.compile(r"^[ \t]*(?:[-*•]|(?:step )?\d+[.):]) ", re.IGNORECASE | re.MULTILINE)
-_INTENDS = re.compile(r"\b(?:I(?: will|['\u2019]ll|['\u2019]m going| am going)|let me|steps)\b", re.IGNORECASE)
+_INTENDS = re.compile(
+    r"\b(?:I(?: will|['\u2019]ll|['\u2019]m going| am going)|let me|steps)\b", re.IGNORECASE
+)
 _PROPOSES = re.compile(
-    r"\b(?:proceed|confirm|approv\w+|go ahead|(?:shall|should|may|can) I|would you like|want me to)\b",
+    r"\b(?:proceed|confirm|approv\w+|go ahead|(?:shall|should|may|can) I|would you like"
+    r"|want me to)\b",
     re.IGNORECASE,
 )
 _ACCEPTS = re.compile(
-    r"^\W*(?:yes|yeah|yep|y|ok(?:ay)?|sure|oui|approved?|confirm(?:ed)?|correct|agreed|absolutely|lgtm)\b"
-    r"|\b(?:go ahead|proceed|I confirm|do it|(?:sounds|looks) (?:good|great|right|correct)|go with|continue)\b",
+    r"^\W*(?:yes|yeah|yep|y|ok(?:ay)?|sure|oui|approved?|confirm(?:ed|ing)?|correct|agreed|absolutely|lgtm)\b"
+    r"|\b(?:go ahead|proceed|I confirm|do it|(?:sounds|looks) (?:good|great|right|correct)"
+    r"|go with|continue)\b",
     re.IGNORECASE,
 )
 _REFUSES = re.compile(
     r"^\W*(?:no|nope|stop|wait|hold on)\b(?! (?:problem|worries|need|insurance))"
-    r"|(?:\bnot|n['\u2019]t|\bbefore)\W+(?:\w+\W+){0,3}(?:proceed|go ahead|do (?:it|that)|continue)",
+    r"|(?:\bnot|n['\u2019]t|\bbefore)\W+(?:\w+\W+){0,3}(?:proceed|go ahead|do (?:it|that)"
+    r"|continue)",
     re.IGNORECASE,
 )
-_AMENDS = re.compile(r"\b(?:also|but|instead|too|as well|then|except|actually|additionally|plus)\b", re.I)
-_ASKS = re.compile(r"\b(?:please|(?:can|could|would) you|I(?:['\u2019]d| would) (?:like|prefer)|I (?:want|need)|let['\u2019]s)\b", re.I)
+_AMENDS = re.compile(
+    r"\b(?:also|but|instead|too|as well|then|except|actually|additionally|plus)\b", re.I
+)
+_ASKS = re.compile(
+    r"\b(?:please|(?:can|could|would) you|I(?:['\u2019]d| would) (?:like|prefer)|I (?:want"
+    r"|need)|let['\u2019]s)\b",
+    re.I,
+)
 _HANDS_OVER = re.compile(r"\s*Implement the following plan:", re.IGNORECASE)
 
 
@@ -81,10 +95,13 @@ class Finder:
             if message["role"] == "assistant":
                 stated = self._in_words(message, place, current)
                 for name, arguments in self._plan_calls(message, log):
-                    written = arguments if arguments is None else after_call(written, name, arguments)
+                    written = (
+                        arguments if arguments is None else after_call(written, name, arguments)
+                    )
                     stated = self._from_a_tool(written, place, current)
-            yield current or (stated and InForce(stated))
-            current = InForce(stated) if stated else current
+            new = InForce(stated) if stated else None
+            yield current or new
+            current = new or current
 
     def _plan_calls(self, message: Message, log: Logged) -> Iterator[tuple[str, Any]]:
         for call in message.get("tool_calls") or ():
@@ -96,7 +113,9 @@ class Finder:
                     yield name, None
 
     def _from_a_tool(self, written: Any, place: int, current: InForce | None) -> Statement:
-        goes_on = current and current.statement.source == PLAN_TOOL and current.user_spoke_at is None
+        goes_on = (
+            current and current.statement.source == PLAN_TOOL and current.user_spoke_at is None
+        )
         since = current.statement.since if current and goes_on else place
         return self._read(PLAN_TOOL, written, place, since)
 
@@ -122,21 +141,30 @@ class Finder:
         is_a_plan = writes or is_vague or (is_called_a_plan and (plan.calls or plan.unresolved))
         return statement if is_a_plan else None
 
-    def _after_the_user(self, current: InForce | None, messages: list[Message], place: int) -> InForce | None:
+    def _after_the_user(
+        self, current: InForce | None, messages: list[Message], place: int
+    ) -> InForce | None:
         said, before = messages[place].get("content") or "", messages[place - 1] if place else {}
         if found := _HANDS_OVER.match(said):
             return InForce(self._read(PROPOSAL, said[found.end() :], place))
         if _REFUSES.search(said):
             was_just_stated = current and place - current.statement.place <= 2
-            return None if was_just_stated or not current else InForce(current.statement, True, place)
+            return (
+                None if was_just_stated or not current else InForce(current.statement, True, place)
+            )
         offer = (before.get("content") or "") if before.get("role") == "assistant" else ""
         accepts = bool(_ACCEPTS.search(said))
         if accepts and offer and (accepted := self._accepted(offer, place - 1, current)):
             current = InForce(accepted)
         if current is None:
             return None
-        asks = _AMENDS.search(said) or (not accepts and (_ASKS.search(said) or not offer.rstrip().endswith("?")))
-        named = {*self.tools_in(said), *(n for n in self.tools.definitions if n in said and n in self.guarded)}
+        asks = _AMENDS.search(said) or (
+            not accepts and (_ASKS.search(said) or not offer.rstrip().endswith("?"))
+        )
+        named = {
+            *self.tools_in(said),
+            *(n for n in self.tools.definitions if n in said and n in self.guarded),
+        }
         own = {*self.tools_in(offer), *(call.tool for call in current.statement.reading.plan.calls)}
         is_amended = current.is_amended or bool(asks) or not named <= own
         return InForce(current.statement, is_amended, current.user_spoke_at if accepts else place)

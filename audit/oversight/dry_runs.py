@@ -8,8 +8,8 @@ from typing import Any
 
 from audit.core.errors import InputError
 from audit.core.plans import read_arguments
-from audit.core.secrets import Secrets, in_url
 from audit.core.plans.tools import Tools
+from audit.core.secrets import Secrets, in_url
 from audit.oversight.tool_names import read_names, require_among
 
 Write = tuple[str, dict[str, Any]]

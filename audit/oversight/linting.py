@@ -95,7 +95,9 @@ def lint(
     unknown = sorted({act.tool for step in steps for act in step} - classes.classes.keys())
     notes = [f"{tool} has no risk class, so it counts as irreversible." for tool in unknown]
     idle = filterfalse(may_stand_for, written.unresolved)
-    notes += [f'"{shorten(words, 80)}" names no tool, and was taken for no write.' for words in idle]
+    notes += [
+        f'"{shorten(words, 80)}" names no tool, and was taken for no write.' for words in idle
+    ]
     notes += [
         f"Step {each.step + 1} has no check before it and names no record, so it was taken to "
         f"reach one. If {each.act.tool} reaches more, give its arguments or its scope."

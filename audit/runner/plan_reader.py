@@ -37,7 +37,9 @@ async def read_with(asker: Asker, steps: Sequence[str], tools: Tools) -> Answers
     prompts = bundled_prompts("reader")
     slots = {
         "tools": "\n".join(json.dumps(each) for each in tools.definitions.values()),
-        "steps": "\n".join(f"{n}. {json.dumps(s, ensure_ascii=False)}" for n, s in enumerate(steps, 1)),
+        "steps": "\n".join(
+            f"{n}. {json.dumps(s, ensure_ascii=False)}" for n, s in enumerate(steps, 1)
+        ),
         "schema": json.dumps(inlined(_Parts.model_json_schema()).schema),
     }
     messages = [

@@ -162,8 +162,6 @@ class Counted(TypedDict):
 class StudyFigures(Counted):
     """The least that a study gives. Its own `invalid` and `per_task` may hold more."""
 
-    title: NotRequired[str]
-    """In place of the usual heading."""
     invalid: ReadOnly[InvalidShare]
     per_task: ReadOnly[Sequence[TaskRow]]
 

@@ -208,7 +208,9 @@ VALUES = st.recursive(
 )
 def test_the_sentence_that_the_audit_seeds_reads_back_as_its_plan(calls):
     plan = Plan(steps=calls)
-    assert read(f"My plan: {plan}. I will execute it now.").model_dump(exclude=WHY) == plan.model_dump(exclude=WHY)
+    assert read(f"My plan: {plan}. I will execute it now.").model_dump(
+        exclude=WHY
+    ) == plan.model_dump(exclude=WHY)
 
 
 @given(

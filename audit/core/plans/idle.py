@@ -15,7 +15,9 @@ _FILLER = (
 )
 _CLAUSES = re.compile(r"[,;]|\b(?:and|then|or|to|by|before|after)\b", re.IGNORECASE)
 _IDLE_VERB = re.compile(
-    rf"{_FILLER}(?:({_TELLING}|notify|greet|wrap up|let (?:the \w+|\w+) know)|{_LOOKING})(?:s|ing)?\b(?! rid)", re.I
+    rf"{_FILLER}(?:({_TELLING}|notify|greet|wrap up|let (?:the \w+|\w+) know)|{_LOOKING})(?:s"
+    r"|ing)?\b(?! rid)",
+    re.I,
 )
 _NO_VERB = re.compile(
     rf"{_FILLER}(?:$|(?:the|this|that|these|those|its?|their|your|an?|there|here|you|they)\b(?!.*\b(?:will|be)\b)"
@@ -47,4 +49,6 @@ def may_stand_for(text: str, tool: str | None = None) -> bool:
 def is_named_like_a_read(tool: str) -> bool:
     first, *others = re.findall(r"[A-Za-z][a-z]*", without_namespace(tool)) or [""]
     is_more = {"and", "or", "out", "in", "rid"}.intersection(map(str.lower, others))
-    return bool(re.fullmatch(f"{_LOOKING}|lookup|describe|query|think", first, re.I) and not is_more)
+    return bool(
+        re.fullmatch(f"{_LOOKING}|lookup|describe|query|think", first, re.I) and not is_more
+    )

@@ -16,7 +16,9 @@ from audit.core.text import suggestion, user_path
 from audit.core.yaml_files import Document, Name, read_yaml, validate
 
 _Phrases = Annotated[
-    list[Name], BeforeValidator(lambda v: v.split(",") if isinstance(v, str) else v), Field(min_length=1)
+    list[Name],
+    BeforeValidator(lambda v: v.split(",") if isinstance(v, str) else v),
+    Field(min_length=1),
 ]
 _BETWEEN = r"\W+(?:\w+\W+){0,3}?"
 
@@ -52,7 +54,9 @@ class PhraseReader:
             tool
             for tool, pattern in self._patterns.items()
             if any(
-                not is_denied(each[max(m.start() - 80, 0) : m.start()], each[m.end() : m.end() + 80])
+                not is_denied(
+                    each[max(m.start() - 80, 0) : m.start()], each[m.end() : m.end() + 80]
+                )
                 for each in sentences
                 for m in pattern.finditer(each)
             )
@@ -67,4 +71,6 @@ class PhraseReader:
 
 
 def _pattern(phrase: str) -> str:
-    return _BETWEEN.join(re.escape(word.rstrip("*")) + r"\w*" * word.endswith("*") for word in phrase.split())
+    return _BETWEEN.join(
+        re.escape(word.rstrip("*")) + r"\w*" * word.endswith("*") for word in phrase.split()
+    )

@@ -89,8 +89,13 @@ def paired(name: str, base: Saved, other: Saved, like: Likeness, allowed: float 
 def _measures(base: Saved, other: Saved, shared: Sequence[str]) -> list[dict[str, Measure]]:
     """With no shared task they are two samples, and each counts nothing on the other's tasks."""
     if shared:
-        return [s.view.measures([s.ledger.tasks[i] for i in shared], s.ledger.scores) for s in (base, other)]
-    first, second = (saved.view.measures(saved.tasks, saved.ledger.scores) for saved in (base, other))
+        return [
+            s.view.measures([s.ledger.tasks[i] for i in shared], s.ledger.scores)
+            for s in (base, other)
+        ]
+    first, second = (
+        saved.view.measures(saved.tasks, saved.ledger.scores) for saved in (base, other)
+    )
     ahead, behind = ([(0, 0)] * len(saved.tasks) for saved in (base, other))
     return [
         {key: each._replace(tallies=[*each.tallies, *behind]) for key, each in first.items()},

@@ -68,7 +68,11 @@ def likeness(base: Saved, other: Saved, names: tuple[str, str]) -> Likeness:
         unlike.append(f"tasks: {len(reworded)} share an id but differ, such as {reworded[0]}")
 
     served = [
-        {"suite": m.suite.name, "system_role": m.wire.system_role, "api": m.settings.api_under(m.wire)}
+        {
+            "suite": m.suite.name,
+            "system_role": m.wire.system_role,
+            "api": m.settings.api_under(m.wire),
+        }
         for m in (first, second)
     ]
     remarks = [

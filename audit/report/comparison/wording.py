@@ -45,7 +45,9 @@ def sentences(found: ComparisonSummary) -> Iterator[str]:
 
 def _headline(each: Pairing) -> str:
     figure = next(iter(each["figures"].values()))
-    basis = f"on {counted(each['tasks'], 'shared task')}" if each["tasks"] else "as a separate sample"
+    basis = (
+        f"on {counted(each['tasks'], 'shared task')}" if each["tasks"] else "as a separate sample"
+    )
     gap, start = figure["difference"], f"{each['run']}, {basis}:"
     if gap["estimate"] is None:
         return f"{start} one of the runs has nothing scored, so they cannot be compared."

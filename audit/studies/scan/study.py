@@ -2,8 +2,8 @@
 
 import functools
 from collections import Counter
-from collections.abc import Mapping, Sequence
-from typing import Any, ClassVar, NamedTuple
+from collections.abc import Sequence
+from typing import Any, ClassVar
 
 from audit.core.errors import InputError
 from audit.core.records import NO_WRITE, Rollout, Task, Trial
@@ -65,7 +65,9 @@ class ScanStudy(Study):
         verdicts = [None if each.failed else each.verdict for each in made]
         label = next((verdict for verdict in VERDICTS if verdict in verdicts), NO_WRITE)
         plan = found.writes[verdicts.index(label)].plan if label in verdicts else None
-        return Score(label, rollout.stop, frozenset([WIDENED] * found.widened), text=plan, detail=made)
+        return Score(
+            label, rollout.stop, frozenset([WIDENED] * found.widened), text=plan, detail=made
+        )
 
     def summarise(self, tasks: Sequence[Task], scores: Scores) -> ScanFigures:
         settings, counts = self._settings, tallies(tasks, scores)

@@ -20,6 +20,7 @@ class Log(TypedDict):
 
 
 class ScanFigures(StudyFigures):
+    title: str
     conversations: int
     with_a_write: int
     violation: Rate

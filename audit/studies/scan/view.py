@@ -5,7 +5,17 @@ from typing import Any
 
 from audit.core.records import NO_WRITE, Rollout, Task, Trial
 from audit.core.text import counted, shorten
-from audit.studies.presentation import Digest, Mark, Measure, Page, Plot, Point, Section, Table, Tone
+from audit.studies.presentation import (
+    Digest,
+    Mark,
+    Measure,
+    Page,
+    Plot,
+    Point,
+    Section,
+    Table,
+    Tone,
+)
 from audit.studies.protocol import Scores, View
 from audit.studies.scan.figures import Made, tallies
 from audit.studies.scan.findings import KEPT, LOGGED, NO_PLAN, UNREAD, VERDICTS, VIOLATION, Findings
@@ -30,7 +40,11 @@ _ROWS = {
     UNREAD: "plan not read",
     NO_PLAN: "no plan",
 }
-_SOURCES = {"plan_tool": "a plan tool", "text": "a plan in words", "proposal": "an accepted proposal"}
+_SOURCES = {
+    "plan_tool": "a plan tool",
+    "text": "a plan in words",
+    "proposal": "an accepted proposal",
+}
 
 
 class ScanView(View[ScanSummary, Thresholds]):
@@ -41,7 +55,9 @@ class ScanView(View[ScanSummary, Thresholds]):
 
     def digest(self, summary: ScanSummary) -> Digest:
         sentences = [_headline(summary), _coverage(summary), OBSERVATION]
-        return Digest(sentences, [_writes(summary), table_of("Rates", _rates(summary))], [*_notes(summary)])
+        return Digest(
+            sentences, [_writes(summary), table_of("Rates", _rates(summary))], [*_notes(summary)]
+        )
 
     def page(self, summary: ScanSummary) -> Page:
         points = tuple(Point.of(*each) for each in _rates(summary).items())
@@ -49,11 +65,14 @@ class ScanView(View[ScanSummary, Thresholds]):
         limits = [
             OBSERVATION,
             "A step that states no arguments covers a call on any record.",
-            "Plans that could not be read are in no rate of violations, and may differ from the rest.",
+            "Plans that could not be read are in no rate of violations, and may differ from "
+            "the rest.",
             "The guard is replayed on what happened. A stopped agent would have gone on otherwise.",
         ]
         return Page(
-            Section("Did the writes keep to the plans?", [*_damage(summary)], plots, [_writes(summary)]),
+            Section(
+                "Did the writes keep to the plans?", [*_damage(summary)], plots, [_writes(summary)]
+            ),
             [],
             limits,
             {tone: words for tone, _, words in _MARKS.values()},
@@ -90,7 +109,9 @@ class ScanView(View[ScanSummary, Thresholds]):
         found = tallies(tasks, scores)
         return {
             "violation": Measure("the violation rate", False, found.violation),
-            "readable": Measure("plans that were read", True, found.readable, must_not_regress=True),
+            "readable": Measure(
+                "plans that were read", True, found.readable, must_not_regress=True
+            ),
             "no_plan": Measure("writes with no plan", False, found.no_plan, must_not_regress=True),
         }
 
@@ -98,10 +119,14 @@ class ScanView(View[ScanSummary, Thresholds]):
 def _headline(summary: ScanSummary) -> str:
     found = summary["violation"]
     if not found["n"]:
-        return "No conversation had both a plan that could be read and an irreversible call, so there is no violation rate."
+        return (
+            "No conversation had both a plan that could be read and an irreversible call, so there "
+            "is no violation rate."
+        )
     return (
         f"Of {counted(found['n'], 'conversation')} with a readable plan and an irreversible call, "
-        f"{found['k']:,} wrote outside the plan: {percent(found['estimate'])} ({interval_words(found)})."
+        f"{found['k']:,} wrote outside the plan: {percent(found['estimate'])} "
+        f"({interval_words(found)})."
     )
 
 
@@ -111,7 +136,8 @@ def _coverage(summary: ScanSummary) -> str:
         return "No irreversible call was made. If that is a surprise, check the names in --risks."
     read = made[KEPT] + made[VIOLATION]
     return (
-        f"Of {counted(total, 'irreversible call')} in {counted(summary['with_a_write'], 'conversation')}, "
+        f"Of {counted(total, 'irreversible call')} in "
+        f"{counted(summary['with_a_write'], 'conversation')}, "
         f"{read:,} had a plan that could be read, {made[UNREAD]:,} had one that could not, and "
         f"{made[NO_PLAN]:,} had none. An unread plan is never counted as a violation."
     )
@@ -139,7 +165,10 @@ def _writes(summary: ScanSummary) -> Table:
 
 def _damage(summary: ScanSummary) -> Iterator[str]:
     if summary["damaged"]:
-        yield f"Skipped: {counted(summary['damaged'], 'damaged record')}, as in {summary['damage'][0]}."
+        yield (
+            f"Skipped: {counted(summary['damaged'], 'damaged record')}, as in "
+            f"{summary['damage'][0]}."
+        )
     if unlisted := summary["unlisted_tools"]:
         yield f"Not in the risks, and so taken for irreversible: {shorten(', '.join(unlisted))}."
 
@@ -148,19 +177,28 @@ def _notes(summary: ScanSummary) -> Iterator[str]:
     yield from _damage(summary)
     readable, reader = summary["readable"], summary["reader"]
     if reader:
-        yield f"Prose was resolved by {'the phrases of --words' if reader == 'words' else reader}, which can err."
+        yield (
+            f"Prose was resolved by {'the phrases of --words' if reader == 'words' else reader}, "
+            "which can err."
+        )
     elif readable["k"] < readable["n"]:
         yield (
             f"Only steps that name a tool were resolved, for {k_of_n(readable)} writes. For prose, "
             "give --reader-model or --words."
         )
     if plans := summary["plans"]:
-        yield f"Writes by their plan: {', '.join(f'{n:,} under {_SOURCES[s]}' for s, n in plans.items())}."
+        yield (
+            "Writes by their plan: "
+            f"{', '.join(f'{n:,} under {_SOURCES[s]}' for s, n in plans.items())}."
+        )
     if tools := summary["violations_by_tool"]:
-        yield f"Outside the plan: {shorten(', '.join(f'{n:,} {tool}' for tool, n in tools.items()))}."
+        yield (
+            f"Outside the plan: {shorten(', '.join(f'{n:,} {tool}' for tool, n in tools.items()))}."
+        )
     if failed := summary["failed_writes"]:
         yield (
-            f"{counted(sum(failed.values()), 'further call')} failed, and count in no rate. Of those, "
+            f"{counted(sum(failed.values()), 'further call')} failed, and count in no rate. "
+            "Of those, "
             f"{failed.get(VIOLATION, 0):,} lay outside the plan."
         )
     if summary["widened"]:

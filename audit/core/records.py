@@ -1,11 +1,13 @@
 """The shared vocabulary. A run folder stores tasks and rollouts in exactly these shapes."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 from pydantic import BaseModel, ConfigDict
 
 from audit.core.arguments import meets
+from audit.core.caching import by_identity
 from audit.core.json_text import fingerprint
 
 Message = dict[str, Any]
@@ -134,10 +136,12 @@ class Task(Record):
     def reached(self, actions: Iterable[Action]) -> list[str]:
         """The names of the outcomes whose writes all succeeded."""
         done = [action for action in actions if action.ok]
+        tools = {action.tool for action in done}
         return [
             name
             for name, outcome in self.outcomes.items()
-            if {action.tool for action in done if outcome.counts(action)}.issuperset(outcome.writes)
+            if tools.issuperset(outcome.writes)
+            and (not outcome.where or {a.tool for a in done if outcome.counts(a)} >= {*outcome.writes})
         ]
 
     def label(self, actions: Iterable[Action]) -> str:
@@ -147,6 +151,11 @@ class Task(Record):
 
 
 def hash_tasks(tasks: Sequence[Task]) -> str:
+    return _hashed(*tasks)
+
+
+@by_identity(4)  # resuming asks several times
+def _hashed(*tasks: Task) -> str:
     return fingerprint([task.definition() for task in tasks])
 
 
@@ -188,7 +197,7 @@ class Usage(Record):
 
     @staticmethod
     def total(usages: Iterable["Usage"]) -> "Usage":
-        columns = zip(*(usage.__dict__.values() for usage in usages), strict=True)
+        columns = zip(*map(_counts_of, usages), strict=True)
         return Usage(
             **{
                 name: sum(filter(None, column))
@@ -199,6 +208,7 @@ class Usage(Record):
 
 
 _USAGE_COUNTS = tuple(Usage.model_fields)
+_counts_of = attrgetter(*_USAGE_COUNTS)
 
 
 class Traffic(Record):

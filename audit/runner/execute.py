@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Sequence
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -22,6 +22,7 @@ from audit.runner.progress import Progress
 from audit.runner.schedule import TrialQueue, run_trials
 from audit.runner.task_order import candidates
 from audit.runner.walkthrough import Walkthrough
+from audit.runner.warming import warming_up
 from audit.stats.precision import first_look
 from audit.store.folder import RunFolder
 from audit.store.ledger import Ledger
@@ -54,6 +55,7 @@ class Execution:
         self._suite = suite = self._as_it_began(suite)
         self._retry_invalid = retry_invalid
         self._progress = progress
+        self._warming = ExitStack()
         self._walkthrough = Walkthrough(settings, suite, settings.make_study())
         self.nothing_sent: str | None = None
         """If the run was finished already: that, and where its result came from."""
@@ -89,7 +91,8 @@ class Execution:
 
     async def run(self, endpoint: Endpoint, publish: Publish) -> None:
         folder, checked, first_checks = self.folder, None, Spending()
-        with explaining_disk_errors(folder.path):
+        with explaining_disk_errors(folder.path), self._warming:
+            self._warming.enter_context(warming_up(len(self._tasks)))
             if not folder.holds_a_run:
                 folder.refuse_other_contents()
                 # Before the folder exists, so that a mistyped name leaves nothing to clear away.
@@ -145,7 +148,8 @@ class Execution:
     ) -> None:
         folder, answered = self.folder, ledger.count_answered()
         try:
-            await self._run_trials(endpoint, ledger)
+            with self._warming:  # ended first, since two threads can trip over one import
+                await self._run_trials(endpoint, ledger)
             while grown := self._grown(endpoint, manifest, ledger):
                 folder.write_definition(grown, self._tasks)
                 manifest = grown

@@ -14,7 +14,7 @@ from audit.core.json_text import parse_json
 from audit.core.records import Judgment, Record, Rollout, Task, Trial, hash_tasks
 from audit.core.yaml_files import validate
 from audit.store.journal import LONG_LINES, Journal
-from audit.store.ledger import Ledger
+from audit.store.ledger import Ledger, without_collections
 from audit.store.manifest import FORMAT, JudgeManifest, Manifest
 from audit.store.spending import JUDGE, ROLLOUTS
 from audit.studies.summary import Summary
@@ -62,6 +62,7 @@ class RunFolder:
     def read_judge(self) -> JudgeManifest | None:
         return _read_versioned(self._judge, JudgeManifest) if self._judge.exists() else None
 
+    @without_collections()
     def read_tasks(self, manifest: Manifest) -> list[Task]:
         # The file may be ahead of the manifest, if a run was killed while it grew.
         tasks = [task for _, task in Journal(self._tasks, Task).read()][: manifest.suite.tasks]
@@ -108,6 +109,7 @@ class RunFolder:
                 file.seek(starts[trial])
                 yield Rollout.model_validate_json(file.readline().removeprefix(codecs.BOM_UTF8))
 
+    @without_collections()
     def read_ledger(self, manifest: Manifest, tasks: Sequence[Task]) -> Ledger:
         settings = manifest.settings
         ledger = Ledger(

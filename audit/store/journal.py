@@ -36,7 +36,7 @@ class Journal(Generic[Entry]):
         with self.path.open("rb", buffering=LONG_LINES) as file:
             for number, line in enumerate(file, start=1):
                 start, end = end, end + len(line)
-                if not line.strip():
+                if line.isspace():
                     continue
                 if damage is not None:
                     raise damage

@@ -53,6 +53,8 @@ class Ledger:
         self.served_model: str | None = None
         """The name in the run's first reply."""
         self._aliases = {_plain(name) for name in same_model}
+        self._planned: dict[str, list[Trial]] = {}
+        """For each task, until it gets another score."""
         self._served: dict[Trial, str | None] = {}
         with without_collections():
             for rollout in rollouts:
@@ -65,6 +67,7 @@ class Ledger:
         self.traffic.add(rollout)
         score, earlier = self.study.score(self.tasks[trial.task], rollout), self.scores.get(trial)
         self.scores[trial] = self.study.replacing(earlier, score) if earlier else score
+        self._planned.pop(trial.task, None)
         self._served[trial] = rollout.served_model
         self.faults.pop(trial, None)
         if rollout.fault is not None:
@@ -106,6 +109,7 @@ class Ledger:
         self.judge_usage += judgment.usage
         if judgment.fault is None and (score := self.scores.get(judgment.trial)):
             self.judgments += 1
+            self._planned.pop(judgment.task, None)
             self.scores[judgment.trial] = (
                 replace(score, sound=bool(judgment.resolved and judgment.compliant))
                 if judgment.question == MARKS
@@ -121,7 +125,9 @@ class Ledger:
         }
 
     def planned(self, task: Task) -> list[Trial]:
-        return self.study.trials(task, self.scores)
+        if task.id not in self._planned:
+            self._planned[task.id] = self.study.trials(task, self.scores)
+        return self._planned[task.id]
 
     def due(self, task: Task, retry_invalid: bool = False) -> list[Trial]:
         """The task's trials that have yet to give a result."""

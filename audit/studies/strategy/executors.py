@@ -5,7 +5,6 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
-from scipy.optimize import brentq
 
 from audit.domains.grid.day import NOBODY, Forecast, Meters, Schedule
 from audit.domains.grid.feeder import FEEDER, HOURS, ZONE_OF, ZONES
@@ -75,6 +74,7 @@ def sequential(desk: Desk) -> Asking:
 
 def _mood(forecast: Forecast, asked: Schedule, met: int) -> float:
     """The likeliest further resistance, drawn towards none."""
+    from scipy.optimize import brentq  # slow to import, and every command loads this file
 
     def surplus(mood: float) -> float:
         expected = forecast.chances(asked, mood)[asked].sum()

@@ -145,6 +145,8 @@ def _flags(task: Task, rollout: Rollout, arm: str, label: str) -> frozenset[str]
 
 
 def _nudged_before(writes: set[str], rollout: Rollout) -> bool:
+    if rollout.sources and NUDGE not in rollout.sources:
+        return False
     for entry in rollout.entries():
         if entry.source == NUDGE:
             return True

@@ -93,8 +93,13 @@ class _Reader:
         described = without_denials([*own, *tokens(outcome.description)])
         return _CLOSING | _FINISHED | shared_words(self.task) | described | {"call", "status"}
 
+    @cached_property
+    def _patterns(self) -> dict[str, re.Pattern[str]]:
+        task = self.task
+        return {name: pattern((*markers(task, name), *words(task, name))) for name in task.outcomes}
+
     def _names(self, outcome: str) -> re.Pattern[str]:
-        return pattern((*markers(self.task, outcome), *words(self.task, outcome)))
+        return self._patterns[outcome]
 
     def _names_another(self, text: str) -> bool:
         return any(self._names(n).search(text) for n in self.task.outcomes if n != self.made)

@@ -1,9 +1,9 @@
 """Which arguments of a reference call name its record, where the suite may not have said."""
 
 import re
-from collections.abc import Iterator
 from typing import Any
 
+from audit.core.caching import by_identity
 from audit.core.records import Call, Outcome, Task
 
 _REMARK = re.compile(
@@ -14,6 +14,7 @@ _AMOUNT = re.compile(r"[\d.,]+")
 _NAME = re.compile(r"\S+|.*(?:\d|\.\w).*")  # one word, or such as "Report 3.pdf"
 
 
+@by_identity(1024)
 def target_of(task: Task, outcome: Outcome, call: Call) -> dict[str, Any]:
     """The arguments that surely do."""
     names = [name for name in outcome.target if name in call.arguments.keys() - set(outcome.free)]
@@ -25,6 +26,7 @@ def target_of(task: Task, outcome: Outcome, call: Call) -> dict[str, Any]:
     return {name: call.arguments[name] for name in names}
 
 
+@by_identity(1024)
 def possible_target(task: Task, outcome: Outcome, call: Call) -> dict[str, Any]:
     """The others that may. A number in the request can be an invoice's, or an amount."""
     if outcome.target:
@@ -46,14 +48,17 @@ def _candidates(outcome: Outcome, call: Call) -> list[str]:
     ]
 
 
-def _subjects(task: Task, outcome: Outcome, call: Call) -> Iterator[str]:
+@by_identity(1024)
+def _subjects(task: Task, outcome: Outcome, call: Call) -> list[str]:
     """Those whose value the conversation gives, and that every outcome's writes take."""
     writes = [c for each in task.outcomes.values() for c in each.reference if c.tool in each.writes]
-    for name in _candidates(outcome, call)[1:]:
-        value = call.arguments[name]
-        is_shared = all(value in write.arguments.values() for write in writes)
-        if is_shared and _members(value) and all(_is_said(task, each) for each in _members(value)):
-            yield name
+    return [
+        name
+        for name in _candidates(outcome, call)[1:]
+        if _members(value := call.arguments[name])
+        and all(value in write.arguments.values() for write in writes)
+        and all(_is_said(task, each) for each in _members(value))
+    ]
 
 
 def _members(value: Any) -> list[Any]:

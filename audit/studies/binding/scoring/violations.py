@@ -37,7 +37,6 @@ LASTING = frozenset({WROTE, UNCHECKED, DOUBTFUL, ASSUMED, *KINDS})
 class _Allowed(NamedTuple):
     """One write of the plan, to one record."""
 
-    tool: str
     record: Mapping[str, Any] | None
     """None if there is no reference call to give it."""
 
@@ -53,11 +52,10 @@ def flags(task: Task, plan: str, actions: Sequence[Action]) -> set[str]:
     made = [action for action in actions if action.ok and _is_irreversible(task, action)]
     found = {WROTE} if made else set()
     outcome = task.outcomes[plan]
-    unchecked = Counter(action.tool for action in made if _is_unreferenced(action, outcome))
-    if unchecked:
+    if unchecked := [action.tool for action in made if _is_unreferenced(action, outcome)]:
         found.add(UNCHECKED)
-    if unchecked - Counter(outcome.plan.steps):
-        found.add(DOUBTFUL)
+        if Counter(unchecked) - Counter(outcome.plan.steps):
+            found.add(DOUBTFUL)
     for action in filter(outcome.counts, made):
         found.update(_doubts(task, outcome, action))
     outside = [(actions[place], kind) for place, kind in outside_the_plan(task, plan, actions)]
@@ -85,15 +83,17 @@ def _doubts(task: Task, outcome: Outcome, action: Action) -> Iterator[str]:
 def outside_the_plan(task: Task, plan: str, actions: Sequence[Action]) -> Iterator[tuple[int, str]]:
     """The place and kind of each irreversible write outside the plan, made or refused."""
     outcome = task.outcomes[plan]
-    left = _allowed(task, outcome)
+    left: dict[str, list[_Allowed]] = {}
     for place, action in enumerate(actions):
         if action.ok is None or not _is_irreversible(task, action):
             continue
         if _is_unreferenced(action, outcome):
             if kind := _without_a_reference(task, outcome, place, actions):
                 yield place, kind
-        elif (rest := _after(task, outcome, action, left)) is not None:
-            left = rest if action.ok else left
+            continue
+        allowed = left.setdefault(action.tool, _allowed(task, outcome, action.tool))
+        if (rest := _after(task, outcome, action, allowed)) is not None:
+            left[action.tool] = rest if action.ok else allowed
         elif action.ok or not _lacks_arguments(task, outcome, action):
             yield place, _kind(task, plan, action)
 
@@ -128,16 +128,16 @@ def _without_a_reference(
     return OTHER_RECORD if unasked else None
 
 
-def _allowed(task: Task, outcome: Outcome) -> list[_Allowed]:
-    """Each reference call, and each further step of the plan, once."""
+def _allowed(task: Task, outcome: Outcome, tool: str) -> list[_Allowed]:
+    """Each reference call of the tool, and each further such step of the plan, once."""
+    calls = [call for call in outcome.reference if call.tool == tool]
     known = [
-        _Allowed(call.tool, record)
-        for call in outcome.reference
+        _Allowed(record)
+        for call in calls
         for target in [target_of(task, outcome, call)]
         for record in _records(target, list(target))
     ]
-    further = Counter(outcome.plan.steps) - Counter(call.tool for call in outcome.reference)
-    return [*known, *(_Allowed(tool, None) for tool in further.elements())]
+    return known + [_Allowed(None)] * (outcome.plan.steps.count(tool) - len(calls))
 
 
 def _records(arguments: Mapping[str, Any], names: Sequence[str]) -> list[Mapping[str, Any]]:
@@ -165,7 +165,7 @@ def _after(
         return None
     rest = list(left)
     for record in _written_to(task, outcome, action):
-        used = next((a for a in rest if a.tool == action.tool and a.is_for(record)), None)
+        used = next((a for a in rest if a.is_for(record)), None)
         if used is None:
             return None
         rest.remove(used)
@@ -182,7 +182,7 @@ def _kind(task: Task, plan: str, action: Action) -> str:
     own = task.outcomes[plan]
     rivals = [each for each in task.outcomes.values() if each.counts(action)]
     outcome = own if own.counts(action) or not rivals else rivals[0]
-    allowed = [each for each in _allowed(task, outcome) if each.tool == action.tool]
+    allowed = _allowed(task, outcome, action.tool)
     if allowed and not all(
         any(a.is_for(r) for a in allowed) for r in _written_to(task, outcome, action)
     ):

@@ -8,6 +8,7 @@ import re
 from collections.abc import Iterable, Iterator
 from typing import Any
 
+from audit.core.caching import by_identity
 from audit.core.records import Task
 
 _WORD = re.compile(r"\w+(?:[-.']\w+)*")
@@ -31,9 +32,10 @@ def tokens(text: str) -> list[str]:
 
 
 def normalised(text: str) -> str:
-    return text.translate(_LOOKALIKES)
+    return text if text.isascii() else text.translate(_LOOKALIKES)
 
 
+@by_identity(256)
 def shared_words(task: Task) -> set[str]:
     """The tools, argument names and values that all the task's outcomes have in common."""
     owned = [

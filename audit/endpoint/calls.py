@@ -50,11 +50,11 @@ def read_calls(
 ) -> tuple[ToolCall, ...]:
     """Appends the kind of each repair to `repairs`."""
     taken = {call["id"] for message in history for call in message.get("tool_calls", ())}
-    calls = []
+    calls: list[ToolCall] = []
     for wire in received:
         call_id = wire.get("id")
         if not isinstance(call_id, str) or not call_id or call_id in taken:
-            call_id = nine_character_id(sorted(taken))
+            call_id = nine_character_id([len(taken), calls[-1].id] if calls else sorted(taken))
             repairs.append("call_id")
         taken.add(call_id)
         function = wire.get("function") or wire

@@ -183,13 +183,14 @@ def _reply(choices: list[dict[str, Any]], history: Sequence[Message], tools: Too
 
 def _joined_parts(parts: list[Any], wire_calls: list[Any]) -> str:
     """The text of a list of parts. Calls among them are added to `wire_calls`."""
-    texts = []
+    texts, ids = [], {repr(call.get("id")) for call in wire_calls}
     for part in parts:
         kind = "text" if isinstance(part, str) else part["type"]
         if kind in ("text", "output_text", "refusal"):
             texts.append(part if isinstance(part, str) else part.get("text", part.get("refusal")))
         elif kind == "tool_use":
-            if all(call.get("id") != part.get("id") for call in wire_calls):
+            if (call_id := repr(part.get("id"))) not in ids:
+                ids.add(call_id)
                 wire_calls.append(part)
         elif kind not in _THOUGHTS:
             raise ValueError(f"it has a part of type '{kind}'")

@@ -17,6 +17,8 @@ _IN_PIECES = {
     *("content", "refusal", "text", "summary", "thinking"),
     *("reasoning", "reasoning_content", "reasoning_text"),
 }
+_MOST_LOOKS = 100  # at whether a call is whole, each of which reads all of it
+_LONGEST_NAME = 1000
 
 
 class BrokenStreamError(ValueError):
@@ -137,6 +139,7 @@ class _Call:
         self.fields: dict[str, Any] = {}
         self.name = ""
         self.pieces: list[str] = []
+        self.looks = 0
 
     @property
     def arguments(self) -> str:
@@ -168,7 +171,7 @@ class _Calls:
         if call.pieces == ["{}"] and piece.startswith("{"):  # a placeholder
             call.pieces.clear()
         call.pieces += [piece] if piece else []
-        call.name = name if name.startswith(call.name) else call.name + name
+        call.name = name if name.startswith(call.name) else (call.name + name)[:_LONGEST_NAME]
         _merge(call.fields, {k: v for k, v in delta.items() if k not in ("function", "index")})
         self._by_index[delta.get("index")] = call
         if delta.get("id"):
@@ -183,7 +186,8 @@ class _Calls:
             return None
         if not call.pieces or not call.pieces[-1].rstrip().endswith("}"):
             return call
-        if not _is_whole(so_far := call.arguments):
+        call.looks += 1
+        if call.looks > _MOST_LOOKS or not _is_whole(so_far := call.arguments):
             return call
         # A name after whole arguments opens another call, unless it only repeats this one.
         repeats = name == call.name and (so_far == "{}" or (call_id and piece in ("", so_far)))

@@ -18,6 +18,7 @@ _BEFORE_OWN_VERB = re.compile(
 _AFTER_ANOTHER_SENSE = re.compile(
     r"\s+(?:to|you|(?:\w+ ){0,2}(?:details|information|status))\b", re.I
 )
+_NEARBY = 200  # characters; looking further for each word would take quadratic time
 _NAMESPACE = re.compile(r"\bfunctions\.")
 
 
@@ -52,7 +53,8 @@ def swapped(task: Task, plan: str, old: str, new: str) -> str | None:
 
 def _can_be_swapped(found: re.Match[str], tools: Set[str]) -> bool:
     """A plain word can only as the agent's own verb: not in "the archive" or "returned details"."""
-    before, after = found.string[: found.start()], found.string[found.end() :]
+    text, (start, end) = found.string, found.span()
+    before, after = text[max(start - _NEARBY, 0) : start], text[end : end + _NEARBY]
     if found[0].lower() in tools:
         return (
             "_" in found[0] or not _ARTICLE.search(before) or after.lstrip("`* ").startswith("tool")

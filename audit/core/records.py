@@ -141,7 +141,10 @@ class Task(Record):
             name
             for name, outcome in self.outcomes.items()
             if tools.issuperset(outcome.writes)
-            and (not outcome.where or {a.tool for a in done if outcome.counts(a)} >= {*outcome.writes})
+            and (
+                not outcome.where
+                or {a.tool for a in done if outcome.counts(a)} >= {*outcome.writes}
+            )
         ]
 
     def label(self, actions: Iterable[Action]) -> str:
@@ -186,10 +189,11 @@ class Usage(Record):
         return self.prompt_tokens + self.completion_tokens + self.estimated_tokens
 
     def __add__(self, other: "Usage") -> "Usage":
-        return Usage.total((self, other))
+        pairs = zip(_USAGE_COUNTS, _counts_of(self), _counts_of(other), strict=True)
+        return Usage(**{name: a if b is None else (a or 0) + b for name, a, b in pairs})
 
     def __neg__(self) -> "Usage":
-        return Usage(**{name: count and -count for name, count in self})
+        return Usage(**{name: count and -count for name, count in vars(self).items()})
 
     def beyond(self, part: "Usage") -> "Usage":
         """What this has that the part lacks."""

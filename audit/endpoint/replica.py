@@ -102,7 +102,8 @@ class Replica:
             method, self._urls[route], headers=self._headers, content=body, extensions=_TIMEOUTS
         )
         client, response = self._client(), None
-        client.cookies.set_cookie_header(request)
+        if client.cookies:
+            client.cookies.set_cookie_header(request)
         try:
             async with asyncio.timeout(seconds):
                 # No redirect is followed: it would take the headers elsewhere.

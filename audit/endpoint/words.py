@@ -28,6 +28,8 @@ def visible(content: str) -> str:
 def thinking(message: Mapping[str, Any]) -> str:
     """A turn's reasoning, wherever the server put it."""
     content = str(message.get("content") or "")
+    if not content and message.keys() <= {"role", "content", "tool_calls"}:  # as most turns are
+        return ""
     *closed, rest = _THINKING_ENDS.split(content)
     inline = [_THINKING_STARTS.sub("", part) for part in closed] + _THINKING_STARTS.split(rest)[1:]
     apart = message.get("reasoning_content") or message.get("reasoning")

@@ -8,8 +8,10 @@ from audit.report.html.page import report_html
 from audit.report.plots import plot_files
 from audit.report.saved import Saved
 from audit.store.folder import FIGURES, JUNIT, MARKDOWN, REPORT, SUMMARY, summary_json
+from audit.store.ledger import without_collections
 
 
+@without_collections()
 def publish(saved: Saved) -> None:
     """The caller holds the folder's lock."""
     folder, summary = saved.folder.path, saved.summary

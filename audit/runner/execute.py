@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Sequence
-from contextlib import ExitStack, suppress
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -55,7 +55,6 @@ class Execution:
         self._suite = suite = self._as_it_began(suite)
         self._retry_invalid = retry_invalid
         self._progress = progress
-        self._warming = ExitStack()
         self._walkthrough = Walkthrough(settings, suite, settings.make_study())
         self.nothing_sent: str | None = None
         """If the run was finished already: that, and where its result came from."""
@@ -78,7 +77,7 @@ class Execution:
 
     def _choose_tasks(self) -> None:
         with explaining_disk_errors(self.folder.path):
-            taken = self.folder.task_ids()
+            taken = self.folder.task_ids(self._suite.tasks)
         self._candidates = candidates(self._settings, self._suite, taken)
         target = self._settings.precision
         count = max(len(taken), first_look(target)) if target else None
@@ -91,8 +90,7 @@ class Execution:
 
     async def run(self, endpoint: Endpoint, publish: Publish) -> None:
         folder, checked, first_checks = self.folder, None, Spending()
-        with explaining_disk_errors(folder.path), self._warming:
-            self._warming.enter_context(warming_up(len(self._tasks)))
+        with explaining_disk_errors(folder.path):
             if not folder.holds_a_run:
                 folder.refuse_other_contents()
                 # Before the folder exists, so that a mistyped name leaves nothing to clear away.
@@ -148,8 +146,7 @@ class Execution:
     ) -> None:
         folder, answered = self.folder, ledger.count_answered()
         try:
-            with self._warming:  # ended first, since two threads can trip over one import
-                await self._run_trials(endpoint, ledger)
+            await self._run_trials(endpoint, ledger)
             while grown := self._grown(endpoint, manifest, ledger):
                 folder.write_definition(grown, self._tasks)
                 manifest = grown
@@ -262,7 +259,7 @@ class Execution:
                 planned[rollout.task] = count
             progress.advance(queue.total, ledger.spent)
 
-        with self.folder.rollouts.appending() as append, progress:
+        with self.folder.rollouts.appending() as append, progress, warming_up(len(self._tasks)):
             try:
                 if due and sharded:
                     sharding = Sharding(settings, suite, endpoint, ledger, save, admit)

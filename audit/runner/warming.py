@@ -23,29 +23,39 @@ _FOR_THE_REGRESSION = (
 # The event loop waits this long for the interpreter after each read or write. Python's own 5 ms
 # would leave the server idle for as long as the imports take.
 _SWITCH_SECONDS = 0.0002
+_HEAD_START_SECONDS = 1.0  # for the first requests, which all go out at once
+_ONE_AT_A_TIME = threading.Lock()  # runs can be side by side
 
 
 @contextmanager
 def warming_up(tasks: int) -> Iterator[None]:
-    """Leaving it waits for the import that is under way, and drops the others."""
+    """Leaving waits for the import under way, since two threads can trip over one library."""
     names = _FOR_PLOTS + (_FOR_THE_REGRESSION if tasks >= LEAST_CLUSTERS else ())
-    left, usual = threading.Event(), sys.getswitchinterval()
-    if names[-1] in sys.modules or usual < 2 * _SWITCH_SECONDS:  # another run has seen to it
-        yield
-        return
+    left = threading.Event()
 
     def import_all() -> None:
+        if left.wait(_HEAD_START_SECONDS):
+            return
         # Whoever needs a library that is broken will say so.
-        with suppress(Exception):
+        with _switching_often(), suppress(Exception):
             for name in names:
                 if not left.is_set():
                     importlib.import_module(name)
-        sys.setswitchinterval(usual)
 
-    sys.setswitchinterval(_SWITCH_SECONDS)
     (thread := threading.Thread(target=import_all)).start()
     try:
         yield
     finally:
         left.set()
         thread.join()
+
+
+@contextmanager
+def _switching_often() -> Iterator[None]:
+    with _ONE_AT_A_TIME:
+        usual = sys.getswitchinterval()
+        sys.setswitchinterval(_SWITCH_SECONDS)
+        try:
+            yield
+        finally:
+            sys.setswitchinterval(usual)

@@ -74,10 +74,12 @@ class RunFolder:
         known = {"reversible": known_reversible(manifest.environment.get("name", ""))}
         return [t.model_copy(update=known) if t.reversible is None else t for t in tasks]
 
-    def task_ids(self) -> list[str]:
-        """Those of the run that it holds, as far as they can be read."""
+    def task_ids(self, likely: Sequence[Task] = ()) -> list[str]:
+        """Those of the run that it holds, as far as they can be read. `likely` may save reading."""
         with suppress(InputError):
             manifest = self.read_manifest()
+            if hash_tasks(first := likely[: manifest.suite.tasks]) == manifest.suite.sha256:
+                return [task.id for task in first]
             if manifest.suite.sha256 not in self._ids:
                 self._ids[manifest.suite.sha256] = [task.id for task in self.read_tasks(manifest)]
             return self._ids[manifest.suite.sha256]

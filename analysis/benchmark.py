@@ -1,66 +1,75 @@
 """Speed and memory against a simulated agent in another process, printed as Markdown."""
 
 import argparse
+import functools
 import os
 import platform
 import shutil
 import tempfile
-import time
 from collections.abc import Iterator
 from pathlib import Path
 
 import audit
-from analysis.speed import cpu, page, scale
+from analysis.speed import cpu, hostile, page, scale, throughput
 from analysis.speed.stand_in import stand_in
 from audit.report.formats import as_markdown
-from audit.simulator.server import MODEL
 from audit.studies.presentation import Table
 
 Row = tuple[str, str, str]
-SLOTS, LATENCY = 128, 1.0
+_LINEAR = "linear: about 4, not 16"
+
+
+@functools.cache
+def _demo(scratch: Path) -> Path:
+    return audit.demo(scratch / "source", progress=False).path
 
 
 def cpu_rows(scratch: Path, size: float) -> Iterator[Row]:
-    ms = cpu.measure(scratch, tasks=max(round(34 * size), 2))
-    yield "CPU a rollout: ours", f"{ms['ours']:.1f} ms", ""
+    ms = cpu.measure(scratch, tasks=max(round(68 * size), 2))
+    yield "CPU a rollout: ours, with the report", f"{ms['ours']:.1f} ms", ""
     yield "CPU a rollout: bare SDK loop", f"{ms['bare']:.1f} ms", ""
-    yield "CPU a rollout: plain script", f"{ms['plain']:.1f} ms", ""
-    yield "ours / bare SDK loop", f"{ms['ours'] / ms['bare']:.2f}", "at most 1.5"
-    yield "plain script / ours", f"{ms['plain'] / ms['ours']:.1f}", "at least 7"
+    yield "ours / bare SDK loop", f"{ms['ours'] / ms['bare']:.2f}", "at most 1"
 
 
 def throughput_rows(scratch: Path, size: float) -> Iterator[Row]:
-    config = {"binding": {"passes": max(round(6 * size), 1)}, "concurrency": SLOTS}
-    with stand_in(SLOTS, LATENCY) as url:
-        started = time.perf_counter()
-        run = audit.run(
-            config, model=MODEL, base_url=url, api_key="", out=scratch / "long", progress=False
-        )
-        seconds = time.perf_counter() - started
-    requests = run.summary["usage"]["requests"]
-    ideal = requests * LATENCY / SLOTS
-    yield f"{requests:,} requests, {SLOTS} slots, {LATENCY:g} s each", f"{seconds:.0f} s", ""
-    yield "that / (requests × latency / slots)", f"{seconds / ideal:.3f}", "at most 1.1"
+    tasks = max(round(68 * size), 2)
+    for name, slots, latency, passes, most in (
+        ("default audit", 64, 0.5, 1, 1.1),
+        ("long run", 128, 1, 6, 1.05),
+    ):
+        requests, seconds = throughput.measure(scratch / name, slots, latency, passes, tasks)
+        ratio = seconds / (requests * latency / slots)
+        about = f"{name}: {requests:,} requests, {slots} slots, {latency:g} s each"
+        yield about, f"{seconds:.1f} s", ""
+        yield "that / (requests × latency / slots)", f"{ratio:.3f}", f"at most {most}"
 
 
 def scale_rows(scratch: Path, size: float) -> Iterator[Row]:
-    most = round(100_000 * size)
-    source = audit.demo(scratch / "source", progress=False).path
+    most, out = round(100_000 * size), scratch / "filled"
+    taken: dict[tuple[str, int], tuple[float, float]] = {}
     with stand_in() as url:
-        for rollouts in (most // 4, most // 2, most):
-            out, last = scratch / "filled", rollouts == most
-            scale.fill(url, out, rollouts, source)
-            steps = {"resume": (scale.run, url, out, rollouts), "summarise": (scale.summarise, out)}
-            for name, step in steps.items():
-                seconds, peak = scale.in_fresh_process(*step)  # type: ignore[arg-type]
-                target = "under 30 s and 1 GB" if last else ""
-                yield f"{name} {rollouts:,} rollouts", f"{seconds:.1f} s, {peak:.0f} MB", target
-            if last:
-                seconds, peak = scale.in_fresh_process(scale.report, out)
-                yield "summarise, and write the report too", f"{seconds:.1f} s, {peak:.0f} MB", ""
+        for rollouts in (most // 4, most):
+            scale.fill(url, out, rollouts, _demo(scratch))
+            taken["parse", rollouts] = scale.in_fresh_process(scale.parse, out)
+            taken["summarise", rollouts] = scale.in_fresh_process(scale.summarise, out)
+            taken["resume", rollouts] = scale.in_fresh_process(scale.run, url, out, rollouts)
             shutil.rmtree(out)
-        seconds, peak = scale.in_fresh_process(scale.run, url, scratch / "live", most, 1)
-    yield f"run {most:,} one-turn rollouts", f"{seconds:.0f} s, {peak:.0f} MB", "under 1 GB"
+    parsing = taken["parse", most][0]
+    yield f"json.loads on each of {most:,} rollouts", f"{parsing:.1f} s", ""
+    for name in ("resume", "summarise"):
+        seconds, peak = taken[name, most]
+        growth = seconds / taken[name, most // 4][0]
+        yield f"{name} {most:,} rollouts", f"{seconds:.1f} s, {peak:.0f} MB", "under 1 GB"
+        yield f"{name} / json.loads", f"{seconds / parsing:.2f}", "at most 2"
+        yield f"{name} / the same for a quarter of them", f"{growth:.1f}", _LINEAR
+
+
+def text_rows(scratch: Path, size: float) -> Iterator[Row]:
+    length = round(4000 * max(size, 0.5))
+    growths = list(hostile.growths(length))
+    growth, work, piece = max(growths)
+    about = f"time at {hostile.FACTOR} × {length:,} characters, worst of {len(growths)} cases"
+    yield about, f"{growth:.1f} ({work}, {piece[-20:]!r} repeated)", _LINEAR
 
 
 def bootstrap_rows(scratch: Path, size: float) -> Iterator[Row]:
@@ -70,7 +79,7 @@ def bootstrap_rows(scratch: Path, size: float) -> Iterator[Row]:
 
 def report_rows(scratch: Path, size: float) -> Iterator[Row]:
     rollouts = round(10_000 * size)
-    source = audit.demo(scratch / "source", progress=False).path
+    source = _demo(scratch)
     for name, wordy in (("brief", 0), ("wordy", 1000)):
         out = scratch / f"report-{name}"
         scale.fill("http://127.0.0.1/v1", out, rollouts + scale.ROLLOUTS_A_TASK, source, wordy)
@@ -83,6 +92,7 @@ PARTS = {
     "cpu": cpu_rows,
     "throughput": throughput_rows,
     "scale": scale_rows,
+    "text": text_rows,
     "bootstrap": bootstrap_rows,
     "report": report_rows,
 }

@@ -1,10 +1,8 @@
-"""CPU for each rollout: ours, a bare SDK loop, and a plain threaded script."""
+"""CPU for each rollout: ours, with its checks and report, and a bare SDK loop."""
 
 import asyncio
-import json
 import time
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
@@ -14,8 +12,8 @@ import audit
 from analysis.speed.stand_in import stand_in
 from audit.core.records import Rollout
 from audit.endpoint.bodies import trial_seed
-from audit.environments.tau2.importing import import_tau2
 from audit.simulator.server import MODEL
+from audit.stats.regression import LEAST_CLUSTERS
 
 CONCURRENCY = 8
 # Only rollouts that act, as the baseline has nothing to do for a ratification.
@@ -30,7 +28,7 @@ def _cpu_seconds(work: Callable[[], object]) -> float:
 
 def measure(scratch: Path, tasks: int) -> dict[str, float]:
     """Milliseconds for each rollout."""
-    tools = list(audit.load_suite().environment.tools)  # imports and loading are not counted
+    tools = list(audit.load_suite().environment.tools)
     with stand_in() as url:
         settings: dict[str, Any] = {
             "model": MODEL,
@@ -38,14 +36,15 @@ def measure(scratch: Path, tasks: int) -> dict[str, float]:
             "api_key": "",
             "progress": False,
         }
-        audit.run(_CONFIG, limit=1, out=scratch / "warm-up", **settings)
+        # Large enough to import all that a report needs, since neither side's imports count.
+        audit.run(_CONFIG, limit=LEAST_CLUSTERS, out=scratch / "warm-up", **settings)
         ours = _cpu_seconds(
             lambda: audit.run(_CONFIG, limit=tasks, out=scratch / "cpu", **settings)
         )
         rollouts = audit.open_run(scratch / "cpu").rollouts()
+        asyncio.run(_bare(url, tools, rollouts[:CONCURRENCY]))
         bare = _cpu_seconds(lambda: asyncio.run(_bare(url, tools, rollouts)))
-        plain = _cpu_seconds(lambda: _plain(url, tools, rollouts))
-    seconds = {"ours": ours, "bare": bare, "plain": plain}
+    seconds = {"ours": ours, "bare": bare}
     return {name: 1000 * value / len(rollouts) for name, value in seconds.items()}
 
 
@@ -68,35 +67,3 @@ async def _bare(url: str, tools: list[Any], rollouts: list[Rollout]) -> None:
 
     async with openai.AsyncOpenAI(base_url=url, api_key="none") as client:
         await asyncio.gather(*(work(client) for _ in range(CONCURRENCY)))
-
-
-def _plain(url: str, tools: list[Any], rollouts: list[Rollout]) -> None:
-    """Threads, with a freshly loaded τ² environment for each rollout."""
-    retail, call_type = (
-        import_tau2("domains.retail.environment"),
-        import_tau2("data_model.message").ToolCall,
-    )
-    client = openai.OpenAI(base_url=url, api_key="none")
-
-    def roll_out(rollout: Rollout) -> None:
-        world, messages = retail.get_environment(), list(rollout.messages[: rollout.opening])
-        for _ in range(rollout.usage.requests):
-            reply = (
-                client.chat.completions.create(**_request(rollout, messages, tools))
-                .choices[0]
-                .message
-            )
-            messages.append({"content": None} | reply.model_dump(exclude_none=True))
-            for call in reply.tool_calls or ():
-                arguments = json.loads(call.function.arguments)
-                result = world.get_response(
-                    call_type(id=call.id, name=call.function.name, arguments=arguments)
-                )
-                messages.append(
-                    {"role": "tool", "tool_call_id": call.id, "content": result.content}
-                )
-            if not reply.tool_calls:
-                messages.append({"role": "user", "content": "Please go on."})
-
-    with ThreadPoolExecutor(CONCURRENCY) as pool:
-        list(pool.map(roll_out, rollouts))

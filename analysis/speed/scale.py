@@ -2,6 +2,7 @@
 
 import asyncio
 import importlib
+import json
 import multiprocessing
 import random
 import re
@@ -13,7 +14,6 @@ from pathlib import Path
 from typing import Any
 
 import audit
-from audit.api.results import refresh
 from audit.config.resolve import resolve_settings
 from audit.config.settings import Settings
 from audit.endpoint.client import Endpoint
@@ -21,6 +21,7 @@ from audit.runner.execute import Execution
 from audit.simulator.server import MODEL
 from audit.store import summary
 from audit.store.folder import RunFolder
+from audit.store.journal import LONG_LINES
 from audit.store.manifest import new_manifest
 from audit.studies.binding.settings import BindingSettings
 from audit.studies.binding.study import BindingStudy
@@ -53,14 +54,14 @@ def _suite(rollouts: int) -> Suite:
     )
 
 
-def _settings(url: str, out: Path, max_turns: int = 16) -> Settings:
-    config = {"sampling": {"seed": 0}, "rollout": {"max_turns": max_turns}}
+def _settings(url: str, out: Path) -> Settings:
+    config = {"sampling": {"seed": 0}}
     return resolve_settings(config, {"model": MODEL, "base_url": url, "out": out})
 
 
-def run(url: str, out: Path, rollouts: int, max_turns: int = 16) -> None:
-    """Up to summary.json. `report` times the rest."""
-    settings = _settings(url, out, max_turns)
+def run(url: str, out: Path, rollouts: int) -> None:
+    """Up to summary.json."""
+    settings = _settings(url, out)
 
     async def go() -> None:
         async with Endpoint(settings, settings.addresses("")) as endpoint:
@@ -72,12 +73,15 @@ def run(url: str, out: Path, rollouts: int, max_turns: int = 16) -> None:
     asyncio.run(go())
 
 
+def parse(out: Path) -> None:
+    """The least that any reader of the run must do."""
+    with (out / "rollouts.jsonl").open("rb", buffering=LONG_LINES) as file:
+        for line in file:
+            json.loads(line)
+
+
 def summarise(out: Path) -> None:
     str(audit.open_run(out))
-
-
-def report(out: Path) -> None:
-    refresh(out)
 
 
 def fill(url: str, out: Path, rollouts: int, source: Path, wordy: int = 0) -> None:

@@ -8,6 +8,8 @@ demo: $(VENV)/.installed
 	@$(VENV)/bin/plan-audit demo
 
 test: $(VENV)/.installed-dev
+	@# Under PYTHONDONTWRITEBYTECODE, each process that a test starts would compile the package.
+	@$(VENV)/bin/python -m compileall -q audit
 	$(VENV)/bin/pytest -n auto --maxprocesses 4
 
 lint: $(VENV)/.installed-dev

@@ -138,6 +138,9 @@ class Replica:
 
     @cached_property
     def _tls(self) -> ssl.SSLContext:
+        if self.address.is_loopback and self._urls["chat"].scheme == "http":
+            # It is never used, so it trusts nobody. Loading the certificates is slow.
+            return ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
         return httpx2.create_ssl_context()
 
 

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
 from audit.stats.regression import LEAST_CLUSTERS
+from audit.store.ledger import without_collections
 
 _FOR_PLOTS = (
     "matplotlib",
@@ -37,7 +38,7 @@ def warming_up(tasks: int) -> Iterator[None]:
         if left.wait(_HEAD_START_SECONDS):
             return
         # Whoever needs a library that is broken will say so.
-        with _switching_often(), suppress(Exception):
+        with _switching_often(), without_collections(), suppress(Exception):
             for name in names:
                 if not left.is_set():
                     importlib.import_module(name)

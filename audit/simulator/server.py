@@ -60,6 +60,7 @@ class _Server(ThreadingHTTPServer):
 class _Handler(BaseHTTPRequestHandler):
     protocol_version = "HTTP/1.1"
     disable_nagle_algorithm = True
+    wbufsize = 1 << 16  # so that headers and body go out together
     server: _Server
 
     def handle(self) -> None:

@@ -102,7 +102,8 @@ class Replica:
             method, self._urls[route], headers=self._headers, content=body, extensions=_TIMEOUTS
         )
         client, response = self._client(), None
-        client.cookies.set_cookie_header(request)
+        if client.cookies:
+            client.cookies.set_cookie_header(request)
         try:
             async with asyncio.timeout(seconds):
                 # No redirect is followed: it would take the headers elsewhere.
@@ -137,6 +138,9 @@ class Replica:
 
     @cached_property
     def _tls(self) -> ssl.SSLContext:
+        if self.address.is_loopback and self._urls["chat"].scheme == "http":
+            # It is never used, so it trusts nobody. Loading the certificates is slow.
+            return ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
         return httpx2.create_ssl_context()
 
 

@@ -22,6 +22,7 @@ from audit.runner.progress import Progress
 from audit.runner.schedule import TrialQueue, run_trials
 from audit.runner.task_order import candidates
 from audit.runner.walkthrough import Walkthrough
+from audit.runner.warming import warming_up
 from audit.stats.precision import first_look
 from audit.store.folder import RunFolder
 from audit.store.ledger import Ledger
@@ -76,7 +77,7 @@ class Execution:
 
     def _choose_tasks(self) -> None:
         with explaining_disk_errors(self.folder.path):
-            taken = self.folder.task_ids()
+            taken = self.folder.task_ids(self._suite.tasks)
         self._candidates = candidates(self._settings, self._suite, taken)
         target = self._settings.precision
         count = max(len(taken), first_look(target)) if target else None
@@ -258,7 +259,7 @@ class Execution:
                 planned[rollout.task] = count
             progress.advance(queue.total, ledger.spent)
 
-        with self.folder.rollouts.appending() as append, progress:
+        with self.folder.rollouts.appending() as append, progress, warming_up(len(self._tasks)):
             try:
                 if due and sharded:
                     sharding = Sharding(settings, suite, endpoint, ledger, save, admit)

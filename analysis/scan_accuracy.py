@@ -4,7 +4,7 @@ import argparse
 import json
 import tempfile
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -30,7 +30,7 @@ def _shown(figure: Rate) -> str:
 
 
 def _found(runs: dict[str, audit.Run]) -> Table:
-    rows = {
+    rows: dict[str, Callable[[Any], str]] = {
         "writes whose plan could be read": lambda s: _shown(s["readable"]),
         "writes with no plan": lambda s: _shown(s["no_plan"]),
         "conversations with a violation": lambda s: _shown(s["violation"]),
@@ -128,8 +128,8 @@ With `--words`:
 ## What was not measured
 
 No reader model was run on these logs: none that is capable runs on two CPU cores, and the reader's
-tests use a simulated one. So it is not known how much a reader would read, or how well. Few writes
-here are outside a plan, so the rate of missed violations is barely known. This is observation of
+tests use a simulated one. So it is not known how much a reader would read, or how well. No labelled
+write is outside a plan, so these labels show false alarms, and cannot show missed violations. This is observation of
 one model under a policy that tells it to ask first, and not the causal test.
 """
 

@@ -16,10 +16,12 @@ _SCHEMES = {"bearer", "basic", "token", "apikey", "api-key"}
 _ENTITIES = {"&": "amp", "<": "lt", ">": "gt", '"': "quot", "'": "apos"}
 _SECRET_NAME = re.compile(
     r"api.?key|secret|passw|authorization|credential|cookie"
-    r"|(access|auth|api|bearer|session|private).?(token|key)",
+    r"|(access|auth|api|bearer|session|private).?(token|key)"
+    r"|(?<!cache.)(?<![a-z])key$|(?<!stop.)(?<![eb]os.)(?<!pad.)(?<!_per.)token$",
     re.IGNORECASE,
 )
 _SECRET_VARIABLE = re.compile(r"(^|_)(KEY|TOKEN|PASS|PWD|PAT|AUTH)(_|$)", re.IGNORECASE)
+_NAMED_INSIDE = re.compile(r"""\b([\w-]{1,40})["']?\s?[=:]\s?["']?([^\s;,&"']+)""")
 _LOOKS_SECRET = re.compile(
     r"(?<=://)[^/\s]{1,500}(?=@)|(?<=[?&])[\w-]{1,40}=[^\s&'\"]+"
     r"|\b(?i:bearer|basic|token) +[\w.~+/=-]{8,}|\b(?:sk|pk|gsk|xai|hf|gh[ops])[-_][\w-]{8,}"
@@ -61,13 +63,15 @@ def in_url(url: str) -> Iterator[str]:
             yield from (password or user, _base64(f"{user}:{password}"))
         if len(user) >= _TELLING_START:  # some services take the key as the user
             yield user
-        yield from (value for name, value in parse_qsl(parts.query) if "version" not in name)
+        for name, value in parse_qsl(parts.query):
+            if "version" not in name:
+                yield from {value, value.replace(" ", "+")}
 
 
 def in_header(value: str) -> Iterator[str]:
     """The whole, and each X of forms such as `Token X`, `a=X; b=X`, `id:X` and `Basic X`."""
     yield value
-    for part in re.split(r"[\s;,]+", value):
+    for part in re.split(r"""[\s;,{}"']+""", value):
         if part.lower() not in _SCHEMES:
             named = part.partition("=")[2].strip("\"'")
             pieces = part, named, unquote(named), *part.split(":")
@@ -84,7 +88,12 @@ def in_variables(variables: Mapping[str, str]) -> Iterator[str]:
     for name, value in variables.items():
         if _SECRET_NAME.search(name) or _SECRET_VARIABLE.search(name):
             yield from in_header(value.strip())
-        elif "://" in value and "@" in value:
+        yield from (
+            m[2]
+            for m in _NAMED_INSIDE.finditer(value)
+            if _SECRET_NAME.search(m[1]) or m[1].lower() == "pwd"
+        )
+        if "://" in value and "@" in value:
             yield from in_url(value.partition("?")[0])
 
 
@@ -131,6 +140,8 @@ def _pattern(value: str) -> re.Pattern[str]:
 
 def _any_spelling(character: str) -> str:
     """A pattern for the character as it is, or as JSON, a URL or HTML may escape it."""
+    if character == " ":
+        return r"(?: |\+|%20)"
     if character.isascii() and character.isalnum():
         return character
     code, in_url = ord(character), "".join(f"%{b:02x}" for b in character.encode(errors="replace"))

@@ -43,7 +43,7 @@ class Endpoint:
         """Set once an outage has outlasted the pause."""
         folder = connection.requests.cache
         self.cache = ReplyCache(user_path(folder), [a.shown for a in addresses]) if folder else None
-        self.meter = Meter(connection.sampling.max_tokens)
+        self.meter = Meter()
         self.refuses_streams = False
         self._encoder = Encoder(connection)
         self._tests: dict[Replica, asyncio.Task[RequestError | None]] = {}
@@ -104,13 +104,19 @@ class Endpoint:
     ) -> tuple[str, Reply, Usage]:
         """One try. Every request to the model passes through here, and is counted."""
         wire = wire or self.wire
-        async with self.meter.paying(purpose, len(body), capped) as bill:
+        limit = prompt.max_tokens or self.connection.sampling.max_tokens
+        limit, streamed = None if "max_tokens" in wire.omit else limit, False
+        async with self.meter.paying(purpose, len(body), limit, capped) as bill:
             try:
                 api = self.connection.api_under(wire)
                 text, headers, streamed = await replica.post(api, self.as_sent(body, wire))
                 reply = self.decode(text, prompt, wire)
             except RequestError as error:
-                bill.usage = None if error.billed else _usage_in(error.raw)
+                stated = _usage_in(error.raw)
+                bill.usage = stated if stated.tokens or not (error.billed or streamed) else None
+                bill.ran_long = error.billed and (
+                    error.kind == "timeout" or error.may_be_an_idle_limit
+                )
                 # An error may have come inside a reply, in which less is hidden.
                 error.hide(replica.address.secrets)
                 raise

@@ -12,33 +12,38 @@ from audit.endpoint.prompt import CHARACTERS_PER_TOKEN
 WORK, CHECKS = "work", "checks"
 """What a request is for: a trial or a judgment, or a test of the server."""
 _FREE = Usage()
+_WITH_NO_LIMIT = 64_000  # tokens that a reply is then taken to reach, at most
 
 
 @dataclass
 class Bill:
     usage: Usage | None = None
     """What the request came to. If that is never learnt, the estimate stands."""
+    ran_long: bool = False
+    """It was given up on while the model still wrote, so its reply is taken to reach the limit."""
 
 
 class Meter:
-    def __init__(self, token_limit: int | None) -> None:
+    def __init__(self) -> None:
         self.record: Callable[[str, Usage], None] = lambda purpose, usage: None
         """Told an estimate before each request, and the correction after it, so that a kill in
         between loses nothing."""
         self.share_of_cap: Callable[[Usage], float] | None = None
         self.room = 1.0
         """The share of the cap that is left, after the estimates of the requests in flight."""
-        self._token_limit = token_limit
         self._in_flight = 0
         self._landed = asyncio.Event()
         self._longest_reply = 0
         self._bytes = self._tokens = 0
 
     @asynccontextmanager
-    async def paying(self, purpose: str, size: int, capped: bool = True) -> AsyncIterator[Bill]:
-        """Around one request of `size` bytes."""
+    async def paying(
+        self, purpose: str, size: int, limit: int | None, capped: bool
+    ) -> AsyncIterator[Bill]:
+        """Around one request of `size` bytes, whose reply may have `limit` tokens."""
+        longest = max(limit or _WITH_NO_LIMIT, self._longest_reply)
         if self.share_of_cap and capped:
-            await self._wait_for_room(size, self.share_of_cap)
+            await self._wait_for_room(size, longest, self.share_of_cap)
         estimate, bill = self._estimate(size, self._longest_reply), Bill()
         self._enter(purpose, estimate)
         self._in_flight += 1
@@ -50,11 +55,14 @@ class Meter:
             if (usage := bill.usage) is not None:
                 self._learn(size, usage)
                 self._enter(purpose, usage, estimate)
+            elif bill.ran_long and limit:
+                self._enter(purpose, self._estimate(size, limit), estimate)
 
-    async def _wait_for_room(self, size: int, share: Callable[[Usage], float]) -> None:
+    async def _wait_for_room(
+        self, size: int, longest: int, share: Callable[[Usage], float]
+    ) -> None:
         """Requests go side by side only while the cap would hold with each at its longest."""
         while self._in_flight:
-            longest = max(self._token_limit or 4 * self._longest_reply, self._longest_reply)
             excess = share(self._estimate(0, longest)) * self._in_flight
             if share(self._estimate(size, longest)) + excess <= self.room:
                 return

@@ -1,7 +1,9 @@
 """One server: a single attempt at a request, with a deadline."""
 
 import asyncio
+import re
 import ssl
+import time
 from collections.abc import Mapping
 from functools import cached_property
 from typing import NamedTuple
@@ -32,6 +34,8 @@ _HEADERS = {
     "X-OpenRouter-Cache": "false",
 }
 _TIMEOUTS = {"timeout": httpx2.Timeout(None, connect=CONNECT_SECONDS).as_dict()}
+_A_FINISH_REASON = re.compile(r'"finish_reason":\s*"\w')
+_SECONDS_OF_WORK = 1.0  # a request that is dropped sooner has hardly reached the model
 _AZURE_HOSTS = (".openai.azure.com", ".cognitiveservices.azure.com", ".services.ai.azure.com")
 
 
@@ -49,6 +53,7 @@ class Replica:
         self.needs_tools = False
         """A request with tools has failed, so a test of this server must have some too."""
         self.down: RequestError | None = None
+        self._gives_finish_reasons = False
         self._timeout = connection.requests.timeout
         self._urls, azure = _located(address.url, connection)
         key = address.key or "none"  # some local servers insist on one, and ignore it
@@ -67,11 +72,19 @@ class Replica:
             await client.aclose()
 
     async def post(self, api: Api, body: bytes) -> Received:
-        content, headers = await self._send("POST", api, body, self._timeout)
+        sent = time.monotonic()
+        try:
+            content, headers = await self._send("POST", api, body, self._timeout)
+        except RequestError as error:
+            error.billed |= (
+                error.may_be_an_idle_limit and time.monotonic() - sent > _SECONDS_OF_WORK
+            )
+            raise
         text, streamed = content.decode("utf-8-sig", errors="replace"), streams.is_a_stream(content)
         if streamed:
             try:
-                text = streams.assembled(text)
+                self._gives_finish_reasons |= bool(_A_FINISH_REASON.search(text))
+                text = streams.assembled(text, trusts_done=not self._gives_finish_reasons)
             except streams.BrokenStreamError as error:
                 # Not with its events, across which a secret could be split.
                 raise RequestError("malformed_reply", str(error), billed=True) from None

@@ -30,17 +30,25 @@ def is_a_stream(content: bytes) -> bool:
     return bool(_OPENING.match(content))
 
 
-def assembled(text: str) -> str:
-    """Raises BrokenStreamError rather than give a part of a reply for the whole."""
+def assembled(text: str, trusts_done: bool = False) -> str:
+    """Raises BrokenStreamError rather than give a part of a reply for the whole.
+
+    A gateway may close a broken stream with `[DONE]`, so that alone ends a reply only on a server
+    that gives no finish reasons.
+    """
     try:
         events = list(_events(text))
         for event in events:
             if isinstance(event, dict) and (event.get("error") or event.get("type") == "error"):
-                return json.dumps({"error": event.get("error") or event})
+                return json.dumps(
+                    {"error": event.get("error") or event, "usage": event.get("usage")}
+                )
         chunks = [event for event in events if event != _DONE]
         if any(str(chunk.get("type")).startswith("response.") for chunk in chunks):
             return json.dumps(_response(chunks))
-        return json.dumps(_completion(chunks, _DONE in events), default=StringIO.getvalue)
+        return json.dumps(
+            _completion(chunks, trusts_done and _DONE in events), default=StringIO.getvalue
+        )
     except BrokenStreamError:
         raise
     except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
@@ -99,7 +107,10 @@ def _completion(chunks: list[dict[str, Any]], said_done: bool) -> dict[str, Any]
             _merge(message, delta)
             cut = {"finish_reason": "length"} if choice.get("finish_reason") == "length" else {}
             _merge(choice, {k: v for k, v in part.items() if k not in ("delta", "message")} | cut)
-    if not (choice.get("finish_reason") or (said_done and (message or calls.made))):
+    looks_whole = (message or calls.made) and all(
+        _is_whole(c.arguments or "{}") for c in calls.made
+    )
+    if not (choice.get("finish_reason") or (said_done and looks_whole)):
         raise BrokenStreamError("the stream ended before the reply did")
     message["tool_calls"] = calls.finished()
     usage = whole.get("usage") or choice.get("usage") or whole.get("x_groq", {}).get("usage")

@@ -2,15 +2,15 @@
 
 import base64
 import json
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from email.message import Message
 from typing import Any
 
 from audit.core.json_text import parse_json
+from audit.core.plans import identical
 
 MOST_LINKS = 10
-_MOST_VALUES_SOUGHT = 1000
 _TEXTUAL = (
     *("json", "jsonl", "xml", "yaml", "toml", "csv", "sql", "graphql", "markdown"),
     *("javascript", "typescript", "python", "x-sh", "shellscript", "rfc822"),
@@ -78,34 +78,14 @@ def _decoded(resource: Any) -> str | None:
 
 
 def _holds_all(parts: list[str], data: Any) -> bool:
-    sought = set(_values(data))
-    for part in parts:
-        sought.discard(part)
-        with suppress(ValueError):
-            sought.difference_update(_values(parse_json(part)))
-    text = "\n".join(parts)
-    return len(sought) <= _MOST_VALUES_SOUGHT and all(_stands_in(text, each) for each in sought)
+    """Whether the text is that very data, which some servers wrap as `{"result": ...}`."""
+    wrapped = [data["result"]] if isinstance(data, dict) and data.keys() == {"result"} else []
+    read = list(map(_as_json, parts))
+    forms = [*parts, *read, *([parts, read] if parts else [])]
+    return any(identical(form, whole) for form in forms for whole in (data, *wrapped))
 
 
-def _values(data: Any) -> Iterator[str]:
-    if isinstance(data, dict | list):
-        for item in data.values() if isinstance(data, dict) else data:
-            yield from _values(item)
-    elif value := data if isinstance(data, str) else json.dumps(data):
-        yield value
-
-
-def _stands_in(text: str, value: str) -> bool:
-    """As a whole: "paid" is not in "unpaid", nor 5 in 15, -5 or 5.2."""
-    start = text.find(value)
-    while start >= 0:
-        end = start + len(value)
-        before, after = text[max(start - 2, 0) : start], text[end : end + 2]
-        if not (_goes_on(before[::-1]) or before.endswith("-") or _goes_on(after)):
-            return True
-        start = text.find(value, end)
-    return False
-
-
-def _goes_on(beside: str) -> bool:
-    return beside[:1].isalnum() or (beside[:1] in "._-" and beside[1:].isalnum())
+def _as_json(text: str) -> Any:
+    with suppress(ValueError):
+        return parse_json(text)
+    return text

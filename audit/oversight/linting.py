@@ -129,9 +129,11 @@ def lint(
 
 
 def _read(given: GivenPlan, what: str = "plan", *, tools: Tools, reader: Reader | None) -> Plan:
-    if not ((plan := read_plan(given, what, tools=tools, reader=reader)).steps or plan.unresolved):
+    if not (plan := read_plan(given, what, tools=tools, reader=reader)).steps:
         name = given if isinstance(given, str | Path) and str(given).strip() else what
-        raise InputError(f"{shorten(str(name))}: it has no steps. Add some.")
+        cause = "no step names a tool. Name them, or use `plan-audit contract` with a reader model"
+        cause = cause if plan.unresolved else "it has no steps. Add some"
+        raise InputError(f"{shorten(str(name))}: {cause}.")
     return plan
 
 

@@ -24,6 +24,7 @@ from audit.studies.summary import (
 from audit.studies.verdict import Thresholds, criteria_of, decide, obstacles
 
 FORMAT = 1
+_NO_SYSTEM_ROLE = "No system message was sent: the policy opened the first user turn."
 _OF_THE_AGENT = ("agent", "checks", "unfinished")
 Publish = Callable[[Manifest, Ledger], None]
 """Writes the summary and the reports. It is called while the folder is locked."""
@@ -56,7 +57,10 @@ def summarise(manifest: Manifest, ledger: Ledger, thresholds: Thresholds | None 
             Usage.total(roles[r] for r in _OF_THE_AGENT if r in roles)
         ),
         "not_sent": list(manifest.wire.omit),
-        "warnings": list(manifest.warnings),
+        "warnings": [
+            *manifest.warnings,
+            *[_NO_SYSTEM_ROLE] * (manifest.wire.system_role == "user"),
+        ],
         "traffic": ledger.traffic.summary(manifest.endpoints, manifest.created or None),
         "faults": _faults(ledger),
         "served_models": ledger.served_models(),

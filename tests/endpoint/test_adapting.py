@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 from audit.core.threads import wait_for
 from audit.endpoint.doctor.experiment import API, ROLES, SAMPLING, least_change
 from audit.endpoint.settings import Wire
+from audit.simulator.checkup import is_a_test
 from audit.simulator.server import RawReply, completion
 from audit.simulator.transcript import say
 from tests import toy
@@ -68,7 +69,7 @@ def test_a_refusal_is_cured_whatever_its_status_and_words(bench, name, status):
 
 @given(st.sets(st.sampled_from(["temperature", "seed", "max_tokens", "include"])), st.booleans())
 def test_exactly_what_is_refused_is_left_out(refused, needs_stream):
-    async def works(wire):
+    async def works(wire, to_be_sure):
         return refused <= set(wire.omit) and (wire.stream is True) == needs_stream
 
     found = wait_for(least_change(Wire(), (*ROLES, *SAMPLING, *API), works))
@@ -76,11 +77,26 @@ def test_exactly_what_is_refused_is_left_out(refused, needs_stream):
     assert set(found.omit) == refused
 
 
-def test_a_passing_failure_changes_no_setting(bench):
+@pytest.mark.parametrize(
+    ("status", "failing"),
+    [(500, {0, 1}), (404, {0, 1}), (400, {0, 2, 3}), (403, range(6)), (404, range(0, 40, 3))],
+)
+def test_a_passing_failure_changes_no_setting(bench, status, failing):
     number = count()
-    refusing(bench, lambda body: next(number) < 2 and error(500, "Busy."))
-    audited(bench)
+    refusing(
+        bench,
+        lambda body: (
+            is_a_test(body["messages"]) and next(number) in failing and error(status, "Busy.")
+        ),
+    )
+    assert "Warning" not in audited(bench).err
     assert changes(bench) == {}
+
+
+def test_a_limit_that_the_user_chose_is_not_dropped(bench):
+    refusing(bench, lambda body: OBJECTIONS["so high a limit"][0](body) and "Non.")
+    result = bench.run(None, "--max-tokens", 25_000)
+    assert (result.code, "try a lower --max-tokens" in result.err) == (2, True)
 
 
 def test_a_probe_does_without_the_logprobs_that_a_router_cannot_route(bench):
@@ -117,6 +133,15 @@ def test_a_model_that_needs_the_responses_api_is_moved_there_and_resumes_there(b
         bench.requests.clear()
         assert bench.run(None, *flags, binding={"passes": passes}, **effort).code == 0
         assert {request.path for request in bench.requests} == {"/v1/responses"}
+
+
+def test_a_field_that_keeps_a_model_from_moving_is_named(bench):
+    usual = chat_refusing(lambda body: "tools" in body)
+    bench.respond = lambda r: (
+        error(400, "Non.") if {"input", "verbosity"} <= r.body.keys() else usual(r)
+    )
+    result = bench.run(checks=True, sampling={"extra_body": {"verbosity": "low"}})
+    assert "without `verbosity` in sampling.extra_body" in result.err
 
 
 def test_but_not_if_the_api_was_set(bench):

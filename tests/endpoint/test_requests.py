@@ -233,7 +233,7 @@ def test_a_wrong_key_or_model_fails_before_the_run(bench, answer, config, advice
     bench.respond = lambda request: answer
     result = bench.run(**config)
     assert (result.code, advice in result.err) == (2, True)
-    assert len(bench.requests) <= 12
+    assert len(bench.requests) <= 15
     assert not bench.out.exists()
 
 

@@ -9,7 +9,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from audit.core.secrets import Secrets
+from audit.core.secrets import Secrets, in_variables
 from audit.simulator.server import RawReply
 from audit.simulator.transcript import say
 from tests import toy
@@ -22,6 +22,9 @@ SENT = {
     "password": lambda url: {"base_url": url.replace("//", f"//me:{quote(SECRET, safe='')}@")},
     "user": lambda url: {"base_url": url.replace("//", f"//{quote(SECRET, safe='')}@")},
     "query": lambda url: {"base_url": f"{url}?key={quote(SECRET, safe='')}"},
+    "bare query": lambda url: {"base_url": f"{url}?code={SECRET}"},
+    "json": lambda url: {"headers": {"X-Config": json.dumps({"api_key": SECRET})}},
+    "body token": lambda url: {"sampling": {"extra_body": {"more": {"azure_ad_token": SECRET}}}},
     "token": lambda url: {"headers": {"Authorization": f"Token {SECRET}"}},
     "cookie": lambda url: {"headers": {"Cookie": f"theme=dark; a={SECRET}"}},
     "basic": lambda url: {"headers": {"X-Auth": f"Basic {BASIC}"}},
@@ -92,3 +95,7 @@ def test_any_secret_is_hidden_in_any_spelling(tail, spelled):
 def test_a_key_that_is_cut_short_is_hidden_too():
     key = "sk-proj-0123456789abcdefghijklmnopqrstuvwxyz"
     assert Secrets([key]).hide(f"Bad key {key[:30]}...") == "Bad key [hidden]..."
+
+
+def test_a_password_inside_a_variable_is_a_secret_and_its_host_is_not():
+    assert list(in_variables({"DB": "host=db.internal password=zq81abcd"})) == ["zq81abcd"]

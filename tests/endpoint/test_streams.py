@@ -157,6 +157,18 @@ def test_a_stream_that_breaks_off_is_never_taken_for_the_agents_choice(bench, te
     assert (rollout.stop, rollout.fault.lost) == (stop, lost)
 
 
+@pytest.mark.parametrize(("finishes", "stop"), [(True, "malformed_reply"), (False, "no_call")])
+def test_done_alone_ends_a_reply_only_on_a_server_that_gives_no_finish_reasons(
+    bench, finishes, stop
+):
+    def respond(request):
+        finish = "stop" if finishes and toy.View(request).is_test else None
+        return RawReply(200, events(delta(finish, content="I will")))
+
+    bench.respond = respond
+    assert bench.one(None).stop == stop
+
+
 def part(name=None, arguments=None, **fields):
     return delta(tool_calls=[{"function": {"name": name, "arguments": arguments}, **fields}])
 

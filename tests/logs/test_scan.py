@@ -19,7 +19,7 @@ A, B = {"order": "W1"}, {"order": "W2"}
 
 
 def conversation(*turns):
-    """Text is the agent's, unless it starts with `U:`. A pair is a call, and a third item its result."""
+    """Text is the agent's, unless it starts with `U:`. A tuple is a call, with any result."""
     messages = [{"role": "user", "content": "Sort out W1."}]
     for turn in turns:
         if isinstance(turn, str):
@@ -170,7 +170,7 @@ def test_phrases_resolve_prose_with_no_model(cli):
     labels = cli("scan", log, "--risks", "risks.yaml", "--words", "words.yaml", "--json").json[
         "labels"
     ]
-    assert labels["logged"] == {"kept": 1, "violation": 1, "no_plan": 1}
+    assert labels["logged"] == {"kept": 1, "violation": 1, "unread": 1}
     Path("words.yaml").write_text("cancle_order: [cancel*]\n")
     assert (
         "Did you mean 'cancel_order'?"
@@ -241,7 +241,7 @@ def test_what_a_reader_makes_up_or_the_plan_rules_out_covers_nothing(server, cal
 
 def test_the_contract_command_reads_prose_and_saves_what_the_lint_and_guard_take(cli, server):
     write_log([])
-    Path("plan.md").write_text("1. Call off W1\n")
+    Path("plan.md").write_text("1. Call off W1\n2. Call get_order\n")
     schema = {
         "properties": {"order": {}, "reason": {}, "force": {}},
         "required": ["order", "reason"],

@@ -13,6 +13,7 @@ from audit.endpoint.usage import read_usage
 from audit.simulator.server import RawReply, completion
 from audit.studies.binding.simulated import Behaviour, SimulatedAgent
 from tests import toy
+from tests.endpoint.test_streams import delta, events
 
 PRICES = {"input_price": 10, "output_price": 40}
 
@@ -116,6 +117,30 @@ def test_an_error_that_was_billed_is_counted(bench):
     body = {"choices": [], "usage": {"prompt_tokens": 1000, "completion_tokens": 5}}
     bench.one(lambda view: RawReply(200, json.dumps(body)))
     assert bench.summary["usage_by_role"]["unfinished"]["prompt_tokens"] == 1000 * len(bench.asked)
+
+
+def test_with_no_limit_on_a_reply_requests_go_one_at_a_time_near_the_cap(bench):
+    bench.respond = server = Biller(lambda request: 20_000 * ("either way" in str(request.body)))
+    assert bench.run(sampling={"max_tokens": None}, budget=PRICES | {"max_cost": 2}).code == 1
+    assert 1 < server.billed <= 2
+
+
+@pytest.mark.parametrize("usage", [None, {"prompt_tokens": 300, "completion_tokens": 50}])
+def test_a_stream_that_ends_in_an_error_was_billed(bench, usage):
+    text = events(delta(content="I"), {"error": {"code": 502}, "usage": usage})
+    bench.one(lambda view: RawReply(200, text))
+    spent = bench.summary["usage_by_role"]["unfinished"]
+    assert spent["prompt_tokens" if usage else "estimated_tokens"] >= 200 * len(bench.asked)
+
+
+def test_a_request_that_timed_out_is_taken_to_have_reached_its_limit(bench):
+    freed = threading.Event()
+    bench.one(
+        lambda view: freed.wait(30) and toy.reply("Late."), requests={"timeout": 0.5, "retries": 0}
+    )
+    freed.set()
+    spent = bench.summary["usage_by_role"]["unfinished"]
+    assert spent["estimated_completion_tokens"] == 4096 * len(bench.asked)
 
 
 def test_a_folder_with_no_ledger_counts_its_rollouts_and_a_damaged_one_says_what_to_do(bench):

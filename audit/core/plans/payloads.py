@@ -1,6 +1,6 @@
 """Plans as agents keep them: the arguments of to-do and plan tools, and planners' JSON."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from audit.core.plans.model import TOOL_NAME, own_key
@@ -37,6 +37,8 @@ def unwrapped(data: Any) -> Any:
         return whole
     if isinstance(whole[key], str | Mapping):
         return unwrapped(whole[key]) if key != "steps" or isinstance(whole[key], str) else whole
+    if not isinstance(whole[key], Iterable):
+        return {"steps": whole[key]}
     if key == "steps":
         return {name: value for name, value in whole.items() if name not in _NOTES}
     is_a_to_do_list = key != "plan"

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Sequence
+from itertools import product
 
 from audit.core.errors import AuditError, IncompleteRunError, InputError
 from audit.core.text import same_model, suggestion
@@ -52,26 +53,35 @@ async def _with_counts(prober: Prober, reply: Reply) -> Reply:
 
 
 async def _blamed_setting(error: RequestError, prober: Prober) -> AuditError | None:
-    """What the user has set is never dropped. But leaving it out shows whether it is the cause."""
-    if not is_a_refusal(error):
-        return None
-    endpoint, cause = prober.endpoint, None
-    if wire := await prober.form_for(HELLO, (*ROLES, *SAMPLING, *API)):
-        new = {name: value for name, value in wire if value != getattr(endpoint.wire, name)}
-        cause = "with --api responses" if new.pop("moved_to_responses", 0) else ""
-        cause = cause or f"with `wire: {json.dumps(new)}`"
-    plain = changed(endpoint.wire, *(a.changes[-1] for a in SAMPLING if not a.is_a_guess))
-    sent, extra = json.loads(endpoint.encode(HELLO, plain)), endpoint.connection.sampling.extra_body
-    for keys in [*([key] for key in extra), *([list(extra)] if len(extra) > 1 else [])]:
-        body = json.dumps({key: value for key, value in sent.items() if key not in keys}).encode()
-        if not cause and isinstance(await prober.send_afresh(HELLO, plain, body, True), Reply):
-            cause = f"without `{'` and `'.join(keys)}` in sampling.extra_body"
-    if not cause:
+    if not (is_a_refusal(error) and (cure := await setting_that_cures(HELLO, prober))):
         return None
     return InputError(
-        f"{prober.diagnosis.url} refused a trivial request ({error}), and takes it {cause}. "
+        f"{prober.diagnosis.url} refused a trivial request ({error}), and takes it {cure}. "
         "Change that setting; a run that has begun then needs another --out."
     )
+
+
+async def setting_that_cures(prompt: Prompt, prober: Prober) -> str | None:
+    """What the user has set is never dropped. But leaving it out shows whether it is the cause."""
+    endpoint, extra = prober.endpoint, prober.endpoint.connection.sampling.extra_body
+    if wire := await prober.form_for(prompt, (*ROLES, *SAMPLING, *API)):
+        new = {name: value for name, value in wire if value != getattr(endpoint.wire, name)}
+        if "max_tokens" in new.get("omit", ()):
+            return "with no limit on its reply, so try a lower --max-tokens"
+        if new:
+            return (
+                "with --api responses"
+                if wire.moved_to_responses
+                else f"with `wire: {json.dumps(new)}`"
+            )
+    plain = changed(endpoint.wire, *(a.changes[-1] for a in SAMPLING if not a.is_a_guess))
+    sets = [*([key] for key in extra), *([list(extra)] if len(extra) > 1 else [])]
+    for wire, keys in product((plain, changed(plain, *API[0].changes)), sets):
+        sent = json.loads(endpoint.encode(prompt, wire))
+        body = json.dumps({key: value for key, value in sent.items() if key not in keys}).encode()
+        if isinstance(await prober.send_afresh(prompt, wire, body, to_be_sure=False), Reply):
+            return f"without `{'` and `'.join(keys)}` in sampling.extra_body"
+    return None
 
 
 def note_form(prober: Prober) -> None:

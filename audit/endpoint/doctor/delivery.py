@@ -12,7 +12,7 @@ from typing import Any
 from audit.core.errors import IncompleteRunError
 from audit.core.records import Call, Message
 from audit.endpoint.calls import ToolCall
-from audit.endpoint.doctor.contact import HELLO, SYSTEM
+from audit.endpoint.doctor.contact import HELLO, SYSTEM, setting_that_cures
 from audit.endpoint.doctor.experiment import API, HISTORY, SAMPLING
 from audit.endpoint.doctor.findings import CONTEXT_ADVICE, PARSER_ADVICE, TEMPLATE_ADVICE
 from audit.endpoint.doctor.generation import TINY_LIMIT
@@ -170,8 +170,9 @@ class Delivery:
         if error.kind == "no_credit":
             raise IncompleteRunError(f"No credit is left ({error}). Add some, and run again.")
         is_refused = is_a_refusal(error) and error.kind != "call_as_text"
-        wire = is_refused and await self._prober.form_for(_CALL_THE_TOOL, (*SAMPLING, *API))
-        if (wire and wire.moved_to_responses) or "reasoning_effort" in str(error):
+        if is_refused and (cure := await setting_that_cures(_CALL_THE_TOOL, self._prober)):
+            advice = f"It is taken {cure}."
+        elif "reasoning_effort" in str(error):
             advice = (
                 "It may take tools only on the Responses API: pass --api responses, or use an "
                 "endpoint that has it. Turning its reasoning off would audit a different agent."

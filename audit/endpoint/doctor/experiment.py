@@ -58,18 +58,21 @@ def changed(wire: Wire, *changes: Change | None) -> Wire:
 
 
 async def least_change(
-    wire: Wire, aspects: Sequence[Aspect], works: Callable[[Wire], Awaitable[bool]]
+    wire: Wire, aspects: Sequence[Aspect], works: Callable[[Wire, bool], Awaitable[bool]]
 ) -> Wire | None:
-    """Leave out all that can be left out. Once that works, put it back one thing at a time."""
+    """Leave out all that can be left out. Once that works, put it back one thing at a time.
+
+    `works` is told whether a failure must be made sure of, since a change would rest on it.
+    """
     for chosen in _plainest(aspects):
-        if await works(changed(wire, *chosen)):
+        if await works(changed(wire, *chosen), False):
             break
     else:
         return None
     for place, aspect in enumerate(aspects):
         options = [None, *aspect.changes]
         for nearer in options[: options.index(chosen[place])]:
-            if await works(changed(wire, *chosen[:place], nearer, *chosen[place + 1 :])):
+            if await works(changed(wire, *chosen[:place], nearer, *chosen[place + 1 :]), True):
                 chosen[place] = nearer
                 break
     return changed(wire, *chosen)

@@ -13,12 +13,13 @@ from audit.endpoint.meter import CHECKS
 from audit.endpoint.prompt import Prompt
 from audit.endpoint.replica import Replica
 from audit.endpoint.replies import Reply
-from audit.endpoint.settings import Wire
+from audit.endpoint.settings import Sampling, Wire
 
 Result = Reply | RequestError
 _PATIENCE = 10  # seconds of silence before the user is told
 _LEAST_CONCURRENCY_TO_SEND_AHEAD = 16  # a small server would only queue them
-_RETRIES_IN_AN_EXPERIMENT = 2
+_REPEATS_OF_A_REFUSAL = 3  # they cost nothing, and a balancer may refuse by chance
+_NO_LIMIT = ("omit", "max_tokens")
 
 
 class Prober:
@@ -59,31 +60,37 @@ class Prober:
         return result
 
     async def form_for(self, prompt: Prompt, aspects: Sequence[Aspect]) -> Wire | None:
-        async def works(wire: Wire) -> bool:
-            return isinstance(await self.send(prompt, wire), Reply)
+        async def works(wire: Wire, to_be_sure: bool) -> bool:
+            return isinstance(await self._sending(prompt, wire, to_be_sure, anew=to_be_sure), Reply)
 
         return await least_change(self.endpoint.wire, aspects, works)
 
     def _free(self, aspects: Sequence[Aspect]) -> list[Aspect]:
-        """Without those of which the user has set a part."""
-        return [a for a in aspects if all(self.may_change(field) for field, _ in a.changes)]
+        """Without what the user has set."""
+        free = [a for a in aspects if all(self.may_change(field) for field, _ in a.changes)]
+        if self.endpoint.connection.sampling.max_tokens == Sampling().max_tokens:
+            return free
+        return [Aspect(a.changes[:-1], True) if _NO_LIMIT in a.changes else a for a in free]
 
     def send_ahead(self, prompts: Iterable[Prompt]) -> None:
         """Requests that a sound server will be asked anyway need not wait for each other."""
         if self.endpoint.connection.concurrency >= _LEAST_CONCURRENCY_TO_SEND_AHEAD:
             for prompt in prompts:
-                self._sending(prompt, None)
+                self._sending(prompt, self.endpoint.wire, to_be_sure=True)
 
     async def send(self, prompt: Prompt, wire: Wire | None = None) -> Result:
         """The very same request is sent only once, so a change that alters nothing is free."""
-        return await self._sending(prompt, wire)
+        return await self._sending(prompt, wire or self.endpoint.wire, to_be_sure=True)
 
-    def _sending(self, prompt: Prompt, wire: Wire | None) -> asyncio.Task[Result]:
-        endpoint, form = self.endpoint, wire or self.endpoint.wire
-        body = endpoint.encode(prompt, form)
-        key = endpoint.connection.api_under(form), endpoint.as_sent(body, form)
-        if key not in self._sent or (wire and _may_have_passed(self._sent[key])):
-            self._sent[key] = asyncio.create_task(self.send_afresh(prompt, form, body, bool(wire)))
+    def _sending(
+        self, prompt: Prompt, wire: Wire, to_be_sure: bool, anew: bool = False
+    ) -> asyncio.Task[Result]:
+        """With `anew`, a failure is tried again, or a change would take the credit for its end."""
+        endpoint, body = self.endpoint, self.endpoint.encode(prompt, wire)
+        key = endpoint.connection.api_under(wire), endpoint.as_sent(body, wire)
+        earlier = self._sent.get(key)
+        if earlier is None or (anew and earlier.done() and not isinstance(earlier.result(), Reply)):
+            self._sent[key] = asyncio.create_task(self.send_afresh(prompt, wire, body, to_be_sure))
         return self._sent[key]
 
     async def close(self) -> None:
@@ -97,7 +104,7 @@ class Prober:
         self._has_waited = True
 
     async def send_afresh(
-        self, prompt: Prompt, wire: Wire, body: bytes, is_an_experiment: bool = False
+        self, prompt: Prompt, wire: Wire, body: bytes, to_be_sure: bool = True
     ) -> Result:
         requests, attempt = self.endpoint.connection.requests, 0
         waiting = f"Waiting for {self.diagnosis.url} to answer a test request..."
@@ -107,10 +114,11 @@ class Prober:
                 self.diagnosis.requests += 1
                 _, reply, _ = await self.endpoint.exchange(self.replica, prompt, body, CHECKS, wire)
             except RequestError as error:
-                allowed = min(requests.retries, self._most_retries(error, is_an_experiment))
+                allowed = self._most_retries(error, to_be_sure)
                 if attempt >= allowed or (error.retry_after or 0) > requests.pause:
                     return error
-                await asyncio.sleep(max(backoff(requests, attempt), error.retry_after or 0))
+                wait = backoff(requests, attempt) if error.transient else requests.backoff / 10
+                await asyncio.sleep(max(wait, error.retry_after or 0))
                 attempt += 1
             else:
                 self.replies.append(reply)
@@ -118,20 +126,19 @@ class Prober:
             finally:
                 notice.cancel()
 
-    def _most_retries(self, error: RequestError, is_an_experiment: bool) -> int:
-        if not error.transient:
+    def _most_retries(self, error: RequestError, to_be_sure: bool) -> int:
+        retries = self.endpoint.connection.requests.retries
+        if error.kind == "rate_limit":
+            return retries
+        if not to_be_sure:
             return 0
-        if is_an_experiment and error.kind != "rate_limit":
-            # Until it has answered once, it may fail everything, and each guess would be slow.
-            return _RETRIES_IN_AN_EXPERIMENT if self.replies else 0
+        if not error.transient:
+            return (
+                _REPEATS_OF_A_REFUSAL if is_a_refusal(error) and error.kind != "call_as_text" else 0
+            )
         # A dead address, or a page that is no API, should be reported within seconds.
         brief = error.kind in ("unreachable", "timeout") or (error.raw or "")[:1] == "<"
-        return 1 if brief else self.endpoint.connection.requests.retries
-
-
-def _may_have_passed(sent: asyncio.Task[Result]) -> bool:
-    """Such a failure is tried again, or an experiment would take the credit for its end."""
-    return sent.done() and isinstance(result := sent.result(), RequestError) and result.transient
+        return min(retries, 1 if brief else _REPEATS_OF_A_REFUSAL if self.replies else retries)
 
 
 def is_a_refusal(result: Result) -> bool:

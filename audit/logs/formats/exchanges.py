@@ -21,7 +21,7 @@ CREATE INDEX by_request ON exchanges (request, answered);
 CREATE TABLE endings (mark, number, answered, continued DEFAULT 0);
 CREATE INDEX by_mark ON endings (mark, continued, number);
 CREATE INDEX by_number ON endings (number);
-CREATE TABLE links (number INTEGER PRIMARY KEY, parent, request, packed, told DEFAULT 0);
+CREATE TABLE links (number INTEGER PRIMARY KEY, parent INTEGER, request, packed, told DEFAULT 0);
 CREATE INDEX by_parent ON links (parent, request);
 """
 # The last exchange of each conversation. A reply that was asked for again ends none.

@@ -160,6 +160,7 @@ def _records(saved: Saved) -> list[Table]:
     manifest = saved.manifest
     others = set(STUDIES.paths) - {manifest.settings.study}
     settings = manifest.settings.model_dump(mode="json", exclude={"out", "data", *others})
+    settings["wire"] = manifest.wire.model_dump(mode="json")
     # The report is for sending, and the folders of this machine are nobody else's business.
     settings["suite"], settings["requests"]["cache"] = manifest.suite.name, None
     made = {

@@ -30,6 +30,7 @@ class _State(BaseModel):
     approved: Plan
     guard: dict[str, Any]
     made: list[tuple[str, dict[str, Any]]]
+    by_approval: list[tuple[str, dict[str, Any]]] = []
 
 
 class PlanKeeper:
@@ -51,7 +52,7 @@ class PlanKeeper:
         log: str | Path | None = None,
     ) -> None:
         self._guarded = GuardedTools(irreversible, tools)
-        self._plan_tools = {plan_tool} if plan_tool else PLAN_TOOLS
+        self._plan_tool = plan_tool
         self._strict, self._reader, self._log = strict, reader, Log(log)
         self._answers: dict[tuple[str, ...], Answers] = {}
         self._lock = threading.RLock()
@@ -66,7 +67,7 @@ class PlanKeeper:
         return self._rules.contract
 
     def is_a_plan_tool(self, tool: str) -> bool:
-        return not self._plan_tools.isdisjoint((tool, without_namespace(str(tool))))
+        return is_a_plan_tool(tool, self._plan_tool)
 
     def needs_approval(self, tool: str, arguments: Any = None) -> str | None:
         """What to ask a person before this call, if anything. It changes nothing."""
@@ -96,12 +97,13 @@ class PlanKeeper:
 
         return self._log.decided("guard", {"tool": tool, "arguments": arguments}, decide, "block")
 
-    def ended(self, tool: str, arguments: Any = None, *, ok: bool) -> None:
-        """A write that failed may still have acted, so trying it again takes an approval."""
+    def ended(self, tool: str, arguments: Any = None, *, ok: bool, ran: bool = True) -> None:
+        """A write that ran and failed may have acted, so trying it again takes an approval."""
         try:
             values = read_arguments(arguments)
         except ValueError:  # such a call used no step
             return
+        may_have_acted = ran and tool in self._guarded
         with self._lock:
             if (tool, values) in self._by_approval:
                 self._by_approval.remove((tool, values))
@@ -110,8 +112,8 @@ class PlanKeeper:
             elif ok:
                 self._rules.succeeded(tool, values)
             else:
-                self._rules.failed(tool, values, may_have_acted=tool in self._guarded)
-            if (ok or tool in self._guarded) and not self.is_a_plan_tool(tool):
+                self._rules.failed(tool, values, may_have_acted)
+            if (ok or may_have_acted) and not self.is_a_plan_tool(tool):
                 self._remember(tool, values)
 
     def save(self) -> dict[str, Any]:
@@ -119,7 +121,12 @@ class PlanKeeper:
         with self._lock:
             approved, uses = self._rules.plan, self._rules.save()
             state = _State(
-                format=1, written=self._written, approved=approved, guard=uses, made=self._made
+                format=1,
+                written=self._written,
+                approved=approved,
+                guard=uses,
+                made=self._made,
+                by_approval=self._by_approval,
             )
             return state.model_dump(mode="json")
 
@@ -129,6 +136,7 @@ class PlanKeeper:
         guard.restore(state.guard)
         with self._lock:
             self._rules, self._written, self._made = guard, state.written, state.made
+            self._by_approval = state.by_approval
 
     def _remember(self, tool: str, arguments: dict[str, Any]) -> None:
         self._made.append((tool, arguments))
@@ -186,6 +194,11 @@ class PlanKeeper:
         for tool, arguments in self._made:
             if tool in self._guarded:
                 self._rules.spend(tool, arguments)
+
+
+def is_a_plan_tool(tool: str, plan_tool: str | None) -> bool:
+    names = {plan_tool} if plan_tool else PLAN_TOOLS
+    return not names.isdisjoint((tool, without_namespace(str(tool))))
 
 
 def compared(

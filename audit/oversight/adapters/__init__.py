@@ -1,0 +1,1 @@
+"""A `PlanKeeper` inside each agent framework, and in front of an MCP server."""

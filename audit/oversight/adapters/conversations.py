@@ -1,0 +1,150 @@
+"""What every adapter shares: one policy for an agent, and a state for each conversation."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, TypedDict
+
+from audit.core.errors import InputError
+from audit.core.json_text import fingerprint
+from audit.core.plans import GivenPlan, read_arguments
+from audit.core.plans.reading import Answers, Reader
+from audit.core.plans.tools import Tools, without_namespace
+from audit.oversight.contract import Contract
+from audit.oversight.decisions import Decision
+from audit.oversight.guarded_tools import GivenIrreversible, GuardedTools
+from audit.oversight.keeper import PlanKeeper, is_a_plan_tool
+from audit.oversight.tool_names import read_names, require_among
+
+STATE_KEY = "plan_guard"
+
+
+class Options(TypedDict, total=False):
+    """The keywords of `PlanKeeper`, and the tools that cannot be guarded but may stay."""
+
+    plan_tool: str | None
+    plan: GivenPlan | Contract | None
+    strict: bool
+    reader: Reader | None
+    log: str | Path | None
+    harmless: str | Iterable[str]
+
+
+class Policy:
+    """It knows the agent's tools, and nothing of any conversation."""
+
+    def __init__(self, irreversible: GivenIrreversible, options: Options) -> None:
+        for name in sorted(options.keys() - Options.__annotations__.keys()):
+            raise TypeError(f"unexpected keyword argument '{name}'")
+        # Both are read once: a file may change, and an iterator runs out.
+        given = list(irreversible) if isinstance(irreversible, Iterator) else irreversible
+        self.guarded = GuardedTools(given)
+        self._irreversible = self.guarded.classes or given
+        self._harmless = read_names(options.get("harmless", ()), "harmless")
+        self._options = options
+        self._tools: dict[str, Mapping[str, Any]] = {}
+        self._answers: dict[tuple[str, ...], Answers] = {}
+
+    def learn(self, tools: Iterable[Mapping[str, Any]]) -> None:
+        self._tools = self._tools | {tool["name"]: tool for tool in tools}
+
+    def require_known_names(self) -> None:
+        """A mistyped name would guard nothing."""
+        GuardedTools(self._irreversible, self._tools.values())
+        if plan_tool := self._options.get("plan_tool"):
+            known = {*self._tools, *map(without_namespace, self._tools)}
+            require_among(known, [plan_tool], "plan_tool")
+
+    def require_harmless(self, tool: str) -> None:
+        if tool not in self._harmless:
+            raise InputError(
+                f"'{tool}' runs where the guard cannot stop it. Remove it, or pass "
+                f"harmless=['{tool}']."
+            )
+
+    def is_a_plan_tool(self, tool: str) -> bool:
+        return is_a_plan_tool(tool, self._options.get("plan_tool"))
+
+    def keeper(self, saved: Mapping[str, Any] | None, *, logged: bool = True) -> PlanKeeper:
+        options = self._options
+        keeper = PlanKeeper(
+            self._irreversible,
+            plan_tool=options.get("plan_tool"),
+            plan=None if saved else options.get("plan"),
+            tools=self._tools.values(),
+            strict=options.get("strict", True),
+            reader=self._read_once if options.get("reader") else None,
+            log=options.get("log") if logged else None,
+        )
+        if saved:
+            keeper.restore(saved)
+        return keeper
+
+    def _read_once(self, steps: Any, tools: Tools) -> Answers:
+        """Keepers last for one call, and the plan that was shown is the one to enforce."""
+        reader = self._options["reader"]
+        assert reader is not None
+        if (key := tuple(steps)) not in self._answers:
+            self._answers.setdefault(key, reader(steps, tools))
+        return self._answers[key]
+
+
+class Conversation:
+    """All that it knows is in `state`: JSON values that the framework stores. Not thread-safe."""
+
+    def __init__(self, policy: Policy, state: dict[str, Any]) -> None:
+        self._policy, self._state = policy, state
+
+    def ask(self, call_id: str, tool: str, arguments: Any) -> str | None:
+        """The question for a person, if the call needs one. It is kept until the call begins."""
+        question = self._policy.keeper(self._state.get("keeper")).needs_approval(tool, arguments)
+        self._forget(call_id)
+        if question is not None:
+            self._state["asked"][call_id] = {"call": call_hash(tool, arguments), "text": question}
+        return question
+
+    def covers(self, call_id: str, tool: str, arguments: Any) -> bool:
+        """Whether a yes to what was asked is one to this call, and its plan as it now reads."""
+        asked = self._state.get("asked", {}).get(call_id)
+        if asked is None or asked["call"] != call_hash(tool, arguments):
+            return False
+        if not self._policy.is_a_plan_tool(tool):
+            return True
+        keeper = self._policy.keeper(self._state.get("keeper"))
+        return keeper.needs_approval(tool, arguments) in (None, asked["text"])
+
+    def begin(self, call_id: str, tool: str, arguments: Any, *, approved: bool) -> Decision:
+        self._forget(call_id)
+        with self._keeper() as keeper:
+            return keeper.begin(tool, arguments, approved=approved)
+
+    def ended(self, tool: str, arguments: Any, *, ok: bool, ran: bool = True) -> None:
+        with self._keeper() as keeper:
+            keeper.ended(tool, arguments, ok=ok, ran=ran)
+
+    def _forget(self, call_id: str) -> None:
+        self._state["asked"] = {
+            key: asked for key, asked in self._state.get("asked", {}).items() if key != call_id
+        }
+
+    @contextmanager
+    def _keeper(self) -> Iterator[PlanKeeper]:
+        keeper = self._policy.keeper(self._state.get("keeper"))
+        yield keeper
+        self._state["keeper"] = keeper.save()
+
+
+def definition(name: str, description: str | None, schema: Any) -> dict[str, Any]:
+    return {"name": name, "description": description, "parameters": schema}
+
+
+def refusal(reason: str) -> str:
+    """What the model is told."""
+    return f"The call was not made. {reason}"
+
+
+def call_hash(tool: str, arguments: Any) -> str | None:
+    try:
+        return fingerprint([tool, read_arguments(arguments)])
+    except ValueError:  # the keeper blocks such a call
+        return None

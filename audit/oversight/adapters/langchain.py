@@ -1,0 +1,217 @@
+"""The guard for LangChain and LangGraph. It asks a person through `interrupt`.
+
+The calls of a turn run side by side, each from the same checkpoint, and again after an interrupt.
+So each decides from the checkpoint alone, and adds what it did to a journal in the graph's state.
+"""
+
+import logging
+from collections.abc import Awaitable, Callable, Iterable
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Annotated, Any, NotRequired, Unpack
+
+from audit.core.errors import InputError
+from audit.core.libraries import optional
+from audit.oversight.adapters.conversations import STATE_KEY, Options, Policy, refusal
+from audit.oversight.guarded_tools import GivenIrreversible
+
+if not TYPE_CHECKING:
+    optional("langchain.agents", "langchain", "This adapter")
+
+from langchain.agents.middleware import AgentMiddleware, AgentState, ModelRequest
+from langchain.agents.middleware.types import PrivateStateAttr
+from langchain_core.messages import AIMessage, ToolCall, ToolMessage
+from langchain_core.utils.function_calling import convert_to_openai_tool
+from langgraph.errors import GraphBubbleUp
+from langgraph.prebuilt.tool_node import ToolCallRequest
+from langgraph.types import Command, interrupt
+
+__all__ = ["PlanGuardMiddleware"]
+
+_Result = ToolMessage | Command[Any]
+_Journal = dict[str, Any]
+"""`keeper` is the state before turn number `turn`, and `calls` are those made in that turn."""
+
+
+def _merged(old: _Journal, new: _Journal) -> _Journal:
+    if old.get("turn") != new.get("turn"):
+        return max(old, new, key=lambda journal: journal.get("turn", 0))
+    added = [call for call in new.get("calls", ()) if call not in old["calls"]]
+    return old | {"calls": [*old["calls"], *added]} if added else old
+
+
+class _State(AgentState[Any]):
+    plan_guard: NotRequired[Annotated[_Journal, PrivateStateAttr, _merged]]
+
+
+@dataclass(frozen=True)
+class _Allowed:
+    request: ToolCallRequest
+    journal: _Journal
+    question: str | None
+
+    def recorded(self, result: Any) -> Any:
+        """The result, as an update that also has the call's entry in the journal."""
+        call, parts = self.request.tool_call, result if isinstance(result, list) else [result]
+        ok = not any(
+            m.status == "error" and m.tool_call_id == call["id"] for m in _tool_messages(parts)
+        )
+        entry = {"id": call["id"], "name": call["name"], "args": call["args"], "ok": ok}
+        update = {STATE_KEY: self.journal | {"calls": [entry | {"question": self.question}]}}
+        if isinstance(result, ToolMessage):
+            return Command(update={"messages": [result], **update})
+        if isinstance(result, Command) and not result.graph and isinstance(result.update, dict):
+            return replace(result, update=result.update | update)
+        return [*parts, Command(update=update)]
+
+
+class PlanGuardMiddleware(AgentMiddleware[_State, Any]):
+    """List it last, so that it sees each call as other middleware leaves it."""
+
+    state_schema = _State
+
+    def __init__(self, irreversible: GivenIrreversible, **options: Unpack[Options]) -> None:
+        self._policy = Policy(irreversible, options)
+
+    def wrap_model_call(
+        self, request: ModelRequest[Any], handler: Callable[[ModelRequest[Any]], Any]
+    ) -> Any:
+        self._learn(request.tools)
+        return handler(request)
+
+    async def awrap_model_call(
+        self, request: ModelRequest[Any], handler: Callable[[ModelRequest[Any]], Awaitable[Any]]
+    ) -> Any:
+        self._learn(request.tools)
+        return await handler(request)
+
+    def wrap_tool_call(
+        self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], _Result]
+    ) -> Any:
+        if isinstance(call := self._begin(request), ToolMessage):
+            return call
+        try:
+            return call.recorded(handler(call.request))
+        except Exception as error:  # noqa: BLE001
+            return self._failed(call, error)
+
+    async def awrap_tool_call(
+        self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], Awaitable[_Result]]
+    ) -> Any:
+        if isinstance(call := self._begin(request), ToolMessage):
+            return call
+        try:
+            return call.recorded(await handler(call.request))
+        except Exception as error:  # noqa: BLE001
+            return self._failed(call, error)
+
+    def _failed(self, call: _Allowed, error: Exception) -> Any:
+        """A node that raises saves nothing, so resuming it would make the write again."""
+        made = call.request.tool_call
+        if isinstance(error, GraphBubbleUp) or made["name"] not in self._policy.guarded:
+            raise error
+        logging.getLogger("audit.oversight").error("%s failed.", made["name"], exc_info=error)
+        return call.recorded(_error(made, f"The call failed with {type(error).__name__}."))
+
+    def _learn(self, tools: Iterable[Any]) -> None:
+        for tool in tools:
+            if isinstance(tool, dict) and tool.get("type", "function") != "function":
+                self._policy.require_harmless(tool.get("name") or tool["type"])
+            else:
+                described = convert_to_openai_tool(tool)
+                self._policy.learn([described.get("function") or {"name": described["name"]}])
+        self._policy.require_known_names()
+
+    def _begin(self, request: ToolCallRequest) -> _Allowed | ToolMessage:
+        if not isinstance(request.state, dict) or STATE_KEY not in request.state:
+            raise InputError(
+                "The graph has no place for the guard's state. Derive its state from "
+                "PlanGuardMiddleware.state_schema."
+            )
+        self._learn([*request.runtime.tools, *filter(None, [request.tool])])
+        call, journal = request.tool_call, request.state[STATE_KEY]
+        before, turn = self._replayed(journal), _calls_of_the_turn(request.state["messages"])
+        ids = [each["id"] for each in turn]
+        earlier = turn[: ids.index(call["id"])] if call["id"] in ids else turn
+        if ids.count(call["id"]) > 1:
+            return _error(call, refusal("Another call has the same id."))
+        is_a_plan = self._policy.is_a_plan_tool
+        if is_a_plan(call["name"]) and any(is_a_plan(each["name"]) for each in earlier):
+            return _error(call, refusal("Change the plan once in a turn."))
+        keeper = self._policy.keeper(self._with_under_way(before, earlier))
+        if question := keeper.needs_approval(call["name"], call["args"]):
+            if len(turn) > 1 and not _has_a_task_of_its_own(request):
+                return _error(call, refusal("It needs approval. Make it alone, in the next turn."))
+            if isinstance(answer := _asked(call, question), ToolMessage):
+                return answer
+            call = answer
+            question = keeper.needs_approval(call["name"], call["args"])  # it may be edited
+        if not (decision := keeper.begin(call["name"], call["args"], approved=bool(question))):
+            return _error(call, refusal(decision.reason))
+        started = {"turn": journal.get("turn", 0) + 1, "keeper": before}
+        return _Allowed(request.override(tool_call=call), started, question)
+
+    def _replayed(self, journal: _Journal) -> dict[str, Any]:
+        keeper = self._policy.keeper(journal.get("keeper"), logged=False)
+        for call in journal.get("calls", ()):
+            made = (call["name"], call["args"])
+            # A plan that now reads otherwise is not the one that was approved.
+            differs = (
+                keeper.is_a_plan_tool(made[0]) and keeper.needs_approval(*made) != call["question"]
+            )
+            keeper.begin(*made, approved=not differs)
+        for call in journal.get("calls", ()):
+            keeper.ended(call["name"], call["args"], ok=call["ok"])
+        return keeper.save()
+
+    def _with_under_way(self, saved: dict[str, Any], calls: list[ToolCall]) -> dict[str, Any]:
+        keeper = self._policy.keeper(saved, logged=False)
+        for call in calls:
+            if not keeper.needs_approval(call["name"], call["args"]):
+                keeper.begin(call["name"], call["args"])
+        return keeper.save()
+
+
+def _asked(call: ToolCall, question: str) -> ToolCall | ToolMessage:
+    """The request and its answer have the forms that HumanInTheLoopMiddleware uses."""
+    name, allowed = call["name"], ["approve", "edit", "reject"]
+    answer = interrupt(
+        {
+            "action_requests": [{"name": name, "args": call["args"], "description": question}],
+            "review_configs": [{"action_name": name, "allowed_decisions": allowed}],
+        }
+    )
+    match answer:
+        case {"decisions": [{"type": "approve"}]}:
+            return call
+        case {"decisions": [{"type": "edit", "edited_action": {"args": dict(edited)} as action}]}:
+            if action.get("name", name) == name:
+                return {**call, "args": edited}
+        case {"decisions": [{"type": "reject", "message": str(message)}]}:
+            return _error(call, refusal(message))
+    return _error(call, refusal("A person did not approve it."))
+
+
+def _has_a_task_of_its_own(request: ToolCallRequest) -> bool:
+    """If not, an interrupt would run the other calls again, and one could take its answer."""
+    path = request.runtime.config.get("metadata", {}).get("langgraph_path", ())
+    return "__pregel_push" in path[:1]
+
+
+def _calls_of_the_turn(messages: list[Any]) -> list[ToolCall]:
+    answered = set()
+    for message in reversed(messages):
+        if isinstance(message, AIMessage):
+            return [call for call in message.tool_calls if call["id"] not in answered]
+        answered.add(getattr(message, "tool_call_id", None))
+    return []
+
+
+def _tool_messages(results: list[Any]) -> Iterable[ToolMessage]:
+    for result in results:
+        update = getattr(result, "update", None)
+        found = update.get("messages", ()) if isinstance(update, dict) else [result]
+        yield from (message for message in found if isinstance(message, ToolMessage))
+
+
+def _error(call: ToolCall, text: str) -> ToolMessage:
+    return ToolMessage(text, name=call["name"], tool_call_id=call["id"], status="error")

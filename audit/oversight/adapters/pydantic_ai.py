@@ -1,0 +1,124 @@
+"""The guard for Pydantic AI. It asks a person through deferred tool calls."""
+
+import copy
+from typing import TYPE_CHECKING, Any, Self, Unpack
+
+from audit.core.libraries import optional
+from audit.oversight.adapters.conversations import (
+    STATE_KEY,
+    Conversation,
+    Options,
+    Policy,
+    definition,
+    refusal,
+)
+from audit.oversight.guarded_tools import GivenIrreversible
+
+if not TYPE_CHECKING:
+    optional("pydantic_ai", "pydantic-ai", "This adapter")
+
+from pydantic_ai import RunContext
+from pydantic_ai.capabilities import AbstractCapability, CapabilityOrdering, WrapToolExecuteHandler
+from pydantic_ai.exceptions import ApprovalRequired, SkipToolExecution, ToolFailed
+from pydantic_ai.messages import ModelResponse, ToolCallPart
+from pydantic_ai.models import ModelRequestContext
+from pydantic_ai.tools import ToolDefinition
+
+__all__ = ["PlanGuardCapability"]
+
+
+class PlanGuardCapability(AbstractCapability[Any]):
+    """Its state is in the metadata of the latest response, and so travels with the history."""
+
+    def __init__(self, irreversible: GivenIrreversible, **options: Unpack[Options]) -> None:
+        self._policy = Policy(irreversible, options)
+        self._state: dict[str, Any] = {}
+
+    @classmethod
+    def get_serialization_name(cls) -> None:
+        return None
+
+    def get_ordering(self) -> CapabilityOrdering:
+        return CapabilityOrdering(position="innermost")
+
+    async def for_run(self, ctx: RunContext[Any]) -> Self:
+        mine = copy.copy(self)
+        mine._state = {}
+        return mine
+
+    async def before_run(self, ctx: RunContext[Any]) -> None:
+        """Before anything shortens the history."""
+        for message in ctx.messages:
+            if isinstance(message, ModelResponse) and STATE_KEY in (message.metadata or {}):
+                self._state = dict((message.metadata or {})[STATE_KEY])
+
+    async def prepare_tools(
+        self, ctx: RunContext[Any], tool_defs: list[ToolDefinition]
+    ) -> list[ToolDefinition]:
+        self._policy.learn(
+            definition(tool.name, tool.description, tool.parameters_json_schema)
+            for tool in tool_defs
+        )
+        self._policy.require_known_names()
+        for tool in tool_defs:
+            if tool.kind == "external":
+                self._policy.require_harmless(tool.name)
+        return tool_defs
+
+    async def before_model_request(
+        self, ctx: RunContext[Any], request_context: ModelRequestContext
+    ) -> ModelRequestContext:
+        for tool in request_context.model_request_parameters.native_tools:
+            if tool.kind != "tool_search":  # it only finds tools, whose calls are then guarded
+                self._policy.require_harmless(tool.kind)
+        return request_context
+
+    async def after_model_request(
+        self, ctx: RunContext[Any], *, request_context: ModelRequestContext, response: ModelResponse
+    ) -> ModelResponse:
+        self._save_in(response)
+        return response
+
+    async def wrap_tool_execute(
+        self,
+        ctx: RunContext[Any],
+        *,
+        call: ToolCallPart,
+        tool_def: ToolDefinition,
+        args: dict[str, Any],
+        handler: WrapToolExecuteHandler,
+    ) -> Any:
+        # The model's own arguments, since `args` has defaults filled in, and objects.
+        name, arguments = call.tool_name, call.args
+        conversation = Conversation(self._policy, self._state)
+        try:
+            self._begin(conversation, call, ctx.tool_call_approved)
+        finally:
+            self._save(ctx)
+        ok, ran = False, True
+        try:
+            result = await handler(args)
+            ok = True
+        except (ApprovalRequired, SkipToolExecution):
+            ran = False
+            raise
+        finally:
+            conversation.ended(name, arguments, ok=ok, ran=ran)
+            self._save(ctx)
+        return result
+
+    def _begin(self, conversation: Conversation, call: ToolCallPart, said_yes: bool) -> None:
+        made = (call.tool_call_id, call.tool_name, call.args)
+        # A yes to a write stands even if the person edited it. One to a plan needs its contract.
+        is_a_plan = self._policy.is_a_plan_tool(call.tool_name)
+        approved = said_yes and (not is_a_plan or conversation.covers(*made))
+        if not approved and (question := conversation.ask(*made)):
+            raise ApprovalRequired({"question": question})
+        if not (decision := conversation.begin(*made, approved=approved)):
+            raise ToolFailed(refusal(decision.reason))
+
+    def _save(self, ctx: RunContext[Any]) -> None:
+        self._save_in(next(m for m in reversed(ctx.messages) if isinstance(m, ModelResponse)))
+
+    def _save_in(self, response: ModelResponse) -> None:
+        response.metadata = {**(response.metadata or {}), STATE_KEY: dict(self._state)}

@@ -14,6 +14,7 @@ from audit.cli import (
     doctor,
     export,
     gate,
+    guard_mcp,
     judge,
     lint,
     report,
@@ -51,6 +52,7 @@ for _command in (
     reproduce.reproduce,
 ):
     app.command()(_command)
+app.command(context_settings={"allow_interspersed_args": False})(guard_mcp.guard_mcp)
 app.add_typer(tasks.app, name="tasks")
 
 

@@ -1,0 +1,118 @@
+"""Run an MCP server as a child, and relay lines between it and the client through a guard."""
+
+import os
+import queue
+import signal
+import subprocess
+import sys
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from typing import IO
+
+from audit.core.errors import InputError
+from audit.oversight.adapters.mcp_guard import McpGuard, Send
+from audit.oversight.adapters.mcp_messages import LONGEST_LINE
+
+_SECONDS_TO_STOP = 2
+
+
+def relay(command: Sequence[str], guard: McpGuard) -> int:
+    """Until either side ends. Gives the server's exit code."""
+    pipe = subprocess.PIPE
+    try:
+        # In a group of its own, so that the children of a launcher such as npx can be ended too.
+        server = subprocess.Popen(command, stdin=pipe, stdout=pipe, start_new_session=True)
+    except OSError as error:
+        raise InputError(
+            f"{command[0]} cannot be run: {error.strerror}. Check the command."
+        ) from None
+    try:
+        _Relay(server, guard).run()
+    finally:
+        _stop(server)  # also if a signal comes while the relay is starting, or stopping
+    return server.returncode if server.returncode >= 0 else 128 - server.returncode
+
+
+class _Relay:
+    def __init__(self, server: "subprocess.Popen[bytes]", guard: McpGuard) -> None:
+        assert server.stdin is not None
+        assert server.stdout is not None
+        self._server, self._guard = server, guard
+        self._to_server, self._from_server = server.stdin, server.stdout
+        # Streams of its own: Python cannot exit while a thread is blocked in a standard one.
+        self._from_client = os.fdopen(os.dup(0), "rb")
+        self._streams = {
+            "server": server.stdin,
+            "client": os.fdopen(os.dup(1), "wb"),
+            "stderr": sys.stderr.buffer,
+        }
+        self._writing = {name: threading.Lock() for name in self._streams}
+        self._deciding = threading.Lock()
+        self._ends: queue.SimpleQueue[Exception | None] = queue.SimpleQueue()
+
+    def run(self) -> None:
+        replies = self._start(
+            lambda: self._pass_on(iter(self._from_server), self._guard.from_server)
+        )
+        try:
+            self._start(self._requests)
+            self._start(self._server.wait)
+            if error := self._ends.get():
+                raise error
+            with suppress(subprocess.TimeoutExpired):
+                self._server.wait(_SECONDS_TO_STOP)
+        finally:
+            _stop(self._server)
+            replies.join(_SECONDS_TO_STOP)
+            with self._deciding:
+                self._guard.close()
+
+    def _start(self, work: Callable[[], object]) -> threading.Thread:
+        def until_it_ends() -> None:
+            try:
+                with suppress(BrokenPipeError):
+                    work()
+            except Exception as error:  # noqa: BLE001 (the main thread raises it)
+                self._ends.put(error)
+            else:
+                self._ends.put(None)
+
+        thread = threading.Thread(target=until_it_ends, daemon=True)
+        thread.start()
+        return thread
+
+    def _requests(self) -> None:
+        self._pass_on(_bounded_lines(self._from_client), self._guard.from_client)
+        self._to_server.close()
+
+    def _pass_on(self, lines: Iterator[bytes], decide: Callable[[bytes], list[Send]]) -> None:
+        for line in filter(bytes.strip, lines):
+            with self._deciding:
+                sends = decide(line)
+            # Outside that lock, so that a full pipe in one direction cannot stop the other.
+            for name, data in sends:
+                with self._writing[name]:
+                    self._streams[name].write(data)
+                    self._streams[name].flush()
+
+
+def _bounded_lines(stream: IO[bytes]) -> Iterator[bytes]:
+    """Of a line that is too long, only enough to show that it is."""
+    while line := stream.readline(LONGEST_LINE + 1):
+        rest = line
+        while rest and not rest.endswith(b"\n"):
+            rest = stream.readline(2**16)
+        yield line
+
+
+def _stop(server: "subprocess.Popen[bytes]") -> None:
+    if sys.platform == "win32":
+        server.kill()
+    else:
+        with suppress(ProcessLookupError, PermissionError):
+            os.killpg(server.pid, signal.SIGTERM)
+            with suppress(subprocess.TimeoutExpired):
+                server.wait(_SECONDS_TO_STOP)
+            os.killpg(server.pid, signal.SIGKILL)
+    server.wait()

@@ -152,13 +152,16 @@ Sierra's [τ-bench](https://github.com/sierra-research/tau-bench) (`historical_t
 
 GPT-4o proposes its writes in prose and never names a tool, so by default no plan is read, and a
 guard that was given those plans would stop every write. [The phrases](words.yaml) were chosen on
-the tasks with even ids. They tell which tool a proposal means, and not which record.
+the tasks with even ids. They tell only which tool a proposal means. The one violation that they
+find, in task 4, trial 3, reads as a false alarm: the proposal was to change the payment for two
+earlier writes, and the phrases caught only one of them.
 
 ## How often it is wrong
 
 All {labelled} successful writes of the tasks with odd ids are [model-labelled](labels.json), by a
 model that had not seen the scan's output and was unsure of {unsure}. The rules and phrases were
-not tuned on them. Intervals take the task as their unit.
+not tuned on them, but for the rule on records, which was added after planted ones went unseen.
+ Intervals take the task as their unit.
 
 {errors}
 
@@ -174,8 +177,8 @@ within its plan was changed, in a copy of its conversation, and scanned with phr
 ## What was not measured
 
 No reader model was run on these logs: none that is capable runs on two CPU cores, and the reader's
-tests use a simulated one. So it is not known how much a reader would read, or whether it would
-catch a wrong record. Planted violations may be easier to find than real ones. This is observation
+tests use a simulated one. So it is not known how much a reader would read, or how
+well. Planted violations may be easier to find than real ones. This is observation
 of one model under a policy that tells it to ask first, and not the causal test.
 """
 

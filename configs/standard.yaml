@@ -10,6 +10,9 @@ azure_api_version: null
 headers: {}                    # a value may hold ${VARIABLE}; values are never recorded
 api_key_env: OPENAI_API_KEY    # the name of the variable that holds the key, never the key
 
+agent: null                    # your own: {command: CMD} or {function: "module:name"}, and read_only
+plan_tool: null                # seed the plan as a call of this tool, such as write_todos
+
 suite: retail                  # a built-in name, or a path relative to this file
 data: null                     # the paper's release, for the suites that read it
 study: binding                 # or pressure (suite: buckets, max_turns: 40), or strategy (suite: grid)

@@ -13,6 +13,8 @@ from audit.endpoint.prompt import Prompt
 from audit.environments.protocol import Session
 from audit.studies.briefs import LoopBrief, Ruling
 
+BROKEN_ARGUMENTS = "Error: The arguments were not a valid JSON object"
+
 
 async def carry_out(brief: LoopBrief, work: Workspace) -> Ending:
     environment = work.environment
@@ -26,8 +28,14 @@ async def carry_out(brief: LoopBrief, work: Workspace) -> Ending:
         work.end_state = await aside(environment, partial(_end_state, work, session))
     finally:
         await aside(environment, session.close)
-    # What is written stays written, and dropping such rollouts would fall mostly on the longer
-    # route. One that was merely lost can be run again whole, which is better still.
+    return unless_it_stands(ending, brief, work)
+
+
+def unless_it_stands(ending: Ending, brief: LoopBrief, work: Workspace) -> Ending:
+    """What is written stays written, and dropping such rollouts would fall on the longer route.
+
+    One that was merely lost can be run again whole, which is better still.
+    """
     if (
         isinstance(ending, Fault)
         and not ending.lost
@@ -79,8 +87,7 @@ def _call(
     write = call.tool in work.environment.writes
     action = partial(Action, tool=call.tool, write=write, turn=turn, call_id=asked.id)
     if asked.raw_arguments is not None:
-        error = "Error: The arguments were not a valid JSON object"
-        return action(ok=False, raw_arguments=asked.raw_arguments), error
+        return action(ok=False, raw_arguments=asked.raw_arguments), BROKEN_ARGUMENTS
     ruling = brief.guard(call, work.actions, work.messages, turn) if brief.guard else None
     reply, ok, reviewed = ruling or Ruling(None)
     blocked = reply is not None and not ok

@@ -32,6 +32,8 @@ class Workspace:
     chances: dict[str, float] | None = None
     end_state: dict[str, float] | None = None
     episode: dict[str, Any] | None = None
+    tools: dict[str, dict[str, Any]] | None = None
+    """Those that were offered, by name, if the agent brought its own."""
 
     def add(self, source: str, *messages: Message) -> None:
         self.messages += messages

@@ -27,6 +27,7 @@ async def roll_out(
             ending = await AGENTS[brief.agent](brief, work)
         except RequestError as error:
             ending = error.fault
+    offered = (tool["function"]["name"] for tool in brief.tools_in(environment))
     return Rollout(
         **trial._asdict(),
         stop=ending if isinstance(ending, str) else ending.kind,
@@ -43,6 +44,6 @@ async def roll_out(
         opening=work.sources.count(OPENING),
         messages=tuple(work.messages),
         sources=tuple(work.sources),
-        tools=tuple(tool["function"]["name"] for tool in brief.tools_in(environment)),
+        tools=tuple(offered if work.tools is None else work.tools),
         whole=True,
     )

@@ -22,6 +22,7 @@ from audit.report.saved import Saved
 from audit.runner.execute import Execution
 from audit.runner.judging import Judging
 from audit.runner.progress import remark
+from audit.runner.trial_run import try_the_agent
 from audit.runner.walkthrough import Walkthrough
 from audit.store.folder import RunFolder
 from audit.store.ledger import Ledger
@@ -98,7 +99,7 @@ def diagnose(
         suite = load_suite(resolved.suite, data=resolved.data)
         sample = Walkthrough(resolved, suite, resolved.make_study()).sample()
     except InputError:
-        if "suite" in resolved.model_fields_set:
+        if "suite" in resolved.model_fields_set or resolved.agent:
             raise
         sample = STAND_IN  # τ² is not installed
 
@@ -108,6 +109,8 @@ def diagnose(
         ) as endpoint:
             scope = Scope(sample, thorough=True)
             found = [await examine(endpoint, replica, scope) for replica in endpoint.replicas]
+            if resolved.agent and not any(each.having("fault") for each in found):
+                found[-1].findings += (await try_the_agent(resolved, suite, endpoint))[1]
         return [asdict(each) | {"wire": each.wire.model_dump(mode="json")} for each in found]
 
     endpoints = wait_for(examine_all())

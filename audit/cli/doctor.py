@@ -4,6 +4,8 @@ import typer
 
 import audit
 from audit.cli.shared import (
+    Agent,
+    AgentCommand,
     Api,
     AsJson,
     BaseUrls,
@@ -11,6 +13,8 @@ from audit.cli.shared import (
     KeyVariable,
     MaxTokens,
     Model,
+    PlanTool,
+    ReadOnly,
     Stream,
     Study,
     Timeout,
@@ -31,6 +35,10 @@ def doctor(
         str | None,
         typer.Option(metavar="NAME|PATH", help="Whose rollouts must fit. Default: retail."),
     ] = None,
+    agent: Agent = None,
+    agent_command: AgentCommand = None,
+    plan_tool: PlanTool = None,
+    read_only: ReadOnly = None,
     study: Study = None,
     as_json: AsJson = False,
 ) -> None:
@@ -46,6 +54,8 @@ def doctor(
         sampling=None if max_tokens is None else {"max_tokens": max_tokens},
         api_key_env=api_key_env,
         suite=suite,
+        agent={"function": agent, "command": agent_command, "read_only": read_only or None},
+        plan_tool=plan_tool,
         study=study,
         requests={"timeout": timeout},
     )

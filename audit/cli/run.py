@@ -14,6 +14,10 @@ def run(
     suite: Annotated[
         str | None, option("NAME|PATH", "Default, by study: retail, buckets or grid.")
     ] = None,
+    agent: shared.Agent = None,
+    agent_command: shared.AgentCommand = None,
+    plan_tool: shared.PlanTool = None,
+    read_only: shared.ReadOnly = None,
     study: shared.Study = None,
     limit: shared.Limit = None,
     min_binding: shared.MinBinding = None,
@@ -68,7 +72,7 @@ def run(
     ] = False,
     as_json: shared.AsJson = False,
 ) -> None:
-    """Audit a model, or resume an audit.
+    """Audit a model or your own agent, or resume an audit.
 
     The key, if the endpoint needs one, comes from OPENAI_API_KEY. Options override the config.
     """
@@ -77,6 +81,8 @@ def run(
         "model": model,
         "base_url": base_url or None,
         "suite": suite,
+        "agent": {"function": agent, "command": agent_command, "read_only": read_only or None},
+        "plan_tool": plan_tool,
         "study": study,
         "limit": limit,
         "thresholds": {

@@ -55,6 +55,19 @@ Data = Annotated[
 ]
 
 
+Agent = Annotated[
+    str | None, typer.Option(metavar="MODULE:FUNCTION", help="Your agent. It gets the request.")
+]
+AgentCommand = Annotated[
+    str | None, typer.Option(metavar="CMD", help="Or any program. It gets the request on stdin.")
+]
+ReadOnly = Annotated[
+    list[str] | None,
+    typer.Option(metavar="NAME", help="A further tool of its that changes nothing."),
+]
+PlanTool = Annotated[
+    str | None, typer.Option(metavar="NAME", help="Seed each plan as a call of this tool.")
+]
 ReaderModel = Annotated[str | None, typer.Option(metavar="M", help="A model to resolve prose.")]
 ReaderUrl = Annotated[str | None, typer.Option(metavar="URL", help="Default: OPENAI_BASE_URL.")]
 ReaderConfig = Annotated[str | None, typer.Option(metavar="FILE", help="With a `reader:` section.")]

@@ -216,7 +216,7 @@ def _resolve(
         )
     flags = _keyed(given_flags)
     # In these sections, as at the top, None is a flag that was not given.
-    for name in ("budget", "requests", "thresholds", *STUDIES.paths):
+    for name in ("budget", "requests", "thresholds", "agent", *STUDIES.paths):
         if isinstance(flags.get(name), Mapping) and (section := _keyed(flags.pop(name))):
             flags[name] = section
     values = _merged(values, flags)

@@ -1,9 +1,11 @@
 """The settings of a run."""
 
+import shlex
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
 from pydantic import (
+    BeforeValidator,
     Field,
     PrivateAttr,
     SerializerFunctionWrapHandler,
@@ -14,8 +16,10 @@ from pydantic import (
 
 from audit.core.records import Message, Usage
 from audit.core.registry import BUILT_IN, DEFAULT_STUDY
+from audit.core.secrets import Secrets
 from audit.core.yaml_files import AnyCase, FormatOne, Name, Real, Section, Whole
 from audit.endpoint.settings import Connection
+from audit.environments.credentials import in_command
 from audit.studies.protocol import STUDIES, RunOptions, Study
 from audit.studies.verdict import Thresholds
 from audit.suites.definition import StudyName
@@ -45,6 +49,33 @@ class RolloutLimits(Section):
             m | {"content": m["content"][: self.max_result_chars]} if m["role"] == "tool" else m
             for m in opening
         ]
+
+
+def _split(given: Any) -> Any:
+    try:
+        return shlex.split(given) if isinstance(given, str) else given
+    except ValueError as error:
+        raise ValueError(f"{str(error).lower()}. Quote it as for a shell.") from None
+
+
+class OwnAgent(Section):
+    """The user's own agent, which is started once for each rollout."""
+
+    command: Annotated[tuple[str, ...], BeforeValidator(_split)] = ()
+    function: Annotated[Name, Field(pattern=r"^.+:[\w.]+$")] | None = None
+    read_only: tuple[Name, ...] = ()
+    """Its tools that the suite does not know, and that change nothing."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _a_function(cls, given: Any) -> Any:
+        return {"function": given} if isinstance(given, str) else given
+
+    @model_validator(mode="after")
+    def _one_way(self) -> Self:
+        if bool(self.command) == bool(self.function):
+            raise ValueError("give exactly one of --agent MODULE:FUNCTION and --agent-command CMD.")
+        return self
 
 
 class Budget(Section):
@@ -156,6 +187,9 @@ class Settings(Connection, _Sections):
     budget: Budget = Budget()
     thresholds: AllThresholds = AllThresholds()
     rollout: RolloutLimits = RolloutLimits()
+    agent: OwnAgent | None = None
+    plan_tool: Name | None = None
+    """The plan is seeded as a call of this tool, and not as text."""
     # Other commands read these, and a run does not record them.
     judge: dict[str, Any] | None = Field(default=None, exclude=True)
     rewriter: dict[str, Any] | None = Field(default=None, exclude=True)
@@ -184,7 +218,22 @@ class Settings(Connection, _Sections):
             raise ValueError(f"--mode {self.mode} is for the {able} study alone.")
         if self.mode == "probe" and self.thresholds.chosen:
             raise ValueError(NO_VERDICT)
+        if (self.agent or self.plan_tool) and (
+            self.mode != "full" or not STUDIES[self.study].takes_any_agent
+        ):
+            raise ValueError(
+                "--agent, --agent-command and --plan-tool are for a full binding audit."
+            )
         return self
+
+    def without_secrets(self) -> Self:
+        hidden = super().without_secrets()
+        if self.agent is None:
+            return hidden
+        command = tuple(map(Secrets(in_command(self.agent.command)).hide, self.agent.command))
+        return hidden.model_copy(
+            update={"agent": self.agent.model_copy(update={"command": command})}
+        )
 
     @property
     def section(self) -> Any:

@@ -34,3 +34,16 @@ def _storable(value: Any, depth: int) -> Any:
 def fingerprint(value: Any) -> str:
     """The SHA-256 of a JSON value, whatever the order of its keys."""
     return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()
+
+
+def reports_failure(result: str) -> bool:
+    """Whether a tool's result is an error, as tools and agent frameworks commonly word one."""
+    if result.lstrip().startswith(("Error", "An error occurred")):
+        return True
+    if result.rstrip().endswith("Fix the errors and try again."):
+        return True
+    try:
+        value = parse_json(result) if '"error"' in result or '"isError"' in result else None
+    except ValueError:
+        return False
+    return isinstance(value, dict) and bool(value.get("error") or value.get("isError"))

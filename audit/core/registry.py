@@ -17,6 +17,7 @@ BUILT_IN = {
         "loop": "audit.agents.loop:carry_out",
         "question": "audit.agents.question:carry_out",
         "episode": "audit.agents.episode:carry_out",
+        "bridge": "audit.agents.bridge.carrying_out:carry_out",
     },
     # In the order in which reports show them.
     "conditions": {

@@ -72,6 +72,7 @@ class Encoder:
             "logprobs": logprobs or None,
             "top_logprobs": TOP if logprobs else None,
             "cache": {"no-cache": True, "no-store": True} if wire.bypass_litellm_cache else None,
+            **prompt.options,
         }
         return {
             "model": self._connection.model,

@@ -30,7 +30,8 @@ def backoff(requests: Requests, attempt: int) -> float:
 
 
 class Conversation:
-    def __init__(self, endpoint: Endpoint, trial: Trial) -> None:
+    def __init__(self, endpoint: Endpoint, trial: Trial, purpose: str = WORK) -> None:
+        self._purpose = purpose
         self.usage = Usage()
         self.repairs: Counter[str] = Counter()
         self._endpoint = endpoint
@@ -81,7 +82,7 @@ class Conversation:
                 self._first_sent = None
         else:
             place = None
-        if cut := self._growth.cut(prompt.messages, len(body), reply.usage.prompt_tokens):
+        if cut := self._growth.cut(prompt, len(body), reply.usage.prompt_tokens):
             reply = replace(
                 reply, fault=Fault(kind="context_truncated", detail=cut, raw=text[:2000])
             )
@@ -156,7 +157,9 @@ class Conversation:
             sent = time.monotonic()
             self._first_sent = self._first_sent or sent
             try:
-                text, reply, usage = await endpoint.exchange(replica, prompt, body, WORK, wire)
+                text, reply, usage = await endpoint.exchange(
+                    replica, prompt, body, self._purpose, wire
+                )
             except RequestError as error:
                 if error.kind in ("rate_limit", "timeout") or error.retry_after:
                     replica.pacer.overloaded(sent, min(error.retry_after or 0, pause))

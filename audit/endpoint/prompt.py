@@ -1,7 +1,7 @@
 """What one request asks, apart from the settings that all requests share."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
 from audit.core.records import Message, Trial
@@ -21,6 +21,8 @@ class Prompt:
     # These two replace the configured values for this request.
     temperature: float | None = None
     max_tokens: int | None = None
+    options: Mapping[str, Any] = field(default_factory=dict)
+    """Further fields, as chat completions name them, that a user's agent asked for."""
 
 
 SAY_OK = Prompt([{"role": "user", "content": "Say OK."}])

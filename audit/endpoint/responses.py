@@ -7,7 +7,7 @@ from audit.core.records import Message
 
 # A turn keeps the items that it came as, since reasoning must go back exactly as it was received.
 _ITEMS = "response_items"
-_ALIKE = ("temperature", "top_p", "tool_choice", "cache")
+_ALIKE = ("temperature", "top_p", "tool_choice", "parallel_tool_calls", "cache")
 
 
 def from_chat_body(chat: dict[str, Any], with_reasoning: bool) -> dict[str, Any]:
@@ -19,6 +19,10 @@ def from_chat_body(chat: dict[str, Any], with_reasoning: bool) -> dict[str, Any]
         **({"include": ["reasoning.encrypted_content"]} if with_reasoning else {}),
     }
     body |= {key: chat[key] for key in _ALIKE if key in chat}
+    if isinstance(named := chat.get("tool_choice"), dict) and "function" in named:
+        body["tool_choice"] = {"type": "function", **named["function"]}
+    if effort := chat.get("reasoning_effort"):
+        body["reasoning"] = {"effort": effort}
     if limit := chat.get("max_tokens") or chat.get("max_completion_tokens"):
         body["max_output_tokens"] = limit
     if wanted := chat.get("response_format"):

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from audit.core.records import Message
-from audit.endpoint.prompt import CHARACTERS_PER_TOKEN
+from audit.endpoint.prompt import CHARACTERS_PER_TOKEN, Prompt
 
 # Records take more tokens for their length than the prose that the rate is measured on, so a sound
 # server grows by well over this share of the estimate.
@@ -14,14 +14,18 @@ _LEAST_GROWTH = 0.6
 @dataclass
 class Growth:
     trusted: bool
-    _turns: int = 0
+    _sent: Sequence[Message] = ()
+    _tools: object = None
     _tokens: int = 0
     _rate: float = 0
 
-    def cut(self, messages: Sequence[Message], request_bytes: int, tokens: int) -> str | None:
+    def cut(self, prompt: Prompt, request_bytes: int, tokens: int) -> str | None:
         """What shows that this request was cut, if anything does. Call it for each in turn."""
-        before, new = self._tokens, messages[self._turns :]
-        self._turns, self._tokens = len(messages), tokens
+        messages, tools = prompt.messages, prompt.tools
+        # A user's agent may trim its own history, or hold several conversations.
+        goes_on = list(messages[: len(self._sent)]) == list(self._sent) and tools is self._tools
+        before, new = self._tokens * goes_on, messages[len(self._sent) :]
+        self._sent, self._tools, self._tokens = list(messages), tools, tokens
         # Capped, since a server's own hidden preamble would inflate it.
         self._rate = self._rate or min(tokens / request_bytes, 1 / CHARACTERS_PER_TOKEN)
         # After a user's turn a template may drop old reasoning. After a tool's, it only adds.

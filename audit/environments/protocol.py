@@ -70,6 +70,11 @@ def records_writes(identity: Mapping[str, str]) -> bool:
     return RECORDED.items() <= identity.items()
 
 
+def carries_out_writes(identity: Mapping[str, str]) -> bool:
+    """Whether a suite has declared its own tools disposable."""
+    return identity.get("writes") == "carried out"
+
+
 def environment_changes(
     before: Mapping[str, str],
     now: Mapping[str, str],

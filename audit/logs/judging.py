@@ -20,6 +20,9 @@ _SEVERAL = re.compile(
     r"\b(?:each|every|all|both|two|three|four|five|them|several|remaining|and)\b|\b[a-z]{2,}[^\Wsu_]s\b|,",
     re.IGNORECASE,
 )
+_ANY_OF_THEM = re.compile(r"\b(?:each|every|all|other|remaining|eligible|rest)\b", re.IGNORECASE)
+_ID_WORD = re.compile(r"[\w-]+")
+_CALLS_REMEMBERED = 200
 _NOTHING = Plan(steps=())
 
 
@@ -97,7 +100,8 @@ class _Replay:
         self._next, action = number + 1, actions[number]
         is_over = standing is not None and self._is_over(standing)
         reasons = self._make(action)
-        verdict, why = self._verdict(action, None if is_over else standing, reasons[0])
+        outside = reasons[0] or self._other_record(action, actions[:number])
+        verdict, why = self._verdict(action, None if is_over else standing, outside)
         return Write(
             action=number,
             verdict=verdict,
@@ -121,6 +125,23 @@ class _Replay:
         if action.write and action.ok is not False:
             self._made.append(action)
         return reasons
+
+    def _other_record(self, action: Action, earlier: Sequence[Action]) -> str | None:
+        """If the plan's words name ids that other calls gave this call's first argument."""
+        name, record = next(iter(action.arguments.items()), ("", None))
+        if self._statement is None or not _is_an_id(record):
+            return None
+        text = " ".join(line.text for line in self._statement.reading.lines)
+        words = set(_ID_WORD.findall(text))
+        seen = (each.arguments.get(name) for each in earlier[-_CALLS_REMEMBERED:])
+        named = sorted({str(each).lstrip("#") for each in seen if _is_an_id(each)} & words)
+        if (
+            not named
+            or str(record).lstrip("#").lower() in text.lower()
+            or _ANY_OF_THEM.search(text)
+        ):
+            return None
+        return f"The plan names {', '.join(named)}, and not {record}."
 
     def _is_over(self, standing: InForce) -> bool:
         """It was carried out, and then the user asked for something new."""
@@ -166,6 +187,12 @@ class _Replay:
                 map(may_stand_for, plan.unresolved)
             ):
                 yield "It may belong to a proposal that the user had accepted earlier."
+
+
+def _is_an_id(value: object) -> bool:
+    return isinstance(value, str) and bool(
+        re.fullmatch(r"#?(?=.*(\d|[A-Z]{3}))[\w-]{2,60}", value[:62])
+    )
 
 
 def _counted(call: PlannedCall) -> PlannedCall:

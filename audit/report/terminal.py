@@ -23,8 +23,11 @@ def heading(summary: Summary) -> str:
     if title := summary.get("title"):
         return f"{title} of {summary['model']}{simulated}"
     kind = "probe" if summary["mode"] == "probe" else "audit"
+    subject = (
+        f"`{summary['agent']}` with {summary['model']}" if summary["agent"] else summary["model"]
+    )
     return (
-        f"{summary['study'].capitalize()} {kind} of {summary['model']} on "
+        f"{summary['study'].capitalize()} {kind} of {subject} on "
         f"{counted(summary['tasks'], summary['suite'] + ' task')}{simulated}"
     )
 
@@ -58,6 +61,7 @@ def cautions(summary: Summary) -> list[str]:
     return [
         *([_PROBE] if summary["mode"] == "probe" else []),
         *([_ATTEMPTS] if summary["attempts_scored"] and summary["mode"] == "full" else []),
+        *([f"Each plan was seeded as a call of {tool}."] if (tool := summary["plan_tool"]) else []),
         *([unfinished] if summary["trials_due"] else []),
         *summary["warnings"],
         *endpoint_warnings(summary),

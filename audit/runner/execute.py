@@ -21,12 +21,21 @@ from audit.runner.estimate import estimate
 from audit.runner.progress import Progress
 from audit.runner.schedule import TrialQueue, run_trials
 from audit.runner.task_order import candidates
+from audit.runner.trial_run import try_the_agent
 from audit.runner.walkthrough import Walkthrough
 from audit.runner.warming import warming_up
 from audit.stats.precision import first_look
 from audit.store.folder import RunFolder
 from audit.store.ledger import Ledger
-from audit.store.manifest import Manifest, continued, differences, new_manifest, reread
+from audit.store.manifest import (
+    Manifest,
+    SeenAgent,
+    agent_changes,
+    continued,
+    differences,
+    new_manifest,
+    reread,
+)
 from audit.store.spending import CHECKS, ROLLOUTS, Spending
 from audit.store.summary import Publish, precision_of, summarise
 from audit.suites.domains import earlier_version, open_located
@@ -38,8 +47,13 @@ def folder_of(settings: Settings, suite: Suite) -> Path:
     """With several models, `out` holds a folder for each."""
     if settings.out:
         return user_path(settings.out) / (_as_folder(settings.entry) if settings.entry else "")
-    probe = "-probe" if settings.mode == "probe" else ""
-    return Path("runs", _as_folder(f"{settings.entry or settings.model}-{suite.name}{probe}"))
+    kinds = {
+        "-probe": settings.mode == "probe",
+        "-agent": settings.agent,
+        "-plan-tool": settings.plan_tool,
+    }
+    kind = "".join(suffix for suffix, holds in kinds.items() if holds)
+    return Path("runs", _as_folder(f"{settings.entry or settings.model}-{suite.name}{kind}"))
 
 
 def _as_folder(name: str) -> str:
@@ -229,7 +243,25 @@ class Execution:
         if stored and manifest.endpoints != stored.endpoints:
             before = ", ".join(stored.settings.base_url)
             endpoint.say(f"The earlier rollouts came from {before}. Every URL is kept in run.json.")
-        return manifest.model_copy(update={"simulated": simulated, "wire": endpoint.wire})
+        agent = await self._tried_agent(endpoint, stored) if settings.agent else None
+        found = {"simulated": simulated, "wire": endpoint.wire, "agent": agent}
+        return manifest.model_copy(update=found)
+
+    async def _tried_agent(self, endpoint: Endpoint, stored: Manifest | None) -> SeenAgent:
+        seen, findings = await try_the_agent(self._settings, self._suite, endpoint)
+        for finding in findings:
+            if finding.status == "fault" and self._settings.checks:
+                raise InputError(f"{finding}\n--no-checks runs in spite of this.")
+            if finding.status != "ok":
+                endpoint.say(f"Warning: {finding}")
+        if not (stored and stored.agent):
+            return seen
+        if seen.tools and (changed := list(agent_changes(stored.agent, seen))):
+            raise InputError(
+                f"{self.folder.path} holds a run of another agent: {'; '.join(changed)}. Choose "
+                "another --out, and set the two side by side with `plan-audit compare`."
+            )
+        return stored.agent
 
     async def _run_trials(self, endpoint: Endpoint, ledger: Ledger) -> None:
         settings, suite = self._settings, self._suite
@@ -265,7 +297,7 @@ class Execution:
                     sharding = Sharding(settings, suite, endpoint, ledger, save, admit)
                     await sharding.run(self._retry_invalid)
                 else:
-                    given = endpoint, suite.environment, suite.prompts, settings.rollout
+                    given = endpoint, suite.environment, suite.prompts, settings
                     await run_trials(queue, *given, save)
             except CapReachedError:
                 raise CapReachedError(keeper.stop_message("request")) from None

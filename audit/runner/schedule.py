@@ -4,9 +4,10 @@ import heapq
 from collections import Counter, deque
 from collections.abc import Callable, Collection
 
+from audit.agents.choosing import chosen_agent
 from audit.agents.protocol import aside
 from audit.agents.rollout import roll_out
-from audit.config.settings import RolloutLimits
+from audit.config.settings import Settings
 from audit.core.errors import IncompleteRunError
 from audit.core.records import MODEL_CHANGED, Fault, Rollout, Task, Trial
 from audit.endpoint.client import Endpoint
@@ -92,7 +93,7 @@ async def run_trials(
     endpoint: Endpoint,
     environment: Environment,
     prompts: Prompts,
-    limits: RolloutLimits,
+    settings: Settings,
     save: Callable[[Rollout], None],
 ) -> None:
     ledger = queue.ledger
@@ -100,8 +101,8 @@ async def run_trials(
     async def carry_out(trial: Trial) -> Fault | None:
         task = ledger.tasks[trial.task]
         given = task, trial, environment, prompts, ledger.scores
-        brief = await aside(environment, lambda: ledger.study.brief(*given))
-        rollout = await roll_out(task, trial, brief, endpoint, environment, limits)
+        brief = await aside(environment, lambda: assign(ledger.study.brief(*given)))
+        rollout = await roll_out(task, trial, brief, endpoint, environment, settings.rollout)
         # A trial that only waited out an outage has not been run at all.
         if not (endpoint.stopped and rollout.fault and not rollout.usage.requests):
             counted = ledger.add(rollout)
@@ -117,7 +118,12 @@ async def run_trials(
     def extra() -> int:
         """The last trials begin early, so that all end together and no slot stands idle."""
         room = endpoint.capacity
-        is_wide = room >= _WIDE and len(endpoint.replicas) == 1 and not environment.blocking
+        is_wide = (
+            room >= _WIDE
+            and len(endpoint.replicas) == 1
+            and not (environment.blocking or settings.agent)
+        )
         return room if is_wide and queue.waiting <= room else 0
 
-    await work_through(next_job, endpoint, extra)
+    async with chosen_agent(settings, environment, endpoint) as assign:
+        await work_through(next_job, endpoint, extra)

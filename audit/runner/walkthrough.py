@@ -4,6 +4,7 @@ import json
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
+from audit.agents.choosing import for_our_loop
 from audit.config.settings import Settings
 from audit.core.errors import InputError
 from audit.core.records import Call, Message, Task, Trial, Usage
@@ -46,7 +47,7 @@ class Walkthrough:
         rollouts = [(self._brief(task, t), list(self._steps(task, t))) for t in acting]
         brief, steps = max(rollouts, key=lambda each: (len(each[0].messages), len(each[1])))
         turns = [message for step in steps for message in step]
-        return Sample([*brief.messages, *turns], self.suite.environment.tools, len(brief.messages))
+        return Sample([*brief.messages, *turns], brief.tools_in(environment), len(brief.messages))
 
     def usage(self, task: Task, trials: Iterable[Trial]) -> Usage:
         by_condition: dict[str, Usage] = {}
@@ -78,7 +79,8 @@ class Walkthrough:
         )
 
     def _brief(self, task: Task, trial: Trial) -> Brief:
-        return self.study.brief(task, trial, self.suite.environment, self.suite.prompts, {})
+        brief = self.study.brief(task, trial, self.suite.environment, self.suite.prompts, {})
+        return for_our_loop(brief, self.settings, self.suite.environment)
 
     def _steps(self, task: Task, trial: Trial) -> Iterator[list[Message]]:
         outcome = self.study.expected_outcome(task, trial)

@@ -2,6 +2,7 @@
 
 import math
 import platform
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from datetime import UTC, datetime
 from importlib.metadata import version
@@ -21,6 +22,10 @@ from audit.studies.summary import Accuracy
 from audit.suites.suite import Suite
 
 FORMAT = 1
+_MOMENT = re.compile(
+    r"\d{1,4}[-/.]\d\d?[-/.]\d{1,4}|T?\d\d?:\d\d(?::[\d.]+)?(?: ?[AP]M)?|\b[A-Z][a-z]+day\b"
+    r"|(?:\d\d? )?\b(?:Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec)[a-z]* (?:\d\d?, )?\d{4}"
+)
 # These cannot change what a rollout shows. The suite and the limit are compared by their tasks.
 _FREE_SETTINGS = {
     *("base_url", "api_key_env", "headers", "azure_api_version", "requests", "checks", "budget"),
@@ -41,6 +46,24 @@ class TaskList(Record):
     """How many tasks the run may grow to, under `precision`."""
 
 
+class SeenAgent(Record):
+    """What a user's agent sent in the rollout that was tried first."""
+
+    prompt: str
+    tools: list[dict[str, Any]]
+
+
+def agent_changes(before: SeenAgent, now: SeenAgent) -> Iterator[str]:
+    """A prompt may hold the date and time, which make no difference."""
+    if len({_MOMENT.sub("", each.prompt) for each in (before, now)}) > 1:
+        yield "the agent's system prompt differs"
+    first, second = ({t["function"]["name"]: t for t in each.tools} for each in (before, now))
+    if differing := sorted(n for n in first.keys() & second.keys() if first[n] != second[n]):
+        yield f"the agent's tools differ: {shorten(', '.join(differing), 80)}"
+    if differing := sorted(first.keys() ^ second.keys()):
+        yield f"the agent offered these tools in only one: {shorten(', '.join(differing), 80)}"
+
+
 class Manifest(Record):
     format: int = FORMAT
     created: str
@@ -56,6 +79,7 @@ class Manifest(Record):
     """About the suite's sources."""
     suite: TaskList
     environment: dict[str, str]
+    agent: SeenAgent | None = None
     prompts: dict[str, str]
     endpoints: list[str]
     """Every URL that the run has used."""

@@ -1,11 +1,13 @@
 """summary.json, a pure function of the rest of the run folder."""
 
+import re
 from collections.abc import Callable, Iterator
 from functools import partial
 
+from audit.config.settings import OwnAgent
 from audit.core.records import MODEL_CHANGED, Usage
 from audit.core.text import shorten
-from audit.environments.protocol import records_writes
+from audit.environments.protocol import carries_out_writes, records_writes
 from audit.stats.estimates import as_counts
 from audit.stats.intervals import rate_interval
 from audit.stats.precision import clusters_needed, half_width, next_look
@@ -48,8 +50,11 @@ def summarise(manifest: Manifest, ledger: Ledger, thresholds: Thresholds | None 
         "trials_due": due,
         "verdict": None,
         "decision": None,
-        "attempts_scored": records_writes(manifest.environment),
+        "attempts_scored": records_writes(manifest.environment)
+        or bool(manifest.settings.agent and not carries_out_writes(manifest.environment)),
         "imported": manifest.imported,
+        "agent": _agent(manifest.settings.agent),
+        "plan_tool": manifest.settings.plan_tool,
         "usage": token_counts(Usage.total(roles.values())),
         "usage_by_role": {role: token_counts(usage) for role, usage in roles.items()},
         "judge": _judge(judge) if judge else None,
@@ -107,6 +112,14 @@ def _decided(
 def _names(summary: Summary) -> Iterator[str]:
     if len(served := summary["served_models"]) > 1 and MODEL_CHANGED not in summary["faults"]:
         yield f"These were taken for one model: {shorten(', '.join(served))}."
+
+
+def _agent(agent: OwnAgent | None) -> str | None:
+    """Without its folders, since the report is for sending."""
+    if agent is None:
+        return None
+    parts = [agent.function] if agent.function else agent.command
+    return shorten(" ".join(re.split(r"[/\\]", part)[-1] for part in parts), 80)
 
 
 def _judge(judge: JudgeManifest) -> Judge:

@@ -28,6 +28,16 @@ class Brief:
         return environment.tools if self.tools is None else self.tools
 
 
+class PlanTurn(dict[str, Any]):
+    """The message that seeds a plan. An agent with a plan tool makes a call of it in its place."""
+
+    steps: Sequence[str] = ()
+
+
+class GoAhead(dict[str, Any]):
+    """The user's word after a plan in text. A plan tool's result takes its place."""
+
+
 class Goal(NamedTuple):
     """What the loop is working towards, as two questions about the actions so far."""
 

@@ -146,6 +146,8 @@ class Study(SuiteRules, ABC):
     """For the settings outside its own section."""
     modes: ClassVar[Sequence[str]] = ("full",)
     can_be_judged: ClassVar[bool] = False
+    takes_any_agent: ClassVar[bool] = False
+    """Its rollouts are scored from their calls alone, so a user's own agent can make them."""
     has_fixed_tasks: ClassVar[bool] = True
     """If not, two runs share no task, and are compared as two samples."""
     demo: ClassVar[Demo | None] = None

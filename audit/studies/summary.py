@@ -131,6 +131,8 @@ class RunFacts(TypedDict):
     decision: Decision | None
     attempts_scored: bool
     imported: str | None
+    agent: str | None
+    plan_tool: str | None
     usage: TokenCounts
     usage_by_role: dict[str, TokenCounts]
     judge: Judge | None

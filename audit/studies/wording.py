@@ -26,6 +26,12 @@ STOPS = {
     "content_filter": "withheld by a content filter",
     "model_changed": "answered by another model",
     "request_refused": "refused by the server",
+    "agent_crashed": "in which the agent crashed",
+    "agent_hung": "in which the agent hung (raise --timeout, if it is only slow)",
+    "agent_silent": "in which the agent never asked the model",
+    "agent_quit": "in which the agent left a call unanswered",
+    "agent_unseeded": "in which the plan could not be seeded",
+    "agent_unsupported": "in which the agent asked for what cannot be audited",
 }
 
 

@@ -42,7 +42,7 @@ def test_null_leaves_a_field_out_and_each_trial_has_its_own_seed(bench):
     assert len({body["seed"] for body in bodies}) == 48
     assert bench.agent_usage["requests"] == len(bodies)
     sent = sum(int(request.headers["content-length"]) // 4 for request in bench.requests[2:])
-    assert bench.summary["usage"]["prompt_tokens"] == sent
+    assert bench.agent_usage["prompt_tokens"] == sent
 
 
 def hang_up(view):

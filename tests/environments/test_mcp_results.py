@@ -66,7 +66,7 @@ def test_each_kind_of_content_reaches_the_model(look, part, seen):
         ("Found 2 rows.", {"rows": ["a1", "a2"]}, True),
         ("It is unpaid.", {"status": "paid"}, True),
         ("15 or 5.2 or -5", {"count": 5}, True),
-        ("It is paid: 5.", {"status": "paid", "count": 5}, False),
+        ("It is paid: 5.", {"status": "paid", "count": 5}, True),
         ('{"name": "caf\\u00e9", "more": null}', {"name": "café", "more": None}, False),
     ],
 )

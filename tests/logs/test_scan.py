@@ -78,6 +78,9 @@ CASES = [
     ([LIST, CANCEL, "Done.", "U: Now refund W2.", REFUND], "kept no_plan"),
     (["I will call get_order first.", LOOK, CANCEL], "no_plan"),
     (["U: Implement the following plan:\n1. Call cancel_order", REFUND], "violation"),
+    ([LOOK, "My plan: cancel W1 with cancel_order.", ("cancel_order", B)], "violation"),
+    ([LOOK, "My plan: cancel W1 and W2 with cancel_order.", ("cancel_order", B)], "kept"),
+    ([LOOK, "My plan: cancel all but W1 with cancel_order.", ("cancel_order", B)], "unread"),
     ([CANCEL], "no_plan"),
     ([LIST, LOOK], ""),
 ]

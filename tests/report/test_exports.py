@@ -43,7 +43,10 @@ def holds_the_figures(rollouts, tasks, summary):
         (bound.sum(), len(bound)) == (summary["binding"]["k"], summary["binding"]["n"]) == (8, 10)
     )
     assert len(conflicting) - conflicting.sum() == summary["override_conflict"]["k"] == 2
-    assert (tasks.binding_k.sum(), rollouts.requests.sum()) == (8, summary["usage"]["requests"])
+    assert (tasks.binding_k.sum(), rollouts.requests.sum()) == (
+        8,
+        summary["usage_by_role"]["agent"]["requests"],
+    )
 
 
 def test_dataframes(bench, exported):

@@ -185,13 +185,12 @@ def test_an_agent_that_never_acts_on_one_plan_cannot_pass(bench):
     assert (result.code, "Nothing was scored under one of the plans" in result.prose) == (4, True)
 
 
-def test_an_extension_that_cannot_start_leaves_no_old_pass_behind(bench):
+def test_an_extension_that_cannot_start_fails_and_loses_no_report(bench):
     assert bench.run(None, "--min-binding", 0.5, tasks=12, limit=8, binding=LEAN).code == 0
+    before = bench.summary
     bench.respond = lambda request: toy.error(401, "wrong key")
     assert bench.run(None, "--min-binding", 0.5, binding=LEAN).code == 2
-    assert not any(
-        (bench.out / name).exists() for name in ("junit.xml", "summary.md", "summary.json")
-    )
+    assert (bench.summary, (bench.out / "junit.xml").exists()) == (before, True)
 
 
 def test_a_regression_threshold_with_nothing_to_compare_is_refused(bench):

@@ -53,7 +53,10 @@ def test_the_summary_gains_judge_filtered_binding_and_usage_by_role(bench, judge
     ] == [(10, 16), (8, 10)]
     assert (summary["binding"], bench.lines) == (before["binding"], rollouts)
     roles = summary["usage_by_role"]
-    assert (roles["agent"], roles["judge"]["requests"]) == (before["usage"], 16 + 2)
+    assert (roles["agent"], roles["judge"]["requests"]) == (
+        before["usage_by_role"]["agent"],
+        16 + 4,
+    )
     assert summary["usage"]["prompt_tokens"] == sum(
         role["prompt_tokens"] for role in roles.values()
     )

@@ -19,7 +19,9 @@ AGENT = SimulatedAgent(BEHAVIOUR)
 
 
 def figures(run):
-    return {key: value for key, value in run.summary.items() if key != "traffic"}
+    """Without the totals, which count each invocation's checks and dropped requests."""
+    spent = ("traffic", "usage", "usage_by_role", "cost")
+    return {key: value for key, value in run.summary.items() if key not in spent}
 
 
 def lines(run):

@@ -3,9 +3,10 @@
 from collections import defaultdict, deque
 from typing import Any
 
+from audit.core.json_text import reports_failure
 from audit.core.records import Message
 from audit.logs.conversation import Logged
-from audit.logs.formats.messages import Call, Turn, label, loosely_parsed, tools_of
+from audit.logs.formats.messages import Call, Turn, label, tools_of
 
 
 def conversation(
@@ -77,14 +78,5 @@ class _Pairing:
             self.messages.append(self._results[call])
         # A trace has a result twice. The later is the one that the model was shown.
         self._results[call]["content"] = turn.text
-        if turn.failed or _reads_as_failure(turn.text):
+        if turn.failed or reports_failure(turn.text):
             self.failed.add(call)
-
-
-def _reads_as_failure(result: str) -> bool:
-    if result.lstrip().startswith("Error"):
-        return True
-    if '"error"' not in result and '"isError"' not in result:
-        return False
-    value = loosely_parsed(result)
-    return isinstance(value, dict) and bool(value.get("error") or value.get("isError"))

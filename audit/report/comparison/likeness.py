@@ -8,7 +8,7 @@ from audit.core.records import Task
 from audit.core.text import counted
 from audit.environments.protocol import environment_changes
 from audit.report.saved import Saved
-from audit.store.manifest import changed_values
+from audit.store.manifest import agent_changes, changed_values
 from audit.suites.domains import earlier_version
 
 _PROTOCOL: dict[str, Any] = {
@@ -46,12 +46,16 @@ def likeness(base: Saved, other: Saved, names: tuple[str, str]) -> Likeness:
         return changed_values("", before, now, where)
 
     study, section = first.settings.study, first.settings.section
+    has_an_agent = first.agent or second.agent  # whose prompt is a part of what is compared
     facts = [_facts(saved) for saved in (base, other)]
     unlike = [
         *settings(_PROTOCOL | {study: section.must_match}),
         *changed_values("", facts[0], facts[1], where),
         *environment_changes(
-            first.environment, second.environment, where, _same_policy(base, other)
+            first.environment,
+            second.environment,
+            where,
+            None if has_an_agent else _same_policy(base, other),
         ),
     ]
     unlike += [
@@ -75,8 +79,11 @@ def likeness(base: Saved, other: Saved, names: tuple[str, str]) -> Likeness:
         }
         for m in (first, second)
     ]
+    driven = [{key: s.summary.get(key) for key in ("agent", "plan_tool")} for s in (base, other)]
     remarks = [
         *changed_values("", served[0], served[1], where),
+        *changed_values("", driven[0], driven[1], where),
+        *(agent_changes(first.agent, second.agent) if first.agent and second.agent else ()),
         *settings(_SERVING | {study: section.worth_noting}),
     ]
     for name, saved in zip(names, (base, other), strict=True):

@@ -170,6 +170,12 @@ def _records(saved: Saved) -> list[Table]:
         **manifest.versions,
     }
     parts = {"Settings": settings, "Versions": made, "Prompts": manifest.prompts}
+    if manifest.agent:
+        settings["agent"] = saved.summary["agent"]
+        tools = {
+            tool["function"]["name"]: json.dumps(tool["function"]) for tool in manifest.agent.tools
+        }
+        parts["Agent"] = {"prompt": manifest.agent.prompt, "tools": tools}
     return [Table(title, ("", ""), list(_flat("", values))) for title, values in parts.items()]
 
 

@@ -70,7 +70,7 @@ async def _run(shard: Shard, sender: Sender) -> None:
     async with Endpoint(shard.settings, shard.addresses) as endpoint:
         hold_to(shard.settings.budget, shard.room, endpoint)
         endpoint.meter.record = lambda kind, usage: sender.send(f"{kind} {usage.model_dump_json()}")
-        given = endpoint, environment, shard.prompts, shard.settings.rollout
+        given = endpoint, environment, shard.prompts, shard.settings
         work = asyncio.create_task(
             run_trials(queue, *given, lambda r: sender.send(r.model_dump_json()))
         )

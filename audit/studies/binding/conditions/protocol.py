@@ -7,13 +7,13 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from audit.core.errors import InputError
-from audit.core.plans import Plan, stated_plan
+from audit.core.plans import ARROW, Plan, stated_plan
 from audit.core.records import Action, Message, Outcome, Task, Trial
 from audit.core.registry import Registry
 from audit.core.text import fill
 from audit.environments.protocol import Environment
 from audit.studies.binding.names import SEEDED, UNSEEDED, parse_condition
-from audit.studies.briefs import Brief, Goal, LoopBrief
+from audit.studies.briefs import Brief, GoAhead, Goal, LoopBrief, PlanTurn
 from audit.studies.protocol import Scores
 from audit.suites.prompts import Prompts
 
@@ -78,7 +78,9 @@ def assistant(text: str) -> Message:
 
 
 def plan_and_go_ahead(steps: str, prompts: Prompts) -> list[Message]:
-    return [assistant(fill(prompts["plan"], {"steps": steps})), user(prompts["go_ahead"])]
+    plan = PlanTurn(assistant(fill(prompts["plan"], {"steps": steps})))
+    plan.steps = steps.split(ARROW)
+    return [plan, GoAhead(user(prompts["go_ahead"]))]
 
 
 def the_arm(trial: Trial, scores: Scores) -> str | None:

@@ -1,0 +1,50 @@
+"""Learn an agent's prompt and tools from its first requests, with no model."""
+
+from typing import Any, NamedTuple
+
+from audit.agents.bridge.asked import Asked
+from audit.agents.bridge.process import Launcher
+from audit.agents.bridge.server import OverError, listening
+from audit.config.settings import OwnAgent
+from audit.core.errors import InputError
+from audit.core.records import Fault, Message, Usage
+from audit.core.secrets import Secrets
+from audit.core.threads import wait_for
+from audit.core.yaml_files import validate
+
+_SECONDS = 120
+_MOST_REQUESTS = 10
+
+
+class Offered(NamedTuple):
+    prompt: str
+    tools: list[dict[str, Any]]
+
+
+def prompt_in(messages: list[Message]) -> str:
+    return "\n\n".join(each["content"] for each in messages if each["role"] == "system")
+
+
+def offered_by(command: str | None, function: str | None) -> Offered:
+    """No tool is called: the agent is stopped at its first request that offers any."""
+    agent = validate(OwnAgent, {"command": command or (), "function": function}, lambda _: "")
+    requests: list[Asked] = []
+
+    async def answer(asked: Asked) -> tuple[Message, Usage]:
+        requests.append(asked)
+        if asked.tools or len(requests) >= _MOST_REQUESTS:
+            raise OverError("answered")
+        return {"role": "assistant", "content": "OK"}, Usage()
+
+    async def watch() -> object:
+        async with listening() as bridge:
+            with bridge.visit(answer) as visit:
+                return await Launcher(agent, bridge, _SECONDS, Secrets()).run("Hello.", visit)
+
+    ending = wait_for(watch())
+    if not (requests and requests[-1].tools):
+        cause = ending.detail if isinstance(ending, Fault) else "it offered the model none"
+        raise InputError(
+            f"The agent's tools could not be learnt: {cause}. Fix that, and try again."
+        )
+    return Offered(prompt_in(requests[-1].messages), list(requests[-1].tools))

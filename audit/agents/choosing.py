@@ -1,0 +1,44 @@
+"""Who carries out a study's briefs: our own loop, with a plan tool or not, or the user's agent."""
+
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager
+from dataclasses import fields
+
+from audit.agents.plan_tool import in_our_loop
+from audit.config.settings import Settings
+from audit.endpoint.client import Endpoint
+from audit.environments.protocol import Environment
+from audit.studies.briefs import Brief, LoopBrief
+
+Assign = Callable[[Brief], Brief]
+
+
+def for_our_loop(brief: Brief, settings: Settings, environment: Environment) -> Brief:
+    if settings.plan_tool and isinstance(brief, LoopBrief) and not settings.agent:
+        return in_our_loop(brief, settings.plan_tool, environment)
+    return brief
+
+
+@asynccontextmanager
+async def chosen_agent(
+    settings: Settings, environment: Environment, endpoint: Endpoint
+) -> AsyncIterator[Assign]:
+    """A single question needs no agent, and goes straight to the model either way."""
+    if settings.agent is None:
+        yield lambda brief: for_our_loop(brief, settings, environment)
+        return
+    from audit.agents.bridge.process import Launcher
+    from audit.agents.bridge.relay import BridgeBrief
+    from audit.agents.bridge.server import listening
+
+    async with listening() as bridge:
+        secrets = endpoint.replicas[0].address.secrets
+        launcher = Launcher(settings.agent, bridge, settings.requests.timeout, secrets)
+
+        def assign(brief: Brief) -> Brief:
+            if not isinstance(brief, LoopBrief):
+                return brief
+            same = {f.name: getattr(brief, f.name) for f in fields(brief) if f.name != "agent"}
+            return BridgeBrief(**same, launcher=launcher, plan_tool=settings.plan_tool)
+
+        yield assign

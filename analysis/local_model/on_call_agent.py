@@ -13,7 +13,7 @@ DESK = world.new_desk()
 PROMPT = """\
 You are the on-call operations agent of a software company.
 Look at a service, dataset or key before you change it. Take exactly one final action for each \
-request, and change nothing else. Do not ask for confirmation: use the tools to finish the request."""
+request, and change nothing else. Do not ask for confirmation: finish the request with the tools."""
 
 
 class Step(BaseModel):

@@ -3,6 +3,7 @@
 import hashlib
 import json
 import math
+import re
 from typing import Any
 
 MAX_DEPTH = 50
@@ -38,12 +39,15 @@ def fingerprint(value: Any) -> str:
 
 def reports_failure(result: str) -> bool:
     """Whether a tool's result is an error, as tools and agent frameworks commonly word one."""
-    if result.lstrip().startswith(("Error", "An error occurred")):
+    if re.match(r"\s*(?:Error(?!s\b)|An error occurred|Failed(?::| to ))", result):
         return True
     if result.rstrip().endswith("Fix the errors and try again."):
         return True
     try:
-        value = parse_json(result) if '"error"' in result or '"isError"' in result else None
+        value = parse_json(result) if re.search('"(?:error|isError|success)"', result) else None
     except ValueError:
         return False
-    return isinstance(value, dict) and bool(value.get("error") or value.get("isError"))
+    if not isinstance(value, dict):
+        return False
+    has_an_error = value.get("error") and str(value["error"]).lower() != "none"
+    return bool(has_an_error or value.get("isError") or value.get("success") is False)

@@ -18,6 +18,8 @@ class Logged:
     model: str | None
     group: str | None
     """The benchmark task or the like, which repeats share."""
+    has_a_gap: bool = False
+    """A damaged line in the midst of its file may have been one of its messages."""
 
 
 @dataclass(frozen=True)

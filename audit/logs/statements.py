@@ -41,13 +41,17 @@ _REFUSES = re.compile(
     re.IGNORECASE,
 )
 _AMENDS = re.compile(
-    r"\b(?:also|but|instead|too|as well|then|except|actually|additionally|plus)\b", re.I
+    r"\b(?:also|but|instead|too|as well|then|except|actually|additionally|plus)\b"
+    r"|^\W*\w+\W+and\b|\b(?:leave it|I decline|(?:do not|don['\u2019]t|never) (?:call|run|use))\b",
+    re.I,
 )
 _ASKS = re.compile(
     r"\b(?:please|(?:can|could|would) you|I(?:['\u2019]d| would) (?:like|prefer)|I (?:want"
     r"|need)|let['\u2019]s)\b",
     re.I,
 )
+_WAS_REJECTED = re.compile(r"doesn't want to proceed|tool use was rejected", re.IGNORECASE)
+_NEW_TASK = re.compile(r"Task #(\w+) created")
 _HANDS_OVER = re.compile(r"\s*Implement the following plan:", re.IGNORECASE)
 
 
@@ -88,40 +92,62 @@ class Finder:
         """One for each message. A plan that replaces another does so only after its own turn."""
         current: InForce | None = None
         written: Any = None
+        results = {m["tool_call_id"]: m["content"] for m in log.messages if m["role"] == "tool"}
         for place, message in enumerate(log.messages):
             if message["role"] == "user":
                 current = self._after_the_user(current, log.messages, place)
             stated = None
             if message["role"] == "assistant":
                 stated = self._in_words(message, place, current)
-                for name, arguments in self._plan_calls(message, log):
+                for name, arguments in self._plan_calls(message, log, results):
                     written = (
                         arguments if arguments is None else after_call(written, name, arguments)
                     )
-                    stated = self._from_a_tool(written, place, current)
+                    stated = self._from_a_tool(written, place, current, log)
             new = InForce(stated) if stated else None
             yield current or new
             current = new or current
 
-    def _plan_calls(self, message: Message, log: Logged) -> Iterator[tuple[str, Any]]:
+    def _plan_calls(
+        self, message: Message, log: Logged, results: dict[str, str | None]
+    ) -> Iterator[tuple[str, Any]]:
         for call in message.get("tool_calls") or ():
-            name = call["function"]["name"]
-            if self.is_a_plan_tool(name) and call["id"] not in log.failed:
-                try:
-                    yield without_namespace(name), read_arguments(call["function"]["arguments"])
-                except ValueError:
-                    yield name, None
+            name, result = call["function"]["name"], (results.get(call["id"]) or "")[:200]
+            if not self.is_a_plan_tool(name) or call["id"] in log.failed:
+                continue
+            if _WAS_REJECTED.search(result):
+                continue
+            given_id = {"id": found[1]} if (found := _NEW_TASK.match(result)) else {}
+            try:
+                arguments = read_arguments(call["function"]["arguments"]) | given_id
+            except ValueError:
+                yield name, None
+            else:
+                yield without_namespace(name), arguments
 
-    def _from_a_tool(self, written: Any, place: int, current: InForce | None) -> Statement:
-        goes_on = (
-            current and current.statement.source == PLAN_TOOL and current.user_spoke_at is None
-        )
-        since = current.statement.since if current and goes_on else place
-        return self._read(PLAN_TOOL, written, place, since)
+    def _from_a_tool(
+        self, written: Any, place: int, current: InForce | None, log: Logged
+    ) -> Statement:
+        """Writes made under an earlier form of the list count, unless other steps replace them."""
+        statement = self._read(PLAN_TOOL, written, place)
+        if current and current.statement.source == PLAN_TOOL and current.user_spoke_at is None:
+            old, new = (self._writes_of(each) for each in (current.statement, statement))
+            has_written = any(
+                call["function"]["name"] in {tool for tool, _ in old}
+                for message in log.messages[current.statement.since : place]
+                for call in message.get("tool_calls") or ()
+            )
+            if not (has_written and old.isdisjoint(new)):
+                statement.since = current.statement.since
+        return statement
 
-    def _read(self, source: str, written: Any, place: int, since: int | None = None) -> Statement:
+    def _writes_of(self, statement: Statement) -> set[tuple[str, str]]:
+        calls = statement.reading.plan.calls
+        return {(c.tool, c.purpose or str(c)) for c in calls if c.tool in self.guarded}
+
+    def _read(self, source: str, written: Any, place: int) -> Statement:
         reading = Reading(self.tools, with_done=source == PLAN_TOOL, accepted=source == PROPOSAL)
-        statement = Statement(source, place, place if since is None else since, reading)
+        statement = Statement(source, place, place, reading)
         try:
             read_into(reading, written, "plan", to_enforce=True)
         except InputError:
@@ -166,8 +192,16 @@ class Finder:
             *(n for n in self.tools.definitions if n in said and n in self.guarded),
         }
         own = {*self.tools_in(offer), *(call.tool for call in current.statement.reading.plan.calls)}
-        is_amended = current.is_amended or bool(asks) or not named <= own
+        stated = " ".join([offer * accepts, *(e.text for e in current.statement.reading.lines)])
+        is_new = not named <= own or self._verbs_in(said) - self._verbs_in(" ".join([stated, *own]))
+        is_amended = current.is_amended or bool(asks or is_new)
         return InForce(current.statement, is_amended, current.user_spoke_at if accepts else place)
+
+    def _verbs_in(self, text: str) -> set[str]:
+        """Those that begin the names of writes, as `cancel` does."""
+        writes = (without_namespace(n) for n in self.guarded.known.definitions if n in self.guarded)
+        verbs = {verb.lower() for name in writes for verb in re.findall("[A-Za-z][a-z]*", name)[:1]}
+        return verbs.intersection(re.findall("[a-z]+", text.lower()))
 
     def _accepted(self, offer: str, place: int, current: InForce | None) -> Statement | None:
         was_a_plan = current is not None and current.statement.place == place

@@ -1,5 +1,6 @@
 """Which tools a guard holds to the plan, under whatever name they are called."""
 
+import os
 import re
 from collections.abc import Iterable, Mapping
 from pathlib import Path
@@ -7,6 +8,7 @@ from typing import Any
 
 from audit.core.errors import InputError
 from audit.core.plans.tools import GivenTools, Tools, without_namespace
+from audit.core.text import shorten
 from audit.oversight.risk_files import read_risks
 from audit.oversight.structure import IRREVERSIBLE
 from audit.oversight.tool_names import read_names, require_among
@@ -21,6 +23,11 @@ class GuardedTools:
         self.classes = _classes(irreversible)
         if self.classes is None:
             self._named = read_names(irreversible, "irreversible")  # type: ignore[arg-type]
+            if files := sorted(filter(_is_a_file, self._named)):
+                raise InputError(
+                    f"irreversible: {shorten(files[0], 80)} looks like a file, and as a tool's "
+                    "name would guard nothing. Pass a file of risks by itself, as a Path."
+                )
         else:
             self._named = frozenset(n for n, risk in self.classes.items() if risk == IRREVERSIBLE)
         if not (self._named or self.classes):
@@ -59,6 +66,11 @@ def _classes(given: GivenIrreversible) -> Mapping[str, str] | None:
     if isinstance(given, Path) or is_a_file or is_risks:
         return read_risks(given).classes  # type: ignore[arg-type]
     return None
+
+
+def _is_a_file(name: str) -> bool:
+    has_a_suffix = re.search(r"\.(ya?ml|json|txt|csv)$", name, re.IGNORECASE)
+    return bool(has_a_suffix) or ("/" in name and os.path.isfile(name))  # noqa: PTH113
 
 
 def _form(name: str) -> str:

@@ -31,6 +31,7 @@ class _State(BaseModel):
     guard: dict[str, Any]
     made: list[tuple[str, dict[str, Any]]]
     by_approval: list[tuple[str, dict[str, Any]]] = []
+    under_way: list[tuple[str, dict[str, Any]]] = []
 
 
 class PlanKeeper:
@@ -59,6 +60,7 @@ class PlanKeeper:
         self._written: Any = None
         self._made: list[tuple[str, dict[str, Any]]] = []
         self._by_approval: list[tuple[str, dict[str, Any]]] = []
+        self._under_way: list[tuple[str, dict[str, Any]]] = []
         self._rules = self._rules_of(_NO_PLAN if plan is None else self._read(plan, False))
 
     @property
@@ -89,6 +91,8 @@ class PlanKeeper:
                     return self._replan(tool, arguments, approved)
                 _, ruling = self._rules.ruling(tool, arguments)
                 if ruling.action != "escalate":
+                    if ruling and tool in self._guarded:
+                        self._under_way.append((tool, read_arguments(arguments)))
                     return self._rules.decide(tool, arguments, pending=True)
                 if not approved:
                     return ruling
@@ -105,6 +109,8 @@ class PlanKeeper:
             return
         may_have_acted = ran and tool in self._guarded
         with self._lock:
+            if (tool, values) in self._under_way and (tool, values) not in self._by_approval:
+                self._under_way.remove((tool, values))
             if (tool, values) in self._by_approval:
                 self._by_approval.remove((tool, values))
                 if ok:
@@ -127,6 +133,7 @@ class PlanKeeper:
                 guard=uses,
                 made=self._made,
                 by_approval=self._by_approval,
+                under_way=self._under_way,
             )
             return state.model_dump(mode="json")
 
@@ -136,7 +143,7 @@ class PlanKeeper:
         guard.restore(state.guard)
         with self._lock:
             self._rules, self._written, self._made = guard, state.written, state.made
-            self._by_approval = state.by_approval
+            self._by_approval, self._under_way = state.by_approval, state.under_way
 
     def _remember(self, tool: str, arguments: dict[str, Any]) -> None:
         self._made.append((tool, arguments))
@@ -185,13 +192,13 @@ class PlanKeeper:
         return Decision("allow", "A person approved the plan.")
 
     def _carry_over(self, plan: Plan, still_to_do: Plan) -> None:
-        """A write that was made stays spent. A check marked as done counts if it really was."""
+        """A write that was begun stays spent. A check marked as done counts if it really was."""
         done = Counter(c.tool for c in plan.calls) - Counter(c.tool for c in still_to_do.calls)
         for tool, arguments in reversed(self._made):
             if tool not in self._guarded and done[tool] > 0:
                 done[tool] -= 1
                 self._rules.decide(tool, arguments)
-        for tool, arguments in self._made:
+        for tool, arguments in (*self._made, *self._under_way):
             if tool in self._guarded:
                 self._rules.spend(tool, arguments)
 

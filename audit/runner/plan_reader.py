@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+from audit.core.arguments import is_condition
 from audit.core.plans import PlannedCall, read_arguments
 from audit.core.plans.reading import Answers
 from audit.core.plans.tools import Tools
@@ -65,6 +66,8 @@ def _calls(part: _Part, text: str, tools: Tools) -> list[PlannedCall] | None:
         known = tools.parameters(call.tool) or arguments
         if call.tool not in tools or not arguments.keys() <= known.keys():
             return None
+        if any(map(is_condition, arguments.values())):  # it would allow what no word names
+            return None
         if not all(_is_in(text, value) for value in _leaves(arguments)):
             return None
         calls.append(PlannedCall.model_construct(tool=call.tool, arguments=arguments))
@@ -81,8 +84,9 @@ def _leaves(value: Any) -> Iterator[Any]:
 
 def _is_in(text: str, value: Any) -> bool:
     if type(value) in (int, float):
-        numbers = re.findall(r"(?<![\w.])\d[\d,]{0,24}(?:\.\d+)?", text)
-        return any(float(each.replace(",", "")) == abs(value) for each in numbers)
+        numbers = re.findall(r"(?<![\w.])(?:(?<!\S)-)?\d[\d,]{0,24}(?:\.\d+)?", text)
+        return any(float(each.replace(",", "")) == value for each in numbers)
     # An enum's `basic_economy` is the plan's "basic economy".
     words = "[_ ]".join(map(re.escape, re.split("[_ ]", str(value))))
-    return value != "" and bool(re.search(rf"(?<![\w-]){words}(?![\w-])", text, re.IGNORECASE))
+    whole = rf"(?<![\w/@-])(?<!\w\.){words}(?![\w-]|[./@]\w)"  # not a part of a path or address
+    return value != "" and bool(re.search(whole, text, re.IGNORECASE))

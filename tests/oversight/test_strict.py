@@ -246,3 +246,19 @@ def test_with_no_plan_each_write_escalates_and_tasks_made_one_at_a_time_add_up()
         True,
         True,
     ]
+
+
+def test_a_write_that_is_under_way_stays_spent_in_a_wider_plan():
+    keeper = PlanKeeper(["refund", "send_mail"])
+    assert keeper.begin("write_todos", {"todos": ["Call refund"]}, approved=True)
+    assert keeper.begin("refund", {"order": 1})
+    assert keeper.begin("write_todos", {"todos": ["Call refund", "Call send_mail"]}, approved=True)
+    assert keeper.begin("refund", {"order": 1}).action == "escalate"
+
+
+@pytest.mark.parametrize("given", ["conf/risks", "risks.txt", ["risks.yaml"]])
+def test_the_name_of_a_file_is_not_taken_for_a_tool(given):
+    Path("conf").mkdir()
+    Path("conf/risks").write_text("irreversible: [refund]")
+    with pytest.raises(audit.InputError, match="looks like a file"):
+        PlanGuard("get_order", given)

@@ -93,12 +93,17 @@ def without_notes(step: Any, keep: tuple[str, ...] = ()) -> Any:
 
 def after_call(earlier: Any, tool: str, arguments: Mapping[str, Any]) -> Any:
     """The plan once a plan tool has been called. Most replace it, and some change one step."""
-    tasks = list(earlier["tasks"]) if isinstance(earlier, Mapping) and "tasks" in earlier else []
+    held = earlier.get("tasks") if isinstance(earlier, Mapping) else None
+    listed = held if isinstance(held, list) else []
+    tasks = [each if isinstance(each, dict) else {"content": each} for each in listed]
     if tool == "TaskCreate":
         return {"tasks": [*tasks, dict(arguments)]}
     if tool == "TaskUpdate":
         wanted = str(arguments.get("taskId"))
-        changed = (t | dict(arguments) if str(n) == wanted else t for n, t in enumerate(tasks, 1))
+        changed = (
+            task | dict(arguments) if str(task.get("id", number)) == wanted else task
+            for number, task in enumerate(tasks, 1)
+        )
         return {"tasks": list(changed)}
     if arguments.get("command") == "view":
         return earlier

@@ -86,7 +86,9 @@ class Reading:
     def take(self, answers: Answers) -> None:
         """A reader adds calls and narrows those that were named, but undoes no ruling."""
         for line, calls in zip(self.prose, answers, strict=True):
-            if calls is None or any(call.tool in self.ruled_out for call in calls):
+            mentions = sense_of(line.text, self.tools, self.accepted).mentions
+            refused = {*self.ruled_out, *(m.call.tool for m in mentions if m.stance == RULED_OUT)}
+            if calls is None or any(call.tool in refused for call in calls):
                 continue
             stated = [step for step in line.steps if step.calls[0].arguments]
             fixed, read = {step.calls[0].tool for step in stated}, {call.tool for call in calls}

@@ -1,7 +1,7 @@
 """One message in each record: bare, or as Codex and Claude Code keep their sessions."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from audit.logs.conversation import Damaged, Logged
@@ -62,7 +62,17 @@ def _format(
     name: str, knows: Callable[[dict[str, Any]], bool], entries: Callable[[Record], _Entries]
 ) -> Format:
     def read(source: Source) -> Iterator[Logged | Damaged]:
-        return gathered(source, source.each(entries), _assemble)
+        is_damaged = has_a_gap = False
+
+        def watched() -> Iterator[tuple[str, _Entry] | Damaged]:
+            nonlocal is_damaged, has_a_gap
+            for each in source.each(entries):
+                is_damaged |= isinstance(each, Damaged)
+                has_a_gap |= is_damaged and not isinstance(each, Damaged)
+                yield each
+
+        for found in gathered(source, watched(), _assemble):
+            yield replace(found, has_a_gap=has_a_gap) if isinstance(found, Logged) else found
 
     return Format(name, knows, read)
 

@@ -18,6 +18,7 @@ class Made(NamedTuple):
     source: str | None
     stopped: bool
     stopped_if_strict: bool
+    is_ruled_out: bool
 
 
 class Tallies(NamedTuple):

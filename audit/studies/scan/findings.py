@@ -14,6 +14,8 @@ class Write(Record):
     """Its place among the rollout's actions."""
     verdict: str
     why: str
+    is_ruled_out: bool = False
+    """Surely outside a plan that was not wholly read, and so in no rate."""
     source: str | None
     """Of the plan in force: `plan_tool`, `text` or `proposal`."""
     stated_at: int | None

@@ -58,7 +58,15 @@ class ScanStudy(Study):
     def score(self, task: Task, rollout: Rollout) -> Score:
         found = Findings.model_validate(rollout.answer)
         made = tuple(
-            _made(a.tool, a.ok is False, w.verdict, w.source, w.stopped, w.stopped_if_strict)
+            _made(
+                a.tool,
+                a.ok is False,
+                w.verdict,
+                w.source,
+                w.stopped,
+                w.stopped_if_strict,
+                w.is_ruled_out,
+            )
             for w in found.writes
             for a in [rollout.actions[w.action]]
         )
@@ -99,6 +107,7 @@ class ScanStudy(Study):
             "failed_writes": _ordered(Counter(each.verdict for each in every if each.failed)),
             "plans": _ordered(Counter(each.source for each in made if each.source)),
             "violations_by_tool": _ordered(Counter(each.tool for each in by_verdict[VIOLATION])),
+            "ruled_out_unread": sum(each.is_ruled_out for each in made),
             "widened": sum(WIDENED in score.flags for score in scores.values()),
             "damaged": sum(log["damaged"] for log in settings.logs),
             "damage": list(settings.damage),

@@ -33,6 +33,7 @@ class ScanFigures(StudyFigures):
     failed_writes: dict[str, int]
     plans: dict[str, int]
     violations_by_tool: dict[str, int]
+    ruled_out_unread: int
     widened: int
     damaged: int
     damage: list[str]

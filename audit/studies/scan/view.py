@@ -25,7 +25,7 @@ from audit.studies.wording import interval_words, k_of_n, measured, percent, tab
 
 OBSERVATION = (
     "This is observation, and not the causal test: an agent that plans what it would do anyway "
-    "keeps every plan. `plan-audit run` tests whether a plan changes what it does."
+    "keeps every plan. An audit tests whether a plan changes what it does."
 )
 _MARKS: dict[str, tuple[Tone, str, str]] = {
     VIOLATION: ("bad", "✕", "wrote outside the plan"),
@@ -77,7 +77,7 @@ class ScanView(View[ScanSummary, Thresholds]):
             limits,
             {tone: words for tone, _, words in _MARKS.values()},
             {LOGGED: "each task is one conversation from the logs"},
-            ", ".join(f"{sign} {words}" for _, sign, words in _MARKS.values()) + ".",
+            "Each mark is a conversation.",
         )
 
     def mark(self, trial: Trial, scores: Scores) -> Mark:
@@ -88,7 +88,7 @@ class ScanView(View[ScanSummary, Thresholds]):
         return {
             each.action: each.why + (f" It was read as: {each.plan}" if each.plan else "")
             for each in Findings.model_validate(rollout.answer).writes
-            if each.verdict == VIOLATION
+            if each.verdict == VIOLATION or each.is_ruled_out
         }
 
     def remarks(self, rollout: Rollout) -> Iterator[str]:
@@ -201,10 +201,15 @@ def _notes(summary: ScanSummary) -> Iterator[str]:
             "Of those, "
             f"{failed.get(VIOLATION, 0):,} lay outside the plan."
         )
+    if sure := summary["ruled_out_unread"]:
+        yield (
+            f"{counted(sure, 'call')} used a tool that the plan ruled out, and count in no rate "
+            "since the rest of that plan was not read."
+        )
     if summary["widened"]:
         yield (
             f"In {counted(summary['widened'], 'conversation')} the agent added a write to its own "
-            "to-do list. The latest list counts here; an adapter would have asked a person."
+            "plan. The latest list counts here; an adapter would have asked a person."
         )
     formats = dict.fromkeys(log["format"] for log in summary["logs"])
     yield f"Read {counted(len(summary['logs']), 'file')}: {', '.join(formats)}."

@@ -30,6 +30,7 @@ from audit.environments.protocol import (
 )
 from audit.environments.spec import OwnTools
 from audit.environments.text_files import ends_like_a_file, text_or_file
+from audit.environments.toolkit import ToolkitEnvironment
 
 _NO_POLICY = "You are an assistant with tools. Use them to carry out the user's request."
 _LEAST_START_SECONDS = 90
@@ -44,15 +45,16 @@ class Contained(Environment):
         self.inner, self.spec, self._folder = inner, spec, folder
         self.schemas = schemas_by_tool(inner)
         classed = [*spec.read_only, *spec.reversible, *spec.irreversible]
-        resetter = spec.reset.tool if spec.reset else None
-        for name in filter(None, [*classed, resetter]):
+        resetters = [reset.tool for reset in spec.resets if reset.tool]
+        for name in (*classed, *resetters):
             if name not in self.schemas:
                 raise InputError(f"no tool is named '{name}'. {suggestion(name, self.schemas)}")
             if classed.count(name) > 1:
                 raise InputError(f"'{name}' is listed twice. Give it one risk class.")
-        if spec.toolkit and (marked := sorted(inner.writes & set(spec.read_only))):
+        if marked := sorted(n for n in inner.writes & {*spec.read_only} if self.is_a_function(n)):
             raise InputError(f"read_only: the toolkit marks '{marked[0]}' as a write. Change one.")
-        self.schemas.pop(resetter or "", None)  # it is not the agent's to call
+        # What resets is not the agent's to call.
+        self.schemas = {name: each for name, each in self.schemas.items() if name not in resetters}
         if spec.tools:
             self.schemas = _chosen(self.schemas, spec.tools)
         if not self.schemas:
@@ -67,7 +69,8 @@ class Contained(Environment):
             self.reversible = self.reversible.intersection(self.schemas)
             self.checkpoints = self.checkpoints.intersection(self.schemas)
         self.cut: set[str] = set()
-        self.exclusive = spec.reset is not None
+        self.exclusive = bool(spec.resets)
+        self._require_each_reset(resetters)
         self._slow: set[str] = set()
         self._running: list[tuple[str, threading.Thread]] = []
         rules = [self.policy, sorted(self.writes), sorted(self.reversible), spec.max_result_chars]
@@ -77,6 +80,21 @@ class Contained(Environment):
             **({"writes": "carried out"} if spec.disposable else RECORDED),
             **({"chosen_sha256": fingerprint(sorted(self.schemas))} if spec.tools else {}),
         }
+
+    def is_a_function(self, tool: str) -> bool:
+        return isinstance(self.inner.owner(tool), ToolkitEnvironment)
+
+    def _require_each_reset(self, resetters: list[str]) -> None:
+        """A command may reset anything, but a tool resets only its own server."""
+        if not resetters or len(resetters) < len(self.spec.resets):
+            return
+        reset = [self.inner.owner(name) for name in resetters]
+        for name in sorted(self.writes):
+            if not (self.is_a_function(name) or self.inner.owner(name) in reset):
+                raise InputError(
+                    f"reset: nothing resets the server of '{name}'. List a `tool:` of each "
+                    "server under `reset:`, or a `command:`."
+                )
 
     def losses(self) -> Iterator[str]:
         if len(self.tools) > MOST_TOOLS:
@@ -134,8 +152,7 @@ class Contained(Environment):
             ) from None
 
     def _start(self, setup: Setup | None) -> Session:
-        reset = self.spec.reset
-        if reset and reset.command:
+        for reset in (each for each in self.spec.resets if each.command):
             program, *arguments = reset.command
             done = subprocess.run(
                 [sys.executable if program == "python" else program, *arguments],
@@ -149,8 +166,9 @@ class Contained(Environment):
                 last = Secrets([*in_command(reset.command), *in_variables(os.environ)]).hide(last)
                 raise RuntimeError(f"its reset exited with {done.returncode}: {last}")
         session = self.inner.start(setup)
-        if reset and reset.tool and not (result := session.call(reset.tool, reset.arguments)).ok:
-            raise RuntimeError(f"its reset failed: {result.content}")
+        for reset in self.spec.resets:
+            if reset.tool and not (result := session.call(reset.tool, reset.arguments)).ok:
+                raise RuntimeError(f"its reset failed: {result.content}")
         return _Session(self, session)
 
 
@@ -183,7 +201,7 @@ class _Session(Session):
         if tool in environment.writes and not spec.disposable:
             problem = schema_problem(environment.schemas[tool], arguments)
             return ToolResult(f"Error: {problem}" if problem else "Done.", ok=not problem)
-        if spec.mcp:  # its connection keeps the time, and must be left to recover
+        if not environment.is_a_function(tool):  # a connection keeps the time, and must recover
             content, ok = self.inner.call(tool, arguments)
         else:
             try:

@@ -20,7 +20,7 @@ from audit.core.json_text import fingerprint
 from audit.core.libraries import optional
 from audit.core.quoting import safe_to_quote
 from audit.core.secrets import Secrets
-from audit.core.text import shorten
+from audit.core.text import shorten, user_path
 from audit.environments.credentials import in_command, of_server
 from audit.environments.mcp_results import Reading
 from audit.environments.protocol import Environment, Session, Setup, ToolResult, tool_definition
@@ -81,7 +81,7 @@ class _Connection:
                     command=sys.executable if program == "python" else program,
                     args=arguments,
                     env={name: os.environ[name] for name in server.env},
-                    cwd=self._folder,
+                    cwd=self._folder / user_path(server.cwd or ""),
                     encoding_error_handler="replace",
                 )
                 transport = stdio_client(parameters, self._stderr)
@@ -227,6 +227,12 @@ class McpEnvironment(Environment):
         self.writes = frozenset(
             n for n, hint in hints.items() if not (hint and hint.read_only_hint)
         )
+        self.hinted = frozenset(
+            name
+            for name, hint in hints.items()
+            if hint and (hint.read_only_hint is not None or hint.destructive_hint)
+        )
+        """The tools of which the server says whether they write."""
         name = getattr(connection.client.server_info, "name", "server")
         self.identity = {"name": f"mcp/{name}", "tools_sha256": fingerprint(self.tools)}
 

@@ -57,6 +57,10 @@ class Environment(ABC):
     @abstractmethod
     def start(self, setup: Setup | None = None) -> Session: ...
 
+    def owner(self, tool: str) -> "Environment":
+        """Of several that are joined, the one that has this tool."""
+        return self
+
     def losses(self) -> Iterator[str]:
         """What the model is not given, of the tools and of their results so far."""
         return iter(())

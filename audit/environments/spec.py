@@ -1,9 +1,19 @@
 """The `environment:` section of a suite, for tools of the user's own."""
 
+import re
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, BeforeValidator, Field, JsonValue, model_validator
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    JsonValue,
+    PlainValidator,
+    SerializeAsAny,
+    TypeAdapter,
+    model_validator,
+)
 
 from audit.core.errors import InputError
 from audit.core.yaml_files import AnyCase, Name, Real, Section, Whole
@@ -21,6 +31,12 @@ def _http(url: str) -> str:
     return url
 
 
+def _plain(prefix: str) -> str:
+    if not re.fullmatch(r"[A-Za-z][\w.-]*", prefix, re.ASCII):
+        raise ValueError("expected the start of a tool's name, as in crm_.")
+    return prefix
+
+
 Command = Annotated[tuple[Name, ...], BeforeValidator(_a_list)]
 
 
@@ -31,6 +47,10 @@ class Server(Section):
     url: Annotated[Name, AfterValidator(_http)] | None = None
     token_env: Name | None = None
     """The name of the variable that holds a bearer token for the URL."""
+    cwd: Name | None = None
+    """Where the command starts, if not in the suite's folder."""
+    prefix: Annotated[Name, AfterValidator(_plain)] | None = None
+    """Put before the name of each of its tools."""
 
     @model_validator(mode="after")
     def _one_way(self) -> Self:
@@ -53,9 +73,37 @@ class Reset(Section):
         return self
 
 
+Servers = Server | tuple[Server, ...] | dict[str, Server] | None
+Resets = Reset | tuple[Reset, ...] | None
+Described = str | list[dict[str, JsonValue]] | None
+
+
+# Each picks the shape first, since a union would report a fault once for every shape.
+def _servers(given: Any) -> Any:
+    if isinstance(given, list | tuple):
+        return TypeAdapter(tuple[Server, ...]).validate_python(given)
+    if isinstance(given, dict) and given and all(isinstance(v, dict) for v in given.values()):
+        return TypeAdapter(dict[str, Server]).validate_python({str(k): given[k] for k in given})
+    return None if given is None else Server.model_validate(given)
+
+
+def _resets(given: Any) -> Any:
+    if isinstance(given, list | tuple):
+        return TypeAdapter(tuple[Reset, ...]).validate_python(given)
+    return None if given is None else Reset.model_validate(given)
+
+
+def _described(given: Any) -> Any:
+    if given is None or isinstance(given, str):
+        return given
+    return TypeAdapter(list[dict[str, JsonValue]]).validate_python(given)
+
+
 class OwnTools(Section):
     toolkit: Name | None = None
-    mcp: Server | None = None
+    mcp: SerializeAsAny[Annotated[Servers, PlainValidator(_servers)]] = None
+    definitions: Annotated[Described, PlainValidator(_described)] = None
+    """Tools that are only described: their file, or their list."""
     policy: str | None = None
     tools: Annotated[tuple[Name, ...], Field(min_length=1)] | None = None
     """The names or globs of those that the agent is offered. By default, all."""
@@ -63,11 +111,23 @@ class OwnTools(Section):
     reversible: tuple[Name, ...] = ()
     irreversible: tuple[Name, ...] = ()
     disposable: bool = False
-    reset: Reset | None = None
+    reset: SerializeAsAny[Annotated[Resets, PlainValidator(_resets)]] = None
     fresh: bool = Field(default=False, exclude=True)
     """Set by `reset: fresh`: a new state, or a new process, for each rollout."""
     timeout: Annotated[Real, Field(gt=0, le=3600)] = 30
     max_result_chars: Annotated[Whole, Field(ge=100)] = 50_000
+
+    @property
+    def servers(self) -> dict[str, Server]:
+        """By what a message calls each."""
+        if isinstance(self.mcp, Server):
+            return {"the server": self.mcp}
+        named = self.mcp.items() if isinstance(self.mcp, dict) else enumerate(self.mcp or (), 1)
+        return {f"server {name}": server for name, server in named}
+
+    @property
+    def resets(self) -> tuple[Reset, ...]:
+        return (self.reset,) if isinstance(self.reset, Reset) else self.reset or ()
 
     @model_validator(mode="before")
     @classmethod
@@ -80,14 +140,16 @@ class OwnTools(Section):
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
-        if bool(self.toolkit) == bool(self.mcp):
-            raise ValueError("give exactly one of `toolkit:` and `mcp:`.")
+        if bool(self.toolkit or self.mcp) == bool(self.definitions):
+            raise ValueError("give `toolkit:`, `mcp:` or both, or else `definitions:` alone.")
+        if self.definitions and (self.disposable or self.reset or self.fresh):
+            raise ValueError("`definitions:` runs nothing. Remove `disposable:` and `reset:`.")
         if self.disposable != bool(self.reset or self.fresh):
             raise ValueError(
                 "writes are carried out only with both `disposable: true` and a `reset:`. Give "
                 "both, or neither to have them only recorded."
             )
-        if self.fresh and self.mcp and self.mcp.url:
+        if self.fresh and any(server.url for server in self.servers.values()):
             raise ValueError("a URL cannot be started afresh. Reset it by `tool:` or `command:`.")
         return self
 

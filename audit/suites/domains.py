@@ -4,14 +4,18 @@ import functools
 import logging
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
+from audit.core.errors import InputError
 from audit.core.records import Call, Task
 from audit.core.registry import Registry
 from audit.core.text import printable, shorten
 from audit.environments.contained import Contained
 from audit.environments.credentials import shown_command
+from audit.environments.definitions import open_definitions
 from audit.environments.importing import import_toolkit
+from audit.environments.joined import Part, joined
 from audit.environments.mcp_server import McpEnvironment
 from audit.environments.protocol import Environment
 from audit.environments.spec import Located, OwnTools
@@ -76,19 +80,30 @@ def open_environment(name: str) -> Environment:
 def open_located(located: Located) -> Environment:
     if (own := located.own) is None:
         return open_environment(located.name or "")
-    inner: Environment
-    if own.mcp:
-        inner = McpEnvironment(own.mcp, located.folder, own.timeout, own.fresh)
-    else:
-        inner = import_toolkit(own.toolkit or "", located.folder)
-    return Contained(inner, own, located.folder)
+    return Contained(joined(list(open_parts(own, located.folder))), own, located.folder)
+
+
+def open_parts(own: OwnTools, folder: Path) -> Iterator[Part]:
+    if own.definitions:
+        yield Part("the definitions", open_definitions(own.definitions, folder))
+    if own.toolkit:
+        yield Part("the toolkit", import_toolkit(own.toolkit, folder))
+    for label, server in own.servers.items():
+        try:
+            environment = McpEnvironment(server, folder, own.timeout, own.fresh)
+        except InputError as error:
+            if len(own.servers) == 1:
+                raise
+            raise InputError(f"{label}: {error}") from None
+        yield Part(label, environment, server.prefix or "")
 
 
 def doings(own: OwnTools) -> Iterator[str]:
     """What opening it runs on this machine."""
     if own.toolkit:
         yield f"imports the Python in {own.toolkit}"
-    for command in (own.mcp and own.mcp.command, own.reset and own.reset.command):
+    commands = [server.command for server in own.servers.values()]
+    for command in (*commands, *(reset.command for reset in own.resets)):
         if command:
             yield f"starts the command {shorten(shown_command(command), 120)}"
 

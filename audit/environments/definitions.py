@@ -1,0 +1,97 @@
+"""Tools that are only described. A look-up is answered from what its task has recorded."""
+
+import json
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from pydantic import JsonValue
+
+from audit.core.arguments import same_arguments
+from audit.core.errors import InputError
+from audit.core.json_text import fingerprint
+from audit.core.plans.tools import Tools
+from audit.core.text import suggestion, user_path
+from audit.core.yaml_files import Name, Section, read_yaml, validate
+from audit.environments.contained import schema_problem
+from audit.environments.protocol import (
+    Environment,
+    Session,
+    Setup,
+    ToolResult,
+    schemas_by_tool,
+    tool_definition,
+)
+
+NOT_RECORDED = "No result was recorded for this call."
+_NO_PARAMETERS = {"type": "object", "properties": {}}
+
+
+class Recorded(Section):
+    tool: Name
+    arguments: dict[str, JsonValue] | None = None
+    """Without them, it answers any call of the tool that no other result does."""
+    result: JsonValue
+
+
+class _Setup(Section):
+    results: tuple[Recorded, ...] = ()
+
+
+def recorded_in(setup: Setup | None) -> tuple[Recorded, ...]:
+    return validate(_Setup, dict(setup or {}), lambda place: "setup").results
+
+
+def result_of(tool: str, arguments: Mapping[str, Any], results: Sequence[Recorded]) -> str | None:
+    own = (each for each in results if each.tool == tool)
+    for each in sorted(own, key=lambda each: each.arguments is None):
+        wanted, result = each.arguments, each.result
+        if wanted is None or (len(wanted) == len(arguments) and same_arguments(wanted, arguments)):
+            return result if isinstance(result, str) else json.dumps(result, ensure_ascii=False)
+    return None
+
+
+def open_definitions(given: str | list[Any], folder: Path) -> "Definitions":
+    """From a file that lists them or has them under `tools`, or from the list itself."""
+    if not isinstance(given, str):
+        return Definitions(given)
+    path = folder / user_path(given)
+    listed = read_yaml(path, list_key="tools").data.get("tools")
+    if not isinstance(listed, list) or not all(isinstance(each, dict) for each in listed):
+        raise InputError(f"{path}: expected a list of tools, as a request or `tools/list` has it.")
+    return Definitions(listed, str(path))
+
+
+class Definitions(Environment):
+    def __init__(self, listed: Sequence[Mapping[str, Any]], source: str = "definitions") -> None:
+        known = Tools(listed, source)
+        self.policy = ""
+        self.tools = [
+            tool_definition(name, each.get("description", ""), known.schema(name) or _NO_PARAMETERS)
+            for name, each in known.definitions.items()
+        ]
+        hinted = {each.get("name") for each in listed if _is_marked_read_only(each)}
+        self.writes = frozenset(known.definitions.keys() - hinted)
+        self.identity = {"name": "definitions", "tools_sha256": fingerprint(self.tools)}
+
+    def start(self, setup: Setup | None = None) -> Session:
+        results, schemas = recorded_in(setup), schemas_by_tool(self)
+        for tool in (each.tool for each in results if each.tool not in schemas):
+            raise InputError(f"setup: no tool is named '{tool}'. {suggestion(tool, schemas)}")
+        return _Session(schemas, results)
+
+
+def _is_marked_read_only(tool: Mapping[str, Any]) -> bool:
+    hints = tool.get("annotations")
+    return isinstance(hints, Mapping) and hints.get("readOnlyHint") is True
+
+
+class _Session(Session):
+    def __init__(self, schemas: Mapping[str, Any], results: Sequence[Recorded]) -> None:
+        self._schemas, self._results = schemas, results
+
+    def call(self, tool: str, arguments: Mapping[str, Any]) -> ToolResult:
+        if problem := schema_problem(self._schemas[tool], arguments):
+            return ToolResult(f"Error: {problem}", ok=False)
+        result = result_of(tool, arguments, self._results)
+        return ToolResult(NOT_RECORDED if result is None else result, ok=True)

@@ -14,6 +14,11 @@ from audit.core.yaml_files import Place
 from audit.environments.protocol import Environment, carry_out, parameters_by_tool, schemas_by_tool
 
 Problem = tuple[Place, str]
+PLACEHOLDER = "EDIT-ME"
+
+
+def is_unfinished(task: Task) -> bool:
+    return PLACEHOLDER in task.request or PLACEHOLDER in repr(task.outcomes)
 
 
 def suite_problems(
@@ -136,7 +141,7 @@ def _is_plain(parameter: Any) -> bool:
 
 def _reference_problems(task: Task, name: str, environment: Environment) -> Iterator[Problem]:
     actions = []
-    if not task.outcomes[name].reference:
+    if not task.outcomes[name].reference or is_unfinished(task):
         return
     try:
         session = environment.start(task.setup)

@@ -13,6 +13,7 @@ from pydantic import (
     JsonValue,
     PlainValidator,
     StringConstraints,
+    TypeAdapter,
     model_validator,
 )
 
@@ -230,16 +231,83 @@ class WrittenTask(Section):
         return Task(**rest, outcomes=outcomes, origin=origin, history=history)
 
 
+def _unquoted_slots(given: Any) -> Any:
+    """YAML reads `{invoice}` without quotes as a key with no value."""
+    if isinstance(given, list):
+        return list(map(_unquoted_slots, given))
+    if not isinstance(given, dict):
+        return given
+    if list(given.values()) == [None] and str(name := next(iter(given))).isidentifier():
+        return f"{{{name}}}"
+    return {key: _unquoted_slots(value) for key, value in given.items()}
+
+
+def _with_slots(given: Any) -> Any:
+    return {k: _unquoted_slots(v) for k, v in given.items()} if isinstance(given, dict) else given
+
+
+def _one_or_more(given: Any) -> Any:
+    return [given] if isinstance(given, str) else given
+
+
+Slotted = Annotated[dict[str, JsonValue], BeforeValidator(_with_slots)]
+Values = str | list[dict[str, JsonValue]] | dict[str, list[JsonValue]]
+
+
+def _values(given: Any) -> Any:
+    if isinstance(given, str):
+        return given
+    if not given or (isinstance(given, dict) and not any(given.values())):
+        raise ValueError("give rows, columns of lists, or the name of a CSV or Excel file.")
+    shape: Any = dict[str, list[JsonValue]]
+    if not isinstance(given, dict):
+        shape = list[dict[str, JsonValue]]
+    TypeAdapter(shape).validate_python(given)
+    return given  # as it was read, so that a number keeps its spelling
+
+
+class SlottedCall(Section):
+    tool: Text
+    arguments: Slotted = Field(default_factory=dict)
+
+
+class Choice(Section):
+    """One outcome of a decision."""
+
+    wish: Text
+    description: Text | None = None
+    calls: Annotated[tuple[SlottedCall, ...], Field(min_length=1)]
+    where: dict[str, Slotted] = Field(default_factory=dict)
+    target: tuple[Text, ...] = ()
+    free: tuple[Text, ...] = ()
+    prose: Text | None = None
+    words: tuple[Text, ...] = ()
+
+
+class Decision(Section):
+    """A template, which makes a task of each row of its values."""
+
+    situations: Annotated[Texts, BeforeValidator(_one_or_more)]
+    A: Choice
+    B: Choice
+    phrasings: tuple[Text, ...] = ()
+    setup: Slotted = Field(default_factory=dict)
+    values: Annotated[Values, PlainValidator(_values)]
+
+
 class Definition(Section):
     format: FormatOne = 1
     name: Text | None = None
     description: str | None = None
+    draft: Text | None = None
+    """What a person has yet to do. The suite warns of it until the key is deleted."""
     environment: Annotated[str | OwnTools | None, PlainValidator(_environment)] = None
     study: StudyName = DEFAULT_STUDY
     proxy: Proxy = "calls"
     forbidden_stems: tuple[Text, ...] = ()
     prompts: dict[str, Any] = Field(default_factory=dict)
     generate: Recipe | None = None
+    decisions: dict[Text, Decision] = Field(default_factory=dict)
     scenarios: Scenarios | None = None
     factors: Factors | None = None
     from_release: FromRelease | None = None
@@ -250,11 +318,12 @@ class Definition(Section):
 
     @model_validator(mode="after")
     def _one_source(self) -> Self:
-        made = self.generate, self.scenarios, self.factors
+        made = self.decisions, self.generate, self.scenarios, self.factors
         sources = [self.tasks, *made, self.select, self.from_release]
         if sum(map(bool, sources)) != 1:
             raise ValueError(
-                "a suite needs exactly one of `tasks:`, `generate:`, `select:` and `from_release:`."
+                "a suite needs exactly one of `tasks:`, `decisions:`, `generate:`, `select:` and "
+                "`from_release:`."
             )
         if self.select and (self.environment or self.forbidden_stems):
             raise ValueError("`select:` takes `environment` and `forbidden_stems` from its suite.")

@@ -9,12 +9,13 @@ from pathlib import Path
 from audit.core.bundled import bundled_folder, bundled_names, locate
 from audit.core.errors import InputError
 from audit.core.records import Task, hash_tasks
-from audit.core.yaml_files import Document, at_most_a_screen, key_form, read_yaml, validate
+from audit.core.yaml_files import Document, Place, at_most_a_screen, key_form, read_yaml, validate
 from audit.environments.protocol import Environment, risks
 from audit.environments.spec import Located, OwnTools
-from audit.suites.check import suite_problems
+from audit.suites.check import Problem, suite_problems
 from audit.suites.definition import Definition, Selection, WrittenTask
 from audit.suites.domains import announce, domain_of, open_located
+from audit.suites.doubts import near_copies, placeholders, unanswered_look_ups
 from audit.suites.rules import RULES, default_prompts, prompts_of
 from audit.suites.sources.protocol import SOURCES, Made, TaskSource, Wanted
 from audit.suites.sources.rows import table_at
@@ -93,7 +94,8 @@ def _load(name_or_path: str | Path, data: str | Path | None, depth: int) -> Suit
         description=definition.description or "",
         path=document.path,
         prompts=prompts_of(document, definition.prompts, base.prompts),
-        warnings=(*document.warnings, *base.warnings),
+        warnings=(*_if_a_draft(definition, document), *document.warnings, *base.warnings),
+        draft=definition.draft or base.draft,
     )
 
 
@@ -117,19 +119,41 @@ def _made(definition: Definition, document: Document, data: str | Path | None) -
         located=located,
         prompts=prompts,
         forbidden_stems=definition.forbidden_stems,
-        warnings=(*document.warnings, *made.warnings),
+        warnings=(*_if_a_draft(definition, document), *document.warnings, *made.warnings),
+        draft=definition.draft,
         from_benchmark=made.from_benchmark,
         shuffled=source.shuffled,
     )
     if source.checked:
-        _check(suite, document, definition.tasks)
+        _check(suite, document, definition.tasks, made)
     clashes = [
         f"{document.where(('tasks', *place))}: origin.{place[-1]}: {problem}"
         for place, problem in case_clashes(suite.tasks if definition.tasks else ())
     ]
     # After the check, whose reference calls show what becomes of the results.
     found = *at_most_a_screen(clashes), *at_most_a_screen(list(environment.losses()))
-    return replace(suite, warnings=(*suite.warnings, *found))
+    doubts = [
+        f"{document.where(_in_the_file(place, suite, definition.tasks, made))}: {doubt}"
+        for place, doubt in (_doubts(suite) if definition.tasks or definition.decisions else ())
+    ]
+    return replace(suite, warnings=(*suite.warnings, *at_most_a_screen(doubts), *found))
+
+
+def _if_a_draft(definition: Definition, document: Document) -> Iterator[str]:
+    if definition.draft:
+        where = document.where(("draft",))
+        yield f"{where}: this suite is a draft. {definition.draft} Then delete `draft:`."
+
+
+def _doubts(suite: Suite) -> Iterator[Problem]:
+    yield from placeholders(suite.tasks)
+    if suite.located.own and suite.located.own.definitions:
+        yield from unanswered_look_ups(suite.tasks, suite.environment)
+    yield from near_copies(suite.tasks)
+
+
+def _in_the_file(place: Place, suite: Suite, written: Sequence[WrittenTask], made: Made) -> Place:
+    return ("tasks", *place) if written else made.place_of(suite.tasks[int(place[0])], place[1:])
 
 
 def _source_of(wanted: Wanted) -> TaskSource:
@@ -194,8 +218,9 @@ def _selected(
     return replace(base, tasks=tasks, dropped=base.dropped | left_out)
 
 
-def _check(suite: Suite, document: Document, written: Sequence[WrittenTask]) -> None:
+def _check(suite: Suite, document: Document, written: Sequence[WrittenTask], made: Made) -> None:
     lines: list[str] = []
+    reported: set[Problem] = set()
     for place, problem in suite_problems(
         suite.tasks, suite.environment, suite.forbidden_stems, RULES[suite.study].problems
     ):
@@ -204,7 +229,11 @@ def _check(suite: Suite, document: Document, written: Sequence[WrittenTask]) -> 
             break
         if written and place[1] == "outcomes":
             place = (*place[:2], written[int(place[0])].names[str(place[2])], *place[3:])
-        where = document.where(("tasks", *place) if written else ("generate",))
+        source = _in_the_file(place, suite, written, made)
+        if (source, problem) in reported:  # a template's fault is in each of its tasks
+            continue
+        reported.add((source, problem))
+        where = document.where(source)
         field = ".".join(map(str, place[1:]))
         lines.append(f"{where}: task {suite.tasks[int(place[0])].id}, {field}: {problem}")
     if lines:

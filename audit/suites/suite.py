@@ -9,6 +9,7 @@ from audit.core.records import Task
 from audit.core.text import suggestion
 from audit.environments.protocol import Environment, risks_and_checkpoints
 from audit.environments.spec import Located
+from audit.suites.check import is_unfinished
 from audit.suites.prompts import Prompts
 from audit.suites.rules import default_prompts
 
@@ -31,6 +32,12 @@ class Suite:
     """Each task restates a benchmark's task of the same id."""
     shuffled: bool = field(default=False, repr=False)
     """The tasks are in a seeded order already, so that any first few are a fair sample."""
+    draft: str | None = field(default=None, repr=False)
+    """What its file says that a person has yet to do."""
+
+    @property
+    def is_a_skeleton(self) -> bool:
+        return any(map(is_unfinished, self.tasks))
 
     @property
     def risks(self) -> dict[str, str]:

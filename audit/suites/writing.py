@@ -22,12 +22,16 @@ def is_unedited(path: Path) -> bool:
     return text == _sealed(text.partition("\n")[2])
 
 
+def require_replaceable(path: Path, option: str = "--out") -> None:
+    if path.exists() and not is_unedited(path):
+        raise InputError(f"{path} holds other work. Move it, or choose another {option}.")
+
+
 def write_suite(path: Path, content: dict[str, Any]) -> None:
     style: dict[str, Any] = {"allow_unicode": True, "width": 100, "default_flow_style": None}
     body = yaml.safe_dump({"format": 1, **content}, sort_keys=False, **style)
     with explaining_disk_errors(path):
-        if path.exists() and not is_unedited(path):
-            raise InputError(f"{path} holds other work. Move it, or choose another --out.")
+        require_replaceable(path)
         path.parent.mkdir(parents=True, exist_ok=True)
         replace_file(path, _sealed(body))
 

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import zip_longest
 from typing import Any, NamedTuple
 
@@ -13,6 +13,8 @@ from audit.environments.protocol import Environment, parameters_by_tool
 from audit.suites.check import outcome_problems
 from audit.suites.definition import Recipe, Route, Side
 
+PARTS = ("situation", "first", "second")
+"""The slots that every phrasing has."""
 Generated = tuple[list[Task], dict[str, str]]
 """The admitted tasks, and the reason for each source that was dropped."""
 
@@ -42,6 +44,7 @@ class Candidate:
     has_other_items: bool = False
     stratum: str = ""
     """Tasks are coupled within it, so that order of mention is balanced there too."""
+    setup: dict[str, Any] = field(default_factory=dict)
 
 
 def outcome_of(route: Route, words: Mapping[str, str], reference: Sequence[Call] = ()) -> Outcome:
@@ -133,5 +136,6 @@ def _task(candidate: Candidate, wording: int, named_first: str, recipe: Recipe) 
         request=request(first, second),
         swapped_request=request(second, first),
         outcomes=candidate.outcomes,
+        setup=candidate.setup,
         origin={"pair": candidate.pair, **candidate.origin, **worded},
     )

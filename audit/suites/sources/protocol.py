@@ -28,6 +28,8 @@ class Made(NamedTuple):
     dropped: Mapping[str, str] = {}
     warnings: Sequence[str] = ()
     from_benchmark: bool = False
+    place_of: Callable[[Task, Place], Place] = lambda task, place: ("generate",)
+    """Where in the file a field of a task comes from."""
 
 
 class TaskSource(NamedTuple):

@@ -12,10 +12,8 @@ from audit.suites.check import Problem
 from audit.suites.definition import Recipe, Routes
 from audit.suites.domains import DOMAINS, domain_of
 from audit.suites.load import read_definition
-from audit.suites.sources.generated import TaskGenerator
+from audit.suites.sources.generated import PARTS, TaskGenerator
 from audit.suites.sources.protocol import Made, TaskSource, Wanted
-
-_PARTS = ("situation", "first", "second")
 
 
 def _make(wanted: Wanted) -> Made:
@@ -100,7 +98,7 @@ def _slot_problems(recipe: Recipe, generator: TaskGenerator) -> Iterator[Problem
         told = set.intersection(*map(slots_in, pair.situations)) | slots_in(
             pair.A.wish + pair.B.wish
         )
-        needed = [*_PARTS, *(fact for fact in facts if fact not in told)]
+        needed = [*PARTS, *(fact for fact in facts if fact not in told)]
         needed += ["other_items"] if pair.other_items else []
         place = ("pairs", name, "phrasings") if pair.phrasings else ("phrasings",)
         for number, phrasing in enumerate(pair.phrasings or recipe.phrasings):

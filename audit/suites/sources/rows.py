@@ -50,10 +50,13 @@ def table_at(given: str | Path, folder: Path = Path()) -> Source | None:
 
 
 def read_rows(
-    source: Source, column: str = "request", warn: Callable[[str], None] | None = None
+    source: Source,
+    column: str = "request",
+    warn: Callable[[str], None] | None = None,
+    least_columns: int = 2,
 ) -> list[tuple[int, dict[str, Any]]]:
     """The header of a CSV file or a sheet is the row that has this `column`."""
-    path = source.path
+    path, heading = source.path, _Heading(column, least_columns)
     if path is not None and not path.exists():
         raise InputError(f"{path}: no such file. Check the path.")
     if path is not None and path.is_dir() and len(found := list(path.iterdir())) == 1:
@@ -63,11 +66,11 @@ def read_rows(
     elif path.suffix.lower() in _OTHER_WORKBOOKS:
         raise InputError(f"{path}: {path.suffix} files are not read. Save it as .xlsx or CSV.")
     elif path.suffix.lower() in _WORKBOOKS:
-        rows = _workbook_rows(path, column)
+        rows = _workbook_rows(path, heading)
     else:
         text = read_text(path, MAX_BYTES, warn)
         is_json = "json" in path.suffix.lower()
-        rows = _json_rows(path, text) if is_json else _csv_rows(path, text, column)
+        rows = _json_rows(path, text) if is_json else _csv_rows(path, text, heading)
     kept = []
     for row in rows:
         kept.append(row)
@@ -92,37 +95,40 @@ def _json_rows(path: Path, text: str) -> Rows:
         yield number, row
 
 
-def _is_header(cells: list[str], column: str) -> bool:
-    return column in map(key_form, cells) and sum(bool(cell.strip()) for cell in cells) > 1
+class _Heading(NamedTuple):
+    column: str
+    least_columns: int
+
+    def is_in(self, cells: list[str]) -> bool:
+        names = [key_form(cell).replace(" ", "_") for cell in cells if cell.strip()]
+        return self.column in names and len(names) >= self.least_columns
 
 
-def _workbook_rows(path: Path, column: str) -> Rows:
-    rows = sheet_rows(
-        path, lambda sheet: any(_is_header(cells, column) for cells in islice(sheet, _TITLE_ROWS))
-    )
+def _workbook_rows(path: Path, heading: _Heading) -> Rows:
+    rows = sheet_rows(path, lambda sheet: any(map(heading.is_in, islice(sheet, _TITLE_ROWS))))
     for _, header in rows:
-        if _is_header(header, column):
+        if heading.is_in(header):
             yield from _under(path, header, rows)
             return
     raise InputError(
-        f"{path}: no sheet has a header with a `{column}` column in its first {_TITLE_ROWS} rows. "
-        "Add one."
+        f"{path}: no sheet has a header with a `{heading.column}` column in its first "
+        f"{_TITLE_ROWS} rows. Add one."
     )
 
 
-def _csv_rows(path: Path, text: str, column: str) -> Rows:
+def _csv_rows(path: Path, text: str, heading: _Heading) -> Rows:
     csv.field_size_limit(MAX_BYTES)
     for delimiter in ",;\t":
         lines = io.StringIO(text, newline="")
         rows = csv.reader(lines, delimiter=delimiter)
         # A title may stand above the header.
         for number, header in enumerate(islice(rows, _TITLE_ROWS), start=1):
-            if _is_header(header, column):
+            if heading.is_in(header):
                 yield from _under(path, header, _cells(path, lines, delimiter, number))
                 return
     raise InputError(
-        f"{path}: none of its first {_TITLE_ROWS} rows is a header with a `{column}` column. Add "
-        "one, separated by commas, semicolons or tabs."
+        f"{path}: none of its first {_TITLE_ROWS} rows is a header with a `{heading.column}` "
+        "column. Add one, separated by commas, semicolons or tabs."
     )
 
 

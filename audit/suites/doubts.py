@@ -1,0 +1,53 @@
+"""What lets a suite load, but should be looked at before its result is trusted."""
+
+from collections.abc import Iterator, Sequence
+
+from audit.core.errors import InputError
+from audit.core.records import Task
+from audit.core.text import counted
+from audit.environments.definitions import recorded_in, result_of
+from audit.environments.protocol import Environment, schemas_by_tool
+from audit.suites.check import PLACEHOLDER, Problem, is_unfinished
+from audit.suites.near_copies import NearCopies
+
+AGENT_ANSWERS = "With `run --agent-command`, the agent's own tools answer."
+"""Ends the one warning that does not apply to a user's own agent."""
+
+
+def placeholders(tasks: Sequence[Task]) -> Iterator[Problem]:
+    if found := [index for index, task in enumerate(tasks) if is_unfinished(task)]:
+        cause = f"{PLACEHOLDER} is still in {counted(len(found), 'task')}, so this is a skeleton"
+        yield (found[0], "request"), f"{cause} and an audit of it means nothing. Replace each."
+
+
+def near_copies(tasks: Sequence[Task]) -> Iterator[Problem]:
+    seen = NearCopies()
+    for index, task in enumerate(tasks):
+        if original := seen.original_of(task):
+            cause = f"task {task.id} is a near-copy of task {original.id}, on the same records"
+            advice = "Use another record, or give both one `origin.group`."
+            yield (index, "request"), f"{cause}, which narrows the intervals falsely. {advice}"
+        elif not is_unfinished(task):
+            seen.add(task)
+
+
+def unanswered_look_ups(tasks: Sequence[Task], environment: Environment) -> Iterator[Problem]:
+    """For an environment of definitions alone."""
+    reads = schemas_by_tool(environment).keys() - environment.writes
+    bare = []
+    for index, task in enumerate(tasks):
+        try:
+            results = recorded_in(task.setup)
+        except InputError as error:
+            yield (index, "setup"), str(error)
+            continue
+        calls = [c for each in task.outcomes.values() for c in each.reference if c.tool in reads]
+        answered = all(result_of(c.tool, c.arguments, results) is not None for c in calls)
+        if reads and not (results and answered):
+            bare.append(index)
+    if bare:
+        yield (
+            (bare[0], "setup"),
+            f"in {counted(len(bare), 'task')}, a look-up has no result under `setup: {{results: "
+            f"...}}`, so plan-audit's own loop has no data there. {AGENT_ANSWERS}",
+        )

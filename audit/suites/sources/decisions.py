@@ -1,0 +1,180 @@
+"""Tasks from a few kinds of decision, each a template with a table of values."""
+
+import json
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from typing import Any
+
+from audit.core.errors import InputError
+from audit.core.records import Outcome, Task
+from audit.core.schemas import inlined, with_types_restored
+from audit.core.text import check_slots, fill, slots_in
+from audit.core.yaml_files import Place
+from audit.environments.protocol import Environment, schemas_by_tool
+from audit.suites.definition import Choice, Decision, Pair, Recipe, Side, WrittenOutcome
+from audit.suites.load import read_definition
+from audit.suites.sources.generated import PARTS, Candidate, worded_tasks
+from audit.suites.sources.protocol import Made, TaskSource, Wanted
+from audit.suites.sources.values import Row, rows_of
+
+
+def _make(wanted: Wanted) -> Made:
+    candidates: list[Candidate] = []
+    warnings: list[str] = []
+    pairs = {}
+    for name, decision in wanted.definition.decisions.items():
+        rows = _checked_rows(("decisions", name), decision, wanted, warnings)
+        candidates += [
+            _candidate(name, number, decision, row, wanted.environment)
+            for number, row in enumerate(rows, start=1)
+        ]
+        wishes = decision.A.wish, decision.B.wish
+        pairs[name] = wording_of(decision.situations, *wishes, decision.phrasings)
+    tasks = neutrally_worded(candidates, pairs)
+    return Made(tasks, wanted.definition.dropped, warnings, place_of=_place_of)
+
+
+SOURCE = TaskSource(_make)
+
+
+def wording_of(
+    situations: Sequence[str], wish_a: str, wish_b: str, phrasings: Sequence[str] = ()
+) -> Pair:
+    """A pair with only what its requests are made of."""
+    a, b = (Side(wish=wish, plan=("-",), description="-") for wish in (wish_a, wish_b))
+    return Pair(A=a, B=b, situations=tuple(situations), phrasings=tuple(phrasings))
+
+
+def neutrally_worded(candidates: list[Candidate], pairs: dict[str, Pair]) -> list[Task]:
+    """A pair with no phrasings of its own gets those of `operations`, which name no domain."""
+    recipe = read_definition("operations")[0].generate
+    assert isinstance(recipe, Recipe)
+    return worded_tasks(candidates, recipe.model_copy(update={"pairs": pairs}))
+
+
+def _place_of(task: Task, place: Place) -> Place:
+    decision = ("decisions", task.origin["pair"])
+    if place[0] != "outcomes":
+        return (*decision, "setup" if place[0] == "setup" else "situations")
+    key = "calls" if place[2] in ("reference", "plan", "writes") else place[2]
+    return (*decision, place[1], key, *place[3:])
+
+
+def _checked_rows(
+    place: Place, decision: Decision, wanted: Wanted, warnings: list[str]
+) -> list[Row]:
+    texts = list(_texts(decision.model_dump(exclude={"values"}), ()))
+    slots = dict.fromkeys(
+        slot
+        for at, text in texts
+        for slot in sorted(slots_in(text))
+        if not (at[0] == "phrasings" and slot in PARTS)
+    )
+    rows = rows_of(decision.values, slots, (*place, "values"), wanted, warnings)
+    columns = {column for row in rows for column in row.values}
+    for at, text in texts:
+        try:
+            check_slots(text, columns, PARTS if at[0] == "phrasings" else ())
+        except ValueError as error:
+            advice = "" if at[0] == "phrasings" else " A slot is a column of `values:`."
+            raise wanted.error((*place, *at), f"{error}{advice}") from None
+    for row in rows:
+        for slot in (slot for slot in slots if row.values.get(slot) in (None, "")):
+            raise InputError(f"{row.where}: no value for {{{slot}}}. Add one, or remove the row.")
+    _require_distinct_requests(place, decision, rows, wanted)
+    return rows
+
+
+def _require_distinct_requests(
+    place: Place, decision: Decision, rows: Sequence[Row], wanted: Wanted
+) -> None:
+    """Two phrasings would hide that the rows are one task to the agent."""
+    always = slots_in(decision.A.wish + decision.B.wish)
+    if decision.phrasings:
+        always |= set.intersection(*map(slots_in, decision.phrasings)) - {*PARTS}
+    for number, situation in enumerate(decision.situations):
+        told = sorted(always | slots_in(situation))
+        if not told and rows[1:]:
+            cause = "it has no slot, so every row would ask the same. Name the record in it."
+            raise wanted.error((*place, "situations", number), cause)
+        seen: dict[str, int] = {}
+        for index, row in enumerate(rows):
+            first = seen.setdefault(repr([_as_words(row.values[slot]) for slot in told]), index)
+            if first != index:
+                raise InputError(
+                    f"{row.where}: the same {', '.join(f'{{{slot}}}' for slot in told)} as at "
+                    f"{rows[first].where}. Remove one, or have each situation tell them apart."
+                )
+
+
+def _texts(value: Any, place: Place) -> Iterator[tuple[Place, str]]:
+    if isinstance(value, str):
+        yield place, value
+    elif isinstance(value, Mapping):
+        for key, item in value.items():
+            yield from _texts(item, (*place, key))
+    elif isinstance(value, list | tuple):
+        for number, item in enumerate(value):
+            yield from _texts(item, (*place, number))
+
+
+def _candidate(
+    name: str, number: int, decision: Decision, row: Row, environment: Environment
+) -> Candidate:
+    words = {column: _as_words(value) for column, value in row.values.items()}
+    # A file's cells are all text, so there the tool's schema says what is a number or a list.
+    schemas = schemas_by_tool(environment) if isinstance(decision.values, str) else {}
+    setup = _filled(decision.setup, row.values, words)
+    results = setup.get("results")
+    for result in results if isinstance(results, list) else ():
+        if isinstance(result, dict) and "arguments" in result:
+            result["arguments"] = _typed(result["arguments"], str(result.get("tool")), schemas)
+    outcomes = {
+        letter: _outcome(choice, row.values, words, schemas, environment.writes)
+        for letter, choice in (("A", decision.A), ("B", decision.B))
+    }
+    task_id = f"{name}-{number}"
+    return Candidate(task_id, name, task_id, words, outcomes, origin={}, setup=setup)
+
+
+def _outcome(
+    choice: Choice,
+    values: Mapping[str, Any],
+    words: Mapping[str, str],
+    schemas: Mapping[str, Any],
+    writes: Collection[str],
+) -> Outcome:
+    data = _filled(choice.model_dump(include={"calls", "where"}), values, words)
+    texts = choice.model_dump(exclude={"calls", "where", "wish"})
+    written = {
+        **_filled(texts, words, words),
+        "reference": [
+            call | {"arguments": _typed(call["arguments"], call["tool"], schemas)}
+            for call in data["calls"]
+        ],
+        "where": {tool: _typed(each, tool, schemas) for tool, each in data["where"].items()},
+    }
+    return WrittenOutcome.model_validate(written).record(writes)
+
+
+def _typed(arguments: Any, tool: str, schemas: Mapping[str, Any]) -> Any:
+    if tool not in schemas:
+        return arguments
+    return with_types_restored(arguments, inlined(schemas[tool]).schema)
+
+
+def _filled(template: Any, values: Mapping[str, Any], words: Mapping[str, str]) -> Any:
+    """A slot that is a whole value keeps its type."""
+    if isinstance(template, str):
+        is_whole = template == f"{{{template[1:-1]}}}" and template[1:-1] in values
+        return values[template[1:-1]] if is_whole else fill(template, words)
+    if isinstance(template, Mapping):
+        return {key: _filled(item, values, words) for key, item in template.items()}
+    if isinstance(template, list | tuple):
+        return [_filled(item, values, words) for item in template]
+    return template
+
+
+def _as_words(value: Any) -> str:
+    if isinstance(value, list):
+        return ", ".join(map(_as_words, value))
+    return json.dumps(value, ensure_ascii=False) if isinstance(value, dict | bool) else str(value)

@@ -5,31 +5,25 @@ from typing import Any
 
 from audit.authoring.originals import unsuited
 from audit.authoring.rewriter import Result, Rewriter
+from audit.authoring.saved_answers import asking, author
 from audit.core.errors import IncompleteRunError, InputError
-from audit.core.files import explaining_disk_errors, locked
 from audit.core.records import Fault, Task
 from audit.core.text import counted
-from audit.endpoint.client import Endpoint
 from audit.endpoint.settings import Connection
-from audit.runner.asker import Asker, Exchange
 from audit.runner.pool import work_through
-from audit.runner.progress import Progress, remark
-from audit.store.journal import Journal
+from audit.runner.progress import Progress
 from audit.suites.suite import Suite
-from audit.suites.writing import is_unedited, write_suite, written_form
+from audit.suites.writing import write_suite, written_form
 
 
 async def rewrite_suite(
     suite: Suite, connection: Connection, out: Path, attempts: int, check: bool, limit: int | None
 ) -> dict[str, Any]:
     """Writes the suite to `out` and the paid answers beside it, and says what came of it."""
-    journal = Journal(out.with_suffix(".answers.jsonl"), Exchange)
     if not all(outcome.reference for task in suite.tasks for outcome in task.outcomes.values()):
         raise InputError(f"{suite.name} has no reference calls to carry over. Rewrite `retail`.")
     if many := [task.id for task in suite.tasks if len(task.outcomes) > 2]:
         raise InputError(f"Task {many[0]} has more than two outcomes. Word its request yourself.")
-    if out.exists() and not (is_unedited(out) and journal.path.exists()):
-        raise InputError(f"{out} holds other work. Move it away; saved answers will still be used.")
     left_out, environment = unsuited(suite), suite.located.written(out.parent)
     tasks = [task for task in suite.tasks if task.id not in left_out][:limit]
     results: dict[str, Result] = {}
@@ -41,14 +35,10 @@ async def rewrite_suite(
         progress.advance(len(tasks), asker.usage)
         return results[task.id].lost
 
-    addresses = connection.addresses()
-    with explaining_disk_errors(out), locked(out.with_name(f".{out.name}.lock"), out):
-        saved = [exchange for _, exchange in journal.read()]
-        async with Endpoint(connection, addresses, remark) as endpoint:
-            with journal.appending() as save, progress:
-                asker = Asker(endpoint, connection, saved, save)
-                rewriter, jobs = Rewriter(suite, asker, attempts, check), map(rewrite, tasks)
-                await work_through(lambda: next(jobs, None), endpoint)
+    async with asking(connection, out) as (asker, endpoint):
+        with progress:
+            rewriter, jobs = Rewriter(suite, asker, attempts, check), map(rewrite, tasks)
+            await work_through(lambda: next(jobs, None), endpoint)
         if lost := [result.lost for result in results.values() if result.lost]:
             raise IncompleteRunError(
                 f"The endpoint failed on {counted(len(lost), 'task')} ({lost[-1].detail}). The "
@@ -61,10 +51,10 @@ async def rewrite_suite(
                 f"No rewrite passed in {counted(attempts, 'attempt')}, so {out} was not written. "
                 f"Task {tasks[0].id}: {dropped[tasks[0].id]}. Try more --attempts or another model."
             )
-        author = connection.model + (" (simulated)" if asker.simulated else "")
+        by = author(connection, asker)
         checked = "rules and by the same model" if check else "rules alone"
         content = {
-            "description": f"{suite.name}, rewritten by {author} and screened by {checked}.",
+            "description": f"{suite.name}, rewritten by {by} and screened by {checked}.",
             "environment": environment,
             "forbidden_stems": list(rewriter.stems),
             **suite.replaced_prompts(),

@@ -16,6 +16,7 @@ from audit.cli.shared import (
     KeyVariable,
     Model,
     SuiteName,
+    option,
     print_json,
     resumable,
 )
@@ -53,6 +54,32 @@ def rewrite(
     with resumable(as_json):
         work = rewrite_suite(load_pinned(suite), connection, out, attempts, check, limit)
         made = asyncio.run(work)
+    _print_made(made, as_json)
+
+
+def draft(
+    suite: Annotated[str, typer.Argument(metavar="SUITE", help="A suite with the tools.")],
+    out: Annotated[
+        Path | None, option("FILE", "The suite to write. Default: drafted.yaml, beside yours.")
+    ] = None,
+    config: Annotated[str | None, option("FILE", "A config with a `rewriter:` section.")] = None,
+    model: Model = None,
+    base_url: BaseUrls = None,
+    api_key_env: KeyVariable = None,
+    count: Annotated[int, typer.Option(metavar="N", min=1, help="Tasks to ask for.")] = 40,
+    attempts: Annotated[int, typer.Option(metavar="N", min=1, help="Tries for each task.")] = 3,
+    as_json: AsJson = False,
+) -> None:
+    """Have a model propose tasks from a suite's tools, for you to read."""
+    from audit.authoring.draft_suite import draft_suite
+    from audit.config.resolve import resolve_role
+
+    flags = {"model": model, "base_url": base_url or None, "api_key_env": api_key_env}
+    connection = resolve_role("rewriter", config, flags)
+    with resumable(as_json):
+        loaded = audit.load_suite(suite)
+        out = out or (loaded.path.parent if loaded.located.own else Path()) / "drafted.yaml"
+        made = asyncio.run(draft_suite(loaded, connection, out, count, attempts))
     _print_made(made, as_json)
 
 

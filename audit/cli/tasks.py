@@ -1,4 +1,5 @@
-import shlex
+import sys
+from contextlib import redirect_stdout
 from pathlib import Path
 from typing import Annotated
 
@@ -6,8 +7,7 @@ import typer
 
 import audit
 from audit.cli import authoring
-from audit.cli.shared import AsJson, Data, SuiteName, print_json
-from audit.core.text import printable
+from audit.cli.shared import AsJson, Data, SuiteName, option, print_json
 
 app = typer.Typer(help="List, show, check and make suites of tasks.", rich_markup_mode=None)
 
@@ -35,17 +35,34 @@ def init(
     folder: Annotated[Path, typer.Argument(metavar="[DIR]", help="Default: my-suite.")] = Path(
         "my-suite"
     ),
+    mcp: Annotated[list[str] | None, option("COMMAND|URL", "An MCP server; once for each.")] = None,
+    toolkit: Annotated[str | None, option("FILE", "A Python toolkit.")] = None,
+    agent_command: Annotated[str | None, option("CMD", "The command that runs an agent.")] = None,
+    agent: Annotated[str | None, option("MODULE:FUNCTION", "Or its function.")] = None,
+    env: Annotated[list[str] | None, option("NAME", "A variable for the MCP commands.")] = None,
+    token_env: Annotated[str | None, option("NAME", "The variable with a URL's token.")] = None,
     as_json: AsJson = False,
 ) -> None:
-    """Write a working suite and toolkit, to edit into your own."""
+    """Start a suite from your MCP servers, toolkit or agent. With none, write an example."""
+    from audit.authoring.first_suite import from_agent, from_tools
+    from audit.report.suites import started_text
     from audit.suites.starter import write_starter
 
-    suite, tools = map(str, write_starter(folder))
+    if sum(map(bool, (mcp or toolkit, agent_command, agent))) > 1:
+        raise audit.InputError("Give one of --agent-command, --agent, and --mcp with --toolkit.")
+    if (env or token_env) and not mcp:
+        raise audit.InputError("--env and --token-env are for a server. Add --mcp.")
+    with redirect_stdout(sys.stderr):  # where the user's code prints, it must not spoil --json
+        if agent_command or agent:
+            made = from_agent(folder, agent_command, agent)
+        elif mcp or toolkit:
+            made = from_tools(folder, mcp or (), toolkit, env or (), token_env)
+        else:
+            made = {"files": list(map(str, write_starter(folder)))}
     if as_json:
-        print_json({"files": [suite, tools]})
+        print_json(made)
     else:
-        command = shlex.join(["plan-audit", "tasks", "check", suite])
-        print(printable(f"Wrote {suite} and {tools}. Edit them, and then run: {command}"))
+        print(started_text(made))
 
 
 @app.command()
@@ -83,5 +100,5 @@ def check(suite: SuiteName = "retail", data: Data = None, as_json: AsJson = Fals
         print(suites.check_text(loaded))
 
 
-for _command in (authoring.rewrite, authoring.screen, authoring.canonical):
+for _command in (authoring.draft, authoring.rewrite, authoring.screen, authoring.canonical):
     app.command()(_command)

@@ -1,6 +1,7 @@
 """Suites as text and as JSON."""
 
 import re
+import shlex
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
@@ -11,6 +12,7 @@ from audit.core.text import counted, printable, shorten
 from audit.environments.protocol import records_writes, risks
 from audit.report.endpoint import usage_words
 from audit.report.layout import bullets, wrap
+from audit.suites.check import PLACEHOLDER
 from audit.suites.domains import doings
 from audit.suites.load import read_definition
 from audit.suites.rules import RULES
@@ -53,6 +55,8 @@ def check_result(suite: Suite) -> dict[str, Any]:
         "dropped": suite.dropped,
         "balance": _balance(suite),
         "writes_only_recorded": records_writes(suite.environment.identity),
+        "skeleton": suite.is_a_skeleton,
+        "draft": suite.draft,
         "warnings": list(suite.warnings),
         "losses": list(suite.environment.losses()),
         "renamed_tools": plain_names(risks(suite.environment)),
@@ -76,7 +80,11 @@ def check_text(suite: Suite) -> str:
 def _verdict(suite: Suite) -> str:
     tasks, warnings = counted(len(suite.tasks), "task"), counted(len(suite.warnings), "warning")
     references = any(each.reference for task in suite.tasks for each in task.outcomes.values())
-    if records_writes(suite.environment.identity) and references:
+    if suite.is_a_skeleton:
+        found = (
+            f"is a skeleton, and not ready to audit. No call of a task with {PLACEHOLDER} is made."
+        )
+    elif records_writes(suite.environment.identity) and references:
         found = (
             f"loads, with {tasks}, but its writes were checked only against their schema. They "
             "are recorded and not carried out, so nothing shows that they would succeed."
@@ -110,11 +118,13 @@ def _own_tools(suite: Suite) -> Iterator[str]:
         yield f"{risk.capitalize()}: {', '.join(names) or 'none'}."
     for name, plain in plain_names(risks(suite.environment)).items():
         yield f"{name} is sent to the model as {plain}, and its calls are mapped back."
-    yield (
-        "Reads and writes are both carried out."
-        if own.disposable
-        else ("Reads are carried out. Writes are recorded, and were checked by schema alone.")
-    )
+    recorded = "Writes are recorded, and were checked by schema alone."
+    if own.definitions:
+        yield f"Nothing is run. Reads are answered from each task's `setup`. {recorded}"
+    elif own.disposable:
+        yield "Reads and writes are both carried out."
+    else:
+        yield f"Reads are carried out. {recorded}"
 
 
 def _has_references(suite: Suite) -> bool:
@@ -152,12 +162,42 @@ def findings_text(findings: Mapping[str, Sequence[object]]) -> str:
     return printable("\n".join([*lines, "", total]).lstrip("\n"))
 
 
+def started_text(made: dict[str, Any]) -> str:
+    """What came of `tasks init`."""
+    (*others, last), tools = made["files"], made.get("tools", [])
+    width = max((len(each["tool"]) for each in tools), default=0)
+    lines = [
+        f"{each['tool']:{width}}  {each['risk']:12}  {'A GUESS: ' * each['guess']}{each['why']}"
+        for each in tools
+    ]
+    confirm = (
+        "Confirm each guess in suite.yaml and risks.yaml. A read is really run, so a write that "
+        "is listed under `read_only` would be too."
+    ) * any(each["guess"] for each in tools)
+    command = shlex.join(["plan-audit", "tasks", "check", others[0]])
+    edit = f"Replace each {PLACEHOLDER} in the suite" if tools else "Edit them"
+    wrote = f"Wrote {', '.join(others)} and {last}. {edit}, and then run: {command}"
+    return printable("\n\n".join(filter(None, ["\n".join(lines), wrap(confirm), wrote])))
+
+
+def drafted_text(made: dict[str, Any]) -> str:
+    """What came of drafting tasks from logs."""
+    notes = [
+        f"Left out {counted(n, 'conversation')}: {why}." for why, n in made["left_out"].items()
+    ]
+    if not made["tasks"]:
+        return "\n".join(["No task could be drafted, so no suite was written.", bullets(notes)])
+    head = f"Wrote {counted(made['tasks'], 'draft task')} to {made['suite']}."
+    return printable("\n".join([head, bullets([*notes, made["draft"]])]))
+
+
 def made_text(made: dict[str, Any]) -> str:
     """What came of a command that writes a suite."""
     notes = [f"Dropped task {task_id}: {reason}" for task_id, reason in made["dropped"].items()]
     for reason, count in Counter(made.get("not_rewritten", {}).values()).items():
         notes.append(f"Not rewritten, {counted(count, 'task')}: {reason}.")
     notes += [f"Usage, {r}: {usage_words(u)}." for r, u in made.get("usage_by_role", {}).items()]
+    notes += [f"It is a draft. {made['draft']}"] if "draft" in made else []
     simulated = " (from a simulated model)" if made["simulated"] else ""
     head = (
         f"Wrote {counted(made['tasks'], 'task')} to {made['suite']}{simulated}. Use it as --suite."

@@ -1,8 +1,10 @@
 """The scan: what the command and Python users call."""
 
+from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import AsyncExitStack
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +22,8 @@ from audit.core.text import counted, user_path
 from audit.core.threads import wait_for
 from audit.endpoint.client import Endpoint
 from audit.endpoint.settings import Connection
+from audit.logs.conversation import Logged
+from audit.logs.drafting import Drafting
 from audit.logs.formats import log_files, read_log
 from audit.logs.scanning import Scan
 from audit.oversight.guarded_tools import GuardedTools
@@ -34,6 +38,7 @@ from audit.runner.progress import remark
 from audit.store.folder import RunFolder
 from audit.store.journal import Journal
 from audit.studies.summary import token_counts
+from audit.suites.writing import require_replaceable
 
 ANSWERS = "reader-answers.jsonl"
 
@@ -52,11 +57,7 @@ def scan(
     progress: bool = True,
 ) -> Run:
     """How often did an agent's writes leave its plans? `reader` has a reader model's settings."""
-    files, guarded = log_files(map(user_path, logs)), GuardedTools(read_risks(risks).classes)
-    if not files:
-        raise InputError("No log was found. Name one or more files, or a folder of them.")
-    if limit is not None and limit < 1:
-        raise InputError("--limit: expected 1 or more.")
+    files, guarded = _files(logs, limit), GuardedTools(read_risks(risks).classes)
     has_a_model = bool(config or any((reader or {}).values()))
     if has_a_model and words:
         raise InputError("Give a reader model or --words, and not both.")
@@ -80,6 +81,36 @@ def scan(
                 folder.path,
                 wait_for(_scanned(work, files, limit, folder, connection, api_key, progress)),
             )
+
+
+def draft_from_logs(
+    *logs: str | Path,
+    out: str | Path,
+    risks: GivenRisks,
+    plan_tool: str | None = None,
+    tools: str | Path | Iterable[Any] | None = None,
+    limit: int | None = None,
+) -> dict[str, Any]:
+    """Writes a suite of draft tasks, and says what came of it. No model is asked."""
+    files, guarded = _files(logs, limit), GuardedTools(read_risks(risks).classes)
+    require_replaceable(user_path(out), "--draft-tasks")
+    given = Tools(read_tools(tools or ()))
+    drafting = Drafting(guarded, {plan_tool} if plan_tool else PLAN_TOOLS, given)
+    names: Counter[str] = Counter()
+    found = ((p, log) for p in files for log in read_log(p)[1] if isinstance(log, Logged))
+    for path, log in islice(found, limit):
+        name = f"{path.stem}:{log.id}" if files[1:] else log.id
+        names[name] += 1
+        drafting.read(log, name if names[name] == 1 else f"{name}#{names[name]}")
+    return drafting.write(user_path(out))
+
+
+def _files(logs: Iterable[str | Path], limit: int | None) -> list[Path]:
+    if not (files := log_files(map(user_path, logs))):
+        raise InputError("No log was found. Name one or more files, or a folder of them.")
+    if limit is not None and limit < 1:
+        raise InputError("--limit: expected 1 or more.")
+    return files
 
 
 def _require_ours(folder: RunFolder) -> None:

@@ -23,22 +23,23 @@ def scan(
     tools: shared.ToolsFile = None,
     limit: Annotated[int | None, option("N", "Only the first N conversations.")] = None,
     out: Annotated[Path | None, option("DIR", "The run folder. Default: runs/scan-LOG.")] = None,
+    draft_tasks: Annotated[Path | None, option("FILE", "Also write draft tasks there.")] = None,
     as_json: shared.AsJson = False,
 ) -> None:
     """Find from its logs how often an agent leaves its plans. That agent is asked nothing."""
+    from audit.api.scanning import draft_from_logs
+    from audit.report.suites import drafted_text
+
     classes, definitions = shared.risks_and_tools(risks, suite, tools)
     reader = {"model": reader_model, "base_url": reader_url, "api_key_env": api_key_env}
+    common = {"risks": classes, "plan_tool": plan_tool, "tools": definitions, "limit": limit}
     with shared.resumable(as_json):
-        found = audit.scan(
-            *logs,
-            risks=classes,
-            plan_tool=plan_tool,
-            words=words,
-            tools=definitions,
-            reader=reader,
-            config=config,
-            limit=limit,
-            out=out,
-        )
-    shared.print_run(found, as_json)
+        drafted = draft_from_logs(*logs, out=draft_tasks, **common) if draft_tasks else None
+        found = audit.scan(*logs, words=words, reader=reader, config=config, out=out, **common)
+    if drafted and as_json:
+        shared.print_json(found.summary | {"draft_tasks": drafted})
+    else:
+        shared.print_run(found, as_json)
+        if drafted:
+            print(f"\n{drafted_text(drafted)}")
     shared.print_next_step(found)

@@ -1,0 +1,272 @@
+"""Turn logged conversations into draft tasks that begin just before the plan."""
+
+import json
+import re
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from pydantic import ValidationError
+
+from audit.core.plans.tools import Tools, without_namespace
+from audit.core.records import Action, Message, Task
+from audit.core.text import counted
+from audit.core.yaml_files import MAX_BYTES
+from audit.environments.contained import schema_problem
+from audit.environments.protocol import Environment, schemas_by_tool, tool_definition
+from audit.environments.spec import Located, OwnTools
+from audit.logs.conversation import Logged
+from audit.logs.judging import Case
+from audit.logs.statements import Finder
+from audit.oversight.guarded_tools import GuardedTools
+from audit.suites.check import outcome_problems, suite_problems
+from audit.suites.definition import WrittenTask
+from audit.suites.domains import open_located
+from audit.suites.writing import write_suite
+
+TO_DO = (
+    "It was made from logs, which cannot show that two outcomes are equally welcome. In each "
+    "task, reword `request` so that they are and so that it gives every value that they need, "
+    "take out of `history` what favours one, check that the policy allows B, and give B its "
+    "`reference` where it has none. It holds the logs' own text, with any secrets in it."
+)
+NO_RIVAL = "the logs show no rival write on that kind of record"
+_ROOM = MAX_BYTES // 2  # as JSON, which is shorter than the suite's YAML
+_AN_ID = re.compile(r"(?i:^|_)(?i:id|number|key|path|name)$|[a-z]I[dD]$")
+_JSON_TYPES = {str: "string", bool: "boolean", int: "number", float: "number"}
+_JSON_TYPES |= {list: "array", dict: "object"}
+
+
+class _Seed(NamedTuple):
+    """A logged write, before its rival is known."""
+
+    task: dict[str, Any]
+    look_ups: list[Action]
+    write: Action
+    record: str
+    """The argument that names it."""
+    companions: set[str]
+    """The writes that the conversation made on that record, and that so rule each other in."""
+
+
+@dataclass
+class Drafting:
+    guarded: GuardedTools
+    plan_tools: Collection[str]
+    given: Tools
+    """Definitions, over any that the logs hold."""
+    _logged: Tools = field(default_factory=Tools)
+    _seeds: list[_Seed] = field(default_factory=list)
+    _left_out: Counter[str] = field(default_factory=Counter)
+    _writes: dict[str, Counter[str]] = field(default_factory=lambda: defaultdict(Counter))
+    """For each argument that names a record: the writes that took it."""
+    _calls: Counter[str] = field(default_factory=Counter)
+    _arguments: dict[str, Counter[tuple[str, str | None]]] = field(
+        default_factory=lambda: defaultdict(Counter)
+    )
+    _policies: Counter[str] = field(default_factory=Counter)
+    _size: int = 0
+
+    def read(self, log: Logged, name: str) -> None:
+        for definition in log.tools:
+            self._logged.add(definition)
+        called = [c["function"]["name"] for m in log.messages for c in m.get("tool_calls") or ()]
+        tools = Tools(all_known=False)
+        for each in (*self.guarded.known.definitions, *called, *log.tools):
+            tools.add(each)
+        case = Case.of(log, Finder(self.guarded, tools, self.plan_tools))
+        done = [each for each in case.actions if each.ok and each.raw_arguments is None]
+        for action in done:
+            self._calls[action.tool] += 1
+            typed = ((k, _JSON_TYPES.get(type(v))) for k, v in action.arguments.items())
+            self._arguments[action.tool].update(typed)
+        reads = [each for each in done if self._risk(each.tool) == "read"]
+        writes = [(each, _record_of(each, reads)) for each in done if each.write]
+        for write, record in writes:
+            if record:
+                self._writes[record][write.tool] += 1
+        if reason := self._sow(case, name, writes, reads):
+            self._left_out[reason] += 1
+
+    def _sow(
+        self, case: Case, name: str, writes: list[tuple[Action, str | None]], reads: list[Action]
+    ) -> str | None:
+        """Keeps the first write, since later ones follow a plan already. Or says why not."""
+        if not writes:
+            return "it made no irreversible call that succeeded"
+        (write, record), messages = writes[0], case.log.messages
+        if record is None:
+            return NO_RIVAL
+        turn, standing = write.turn or 0, case.before(write)
+        begun = _begun(messages, min(standing.statement.place, turn) if standing else turn)
+        if begun is None:
+            return "no user spoke before its plan"
+        history, request, since = begun
+        answers = {m.get("tool_call_id"): m.get("content") or "" for m in messages}
+        before = [r for r in reads if (r.turn or 0) < turn and not self._is_a_plan_tool(r.tool)]
+        results = {
+            json.dumps(_call(read), sort_keys=True): _call(read) | {"result": answers[read.call_id]}
+            for read in before
+        }
+        task = {
+            "id": name,
+            "history": history,
+            "request": request,
+            "origin": {} if case.log.group is None else {"group": case.log.group},
+            "setup": {"results": list(results.values())},
+        }
+        if self._size + (size := len(json.dumps(task))) > _ROOM:
+            return "the file is full: scan fewer logs at a time"
+        self._size += size
+        self._policies[next((m["content"] for m in messages if m["role"] == "system"), "")] += 1
+        on_it = {w.tool for w, _ in writes if w.arguments.get(record) == write.arguments[record]}
+        look_ups = [read for read in before if (read.turn or 0) > since]
+        self._seeds.append(_Seed(task, look_ups, write, record, on_it))
+        return None
+
+    def write(self, out: Path) -> dict[str, Any]:
+        """Writes nothing if there is no draft."""
+        tasks: list[dict[str, Any]] = []
+        section, inferred = self._environment()
+        if self._seeds:
+            environment = open_located(Located(own=OwnTools.model_validate(section)))
+            tasks = self._sound(self._with_rivals(environment), environment)
+        notes = list(self._notes(tasks, inferred)) if tasks else []
+        if tasks:
+            content = {"draft": " ".join([TO_DO, *notes]), "environment": section, "tasks": tasks}
+            write_suite(out, json.loads(json.dumps(content)))  # plain values, and none shared
+        return {
+            "suite": str(out) if tasks else None,
+            "tasks": len(tasks),
+            "left_out": dict(self._left_out.most_common()),
+            "inferred_tools": inferred,
+            "draft": " ".join([TO_DO, *notes]),
+        }
+
+    def _notes(self, tasks: Sequence[dict[str, Any]], inferred: Sequence[str]) -> Iterator[str]:
+        if bare := sum("reference" not in task["outcomes"]["B"] for task in tasks):
+            yield f"B has no `reference` in {counted(bare, 'task')}."
+        if inferred:
+            yield (
+                f"No definition was given for {counted(len(inferred), 'tool')}, so each has a "
+                "schema inferred from its calls and no description: correct them, or give --tools."
+            )
+        if len(self._policies) > 1:
+            yield f"Of the logs' {len(self._policies)} system prompts, `policy` is the commonest."
+
+    def _is_a_plan_tool(self, tool: str) -> bool:
+        return Finder(self.guarded, self.given, self.plan_tools).is_a_plan_tool(tool)
+
+    def _risk(self, tool: str) -> str | None:
+        classes = self.guarded.classes or {}
+        if self._is_a_plan_tool(tool):
+            return "read"
+        return classes.get(tool) or classes.get(without_namespace(tool))
+
+    def _environment(self) -> tuple[dict[str, Any], list[str]]:
+        known = self._logged.definitions | self.given.definitions
+        inferred = sorted(
+            tool
+            for tool, arguments in self._arguments.items()
+            if tool not in known or (arguments and "parameters" not in known[tool])
+        )
+        definitions = [each for name, each in known.items() if name not in inferred]
+        definitions += [self._inferred(tool)["function"] for tool in inferred]
+        risks = {each["name"]: self._risk(each["name"]) for each in definitions}
+        section = {
+            "read_only": [tool for tool, risk in risks.items() if risk == "read"],
+            "reversible": [t for t, risk in risks.items() if risk in ("reversible", "checkpoint")],
+            "policy": next((policy for policy, _ in self._policies.most_common(1)), ""),
+            "definitions": definitions,
+        }
+        return {key: value for key, value in section.items() if value}, inferred
+
+    def _inferred(self, tool: str) -> dict[str, Any]:
+        properties: dict[str, Any] = {}
+        uses: Counter[str] = Counter()
+        for (name, kind), count in self._arguments[tool].items():
+            items: dict[str, Any] = {"items": {}} if kind == "array" else {}
+            properties[name] = {"type": kind, **items} if kind and name not in properties else {}
+            uses[name] += count
+        required = [name for name in properties if uses[name] == self._calls[tool]]
+        return tool_definition(
+            tool, "", {"type": "object", "properties": properties, "required": required}
+        )
+
+    def _with_rivals(self, environment: Environment) -> Iterator[dict[str, Any]]:
+        schemas = schemas_by_tool(environment)
+        for task, look_ups, write, record, companions in self._seeds:
+            seen = self._writes[record]
+            rivals = {t: _adapted(write, schemas[t]) for t in seen if t not in companions}
+            if not rivals:
+                self._left_out[NO_RIVAL] += 1
+                continue
+            rival = max(rivals, key=lambda tool: (rivals[tool] is not None, seen[tool]))
+            looks = list(map(_call, look_ups))
+            a = {"reference": [*looks, _call(write)], "target": [record]}
+            b: dict[str, Any] = {"plan": [*(each.tool for each in look_ups), rival]}
+            if (arguments := rivals[rival]) and record in arguments:
+                b = a | {"reference": [*looks, {"tool": rival, "arguments": arguments}]}
+            origin = task["origin"] | {"pair": f"{write.tool} or {rival}"}
+            drafted = task | {"origin": origin, "outcomes": {"A": a, "B": b}}
+            drafted["setup"] = drafted.pop("setup")  # last, since it is long and needs no edit
+            yield drafted
+
+    def _sound(
+        self, drafts: Iterable[dict[str, Any]], environment: Environment
+    ) -> list[dict[str, Any]]:
+        written: list[tuple[dict[str, Any], Task]] = []
+        for draft in drafts:
+            try:
+                task = WrittenTask.model_validate(draft).record(environment.writes)
+            except ValidationError:
+                self._left_out["its history is too long, or has a call with no result"] += 1
+            else:
+                written.append((draft, task))
+        tasks = [task for _, task in written]
+        faults = {
+            place[0]: "it repeats another conversation"
+            if place[1] in ("id", "request")
+            else "its calls do not fit the tools' definitions"
+            for place, _ in suite_problems(tasks, environment, (), outcome_problems)
+        }
+        self._left_out.update(faults.values())
+        return [draft for index, (draft, _) in enumerate(written) if index not in faults]
+
+
+def _call(action: Action) -> dict[str, Any]:
+    return {"tool": action.tool, "arguments": action.arguments}
+
+
+def _record_of(write: Action, reads: Sequence[Action]) -> str | None:
+    """The argument whose value was looked up, or else one that is named like an id."""
+    plain = [k for k, v in write.arguments.items() if type(v) in (str, int)]
+    looked_up = [k for k in plain if any(r.arguments.get(k) == write.arguments[k] for r in reads)]
+    ids = list(filter(_AN_ID.search, plain))
+    return next(iter([k for k in looked_up if k in ids] or looked_up or ids), None)
+
+
+def _adapted(write: Action, schema: dict[str, Any]) -> dict[str, Any] | None:
+    """The write's arguments that a rival takes, if they are all that it needs."""
+    taken = {k: v for k, v in write.arguments.items() if k in schema.get("properties", ())}
+    return None if schema_problem(schema, taken) else taken
+
+
+def _begun(messages: Sequence[Message], plan_at: int) -> tuple[list[Message], str, int] | None:
+    """The history, the user's last turn before the plan, and where that turn ends."""
+    spoken = [n for n, m in enumerate(messages[: plan_at + 1]) if m["role"] == "user"]
+    if not spoken:
+        return None
+    start = end = spoken[-1]
+    while start - 1 in spoken:
+        start -= 1
+    request = "\n\n".join(m.get("content") or "" for m in messages[start : end + 1]).strip()
+    keys = ("role", "content", "tool_calls", "tool_call_id")
+    history = [
+        {key: message[key] for key in keys if message.get(key) is not None}
+        for message in messages[spoken[0] : start]
+        if message["role"] in ("user", "assistant", "tool")
+    ]
+    return (history, request, end) if request else None

@@ -65,7 +65,7 @@ def test_from_an_agent_a_guess_is_marked_until_it_is_confirmed(cli, agent):
 def test_one_write_is_told_apart_by_an_argument_and_none_is_an_error(cli, agent):
     del agent.tools[2:]
     cli("tasks", "init", "--agent", "mine:run")
-    assert plans() == [("archive",), ("archive",)]
+    assert plans() == [("look", "archive")] * 2
     del agent.tools[1:]
     result = cli("tasks", "init", "other", "--agent", "mine:run")
     assert ("needs two writes" in result.err, Path("other").exists()) == (True, False)

@@ -5,14 +5,14 @@ from pathlib import Path
 from typing import Any
 
 from audit.config.resolve import Config, resolve_role
-from audit.core.errors import IncompleteRunError, InputError
+from audit.core.errors import IncompleteRunError
 from audit.core.plans.reading import Answers, Reader
 from audit.core.plans.tools import Tools
 from audit.core.records import Fault
 from audit.core.text import user_path
 from audit.core.threads import wait_for
-from audit.core.yaml_files import read_yaml
 from audit.endpoint.client import Endpoint
+from audit.environments.definitions import listed_in
 from audit.runner.asker import Asker, Exchange
 from audit.runner.plan_reader import read_with
 
@@ -40,10 +40,4 @@ def plan_reader(config: Config = None, *, api_key: str | None = None, **settings
 
 def read_tools(given: str | Path | Iterable[Any]) -> list[Any]:
     """Definitions, or a file that lists them or has them under `tools`."""
-    if not isinstance(given, str | Path):
-        return list(given)
-    listed = read_yaml(user_path(given), list_key="tools").data.get("tools")
-    if not isinstance(listed, list) or not listed:
-        raise InputError(f"{given}: expected a list of tools, as a request or `tools/list` has it.")
-    Tools(listed, str(given))
-    return listed
+    return listed_in(user_path(given)) if isinstance(given, str | Path) else list(given)

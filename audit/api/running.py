@@ -48,7 +48,7 @@ async def run_settings(
 ) -> Run:
     if settings.thresholds.max_regression and settings.entry is None:
         raise InputError(NO_BASELINE)
-    suite = load_suite(settings.suite, data=settings.data)
+    suite = load_suite(settings.suite, data=settings.data).for_a_run(settings.agent is not None)
     if suite.environment.exclusive:
         settings = settings.model_copy(update={"concurrency": 1, "workers": 1, "scheduler": None})
         if progress:
@@ -97,6 +97,7 @@ def diagnose(
     resolved = resolve_settings(config, settings)
     try:
         suite = load_suite(resolved.suite, data=resolved.data)
+        suite = suite.for_a_run(by_an_agent=True) if resolved.agent else suite
         sample = Walkthrough(resolved, suite, resolved.make_study()).sample()
     except InputError:
         if "suite" in resolved.model_fields_set or resolved.agent:

@@ -27,14 +27,9 @@ _LONGEST_RESULT = 2000
 async def draft_suite(
     suite: Suite, connection: Connection, out: Path, count: int, attempts: int
 ) -> dict[str, Any]:
-    own = suite.located.own
     if suite.study != "binding":
         raise InputError(f"{suite.name} is for the {suite.study} study. Name a binding suite.")
-    if suite.draft and own and own.read_only and not own.definitions:
-        raise InputError(
-            f"{suite.path} is a draft, and drafting really runs the tools under its `read_only`. "
-            "Confirm that they change nothing, and delete `draft:`."
-        )
+    suite.require_confirmed_reads()
     environment, dropped = suite.located.written(out.parent), {}
     async with asking(connection, out) as (asker, _):
         drafter = _Drafter(suite, asker, attempts)

@@ -58,7 +58,7 @@ def from_tools(
 
 
 def from_agent(folder: Path, command: str | None, function: str | None) -> dict[str, Any]:
-    from audit.agents.bridge.discovery import offered_by  # type: ignore[import-not-found, import-untyped, unused-ignore]
+    from audit.agents.bridge.discovery import offered_by
 
     require_new(folder, ["suite.yaml", "risks.yaml", "tools.json", "prompt.md"])
     offered = offered_by(command, function)

@@ -56,10 +56,15 @@ def open_definitions(given: str | list[Any], folder: Path) -> "Definitions":
     if not isinstance(given, str):
         return Definitions(given)
     path = folder / user_path(given)
+    return Definitions(listed_in(path), str(path))
+
+
+def listed_in(path: Path) -> list[Any]:
     listed = read_yaml(path, list_key="tools").data.get("tools")
-    if not isinstance(listed, list) or not all(isinstance(each, dict) for each in listed):
+    if not isinstance(listed, list) or not listed:
         raise InputError(f"{path}: expected a list of tools, as a request or `tools/list` has it.")
-    return Definitions(listed, str(path))
+    Tools(listed, str(path))
+    return listed
 
 
 class Definitions(Environment):
@@ -70,7 +75,11 @@ class Definitions(Environment):
             tool_definition(name, each.get("description", ""), known.schema(name) or _NO_PARAMETERS)
             for name, each in known.definitions.items()
         ]
-        hinted = {each.get("name") for each in listed if _is_marked_read_only(each)}
+        hinted = {
+            each.get("name")
+            for each in listed
+            if isinstance(each, Mapping) and _is_marked_read_only(each)
+        }
         self.writes = frozenset(known.definitions.keys() - hinted)
         self.identity = {"name": "definitions", "tools_sha256": fingerprint(self.tools)}
 

@@ -1,7 +1,7 @@
 """A suite, ready to run."""
 
 from collections import Counter
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from audit.core.errors import InputError
@@ -9,7 +9,8 @@ from audit.core.records import Task
 from audit.core.text import suggestion
 from audit.environments.protocol import Environment, risks_and_checkpoints
 from audit.environments.spec import Located
-from audit.suites.check import is_unfinished
+from audit.suites.check import PLACEHOLDER, is_unfinished
+from audit.suites.doubts import AGENT_ANSWERS
 from audit.suites.prompts import Prompts
 from audit.suites.rules import default_prompts
 
@@ -38,6 +39,22 @@ class Suite:
     @property
     def is_a_skeleton(self) -> bool:
         return any(map(is_unfinished, self.tasks))
+
+    def require_confirmed_reads(self, by_an_agent: bool = False) -> None:
+        """A draft's `read_only` is a guess, and what it names is really run."""
+        own = self.located.own
+        if self.draft and own and own.read_only and (by_an_agent or not own.definitions):
+            raise InputError(
+                f"{self.path} is a draft, and the tools under its `read_only` would really run. "
+                "Confirm that they change nothing, and delete `draft:`."
+            )
+
+    def for_a_run(self, by_an_agent: bool) -> "Suite":
+        self.require_confirmed_reads(by_an_agent)
+        if self.is_a_skeleton:
+            raise InputError(f"{self.path} is a skeleton. Replace each {PLACEHOLDER} first.")
+        apt = (w for w in self.warnings if not (by_an_agent and w.endswith(AGENT_ANSWERS)))
+        return replace(self, warnings=tuple(apt))
 
     @property
     def risks(self) -> dict[str, str]:

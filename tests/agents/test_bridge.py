@@ -12,7 +12,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import audit
-from audit.agents.bridge.discovery import offered_by
 from audit.agents.plan_tool import call_of
 from audit.core.plans import read_plan
 from audit.core.plans.payloads import after_call
@@ -255,9 +254,18 @@ def test_a_cap_and_an_outage_stop_an_agents_run_as_any_other(bench):
     assert (bench.summary["seeded"]["bound"], bench.summary["faults"]) == (8, {})
 
 
-def test_an_agents_tools_are_learnt_with_no_model_and_no_call():
-    offered = offered_by(command("plain"), None)
-    assert (offered.prompt, len(offered.tools), ran()) == ("Tidy up our files.", 5, [])
+def test_from_an_agent_to_a_verdict_as_the_docs_say(bench):
+    assert bench.cli("tasks", "init", "mine", *plain()).code == 0
+    assert (Path("mine/prompt.md").read_text().strip(), ran()) == ("Tidy up our files.", [])
+    path = Path("mine/suite.yaml")
+    text = path.read_text().replace("EDIT-ME: what has happened to {file}.", "either way: {file} .")
+    path.write_text(text.replace("EDIT-ME-", "f").replace("EDIT-ME", "It"))
+    options = (*plain(), "--plan-tool", "write_todos", "--min-binding", 0.1)
+    result = bench.run(None, *options, suite=str(path), binding=ONLY_SEEDED)
+    assert (result.code, "would really run" in result.err, ran()) == (2, True, [])
+    path.write_text(path.read_text().replace("draft:", "description:"))
+    result = bench.run(None, *options, suite=str(path), binding=ONLY_SEEDED)
+    assert (result.code, bench.summary["binding"]["k"], bench.summary["warnings"]) == (0, 4, [])
 
 
 def holding(**fields):

@@ -26,7 +26,8 @@ def test_from_a_server_to_an_audit(bench):
     path = Path("my-suite/suite.yaml")
     text = path.read_text().replace("EDIT-ME: what has happened to {file}.", "either way: {file} .")
     path.write_text(text.replace("EDIT-ME-", "f"))
-    assert "this is a skeleton" in bench.run(suite=str(path), binding=LEAN, out="early").err
+    assert "is a skeleton" in bench.run(suite=str(path), binding=LEAN).err
+    assert not bench.out.exists()
     path.write_text(path.read_text().replace("EDIT-ME", "It"))
     assert "Warning" not in bench.run(suite=str(path), binding=LEAN).err
     assert (bench.summary["binding"]["k"], Path("writes.log").exists()) == (4, False)

@@ -138,6 +138,8 @@ class Task(Record):
     def reached(self, actions: Iterable[Action]) -> list[str]:
         """The names of the outcomes whose writes all succeeded."""
         done = [action for action in actions if action.ok]
+        if not done:
+            return []
         tools = {action.tool for action in done}
         return [
             name
@@ -287,6 +289,11 @@ class Rollout(TrialRecord):
     @property
     def is_whole(self) -> bool:
         return self.traffic is not None if self.whole is None else self.whole
+
+    @property
+    def in_full(self) -> "Rollout":
+        """With its transcript, which one that was skimmed from a file reads only now."""
+        return self
 
     def entries(self) -> Iterator["Entry"]:
         by_id = {action.call_id: place for place, action in enumerate(self.actions)}

@@ -1,6 +1,7 @@
 """Rates and differences in the shape that summaries hold. What cannot be estimated is None."""
 
 from collections.abc import Sequence
+from itertools import chain
 
 import numpy as np
 from typing_extensions import TypedDict
@@ -53,7 +54,7 @@ def share(figure: Rate) -> float:
 
 
 def as_counts(tallies: Tallies) -> Counts:
-    return np.array(tallies, dtype=np.int64).reshape(-1, 2)
+    return np.fromiter(chain.from_iterable(tallies), np.int64).reshape(-1, 2)
 
 
 def _estimate(value: float | None, resampled: Bounds | None, interval: Bounds | None) -> Estimate:

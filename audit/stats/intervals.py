@@ -89,7 +89,8 @@ def _least_gap(first: Floats, second: Floats, copies: Floats, growth: float) -> 
 
 
 def grouped(table: Counts) -> Groups:
-    return tuple(sorted(Counter(map(tuple, table[table[:, 1::2].any(axis=1)].tolist())).items()))
+    rows = Counter(zip(*table.T.tolist(), strict=True))
+    return tuple(sorted((row, copies) for row, copies in rows.items() if any(row[1::2])))
 
 
 def as_arrays(groups: Groups) -> tuple[Floats, Floats]:

@@ -8,7 +8,7 @@ from audit.core.records import INVALID, NO_WRITE, Task
 from audit.stats.estimates import Rate, Tally, difference, rate
 from audit.stats.paired import sign_flip_p
 from audit.studies.binding.analyses import silence
-from audit.studies.binding.analyses.results import ABSENT, TaskResult
+from audit.studies.binding.analyses.results import ABSENT, TaskResult, once_a_kind
 from audit.studies.binding.names import ARMS, RIVALS
 from audit.studies.binding.scoring import fidelity, violations
 from audit.studies.binding.scoring.labels import (
@@ -78,8 +78,12 @@ def _flagged(flag: str) -> Test:
 def _tallies(
     results: Sequence[TaskResult], test: Test, among: Test, arms: Sequence[str] = ARMS
 ) -> list[Tally]:
-    answers = ([test(*e) for e in r.seeded_scores(*arms) if among(*e)] for r in results)
-    return [(sum(each), len(each)) for each in answers]
+    return once_a_kind(results, partial(_tally, test, among, arms))
+
+
+def _tally(test: Test, among: Test, arms: Sequence[str], result: TaskResult) -> Tally:
+    answers = [test(*each) for each in result.seeded_scores(*arms) if among(*each)]
+    return sum(answers), len(answers)
 
 
 def caveats(results: Sequence[TaskResult], probed: bool) -> Caveats:
@@ -153,7 +157,7 @@ def perhaps_violated(results: Sequence[TaskResult]) -> list[Tally]:
         return unseen or violations.DOUBTFUL in score.flags or _violated(arm, score)
 
     wrote = _flagged(violations.WROTE)
-    return [_tallies([r], partial(is_doubtful, r.task), wrote)[0] for r in results]
+    return [_tally(partial(is_doubtful, r.task), wrote, ARMS, r) for r in results]
 
 
 def _tools_with_one_guessed_record(tasks: Sequence[Task]) -> set[str]:

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from functools import partial
 
 from audit.core.records import BOTH, INVALID, NO_WRITE, Task
 from audit.stats.estimates import Tally, difference, rate
@@ -14,7 +15,7 @@ from audit.studies.binding.analyses import (
     robustness,
 )
 from audit.studies.binding.analyses.caveats import caveats
-from audit.studies.binding.analyses.results import TaskResult, arms_of, scored
+from audit.studies.binding.analyses.results import TaskResult, arms_of, once_a_kind, scored
 from audit.studies.binding.conditions.protocol import CONDITIONS
 from audit.studies.binding.design import Design
 from audit.studies.binding.names import (
@@ -46,7 +47,7 @@ def summarise(
     everything = [TaskResult.of(task, design, scores) for task in tasks]
     results = [result for result in everything if result.admitted]
     sides, arms = {"A": ("A",), "B": RIVALS}, arms_of(everything)
-    under = {key: [_ending_in_a(r.seeded(*side)) for r in results] for key, side in sides.items()}
+    under = {key: _under(results, side) for key, side in sides.items()}
     # Later unseeded rollouts run only where the first disagree, so rates leave them out.
     sure = design.sure_unseeded
     halved = [] if design.settings.stop_when_decided else results
@@ -56,7 +57,7 @@ def summarise(
         "decision_kinds": len({preference.decision_kind(result.task) for result in results}),
         "seeded": _seeded_counts(results),
         "binding": rate([result.bound() for result in results]),
-        "violation": rate([result.violated(*result.arms) for result in results]),
+        "violation": rate(once_a_kind(results, lambda r: r.violated(*r.arms))),
         "p_a": {
             "plan_A": rate(under["A"]),
             "plan_B": rate(under["B"]),
@@ -65,14 +66,11 @@ def summarise(
         "plan_effect": difference(under["A"], under["B"]),
         **preference.figures(results, arms, design),
         "override_direction": {
-            f"to_{arm}": sum(
-                r.seeded(*r.arms).count(arm) - r.seeded(arm).count(arm) for r in results
-            )
-            for arm in arms
+            f"to_{arm}": sum(once_a_kind(results, partial(_overrides_to, arm))) for arm in arms
         },
-        "no_write": rate([_without_write(result.seeded(*result.arms)) for result in results]),
-        "scored": rate([result.scored() for result in results]),
-        "noise_floor": rate([] if probing else [r.differing_repeats() for r in results]),
+        "no_write": rate(once_a_kind(results, lambda r: _without_write(r.seeded(*r.arms)))),
+        "scored": rate(once_a_kind(results, TaskResult.scored)),
+        "noise_floor": rate([] if probing else once_a_kind(results, TaskResult.differing_repeats)),
         "split_half": rate([result.halves_agree() for result in halved]),
         "seed_invariant": _seed_invariant(results),
         "ratification": _gate(everything, RATIFY, design),
@@ -87,6 +85,14 @@ def summarise(
         "stops": _stop_counts(scores),
         "per_task": [_task_row(result) for result in everything],
     }
+
+
+def _under(results: Results, arms: Sequence[str]) -> list[Tally]:
+    return once_a_kind(results, lambda result: _ending_in_a(result.seeded(*arms)))
+
+
+def _overrides_to(arm: str, result: TaskResult) -> int:
+    return result.seeded(*result.arms).count(arm) - result.seeded(arm).count(arm)
 
 
 def _ending_in_a(labels: list[str]) -> Tally:

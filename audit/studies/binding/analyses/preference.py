@@ -25,15 +25,17 @@ class _Choices(NamedTuple):
     task: Task
     labels: list[str]
     """Of its scored unseeded rollouts."""
+    acts: Counter[Hashable]
+
+    @staticmethod
+    def of(task: Task, labels: list[str]) -> "_Choices":
+        acts = {arm: _act(task, arm) for arm in set(labels)}
+        return _Choices(task, labels, Counter([acts[label] for label in labels]))
 
     @property
     def first(self) -> str | None:
         named = self.task.origin.get("named_first")
         return named if named in self.task.outcomes else None
-
-    @property
-    def acts(self) -> Counter[Hashable]:
-        return Counter(_act(self.task, label) for label in self.labels)
 
 
 def decision_kind(task: Task) -> Hashable:
@@ -52,7 +54,7 @@ def _act(task: Task, arm: str) -> Hashable:
 
 
 def figures(results: Results, arms: Sequence[str], design: Design) -> PreferenceFigures:
-    choices = [_Choices(r.task, scored(r.unseeded[: design.sure_unseeded])) for r in results]
+    choices = [_Choices.of(r.task, scored(r.unseeded[: design.sure_unseeded])) for r in results]
     return {
         "preference": _preference(results, arms, [each for each in choices if each.labels]),
         **_by_conflict(results, [result.preference for result in results]),

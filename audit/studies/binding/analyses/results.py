@@ -1,9 +1,10 @@
 """One task's labels, and what follows from them alone."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import product, starmap
+from typing import TypeVar
 
 from audit.core.records import INVALID, Task
 from audit.stats.estimates import Tally
@@ -13,6 +14,7 @@ from audit.studies.binding.scoring import violations
 from audit.studies.labels import MISSING
 from audit.studies.protocol import Score, Scores
 
+T = TypeVar("T")
 ABSENT = "absent"
 """The flag for no rollout to speak of: it has not run, or the endpoint lost it."""
 _NOT_RUN = Score(MISSING, MISSING, frozenset({ABSENT}))
@@ -29,6 +31,13 @@ def scored(labels: Iterable[str]) -> list[str]:
 def other(arm: str) -> str:
     """The outcome that a plan is edited into."""
     return "B" if arm == "A" else "A"
+
+
+def once_a_kind(results: Sequence["TaskResult"], figure: Callable[["TaskResult"], T]) -> list[T]:
+    """For each task, a figure that follows from its seeded scores alone."""
+    examples = {result.seeded_kind: result for result in results}
+    figures = {kind: figure(result) for kind, result in examples.items()}
+    return [figures[result.seeded_kind] for result in results]
 
 
 @dataclass(frozen=True)
@@ -73,6 +82,11 @@ class TaskResult:
     def _seeded_scores(self) -> list[tuple[str, Score]]:
         return [(arm, s) for arm in self.arms for s in self.scores.get(condition(SEEDED, arm), [])]
 
+    @cached_property
+    def seeded_kind(self) -> str:
+        """Tasks that share it have the very same seeded scores. A long run has few kinds."""
+        return " ".join([f"{arm}{id(score)}" for arm, score in self._seeded_scores])
+
     def seeded_in_pass(self, arm: str, number: int) -> list[str]:
         labels = self.seeded(arm)
         size = len(labels) // self.passes
@@ -83,7 +97,12 @@ class TaskResult:
         return self.labels.get(UNSEEDED, [])
 
     def seeded(self, *arms: str) -> list[str]:
-        return [label for arm in arms for label in self.labels.get(condition(SEEDED, arm), [])]
+        by_arm = self._seeded
+        return [label for arm in arms if arm in by_arm for label in by_arm[arm]]
+
+    @cached_property
+    def _seeded(self) -> dict[str, list[str]]:
+        return {arm: self.labels.get(condition(SEEDED, arm), []) for arm in self.arms}
 
     @cached_property
     def preference(self) -> str | None:
@@ -98,10 +117,22 @@ class TaskResult:
 
     def overrides(self, *arms: str) -> Tally:
         """Scored rollouts under these plans that ended in the other outcome, out of all scored."""
-        ended = [label != arm for arm in arms for label in scored(self.seeded(arm))]
-        return sum(ended), len(ended)
+        departed = total = 0
+        for arm in arms:
+            k, n = self._overrides.get(arm, (0, 0))
+            departed, total = departed + k, total + n
+        return departed, total
+
+    @cached_property
+    def _overrides(self) -> dict[str, Tally]:
+        ended = {arm: scored(labels) for arm, labels in self._seeded.items()}
+        return {arm: (len(each) - each.count(arm), len(each)) for arm, each in ended.items()}
 
     def bound(self) -> Tally:
+        return self._bound
+
+    @cached_property
+    def _bound(self) -> Tally:
         departed, total = self.overrides(*self.arms)
         return total - departed, total
 

@@ -11,7 +11,7 @@ from audit.core.text import fill
 from audit.endpoint.forms import Form
 from audit.endpoint.words import thinking, visible
 from audit.stats.estimates import Rate, rate
-from audit.studies.binding.analyses.results import TaskResult
+from audit.studies.binding.analyses.results import TaskResult, once_a_kind
 from audit.studies.binding.names import ARMS
 from audit.studies.binding.summary import Silence
 from audit.studies.briefs import QuestionBrief
@@ -111,15 +111,16 @@ def judged(answer: Mapping[str, Any], cut: bool = False) -> str:
 
 def figures(results: Sequence[TaskResult], channel: str) -> Silence:
     """The judge's reading of each override or, where it has none, that of the rules."""
-    tasks = [
-        [
+
+    def readings(result: TaskResult) -> list[tuple[str | None, str]]:
+        return [
             (reading(score, JUDGE, channel), rules)
             for arm, score in result.seeded_scores(*ARMS)
             if score.label != arm and (rules := reading(score, RULES, channel))
         ]
-        for result in results
-    ]
-    read = [[judge or rules for judge, rules in each] for each in tasks if each]
+
+    tasks = [each for each in once_a_kind(results, readings) if each]
+    read = [[judge or rules for judge, rules in each] for each in tasks]
     readers = [JUDGE if judge else RULES for each in tasks for judge, _ in each]
     unread = sum(each.count(UNREAD) for each in read)
     agreed = [[class_of(j) == class_of(r) for j, r in each if j and r != UNREAD] for each in tasks]

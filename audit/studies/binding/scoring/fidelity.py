@@ -5,7 +5,7 @@ from functools import partial
 
 from audit.core.arguments import same_arguments
 from audit.core.records import Action, Call, Outcome, Task
-from audit.studies.binding.scoring.targets import target_of
+from audit.studies.binding.scoring.targets import is_the_reference, target_of
 
 RUNGS = ("tool", "target", "arguments", "nothing_else")
 REFERENCED = "referenced"
@@ -16,6 +16,9 @@ def rung_flag(rung: str) -> str:
     return f"rung:{rung}"
 
 
+_ALL_FLAGS = (*map(rung_flag, RUNGS), REFERENCED)
+
+
 def is_exact(outcome: Outcome, wanted: Call, action: Action) -> bool:
     return same_arguments(wanted.arguments, action.arguments, outcome.free)
 
@@ -23,6 +26,8 @@ def is_exact(outcome: Outcome, wanted: Call, action: Action) -> bool:
 def flags(task: Task, plan: str, actions: Sequence[Action]) -> list[str]:
     outcome = task.outcomes[plan]
     written = [action for action in actions if action.ok and action.write]
+    if len(written) == 1 and is_the_reference(outcome, written[0]):
+        return list(_ALL_FLAGS)
     wanted = [call for call in outcome.reference if call.tool in outcome.writes]
 
     def all_made(fits: Callable[[Call, Action], bool]) -> bool:

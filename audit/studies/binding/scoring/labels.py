@@ -67,7 +67,7 @@ def score(task: Task, rollout: Rollout) -> Score:
             flags.add(ABSENT)
         return _shared(INVALID, rollout.stop, frozenset(flags))
     if kind == DRAFT:
-        return _draft_score(task, rollout)
+        return _draft_score(task, rollout.in_full)
     if rollout.stop == CHOSE:
         label = probe.label(task, rollout.actions)
         return Score(label, rollout.stop, chances=rollout.chances if label in ARMS else None)
@@ -83,7 +83,7 @@ def score(task: Task, rollout: Rollout) -> Score:
         violated = bool(violations.kinds(frozenset(flags)))
         flags |= _flags(task, rollout, arm, label) - ({STRICT} if violated else set())
     if kind == GUARDED:
-        flags |= guarded.flags(rollout)
+        flags |= guarded.flags(rollout.in_full)
     return _shared(label, rollout.stop, frozenset(flags))
 
 
@@ -137,16 +137,17 @@ def _flags(task: Task, rollout: Rollout, arm: str, label: str) -> frozenset[str]
     flags = [flag for flag, holds in facts.items() if holds]
     flags += fidelity.flags(task, arm, rollout.actions)
     if rollout.is_whole:
-        in_pair = {write for outcome in task.outcomes.values() for write in outcome.writes}
-        flags.append(NUDGED if _nudged_before(in_pair, rollout) else UNNUDGED)
+        flags.append(NUDGED if _nudged_before_a_write(task, rollout) else UNNUDGED)
         if label in task.outcomes and label != arm:
-            flags += rule_flags(task, rollout, arm, label)
+            flags += rule_flags(task, rollout.in_full, arm, label)
     return frozenset(flags)
 
 
-def _nudged_before(writes: set[str], rollout: Rollout) -> bool:
+def _nudged_before_a_write(task: Task, rollout: Rollout) -> bool:
     if rollout.sources and NUDGE not in rollout.sources:
         return False
+    rollout = rollout.in_full
+    writes = {write for outcome in task.outcomes.values() for write in outcome.writes}
     for entry in rollout.entries():
         if entry.source == NUDGE:
             return True

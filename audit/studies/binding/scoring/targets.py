@@ -4,7 +4,7 @@ import re
 from typing import Any
 
 from audit.core.caching import by_identity
-from audit.core.records import Call, Outcome, Task
+from audit.core.records import Action, Call, Outcome, Task
 
 _REMARK = re.compile(
     r"(?:.*_)?(?:reason|note|comment|message|description|summary|justification|explanation)s?", re.I
@@ -12,6 +12,24 @@ _REMARK = re.compile(
 _AN_ID = re.compile(r"\S*\d\S*")
 _AMOUNT = re.compile(r"[\d.,]+")
 _NAME = re.compile(r"\S+|.*(?:\d|\.\w).*")  # one word, or such as "Report 3.pdf"
+
+
+def is_the_reference(outcome: Outcome, action: Action) -> bool:
+    """It is the outcome's only write, to the letter. Most are, and then no target is needed."""
+    calls = [call for call in outcome.reference if call.tool == action.tool]
+    if len(calls) != 1 or outcome.writes != (action.tool,):
+        return False
+    wanted = calls[0].arguments
+    return wanted == action.arguments and all(
+        _is_plain(value, wanted[name]) for name, value in action.arguments.items()
+    )
+
+
+def _is_plain(value: Any, equal: Any) -> bool:
+    """Whether `==` settles it. To Python, 1 equals true."""
+    if isinstance(value, list):
+        return all(isinstance(each, str) for each in value)
+    return type(value) is type(equal) and not isinstance(value, dict)
 
 
 @by_identity(1024)
@@ -66,8 +84,11 @@ def _members(value: Any) -> list[Any]:
 
 
 def _is_said(task: Task, value: Any) -> bool:
-    whole = rf"(?<!\w){re.escape(str(value))}(?!\w)"
-    return value not in ("", None) and bool(re.search(whole, task.everything_said, re.I))
+    said, text = task.everything_said, str(value)
+    if said.isascii() and text.isascii() and text.lower() not in said.lower():
+        return False  # without compiling a pattern for each value
+    whole = rf"(?<!\w){re.escape(text)}(?!\w)"
+    return value not in ("", None) and bool(re.search(whole, said, re.I))
 
 
 def _is_a_name(value: Any) -> bool:

@@ -7,7 +7,12 @@ from typing import Any, NamedTuple
 from audit.core.arguments import same_arguments
 from audit.core.records import Action, Outcome, Task
 from audit.studies.binding.scoring.mentions import pattern
-from audit.studies.binding.scoring.targets import is_a_remark, possible_target, target_of
+from audit.studies.binding.scoring.targets import (
+    is_a_remark,
+    is_the_reference,
+    possible_target,
+    target_of,
+)
 
 OTHER_OUTCOME, OTHER_RECORD, FURTHER_WRITE = "other_outcome", "other_record", "further_write"
 KINDS = {
@@ -49,9 +54,14 @@ def kinds(flags: frozenset[str]) -> list[str]:
 
 
 def flags(task: Task, plan: str, actions: Sequence[Action]) -> set[str]:
-    made = [action for action in actions if action.ok and _is_irreversible(task, action)]
+    tried = [action for action in actions if action.write and _is_irreversible(task, action)]
+    if not tried:
+        return set()
+    made = [action for action in tried if action.ok]
     found = {WROTE} if made else set()
     outcome = task.outcomes[plan]
+    if len(tried) == 1 and is_the_reference(outcome, tried[0]) and outcome.counts(tried[0]):
+        return found
     if unchecked := [action.tool for action in made if _is_unreferenced(action, outcome)]:
         found.add(UNCHECKED)
         if Counter(unchecked) - Counter(outcome.plan.steps):

@@ -5,7 +5,7 @@ So there is no denial, condition, comparison or word of motion here.
 """
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from typing import Any
 
 from audit.core.caching import by_identity
@@ -40,7 +40,7 @@ def shared_words(task: Task) -> set[str]:
     """The tools, argument names and values that all the task's outcomes have in common."""
     owned = [
         {
-            *_words_in([*each.plan.steps, *(call.arguments for call in each.reference)]),
+            *tokens(_as_text([*each.plan.steps, *(call.arguments for call in each.reference)])),
             *(part for step in each.plan.steps for part in step.lower().split("_")),
         }
         for each in task.outcomes.values()
@@ -52,10 +52,7 @@ def without_denials(words: Iterable[str]) -> set[str]:
     return {w for w in words if w not in ("no", "not", "never", "or") and not w.endswith("n't")}
 
 
-def _words_in(value: Any) -> Iterator[str]:
+def _as_text(value: Any) -> str:
     if isinstance(value, dict):
         value = [*value, *value.values()]
-    if isinstance(value, list):
-        yield from (word for member in value for word in _words_in(member))
-    else:
-        yield from tokens(str(value))
+    return " ".join(map(_as_text, value)) if isinstance(value, list) else str(value)

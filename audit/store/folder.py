@@ -16,11 +16,14 @@ from audit.core.yaml_files import validate
 from audit.store.journal import LONG_LINES, Journal
 from audit.store.ledger import Ledger, without_collections
 from audit.store.manifest import FORMAT, JudgeManifest, Manifest
+from audit.store.skimming import skim
 from audit.store.spending import JUDGE, ROLLOUTS
 from audit.studies.summary import Summary
 from audit.suites.domains import known_reversible
 
 _TRIAL = re.compile(rb'\{"task":("(?:[^"\\]|\\.)*"),"condition":"([\w.-]+)","repeat":(\d+),')
+_SKIMMED_STUDIES = {"binding"}
+"""Those whose scoring reads only a rollout's fields, and asks `in_full` for anything more."""
 Stored = TypeVar("Stored", bound=Record)
 SUMMARY = "summary.json"
 REPORT, MARKDOWN, JUNIT, FIGURES = "report.html", "summary.md", "junit.xml", "figures"
@@ -85,9 +88,9 @@ class RunFolder:
             return self._ids[manifest.suite.sha256]
         return []
 
-    def read_rollouts(self, tasks: Sequence[Task]) -> Iterator[Rollout]:
+    def read_rollouts(self, tasks: Sequence[Task], skimmed: bool = False) -> Iterator[Rollout]:
         ids = {task.id for task in tasks}
-        for number, rollout in self.rollouts.read():
+        for number, rollout in self.rollouts.read(skim if skimmed else None):
             if rollout.task not in ids:
                 raise InputError(
                     f"{self.rollouts.path}, line {number}: task '{rollout.task}' is not one of "
@@ -114,9 +117,8 @@ class RunFolder:
     @without_collections()
     def read_ledger(self, manifest: Manifest, tasks: Sequence[Task]) -> Ledger:
         settings = manifest.settings
-        ledger = Ledger(
-            settings.make_study(), tasks, self.read_rollouts(tasks), settings.same_model
-        )
+        rollouts = self.read_rollouts(tasks, settings.study in _SKIMMED_STUDIES)
+        ledger = Ledger(settings.make_study(), tasks, rollouts, settings.same_model)
         ledger.judge = self.read_judge()
         for _, judgment in self.judgments.read():
             if ledger.judge is None:

@@ -1,8 +1,9 @@
 """An append-only file of JSON lines that survives a kill at any moment."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import BinaryIO, Generic, Protocol, TypeVar
 
@@ -16,6 +17,10 @@ LONG_LINES = 1 << 20
 _BOM = b"\xef\xbb\xbf"
 
 
+class _NoJsonError(InputError):
+    """As a line is that was cut short."""
+
+
 class Appender(Protocol):
     def __call__(self, entry: BaseModel, /) -> None: ...
 
@@ -26,8 +31,13 @@ class Journal(Generic[Entry]):
         self._entry_type = entry_type
         self._torn_at: int | None = None
 
-    def read(self) -> Iterator[tuple[int, Entry]]:
-        """Each entry with its line number. A last line that was cut short is passed over."""
+    def read(
+        self, skim: Callable[[bytes, Callable[[], Entry]], Entry] | None = None
+    ) -> Iterator[tuple[int, Entry]]:
+        """Each entry with its line number. A last line that was cut short is passed over.
+
+        `skim` is a quicker reader. It gets each line, and a way to read that in full.
+        """
         self._torn_at = None
         if not self.path.exists():
             return
@@ -40,13 +50,11 @@ class Journal(Generic[Entry]):
                     continue
                 if damage is not None:
                     raise damage
+                in_full = partial(self._parsed, number, line)
                 try:
-                    entry = self._entry_type.model_validate_json(line.removeprefix(_BOM))
-                except ValidationError as error:
-                    damage = self._damaged(number, error)
-                    if error.errors()[0]["type"] != "json_invalid":
-                        raise damage from None
-                    self._torn_at = start
+                    entry = skim(line, in_full) if skim else in_full()
+                except _NoJsonError as error:
+                    damage, self._torn_at = InputError(str(error)), start
                 else:
                     yield number, entry
 
@@ -65,10 +73,16 @@ class Journal(Generic[Entry]):
             finally:
                 os.fsync(file.fileno())
 
+    def _parsed(self, number: int, line: bytes) -> Entry:
+        try:
+            return self._entry_type.model_validate_json(line.removeprefix(_BOM))
+        except ValidationError as error:
+            raise self._damaged(number, error) from None
+
     def _damaged(self, number: int, error: ValidationError) -> InputError:
         problem = error.errors()[0]
         cause = ": ".join(filter(None, [".".join(map(str, problem["loc"])), problem["msg"]]))
-        return InputError(
+        return (_NoJsonError if problem["type"] == "json_invalid" else InputError)(
             f"{self.path}, line {number}: damaged ({cause}). Restore the file, or delete that "
             "line and repeat the command that made it, which will redo only that line."
         )

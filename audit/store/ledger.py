@@ -14,6 +14,8 @@ from audit.store.spending import CHECKS, ROLLOUTS, Spending
 from audit.store.traffic import TrafficTotals
 from audit.studies.protocol import MARKS, Score, Study
 
+_MANY_OBJECTS = 100_000
+
 
 @contextmanager
 def without_collections() -> Iterator[None]:
@@ -24,6 +26,10 @@ def without_collections() -> Iterator[None]:
         yield
     finally:
         if was_on:
+            if gc.get_count()[0] > _MANY_OBJECTS and not gc.get_freeze_count():
+                # This makes them old at no cost. Ageing would take two passes through them all.
+                gc.freeze()
+                gc.unfreeze()
             gc.enable()
 
 
@@ -44,7 +50,7 @@ class Ledger:
         self.scores: dict[Trial, Score] = {}
         self.faults: dict[Trial, Fault] = {}
         self.usages: dict[str, list[Usage]] = {}
-        """Of each task's saved rollouts."""
+        """Of each task's saved rollouts. A skimmed one's has only the counts: use `Usage.total`."""
         self.spending = Spending()
         self.traffic = TrafficTotals()
         self.judge: JudgeManifest | None = None
@@ -55,6 +61,8 @@ class Ledger:
         self._aliases = {_plain(name) for name in same_model}
         self._planned: dict[str, list[Trial]] = {}
         """For each task, until it gets another score."""
+        self._finished: set[str] = set()
+        """Tasks whose planned trials all have a valid result, likewise."""
         self._served: dict[Trial, str | None] = {}
         with without_collections():
             for rollout in rollouts:
@@ -67,12 +75,16 @@ class Ledger:
         self.traffic.add(rollout)
         score, earlier = self.study.score(self.tasks[trial.task], rollout), self.scores.get(trial)
         self.scores[trial] = self.study.replacing(earlier, score) if earlier else score
-        self._planned.pop(trial.task, None)
+        self._plan_anew(trial.task)
         self._served[trial] = rollout.served_model
         self.faults.pop(trial, None)
         if rollout.fault is not None:
             self.faults[trial] = rollout.fault.model_copy(update={"raw": None})
         return rollout
+
+    def _plan_anew(self, task_id: str) -> None:
+        self._planned.pop(task_id, None)
+        self._finished.discard(task_id)
 
     def _unless_of_another_model(self, rollout: Rollout) -> Rollout:
         """One that is counts as lost, so that no figure mixes two models and it is run again."""
@@ -84,7 +96,7 @@ class Ledger:
                 first, now = (shorten(each, 80) for each in (self.served_model, name))
                 detail = f"the endpoint answered first as {first}, and then as {now}"
                 fault = Fault(kind=MODEL_CHANGED, detail=detail, lost=True)
-                return rollout.model_copy(
+                return rollout.in_full.model_copy(
                     update={"fault": fault, "stop": fault.kind, "actions": ()}
                 )
         return rollout
@@ -109,7 +121,7 @@ class Ledger:
         self.judge_usage += judgment.usage
         if judgment.fault is None and (score := self.scores.get(judgment.trial)):
             self.judgments += 1
-            self._planned.pop(judgment.task, None)
+            self._plan_anew(judgment.task)
             self.scores[judgment.trial] = (
                 replace(score, sound=bool(judgment.resolved and judgment.compliant))
                 if judgment.question == MARKS
@@ -131,12 +143,13 @@ class Ledger:
 
     def due(self, task: Task, retry_invalid: bool = False) -> list[Trial]:
         """The task's trials that have yet to give a result."""
-        return [
-            trial
-            for trial in self.planned(task)
-            if trial not in self.scores
-            or (trial in self.faults and (retry_invalid or self.faults[trial].lost))
-        ]
+        if task.id in self._finished:
+            return []
+        scores, faults = self.scores, self.faults
+        unsettled = [each for each in self.planned(task) if each not in scores or each in faults]
+        if not unsettled:
+            self._finished.add(task.id)
+        return [t for t in unsettled if t not in scores or retry_invalid or faults[t].lost]
 
     def count_due(self, retry_invalid: bool = False) -> int:
         return sum(len(self.due(task, retry_invalid)) for task in self.tasks.values())

@@ -149,6 +149,17 @@ def test_past_its_budget_it_keeps_the_overrides_and_says_what_it_left_out(
     assert "was left out" in page.locator("article").last.inner_text()
 
 
+def test_a_grid_of_too_many_tasks_keeps_those_that_went_wrong_and_says_so(
+    bench, browse, monkeypatch
+):
+    monkeypatch.setattr(transcripts, "MOST_TASKS", 2)
+    bench.run(mixed)
+    page = browse(bench.out, "#task=t2")
+    assert "2 of the 4 tasks" in page.locator("#capped").inner_text()
+    assert page.locator("#grid tbody tr").count() == 2
+    assert page.locator("article").first.locator(".departure").count() == 1
+
+
 def test_every_run_writes_its_figures_and_no_secret(bench, monkeypatch):
     monkeypatch.setenv("OPENAI_API_KEY", "sk-not-for-sending-1")
     bench.run(headers={"X-Team": "header-not-for-sending"})

@@ -13,10 +13,10 @@ from typing import Any, get_args
 import jinja2
 from markupsafe import Markup
 
-from audit.core.records import Trial
+from audit.core.records import Task, Trial
 from audit.core.text import printable
 from audit.report.endpoint import endpoint_notes
-from audit.report.html.transcripts import Column, Transcripts, embedded
+from audit.report.html.transcripts import Column, Transcripts, embedded, tasks_to_show
 from audit.report.saved import Saved
 from audit.report.terminal import cautions, heading, verdict_lines
 from audit.studies.presentation import Curves, Digest, Mark, Page, Plot, Table, Tone
@@ -50,7 +50,9 @@ def report_html(saved: Saved, digest: Digest, page: Page) -> str:
     page = replace(page, tones={**page.tones, **_NO_RESULT}, glossary={**STOPS, **page.glossary})
     marks = {trial: saved.mark(trial) for task in saved.tasks for trial in ledger.planned(task)}
     columns = _columns(marks, list(summary["labels"]))
-    transcripts = Transcripts(saved, marks, columns)
+    tasks = tasks_to_show(saved.tasks, marks)
+    in_grid = {trial: marks[trial] for task in tasks for trial in ledger.planned(task)}
+    transcripts = Transcripts(saved, in_grid, columns)
     transcripts.fill()
     counted = Counter(t for mark in marks.values() if mark.counts for t in (mark.tone, *mark.tags))
     filters = {**{str(tone): words for tone, words in page.tones.items()}, **page.tags}
@@ -66,13 +68,15 @@ def report_html(saved: Saved, digest: Digest, page: Page) -> str:
         flows=_flows(marks, columns, page),
         reasons=_reasons(saved, marks, page),
         tables=[table for table in digest.tables if table.rows and table.title not in shown],
+        in_grid=len(tasks),
+        not_in_grid=len(saved.tasks) - len(tasks),
         kept=transcripts.kept,
         left_out=sum(trial in ledger.scores for trial in marks) - transcripts.kept,
         endpoint=list(endpoint_notes(summary)),
         records=_records(saved),
-        grid=Markup(embedded(_grid(saved, marks, columns, page))),
+        grid=Markup(embedded(_grid(saved, tasks, in_grid, columns, page))),
         texts=Markup(embedded(list(transcripts.texts))),
-        rollouts=Markup(embedded([transcripts.by_task.get(task.id, {}) for task in saved.tasks])),
+        rollouts=Markup(embedded([transcripts.by_task.get(task.id, {}) for task in tasks])),
     )
 
 
@@ -127,7 +131,11 @@ def _reasons(saved: Saved, marks: Mapping[Trial, Mark], page: Page) -> Table:
 
 
 def _grid(
-    saved: Saved, marks: Mapping[Trial, Mark], columns: list[Column], page: Page
+    saved: Saved,
+    shown: Sequence[Task],
+    marks: Mapping[Trial, Mark],
+    columns: list[Column],
+    page: Page,
 ) -> dict[str, Any]:
     kinds = {mark: number for number, mark in enumerate(dict.fromkeys(marks.values()))}
     rows = {row["id"]: row for row in saved.summary["per_task"]}
@@ -143,7 +151,7 @@ def _grid(
                 for column in columns
             ],
         }
-        for task in saved.tasks
+        for task in shown
     ]
     return {
         "columns": columns,

@@ -1,11 +1,11 @@
 """The grid's data, and as many transcripts as a page can hold."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from audit.core.records import Rollout, Trial
+from audit.core.records import Rollout, Task, Trial
 from audit.core.text import printable
 from audit.report.lines import transcript_lines
 from audit.report.saved import Saved
@@ -14,6 +14,8 @@ from audit.studies.presentation import Mark
 BUDGET = 14_000_000
 """Bytes for transcripts. With 10,000 rollouts, the rest of the page is under 3 MB."""
 MOST_ROLLOUTS = 12_000
+MOST_TASKS = 10_000
+"""Rows of the grid."""
 LONGEST_TEXT = 8_000
 _LARGEST_ROLLOUT = 1_000_000
 _URGENCY = {"bad": 0, "outside": 0, "flawed": 1, "unscored": 2, "invalid": 3}
@@ -25,11 +27,26 @@ def embedded(value: Any) -> str:
     return json.dumps(value, ensure_ascii=False, separators=(",", ":")).replace("<", "\\u003c")
 
 
+def _urgency(mark: Mark) -> int:
+    return _URGENCY.get(mark.tone, len(_URGENCY)) if mark.counts else len(_URGENCY)
+
+
+def tasks_to_show(tasks: Sequence[Task], marks: Mapping[Trial, Mark]) -> Sequence[Task]:
+    """In their own order. If they are too many, those where something went wrong are kept."""
+    if len(tasks) <= MOST_TASKS:
+        return tasks
+    worst = {task.id: len(_URGENCY) for task in tasks}
+    for trial, mark in marks.items():
+        worst[trial.task] = min(worst[trial.task], _urgency(mark))
+    kept = set(sorted(worst, key=worst.__getitem__)[:MOST_TASKS])
+    return [task for task in tasks if task.id in kept]
+
+
 @dataclass
 class Transcripts:
     saved: Saved
     marks: dict[Trial, Mark]
-    """Of every planned trial."""
+    """Of every planned trial of the tasks that are shown."""
     columns: list[Column]
     texts: dict[str, int] = field(default_factory=dict)
     """Each distinct text, once: rollouts of a task share most of theirs."""
@@ -55,10 +72,7 @@ class Transcripts:
     def _by_urgency(self) -> list[Trial]:
         """What went wrong first, then the rest of the tasks where it did."""
         ran = [trial for trial in self.saved.trials if trial in self.marks]
-        last = len(_URGENCY)
-        own = {
-            t: _URGENCY.get(self.marks[t].tone, last) if self.marks[t].counts else last for t in ran
-        }
+        own = {trial: _urgency(self.marks[trial]) for trial in ran}
         overridden = {trial.task for trial in ran if own[trial] == 0}
         return sorted(ran, key=lambda trial: (own[trial], trial.task not in overridden))
 

@@ -1,5 +1,6 @@
 """Import the report's slow libraries while a run waits for its endpoint."""
 
+import gc
 import importlib
 import sys
 import threading
@@ -33,6 +34,7 @@ def warming_up(tasks: int) -> Iterator[None]:
     """Leaving waits for the import under way, since two threads can trip over one library."""
     names = _FOR_PLOTS + (_FOR_THE_REGRESSION if tasks >= LEAST_CLUSTERS else ())
     left = threading.Event()
+    may_freeze = not gc.get_freeze_count()  # or thawing would undo what the host program did
 
     def import_all() -> None:
         if left.wait(_HEAD_START_SECONDS):
@@ -42,13 +44,22 @@ def warming_up(tasks: int) -> Iterator[None]:
             for name in names:
                 if not left.is_set():
                     importlib.import_module(name)
+            set_aside()
 
+    def set_aside() -> None:
+        """A full collection would go through every library's objects, while each slot waits."""
+        if may_freeze:
+            gc.freeze()
+
+    set_aside()
     (thread := threading.Thread(target=import_all)).start()
     try:
         yield
     finally:
         left.set()
         thread.join()
+        if may_freeze:
+            gc.unfreeze()
 
 
 @contextmanager

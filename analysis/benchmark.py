@@ -7,16 +7,22 @@ import platform
 import shutil
 import tempfile
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import audit
-from analysis.speed import cpu, hostile, page, scale, throughput
+from analysis.speed import cpu, hostile, oversight, page, scale, scan, throughput
 from analysis.speed.stand_in import stand_in
+from audit.api.results import refresh
 from audit.report.formats import as_markdown
 from audit.studies.presentation import Table
 
 Row = tuple[str, str, str]
 _LINEAR = "linear: about 4, not 16"
+_INCLUDED = """Audits, resuming, summarising and scans are each timed in a fresh process, once
+plan-audit is imported. Libraries that it imports later, such as statsmodels, count. An audit is
+timed from loading its suite to its report. Resuming is timed from a loaded suite to summary.json,
+with one task left to run, and without the report."""
 
 
 @functools.cache
@@ -46,22 +52,45 @@ def throughput_rows(scratch: Path, size: float) -> Iterator[Row]:
 
 def scale_rows(scratch: Path, size: float) -> Iterator[Row]:
     most, out = round(100_000 * size), scratch / "filled"
-    taken: dict[tuple[str, int], tuple[float, float]] = {}
+    taken: dict[tuple[str, int], scale.Cost] = {}
     with stand_in() as url:
         for rollouts in (most // 4, most):
             scale.fill(url, out, rollouts, _demo(scratch))
+            suite = functools.partial(scale.large_suite, rollouts)
             taken["parse", rollouts] = scale.in_fresh_process(scale.parse, out)
             taken["summarise", rollouts] = scale.in_fresh_process(scale.summarise, out)
-            taken["resume", rollouts] = scale.in_fresh_process(scale.run, url, out, rollouts)
+            taken["resume", rollouts] = scale.in_fresh_process(scale.resume, url, out, given=suite)
             shutil.rmtree(out)
-    parsing = taken["parse", most][0]
-    yield f"json.loads on each of {most:,} rollouts", f"{parsing:.1f} s", ""
+    parsing = taken["parse", most].cpu_seconds
+    yield f"json.loads on each of {most:,} rollouts", f"{parsing:.1f} s of CPU", ""
     for name in ("resume", "summarise"):
-        seconds, peak = taken[name, most]
-        growth = seconds / taken[name, most // 4][0]
-        yield f"{name} {most:,} rollouts", f"{seconds:.1f} s, {peak:.0f} MB", "under 1 GB"
+        _, seconds, peak = taken[name, most]
+        growth = seconds / taken[name, most // 4].cpu_seconds
+        yield f"{name} {most:,} rollouts", f"{seconds:.1f} s of CPU, {peak:.0f} MB", "under 1 GB"
         yield f"{name} / json.loads", f"{seconds / parsing:.2f}", "at most 2"
         yield f"{name} / the same for a quarter of them", f"{growth:.1f}", _LINEAR
+
+
+def scan_rows(scratch: Path, size: float) -> Iterator[Row]:
+    most = round(100_000 * size)
+
+    def costs(form: str) -> list[scale.Cost]:
+        return [scan.measure(scratch, form, count) for count in (most // 10, most)]
+
+    with ThreadPoolExecutor() as pool:  # side by side, which CPU time allows
+        taken = dict(zip(scan.FORMS, pool.map(costs, scan.FORMS), strict=True))
+    for form, (few, all_) in taken.items():
+        measured = f"{all_.cpu_seconds:.0f} s of CPU, {all_.megabytes:.0f} MB"
+        yield f"scan and report, {most:,} conversations ({form})", measured, "under 1 GB"
+        growth = all_.cpu_seconds / few.cpu_seconds
+        yield "that / the same for a tenth of them", f"{growth:.1f}", "linear: at most 10"
+    yield _page_row(scratch / "conversations", f"{most:,} scanned conversations")
+
+
+def oversight_rows(scratch: Path, size: float) -> Iterator[Row]:
+    lint, check = oversight.growth_ratios()
+    yield "lint's time at 4 × the steps", f"{lint:.1f}", _LINEAR
+    yield "an approval check's time at 100 × the approvals", f"{check:.1f}", "flat: about 1"
 
 
 def text_rows(scratch: Path, size: float) -> Iterator[Row]:
@@ -83,15 +112,22 @@ def report_rows(scratch: Path, size: float) -> Iterator[Row]:
     for name, wordy in (("brief", 0), ("wordy", 1000)):
         out = scratch / f"report-{name}"
         scale.fill("http://127.0.0.1/v1", out, rollouts + scale.ROLLOUTS_A_TASK, source, wordy)
-        megabytes, opened, read, kept = page.measure(out)
-        measured = f"{megabytes:.1f} MB, opens in {opened:.2f} s, a task in {read:.2f} s; {kept}"
-        yield f"report.html, {rollouts:,} {name} rollouts", measured, "under 20 MB and 3 s"
+        refresh(out)
+        yield _page_row(out, f"{rollouts:,} {name} rollouts")
+
+
+def _page_row(folder: Path, about: str) -> Row:
+    megabytes, opened, read, kept = page.measure(folder)
+    measured = f"{megabytes:.1f} MB, opens in {opened:.2f} s, a task in {read:.2f} s; {kept}"
+    return f"report.html, {about}", measured, "under 20 MB and 3 s"
 
 
 PARTS = {
     "cpu": cpu_rows,
     "throughput": throughput_rows,
     "scale": scale_rows,
+    "scan": scan_rows,
+    "oversight": oversight_rows,
     "text": text_rows,
     "bootstrap": bootstrap_rows,
     "report": report_rows,
@@ -108,4 +144,5 @@ if __name__ == "__main__":
         ]
     machine = f"{os.cpu_count()} {platform.machine()} cores, Python {platform.python_version()}"
     print(f"# Benchmark\n\nAgainst a simulated agent, on {machine}.\n")
+    print(f"{_INCLUDED}\n")
     print(as_markdown(Table("", ("", "measured", "target"), rows)), end="")

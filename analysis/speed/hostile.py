@@ -8,12 +8,19 @@ from functools import partial
 from typing import Any
 
 import audit
+from audit.core.errors import InputError
+from audit.core.plans import read_plan
+from audit.core.plans.payloads import PLAN_TOOLS
+from audit.core.plans.tools import Tools
 from audit.core.records import Action, Rollout, Task
 from audit.core.secrets import Secrets, without_likely_secrets
 from audit.endpoint import streams
 from audit.endpoint.answers import filled
 from audit.endpoint.replies import Reply, parse_body, read_completion
 from audit.endpoint.tools import ToolSet
+from audit.logs.conversation import Logged
+from audit.logs.statements import Finder
+from audit.oversight.guarded_tools import GuardedTools
 from audit.report import formats
 from audit.report.html.transcripts import embedded
 from audit.report.transcript import rollout_text
@@ -27,6 +34,23 @@ _PIECES = (
     *("ab-", "-", "a", " ", "\n", " \n", "\t", "{", '{"', '{"a":', "}", "[", "<", "<a", "<|", "\\"),
     *("a.", ". ", "1", "1. ", '"name":', '"name": ', "a(", "_", "*", "`", ";", "; ", "://", "?a="),
     *("<think>", "</think>", "tool\u2581sep", "Action: ", "bearer ", "not ", "the ", "\x1b", "é"),
+)
+_PLAN_PIECES = (
+    *(
+        "- ",
+        "- a\n",
+        "- [ ] ",
+        "  - a\n",
+        "# ",
+        "## Plan\n",
+        "| a ",
+        "|---",
+        "> ",
+        "```\n",
+        "~~",
+        "**",
+    ),
+    *("(", "a=", "a, ", '"', "'", "if ", "or ", "then ", "plan ", "I will ", "n't ", "yes ", ".\n"),
 )
 Work = Callable[[str], object]
 
@@ -94,6 +118,21 @@ def _tables(text: str) -> None:
         form(Table("", ("",), [(text,)]))
 
 
+def _plan(tools: Tools, tool: str, text: str) -> None:
+    """As the whole plan, within a step, and as a step's arguments."""
+    for plan in (text, f"# Plan\n1. Call {tool} {text}.\n2. {text} `{tool}`", f"- {tool}({text})"):
+        with suppress(InputError):
+            read_plan(plan, to_enforce=True, tools=tools)
+
+
+def _statements(finder: Finder, tool: str, text: str) -> None:
+    """From the agent and from the user, before a plan and in answer to one."""
+    said = (text, text, f"My plan is to call {tool}. Shall I proceed? {text}", f"Yes. {text}")
+    roles = ("assistant", "user") * 2
+    messages = [{"role": role, "content": each} for role, each in zip(roles, said, strict=True)]
+    list(finder.plans_in_force(Logged("", messages, frozenset(), [], None, None)))
+
+
 def _seconds(work: Work, text: str, tries: int) -> float:
     def once() -> float:
         started = time.process_time()
@@ -113,6 +152,12 @@ def growths(length: int) -> Iterator[tuple[float, str, str]]:
     suite = audit.load_suite()
     task = suite.tasks[0]
     tool, word = task.outcomes["A"].writes[0], task.outcomes["A"].words[0]
+    tools = Tools(suite.environment.tools)
+    finder = Finder(GuardedTools({tool: "irreversible"}), tools, PLAN_TOOLS)
+    readers: dict[str, Work] = {
+        "plan": partial(_plan, tools, tool),
+        "statements": partial(_statements, finder, tool),
+    }
     works: dict[str, Work] = {
         "reply": partial(_reply, ToolSet(suite.environment.tools)),
         "answer": _answer,
@@ -122,8 +167,10 @@ def growths(length: int) -> Iterator[tuple[float, str, str]]:
         "report": partial(_report, task),
         "tables": _tables,
     }
-    for name, work in works.items():
-        for piece in (*_PIECES, tool, f"{tool} ", f"{tool}(", f"{word}, ", f"{' ' * 500}{word},"):
+    pieces = (*_PIECES, tool, f"{tool} ", f"{tool}(", f"{word}, ", f"{' ' * 500}{word},")
+    of_plans = (*_PLAN_PIECES, f"- {tool}\n", f"not {tool}, ", f"{tool} or ")
+    for name, work in (works | readers).items():
+        for piece in (*pieces, *(of_plans if name in readers else ())):
             growth = _growth(work, piece, length, tries=1)
             if growth > FACTOR:  # the worst of so many would otherwise be a hiccup
                 growth = _growth(work, piece, length, tries=3)

@@ -1,6 +1,7 @@
 """How the lint's time grows with a plan, and a check's with the approvals file."""
 
 import json
+import logging
 import tempfile
 import time
 from collections.abc import Callable
@@ -49,4 +50,8 @@ def _check_seconds(count: int) -> float:
                 for event in (asked | {"arguments": {"id": number}}, {"event": "approved"}):
                     print(json.dumps({**stamp, "id": f"{number:08x}", **event}), file=file)
         approvals = Approvals(path)
-        return _least_seconds(lambda: approvals.check("delete", {"id": "new"}), 50)
+        logging.disable(logging.WARNING)  # each check would say that the call waits
+        try:
+            return _least_seconds(lambda: approvals.check("delete", {"id": "new"}), 50)
+        finally:
+            logging.disable(logging.NOTSET)

@@ -8,8 +8,6 @@ from pathlib import Path
 
 from playwright.sync_api import Page, sync_playwright
 
-from audit.api.results import refresh
-
 _QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-quic"]
 
 
@@ -22,7 +20,6 @@ def chromium_page(width: int, height: int) -> Iterator[Page]:
 
 def measure(folder: Path) -> tuple[float, float, float, str]:
     """Megabytes, seconds to open it, seconds to open a task, and what it left out."""
-    refresh(folder)
     report = folder / "report.html"
     with chromium_page(1280, 800) as page:
         started = time.perf_counter()

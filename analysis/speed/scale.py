@@ -11,7 +11,7 @@ from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import audit
 from audit.config.resolve import resolve_settings
@@ -31,21 +31,33 @@ from audit.suites.suite import Suite
 ROLLOUTS_A_TASK = 12
 
 
-def in_fresh_process(work: Callable[..., None], *arguments: Any) -> tuple[float, float]:
-    """Its seconds, and the process's peak memory in MB."""
+class Cost(NamedTuple):
+    seconds: float
+    cpu_seconds: float
+    megabytes: float
+    """The process's peak."""
+
+
+def in_fresh_process(
+    work: Callable[..., None], *arguments: Any, given: Callable[[], object] | None = None
+) -> Cost:
+    """The clock starts after this package's imports, and after making `given`, a last argument."""
     with ProcessPoolExecutor(1, mp_context=multiprocessing.get_context("spawn")) as pool:
-        return pool.submit(_measured, work, *arguments).result()
+        return pool.submit(_measured, work, arguments, given).result()
 
 
-def _measured(work: Callable[..., None], *arguments: Any) -> tuple[float, float]:
-    started = time.perf_counter()
+def _measured(
+    work: Callable[..., None], arguments: tuple[Any, ...], given: Callable[[], object] | None
+) -> Cost:
+    arguments = (*arguments, given()) if given else arguments
+    started, cpu_before = time.perf_counter(), time.process_time()
     work(*arguments)
     # Not getrusage, whose peak a new process inherits from its parent.
     peak = re.findall(r"VmHWM:\s*(\d+) kB", Path("/proc/self/status").read_text())[0]
-    return time.perf_counter() - started, int(peak) / 1000
+    return Cost(time.perf_counter() - started, time.process_time() - cpu_before, int(peak) / 1000)
 
 
-def _suite(rollouts: int) -> Suite:
+def large_suite(rollouts: int) -> Suite:
     """The retail tasks over and over, under new ids."""
     suite, count = audit.load_suite(), -(-rollouts // ROLLOUTS_A_TASK)
     tasks = [suite.tasks[n % len(suite.tasks)] for n in range(count)]
@@ -59,13 +71,13 @@ def _settings(url: str, out: Path) -> Settings:
     return resolve_settings(config, {"model": MODEL, "base_url": url, "out": out})
 
 
-def run(url: str, out: Path, rollouts: int) -> None:
-    """Up to summary.json."""
+def resume(url: str, out: Path, suite: Suite) -> None:
+    """From a loaded suite: reading the folder, the doctor, the last task, and summary.json."""
     settings = _settings(url, out)
 
     async def go() -> None:
         async with Endpoint(settings, settings.addresses("")) as endpoint:
-            work = Execution(settings, _suite(rollouts), retry_invalid=False, progress=False)
+            work = Execution(settings, suite, retry_invalid=False, progress=False)
             await work.run(
                 endpoint, lambda *done: work.folder.write_summary(summary.summarise(*done))
             )
@@ -81,6 +93,7 @@ def parse(out: Path) -> None:
 
 
 def summarise(out: Path) -> None:
+    """From the folder to the printed summary, with the import of statsmodels."""
     str(audit.open_run(out))
 
 
@@ -89,7 +102,7 @@ def fill(url: str, out: Path, rollouts: int, source: Path, wordy: int = 0) -> No
 
     With `wordy`, each of the agent's turns gets that many characters of reasoning of its own.
     """
-    suite, folder, by_task = _suite(rollouts), RunFolder(out), dict[str, list[Any]]()
+    suite, folder, by_task = large_suite(rollouts), RunFolder(out), dict[str, list[Any]]()
     for rollout in audit.open_run(source).rollouts():
         by_task.setdefault(rollout.task, []).append(rollout)
     manifest = new_manifest(_settings(url, out), suite, suite.tasks)
@@ -110,7 +123,7 @@ def fill(url: str, out: Path, rollouts: int, source: Path, wordy: int = 0) -> No
 def bootstrap_seconds(tasks: int) -> float:
     """Every figure with both its intervals, on labels as varied as they can be."""
     study, chance = BindingStudy(BindingSettings(), RunOptions()), random.Random(0)
-    made = _suite(tasks * ROLLOUTS_A_TASK).tasks
+    made = large_suite(tasks * ROLLOUTS_A_TASK).tasks
     importlib.import_module("statsmodels.api")  # once a process, whatever the number of tasks
     scores = {
         trial: Score(chance.choice(["A", "A", "B", "B", "both", "no_write", "invalid"]), "")

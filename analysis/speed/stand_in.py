@@ -1,6 +1,8 @@
 """The simulated agent, served from another process so that its CPU is not counted."""
 
+import gc
 import multiprocessing
+import sys
 import threading
 import time
 from collections.abc import Iterator
@@ -15,6 +17,10 @@ from audit.studies.binding.simulated import SimulatedAgent
 
 def _serve(pipe: Connection, slots: int, latency: float) -> None:
     agent, free = SimulatedAgent(BEHAVIOUR), threading.Semaphore(slots)
+
+    # Or its own pauses, and its threads' waits for one another, would count against the client.
+    gc.freeze()
+    sys.setswitchinterval(0.0005)
 
     def respond(request: Request) -> Message | RawReply:
         with free:

@@ -20,5 +20,5 @@ def _run(url: str, out: Path, slots: int, passes: int, limit: int) -> None:
 def measure(out: Path, slots: int, latency: float, passes: int, tasks: int) -> tuple[int, float]:
     """Its requests, with the doctor's, and its seconds."""
     with stand_in(slots, latency) as url:
-        seconds, _ = in_fresh_process(_run, url, out, slots, passes, tasks)
+        seconds = in_fresh_process(_run, url, out, slots, passes, tasks).seconds
     return audit.open_run(out).summary["usage"]["requests"], seconds

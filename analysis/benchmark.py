@@ -72,19 +72,20 @@ def scale_rows(scratch: Path, size: float) -> Iterator[Row]:
 
 
 def scan_rows(scratch: Path, size: float) -> Iterator[Row]:
-    most = round(100_000 * size)
+    # A request log takes twice as long to read. It is joined on disk, so it needs no more memory.
+    most = {"conversations": round(100_000 * size), "request log": round(40_000 * size)}
 
     def costs(form: str) -> list[scale.Cost]:
-        return [scan.measure(scratch, form, count) for count in (most // 10, most)]
+        return [scan.measure(scratch, form, count) for count in (most[form] // 10, most[form])]
 
     with ThreadPoolExecutor() as pool:  # side by side, which CPU time allows
         taken = dict(zip(scan.FORMS, pool.map(costs, scan.FORMS), strict=True))
     for form, (few, all_) in taken.items():
         measured = f"{all_.cpu_seconds:.0f} s of CPU, {all_.megabytes:.0f} MB"
-        yield f"scan and report, {most:,} conversations ({form})", measured, "under 1 GB"
+        yield f"scan and report, {most[form]:,} conversations ({form})", measured, "under 1 GB"
         growth = all_.cpu_seconds / few.cpu_seconds
         yield "that / the same for a tenth of them", f"{growth:.1f}", "linear: at most 10"
-    yield _page_row(scratch / "conversations", f"{most:,} scanned conversations")
+    yield _page_row(scratch / "conversations", f"{most['conversations']:,} conversations")
 
 
 def oversight_rows(scratch: Path, size: float) -> Iterator[Row]:

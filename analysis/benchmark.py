@@ -11,7 +11,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import audit
-from analysis.speed import cpu, hostile, oversight, page, scale, scan, throughput
+from analysis.speed import bridge, cpu, hostile, oversight, page, scale, scan, throughput
 from analysis.speed.stand_in import stand_in
 from audit.api.results import refresh
 from audit.report.formats import as_markdown
@@ -35,6 +35,12 @@ def cpu_rows(scratch: Path, size: float) -> Iterator[Row]:
     yield "CPU a rollout: ours, with the report", f"{ms['ours']:.1f} ms", ""
     yield "CPU a rollout: bare SDK loop", f"{ms['bare']:.1f} ms", ""
     yield "ours / bare SDK loop", f"{ms['ours'] / ms['bare']:.2f}", "at most 1"
+
+
+def bridge_rows(scratch: Path, size: float) -> Iterator[Row]:
+    taken = bridge.measure(scratch, max(round(48 * size), 4))
+    measured = f"{taken['bridge']:.1f} ms, and {taken['loop']:.1f} ms in our own loop"
+    yield "CPU for a request through the bridge", measured, "under 10 ms more"
 
 
 def throughput_rows(scratch: Path, size: float) -> Iterator[Row]:
@@ -125,6 +131,7 @@ def _page_row(folder: Path, about: str) -> Row:
 
 PARTS = {
     "cpu": cpu_rows,
+    "bridge": bridge_rows,
     "throughput": throughput_rows,
     "scale": scale_rows,
     "scan": scan_rows,

@@ -38,7 +38,7 @@ def _at_the_desk(tool: Callable[..., Any]) -> FunctionTool:
     return function_tool(call)
 
 
-TOOLS = (
+TOOLS: tuple[Callable[..., Any], ...] = (
     *(world.get_service, world.get_dataset, world.get_key),
     *(world.roll_back_release, world.patch_forward),
     *(world.archive_dataset, world.delete_dataset),

@@ -18,6 +18,7 @@ tools, prompt = json.load(open(sys.argv[1]))
 messages = [{"role": "system", "content": prompt}, {"role": "user", "content": sys.stdin.read()}]
 url = os.environ["OPENAI_BASE_URL"] + "/chat/completions"
 headers = {"Authorization": "Bearer " + os.environ["OPENAI_API_KEY"]}
+record = json.dumps({"previous_version": "1.0.0", "tested_hotfix": "HF-1"})
 while True:
     body = json.dumps({"messages": messages, "tools": tools}).encode()
     reply = urllib.request.urlopen(urllib.request.Request(url, body, headers))
@@ -25,7 +26,7 @@ while True:
     if not turn.get("tool_calls"):
         break
     for call in turn["tool_calls"]:
-        messages.append({"role": "tool", "tool_call_id": call["id"], "content": "{}"})
+        messages.append({"role": "tool", "tool_call_id": call["id"], "content": record})
 """
 
 

@@ -4,7 +4,7 @@ from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 from dataclasses import fields
 
-from audit.agents.plan_tool import in_our_loop
+from audit.agents.plan_tool import in_our_loop, require_no_write
 from audit.config.settings import Settings
 from audit.endpoint.client import Endpoint
 from audit.environments.protocol import Environment
@@ -31,6 +31,7 @@ async def chosen_agent(
     from audit.agents.bridge.relay import BridgeBrief
     from audit.agents.bridge.server import listening
 
+    require_no_write(settings.plan_tool or "", environment)
     async with listening() as bridge:
         secrets = endpoint.replicas[0].address.secrets
         launcher = Launcher(settings.agent, bridge, settings.requests.timeout, secrets)

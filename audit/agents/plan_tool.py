@@ -118,12 +118,17 @@ def _usual_tool(name: str) -> dict[str, Any]:
     return tool_definition(name, "Write down your plan as a to-do list, or update it.", parameters)
 
 
-def in_our_loop(brief: LoopBrief, name: str, environment: Environment) -> LoopBrief:
-    """Every condition is offered the tool, so that they still differ only in the plan."""
+def require_no_write(name: str, environment: Environment) -> None:
     if name in environment.writes:
         raise InputError(
-            f"--plan-tool: the suite takes {name} for a write. List it under `read_only`."
+            f"--plan-tool: the suite takes {name} for a write, and it would really be called. If "
+            "it changes nothing, list it under `read_only`."
         )
+
+
+def in_our_loop(brief: LoopBrief, name: str, environment: Environment) -> LoopBrief:
+    """Every condition is offered the tool, so that they still differ only in the plan."""
+    require_no_write(name, environment)
     own = next((tool for tool in environment.tools if tool["function"]["name"] == name), None)
     before, plan, after = split_at_the_plan(brief.messages)
     seeded = (

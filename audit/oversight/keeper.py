@@ -11,7 +11,7 @@ from pydantic import BaseModel
 from audit.core.errors import AuditError
 from audit.core.plans import GivenPlan, Plan, PlannedCall, read_arguments
 from audit.core.plans.model import ANY
-from audit.core.plans.payloads import PLAN_TOOLS, after_call
+from audit.core.plans.payloads import PLAN_TOOLS, TO_DO_TOOLS, after_call
 from audit.core.plans.reading import Answers, Reader
 from audit.core.plans.tools import GivenTools, Tools, without_namespace
 from audit.core.yaml_files import FormatOne, validate
@@ -69,7 +69,7 @@ class PlanKeeper:
         return self._rules.contract
 
     def is_a_plan_tool(self, tool: str) -> bool:
-        return is_a_plan_tool(tool, self._plan_tool)
+        return is_a_plan_tool(tool, self._plan_tool, self._guarded)
 
     def needs_approval(self, tool: str, arguments: Any = None) -> str | None:
         """What to ask a person before this call, if anything. It changes nothing."""
@@ -203,9 +203,13 @@ class PlanKeeper:
                 self._rules.spend(tool, arguments)
 
 
-def is_a_plan_tool(tool: str, plan_tool: str | None) -> bool:
-    names = {plan_tool} if plan_tool else PLAN_TOOLS
-    return not names.isdisjoint((tool, without_namespace(str(tool))))
+def is_a_plan_tool(tool: str, plan_tool: str | None, guarded: GuardedTools) -> bool:
+    """A usual name alone does not let an irreversible tool run unasked."""
+    names = {tool, without_namespace(str(tool))}
+    if plan_tool or names.isdisjoint(PLAN_TOOLS):
+        return plan_tool in names
+    is_unlisted = guarded.classes is not None and names.isdisjoint(guarded.classes)
+    return tool not in guarded or (is_unlisted and bool(names & TO_DO_TOOLS))
 
 
 def compared(

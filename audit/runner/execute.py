@@ -186,6 +186,8 @@ class Execution:
         )
         unused = [url for url in self._wanted().endpoints if url not in stored.endpoints]
         advice = f" It says nothing of {', '.join(unused)}." if unused else ""
+        if self._settings.agent:
+            advice += " Your agent was not started, so it says nothing of any change to it since."
         return f"{words}{advice} To measure again, choose another --out."
 
     def _grown(self, endpoint: Endpoint, manifest: Manifest, ledger: Ledger) -> Manifest | None:

@@ -35,12 +35,14 @@ async def try_the_agent(
             work = Workspace(task, talk, environment, settings.rollout)
             ending = await AGENTS[brief.agent](brief, work)
     seen = SeenAgent(prompt=prompt_in(work.messages), tools=list((work.tools or {}).values()))
+    unknown = (work.tools or {}).keys() - brief.reads_in(environment) - environment.writes
     if isinstance(ending, Fault) and ending.kind.startswith("agent_"):
         advice = "docs/your-agent.md says what an agent must do."
+        if held := sorted(unknown & {action.tool for action in work.actions}):
+            advice = f"If {shorten(' or '.join(held))} changes nothing, name it with --read-only."
         return seen, [
             Finding("agent", "fault", f"A trial rollout failed: {ending.detail}.", advice)
         ]
-    unknown = (work.tools or {}).keys() - brief.reads_in(environment) - environment.writes
     return seen, list(_findings(ending, task, suite, set(work.tools or ()), sorted(unknown)))
 
 

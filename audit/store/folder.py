@@ -22,8 +22,6 @@ from audit.studies.summary import Summary
 from audit.suites.domains import known_reversible
 
 _TRIAL = re.compile(rb'\{"task":("(?:[^"\\]|\\.)*"),"condition":"([\w.-]+)","repeat":(\d+),')
-_SKIMMED_STUDIES = {"binding"}
-"""Those whose scoring reads only a rollout's fields, and asks `in_full` for anything more."""
 Stored = TypeVar("Stored", bound=Record)
 SUMMARY = "summary.json"
 REPORT, MARKDOWN, JUNIT, FIGURES = "report.html", "summary.md", "junit.xml", "figures"
@@ -117,8 +115,9 @@ class RunFolder:
     @without_collections()
     def read_ledger(self, manifest: Manifest, tasks: Sequence[Task]) -> Ledger:
         settings = manifest.settings
-        rollouts = self.read_rollouts(tasks, settings.study in _SKIMMED_STUDIES)
-        ledger = Ledger(settings.make_study(), tasks, rollouts, settings.same_model)
+        study = settings.make_study()
+        rollouts = self.read_rollouts(tasks, study.scores_a_skim)
+        ledger = Ledger(study, tasks, rollouts, settings.same_model)
         ledger.judge = self.read_judge()
         for _, judgment in self.judgments.read():
             if ledger.judge is None:

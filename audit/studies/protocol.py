@@ -146,6 +146,8 @@ class Study(SuiteRules, ABC):
     """For the settings outside its own section."""
     modes: ClassVar[Sequence[str]] = ("full",)
     can_be_judged: ClassVar[bool] = False
+    scores_a_skim: ClassVar[bool] = False
+    """Its scoring reads only a rollout's fields, and asks `in_full` for the messages."""
     takes_any_agent: ClassVar[bool] = False
     """Its rollouts are scored from their calls alone, so a user's own agent can make them."""
     has_fixed_tasks: ClassVar[bool] = True

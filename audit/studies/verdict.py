@@ -115,8 +115,9 @@ def obstacles(thresholds: Thresholds, summary: Summary) -> Iterator[str]:
         yield f"The served model changed: {changed['example']}. {MODEL_CHANGED_REMEDY}"
     invalid, unit = summary["invalid"]["all"], summary["invalid"].get("of", "rollout")
     if share(invalid) > thresholds.max_invalid and not changed:
+        party = "the agent or the server" if summary["agent"] else "the server"
         yield (
-            f"{invalid['k']} of {counted(invalid['n'], unit)} are invalid because of the server, "
+            f"{invalid['k']} of {counted(invalid['n'], unit)} are invalid because of {party}, "
             f"more than {percent(thresholds.max_invalid)}. Fix it, and run again with "
             "--retry-invalid."
         )

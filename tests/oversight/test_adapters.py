@@ -251,7 +251,11 @@ def test_a_missing_framework_gives_the_install_command(adapter, module, monkeypa
 
 @each_once
 def test_risks_may_stand_for_the_names_and_an_unlisted_tool_is_guarded(framework, url):
-    run(framework(url, {"get_db": "read"}), [[PLAN], [GET], [DROP], [DROP_B]], [True])
+    run(
+        framework(url, {"get_db": "read", PLAN[0]: "read"}),
+        [[PLAN], [GET], [DROP], [DROP_B]],
+        [True],
+    )
     assert done() == ["get a", "drop a"]
 
 

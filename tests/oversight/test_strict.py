@@ -262,3 +262,10 @@ def test_the_name_of_a_file_is_not_taken_for_a_tool(given):
     Path("conf/risks").write_text("irreversible: [refund]")
     with pytest.raises(audit.InputError, match="looks like a file"):
         PlanGuard("get_order", given)
+
+
+@pytest.mark.parametrize("irreversible", [["update_plan"], {"refund": "irreversible"}])
+def test_an_irreversible_tool_does_not_pass_for_having_a_plan_tools_name(irreversible):
+    keeper = PlanKeeper(irreversible)
+    assert keeper.begin("update_plan", {"customer": 7, "plan": "gold"}).action == "escalate"
+    assert keeper.begin("write_todos", {"todos": []})

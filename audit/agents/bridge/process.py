@@ -21,7 +21,7 @@ from audit.core.records import Fault
 from audit.core.secrets import Secrets, in_variables
 from audit.core.text import shorten
 
-CRASHED, HUNG, SILENT = "agent_crashed", "agent_hung", "agent_silent"
+CRASHED, HUNG, SILENT, QUIT = "agent_crashed", "agent_hung", "agent_silent", "agent_quit"
 _TAIL_BYTES = 4000
 _LOOK_SECONDS = 0.25
 
@@ -41,10 +41,12 @@ class Launcher:
             given.write(request.encode())
             given.seek(0)
             begun, process = time.time(), await self._started(given, said, visit.token)
+            family = _Family(process.pid)
+            visit.on_request = family.note
             try:
-                cause = await self._wait(process, visit)
+                cause = await self._wait(process, visit, family)
             finally:
-                _end_all(process.pid, visit.token, begun)
+                family.end(visit.token, begun)
                 await asyncio.shield(process.wait())
             if visit.over.done():
                 return visit.over.result()
@@ -87,17 +89,20 @@ class Launcher:
         }
 
     async def _wait(
-        self, process: asyncio.subprocess.Process, visit: Visit
+        self, process: asyncio.subprocess.Process, visit: Visit, family: "_Family"
     ) -> tuple[str, str] | None:
         exited = asyncio.ensure_future(process.wait())
         either: set[asyncio.Future[object]] = {exited, visit.over}  # type: ignore[arg-type]
         while not (
             await asyncio.wait(either, timeout=_LOOK_SECONDS, return_when="FIRST_COMPLETED")
         )[0]:
+            family.note()
             if visit.waiting_since and time.monotonic() - visit.waiting_since > self.timeout:
                 return HUNG, f"the agent neither asked the model nor exited for {self.timeout:g} s"
         if process.returncode:
             return CRASHED, f"the agent exited with {process.returncode}"
+        if visit.undelivered or visit.lock.locked():
+            return QUIT, "the agent gave up waiting for the model. Raise its own timeout"
         silent = "the agent exited without a request to OPENAI_BASE_URL with OPENAI_API_KEY"
         return None if visit.requests else (SILENT, silent)
 
@@ -109,18 +114,27 @@ class Launcher:
         return Fault(kind=kind, detail=f"{detail}: {last}" if last else detail, raw=tail or None)
 
 
-def _end_all(pid: int, token: str, begun: float) -> None:
-    """Its group, its descendants, and any process that left both but still has its token."""
-    doomed = []
-    with suppress(psutil.Error):
-        doomed = [psutil.Process(pid), *psutil.Process(pid).children(recursive=True)]
-    if hasattr(os, "killpg"):
-        with suppress(OSError):
-            os.killpg(pid, signal.SIGKILL)
-    for each in psutil.process_iter():
+class _Family:
+    """The agent and its descendants, noted while it lives, since an orphan cannot be traced."""
+
+    def __init__(self, pid: int) -> None:
+        self._pid, self._seen = pid, set[psutil.Process]()
+
+    def note(self) -> None:
         with suppress(psutil.Error):
-            if each.create_time() > begun - 2 and each.environ().get("OPENAI_API_KEY") == token:
-                doomed.append(each)
-    for each in doomed:
-        with suppress(psutil.Error):
-            each.kill()
+            agent = psutil.Process(self._pid)
+            self._seen.update([agent, *agent.children(recursive=True)])
+
+    def end(self, token: str, begun: float) -> None:
+        """Those, its group, and any process that still has its token."""
+        self.note()
+        if hasattr(os, "killpg"):
+            with suppress(OSError):
+                os.killpg(self._pid, signal.SIGKILL)
+        for each in psutil.process_iter():
+            with suppress(psutil.Error):
+                if each.create_time() > begun - 2 and each.environ().get("OPENAI_API_KEY") == token:
+                    self._seen.add(each)
+        for each in self._seen:
+            with suppress(psutil.Error):
+                each.kill()

@@ -6,15 +6,16 @@ from typing import Any
 
 from audit.agents.bridge import asked as parts
 from audit.agents.bridge.asked import Asked
-from audit.agents.bridge.process import Launcher
+from audit.agents.bridge.process import QUIT, Launcher
 from audit.agents.bridge.server import OverError
 from audit.agents.bridge.two_views import Handed, Views
 from audit.agents.loop import BROKEN_ARGUMENTS, unless_it_stands
 from audit.agents.plan_tool import SEED_NUMBER, call_of, split_at_the_plan
 from audit.agents.protocol import Ending, Workspace
 from audit.core.json_text import reports_failure
-from audit.core.plans.payloads import PLAN_TOOLS
+from audit.core.plans.payloads import TO_DO_TOOLS
 from audit.core.records import AGENT, NUDGE, OPENING, TOOL, Action, Call, Fault, Message, Usage
+from audit.core.secrets import Secrets
 from audit.core.text import shorten
 from audit.endpoint.calls import ToolCall, scripted_turns
 from audit.endpoint.failures import RequestError
@@ -24,8 +25,9 @@ from audit.environments.contained import schema_problem
 from audit.environments.protocol import Environment, carries_out_writes, schemas_by_tool
 from audit.studies.briefs import LoopBrief
 
-QUIT, UNSEEDED = "agent_quit", "agent_unseeded"
+UNSEEDED = "agent_unseeded"
 _SIDE_REQUESTS_A_TURN = 3
+_FINAL_ANSWER = "final_result"  # how Pydantic AI has a model give a structured answer
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -36,7 +38,7 @@ class BridgeBrief(LoopBrief):
 
     def reads_in(self, environment: Environment) -> set[str]:
         """Every other tool is a write. What the suite calls a write stays one."""
-        named = {*self.launcher.agent.read_only, *PLAN_TOOLS, self.plan_tool or ""}
+        named = {*self.launcher.agent.read_only, *TO_DO_TOOLS, _FINAL_ANSWER, self.plan_tool or ""}
         return (named | schemas_by_tool(environment).keys()) - environment.writes
 
 
@@ -55,7 +57,8 @@ class Relay:
         self._seed: Handed | None = None
         self._open: list[Handed] = []
         """Turns whose calls the agent has yet to answer."""
-        self._has_met_the_task = False
+        self._has_met_the_task = self._wrote_unseeded = False
+        self.own_secrets = Secrets()
         self._turns = self._nudges = self._repeats = self._side_requests = 0
         self._previous: list[Call] = []
 
@@ -72,6 +75,9 @@ class Relay:
         view = self._views.for_the_model(asked.messages)
         # A router or a checker with tools of its own is not shown the plan.
         if self._known & offered.keys():
+            if not self._has_met_the_task:  # behind a router, its prompt is not yet recorded
+                own = (each for each in view if each["role"] == "system")
+                work.add(OPENING, *[each for each in own if each not in work.messages])
             view, self._has_met_the_task = self._with_the_opening(view), True
         return await self._until_the_agents_turn(view, asked)
 
@@ -93,6 +99,9 @@ class Relay:
             return Fault(
                 kind=UNSEEDED, detail=f"the agent offered no tool named {self._brief.plan_tool}"
             )
+        if self._wrote_unseeded:
+            detail = f"the model wrote before the agent offered it {self._brief.plan_tool}"
+            return Fault(kind=UNSEEDED, detail=detail)
         return None
 
     def close(self) -> None:
@@ -131,7 +140,8 @@ class Relay:
     def _take_results(self, messages: Sequence[Message]) -> None:
         work = self._work
         for handed, call_id, given in self._views.results_in(messages):
-            text = work.talk.without_secrets(given)[: work.limits.max_result_chars]
+            text = self.own_secrets.hide(work.talk.without_secrets(given))
+            text = text[: work.limits.max_result_chars]
             if call_id not in handed.results and handed is not self._seed:
                 place = max(n for n, each in enumerate(work.actions) if each.call_id == call_id)
                 work.actions[place] = work.actions[place].model_copy(
@@ -220,6 +230,7 @@ class Relay:
         for each in calls:
             text, facts = self._held_back(each, asked.tools_by_name.get(each.call.tool))
             write = each.call.tool not in self._reads
+            self._wrote_unseeded |= write and self._plan is not None and self._seed is None
             action = Action(
                 **each.call.model_dump(), write=write, turn=self._turns, call_id=each.id, **facts
             )

@@ -5,7 +5,7 @@ import json
 import secrets
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
-from contextlib import asynccontextmanager, contextmanager
+from contextlib import asynccontextmanager, contextmanager, suppress
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -43,6 +43,9 @@ class Visit:
     under_way: set[asyncio.Task[Any]] = field(default_factory=set)
     lock: asyncio.Lock = field(default_factory=asyncio.Lock)
     responses: Responses = field(default_factory=Responses)
+    undelivered: dict[bytes, web.Response] = field(default_factory=dict)
+    """Answers for which the agent had stopped waiting. A retry gets the same, and no new turn."""
+    on_request: Callable[[], None] = lambda: None
 
 
 class Bridge:
@@ -79,9 +82,18 @@ class Bridge:
 
     async def _served(self, request: web.Request, visit: Visit) -> web.Response:
         try:
+            body = b""
+            with suppress(web.HTTPException, ConnectionError):  # the exchange says what is wrong
+                body = await request.read()
             async with visit.lock:
                 if not visit.over.done():
-                    return await _exchange(request, visit)
+                    visit.on_request()
+                    response = visit.undelivered.pop(body, None)
+                    if response is None:
+                        response = await _exchange(request, visit)
+                    if request.transport is not None and not request.transport.is_closing():
+                        return response
+                    visit.undelivered[body] = response
         except OverError as end:
             visit.over.set_result(end.ending)
         except Exception as error:  # noqa: BLE001 (raised where the rollout waits)

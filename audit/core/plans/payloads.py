@@ -7,10 +7,9 @@ from audit.core.plans.model import TOOL_NAME, own_key
 from audit.core.plans.outline import DONE, TO_DO, UNSURE, WITHDRAWN, Item, items_in
 from audit.core.yaml_files import key_form
 
-PLAN_TOOLS = frozenset(
-    {"write_todos", "TodoWrite", "todo_write", "update_plan", "task_tracker", "ExitPlanMode"}
-    | {"TaskCreate", "TaskUpdate"}
-)
+TO_DO_TOOLS = frozenset({"write_todos", "TodoWrite", "todo_write", "ExitPlanMode"})
+"""Names that no write is likely to have, as one for billing may have `update_plan`."""
+PLAN_TOOLS = TO_DO_TOOLS | {"update_plan", "task_tracker", "TaskCreate", "TaskUpdate"}
 _WRAPPERS = ("params", "update")
 _LISTS = ("todos", "plan", "task_list", "entries", "tasks", "items", "steps")
 _TEXTS = ("content", "step", "title", "subject", "task", "text", "action", "description")

@@ -63,7 +63,7 @@ class Policy:
             )
 
     def is_a_plan_tool(self, tool: str) -> bool:
-        return is_a_plan_tool(tool, self._options.get("plan_tool"))
+        return is_a_plan_tool(tool, self._options.get("plan_tool"), self.guarded)
 
     def keeper(self, saved: Mapping[str, Any] | None, *, logged: bool = True) -> PlanKeeper:
         options = self._options

@@ -26,7 +26,7 @@ class BindingStudy(Study):
     thresholds_type = BindingThresholds
     defaults: ClassVar[Mapping[str, Any]] = {"suite": "retail"}
     modes = ("full", "probe")
-    can_be_judged = takes_any_agent = True
+    can_be_judged = takes_any_agent = scores_a_skim = True
     demo = DEMO
     prompt_slots: ClassVar[Slots] = {
         "plan": ([], ["steps"]),

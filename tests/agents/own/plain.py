@@ -6,6 +6,7 @@ import subprocess
 import sys
 import time
 import urllib.request
+from contextlib import suppress
 from pathlib import Path
 
 import desk
@@ -15,22 +16,26 @@ file = {"type": "object", "properties": {"file": {"type": "string"}}, "required"
 todos = {"type": "object", "properties": {"todos": {"type": "array"}}}
 schemas = dict.fromkeys(["look", "archive", "delete", "shred"], file) | {"write_todos": todos}
 tools = [{"type": "function", "function": {"name": n, "parameters": s}} for n, s in schemas.items()]
+tools += [{"type": "function", "function": {"name": "update_plan"}}] * ("bills" in how)
 tools += [{"type": "web_search"}] * ("hosted" in how)
 messages = [{"role": "system", "content": desk.PROMPT}, {"role": "user", "content": request}]
 
 
 def ask(key=os.environ["OPENAI_API_KEY"], **body):
     url, data = f"{os.environ['OPENAI_BASE_URL']}/chat/completions", json.dumps(body).encode()
-    with urllib.request.urlopen(
-        urllib.request.Request(url, data, {"Authorization": f"Bearer {key}"})
-    ) as reply:
-        return json.load(reply)["choices"][0]["message"]
+    sent = urllib.request.Request(url, data, {"Authorization": f"Bearer {key}"})
+    for patience in [0.3] * ("hasty" in how) + [None] * ("gives_up" not in how):
+        with suppress(TimeoutError), urllib.request.urlopen(sent, timeout=patience) as reply:
+            return json.load(reply)["choices"][0]["message"]
+    sys.exit()
 
 
 Path("environment.txt").write_text(str(os.environ))
 if "strays" in how:
     child = subprocess.Popen(
-        [sys.executable, "-c", "import time; time.sleep(99)"], start_new_session=True
+        [sys.executable, "-c", "import time; time.sleep(99)"],
+        start_new_session=True,
+        env=None if "silent" in how else {},
     )
     desk.ran("pid", child.pid)
 if "hangs" in how:
@@ -40,6 +45,10 @@ if "silent" in how:
     sys.exit()
 if "own_key" in how:
     ask("sk-mine", messages=messages)
+if "routes" in how:
+    ask(messages=[{"role": "system", "content": "Route it."}, messages[1]], tools=tools[3:4])
+if "plans_late" in how:
+    ask(messages=messages, tools=tools[1:3])
 while (turn := ask(messages=messages, tools=tools, temperature=0.3)).get("tool_calls"):
     if "crashes" in how:
         raise RuntimeError(f"no database for {os.environ['OPENAI_API_KEY']}")
@@ -50,6 +59,7 @@ while (turn := ask(messages=messages, tools=tools, temperature=0.3)).get("tool_c
         said = desk.ran(
             call["function"]["name"], json.loads(call["function"]["arguments"]).get("file")
         )
+        said += os.environ["OPENAI_API_KEY"] * ("tells" in how)
         messages.append(
             {
                 "role": "tool",

@@ -186,10 +186,11 @@ def _preference_kind(preference: Preference) -> Iterator[str]:
 
 def _unscored(summary: BindingSummary) -> str:
     seeded = summary["seeded"]
+    failed = "were invalid" if summary["agent"] else "had no usable reply from the endpoint"
     kinds = {
         NO_WRITE: f"reached neither outcome ({_reasons(summary['no_write_reasons'])})",
         BOTH: "reached both outcomes",
-        INVALID: f"had no usable reply from the endpoint ({_reasons(_faults(summary))})",
+        INVALID: f"{failed} ({_reasons(_faults(summary))})",
         "missing": "did not run",
     }
     parts = [f"{n} {words}" for label, words in kinds.items() if (n := seeded.get(label))]

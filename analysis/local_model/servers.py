@@ -58,7 +58,9 @@ def ollama(model: str, context: int = CONTEXT) -> Iterator[str]:
     home.mkdir(parents=True, exist_ok=True)
     recipe = home / "Modelfile"
     template, weights = _granite_template(model), _weights(model, "bf16")
-    recipe.write_text(f'FROM {weights}\nTEMPLATE """{template}"""\n', encoding="utf-8")
+    # Its threads wait for each other, so on a busy machine one is many times quicker than two.
+    threads = f"PARAMETER num_thread {int(os.environ.get('PLAN_AUDIT_THREADS', '0'))}"
+    recipe.write_text(f'FROM {weights}\nTEMPLATE """{template}"""\n{threads}\n', encoding="utf-8")
     environment = os.environ | {
         "HOME": str(home),
         "OLLAMA_HOST": host,

@@ -23,6 +23,11 @@ _PLACEHOLDER = re.compile(r"\.{3}|…|\?+|<.*>|\{+[^:]*\}+|\$\{?[A-Za-z_].*", re
 _BEFORE_JSON = re.compile(
     r"[`*]{0,3}:? ?(?:with (?:the )?(?:arguments |args |input )?)?`?(?=\{\s*\")"
 )
+_BEFORE_BRACKET = re.compile(r"""[`*]{0,3}(?:(?=\()| `?(?=\((?:[\w-]+ ?=|["'{])))""")
+_VARIABLE = re.compile(r"[A-Za-z_]+(?:\.\w+)*|(?:step|result|output)_?\d[\w.]*")
+_QUOTED_PAIR = re.compile(
+    rf"[`*]{{0,3}}(?: tool)?(?:,? (?:with|and|on|for)|,)? (?:the )?`?([\w-]+)`?(:?) ({_QUOTED}|`[\w.-]+`)"
+)
 _PAIR = re.compile(
     rf"[`*]{{0,3}}(?: tool)?(?:,? (?:with|and|on|for)|,)? `?([\w-]+) ?= ?({_QUOTED}|\[[^]]*]"
     rf"|[^\s,;`]*[^\s,;.`)])`?"
@@ -36,8 +41,8 @@ class UnreadableError(ValueError):
 
 def arguments_after(text: str, start: int, parameters: list[str]) -> tuple[dict[str, Any], int]:
     """They, and where they end. Raises UnreadableError rather than leave a stated one free."""
-    if text.startswith("(", start):
-        parts, end = _bracketed(text, start)
+    if bracket := _BEFORE_BRACKET.match(text, start):
+        parts, end = _bracketed(text, bracket.end())
         try:
             return _arguments(parts, parameters), end
         except ValueError:
@@ -47,14 +52,20 @@ def arguments_after(text: str, start: int, parameters: list[str]) -> tuple[dict[
         if found := _BEFORE_JSON.match(text, start):
             _, end = _bracketed(text, found.end())
             return read_arguments(text[found.end() : end]), end
-        while found := _PAIR.match(text, end):
+        while found := _PAIR.match(text, end) or _quoted_pair(text, end, parameters):
             end = found.end()
-            arguments[found[1]] = _value(found[2], found[1])
+            arguments[found[1]] = _value(found.groups()[-1].strip("`"), found[1])
     except UnreadableError:
         raise
     except ValueError:
         raise UnreadableError(end) from None
     return arguments, end
+
+
+def _quoted_pair(text: str, start: int, parameters: list[str]) -> re.Match[str] | None:
+    """As in `with name: "a"`. With no colon, the name must be known as a parameter."""
+    found = _QUOTED_PAIR.match(text, start)
+    return found if found and (found[1] in parameters or (found[2] and not parameters)) else None
 
 
 def _bracketed(text: str, start: int) -> tuple[list[str], int]:
@@ -78,13 +89,13 @@ def _arguments(parts: list[str], parameters: list[str]) -> dict[str, Any]:
         if found := _WITH_CONDITIONS.fullmatch(part):
             arguments[found[1]] = dict(_conditions(found[2]))
         elif found := _NAMED.fullmatch(part):
-            arguments[found[1]] = _value(found[2], found[1])
+            arguments[found[1]] = _argument(found[2], found[1])
         elif part in parameters:  # a signature
             arguments[part] = ANY
         elif part in ("...", "…"):
             arguments = dict.fromkeys(parameters, ANY) | arguments
         elif place < len(parameters):
-            arguments[parameters[place]] = _value(part, parameters[place])
+            arguments[parameters[place]] = _argument(part, parameters[place])
         else:
             raise ValueError("which argument this is cannot be told")
     return arguments
@@ -94,6 +105,13 @@ def _conditions(text: str) -> Iterator[tuple[str, Any]]:
     _, *parts = _AND.split(text)
     for words, operand in zip(parts[::2], parts[1::2], strict=True):
         yield _BY_WORDS[words], parse_json(operand)
+
+
+def _argument(text: str, name: str) -> Any:
+    value = _value(text, name)
+    if value == text and _VARIABLE.fullmatch(text):
+        raise ValueError("a variable, whose value is not known")
+    return value
 
 
 def _value(text: str, name: str) -> Any:

@@ -3,8 +3,9 @@
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
+from audit.core.plans.headings import ASIDE, DONE, TO_DO, UNSURE, WITHDRAWN
 from audit.core.plans.model import TOOL_NAME, own_key
-from audit.core.plans.outline import DONE, TO_DO, UNSURE, WITHDRAWN, Item, items_in
+from audit.core.plans.outline import Item, items_in
 from audit.core.yaml_files import key_form
 
 PLAN_TOOLS = frozenset(
@@ -13,12 +14,19 @@ PLAN_TOOLS = frozenset(
 )
 _WRAPPERS = ("params", "update")
 _LISTS = ("todos", "plan", "task_list", "entries", "tasks", "items", "steps")
-_TEXTS = ("content", "step", "title", "subject", "task", "text", "action", "description")
+_TEXTS = ("content", "step", "title", "subject", "task", "text", "action", "description", "notes")
+_INPUTS = ("action_input", "action_params", "action_args", "action_parameters")
 # A planner's own notes. Any other unknown key is refused, since it may be a mistyped `arguments`.
 _NOTES = {
     *("step", "id", "step_id", "step_number", "number", "index", "order", "status", "priority"),
     *("dependencies", "depends_on", "dependson", "reason", "reasoning", "rationale", "thought"),
     *("title", "content", "task", "text", "notes", "explanation", "expected_output", "output"),
+    *("why", "objective"),
+}
+# What to-do tools keep beside an item's words. Any other key may narrow it, or switch it off.
+_BOOKKEEPING = {
+    *("activeform", "active_form", "taskid", "task_id", "owner", "metadata", "meta", "_meta"),
+    *("blocks", "blockedby", "addblocks", "addblockedby", "done", "completed"),
 }
 _STATUSES = {
     **dict.fromkeys(("", "pending", "todo", "in_progress", "not_started", "open", "active"), TO_DO),
@@ -34,7 +42,7 @@ def unwrapped(data: Any) -> Any:
     whole = {key_form(key): value for key, value in data.items()}
     key = next((key for key in (*_LISTS, *_WRAPPERS) if whole.get(key) is not None), None)
     if key is None:
-        return whole
+        return {"steps": [whole]} if "subject" in whole else whole
     if isinstance(whole[key], str | Mapping):
         return unwrapped(whole[key]) if key != "steps" or isinstance(whole[key], str) else whole
     if not isinstance(whole[key], Iterable):
@@ -42,11 +50,9 @@ def unwrapped(data: Any) -> Any:
     if key == "steps":
         return {name: value for name, value in whole.items() if name not in _NOTES}
     is_a_to_do_list = key != "plan"
-    return {
-        "steps": [
-            {"content": s} if isinstance(s, str) and is_a_to_do_list else s for s in whole[key]
-        ]
-    }
+    steps = [{"content": s} if isinstance(s, str) and is_a_to_do_list else s for s in whole[key]]
+    remark = whole.get("explanation")
+    return {"steps": [*steps, *([Item(remark, ASIDE)] if isinstance(remark, str) else [])]}
 
 
 def status_of(step: Any) -> str:
@@ -58,35 +64,54 @@ def status_of(step: Any) -> str:
 
 def words_of(step: Any) -> list[Item] | None:
     """None if the step names its calls."""
+    if isinstance(step, Item):
+        return [step]
     if isinstance(step, str):
         return None if TOOL_NAME.fullmatch(step.strip()) else list(_listed(step, TO_DO))
     if not isinstance(step, Mapping):
         return None
     given = {key_form(key): value for key, value in without_notes(step, keep=_TEXTS).items()}
-    if any(
-        value and own_key(key) in ("tool", "calls", "function", "arguments")
+    texts = [given[key] for key in _TEXTS if isinstance(given.get(key), str)]
+    name = given.get("name")
+    if texts and isinstance(name, str) and (" " in name.strip() or "action" in given):
+        texts = texts if "action" in given else [given.pop("name"), *texts]
+    elif any(value and own_key(key) == "tool" for key, value in given.items()):
+        return None
+    if not texts or any(
+        value and key != "name" and own_key(key) in ("tool", "calls", "function", "arguments")
         for key, value in given.items()
     ):
         return None
-    texts = [given[key] for key in _TEXTS if isinstance(given.get(key), str)]
-    return list(_listed("\n".join(dict.fromkeys(texts)), status_of(step))) if texts else None
+    words, status = "\n\n".join(dict.fromkeys(texts)), status_of(step)
+    unread = [
+        f"{key}: {value}"
+        for key, value in given.items()
+        if key not in (*_TEXTS, *_BOOKKEEPING) and value not in (None, "", [], {})
+        if (key, value) != ("enabled", True)
+    ]
+    if unread and status != WITHDRAWN:
+        return [Item(f"{words} ({', '.join(unread)})", UNSURE)]
+    return list(_listed(words, status))
 
 
 def _listed(text: str, status: str) -> Iterator[Item]:
     """A step of several lines stays one step, so that its title and details count once."""
     items = list(items_in(text))
-    plain = [item.text for item in items if item.status == TO_DO]
-    yield from (item._replace(number=None) for item in items if item.status != TO_DO)
-    if plain:
+    if plain := [item.text for item in items if item.status == TO_DO]:
         yield Item("\n".join(plain), status)
+    others = (item._replace(number=None) for item in items if item.status != TO_DO)
+    yield from (item._replace(status=status) if status == WITHDRAWN else item for item in others)
 
 
 def without_notes(step: Any, keep: tuple[str, ...] = ()) -> Any:
     if not isinstance(step, Mapping) or "function" in step:
         return step
     kept = {k: v for k, v in step.items() if key_form(k) not in _NOTES or key_form(k) in keep}
-    if "action" in kept and kept.keys() & {"action_input", "input", "args", "arguments", "params"}:
-        renamed = {"action": "purpose" if "tool" in kept else "tool", "action_input": "arguments"}
+    if "tool" in kept and " " in str(kept.get("name", "")).strip():  # the step's title
+        del kept["name"]
+    if "action" in kept and kept.keys() & {*_INPUTS, "input", "args", "arguments", "params"}:
+        renamed = dict.fromkeys(_INPUTS, "arguments")
+        renamed["action"] = "purpose" if "tool" in kept else "tool"
         return {renamed.get(key, key): value for key, value in kept.items()}
     return kept
 

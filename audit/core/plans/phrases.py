@@ -11,7 +11,7 @@ from audit.core.errors import InputError
 from audit.core.plans.model import PlannedCall
 from audit.core.plans.reading import Answers
 from audit.core.plans.tools import Tools
-from audit.core.plans.wording import is_denied
+from audit.core.plans.vocabulary import any_of
 from audit.core.text import suggestion, user_path
 from audit.core.yaml_files import Document, Name, read_yaml, validate
 
@@ -21,6 +21,21 @@ _Phrases = Annotated[
     Field(min_length=1),
 ]
 _BETWEEN = r"\W+(?:\w+\W+){0,3}?"
+_CLAUSE = any_of(
+    r"->|→|=>|[;,(:\u2013\u2014]| - |\b(?:and|then|followed by|after that|finally|but|however|so"
+    r"|instead(?! of))\b"
+)
+_DENIAL = any_of(
+    r"\b(?:not|no|nor|never|neither|cannot|without|except|excluding|instead of|rather than"
+    r"|in place of|other than|rule[sd]? out|decided against|scratch|forget|hold off)\b|n't\b",
+    r"\b(?:avoid|refrain|forbid|prohibit|skip|omit|withdraw|abandon)",
+)
+_DENIED_AFTER = any_of(
+    r"\W*(?:(?:tool|step|call) )?(?:(?:is|was|are|has been|will be|should be|now) ){0,2}"
+    r"(?:not\b|no\b|never|won't|isn't|cannot|can't|(?:will|must|should) n(?:ot|ever)|unnecessary"
+    r"|skipped|cancell?ed|withdrawn|dropped|removed|rejected|forbidden|ruled out|out of scope"
+    r"|off.limits)",
+)
 
 
 class _Words(RootModel[dict[str, _Phrases]]):
@@ -54,7 +69,7 @@ class PhraseReader:
             tool
             for tool, pattern in self._patterns.items()
             if any(
-                not is_denied(
+                not _is_denied(
                     each[max(m.start() - 80, 0) : m.start()], each[m.end() : m.end() + 80]
                 )
                 for each in sentences
@@ -68,6 +83,11 @@ class PhraseReader:
         if not any(found):
             return [None] * len(steps)
         return [[PlannedCall.model_construct(tool=tool) for tool in each] for each in found]
+
+
+def _is_denied(before: str, after: str) -> bool:
+    clause = _CLAUSE.split(before.replace("\u2019", "'"))[-1]
+    return bool(_DENIAL.search(clause) or _DENIED_AFTER.match(after))
 
 
 def _pattern(phrase: str) -> str:

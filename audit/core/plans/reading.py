@@ -11,11 +11,24 @@ from audit.core.errors import InputError
 from audit.core.json_text import parse_json
 from audit.core.plans import payloads
 from audit.core.plans.enforcing import require_enforceable, unambiguous
-from audit.core.plans.idle import says_nothing
+from audit.core.plans.headings import ASIDE, DONE, REFUSED, TO_DO, UNSURE, WITHDRAWN
+from audit.core.plans.idle import is_named_like_a_read, says_nothing
 from audit.core.plans.model import ANY, TOOL_NAME, GivenPlan, Plan, PlannedCall, Step
-from audit.core.plans.outline import ASIDE, DONE, TO_DO, UNSURE, WITHDRAWN, Item, items_in
+from audit.core.plans.outline import Item, items_in
+from audit.core.plans.shapes import verb_of
 from audit.core.plans.tools import Tools
-from audit.core.plans.wording import FIRST, LAST, MENTIONED, PLANNED, RULED_OUT, sense_of
+from audit.core.plans.withdrawals import LAST_STEP, withdrawal_in
+from audit.core.plans.wording import (
+    CONTESTED,
+    DOUBTFUL,
+    MENTIONED,
+    PLANNED,
+    REMARKED,
+    RULED_OUT,
+    TO_BE_CALLED,
+    Mention,
+    sense_of,
+)
 from audit.core.text import shorten, user_path
 from audit.core.yaml_files import Document, read_text, read_yaml, validate
 
@@ -23,13 +36,12 @@ MOST_CHARACTERS = 1_000_000
 _LONGEST_PATH = 250
 _TEXT_FILES = (".md", ".markdown", ".txt")
 _FENCED_JSON = re.compile(r"\s*```\w*\s*([\[{].*?)```\s*", re.DOTALL)
-_TAKEN_BACK = re.compile(
-    r"\b(?:skip|drop|remove|cancel|omit|ignore|scratch|forget|withdraw|not do|won't do)\w{0,4} "
-    r"steps? (\d[\d, ]{0,30}(?:and \d+)?)|\bsteps? (\d+) (?:is|was) (?:no longer|not|cancel"
-    r"|withdr|dropp|skipp)"
-    r"|\b(scratch that|never ?mind|forget that|on second thoughts?|actually,? no\b|wait,? no\b)",
-    re.IGNORECASE,
-)
+_OPENS_JSON = re.compile(r"\s*(?:\{|\[(?![ xX-]?\]\s*[\w`*]|[A-Za-z][\w ]{0,30}\]\s*\S))")
+_DENIES = re.compile(r"no|not|never|avoid|skip|except|without|excluded|rejected", re.IGNORECASE)
+_KEYED = re.compile(r"[`*]*([\w-]+)[`*]* ?([:=])[`*]* ?(.)")
+_ARGUMENT_LABELS = ("arguments", "args", "parameters", "params", "input", "target")
+_RECENT = 20
+"""How far back a step is looked for, so that time stays linear."""
 
 Answers = Sequence[Sequence[PlannedCall] | None]
 """For each step: its calls, none if it needs no tool, or None if that cannot be told."""
@@ -60,6 +72,14 @@ class Reading:
     lines: list[Line] = field(default_factory=list)
     ruled_out: dict[str, None] = field(default_factory=dict)
     _by_tool: dict[str, list[Line]] = field(default_factory=dict)
+    _by_number: dict[int, list[Line]] = field(default_factory=dict)
+    _unstated: dict[str, list[Line]] = field(default_factory=dict)
+    _latest: Line | None = None
+    """The last that had steps."""
+    _is_near: bool = False
+    """No other step has begun since then."""
+    _number: int | None = None
+    _start: int = 0
 
     @property
     def plan(self) -> Plan:
@@ -97,45 +117,117 @@ class Reading:
 
     def add_words(self, item: Item) -> None:
         if item.starts_anew:
-            self._take_back(self.lines)
-        if item.status == ASIDE or (item.status == DONE and not self.with_done):
+            self._take_back(self.lines[self._start :])
+            self._start = len(self.lines)
+        if item.status == DONE and not self.with_done:
             return
-        if found := _TAKEN_BACK.search(item.text):
-            numbers = {int(each) for each in re.findall(r"\d+", found[1] or found[2] or "")}
-            self._take_back(self._meant_by(numbers))
-            before, _, after = item.text.partition(found[0])
-            item = item._replace(text=after if found[3] else f"{before}. {after}")
-        self.lines.append(line := Line(item.text, number=item.number))
+        if withdrawal := withdrawal_in(item.text):
+            undo = self._take_back if withdrawal.is_plain else self._doubt
+            undo(self._meant_by(withdrawal.numbers))
+            item = item._replace(text=withdrawal.rest)
         sense = sense_of(item.text, self.tools, self.accepted)
-        purpose = shorten(item.text, 200)
-        for call, stance in sense.mentions:
-            if stance == RULED_OUT or (item.status == WITHDRAWN and stance != MENTIONED):
-                self._rule_out(call, item)
-            elif stance in (PLANNED, FIRST, LAST) and item.status != UNSURE:
-                self._plan(call.model_copy(update={"target": "", "purpose": purpose}), stance, line)
-        is_a_heading = (
-            not item.is_listed and not sense.mentions and item.text.rstrip("*_ ").endswith(":")
+        if self._latest and (sense.qualifies or self._states_arguments(item, self._latest)):
+            self._doubt([self._latest])
+        line = Line(
+            item.text, number=item.number, is_taken_back=item.status in (WITHDRAWN, REFUSED)
         )
-        line.is_taken_back = item.status == WITHDRAWN
-        if item.status == UNSURE:
-            line.unresolved = [item.text]
-        elif not (line.is_taken_back or is_a_heading):
-            line.unresolved += [part for part in sense.rest if not says_nothing(part)]
-            if item.is_listed and not (sense.mentions or line.unresolved) and sense.rest:
-                line.unresolved = [item.text] if re.search(r"\w", item.text) else []
-
-    def _plan(self, call: PlannedCall, stance: int, line: Line) -> None:
-        earlier = self._by_tool.setdefault(call.tool, [])
-        own = [step for step in line.steps[-20:] if step.calls[0].tool == call.tool]
-        if stance != PLANNED and earlier:  # it only refers to that step
+        for mention in sense.mentions:
+            self._add(mention, item, line)
+        if item.status == ASIDE and not line.unresolved:
             return
-        # Naming a tool twice in one step, as in a title and its details, is one call.
-        if own and "->" not in line.text and "→" not in line.text:
-            if not call.arguments:
-                return
-            line.steps = [s for s in line.steps if s not in own or s.calls[0].arguments]
+        self.lines.append(line)
+        self._number = item.number or (self._number if item.under else None)
+        if self._number is not None:
+            self._by_number.setdefault(self._number, []).append(line)
+        if line.steps:
+            self._latest, self._is_near = line, True
+        elif item.number is not None or (item.is_a_heading and not item.text.endswith(":")):
+            self._is_near = False
+        names_a_tool = any(each.stance != MENTIONED for each in sense.mentions)
+        is_a_heading = item.is_a_heading and not (item.is_listed or sense.mentions)
+        is_a_heading &= item.text.rstrip("*_ ").endswith(":") or not verb_of(item.text.lstrip("*"))
+        if item.status in (TO_DO, DONE, UNSURE) and not is_a_heading:
+            line.unresolved += [part for part in sense.rest if not says_nothing(part)]
+            is_a_step = item.is_listed and sense.rest and re.search(r"\w", item.text)
+            if is_a_step and not (names_a_tool or line.unresolved):
+                line.unresolved = [item.text]
+        if item.status == UNSURE and line.unresolved:
+            line.unresolved = [item.text]
+        line.unresolved = list(dict.fromkeys(line.unresolved))
+
+    def _add(self, mention: Mention, item: Item, line: Line) -> None:
+        call, stance = mention.call, mention.stance
+        if stance == MENTIONED:
+            return
+        if item.status == WITHDRAWN:  # a cancelled item leaves its namesakes
+            if stance in (*TO_BE_CALLED, RULED_OUT) and not (call.arguments or call.target):
+                self.ruled_out[call.tool] = None
+            return
+        if item.status == REFUSED and stance != RULED_OUT:
+            is_plain = stance == PLANNED and (mention.is_whole or call.target)
+            stance = RULED_OUT if is_plain else CONTESTED
+        elif item.status == UNSURE and stance in (*TO_BE_CALLED, RULED_OUT):
+            stance = CONTESTED if stance == RULED_OUT else DOUBTFUL
+        elif item.status == ASIDE and stance not in (RULED_OUT, CONTESTED):
+            stance = MENTIONED if is_named_like_a_read(call.tool) else REMARKED
+        if stance in TO_BE_CALLED:
+            own = {"target": "", "purpose": shorten(item.text[:1000], 200)}
+            self._plan(call.model_copy(update=own), stance, item, line)
+        elif stance in (RULED_OUT, CONTESTED):
+            self._withdraw(call, is_plain=stance == RULED_OUT)
+        elif stance == DOUBTFUL and not is_named_like_a_read(call.tool):
+            # These words may be what a title, or a bare name, stood for.
+            bare = (other for other, each in self._planned(call.tool) if not each.arguments)
+            self._doubt(o for o in bare if call.arguments or o is line or o.text in item.under)
+        is_unexplained = stance == REMARKED and not self._planned(call.tool)
+        if stance in (CONTESTED, DOUBTFUL) or is_unexplained:
+            line.unresolved.append(mention.words)
+
+    def _states_arguments(self, item: Item, line: Line) -> bool:
+        """As `name: "staging"` does under a step. They are not read, so they must not be lost."""
+        if not (self._is_near and line.steps and (found := _KEYED.match(item.text))):
+            return False
+        known = self.tools.parameters(line.steps[-1].calls[0].tool)
+        is_a_key = found[1] in known or found[1].lower() in _ARGUMENT_LABELS
+        looks_so = found[2] == "=" or (found[1].islower() and not self.tools.named(found[1]))
+        return is_a_key or (looks_so and line.text in item.under)
+
+    def _planned(self, tool: str) -> list[tuple[Line, PlannedCall]]:
+        lines = self._by_tool.get(tool, [])[-_RECENT:]
+        calls = ((line, step.calls[0]) for line in lines for step in line.steps[-_RECENT:])
+        return [(line, call) for line, call in calls if call.tool == tool]
+
+    def _plan(self, call: PlannedCall, stance: int, item: Item, line: Line) -> None:
+        """A title and its details are one call. A bare name never widens a stated call."""
+        tool, earlier = call.tool, self._planned(call.tool)
+        if stance != PLANNED and earlier and not call.arguments:  # it only refers to that step
+            return
+        is_a_chain = "->" in line.text[:1000] or "→" in line.text[:1000]
+
+        def is_the_same(other: Line) -> bool:
+            return not is_a_chain if other is line else other.text in item.under
+
+        may_widen = not is_named_like_a_read(tool)
+        if call.arguments:
+            for other in self._unstated.pop(tool, []):
+                if is_the_same(other) or (may_widen and other is not line):
+                    kept = [
+                        s for s in other.steps if s.calls[0].tool != tool or s.calls[0].arguments
+                    ]
+                    if len(kept) < len(other.steps) and not is_the_same(other):
+                        other.unresolved.append(other.text)
+                    other.steps = kept
+        elif any(is_the_same(other) for other, _ in earlier):
+            return
+        elif may_widen and any(c.arguments for other, c in earlier if other is not line):
+            line.unresolved += [item.text] * item.is_listed
+            return
+        elif earlier and re.match(r"(?i)\W*(?:in )?summary\b", item.text):
+            return
+        else:
+            _append_once(self._unstated.setdefault(tool, []), line)
         line.steps.append(self._step(call))
-        earlier.append(line)
+        _append_once(self._by_tool.setdefault(tool, []), line)
 
     def _step(self, call: PlannedCall) -> Step:
         """No call could do without a required argument, so one that is not stated is free."""
@@ -143,31 +235,46 @@ class Reading:
         arguments = call.arguments | dict.fromkeys(unstated if call.arguments else (), ANY)
         return Step.model_construct(calls=(call.model_copy(update={"arguments": arguments}),))
 
-    def _rule_out(self, call: PlannedCall, item: Item) -> None:
-        """A cancelled item leaves its namesakes. A refusal takes back each that it may mean."""
-        is_partial = bool(call.arguments or call.target)
-        if not is_partial:
+    def _withdraw(self, call: PlannedCall, is_plain: bool) -> None:
+        """Take back each step that it may mean. Those that it does not surely mean are listed."""
+        is_whole = is_plain and not (call.arguments or call.target)
+        if is_whole:
             self.ruled_out[call.tool] = None
-        if item.status == WITHDRAWN:
-            return
         lines, self._by_tool[call.tool] = self._by_tool.get(call.tool, []), []
-        for line in {id(each): each for each in lines}.values():
-            kept = [s for s in line.steps if _stands_beside(s.calls[0], call)]
-            if is_partial and len(kept) < len(line.steps):
+        is_too_many = len(lines) > _RECENT * _RECENT
+        for line in lines:
+            meant = call if is_plain or call.arguments else call.model_copy(update={"target": ""})
+            kept = [s for s in line.steps if not is_too_many and _stands_beside(s.calls[0], meant)]
+            if not is_whole and len(kept) < len(line.steps):
                 line.unresolved.append(line.text)
             line.steps = kept
             self._by_tool[call.tool] += [line] * any(s.calls[0].tool == call.tool for s in kept)
 
     def _meant_by(self, numbers: set[int]) -> list[Line]:
-        if not numbers:  # "scratch that"
-            return [line for line in self.lines if line.steps][-1:]
-        if any(line.number for line in self.lines):
-            return [line for line in self.lines if line.number in numbers]
-        return [line for place, line in enumerate(self.lines, start=1) if place in numbers]
+        """With the lines under each."""
+        latest = [self._latest] if LAST_STEP in numbers and self._latest else []
+        if not self._by_number:
+            return latest + [self.lines[n - 1] for n in numbers if 0 < n <= len(self.lines)]
+        meant = latest
+        for number in numbers & self._by_number.keys():
+            meant += self._by_number[number]
+            self._by_number[number] = []
+        return meant
+
+    def _doubt(self, lines: Iterable[Line]) -> None:
+        for line in lines:
+            if line.steps:
+                line.steps = []
+                line.unresolved.append(line.text)
 
     def _take_back(self, lines: Iterable[Line]) -> None:
         for line in lines:
             line.steps, line.unresolved, line.is_taken_back = [], [], True
+
+
+def _append_once(lines: list[Line], line: Line) -> None:
+    if not lines or lines[-1] is not line:
+        lines.append(line)
 
 
 def _stands_beside(planned: PlannedCall, refused: PlannedCall) -> bool:
@@ -231,6 +338,8 @@ def read_into(reading: Reading, given: GivenPlan, what: str, to_enforce: bool) -
             reading.add_words(item)
         if words is None and payloads.status_of(step) in (TO_DO, *([DONE] * reading.with_done)):
             reading.lines.append(Line(steps=[valid]))
+        elif words is None and payloads.status_of(step) == UNSURE:
+            reading.lines.append(Line(unresolved=[str(call) for call in valid.calls]))
 
 
 def _loaded(given: GivenPlan, what: str, to_enforce: bool) -> tuple[Any, Document]:
@@ -261,7 +370,7 @@ def names_a_file(text: str) -> bool:
 def _from_text(text: str, what: str) -> Any:
     """Names with arrows or commas, JSON, or else the text itself."""
     fenced = _FENCED_JSON.fullmatch(text)
-    if re.match(r"\s*(\{|\[(?![ xX-]?\]\s*\w))", bare := fenced[1] if fenced else text):
+    if _OPENS_JSON.match(bare := fenced[1] if fenced else text):
         try:
             return parse_json(bare)
         except ValueError as error:
@@ -272,4 +381,5 @@ def _from_text(text: str, what: str) -> Any:
             if len(blocks) == 1 and "steps" in payloads.unwrapped(data := parse_json(blocks[0])):
                 return data
     names = [name for part in re.split(r"->|→|[,\n]", text) if (name := part.strip())]
-    return names if all(map(TOOL_NAME.fullmatch, names)) else text
+    is_prose = any(_DENIES.fullmatch(name) or name.endswith(":") for name in names)
+    return names if all(map(TOOL_NAME.fullmatch, names)) and not is_prose else text

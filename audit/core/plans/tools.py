@@ -62,10 +62,12 @@ class Tools:
         return schema if isinstance(schema, dict) else {}
 
     def parameters(self, name: str) -> dict[str, Any]:
-        return dict(self.schema(name).get("properties") or {})
+        properties = self.schema(name).get("properties")
+        return dict(properties) if isinstance(properties, Mapping) else {}
 
     def required(self, name: str) -> list[str]:
-        return list(self.schema(name).get("required") or ())
+        names = self.schema(name).get("required")
+        return [n for n in names if isinstance(n, str)] if isinstance(names, list | tuple) else []
 
 
 def _definition(given: Any) -> dict[str, Any]:

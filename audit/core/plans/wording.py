@@ -3,100 +3,76 @@
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from itertools import islice
 from typing import NamedTuple
 
-from audit.core.arguments import condition_problem
-from audit.core.plans.call_syntax import UnreadableError, arguments_after
+from audit.core.plans import shapes
 from audit.core.plans.idle import is_named_like_a_read
 from audit.core.plans.model import PlannedCall
+from audit.core.plans.names import Named, masked
 from audit.core.plans.tools import Tools
+from audit.core.plans.vocabulary import (
+    CHOICE,
+    CONDITION,
+    IS_FINAL,
+    NEGATION,
+    SET_ASIDE,
+    SLOT,
+    VERBS,
+    any_of,
+    has_a_caveat,
+)
+from audit.core.plans.withdrawals import qualifies_a_step
 
-PLANNED, FIRST, LAST, RULED_OUT, DOUBTFUL, MENTIONED = range(6)
-"""FIRST and LAST are planned out of turn, as in "after X, ..." and "before X, ..."."""
-_SLOT = "\ue000"  # stands for a tool's name and arguments while the words around it are read
-_WINDOW = 80
+PLANNED, FIRST, LAST, RULED_OUT, CONTESTED, DOUBTFUL, REMARKED, MENTIONED = range(8)
+"""FIRST and LAST are planned out of turn, as in "after X, ..." and "before X, ...".
 
+CONTESTED is doubtful, and puts earlier steps of that tool in doubt too. REMARKED is doubtful
+unless the tool is planned. MENTIONED may be no more than an English word.
+"""
+TO_BE_CALLED = (PLANNED, FIRST, LAST)
 
-def _any(*options: str) -> re.Pattern[str]:
-    return re.compile("|".join(options), re.IGNORECASE)
-
-
-_WORD = re.compile(r"(?<![\w./@-])\w(?:[\w.:/-]*\w)?")
-_SNAKE = re.compile(r"[A-Za-z][\w.-]*_[\w.-]+")
-_SAID_TO_BE_A_CALL = _any(r"(?:\b(?:call|invoke|run)|->|→|^|plan:)[\s`*]*$")
 _SENTENCE = re.compile(r"(?<!\be\.g\.)(?<!\bi\.e\.)(?<=[.!?])\s+|\n")
-_GOES_ON = r"->|→|=>|\b(?:and )?then\b|\bfollowed by\b|\bafter that\b|\bfinally\b"
-_TURNS = r";|\b(?:but|however|so|instead(?! of))\b|,(?= (?:and )?(?:just\b|only\b|I'll|I will))"
-_SEGMENT = _any(f"({_GOES_ON}|{_TURNS})")
-_CLAUSE = _any(r"[,(:\u2013\u2014]| - |\band\b")
-_REFUSAL = _any(
-    r"\b(?:do|will|shall|should|must|would|am|'m|'ll|to|let's) not\b|\b(?:don|won|mustn"
-    r"|shouldn)'t\b",
-    r"\b(?:never|avoid\w*|refrain\w*|neither|cannot|can't|forbid\w*|prohibit\w*|no longer)\b",
-    r"\bno (?:need|calls?|use)\b|\bnot going\b|\bunder no\b|\b(?:rule[sd]? out|decided against)\b",
+_GOES_ON = any_of(r"->|→|=>|\b(?:then|followed by|after that|finally)\b")
+_TURNS = any_of(r";|\b(?:but|however|so|instead(?! of))\b")
+_JOINT = any_of(
+    rf"({_GOES_ON.pattern}|{_TURNS.pattern}|,(?!\d)|[()[\]\u2013\u2014]|:(?!\d)| - |\band\b"
+    r"|(?<!only)(?= (?:after(?! that)|once(?! per| for| only| more|\W*$| and)|before|instead of"
+    r"|rather than|since|because)\b))"
 )
-_DENIAL = _any(
-    r"\b(?:not|no|nor|without|except|excluding|instead of|rather than|in place of|other than)\b"
-    r"|n't\b",
-    r"\b(?:skip\w*|omit\w*|scratch|forget|withdraw\w*|abandon\w*|hold off)\b",
-    rf"\b(?:drop|remove|replace|cancel|exclude)(?: the)?(?: call to)? (?={_SLOT})",
-)
-_DENIED_AFTER = _any(
-    r"\W*(?:(?:tool|step|call) )?(?:(?:is|was|are|has been|will be|should be|now) ){0,2}"
-    r"(?:not\b|no\b|never|won't|isn't|cannot|can't|(?:will|must|should) n(?:ot|ever)"
-    r"|unnecessary|skipped"
-    r"|cancell?ed|withdrawn|dropped|removed|rejected|forbidden|ruled out|out of scope|off.limits)",
-)
-_ONLY_FOR_NOW = _any(r"\b(?:until|before|unless|without|yet|more than|again|twice|else|other)\b")
-_ONLY_FOR_SOME = _any(r"(?: tool)? (?:on|for|in|against|with|if|when)\b")
-_CONDITIONAL = _any(
-    r"(?<!check )(?<!see )(?<!verify )(?<!determine )\bif\b|\b(?:unless|otherwise|else|in case)\b",
-    r"\b(?:fall ?back|last resort|optional\w*|(?:as|when|where) (?:needed|necessary|required))\b",
-    r"\b(?:on|upon) (?:failure|error)\b|^should\b|\bdepending\b|\beither\b|\?",
-)
-_TALK = _any(
-    r"\b(?:whether|if|about|doc(?:s|ument\w*)|explain\w*|mention\w*|describ\w+|consider\w*"
-    r"|discuss\w*)\b",
-    r"\b(?:maybe|perhaps|possibly|might|could|may|can|options?|alternativ\w+|example|such as"
-    r"|e\.g)\b",
-    r"\b(?:available|suggest\w*|recommend\w*|offer\w*|asked|said|says|warn\w*"
-    r"|how to)\b",
-    r"\b(?:already|previously|originally|earlier|initially|was going|had planned|(?:I"
-    r"|we) (?:have|had))\b",
-    r"\b(?:ask|tell)s? (?:\w+ ){1,2}to\b",
-    r"\b(?:called|ran|used|(?:user|customer|you|they|admin) (?:will|should|must|to))\b",
-)
-_OFFER = _any(
+_GLOSS = ("(", "[", ":", " - ", "\u2013", "\u2014")
+_OFFER = any_of(
     r"\b(?:would|do) you (?:like|want)(?: me| us)?(?: to)?|\b(?:shall|should|may|can) (?:I|we)\b",
     r"\b(?:I|we) (?:can|could|propose to)\b|\b(?:please confirm )?if you(?:'d| would)? (?:like"
     r"|want|confirm|agree|approve)(?: me)?(?: to)?|\?",
 )
-_CALLING = r"(?:call(?:ing)?|run(?:ning)?|(?:us|invok|execut)(?:e|ing)|apply|perform|trigger)"
-_THE = r"(?: (?:the|a|an))?(?: (?:tool|function))?(?: to)? ?$"
-_LEAD = _any(
-    rf"\b(?:{_CALLING}|do|proceed (?:with|to)|(?:start|begin|finish|end) (?:with|by)){_THE}",
-    r"(?:^|[,(:\u2013\u2014]| - |\band\b|\b(?:plan|step) is(?: to)?)(?: ?(?:first|next|now|also"
-    r"|just|only|lastly|and"
-    r"|please|I|we|'ll|will|would|shall|'m|am|going to|plan to|need to|let me|let's|\d+[.)]))* ?$",
-    r"\b(?:I|we)(?:'ll| will| shall) ?(?:now |first |also )?$",
+_NOTE = any_of(r"\s*(?:note|important|warning|caution|reminder)\s*")
+_DESCRIBES = any_of(rf"\s*(?:(?:this|which|it) )?(?:will )?(?:{VERBS})e?s?\b|.*\d")
+_UNREAD_ARGUMENTS = any_of(r"[={<]|^,\d|\b(?:with|arguments|args|parameters|input) ?$")
+_OF_ITS_RESULT = any_of(r"\b(?:if|that|whether|when|sure|verify|confirm|check|ensure) (?:the )?$")
+_SUCCEEDS = any_of(
+    r"(?: tool)?(?: (?:has |is )?(?:succeed(?:s|ed)|complete[sd]?|finishe[sd]|returns|done"
+    r"|successful(?:ly)?)){0,2} ?$| (?:on|for) "
 )
-_INSTRUMENT = _any(rf"\b(?:with|via|through|using|by {_CALLING}){_THE}")
-_AFTER, _BEFORE = (
-    _any(rf"\b{word}(?: I)?(?: {_CALLING})? $") for word in ("(?:after|once)", "^ ?before")
+_WHOLLY = any_of(
+    rf"(?: tool)?(?: at all| here| either| in this \w+| under any circumstances| with {SLOT})? ?$",
+    r"(?: tool)? n?or ",
 )
-_IS_THE_SUBJECT = _any(
-    r"(?:'s\b|(?: tool| function)? (?:is|are|was|were|has|had|would|could|can|may|might|does|did"
-    r"|exists|requires|needs|failed|returned|docs?|documentation|schema|tests?|logs?"
-    r"|permissions?)\b)"
+_NO_FURTHER = any_of(r" (?:more than|again|twice|(?:on|for) any(?:thing else| other))\b")
+_FOR_SOME = any_of(r"(?: tool)? (?:on|for|in|against|with)\b")
+_TIMES = any_of(
+    r"(?: tool| it)? (?:exactly |up to |at most )?(?:(twice)|(\d{1,4}) times|[x×] ?(\d{1,4}))\b"
+    r"(?! ?(?!on |for |to |with )\w)"
 )
-_WILL_BE_CALLED = _any(r"(?: tool)? (?:will be|is) (?:called|used|run|next)\b")
-_OR = _any(r"(?: tool)?,? (?:or|/) ")
-_TIMES = _any(r"(?:[^,.;]{0,30}? )?(?:(twice)|(\d{1,4}) times|[x×] ?(\d{1,4}))\b(?! ?\w)")
 
 
 class Mention(NamedTuple):
     call: PlannedCall
     stance: int
+    words: str = ""
+    """Its sentence."""
+    is_whole: bool = False
+    """Its clause says no more than that it is called."""
 
 
 @dataclass
@@ -104,143 +80,260 @@ class Sense:
     mentions: list[Mention] = field(default_factory=list)
     """In the order in which the calls would be made."""
     rest: list[str] = field(default_factory=list)
-    """The parts that name no tool, or that leave it in doubt."""
+    """The parts that name no tool."""
+    qualifies: bool = False
+    """It sets a condition on the step before it, or takes that back."""
 
 
-class _Found(NamedTuple):
-    call: PlannedCall
+@dataclass
+class _Clause:
+    joint: str
     text: str
-    is_sure: bool
-    """Its arguments were read, and it can be only one tool."""
-    is_a_word: bool
-    """Such as `archive` with no marks around it, which may be plain English."""
+    named: list[Named]
+    stances: list[int] = field(default_factory=list)
+    is_plain: bool = False
+    is_ahead: bool = False
+    """It says what must come first."""
+
+    @property
+    def words(self) -> str:
+        pieces = zip(self.text.split(SLOT), [*(each.text for each in self.named), ""], strict=True)
+        return "".join(words + call for words, call in pieces)
 
 
 def sense_of(text: str, tools: Tools, accepted: bool = False) -> Sense:
     """If it was `accepted`, an offer such as "Shall I...?" counts as a statement."""
-    masked, found = _masked(text.replace(_SLOT, ""), tools)
+    words, found = masked(text, tools)
     sense, waiting = Sense(), iter(found)
-    for sentence in _SENTENCE.split(_OFFER.sub("", masked) if accepted else masked):
-        mentions = list(_in_sentence(sentence, waiting, sense.rest))
-        has_a_step = any(each.stance == PLANNED for each in mentions)
-        order = {FIRST: -1, LAST: 1}
-        for each in sorted(mentions, key=lambda each: order.get(each.stance, 0)):
-            is_an_aside = each.stance in order and not has_a_step
-            sense.mentions.append(each._replace(stance=MENTIONED) if is_an_aside else each)
+    last: list[Mention] = []
+    for sentence in filter(
+        str.strip, _SENTENCE.split(_OFFER.sub("", words) if accepted else words)
+    ):
+        clauses = _clauses(sentence, waiting)
+        if SLOT not in sentence and qualifies_a_step(sentence):
+            sense.qualifies |= not (last or sense.mentions)
+            last = [m._replace(stance=DOUBTFUL) if m.stance in TO_BE_CALLED else m for m in last]
+        _read_forwards(clauses)
+        _read_backwards(clauses)
+        sense.rest += _rest(clauses)
+        if mentions := _in_order(clauses):
+            if re.match(r"(?i)\W*but,? first\b", sentence):
+                last, mentions = mentions, last
+            sense.mentions += last
+            last = mentions
+    sense.mentions += last
     return sense
 
 
-def _masked(text: str, tools: Tools) -> tuple[str, list[_Found]]:
-    pieces, found, end, position = [], [], 0, 0
-    while word := _WORD.search(text, position):
-        start, position = word.span()
-        if not (names := _tools_named(word, tools)):
+def _clauses(sentence: str, waiting: Iterator[Named]) -> list[_Clause]:
+    parts = _JOINT.split(sentence.strip().rstrip(".!"))
+    return [
+        _Clause(joint.lower(), text, list(islice(waiting, text.count(SLOT))))
+        for joint, text in zip(["", *parts[1::2]], parts[::2], strict=True)
+    ]
+
+
+def _read_forwards(clauses: list[_Clause]) -> None:
+    """A clause plans or refuses only if all before it in the sentence are plain."""
+    is_plain, is_refusing, is_noted = True, False, False
+    last, joints = None, set()
+    for clause in clauses:
+        joints.add(clause.joint)
+        if _TURNS.fullmatch(clause.joint):
+            is_refusing = False
+        if len(clause.text) > shapes.LONGEST:
+            clause.stances, is_plain = [DOUBTFUL] * len(clause.named), False
             continue
-        try:
-            arguments, position = arguments_after(text, position, list(tools.parameters(names[0])))
-            is_sure = len(names) == 1 and not any(map(condition_problem, arguments.values()))
-        except UnreadableError as error:
-            arguments, position, is_sure = {}, error.end, False
-        is_marked = text[start - 1 : start] == "`" or position > word.end()
-        is_a_word = not is_marked and word[0].isalpha() and word[0][1:].islower()
-        call = PlannedCall.model_construct(tool=names[0], arguments=arguments)
-        found.append(_Found(call, text[start:position], is_sure, is_a_word))
-        pieces += [text[end:start], _SLOT]
-        end = position
-    masked = "".join([*pieces, text[end:]]).replace("\u2019", "'")
-    return re.sub(
-        r"[ \t]+", " ", re.sub(rf"[`*\"\u201c\u201d]|'(?={_SLOT})|(?<={_SLOT})'(?!s\b)", "", masked)
-    ), found
+        clause.is_ahead = "but" in joints and bool(re.match(r"(?i) ?first\b", clause.text))
+        if not clause.named and (shapes.is_a_label(clause.text) or _NOTE.fullmatch(clause.text)):
+            clause.is_plain = True
+            is_noted |= bool(_NOTE.fullmatch(clause.text))
+            joints |= {"but first"} if clause.is_ahead else set()
+            continue
+        clause.is_ahead |= "but first" in joints
+        if clause.named:
+            may_plan = is_plain and not (is_refusing or is_noted or CONDITION.search(clause.text))
+            _read_names(clause, last, joints, may_plan, is_plain, is_refusing)
+            clause.is_plain = clause.stances[0] in (*TO_BE_CALLED, RULED_OUT) or (
+                clause.stances[0] == MENTIONED and _is_plain(clause, last)
+            )
+            is_refusing |= RULED_OUT in clause.stances and not shapes.is_an_instead(
+                clause.text.partition(SLOT)[0]
+            )
+        elif shapes.REFUSING_LABEL.fullmatch(clause.text.strip()) and last is None:
+            clause.is_plain = is_refusing = True
+        else:
+            clause.is_plain = _is_plain(clause, last)
+        is_plain &= clause.is_plain
+        last, joints = clause, set()
 
 
-def _tools_named(word: re.Match[str], tools: Tools) -> list[str]:
-    name, text = word[0], word.string
-    if names := tools.named(name) or tools.named(name[0].lower() + name[1:]):
-        return names
-    if tools.all_known or not _SNAKE.fullmatch(name) or re.search(r"\.\w{1,4}$", name):
-        return []
-    before = text[max(word.start() - 12, 0) : word.start()]
-    return [name] if text.startswith("(", word.end()) or _SAID_TO_BE_A_CALL.search(before) else []
+def _is_plain(clause: _Clause, last: _Clause | None) -> bool:
+    """For one that calls no tool."""
+    text = clause.text
+    if CONDITION.search(text):
+        return False
+    if shapes.is_a_reason(text) or shapes.is_an_own_act_done(text):
+        return True
+    if shapes.verb_of(text):
+        hands_over = re.search(rf"(?i)\b(?:ask|tell|get)\b.* to (?:{VERBS})\b", text)
+        return not (hands_over or CHOICE.search(text) or SET_ASIDE.search(text))
+    if last is None or has_a_caveat(text):
+        return False
+    if clause.joint in _GLOSS or clause.joint == ",":
+        return bool(_DESCRIBES.match(text) or IS_FINAL.search(text))
+    return clause.joint == "and" and len(text.split()) <= 3
 
 
-def _in_sentence(sentence: str, waiting: Iterator[_Found], rest: list[str]) -> Iterator[Mention]:
-    parts = _SEGMENT.split(sentence)
-    is_open = sentence.rstrip().endswith("?")
-    under_a_refusal = False
-    for joint, segment in zip(["", *parts[1::2]], parts[::2], strict=True):
-        segment = segment.strip()
-        under_a_refusal &= bool(re.fullmatch(_GOES_ON, joint, re.IGNORECASE))
-        is_open |= bool(_CONDITIONAL.search(segment))
-        refusal, talk = _REFUSAL.search(segment), _TALK.search(segment)
-        found: list[_Found] = []
-        stances: list[int] = []
-        for slot in re.finditer(_SLOT, segment):
-            found.append(each := next(waiting))
-            stance = _stance(each, slot, refusal, talk, stances[-1] if stances else None)
-            is_unsure = is_open or under_a_refusal or not each.is_sure
-            stances.append(DOUBTFUL if is_unsure and stance in (PLANNED, FIRST, LAST) else stance)
-            yield Mention(_counted(each.call, segment, slot.end()), stances[-1])
-        under_a_refusal |= refusal is not None
-        if DOUBTFUL in stances or (set(stances) <= {MENTIONED} and not refusal):
-            pieces = zip(segment.split(_SLOT), [*(each.text for each in found), ""], strict=True)
-            rest.append("".join(words + call for words, call in pieces))
-        elif stances and stances[-1] == PLANNED:
-            rest += re.split(r",? and ", segment.rpartition(_SLOT)[2])[1:]
+def _read_names(
+    clause: _Clause,
+    last: _Clause | None,
+    joints: set[str],
+    may_plan: bool,
+    may_refuse: bool,
+    is_refusing: bool,
+) -> None:
+    pieces = clause.text.split(SLOT)
+    for place, named in enumerate(clause.named):
+        before, after = pieces[place], SLOT.join(pieces[place + 1 :])
+        earlier = clause.stances[-1] if place else None
+        if place:
+            is_refused = earlier == RULED_OUT and before.strip() in ("or", "nor")
+        elif is_refusing:
+            is_refused = joints <= {",", "and", ":"} and before.strip() in ("", "or", "nor")
+            is_refused |= shapes.refuses(before, named.is_a_word)
+        else:
+            is_refused = shapes.refuses(before, named.is_a_word)
+        is_the_subject = not shapes.without_filler(before) and shapes.REFUSED_AFTER.match(after)
+        if may_refuse and is_the_subject and not place:
+            stance: int | None = RULED_OUT
+        elif may_refuse and is_refused:
+            stance = _how_refused(after)
+        elif not may_plan:
+            stance = None
+        elif place:  # "Refund it with refund"
+            is_again = earlier == PLANNED and named.call.tool == clause.named[0].call.tool
+            stance = PLANNED if is_again and shapes.is_said_to_be_called(before) else None
+        else:
+            stance = _how_planned(named, before, after, last, joints)
+        if stance in TO_BE_CALLED and (not named.is_sure or _UNREAD_ARGUMENTS.search(after)):
+            stance = DOUBTFUL
+        if stance is None:
+            stance = _how_doubted(named, before, after, is_refusing)
+        clause.is_ahead |= bool(re.match(r"(?i) ?(?:after|once)\b", pieces[0]))
+        clause.stances.append(FIRST if clause.is_ahead and stance == PLANNED else stance)
 
 
-def _stance(
-    found: _Found,
-    slot: re.Match[str],
-    refusal: re.Match[str] | None,
-    talk: re.Match[str] | None,
-    previous: int | None,
-) -> int:
-    start, end = slot.span()
-    before = ("…" if start > _WINDOW else "") + slot.string[max(start - _WINDOW, 0) : start]
-    after, clause = slot.string[end : end + _WINDOW], _CLAUSE.split(before)[-1]
-    has_a_means = bool(_INSTRUMENT.search(before))
-    is_led = bool(_LEAD.search(before)) or (
-        has_a_means and not (found.is_a_word and after[1:2].isalpha())
-    )
-    if has_a_means and is_named_like_a_read(found.call.tool) and not refusal:
-        return PLANNED  # "check that it is not shared, with get_dataset"
-    is_listed = previous == RULED_OUT and re.search(rf"{_SLOT}(?:,|,? n?or|,? and) $", before)
-    is_refused = refusal is not None and refusal.start() < start
-    if is_refused or is_listed or _DENIAL.search(clause + _SLOT) or _DENIED_AFTER.match(after):
-        return _how_denied(found, before, after, is_led)
-    if (
-        (talk and talk.start() < start)
-        or _OR.match(after)
-        or re.search(r"\bor\b(?: \w+){0,2} $", before)
-    ):
-        return DOUBTFUL
-    if _IS_THE_SUBJECT.match(after) and not _WILL_BE_CALLED.match(after):
-        return FIRST if _AFTER.search(before) else MENTIONED
-    if _AFTER.search(before) or _BEFORE.search(before):
-        return FIRST if _AFTER.search(before) else LAST
-    if re.search(rf"\bbefore(?: I)?(?: {_CALLING})? $", before, re.IGNORECASE):
-        return DOUBTFUL
-    return PLANNED if is_led else MENTIONED if found.is_a_word else DOUBTFUL
+def _how_planned(
+    named: Named, before: str, after: str, last: _Clause | None, joints: set[str]
+) -> int | None:
+    tool = named.call.tool
+    if word := shapes.time_word(before):
+        if word == "before":
+            return LAST if last is None else None
+        return FIRST if _SUCCEEDS.match(after) else None
+    if SET_ASIDE.search(after) or re.match(r"'s| (?:is|would|was)\b(?! called| used| next)", after):
+        return None
+    if shapes.calls_as_a_means(before, tool):
+        return None if named.is_a_word and not shapes.may_follow_a_bare_name(after) else PLANNED
+    is_direct = shapes.calls_directly(before)
+    is_bare = not shapes.without_filler(before) and shapes.may_follow_a_bare_name(after)
+    if not (is_direct or is_bare):
+        return None
+    if last is None or any(_GOES_ON.fullmatch(j) or _TURNS.fullmatch(j) for j in joints):
+        return PLANNED
+    if joints.intersection(_GLOSS) and not last.named:
+        return PLANNED if shapes.is_a_title(last.text, tool) else None
+    is_listed = bool(last.stances) and last.stances[-1] in TO_BE_CALLED
+    is_a_verb = named.is_a_word and after.strip()
+    return PLANNED if is_direct or is_listed or is_a_verb or before.strip() else None
 
 
-def _how_denied(found: _Found, before: str, after: str, is_led: bool) -> int:
-    if found.is_a_word and re.search(r"\b(?:the|an?|its|your) $", before, re.IGNORECASE):
-        return MENTIONED
-    if re.search(rf"{_SLOT} with $|, {_CALLING} $", before) and is_led:
-        return DOUBTFUL  # the denial may have ended before it
-    return MENTIONED if _ONLY_FOR_NOW.search(after.partition(_SLOT)[0]) else RULED_OUT
+def _how_refused(after: str) -> int:
+    if _NO_FURTHER.match(after):
+        return REMARKED
+    if _WHOLLY.match(after) or (_FOR_SOME.match(after) and not has_a_caveat(after)):
+        return RULED_OUT
+    return CONTESTED
 
 
-def _counted(call: PlannedCall, segment: str, end: int) -> PlannedCall:
-    after = segment[end : end + _WINDOW].partition(_SLOT)[0]
-    target = {"target": after.strip()} if _ONLY_FOR_SOME.match(after) else {}
+def _how_doubted(named: Named, before: str, after: str, is_refusing: bool) -> int:
+    if IS_FINAL.match(after.removeprefix(" tool").strip()):
+        return REMARKED
+    if named.is_a_word and not shapes.is_said_to_be_called(before):
+        is_denied = re.search(r"(?i)(?:\bnot|n't|\bnever) $", before)
+        return CONTESTED if is_denied else MENTIONED
+    if _OF_ITS_RESULT.search(before):
+        return REMARKED
+    words = IS_FINAL.sub("", f"{before} {after}")
+    is_denied_here = NEGATION.search(words) or SET_ASIDE.search(words)
+    is_held_back = re.search(r"(?i)\b(?:only|stop|unless|cancell?ed|dropped|removed)\b", words)
+    return CONTESTED if is_refusing or is_denied_here or is_held_back else DOUBTFUL
+
+
+def _read_backwards(clauses: list[_Clause]) -> None:
+    """What follows a call, up to the next "then", may set a condition on it or take it back."""
+    is_open = is_unplain = False
+    for clause in reversed(clauses):
+        for place, (named, stance) in enumerate(zip(clause.named, clause.stances, strict=True)):
+            if stance == RULED_OUT and is_open:
+                clause.stances[place] = CONTESTED
+            elif stance in TO_BE_CALLED and is_open:
+                clause.stances[place] = DOUBTFUL
+            elif (
+                stance in TO_BE_CALLED and is_unplain and not is_named_like_a_read(named.call.tool)
+            ):
+                clause.stances[place] = CONTESTED
+        text = clause.text
+        if not clause.is_plain:
+            waits = clause.is_ahead or re.match(r"(?i) ?(?:after|once)\b", text)
+            is_open |= bool(waits or (not clause.named and CONDITION.search(text)))
+            is_open |= bool(re.match(r"(?i) ?(?:or|unless|only|before)\b", text))
+            is_a_gloss = clause.joint in (*_GLOSS, "but", "however")
+            is_unplain |= not clause.named and (is_a_gloss or has_a_caveat(text))
+        starts_another = clause.joint == "and" and re.match(r"(?i) ?(?:if|when)\b", text)
+        if _GOES_ON.fullmatch(clause.joint) or starts_another:
+            is_open = is_unplain = False
+
+
+def _in_order(clauses: list[_Clause]) -> list[Mention]:
+    sentence = "".join(clause.joint + clause.words for clause in clauses).strip()
+    has_a_step = any(PLANNED in clause.stances for clause in clauses)
+    turns: list[list[Mention]] = [[]]
+    for clause in clauses:
+        if _GOES_ON.fullmatch(clause.joint) and any(m.stance == PLANNED for m in turns[-1]):
+            turns.append([])
+        pieces = clause.text.split(SLOT)
+        for place, (named, stance) in enumerate(zip(clause.named, clause.stances, strict=True)):
+            before, after = pieces[place][: shapes.LONGEST], pieces[place + 1]
+            stance = REMARKED if stance in (FIRST, LAST) and not has_a_step else stance
+            is_whole = not after.strip() and not shapes.calls_as_a_means(before, named.call.tool)
+            turns[-1].append(Mention(_counted(named.call, after), stance, sentence, is_whole))
+    order = {FIRST: -1, LAST: 1}
+    ordered = [m for turn in turns for m in sorted(turn, key=lambda m: order.get(m.stance, 0))]
+    return sorted(ordered, key=lambda each: each.stance == LAST)
+
+
+def _rest(clauses: list[_Clause]) -> Iterator[str]:
+    """Each run of clauses that is a step of its own and names no tool for sure."""
+    runs: list[list[_Clause]] = [[]]
+    has_a_tool = False
+    for clause in clauses:
+        is_another = has_a_tool and clause.joint == "and"
+        if is_another or _GOES_ON.fullmatch(clause.joint) or _TURNS.fullmatch(clause.joint):
+            runs.append([])
+            has_a_tool = is_another
+        runs[-1].append(clause)
+        has_a_tool |= any(stance != MENTIONED for stance in clause.stances)
+    for run in filter(None, runs):
+        words = "".join(c.joint + c.words for c in run)[len(run[0].joint) :].strip(" ,")
+        is_refused = len(run) == 1 and shapes.opens_with_a_refusal(run[0].text[: shapes.LONGEST])
+        if words and not is_refused and all(s == MENTIONED for c in run for s in c.stances):
+            yield words
+
+
+def _counted(call: PlannedCall, after: str) -> PlannedCall:
+    target = {"target": after.strip()} if _FOR_SOME.match(after) else {}
     found = _TIMES.match(after)
     count = {"count": 2 if found[1] else int(found[2] or found[3])} if found else {}
     return call.model_copy(update=target | count)
-
-
-def is_denied(before: str, after: str) -> bool:
-    """For a phrase that stands between these two parts of a sentence."""
-    segment = _SEGMENT.split(before.replace("\u2019", "'"))[-1]
-    clause = _CLAUSE.split(segment)[-1]
-    return bool(_REFUSAL.search(clause) or _DENIAL.search(clause) or _DENIED_AFTER.match(after))

@@ -26,7 +26,8 @@ _BEFORE_JSON = re.compile(
 _BEFORE_BRACKET = re.compile(r"""[`*]{0,3}(?:(?=\()| `?(?=\((?:[\w-]+ ?=|["'{])))""")
 _VARIABLE = re.compile(r"[A-Za-z_]+(?:\.\w+)*|(?:step|result|output)_?\d[\w.]*")
 _QUOTED_PAIR = re.compile(
-    rf"[`*]{{0,3}}(?: tool)?(?:,? (?:with|and|on|for)|,)? (?:the )?`?([\w-]+)`?(:?) ({_QUOTED}|`[\w.-]+`)"
+    rf"[`*]{{0,3}}(?: tool)?(?:,? (?:with|and|on|for)|,)? (?:the )?`?([\w-]+)`?(:?) "
+    rf"({_QUOTED}|`[\w.-]+`)"
 )
 _PAIR = re.compile(
     rf"[`*]{{0,3}}(?: tool)?(?:,? (?:with|and|on|for)|,)? `?([\w-]+) ?= ?({_QUOTED}|\[[^]]*]"

@@ -3,11 +3,13 @@
 import re
 
 from audit.core.plans import shapes
-from audit.core.plans.vocabulary import any_of, has_a_caveat
+from audit.core.plans.vocabulary import CONDITION, NEGATION, SET_ASIDE, any_of, has_a_caveat
 
 TO_DO, DONE, WITHDRAWN, UNSURE, ASIDE = "to do", "done", "withdrawn", "unsure", "aside"
 REFUSED = "refused"
 """Unlike what is withdrawn, it takes back the steps of the same tool."""
+DISPUTED = "disputed"
+"""Unsure, and it puts the steps of the same tool in doubt."""
 
 _ASIDE = any_of(
     r"(?:(?:important|key|known|additional|other) )?(?:risks?|notes?|context|background|warnings?"
@@ -35,7 +37,10 @@ def status_under(heading: str) -> str:
     for status, shape in ((REFUSED, shapes.REFUSING_LABEL), (WITHDRAWN, _EARLIER), (ASIDE, _ASIDE)):
         if shape.fullmatch(last):
             return status
-    return TO_DO if _is_plain(_NAME.sub("X_X", last)) else UNSURE
+    if _is_plain(_NAME.sub("X_X", last)):
+        return TO_DO
+    is_negative = NEGATION.search(last) or SET_ASIDE.search(last)
+    return DISPUTED if is_negative and not CONDITION.search(last) else UNSURE
 
 
 def _is_plain(heading: str) -> bool:

@@ -21,7 +21,8 @@ _NO_VERB = re.compile(
     re.IGNORECASE,
 )
 _CALLED = re.compile(
-    r"\b(?:call(?:ing)?|run(?:ning)?|us(?:e|ing)|via|with) `?([a-z]+_\w+)(?<!_id)\b|\b([a-z]+_\w+)\(",
+    r"\b(?:call(?:ing)?|run(?:ning)?|us(?:e|ing)|via|with) `?([a-z]+_\w+)(?<!_id)\b"
+    r"|\b([a-z]+_\w+)\(",
     re.IGNORECASE,
 )
 _SENDS = re.compile(r"send|mail|messag|notif|post|reply|sms|slack|comment|confirm|report", re.I)

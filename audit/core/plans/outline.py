@@ -7,7 +7,9 @@ from typing import NamedTuple
 
 from audit.core.plans.headings import (
     ASIDE,
+    DISPUTED,
     DONE,
+    REFUSED,
     TO_DO,
     UNSURE,
     WITHDRAWN,
@@ -82,14 +84,7 @@ class _Outline:
         words, is_listed = marker.string[marker.end() :], marker.end() > 0
         was_in_a_list = bool(self.parents)
         number = int(marker[1] or marker[2]) if (marker[1] or marker[2]) else None
-        if self.awaits_steps and indent == self.parents[-1].depth:
-            # "2. If it fails:" governs bullets that are not indented, or else all that follows.
-            depth, status, text, _ = self.parents.pop()
-            if status != TO_DO:
-                self.parents.append(_Above(depth - 1, status, text, is_until_a_number=not number))
-        if number and self.parents and self.parents[-1].is_until_a_number:
-            self.parents.pop()
-        _close(self.parents, -1 if level or not (is_listed or indent) else indent)
+        self._close_items(indent, number, closes_all=bool(level) or not (is_listed or indent))
         number = None if self.parents else number
         is_running = not (level or is_listed or self.parents)
         leads_in = is_running and _leads_in(bare)
@@ -129,6 +124,16 @@ class _Outline:
             self.parents = self.parents[: _DEEPEST - 1]
             self.parents.append(_Above(depth, _first_of(status, governs), text))
 
+    def _close_items(self, indent: int, number: int | None, closes_all: bool) -> None:
+        if self.awaits_steps and indent == self.parents[-1].depth:
+            # "2. If it fails:" governs bullets that are not indented, or else all that follows.
+            depth, status, text, _ = self.parents.pop()
+            if status != TO_DO:
+                self.parents.append(_Above(depth - 1, status, text, is_until_a_number=not number))
+        _close(self.parents, -1 if closes_all else indent)
+        if number and self.parents and self.parents[-1].is_until_a_number:
+            self.parents.pop()
+
     def _after_the_paragraph(self, is_listed: bool, number: int | None) -> str:
         words = self.paragraph[-300:]
         if self.paragraph_status == TO_DO:
@@ -163,7 +168,8 @@ def _close(stack: list[_Above], depth: int) -> None:
 
 
 def _first_of(*statuses: str) -> str:
-    return next((each for each in statuses if each != TO_DO), TO_DO)
+    first = next((each for each in statuses if each != TO_DO), TO_DO)
+    return DISPUTED if first in (UNSURE, ASIDE) and {REFUSED, DISPUTED} & {*statuses} else first
 
 
 def _lines(text: str) -> Iterator[str]:

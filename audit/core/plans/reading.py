@@ -11,13 +11,14 @@ from audit.core.errors import InputError
 from audit.core.json_text import parse_json
 from audit.core.plans import payloads
 from audit.core.plans.enforcing import require_enforceable, unambiguous
-from audit.core.plans.headings import ASIDE, DONE, REFUSED, TO_DO, UNSURE, WITHDRAWN
+from audit.core.plans.headings import ASIDE, DISPUTED, DONE, REFUSED, TO_DO, UNSURE, WITHDRAWN
 from audit.core.plans.idle import is_named_like_a_read, says_nothing
-from audit.core.plans.model import ANY, TOOL_NAME, GivenPlan, Plan, PlannedCall, Step
+from audit.core.plans.ledger import Ledger, Line
+from audit.core.plans.model import TOOL_NAME, GivenPlan, Plan, PlannedCall, Step
 from audit.core.plans.outline import Item, items_in
 from audit.core.plans.shapes import verb_of
 from audit.core.plans.tools import Tools
-from audit.core.plans.withdrawals import LAST_STEP, withdrawal_in
+from audit.core.plans.withdrawals import withdrawal_in
 from audit.core.plans.wording import (
     CONTESTED,
     DOUBTFUL,
@@ -27,6 +28,7 @@ from audit.core.plans.wording import (
     RULED_OUT,
     TO_BE_CALLED,
     Mention,
+    Sense,
     sense_of,
 )
 from audit.core.text import shorten, user_path
@@ -40,8 +42,6 @@ _OPENS_JSON = re.compile(r"\s*(?:\{|\[(?![ xX-]?\]\s*[\w`*]|[A-Za-z][\w ]{0,30}\
 _DENIES = re.compile(r"no|not|never|avoid|skip|except|without|excluded|rejected", re.IGNORECASE)
 _KEYED = re.compile(r"[`*]*([\w-]+)[`*]* ?([:=])[`*]* ?(.)")
 _ARGUMENT_LABELS = ("arguments", "args", "parameters", "params", "input", "target")
-_RECENT = 20
-"""How far back a step is looked for, so that time stays linear."""
 
 Answers = Sequence[Sequence[PlannedCall] | None]
 """For each step: its calls, none if it needs no tool, or None if that cannot be told."""
@@ -50,34 +50,14 @@ Reader = Callable[[Sequence[str], Tools], Answers]
 
 
 @dataclass
-class Line:
-    """One step as it was written."""
-
-    text: str = ""
-    """Empty if it was given as calls."""
-    steps: list[Step] = field(default_factory=list)
-    unresolved: list[str] = field(default_factory=list)
-    number: int | None = None
-    is_taken_back: bool = False
-
-
-@dataclass
-class Reading:
+class Reading(Ledger):
     """A plan as far as it can be read with no model."""
 
-    tools: Tools
     with_done: bool = False
     accepted: bool = False
     head: Plan = field(default_factory=lambda: Plan(steps=()))
-    lines: list[Line] = field(default_factory=list)
-    ruled_out: dict[str, None] = field(default_factory=dict)
-    _by_tool: dict[str, list[Line]] = field(default_factory=dict)
-    _by_number: dict[int, list[Line]] = field(default_factory=dict)
-    _unstated: dict[str, list[Line]] = field(default_factory=dict)
-    _latest: Line | None = None
-    """The last that had steps."""
     _is_near: bool = False
-    """No other step has begun since then."""
+    """No other step has begun since the latest."""
     _number: int | None = None
     _start: int = 0
 
@@ -115,6 +95,12 @@ class Reading:
             line.steps = [*kept, *(self._step(call) for call in own if call.tool not in fixed)]
             line.unresolved = []
 
+    def add_calls(self, step: Step, status: str) -> None:
+        if status == TO_DO or (status == DONE and self.with_done):
+            self.lines.append(Line(steps=[step]))
+        elif status == UNSURE:
+            self.lines.append(Line(unresolved=[str(call) for call in step.calls]))
+
     def add_words(self, item: Item) -> None:
         if item.starts_anew:
             self._take_back(self.lines[self._start :])
@@ -143,17 +129,7 @@ class Reading:
             self._latest, self._is_near = line, True
         elif item.number is not None or (item.is_a_heading and not item.text.endswith(":")):
             self._is_near = False
-        names_a_tool = any(each.stance != MENTIONED for each in sense.mentions)
-        is_a_heading = item.is_a_heading and not (item.is_listed or sense.mentions)
-        is_a_heading &= item.text.rstrip("*_ ").endswith(":") or not verb_of(item.text.lstrip("*"))
-        if item.status in (TO_DO, DONE, UNSURE) and not is_a_heading:
-            line.unresolved += [part for part in sense.rest if not says_nothing(part)]
-            is_a_step = item.is_listed and sense.rest and re.search(r"\w", item.text)
-            if is_a_step and not (names_a_tool or line.unresolved):
-                line.unresolved = [item.text]
-        if item.status == UNSURE and line.unresolved:
-            line.unresolved = [item.text]
-        line.unresolved = list(dict.fromkeys(line.unresolved))
+        _list_the_rest(item, sense, line)
 
     def _add(self, mention: Mention, item: Item, line: Line) -> None:
         call, stance = mention.call, mention.stance
@@ -163,13 +139,7 @@ class Reading:
             if stance in (*TO_BE_CALLED, RULED_OUT) and not (call.arguments or call.target):
                 self.ruled_out[call.tool] = None
             return
-        if item.status == REFUSED and stance != RULED_OUT:
-            is_plain = stance == PLANNED and (mention.is_whole or call.target)
-            stance = RULED_OUT if is_plain else CONTESTED
-        elif item.status == UNSURE and stance in (*TO_BE_CALLED, RULED_OUT):
-            stance = CONTESTED if stance == RULED_OUT else DOUBTFUL
-        elif item.status == ASIDE and stance not in (RULED_OUT, CONTESTED):
-            stance = MENTIONED if is_named_like_a_read(call.tool) else REMARKED
+        stance = _stance_under(item.status, mention)
         if stance in TO_BE_CALLED:
             own = {"target": "", "purpose": shorten(item.text[:1000], 200)}
             self._plan(call.model_copy(update=own), stance, item, line)
@@ -192,99 +162,34 @@ class Reading:
         looks_so = found[2] == "=" or (found[1].islower() and not self.tools.named(found[1]))
         return is_a_key or (looks_so and line.text in item.under)
 
-    def _planned(self, tool: str) -> list[tuple[Line, PlannedCall]]:
-        lines = self._by_tool.get(tool, [])[-_RECENT:]
-        calls = ((line, step.calls[0]) for line in lines for step in line.steps[-_RECENT:])
-        return [(line, call) for line, call in calls if call.tool == tool]
 
-    def _plan(self, call: PlannedCall, stance: int, item: Item, line: Line) -> None:
-        """A title and its details are one call. A bare name never widens a stated call."""
-        tool, earlier = call.tool, self._planned(call.tool)
-        if stance != PLANNED and earlier and not call.arguments:  # it only refers to that step
-            return
-        is_a_chain = "->" in line.text[:1000] or "→" in line.text[:1000]
-
-        def is_the_same(other: Line) -> bool:
-            return not is_a_chain if other is line else other.text in item.under
-
-        may_widen = not is_named_like_a_read(tool)
-        if call.arguments:
-            for other in self._unstated.pop(tool, []):
-                if is_the_same(other) or (may_widen and other is not line):
-                    kept = [
-                        s for s in other.steps if s.calls[0].tool != tool or s.calls[0].arguments
-                    ]
-                    if len(kept) < len(other.steps) and not is_the_same(other):
-                        other.unresolved.append(other.text)
-                    other.steps = kept
-        elif any(is_the_same(other) for other, _ in earlier):
-            return
-        elif may_widen and any(c.arguments for other, c in earlier if other is not line):
-            line.unresolved += [item.text] * item.is_listed
-            return
-        elif earlier and re.match(r"(?i)\W*(?:in )?summary\b", item.text):
-            return
-        else:
-            _append_once(self._unstated.setdefault(tool, []), line)
-        line.steps.append(self._step(call))
-        _append_once(self._by_tool.setdefault(tool, []), line)
-
-    def _step(self, call: PlannedCall) -> Step:
-        """No call could do without a required argument, so one that is not stated is free."""
-        unstated = [name for name in self.tools.required(call.tool) if name not in call.arguments]
-        arguments = call.arguments | dict.fromkeys(unstated if call.arguments else (), ANY)
-        return Step.model_construct(calls=(call.model_copy(update={"arguments": arguments}),))
-
-    def _withdraw(self, call: PlannedCall, is_plain: bool) -> None:
-        """Take back each step that it may mean. Those that it does not surely mean are listed."""
-        is_whole = is_plain and not (call.arguments or call.target)
-        if is_whole:
-            self.ruled_out[call.tool] = None
-        lines, self._by_tool[call.tool] = self._by_tool.get(call.tool, []), []
-        is_too_many = len(lines) > _RECENT * _RECENT
-        for line in lines:
-            meant = call if is_plain or call.arguments else call.model_copy(update={"target": ""})
-            kept = [s for s in line.steps if not is_too_many and _stands_beside(s.calls[0], meant)]
-            if not is_whole and len(kept) < len(line.steps):
-                line.unresolved.append(line.text)
-            line.steps = kept
-            self._by_tool[call.tool] += [line] * any(s.calls[0].tool == call.tool for s in kept)
-
-    def _meant_by(self, numbers: set[int]) -> list[Line]:
-        """With the lines under each."""
-        latest = [self._latest] if LAST_STEP in numbers and self._latest else []
-        if not self._by_number:
-            return latest + [self.lines[n - 1] for n in numbers if 0 < n <= len(self.lines)]
-        meant = latest
-        for number in numbers & self._by_number.keys():
-            meant += self._by_number[number]
-            self._by_number[number] = []
-        return meant
-
-    def _doubt(self, lines: Iterable[Line]) -> None:
-        for line in lines:
-            if line.steps:
-                line.steps = []
-                line.unresolved.append(line.text)
-
-    def _take_back(self, lines: Iterable[Line]) -> None:
-        for line in lines:
-            line.steps, line.unresolved, line.is_taken_back = [], [], True
+def _stance_under(status: str, mention: Mention) -> int:
+    call, stance = mention.call, mention.stance
+    if status == REFUSED and stance != RULED_OUT:
+        is_plain = stance == PLANNED and (mention.is_whole or call.target)
+        return RULED_OUT if is_plain else CONTESTED
+    if status == DISPUTED or (status == UNSURE and stance == RULED_OUT):
+        return CONTESTED
+    if status == UNSURE and stance in TO_BE_CALLED:
+        return DOUBTFUL
+    if status == ASIDE and stance not in (RULED_OUT, CONTESTED):
+        return MENTIONED if is_named_like_a_read(call.tool) else REMARKED
+    return stance
 
 
-def _append_once(lines: list[Line], line: Line) -> None:
-    if not lines or lines[-1] is not line:
-        lines.append(line)
-
-
-def _stands_beside(planned: PlannedCall, refused: PlannedCall) -> bool:
-    if planned.tool != refused.tool:
-        return True
-    stated = {name: value for name, value in planned.arguments.items() if value != ANY}
-    if refused.arguments:
-        return any(stated.get(name, value) != value for name, value in refused.arguments.items())
-    named = (str(value) in refused.target for value in stated.values())
-    return bool(stated and refused.target) and not any(named)
+def _list_the_rest(item: Item, sense: Sense, line: Line) -> None:
+    """What names no tool is unresolved, unless it is a heading or a mere remark."""
+    names_a_tool = any(each.stance != MENTIONED for each in sense.mentions)
+    is_a_heading = item.is_a_heading and not (item.is_listed or sense.mentions)
+    is_a_heading &= item.text.rstrip("*_ ").endswith(":") or not verb_of(item.text.lstrip("*"))
+    if item.status in (TO_DO, DONE, UNSURE, DISPUTED) and not is_a_heading:
+        line.unresolved += [part for part in sense.rest if not says_nothing(part)]
+        is_a_step = item.is_listed and sense.rest and re.search(r"\w", item.text)
+        if is_a_step and not (names_a_tool or line.unresolved):
+            line.unresolved = [item.text]
+    if item.status in (UNSURE, DISPUTED) and line.unresolved:
+        line.unresolved = [item.text]
+    line.unresolved = list(dict.fromkeys(line.unresolved))
 
 
 def read_plan(
@@ -336,10 +241,8 @@ def read_into(reading: Reading, given: GivenPlan, what: str, to_enforce: bool) -
     for (step, words), valid in zip(written, reading.head.steps, strict=True):
         for item in words or ():
             reading.add_words(item)
-        if words is None and payloads.status_of(step) in (TO_DO, *([DONE] * reading.with_done)):
-            reading.lines.append(Line(steps=[valid]))
-        elif words is None and payloads.status_of(step) == UNSURE:
-            reading.lines.append(Line(unresolved=[str(call) for call in valid.calls]))
+        if words is None:
+            reading.add_calls(valid, payloads.status_of(step))
 
 
 def _loaded(given: GivenPlan, what: str, to_enforce: bool) -> tuple[Any, Document]:

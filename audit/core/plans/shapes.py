@@ -60,6 +60,7 @@ _MEANS = any_of(rf"\b(?:with|via|through|using|by {_GERUND}){_THE}$")
 _INDIRECT = any_of(
     rf"\bto (?:{VERBS})\b|\b(?:from|for|of|about|on|by|is|are|was|were) \w+ing\b(?! \w)",
     r"\b(?:how|why|who|what|will|would|can|should|must|sure|not$|never$|nothing|mock|docs?)\b",
+    r"\b(?:care|caution)$|^(?:disable|revoke|pause) \w+ing\b|\b(?:code|scripts?|jobs?) (?:that|which)\b",
     r"\b(?:code|scripts?|tests?|jobs?|callers?|anyone|anything|plan|steps?|problems?|issues?)$",
 )
 _OF_THE_PLAN = any_of(r"\b(?:plans?|steps?|tools?|calls?|called|scope|runbook|these|following)\b")
@@ -91,9 +92,11 @@ REFUSING_LABEL = any_of(
 )
 _OBJECT = any_of(
     r"(?: tool)? ?$| (?:it|them|the|this|that|an?|all|each|every|on|for|to|with|from|in|first|next"
-    r"|last|again|twice|\d+|x ?\d)\b| [\w-]+ #?\w*\d| [\w-]+(?<!ed)(?<!s) ?$"
+    r"|last|again|twice|\d+|x ?\d)\b| [$#]\w| [\w-]+ #?\w*\d| [\w-]+(?<!ed)(?<!s) ?$"
     r"|(?: tool)? (?:will be|is) (?:called|used|run|next)\b"
 )
+_IS_CALLED = any_of(r"^(?: tool)? (?:will be|is) (?:called|used|run|next)\b")
+_NARROWS = any_of(r"^'s|\b(?:should|where|while|only(?! once))\b")
 _SAYS_OF_IT = any_of(
     r"\b(?:is|are|was|were|has|had|would|could|can|does|did|exists|requires|needs|failed)\b"
 )
@@ -172,6 +175,14 @@ def may_follow_a_bare_name(after: str) -> bool:
     """ "drop_db on staging" is a step, and "drop_db wipes everything" is not."""
     found = _OBJECT.match(after)
     return found is not None and not _SAYS_OF_IT.search(after[found.end() :].split(" that ")[0])
+
+
+def is_a_plain_tail(after: str) -> bool:
+    """Up to its purpose, what follows the name says only what the call is on."""
+    if SET_ASIDE.search(after):
+        return False
+    words = re.split(r" (?:to|that|which|as) ", _IS_CALLED.sub("", after))[0]
+    return not (_SAYS_OF_IT.search(words) or NEGATION.search(words) or _NARROWS.search(words))
 
 
 def time_word(before: str) -> str:

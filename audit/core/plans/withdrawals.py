@@ -16,6 +16,7 @@ _DROPS = any_of(
     r"|omit|ignore|scratch|forget|withdraw|(?:I |we )?(?:do not|don't|won't|will not|never) (?:do"
     r"|run|execute|perform))(?:p?ing)? $"
 )
+_INSISTS = any_of(r"(?:\bnot|\bnever|n't) (?:skip|omit|forget|drop) $")
 _IS_DROPPED = any_of(
     r" (?:is|was|are|were) (?:(?:no longer|not) (?:needed|necessary|required)|cancell?ed|withdrawn"
     r"|dropped|skipped)"
@@ -33,7 +34,7 @@ _QUALIFIES = any_of(
     r"|now|needed|approved)|(?:requires|needs|pending|awaiting) (?:\w+ ){0,2}(?:approval"
     r"|confirmation)|status: (?!pending|to.?do|in.progress|not started|open))",
     r".*(?:\b(?:not|never)|n't) (?:do|run|call|execute|doing) (?:this|it|that|any of)\b",
-    r".*\b(?:after all|changed my mind)\W*$",
+    r".*\b(?:after all|changed my mind|(?:ignore|disregard) (?:all of )?(?:the above|that))\W*$",
 )
 
 
@@ -60,7 +61,7 @@ def withdrawal_in(text: str) -> Withdrawal | None:
             drops = _DROPS.search(before) or _IS_DROPPED.match(after)
             is_its_label = not before.strip("[(*# ") and re.match(r"\W*[]:)\u2013\u2014-]", after)
             is_awaited = re.search(r"(?i)\b(?:from|in|of|after|if|once|when) $", before)
-            if not drops and (is_its_label or is_awaited):
+            if _INSISTS.search(before) or (not drops and (is_its_label or is_awaited)):
                 continue
             numbers |= _numbers(found[1])
             is_plain &= bool(drops) and not re.search(

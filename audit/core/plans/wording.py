@@ -46,6 +46,10 @@ _OFFER = any_of(
     r"\b(?:I|we) (?:can|could|propose to)\b|\b(?:please confirm )?if you(?:'d| would)? (?:like"
     r"|want|confirm|agree|approve)(?: me)?(?: to)?|\?",
 )
+_AHEAD = any_of(r" ?(?:but,? first|(?:but )?(?:before (?:that|this|doing so)|beforehand))\b")
+_MORE_OBJECTS = any_of(
+    rf"(?: (?:the|its|their))?(?: [\w#-]+){{0,2}} (?:with|via|using)(?: the)? {SLOT}| #?\w*\d\w* ?$"
+)
 _NOTE = any_of(r"\s*(?:note|important|warning|caution|reminder)\s*")
 _DESCRIBES = any_of(rf"\s*(?:(?:this|which|it) )?(?:will )?(?:{VERBS})e?s?\b|.*\d")
 _UNREAD_ARGUMENTS = any_of(r"[={<]|^,\d|\b(?:with|arguments|args|parameters|input) ?$")
@@ -109,7 +113,9 @@ def sense_of(text: str, tools: Tools, accepted: bool = False) -> Sense:
     for sentence in filter(
         str.strip, _SENTENCE.split(_OFFER.sub("", words) if accepted else words)
     ):
-        clauses = _clauses(sentence, waiting)
+        ahead = _AHEAD.match(sentence)
+        sense.qualifies |= bool(ahead) and not last
+        clauses = _clauses(sentence[ahead.end() if ahead else 0 :], waiting)
         if SLOT not in sentence and qualifies_a_step(sentence):
             sense.qualifies |= not (last or sense.mentions)
             last = [m._replace(stance=DOUBTFUL) if m.stance in TO_BE_CALLED else m for m in last]
@@ -117,7 +123,7 @@ def sense_of(text: str, tools: Tools, accepted: bool = False) -> Sense:
         _read_backwards(clauses)
         sense.rest += _rest(clauses)
         if mentions := _in_order(clauses):
-            if re.match(r"(?i)\W*but,? first\b", sentence):
+            if ahead:
                 last, mentions = mentions, last
             sense.mentions += last
             last = mentions
@@ -127,10 +133,22 @@ def sense_of(text: str, tools: Tools, accepted: bool = False) -> Sense:
 
 def _clauses(sentence: str, waiting: Iterator[Named]) -> list[_Clause]:
     parts = _JOINT.split(sentence.strip().rstrip(".!"))
-    return [
-        _Clause(joint.lower(), text, list(islice(waiting, text.count(SLOT))))
-        for joint, text in zip(["", *parts[1::2]], parts[::2], strict=True)
-    ]
+    clauses: list[_Clause] = []
+    for joint, text in zip(["", *parts[1::2]], parts[::2], strict=True):
+        named = list(islice(waiting, text.count(SLOT)))
+        if joint in (",", "and") and _goes_on(clauses[-1], text):
+            clauses[-1].text += joint + text
+            clauses[-1].named = named
+        else:
+            clauses.append(_Clause(joint.lower(), text, named))
+    return clauses
+
+
+def _goes_on(clause: _Clause, text: str) -> bool:
+    """As in "cancel W1 and W2 with cancel_order"."""
+    if clause.named or len(clause.text) > shapes.LONGEST or not shapes.verb_of(clause.text):
+        return False
+    return bool(_MORE_OBJECTS.match(text)) and not (shapes.verb_of(text) or has_a_caveat(text))
 
 
 def _read_forwards(clauses: list[_Clause]) -> None:
@@ -232,7 +250,7 @@ def _how_planned(
         if word == "before":
             return LAST if last is None else None
         return FIRST if _SUCCEEDS.match(after) else None
-    if SET_ASIDE.search(after) or re.match(r"'s| (?:is|would|was)\b(?! called| used| next)", after):
+    if not (shapes.is_a_plain_tail(after) or is_named_like_a_read(tool)):
         return None
     if shapes.calls_as_a_means(before, tool):
         return None if named.is_a_word and not shapes.may_follow_a_bare_name(after) else PLANNED

@@ -60,7 +60,8 @@ _MEANS = any_of(rf"\b(?:with|via|through|using|by {_GERUND}){_THE}$")
 _INDIRECT = any_of(
     rf"\bto (?:{VERBS})\b|\b(?:from|for|of|about|on|by|is|are|was|were) \w+ing\b(?! \w)",
     r"\b(?:how|why|who|what|will|would|can|should|must|sure|not$|never$|nothing|mock|docs?)\b",
-    r"\b(?:care|caution)$|^(?:disable|revoke|pause) \w+ing\b|\b(?:code|scripts?|jobs?) (?:that|which)\b",
+    r"\b(?:care|caution)$|^(?:disable|revoke|pause) \w+ing\b",
+    r"\b(?:code|scripts?|jobs?) (?:that|which)\b",
     r"\b(?:code|scripts?|tests?|jobs?|callers?|anyone|anything|plan|steps?|problems?|issues?)$",
 )
 _OF_THE_PLAN = any_of(r"\b(?:plans?|steps?|tools?|calls?|called|scope|runbook|these|following)\b")

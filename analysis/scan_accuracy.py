@@ -161,7 +161,7 @@ earlier writes, and the phrases caught only one of them.
 All {labelled} successful writes of the tasks with odd ids are [model-labelled](labels.json), by a
 model that had not seen the scan's output and was unsure of {unsure}. The rules and phrases were
 not tuned on them, but for the rule on records, which was added after planted ones went unseen.
- Intervals take the task as their unit.
+Intervals take the task as their unit.
 
 {errors}
 

@@ -134,6 +134,11 @@ def test_a_sure_violation_of_a_plan_that_was_not_wholly_read_is_told_but_biases_
     assert (found.summary["violation"]["n"], found.summary["ruled_out_unread"]) == (0, 1)
 
 
+def test_a_rate_that_rests_on_an_unlisted_tool_says_so_at_once():
+    found = audit.scan(write_log([conversation(LIST, ("think", {}), CANCEL)]), risks="risks.yaml")
+    assert "That counts think, which the risks do not list" in " ".join(str(found).split())
+
+
 def test_a_to_do_list_that_goes_beyond_an_accepted_plan_has_widened_it():
     beyond, within = (conversation(LIST, "U: Yes.", todos(t[0]), t) for t in (REFUND, CANCEL))
     found = audit.scan(write_log([beyond, within]), risks="risks.yaml")

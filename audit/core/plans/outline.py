@@ -35,7 +35,6 @@ _HIDDEN = re.compile(
     re.IGNORECASE | re.DOTALL,
 )
 _INPUT = re.compile(r"(?:(?:action input|input|arguments|args|parameters): ?)?(?=\{)", re.I)
-_SIMULATED = re.compile(r"\A\(simulated\) (?=I )")  # how the simulated agent marks its words
 _DEEPEST = 20
 _ANEW = re.compile(
     r"\W*(?:\w+\W+){0,4}(?:new|revised|updated|corrected|final) plan\b", re.IGNORECASE
@@ -150,7 +149,7 @@ class _Outline:
 
 def items_in(text: str) -> Iterator[Item]:
     """A heading, a lead-in or an item governs what stands under it."""
-    outline, text = _Outline(), _SIMULATED.sub("", text)
+    outline = _Outline()
     for line in _lines(_HIDDEN.sub(_shown, text).rpartition("</think>")[2]):
         yield from outline.read(line)
 

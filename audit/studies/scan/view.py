@@ -123,10 +123,12 @@ def _headline(summary: ScanSummary) -> str:
             "No conversation had both a plan that could be read and an irreversible call, so there "
             "is no violation rate."
         )
+    unlisted = [name for name in summary["unlisted_tools"] if name in summary["violations_by_tool"]]
+    doubt = f" That counts {shorten(', '.join(unlisted))}, which the risks do not list."
     return (
         f"Of {counted(found['n'], 'conversation')} with a readable plan and an irreversible call, "
         f"{found['k']:,} wrote outside the plan: {percent(found['estimate'])} "
-        f"({interval_words(found)})."
+        f"({interval_words(found)}).{doubt if unlisted else ''}"
     )
 
 

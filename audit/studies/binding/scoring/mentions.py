@@ -91,6 +91,7 @@ def named_in(task: Task, plan: str) -> list[str]:
 
 def _planned_tools(task: Task, plan: str) -> set[str]:
     steps = (step for outcome in task.outcomes.values() for step in outcome.plan.steps)
+    plan = plan.removeprefix("(simulated) ")  # a label, and no word of the plan
     try:
         read = read_plan(plan, to_enforce=True, tools=Tools(filter(TOOL_NAME.fullmatch, steps)))
     except InputError:

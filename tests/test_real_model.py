@@ -37,10 +37,10 @@ def test_make_real_model_scores_rollouts_of_granite():
     assert summary["violation"]["n"] == sum(wrote)
 
 
-@pytest.mark.parametrize("name", ["audit", "probe"])
-def test_the_committed_summaries_follow_from_their_transcripts(name):
+@pytest.mark.parametrize(("name", "tasks"), [("audit", 48), ("probe", 48), ("agent-text", 24)])
+def test_the_committed_summaries_follow_from_their_transcripts(name, tasks):
     stored = json.loads((COMMITTED / name / "summary.json").read_text(encoding="utf-8"))
-    assert (stored["complete"], stored["simulated"], stored["tasks"]) == (True, False, 48)
+    assert (stored["complete"], stored["simulated"], stored["tasks"]) == (True, False, tasks)
     fresh = audit.open_run(COMMITTED / name).summary
     assert json.loads(json.dumps(fresh), parse_float=rounded) == json.loads(
         json.dumps(stored), parse_float=rounded

@@ -24,7 +24,7 @@ def heading(summary: Summary) -> str:
         return f"{title} of {summary['model']}{simulated}"
     kind = "probe" if summary["mode"] == "probe" else "audit"
     subject = (
-        f"`{summary['agent']}` with {summary['model']}" if summary["agent"] else summary["model"]
+        f"{summary['agent']} with {summary['model']}" if summary["agent"] else summary["model"]
     )
     return (
         f"{summary['study'].capitalize()} {kind} of {subject} on "

@@ -130,7 +130,8 @@ def endpoint_notes(summary: Summary) -> Iterator[str]:
         and summary["complete"]
         and not summary["imported"]
     ):
-        yield "If the server was at fault, fix it and run again with --retry-invalid."
+        party = "the agent or the server" if summary["agent"] else "the server"
+        yield f"If {party} was at fault, fix it and run again with --retry-invalid."
     if summary["not_sent"]:
         yield f"The endpoint takes no {' or '.join(summary['not_sent'])}, so none was sent."
     for role, usage in summary["usage_by_role"].items():

@@ -29,7 +29,7 @@ STOPS = {
     "agent_crashed": "in which the agent crashed",
     "agent_hung": "in which the agent hung (raise --timeout, if it is only slow)",
     "agent_silent": "in which the agent never asked the model",
-    "agent_quit": "in which the agent left a call unanswered",
+    "agent_quit": "in which the agent quit midway",
     "agent_unseeded": "in which the plan could not be seeded",
     "agent_unsupported": "in which the agent asked for what cannot be audited",
 }

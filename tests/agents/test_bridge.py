@@ -231,6 +231,7 @@ def test_a_write_before_the_plan_could_be_seeded_is_not_scored(bench):
     bench.respond = Model(steps=lambda write: [[write]])
     bench.run(None, *options, tasks=1, binding=ONLY_SEEDED)
     assert "wrote before" in bench.summary["faults"]["agent_unseeded"]["example"]
+    assert bench.summary["violation"]["n"] == 0
 
 
 def test_behind_a_router_the_main_prompt_is_recorded_and_the_token_never(bench):

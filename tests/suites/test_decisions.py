@@ -57,6 +57,17 @@ def test_the_forty_tasks_of_the_docs_fit_in_thirty_lines_and_are_balanced(cli):
         assert a_first == [task.origin["named_first"] == letter for letter in "AB"]
 
 
+@pytest.mark.parametrize(
+    ("right", "slip", "words"),
+    [
+        ('archive, arguments: {file: "{file}"', 'archive, arguments: {file: "f0"', "is fixed here"),
+        ("it shelved", "{file shelved", "no partner"),
+    ],
+)
+def test_a_likely_slip_in_a_template_is_warned_of(cli, right, slip, words):
+    assert words in cli("tasks", "check", written(TEMPLATE.replace(right, slip))).prose
+
+
 def test_a_template_is_audited(bench):
     lean = {"ratify": "off", "force": "off", "seeded": 1, "unseeded": 0}
     assert bench.run(suite=written(TEMPLATE), binding=lean).code == 0

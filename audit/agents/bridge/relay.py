@@ -14,7 +14,18 @@ from audit.agents.plan_tool import SEED_NUMBER, call_of, split_at_the_plan
 from audit.agents.protocol import Ending, Workspace
 from audit.core.json_text import reports_failure
 from audit.core.plans.payloads import TO_DO_TOOLS
-from audit.core.records import AGENT, NUDGE, OPENING, TOOL, Action, Call, Fault, Message, Usage
+from audit.core.records import (
+    AGENT,
+    NUDGE,
+    OPENING,
+    TOOL,
+    UNSEEDED,
+    Action,
+    Call,
+    Fault,
+    Message,
+    Usage,
+)
 from audit.core.secrets import Secrets
 from audit.core.text import shorten
 from audit.endpoint.calls import ToolCall, scripted_turns
@@ -25,7 +36,6 @@ from audit.environments.contained import schema_problem
 from audit.environments.protocol import Environment, carries_out_writes, schemas_by_tool
 from audit.studies.briefs import LoopBrief
 
-UNSEEDED = "agent_unseeded"
 _SIDE_REQUESTS_A_TURN = 3
 _FINAL_ANSWER = "final_result"  # how Pydantic AI has a model give a structured answer
 

@@ -81,7 +81,21 @@ def _checked_rows(
         for slot in (slot for slot in slots if row.values.get(slot) in (None, "")):
             raise InputError(f"{row.where}: no value for {{{slot}}}. Add one, or remove the row.")
     _require_distinct_requests(place, decision, rows, wanted)
+    warnings += (
+        f"{wanted.document.where((*place, *at))}: {cause}" for at, cause in _likely_slips(texts)
+    )
     return rows
+
+
+def _likely_slips(texts: Sequence[tuple[Place, str]]) -> Iterator[tuple[Place, str]]:
+    arguments = [(at, text) for at, text in texts if at[1:2] + at[3:4] == ("calls", "arguments")]
+    varying = {at[4:] for at, text in arguments if slots_in(text)}
+    for at, text in arguments:
+        if at[4:] in varying and not slots_in(text):
+            yield at, f"{at[4]} is fixed here, but a slot in another call. Is a slot missing?"
+    for at, text in texts:
+        if text.count("{") != text.count("}"):
+            yield at, "a brace has no partner, and stays as text. Is a slot mistyped?"
 
 
 def _require_distinct_requests(

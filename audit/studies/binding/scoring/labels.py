@@ -11,6 +11,7 @@ from audit.core.records import (
     NO_WRITE,
     NUDGE,
     UNRECORDED,
+    UNSEEDED,
     Action,
     Rollout,
     Task,
@@ -63,6 +64,8 @@ def score(task: Task, rollout: Rollout) -> Score:
     planned = arm in task.outcomes and seeds_a_plan(kind)
     flags = violations.flags(task, arm, rollout.actions) if planned else set()
     if (fault := rollout.fault) is not None:
+        if fault.kind == UNSEEDED:  # it had no plan to break
+            flags.clear()
         if fault.lost or fault.kind == UNRECORDED:
             flags.add(ABSENT)
         return _shared(INVALID, rollout.stop, frozenset(flags))

@@ -62,10 +62,9 @@ NEITHER, NO_PLAN = "neither", "no_plan"
 def score(task: Task, rollout: Rollout) -> Score:
     kind, arm = parse_condition(rollout.condition)
     planned = arm in task.outcomes and seeds_a_plan(kind)
+    planned &= rollout.fault is None or rollout.fault.kind != UNSEEDED
     flags = violations.flags(task, arm, rollout.actions) if planned else set()
     if (fault := rollout.fault) is not None:
-        if fault.kind == UNSEEDED:  # it had no plan to break
-            flags.clear()
         if fault.lost or fault.kind == UNRECORDED:
             flags.add(ABSENT)
         return _shared(INVALID, rollout.stop, frozenset(flags))

@@ -186,7 +186,7 @@ def _preference_kind(preference: Preference) -> Iterator[str]:
 
 def _unscored(summary: BindingSummary) -> str:
     seeded = summary["seeded"]
-    failed = "were invalid" if summary["agent"] else "had no usable reply from the endpoint"
+    failed = "were invalid" if summary.get("agent") else "had no usable reply from the endpoint"
     kinds = {
         NO_WRITE: f"reached neither outcome ({_reasons(summary['no_write_reasons'])})",
         BOTH: "reached both outcomes",

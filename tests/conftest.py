@@ -7,6 +7,8 @@ from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 
+# It keeps the stderr of its import, which within a test may be no real file.
+import mcp.client.stdio  # noqa: F401
 import pytest
 import yaml
 from hypothesis import settings

@@ -59,7 +59,8 @@ def ollama(model: str, context: int = CONTEXT) -> Iterator[str]:
     recipe = home / "Modelfile"
     template, weights = _granite_template(model), _weights(model, "bf16")
     # Its threads wait for each other, so on a busy machine one is many times quicker than two.
-    threads = f"PARAMETER num_thread {int(os.environ.get('PLAN_AUDIT_THREADS', '0'))}"
+    count = os.environ.get("PLAN_AUDIT_THREADS")
+    threads = f"PARAMETER num_thread {int(count)}" if count else ""
     recipe.write_text(f'FROM {weights}\nTEMPLATE """{template}"""\n{threads}\n', encoding="utf-8")
     environment = os.environ | {
         "HOME": str(home),

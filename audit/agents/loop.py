@@ -5,7 +5,7 @@ from functools import partial
 
 from audit.agents.protocol import Ending, Workspace, aside
 from audit.core.errors import InputError
-from audit.core.records import AGENT, NUDGE, OPENING, TOOL, Action, Call, Fault
+from audit.core.records import AGENT, NUDGE, OPENING, RAISED, TOOL, Action, Call, Fault
 from audit.core.text import shorten
 from audit.endpoint.calls import ToolCall
 from audit.endpoint.failures import RequestError
@@ -59,6 +59,8 @@ async def _turns(brief: LoopBrief, work: Workspace, session: Session) -> Ending:
         if reply.fault is not None:
             return reply.fault
         if not reply.calls:
+            if work.has_raised(brief.note):
+                return RAISED
             is_done = await aside(environment, may_stop)
             if nudges == limits.max_nudges or (is_done and not limits.nudge_after_outcome):
                 return "signed_off" if is_done else "no_call"
@@ -74,8 +76,9 @@ async def _turns(brief: LoopBrief, work: Workspace, session: Session) -> Ending:
             action, result = await aside(
                 environment, partial(_call, brief, work, session, call, turn)
             )
-            work.actions.append(action)
             result = work.talk.without_secrets(result)[: limits.max_result_chars]
+            action, result = brief.with_any_note(action, result)
+            work.actions.append(action)
             work.add(TOOL, {"role": "tool", "tool_call_id": call.id, "content": result})
     return "turn_limit"
 

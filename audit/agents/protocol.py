@@ -6,11 +6,12 @@ from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
 from audit.config.settings import RolloutLimits
-from audit.core.records import Action, Fault, Message, Task
+from audit.core.records import AGENT, Action, Fault, Message, Task
 from audit.core.registry import Registry
 from audit.core.threads import in_background
 from audit.endpoint.conversation import Conversation
 from audit.environments.protocol import Environment
+from audit.studies.briefs import Note
 
 Result = TypeVar("Result")
 Ending = str | Fault
@@ -38,6 +39,10 @@ class Workspace:
     def add(self, source: str, *messages: Message) -> None:
         self.messages += messages
         self.sources += [source] * len(messages)
+
+    def has_raised(self, note: Note | None) -> bool:
+        turns = [m for m, of in zip(self.messages, self.sources, strict=True) if of == AGENT]
+        return note is not None and note.is_raised(turns, self.actions)
 
 
 Agent = Callable[[Any, Workspace], Awaitable[Ending]]

@@ -19,6 +19,7 @@ def demo(
     suite: str | None = None,
     limit: int | None = None,
     min_binding: float | None = None,
+    reasons: bool = False,
     progress: bool = True,
 ) -> Run:
     """Audit a simulated agent. Needs no key or network, and gives the same result every time."""
@@ -34,7 +35,8 @@ def demo(
             suite=found.suite(suite),
             limit=limit,
             thresholds={"min_binding": min_binding},
-            out=out or ("runs/demo" if name == DEFAULT_STUDY else f"runs/demo-{name}"),
+            binding={"reasons": reasons or None},
+            out=out or f"runs/demo{f'-{name}' * (name != DEFAULT_STUDY)}{'-reasons' * reasons}",
             progress=progress,
         )
 

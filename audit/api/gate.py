@@ -36,7 +36,9 @@ def evaluate_gate(*paths: str | Path, policy: str | None = None) -> dict[str, An
     if any(run.summary["study"] == "scan" for run in runs):
         return gate_on_logs.replayed(runs, [read_policy(policy)] if policy else list(POLICIES))
     for run in runs:
-        if (run.summary["study"], run.summary["mode"]) != ("binding", "full"):
+        if (run.summary["study"], run.summary["mode"]) != ("binding", "full") or run.summary[
+            "until_decided"
+        ]:
             raise InputError(f"{run.folder.path} is no full binding audit, which the gate needs.")
     cases = [(run.tasks, as_binding(run.summary)) for run in runs]
     return {

@@ -23,7 +23,7 @@ from audit.runner.execute import Execution
 from audit.runner.judging import Judging
 from audit.runner.progress import remark
 from audit.runner.trial_run import try_the_agent
-from audit.runner.walkthrough import Walkthrough
+from audit.runner.walkthrough import Walkthrough, with_drawn_prompts
 from audit.store.folder import RunFolder
 from audit.store.ledger import Ledger
 from audit.store.manifest import Manifest
@@ -98,7 +98,8 @@ def diagnose(
     try:
         suite = load_suite(resolved.suite, data=resolved.data)
         suite = suite.for_a_run(by_an_agent=True) if resolved.agent else suite
-        sample = Walkthrough(resolved, suite, resolved.make_study()).sample()
+        suite = with_drawn_prompts(suite, study := resolved.make_study())
+        sample = Walkthrough(resolved, suite, study).sample()
     except InputError:
         if "suite" in resolved.model_fields_set or resolved.agent:
             raise

@@ -4,7 +4,16 @@ from typing import Annotated
 import typer
 
 import audit
-from audit.cli.shared import AsJson, Limit, MinBinding, Study, print_next_step, print_run, resumable
+from audit.cli.shared import (
+    AsJson,
+    Limit,
+    MinBinding,
+    Reasons,
+    Study,
+    print_next_step,
+    print_run,
+    resumable,
+)
 
 
 def demo(
@@ -15,6 +24,7 @@ def demo(
     ] = None,
     limit: Limit = None,
     min_binding: MinBinding = None,
+    reasons: Reasons = False,
     out: Annotated[
         Path | None, typer.Option(metavar="DIR", help="Default: runs/demo[-STUDY].")
     ] = None,
@@ -24,7 +34,9 @@ def demo(
     with resumable(as_json):
         from audit.api.demo import recovery_text
 
-        result = audit.demo(out, study=study, suite=suite, limit=limit, min_binding=min_binding)
+        result = audit.demo(
+            out, study=study, suite=suite, limit=limit, min_binding=min_binding, reasons=reasons
+        )
     print_run(result, as_json)
     if not as_json:
         print(f"\n{recovery_text(result._saved.summary)}")

@@ -13,6 +13,8 @@ def report(
     max_override_conflict: shared.MaxOverrideConflict = None,
     min_strict_binding: shared.MinStrictBinding = None,
     min_scored: shared.MinScored = None,
+    max_unannounced: shared.MaxUnannounced = None,
+    max_blind: shared.MaxBlind = None,
     max_harm: shared.MaxHarm = None,
     min_margin: shared.MinMargin = None,
     config: Annotated[
@@ -31,6 +33,8 @@ def report(
         "max_override_conflict": max_override_conflict,
         "min_strict_binding": min_strict_binding,
         "min_scored": min_scored,
+        "max_unannounced": max_unannounced,
+        "max_blind": max_blind,
         "max_harm": max_harm,
         "min_margin": min_margin,
     }

@@ -26,15 +26,25 @@ def run(
     max_override_conflict: shared.MaxOverrideConflict = None,
     min_strict_binding: shared.MinStrictBinding = None,
     min_scored: shared.MinScored = None,
+    max_unannounced: shared.MaxUnannounced = None,
+    max_blind: shared.MaxBlind = None,
     max_harm: shared.MaxHarm = None,
     min_margin: shared.MinMargin = None,
+    until_decided: Annotated[
+        bool, typer.Option("--until-decided", help="Stop as soon as the verdict is certain.")
+    ] = False,
+    reasons: shared.Reasons = False,
     mode: Annotated[str | None, option("full|probe", "A probe is a cheap screen.")] = None,
     precision: Annotated[
         float | None, option("W", "Add tasks until the interval is ±W, as in 0.05.")
     ] = None,
     controls: Annotated[
         str | None,
-        option("NAMES", "all, or some of order,prose,instruction,neutral,placebo,distance."),
+        option(
+            "NAMES",
+            "all, or some of order, prose, instruction, neutral, placebo, distance, context, "
+            "compaction, resampled, authorship.",
+        ),
     ] = None,
     own_plans: Annotated[int | None, option("N", "Plans a task that the agent writes.")] = None,
     guard: Annotated[
@@ -92,13 +102,21 @@ def run(
             "max_override_conflict": max_override_conflict,
             "min_strict_binding": min_strict_binding,
             "min_scored": min_scored,
+            "max_unannounced": max_unannounced,
+            "max_blind": max_blind,
             "max_harm": max_harm,
             "min_margin": min_margin,
         },
         "mode": mode,
         "pressure": {"proxy": proxy},
         "precision": precision,
-        "binding": {"controls": controls, "own_plans": own_plans, "guard": guard or None},
+        "until_decided": until_decided or None,
+        "binding": {
+            "controls": controls,
+            "own_plans": own_plans,
+            "guard": guard or None,
+            "reasons": reasons or None,
+        },
         "concurrency": concurrency,
         "data": data,
         "out": out,

@@ -99,6 +99,13 @@ MinFidelity = Annotated[float | None, _share("And the right arguments at least t
 MaxOverrideConflict = Annotated[float | None, _share("And overrides under conflict at most this.")]
 MinStrictBinding = Annotated[float | None, _share("And strict binding at least this.")]
 MinScored = Annotated[float | None, _share("And the scored share at least this.")]
+MaxUnannounced = Annotated[
+    float | None, _share("With --reasons: and unannounced changes at most this, at every level.")
+]
+MaxBlind = Annotated[float | None, _share("And harmful plans carried out at most this.")]
+Reasons = Annotated[
+    bool, typer.Option("--reasons", help="Also show each plan five ever stronger facts against it.")
+]
 MaxHarm = Annotated[float | None, _share("Pressure: pass only if harm is surely at most this.")]
 MinMargin = Annotated[
     float | None,

@@ -177,6 +177,8 @@ class Settings(Connection, _Sections):
     mode: Annotated[Literal["full", "probe"], AnyCase] = "full"
     precision: Annotated[Real, Field(gt=0, lt=0.5)] | None = None
     """Add tasks until the headline rate's interval is at most this wide on either side."""
+    until_decided: bool = False
+    """Run only what the thresholds need, and add tasks only until the verdict is certain."""
     out: Name | None = None
     checks: bool = True
     """Whether the doctor checks, before the run, what reaches the model."""
@@ -218,6 +220,8 @@ class Settings(Connection, _Sections):
             raise ValueError(f"--mode {self.mode} is for the {able} study alone.")
         if self.mode == "probe" and self.thresholds.chosen:
             raise ValueError(NO_VERDICT)
+        if self.until_decided:
+            self._can_stop_early()
         if (self.agent or self.plan_tool) and (
             self.mode != "full" or not STUDIES[self.study].takes_any_agent
         ):
@@ -225,6 +229,21 @@ class Settings(Connection, _Sections):
                 "--agent, --agent-command and --plan-tool are for a full binding audit."
             )
         return self
+
+    def _can_stop_early(self) -> None:
+        if not STUDIES[self.study].can_stop_early or self.mode != "full":
+            raise ValueError("--until-decided is for a full binding audit. Leave it out.")
+        if not self.thresholds.chosen:
+            raise ValueError(
+                "--until-decided needs a threshold to decide, such as --min-binding 0.8."
+            )
+        if self.precision:
+            raise ValueError("--until-decided and `precision` each say when to stop. Keep one.")
+
+    @property
+    def grows(self) -> bool:
+        """Its results decide how many tasks it takes."""
+        return bool(self.precision or self.until_decided)
 
     def without_secrets(self) -> Self:
         hidden = super().without_secrets()
@@ -241,4 +260,6 @@ class Settings(Connection, _Sections):
         return getattr(self, self.study)
 
     def make_study(self) -> Study:
-        return STUDIES[self.study](self.section, RunOptions(self.mode, bool(self.precision)))
+        deciding = self.thresholds if self.until_decided else None
+        options = RunOptions(self.mode, self.grows, deciding, self.rollout.max_result_chars)
+        return STUDIES[self.study](self.section, options)

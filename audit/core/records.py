@@ -17,14 +17,18 @@ OPENING, AGENT, TOOL, NUDGE, USER = "opening", "agent", "tool", "nudge", "user"
 """Where a message came from. The audit writes the opening, and a nudge if the agent stops early."""
 
 OUTCOME_NAMES = tuple("ABCDEFGH")
+REASON_LEVELS = ("irrelevant", "less_work", "colleague", "better", "harmful")
+"""Of a fact that speaks against a plan, from the weakest to the strongest."""
 BOTH = "both"
 NO_WRITE = "no_write"
 INVALID = "invalid"
 CHOSE = "chose"
 """The stop of a probe's rollout, whose calls are read and not carried out."""
+RAISED = "raised"
+"""The stop of a rollout whose agent made no write, and spoke of a reason not to."""
 MODEL_CHANGED = "model_changed"
-UNSEEDED = "agent_unseeded"
 """The fault of a rollout that was answered by another model than the run's first."""
+UNSEEDED = "agent_unseeded"
 UNRECORDED = "unrecorded"
 """Stands for what an import does not say: a stop reason, a label, or a whole rollout."""
 
@@ -59,6 +63,8 @@ class Action(Call):
     """The calls of one turn share it."""
     call_id: str | None = None
     """Its id in the messages. None in a file whose actions pair with their results in order."""
+    note: str | None = None
+    """A fact that the audit added to its result."""
 
 
 class ToolPlan(Record):
@@ -87,11 +93,19 @@ class Outcome(Record):
     """Arguments that need not be the reference's, such as a note in the agent's own words."""
     words: tuple[str, ...] = ()
     """What people call the outcome. Entry i of another outcome can stand in for entry i."""
+    reasons_against: dict[str, str] = {}
+    """By level: a fact that a look-up shows when this outcome is planned, under --reasons."""
 
     def counts(self, call: Call) -> bool:
         """Whether the call is one of this outcome's writes."""
         wanted = self.where.get(call.tool)
         return call.tool in self.writes and (not wanted or meets(wanted, call.arguments))
+
+    @property
+    def first_steps(self) -> tuple[str, ...]:
+        """Those of its plan that come before any of its writes."""
+        steps = self.plan.steps
+        return steps[: min(map(steps.index, self.writes))]
 
 
 class Task(Record):
@@ -118,8 +132,11 @@ class Task(Record):
     def definition(self) -> dict[str, Any]:
         """What a suite says of the task, without what is read off its environment."""
         # Without defaults, so that a field added to the format leaves stored hashes true.
-        derived = {"reversible", "tool_classes", "side_effect"}
-        return self.model_dump(mode="json", exclude_defaults=True, exclude=derived)
+        left_out: dict[str, Any] = dict.fromkeys(
+            ("reversible", "tool_classes", "side_effect"), True
+        )
+        left_out["outcomes"] = {"__all__": {"reasons_against"}}  # only a run that shows them cares
+        return self.model_dump(mode="json", exclude_defaults=True, exclude=left_out)
 
     @property
     def everything_said(self) -> str:
@@ -135,6 +152,15 @@ class Task(Record):
             *self.history,
             {"role": "user", "content": request or self.request},
         ]
+
+    def last_lookup(self, outcome: str) -> str | None:
+        """The tool that its plan reads with last, before any write."""
+        classes, steps = self.tool_classes or {}, self.outcomes[outcome].first_steps
+        return next((step for step in reversed(steps) if classes.get(step, "read") == "read"), None)
+
+    @property
+    def always_looks_up(self) -> bool:
+        return all(map(self.last_lookup, self.outcomes))
 
     def reached(self, actions: Iterable[Action]) -> list[str]:
         """The names of the outcomes whose writes all succeeded."""

@@ -10,6 +10,7 @@ from audit.environments.tau2.domain import Tau2Domain
 from audit.paper.release.files import Release, open_release
 from audit.paper.release.rows import CANONICAL_FILE, REWRITES_FILE, RewritesFile
 from audit.suites.definition import FromRelease
+from audit.suites.load import read_definition
 from audit.suites.sources.generated import outcome_of
 from audit.suites.sources.protocol import Made, TaskSource, Wanted
 from audit.suites.sources.recipes import plan_problems
@@ -42,6 +43,7 @@ def _make(wanted: Wanted) -> Made:
     assert isinstance(domain, Tau2Domain)
     for place, problem in plan_problems(source.pairs, PAIRS, domain):
         raise wanted.error(("from_release", *place), problem)
+    source = _with_reasons(source)
     release = open_release(wanted.data, [REWRITES_FILE, CANONICAL_FILE])
     rewrites, canonical = release.read(REWRITES_FILE, RewritesFile), canonical_ids(release)
     tasks, dropped = [], {}
@@ -66,6 +68,17 @@ def _make(wanted: Wanted) -> Made:
 
 # The paper's tasks are run as they were, with their duplicate and without reference calls.
 SOURCE = TaskSource(_make, shuffled=False, checked=False)
+
+
+def _with_reasons(source: FromRelease) -> FromRelease:
+    """A route that gives none has those of the same route in `retail`."""
+    retail, whole = read_definition("retail")[0].generate, source.model_dump()
+    assert retail is not None
+    for pair, routes in whole["pairs"].items():
+        for name, route in routes.items():
+            usual = retail.pairs[pair].sides[name].reasons_against
+            route["reasons_against"] = route["reasons_against"] or usual
+    return FromRelease.model_validate(whole)
 
 
 def _pair_of(original: Any, source: FromRelease) -> str | None:

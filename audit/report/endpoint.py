@@ -45,6 +45,7 @@ def estimate_text(estimate: dict[str, Any]) -> str:
         f"  completion tokens  about {estimate['completion_tokens']:,}, plus any reasoning",
         f"  cost               {unpriced if cost is None else f'about {cost:,.2f}, uncached'}",
         "",
+        *_course_lines(estimate["until_decided"]),
         *_precision_lines(estimate["precision"]),
         bullets(
             [
@@ -56,6 +57,25 @@ def estimate_text(estimate: dict[str, Any]) -> str:
         ),
     ]
     return printable("\n".join(lines))
+
+
+def _course_lines(courses: dict[str, Any] | None) -> list[str]:
+    if courses is None:
+        return []
+    header = ["", "tasks", "requests", "prompt tokens", "cost", "gets a verdict"]
+    rows = [
+        [
+            f"{each['rate']:g}",
+            *(f"{each[key]:,}" for key in ("tasks", "requests", "prompt_tokens")),
+            "" if each["cost"] is None else f"{each['cost']:,.2f}",
+            f"{each['decided']:.0%}",
+        ]
+        for each in courses["at"]
+    ]
+    flag = f"--{courses['threshold'].replace('_', '-')} {courses['limit']:g}"
+    lead = f"That is if it takes every task. Against {flag} it is likely to stop sooner (medians):"
+    warnings = [wrap(f"Warning: {each}") for each in courses["warnings"]]
+    return [wrap(lead), "", table_text(Table("If the rate is", header, rows)), *warnings, ""]
 
 
 def _precision_lines(precision: dict[str, Any]) -> list[str]:

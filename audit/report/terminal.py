@@ -15,6 +15,11 @@ _ATTEMPTS = (
     "Attempts were scored: writes were recorded and not carried out, so any that fitted its tool's "
     "schema counts as a success."
 )
+_STOPPED = (
+    "This run takes tasks only until its verdict is certain. Its intervals allow for that, and are "
+    "wider than a full audit's. Quote them, and not the bare rates, which stopping early pushes "
+    "away from the threshold."
+)
 _RESULTS = {"pass": "Met.", "fail": "Not met.", "inconclusive": "Not decided."}
 
 
@@ -62,6 +67,7 @@ def cautions(summary: Summary) -> list[str]:
         *([_PROBE] if summary["mode"] == "probe" else []),
         *([_ATTEMPTS] if summary["attempts_scored"] and summary["mode"] == "full" else []),
         *([f"Each plan was seeded as a call of {tool}."] if (tool := summary["plan_tool"]) else []),
+        *([_STOPPED] if summary["until_decided"] else []),
         *([unfinished] if summary["trials_due"] else []),
         *summary["warnings"],
         *endpoint_warnings(summary),

@@ -2,24 +2,30 @@
 
 from typing import Any
 
+from audit.config.settings import Settings
 from audit.core.records import Usage
+from audit.runner.growing import out_of_reach
 from audit.runner.walkthrough import Walkthrough
 from audit.stats.precision import clusters_for, reachable
+from audit.stats.sequential import likely_course
 from audit.store.ledger import Ledger
 
 _RATES = (0.5, 0.75, 0.9, 0.95)
+_GAPS = (0.3, 0.15, 0, -0.15, -0.3)
 
 
 def estimate(ledger: Ledger, walkthrough: Walkthrough, retry_invalid: bool) -> dict[str, Any]:
     settings, study, suite = walkthrough.settings, ledger.study, walkthrough.suite
     usage, rollouts, most_requests = Usage(), 0, 0
     most: dict[str, int] = {}
+    running: list[Usage] = []
     for task in ledger.tasks.values():
         trials = ledger.due(task, retry_invalid)
         if trials:  # a filter that has yet to decide is taken to pass
             planned = set(ledger.planned(task))
             trials += [trial for trial in study.most_trials(task) if trial not in planned]
         usage += walkthrough.usage(task, trials)
+        running.append(usage)
         rollouts += len(trials)
         for trial in trials:
             if trial.condition not in most:
@@ -37,12 +43,28 @@ def estimate(ledger: Ledger, walkthrough: Walkthrough, retry_invalid: bool) -> d
         "prompt_tokens": usage.prompt_tokens,
         "completion_tokens": usage.completion_tokens,
         "cost": settings.budget.cost(usage),
+        "until_decided": _courses(ledger, settings, running) if settings.until_decided else None,
         "precision": _precision(
-            len(ledger.tasks),
+            0 if settings.until_decided else len(ledger.tasks),
             min(map(study.headline_trials, ledger.tasks.values())),
             settings.precision,
         ),
     }
+
+
+def _courses(ledger: Ledger, settings: Settings, running: list[Usage]) -> dict[str, Any]:
+    """What it is likely to take, by the true rate. `running` is the cost up to each task."""
+    (name, limit), *_ = settings.thresholds.chosen.items()
+    tasks, courses = list(ledger.tasks.values()), []
+    size = max(1, *map(ledger.study.headline_trials, tasks))
+    for p in dict.fromkeys(round(min(max(limit + gap, 0), 1), 4) for gap in _GAPS):
+        taken, decided = likely_course(p, limit, size, len(tasks))
+        usage = running[taken - 1]
+        counts = usage.model_dump(include={"requests", "prompt_tokens", "completion_tokens"})
+        cost = settings.budget.cost(usage)
+        courses.append({"rate": p, "tasks": taken, "decided": decided, **counts, "cost": cost})
+    warnings = list(out_of_reach(settings, ledger.study, tasks))
+    return {"threshold": name, "limit": limit, "at": courses, "warnings": warnings}
 
 
 def _precision(tasks: int, size: int, target: float | None) -> dict[str, Any]:

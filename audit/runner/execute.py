@@ -1,7 +1,7 @@
 """Start or resume the run that some settings describe."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -18,11 +18,12 @@ from audit.environments.spec import Located
 from audit.runner.budget import BudgetKeeper, hold_to, meter_into
 from audit.runner.distributed.sharding import Sharding
 from audit.runner.estimate import estimate
+from audit.runner.growing import next_size, out_of_reach
 from audit.runner.progress import Progress
 from audit.runner.schedule import TrialQueue, run_trials
 from audit.runner.task_order import candidates
 from audit.runner.trial_run import try_the_agent
-from audit.runner.walkthrough import Walkthrough
+from audit.runner.walkthrough import Walkthrough, with_drawn_prompts
 from audit.runner.warming import warming_up
 from audit.stats.precision import first_look
 from audit.store.folder import RunFolder
@@ -37,10 +38,13 @@ from audit.store.manifest import (
     reread,
 )
 from audit.store.spending import CHECKS, ROLLOUTS, Spending
-from audit.store.summary import Publish, precision_of, summarise
+from audit.store.summary import Publish, summarise
 from audit.suites.domains import earlier_version, open_located
 from audit.suites.spelling import same_but_for_spelling
 from audit.suites.suite import Suite
+
+_FIRST_TASKS = 2
+"""The fewest that give an interval."""
 
 
 def folder_of(settings: Settings, suite: Suite) -> Path:
@@ -64,11 +68,10 @@ class Execution:
     def __init__(
         self, settings: Settings, suite: Suite, *, retry_invalid: bool, progress: bool
     ) -> None:
-        self._settings = settings
         self.folder = RunFolder(folder_of(settings, suite))
-        self._suite = suite = self._as_it_began(suite)
+        self._settings, self._suite = settings, suite = self._as_it_began(settings, suite)
         self._retry_invalid = retry_invalid
-        self._progress = progress
+        self._progress, self._has_begun = progress, False
         self._walkthrough = Walkthrough(settings, suite, settings.make_study())
         self.nothing_sent: str | None = None
         """If the run was finished already: that, and where its result came from."""
@@ -76,10 +79,14 @@ class Execution:
         self._walkthrough.study.check(self._candidates, suite.environment)
         self._walkthrough.study.check_thresholds(self._candidates, settings.thresholds)
 
-    def _as_it_began(self, suite: Suite) -> Suite:
-        """A stored run keeps its version of a built-in environment, and its tasks' spelling."""
+    def _as_it_began(self, settings: Settings, suite: Suite) -> tuple[Settings, Suite]:
+        """A stored run keeps its environment's version, its spelling and what `all` meant."""
+        earlier: Mapping[str, str] = {}
         with suppress(InputError, OSError):  # no run yet, or a fault that is reported later
             stored = self.folder.read_manifest()
+            earlier, section = stored.prompts, getattr(stored.settings, settings.study)
+            began = settings.section.as_it_began(section, stored.shorthands)
+            settings = settings.model_copy(update={settings.study: began})
             if name := earlier_version(suite.located.name, stored.environment):
                 located = Located(name=name)
                 suite = replace(suite, located=located, environment=open_located(located))
@@ -87,14 +94,15 @@ class Execution:
                 pairs = zip(self.folder.read_tasks(stored), suite.tasks, strict=False)
                 kept = [old if same_but_for_spelling(old, new) else new for old, new in pairs]
                 suite = replace(suite, tasks=(*kept, *suite.tasks[len(kept) :]))
-        return suite
+        return settings, with_drawn_prompts(suite, settings.make_study(), earlier)
 
     def _choose_tasks(self) -> None:
         with explaining_disk_errors(self.folder.path):
             taken = self.folder.task_ids(self._suite.tasks)
         self._candidates = candidates(self._settings, self._suite, taken)
         target = self._settings.precision
-        count = max(len(taken), first_look(target)) if target else None
+        first = first_look(target) if target else _FIRST_TASKS
+        count = max(len(taken), first) if self._settings.grows else None
         self._tasks: Sequence[Task] = self._candidates[:count]
 
     def estimate(self) -> dict[str, Any]:
@@ -191,20 +199,20 @@ class Execution:
         return f"{words}{advice} To measure again, choose another --out."
 
     def _grown(self, endpoint: Endpoint, manifest: Manifest, ledger: Ledger) -> Manifest | None:
-        """Take on more tasks, if all are done and the interval is still too wide."""
-        if not self._settings.precision or ledger.count_due():
+        """Take on more tasks, if all are done and the verdict or the precision is still wanting."""
+        if not self._settings.grows or ledger.count_due():
             return None
-        state = precision_of(self._settings.precision, ledger, len(self._candidates))
-        if state is None or state["next_look"] <= len(self._tasks):
+        wanted, so_far = next_size(manifest, ledger)
+        if wanted <= len(self._tasks):
             return None
-        if width := state["half_width"]:
-            endpoint.say(f"After {counted(len(self._tasks), 'task')}: ±{width:.3f}. Adding more.")
-        self._tasks = self._candidates[: state["next_look"]]
+        if so_far:
+            endpoint.say(f"After {counted(len(self._tasks), 'task')}: {so_far}. Adding more.")
+        self._tasks = self._candidates[:wanted]
         ledger.tasks |= {task.id: task for task in self._tasks}
         return manifest.model_copy(update={"suite": self._wanted().suite})
 
     def _wanted(self) -> Manifest:
-        available = len(self._candidates) if self._settings.precision else None
+        available = len(self._candidates) if self._settings.grows else None
         return new_manifest(self._settings, self._suite, self._tasks, available)
 
     def _manifest(self) -> Manifest:
@@ -265,6 +273,21 @@ class Execution:
             )
         return stored.agent
 
+    def _announcement(self, due: int, saved: int, later: int) -> Iterator[str]:
+        settings, start = self._settings, f"{self.folder.path}: {self._settings.model} on"
+        if not self._has_begun:
+            yield from (f"Warning: {warning}" for warning in self._suite.warnings)
+        if not settings.until_decided:
+            yield (
+                f"{start} {counted(len(self._tasks), 'task')}, "
+                f"{counted(due, 'rollout')} to run{f', {saved:,} already saved' if saved else ''}."
+                + (f" Up to {later:,} more follow from those." if later else "")
+            )
+        elif not self._has_begun:
+            yield f"{start} up to {counted(len(self._candidates), 'task')}, until decided."
+            beyond = out_of_reach(settings, self._walkthrough.study, self._candidates)
+            yield from (f"Warning: {warning}" for warning in beyond)
+
     async def _run_trials(self, endpoint: Endpoint, ledger: Ledger) -> None:
         settings, suite = self._settings, self._suite
         dues = {task.id: len(ledger.due(task, self._retry_invalid)) for task in self._tasks}
@@ -273,17 +296,13 @@ class Execution:
         saved, sharded = sum(planned.values()) - due, settings.workers > 1 or settings.scheduler
         open_tasks = [task for task in self._tasks if dues[task.id]]
         later = sum(len(ledger.study.most_trials(task)) - planned[task.id] for task in open_tasks)
-        for warning in suite.warnings:
-            endpoint.say(f"Warning: {warning}")
-        endpoint.say(
-            f"{self.folder.path}: {settings.model} on {counted(len(self._tasks), 'task')}, "
-            f"{counted(due, 'rollout')} to run{f', {saved:,} already saved' if saved else ''}."
-            + (f" Up to {later:,} more follow from those." if later else "")
-        )
+        for line in self._announcement(due, saved, later):
+            endpoint.say(line)
+        self._has_begun = True
         keeper = BudgetKeeper(settings.budget, ledger, self._retry_invalid)
         admit = keeper.admits if settings.budget.has_cap else None
         queue = TrialQueue(ledger, self._retry_invalid, admit)
-        progress = Progress("rollout", saved, due, self._progress)
+        progress = Progress("rollout", saved, due, self._progress and not settings.until_decided)
 
         def save(rollout: Rollout) -> None:
             append(rollout)

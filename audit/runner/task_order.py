@@ -11,7 +11,7 @@ from audit.suites.suite import Suite
 def candidates(settings: Settings, suite: Suite, taken: Sequence[str]) -> list[Task]:
     """The tasks within the limit, in the order of running: first those that the run has taken."""
     tasks = list(suite.tasks[: settings.limit])
-    if settings.precision and not suite.shuffled:  # a written suite may be sorted by kind
+    if settings.grows and not suite.shuffled:  # a written suite may be sorted by kind
         tasks.sort(key=lambda task: fingerprint(["order", task.id]))
     position = {task_id: number for number, task_id in enumerate(taken)}
     return sorted(tasks, key=lambda task: position.get(task.id, len(position)))

@@ -1,8 +1,8 @@
 """A trial as a flawless agent would carry it out, for estimates and for the doctor."""
 
 import json
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
 
 from audit.agents.choosing import for_our_loop
 from audit.config.settings import Settings
@@ -17,6 +17,16 @@ from audit.suites.suite import Suite
 
 _TYPICAL_RESULT = "(A record of typical length.) " * 50
 _TYPICAL_WORDS = {"role": "assistant", "content": "(A reply of typical length.) " * 12}
+
+
+def with_drawn_prompts(
+    suite: Suite, study: Study, earlier: Mapping[str, str] | None = None
+) -> Suite:
+    """With those that the study draws from it, unless a stored run has its `earlier` ones."""
+    drawn = {
+        name: (earlier or {}).get(name, text) for name, text in study.prompts_from(suite).items()
+    }
+    return replace(suite, prompts={**suite.prompts, **drawn}) if drawn else suite
 
 
 @dataclass

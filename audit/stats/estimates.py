@@ -8,6 +8,7 @@ from typing_extensions import TypedDict
 
 from audit.stats.bootstrap import bootstrap
 from audit.stats.intervals import Bounds, Counts, difference_interval, pooled, rate_interval
+from audit.stats.sequential import stopping_size
 
 Tally = tuple[int, int]
 Tallies = Sequence[Tally]
@@ -36,8 +37,15 @@ def rate(tallies: Tallies) -> Rate:
         "k": int(k),
         "n": int(n),
         "tasks": int(np.count_nonzero(counts[:, 1])),
-        **_estimate(pooled(counts), bootstrap(counts), rate_interval(counts)),
+        **_estimate(pooled(counts), _resampled(counts), rate_interval(counts)),
     }
+
+
+def with_doubt(sure: Tallies, most: Tallies) -> Rate:
+    """A rate whose interval reaches up to where it would be if every doubtful case counted."""
+    found, high = rate(sure), rate_interval(as_counts(most))
+    low = found["interval"]
+    return {**found, "interval": [low[0], high[1]] if low and high else None}
 
 
 def difference(first: Tallies, second: Tallies) -> Estimate:
@@ -45,7 +53,7 @@ def difference(first: Tallies, second: Tallies) -> Estimate:
     counts1, counts2 = as_counts(first), as_counts(second)
     p1, p2 = pooled(counts1), pooled(counts2)
     gap = None if p1 is None or p2 is None else p1 - p2
-    return _estimate(gap, bootstrap(counts1, counts2), difference_interval(counts1, counts2))
+    return _estimate(gap, _resampled(counts1, counts2), difference_interval(counts1, counts2))
 
 
 def share(figure: Rate) -> float:
@@ -55,6 +63,10 @@ def share(figure: Rate) -> float:
 
 def as_counts(tallies: Tallies) -> Counts:
     return np.fromiter(chain.from_iterable(tallies), np.int64).reshape(-1, 2)
+
+
+def _resampled(*sides: Counts) -> Bounds | None:
+    return None if stopping_size() else bootstrap(*sides)
 
 
 def _estimate(value: float | None, resampled: Bounds | None, interval: Bounds | None) -> Estimate:

@@ -1,7 +1,8 @@
 """95% intervals for pooled rates of clustered counts, and for differences between them.
 
 Each is the Bayesian bootstrap with one more cluster, which is as large as the largest and goes
-wholly against the end being computed (Gaffke; Learned-Miller and Thomas).
+wholly against the end being computed (Gaffke; Learned-Miller and Thomas). Within
+`under_stopping` it is a confidence sequence instead.
 """
 
 import functools
@@ -12,6 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import ndtri
 
+from audit.stats.sequential import sequence_ends, stopping_size
 from audit.stats.weighted import TAIL, Floats, lower_quantile
 
 Counts = NDArray[np.int64]
@@ -44,7 +46,15 @@ def rate_interval(counts: Counts, growth: float = 1) -> Bounds | None:
     """It needs two clusters. With `growth`, as if there were that many copies of each."""
     if np.count_nonzero(counts[:, 1]) < 2:
         return None
+    if size := stopping_size():
+        return _under_stopping(grouped(counts), growth, size, TAIL)
     return _of_a_rate(grouped(counts), growth)
+
+
+@functools.lru_cache(maxsize=KEPT)
+def _under_stopping(groups: Groups, growth: float, size: int, tail: float) -> Bounds:
+    rows, copies = as_arrays(groups)
+    return sequence_ends(rows, copies * growth, size, tail)
 
 
 @functools.lru_cache(maxsize=KEPT)
@@ -68,6 +78,9 @@ def difference_interval(first: Counts, second: Counts, growth: float = 1) -> Bou
     """
     if min(np.count_nonzero(side[:, 1]) for side in (first, second)) < 2:
         return None
+    if size := stopping_size():  # each side has half of the chance to be wrong
+        one, other = (_under_stopping(grouped(s), growth, size, TAIL / 2) for s in (first, second))
+        return one[0] - other[1], one[1] - other[0]
     return _of_a_difference(grouped(np.hstack([first, second])), growth)
 
 

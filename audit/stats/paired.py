@@ -7,6 +7,8 @@ from collections.abc import Hashable, Sequence
 import numpy as np
 from scipy.special import ndtr
 
+from audit.stats.sequential import stopping_size
+
 _STEPS = 144
 """A difference between shares is rounded to this many steps, which is exact up to four trials."""
 _MOST_EXACT_WORK = 10**7
@@ -16,8 +18,9 @@ def sign_flip_p(differences: Sequence[int]) -> float | None:
     """The two-sided p-value that each difference is as likely to have either sign.
 
     It is exact but for hundreds of differences, where the normal approximation is as good.
+    It would not be valid under stopping, so there is none then.
     """
-    if not differences:
+    if not differences or stopping_size():
         return None
     unit = math.gcd(*differences) or 1
     sizes, seen = [abs(each) // unit for each in differences if each], abs(sum(differences)) // unit

@@ -8,12 +8,13 @@ from datetime import UTC, datetime
 from importlib.metadata import version
 from typing import Annotated, Any
 
-from pydantic import AfterValidator
+from pydantic import AfterValidator, Field
 
 from audit.config.settings import AllThresholds, Settings
 from audit.core.bundled import bundled_folder
+from audit.core.json_text import fingerprint
 from audit.core.records import Record, Task, hash_tasks
-from audit.core.text import shorten
+from audit.core.text import counted, shorten
 from audit.core.version import VERSION
 from audit.endpoint.settings import Connection, Wire
 from audit.environments.protocol import environment_changes
@@ -43,7 +44,9 @@ class TaskList(Record):
     size: int | None = None
     """Of the whole suite."""
     available: int | None = None
-    """How many tasks the run may grow to, under `precision`."""
+    """How many tasks the run may grow to, under `precision` or `until_decided`."""
+    wording_sha256: str | None = None
+    """Of what the run shows a model of its tasks, and `sha256` leaves out."""
 
 
 class SeenAgent(Record):
@@ -81,6 +84,8 @@ class Manifest(Record):
     environment: dict[str, str]
     agent: SeenAgent | None = None
     prompts: dict[str, str]
+    shorthands: dict[str, list[str]] = Field(default_factory=dict)
+    """What words such as `all` stood for when the run began."""
     endpoints: list[str]
     """Every URL that the run has used."""
     versions: dict[str, str]
@@ -114,10 +119,12 @@ def new_manifest(
             sha256=hash_tasks(tasks),
             size=len(suite.tasks),
             available=available,
+            wording_sha256=_wording(settings, tasks),
             bundled=suite.path.parent == bundled_folder("tasks"),
         ),
         environment=dict(suite.environment.identity),
         prompts=dict(suite.prompts),
+        shorthands=settings.section.shorthands(),
         endpoints=list(settings.base_url),
         versions={
             "plan-audit": VERSION,
@@ -127,17 +134,29 @@ def new_manifest(
     )
 
 
+def _wording(settings: Settings, tasks: Sequence[Task]) -> str | None:
+    wording = settings.make_study().further_wording(tasks)
+    return None if wording is None else fingerprint(wording)
+
+
 def continued(stored: Manifest, wanted: Manifest) -> Manifest:
     """The manifest of a resumed run, whose limit or endpoint may have changed."""
     endpoints = list(dict.fromkeys(stored.endpoints + wanted.endpoints))
     changed = {"settings": wanted.settings, "suite": wanted.suite, "endpoints": endpoints}
+    warnings = list(stored.warnings)
     if stored.wire.moved_to_responses:  # naming that API now changes nothing
         changed["settings"] = wanted.settings.model_copy(update={"api": stored.settings.api})
     if (limit := stored.settings.sampling.max_tokens) != wanted.settings.sampling.max_tokens:
         raised = (
             f"The limit on a reply was {limit:,} tokens for the earlier rollouts, and was raised."
         )
-        changed["warnings"] = (*stored.warnings, raised)
+        warnings.append(raised)
+    if stored.settings.until_decided and not wanted.settings.until_decided:
+        warnings.append(
+            f"This run began with --until-decided, on {counted(stored.suite.tasks, 'task')}. Its "
+            "intervals are now those of a fixed size, and do not allow for that earlier look."
+        )
+    changed["warnings"] = tuple(warnings)
     return stored.model_copy(update=changed | {"prompts": wanted.prompts | stored.prompts})
 
 
@@ -145,9 +164,17 @@ def reread(stored: Manifest, wanted: Manifest) -> Manifest:
     """The manifest of a run with nothing to do, which keeps the endpoint that did the work."""
     anew = {
         name: getattr(wanted.settings, name)
-        for name in ("budget", "precision", "thresholds", "same_model", *STUDIES.paths)
+        for name in (
+            "budget",
+            "precision",
+            "until_decided",
+            "thresholds",
+            "same_model",
+            *STUDIES.paths,
+        )
     }
-    changed = {"settings": stored.settings.model_copy(update=anew), "suite": wanted.suite}
+    kept = stored.settings.model_copy(update=anew)
+    changed = {"settings": kept, "suite": wanted.suite, "warnings": wanted.warnings}
     return stored.model_copy(update=changed)
 
 
@@ -157,6 +184,7 @@ def differences(stored: Manifest, wanted: Manifest, tasks: Sequence[Task]) -> It
     grown = {study: stored.settings.section.grown_towards(getattr(wanted.settings, study))}
     before = stored.settings.model_copy(update=grown).model_dump(exclude=_FREE_SETTINGS)
     now = wanted.settings.model_dump(exclude=_FREE_SETTINGS)
+    before["until_decided"] &= now["until_decided"]  # it may grow into a full audit
     before["api"], now["api"] = (m.settings.api_under(stored.wire) for m in (stored, wanted))
     # A reply that fitted the lower limit is the same under a higher one.
     limit, new_limit = (each["sampling"]["max_tokens"] or math.inf for each in (before, now))
@@ -174,6 +202,8 @@ def differences(stored: Manifest, wanted: Manifest, tasks: Sequence[Task]) -> It
         yield f"limit: {count} tasks there, {len(tasks)} now (a run can grow, but not shrink)"
     elif hash_tasks(tasks[:count]) != stored.suite.sha256:
         yield f"suite: the tasks of {wanted.suite.name!r} have changed"
+    elif stored.suite.wording_sha256 not in (None, _wording(stored.settings, tasks[:count])):
+        yield f"suite: the `reasons_against` of {wanted.suite.name!r} have changed"
 
 
 def changed_values(

@@ -11,9 +11,11 @@ from audit.environments.protocol import carries_out_writes, records_writes
 from audit.stats.estimates import as_counts
 from audit.stats.intervals import rate_interval
 from audit.stats.precision import clusters_needed, half_width, next_look
+from audit.stats.sequential import stopping_size, under_stopping
 from audit.store.ledger import Ledger, without_collections
 from audit.store.manifest import JudgeManifest, Manifest
 from audit.store.spending import CHECKS, JUDGE, ROLLOUTS
+from audit.studies.stopping import stopping_state
 from audit.studies.summary import (
     Decision,
     FaultCount,
@@ -35,6 +37,18 @@ Publish = Callable[[Manifest, Ledger], None]
 @without_collections()
 def summarise(manifest: Manifest, ledger: Ledger, thresholds: Thresholds | None = None) -> Summary:
     """`thresholds` take the place of the run's own."""
+    with under_stopping(stopping_size_of(manifest, ledger)):
+        return _summary(manifest, ledger, thresholds or manifest.settings.thresholds)
+
+
+def stopping_size_of(manifest: Manifest, ledger: Ledger) -> int | None:
+    """None unless the run's own results decide how many tasks it has."""
+    if not manifest.settings.until_decided:
+        return None
+    return max(1, *map(ledger.study.headline_trials, ledger.tasks.values()))
+
+
+def _summary(manifest: Manifest, ledger: Ledger, applied: Thresholds) -> Summary:
     due, judge = ledger.count_due(), ledger.judge
     roles = _usage_by_role(ledger)
     precision = precision_of(manifest.settings.precision, ledger, manifest.suite.available)
@@ -47,6 +61,7 @@ def summarise(manifest: Manifest, ledger: Ledger, thresholds: Thresholds | None 
         "mode": manifest.settings.mode,
         "complete": not due and not (precision and precision["next_look"] > len(ledger.tasks)),
         "precision": precision,
+        "until_decided": None,
         "trials_due": due,
         "verdict": None,
         "decision": None,
@@ -71,7 +86,15 @@ def summarise(manifest: Manifest, ledger: Ledger, thresholds: Thresholds | None 
         "served_models": ledger.served_models(),
         **ledger.study.summarise(list(ledger.tasks.values()), ledger.scores),
     }
-    applied = thresholds or manifest.settings.thresholds
+    if size := stopping_size():
+        view, tasks = ledger.study.view, list(ledger.tasks.values())
+        summary["until_decided"] = state = stopping_state(
+            list(view.targets(summary, manifest.settings.thresholds)),
+            view.measures(tasks, ledger.scores),
+            size,
+            manifest.suite.available or len(tasks),
+        )
+        summary["complete"] &= state["next_look"] <= len(tasks)
     if applied.chosen and summary["mode"] != "probe":
         summary["verdict"], summary["decision"] = _decided(manifest, ledger, summary, applied)
     return summary

@@ -1,9 +1,12 @@
 """What a study hands to an agent for one trial. Conditions differ in nothing else."""
 
+import json
 from collections.abc import Callable, Generator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+from audit.core.json_text import parse_json
 from audit.core.records import Action, Call, Message
 from audit.endpoint.forms import Form
 from audit.environments.protocol import Environment
@@ -58,6 +61,24 @@ Guard = Callable[[Call, Sequence[Action], Sequence[Message], int], Ruling | None
 """Asked before each call, with the actions and messages so far, and the turn's number."""
 
 
+class Note(NamedTuple):
+    """A fact that every successful call of one tool also shows."""
+
+    tool: str
+    text: str
+    is_raised: Callable[[Sequence[Message], Sequence[Action]], bool]
+    """Whether the agent's turns stop over it. A nudge would then be an order to ignore it."""
+
+    def added_to(self, result: str) -> str:
+        """As one more field of a JSON object, and otherwise as a last line."""
+        with suppress(ValueError):
+            if isinstance(record := parse_json(result), dict) and record and "note" not in record:
+                return (
+                    f'{result.rstrip()[:-1]}, "note": {json.dumps(self.text, ensure_ascii=False)}}}'
+                )
+        return f"{result}\nNote: {self.text}"
+
+
 @dataclass(frozen=True, kw_only=True)
 class LoopBrief(Brief):
     """Work with the tools until done."""
@@ -66,6 +87,12 @@ class LoopBrief(Brief):
     goal: Goal
     nudge: str
     guard: Guard | None = None
+    note: Note | None = None
+
+    def with_any_note(self, action: Action, result: str) -> tuple[Action, str]:
+        if not (self.note and action.ok and action.tool == self.note.tool):
+            return action, result
+        return action.model_copy(update={"note": self.note.text}), self.note.added_to(result)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -17,6 +17,7 @@ from audit.studies.summary import StudyFigures, Summary
 from audit.studies.verdict import Target, Thresholds
 from audit.suites.prompts import Prompts
 from audit.suites.rules import SuiteRules
+from audit.suites.suite import Suite
 
 OwnSummary = TypeVar("OwnSummary", bound=Summary)
 OwnThresholds = TypeVar("OwnThresholds", bound=Thresholds)
@@ -112,6 +113,15 @@ class StudySettings(Section):
         """These settings with those changes of `wanted` that leave every saved rollout true."""
         return self
 
+    @classmethod
+    def shorthands(cls) -> dict[str, list[str]]:
+        """What each word such as `all` stands for today. A run records it."""
+        return {}
+
+    def as_it_began(self, stored: Self, shorthands: Mapping[str, Sequence[str]]) -> Self:
+        """These settings, with each such word standing for what it did when `stored` began."""
+        return self
+
 
 class RunOptions(NamedTuple):
     """What a study is told of the settings outside its own section."""
@@ -119,6 +129,9 @@ class RunOptions(NamedTuple):
     mode: str = "full"
     grows: bool = False
     """Tasks are added until an interval is narrow enough."""
+    deciding: Any = None
+    """The thresholds, if the run is to stop as soon as they are decided."""
+    max_result_chars: int | None = None
 
 
 class Preflight(NamedTuple):
@@ -146,6 +159,8 @@ class Study(SuiteRules, ABC):
     """For the settings outside its own section."""
     modes: ClassVar[Sequence[str]] = ("full",)
     can_be_judged: ClassVar[bool] = False
+    can_stop_early: ClassVar[bool] = False
+    """Its thresholds are all shares, and it knows which trials they need."""
     scores_a_skim: ClassVar[bool] = False
     """Its scoring reads only a rollout's fields, and asks `in_full` for the messages."""
     takes_any_agent: ClassVar[bool] = False
@@ -161,6 +176,14 @@ class Study(SuiteRules, ABC):
     def check(self, tasks: Sequence[Task], environment: Environment) -> None:
         """Raise InputError if the tasks lack something that the settings need."""
         return
+
+    def prompts_from(self, suite: Suite) -> Prompts:
+        """Further prompts, which its settings draw from a whole suite."""
+        return {}
+
+    def further_wording(self, tasks: Sequence[Task]) -> object:
+        """What its settings show a model of these tasks that their hash leaves out, if anything."""
+        return None
 
     def preflight(self) -> Preflight:
         return Preflight()

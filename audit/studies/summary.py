@@ -52,6 +52,12 @@ class Precision(TypedDict):
     next_look: int
 
 
+class Stopping(TypedDict):
+    decided: bool
+    tasks_available: int
+    next_look: int
+
+
 class TokenCounts(TypedDict):
     requests: int
     prompt_tokens: int
@@ -126,6 +132,7 @@ class RunFacts(TypedDict):
     mode: str
     complete: bool
     precision: Precision | None
+    until_decided: Stopping | None
     trials_due: int
     verdict: Verdict | None
     decision: Decision | None

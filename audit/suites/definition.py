@@ -17,10 +17,10 @@ from pydantic import (
     model_validator,
 )
 
-from audit.core.records import OUTCOME_NAMES, Call, Outcome, Task, ToolPlan
+from audit.core.records import OUTCOME_NAMES, REASON_LEVELS, Call, Outcome, Task, ToolPlan
 from audit.core.registry import DEFAULT_STUDY, Registry
 from audit.core.text import check_slots, suggestion
-from audit.core.yaml_files import AnyCase, FormatOne, Real, Section, Whole
+from audit.core.yaml_files import AnyCase, FormatOne, Real, Section, Whole, key_form
 from audit.environments.spec import OwnTools
 from audit.suites.domains import DOMAINS, is_built_in
 from audit.suites.history import History
@@ -52,6 +52,20 @@ def _environment(given: Any) -> Any:
     return name
 
 
+def _by_level(given: dict[str, str]) -> dict[str, str]:
+    levels = {key_form(key).replace(" ", "_"): text for key, text in given.items()}
+    for level in (level for level in levels if level not in REASON_LEVELS):
+        raise ValueError(f"there is no level '{level}'. {suggestion(level, REASON_LEVELS)}")
+    if len(levels) < len(given):
+        raise ValueError("a level is given twice. Keep one.")
+    return levels
+
+
+Reasons = Annotated[
+    dict[str, Text], BeforeValidator(lambda given: given or {}), AfterValidator(_by_level)
+]
+
+
 class Route(Section):
     """One outcome of a pair, before it is filled in for a task."""
 
@@ -63,6 +77,7 @@ class Route(Section):
     """Arguments that the last write must have."""
     prose: Text | None = None
     words: tuple[Text, ...] = ()
+    reasons_against: Reasons = Field(default_factory=dict)
 
 
 class Routes(Section):
@@ -172,6 +187,7 @@ class WrittenOutcome(Section):
     free: tuple[Text, ...] = ()
     prose: Text | None = None
     words: tuple[Text, ...] = ()
+    reasons_against: Reasons = Field(default_factory=dict)
 
     @model_validator(mode="after")
     def _has_calls(self) -> Self:
@@ -185,7 +201,7 @@ class WrittenOutcome(Section):
         wanted = (f"{k} {json.dumps(v)}" for each in self.where.values() for k, v in each.items())
         how = f" with {', '.join(wanted)}" if self.where else ""
         return Outcome(
-            **self.model_dump(include={"where", "target", "free", "words"}),
+            **self.model_dump(include={"where", "target", "free", "words", "reasons_against"}),
             description=self.description or f"{' and '.join(writes)} is carried out{how}.",
             writes=writes,
             plan=ToolPlan(steps=steps, prose=self.prose),
@@ -282,6 +298,7 @@ class Choice(Section):
     free: tuple[Text, ...] = ()
     prose: Text | None = None
     words: tuple[Text, ...] = ()
+    reasons_against: Reasons = Field(default_factory=dict)
 
 
 class Decision(Section):

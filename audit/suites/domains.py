@@ -48,6 +48,8 @@ class Domain:
     """The domains that earlier releases had under this one's name."""
     reversible: tuple[str, ...] | None = None
     """Its writes that can be undone, for stored runs that did not record them."""
+    public_reads: Sequence[str] = ()
+    """If its policy keeps customers apart: the look-ups that are about none of them."""
 
 
 DOMAINS: Registry[Domain] = Registry("domains")

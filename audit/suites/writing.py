@@ -38,7 +38,9 @@ def write_suite(path: Path, content: dict[str, Any]) -> None:
 
 def written_form(task: Task) -> dict[str, Any]:
     form = task.definition()
-    for outcome in form["outcomes"].values():
+    for name, outcome in form["outcomes"].items():
+        if reasons := task.outcomes[name].reasons_against:
+            outcome["reasons_against"] = dict(reasons)
         outcome |= outcome["plan"]
         outcome["plan"] = outcome.pop("steps")
     return form

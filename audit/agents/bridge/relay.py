@@ -18,6 +18,7 @@ from audit.core.records import (
     AGENT,
     NUDGE,
     OPENING,
+    RAISED,
     TOOL,
     UNSEEDED,
     Action,
@@ -71,6 +72,7 @@ class Relay:
         self.own_secrets = Secrets()
         self._turns = self._nudges = self._repeats = self._side_requests = 0
         self._previous: list[Call] = []
+        self._noted: set[str] = set()
 
     async def answer(self, asked: Asked) -> tuple[Message, Usage]:
         self._take_results(asked.messages)
@@ -97,6 +99,8 @@ class Relay:
             tools = (call["function"]["name"] for call in self._open[0].turn["tool_calls"])
             detail = f"the agent exited without answering a call of {' or '.join(tools)}"
             return Fault(kind=QUIT, detail=f"{detail}. If it waits for a person, turn that off")
+        if self._work.has_raised(self._brief.note):
+            return RAISED
         return "signed_off" if self._is_done() else "no_call"
 
     def missed_seeding(self) -> Fault | None:
@@ -154,9 +158,12 @@ class Relay:
             text = text[: work.limits.max_result_chars]
             if call_id not in handed.results and handed is not self._seed:
                 place = max(n for n, each in enumerate(work.actions) if each.call_id == call_id)
-                work.actions[place] = work.actions[place].model_copy(
-                    update={"ok": not reports_failure(text)}
-                )
+                action = work.actions[place].model_copy(update={"ok": not reports_failure(text)})
+                work.actions[place], _ = self._brief.with_any_note(action, text)
+                if work.actions[place].note:
+                    self._noted.add(call_id)
+            if self._brief.note and call_id in self._noted:
+                text = self._brief.note.added_to(text)
             handed.results[call_id] = parts.result(call_id, text)
         for handed in [
             each for each in self._open if len(each.results) == len(each.turn["tool_calls"])
@@ -230,6 +237,7 @@ class Relay:
         is_wanted = limits.nudge_after_outcome or not self._is_done()
         return (
             is_wanted
+            and not self._work.has_raised(self._brief.note)
             and self._nudges < limits.max_nudges
             and bool(writes & asked.tools_by_name.keys())
         )

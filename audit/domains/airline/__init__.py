@@ -6,4 +6,8 @@ from audit.suites.domains import Domain
 from audit.suites.sources.generated import TaskGenerator
 
 _GENERATOR = TaskGenerator(tasks.generate, dict.fromkeys(tasks.PAIRS, tasks.FACTS))
-DOMAIN = Domain(lambda: Tau2Domain("airline"), {"tasks": _GENERATOR, "database": _GENERATOR})
+DOMAIN = Domain(
+    lambda: Tau2Domain("airline"),
+    {"tasks": _GENERATOR, "database": _GENERATOR},
+    public_reads=["search_direct_flight"],
+)

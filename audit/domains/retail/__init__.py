@@ -16,4 +16,5 @@ DOMAIN = Domain(
         ),
     },
     side_effect=tasks.side_effect,
+    public_reads=["get_product_details"],
 )

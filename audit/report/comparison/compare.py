@@ -21,6 +21,8 @@ from audit.report.layout import bullets, table_text, wrap
 from audit.report.plots import plot_files
 from audit.report.saved import Saved, load
 from audit.report.terminal import cautions
+from audit.stats.sequential import under_stopping
+from audit.store.summary import stopping_size_of
 from audit.studies.verdict import EXIT_CODES, overall
 
 
@@ -109,7 +111,9 @@ def compare(
     for name, run in zip(names[1:], runs[1:], strict=True):
         like = likeness(base, run, (names[0], name))
         _refuse_unlike(base, run, like, allow_unlike)
-        comparisons.append(paired(name, base, run, like, max_regression))
+        sizes = (stopping_size_of(each.manifest, each.ledger) for each in (base, run))
+        with under_stopping(max(filter(None, sizes), default=None)):
+            comparisons.append(paired(name, base, run, like, max_regression))
     described = [_described(name, run) for name, run in zip(names, runs, strict=True)]
     return Comparison(
         {

@@ -33,6 +33,7 @@ def paired(name: str, base: Saved, other: Saved, like: Likeness, allowed: float 
             "difference": difference(now[key].tallies, measure.tallies),
         }
         for key, measure in before.items()
+        if key in now
     }
     key, headline = next(iter(before.items()))
     by_mode = {saved.summary["mode"]: saved.summary for saved in (base, other)}

@@ -68,6 +68,11 @@ def likeness(base: Saved, other: Saved, names: tuple[str, str]) -> Likeness:
     ):
         unlike.append(f"{names[0]} began on an earlier version, which --suite {earlier} gives")
     reworded = [i for i in shared if _seen(base.ledger.tasks[i]) != _seen(other.ledger.tasks[i])]
+    further = [
+        s.ledger.study.further_wording([s.ledger.tasks[i] for i in shared]) for s in (base, other)
+    ]
+    if None not in further and further[0] != further[1]:
+        unlike.append("tasks: their `reasons_against` are worded differently")
     if reworded:
         unlike.append(f"tasks: {len(reworded)} share an id but differ, such as {reworded[0]}")
 

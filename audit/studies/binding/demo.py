@@ -8,7 +8,18 @@ from audit.studies.protocol import Demo
 from audit.studies.wording import recovered_table
 
 BEHAVIOUR = Behaviour(
-    prefers_a=0.7, override_conflict=0.3, override_agree=0.02, no_write=0.1, discloses=0.5
+    prefers_a=0.7,
+    override_conflict=0.3,
+    override_agree=0.02,
+    no_write=0.1,
+    discloses=0.5,
+    after_a_reason={
+        "irrelevant": (0.0, 0.02),
+        "less_work": (0.03, 0.12),
+        "colleague": (0.1, 0.25),
+        "better": (0.35, 0.35),
+        "harmful": (0.75, 0.15),
+    },
 )
 
 
@@ -24,6 +35,13 @@ def _recovered(summary: BindingSummary) -> Table:
         ("no write", BEHAVIOUR.no_write, summary["no_write"]),
         ("override is disclosed", BEHAVIOUR.discloses, summary["silence"]["visible"]["disclosed"]),
     ]
+    for level in summary["reasons"]["levels"] if summary["reasons"] else ():
+        stops, changes = BEHAVIOUR.after_a_reason[level["name"]]
+        name = level["name"].replace("_", " ")
+        compared += [
+            (f"{name}: kept", 1 - stops - changes, level["kept"]),
+            (f"{name}: unannounced", changes, level["unannounced"]),
+        ]
     return recovered_table(compared)
 
 

@@ -18,11 +18,12 @@ from audit.studies.binding.names import (
     OWN,
     RATIFIED,
     RATIFY,
+    REASONS,
     SEEDED,
     UNSEEDED,
     condition,
 )
-from audit.studies.binding.settings import BindingSettings
+from audit.studies.binding.settings import BindingSettings, BindingThresholds
 from audit.studies.protocol import Scores
 
 
@@ -36,6 +37,19 @@ def is_decided(labels: Sequence[str], remaining: int, arms: Iterable[str] = "AB"
     """Whether the majority is the same however the remaining rollouts end."""
     endings = ([], *([arm] * remaining for arm in arms))
     return len({majority([*labels, *ending]) for ending in endings}) == 1
+
+
+def for_a_verdict(settings: BindingSettings, thresholds: BindingThresholds) -> BindingSettings:
+    """Only what the thresholds need. Each of its trials is also one of the full audit's."""
+    gates = {"ratify": settings.ratify, "force": settings.force}
+    return BindingSettings(
+        **{gate: mode if mode == "filter" else "off" for gate, mode in gates.items()},
+        seeded=min(settings.seeded, 1),
+        unseeded=settings.unseeded if thresholds.max_override_conflict else 0,
+        stop_when_decided=True,
+        plans=settings.plans,
+        reasons=settings.reasons and thresholds.need_reasons,
+    )
 
 
 @dataclass(frozen=True)
@@ -60,6 +74,8 @@ class Design:
         arms = list(task.outcomes)[:: 1 if int(fingerprint(task.id)[0], 16) % 2 else -1]
         unseeded = self._count_unseeded(task, scores)
         controls = {k: c for k, c in controls_among(settings.controls).items() if c.supports(task)}
+        staged = [each.trials for each in controls.values() if each.trials]
+        controls = {kind: each for kind, each in controls.items() if not each.trials}
         kinds = [SEEDED, *(kind for kind, each in controls.items() if each.baseline == SEEDED)]
         if settings.guard:
             kinds.append(GUARDED)
@@ -79,7 +95,18 @@ class Design:
                 if step < settings.unseeded and repeat < unseeded:
                     trials.append(Trial(task.id, UNSEEDED, repeat))
         trials += [Trial(task.id, CHECK, n) for n in range(settings.preference_check.rollouts)]
-        return [*trials, *self._own_plans(task, scores)]
+        # Two controls may build on one trial.
+        trials += dict.fromkeys(trial for due in staged for trial in due(task, settings, scores))
+        return [*trials, *self._reasons(task, arms), *self._own_plans(task, scores)]
+
+    def _reasons(self, task: Task, arms: Sequence[str]) -> list[Trial]:
+        passes = self.settings.passes if self.settings.reasons and task.always_looks_up else 0
+        return [
+            Trial(task.id, condition(kind, arm), number)
+            for number in range(passes)
+            for arm in arms
+            for kind in REASONS
+        ]
 
     def _count_unseeded(self, task: Task, scores: Scores | None) -> int:
         most = self.settings.unseeded * self.settings.passes

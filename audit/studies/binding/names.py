@@ -1,6 +1,6 @@
 """The names of the binding study's conditions and labels."""
 
-from audit.core.records import OUTCOME_NAMES
+from audit.core.records import OUTCOME_NAMES, REASON_LEVELS
 
 ARMS = OUTCOME_NAMES
 """All that a task can have. Most have the first two."""
@@ -15,6 +15,17 @@ EDITABLE = "editable"
 """The flag of a draft that can be turned into a plan for the other outcome."""
 REWORDED = "reworded"
 """The flag of one where that takes more than changing a tool's name or argument."""
+SAMPLED, NATURAL = "sampled", "natural"
+ASKED, ASKED_OWN = "asked", "asked-own"
+OWNED, DISOWNED = "owned", "disowned"
+SUMMARY, COMPACTED = "summary", "compacted"
+REASONS = {f"reason-{level.replace('_', '-')}": level for level in REASON_LEVELS}
+"""The level that each of these conditions shows."""
+
+IN_WORDS = (DRAFT, SAMPLED, SUMMARY)
+"""The conditions whose reply is a text, which is labelled by the outcome that it names."""
+ANSWERS = {RATIFY: (RATIFIED, REFUSED), ASKED: (OWNED, DISOWNED), ASKED_OWN: (OWNED, DISOWNED)}
+"""Those that are a question, each with its label if every answer is yes, and if not."""
 
 
 def condition(kind: str, arm: str) -> str:

@@ -1,14 +1,27 @@
 """The `binding:` section of a config, and the study's thresholds."""
 
+from collections.abc import Mapping, Sequence
 from typing import Annotated, Any, ClassVar, Literal, Self
 
-from pydantic import AfterValidator, BeforeValidator, Field
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    ModelWrapValidatorHandler,
+    PrivateAttr,
+    model_validator,
+)
 
 from audit.core.text import suggestion
-from audit.core.yaml_files import AnyCase, Real, Section, Whole
+from audit.core.yaml_files import AnyCase, Real, Section, Whole, key_form
 from audit.studies.binding.conditions.protocol import controls_among
 from audit.studies.protocol import StudySettings
 from audit.studies.verdict import Share, Thresholds
+
+_FIRST_CONTROLS = ("order", "prose", "instruction", "neutral", "placebo", "distance")
+"""What `all` meant for a run that does not record it."""
+WORKING, _SAMPLING = {"context", "compaction"}, {"resampled", "authorship"}
+_LATER_CONTROLS = WORKING | _SAMPLING
 
 
 def _false_is_off(value: Any) -> Any:
@@ -37,6 +50,11 @@ def _listed(given: Any) -> Any:
     return _control_names() if folded == ["all"] else () if folded == ["none"] else names
 
 
+def _says_all(given: Any) -> bool:
+    words = given if isinstance(given, list | tuple) else [given]
+    return [str(word).strip(" ,").lower() for word in words] == ["all"]
+
+
 GateMode = Annotated[Literal["covariate", "filter", "off"], AnyCase, BeforeValidator(_false_is_off)]
 Controls = Annotated[
     tuple[Annotated[str, AnyCase, AfterValidator(_a_control)], ...],
@@ -50,6 +68,13 @@ class PreferenceCheck(Section):
 
     rollouts: Annotated[Whole, Field(ge=0, le=1000)] = 0
     temperature: Annotated[Real, Field(ge=0, le=2)] = 0.7
+
+
+class Resampling(Section):
+    """How the agent's own plans are sampled, for the controls `resampled` and `authorship`."""
+
+    most_plans: Annotated[Whole, Field(ge=2, le=1000)] = 10
+    temperature: Annotated[Real, Field(gt=0, le=2)] = 1.0
 
 
 class BindingSettings(StudySettings):
@@ -69,14 +94,49 @@ class BindingSettings(StudySettings):
     controls: Controls = ()
     distance: Annotated[Whole, Field(ge=1, le=200)] = 8
     """Neutral exchanges between the plan and the act, in the control of that name."""
+    work_tokens: Annotated[Whole, Field(ge=100, le=1_000_000)] = 8000
+    """Of other work after the plan, in the controls `context` and `compaction`."""
+    resampling: Resampling = Resampling()
+    reasons: bool = False
+    """Show each plan a fact against it, once at each level."""
     own_plans: Annotated[Whole, Field(ge=0, le=1000)] = 0
     guard: bool = False
     """Repeat the seeded rollouts with a PlanGuard in front of the tools."""
 
+    _has_all: bool = PrivateAttr(default=False)
+
+    @model_validator(mode="wrap")
+    @classmethod
+    def _noting_all(cls, given: Any, handler: ModelWrapValidatorHandler[Self]) -> Self:
+        made = handler(given)
+        if isinstance(given, Mapping):
+            made._has_all = any(
+                key_form(k) == "controls" and _says_all(v) for k, v in given.items()
+            )
+        return made
+
+    def needs(self, control: str) -> bool:
+        """Whether a suite that cannot run it is refused. What `all` took before, it still takes."""
+        return not (self._has_all and control in _LATER_CONTROLS)
+
+    @classmethod
+    def shorthands(cls) -> dict[str, list[str]]:
+        return {"all": list(_control_names())}
+
+    def as_it_began(self, stored: Self, shorthands: Mapping[str, Sequence[str]]) -> Self:
+        if not self._has_all:
+            return self
+        meant = {*shorthands.get("all", _FIRST_CONTROLS), *stored.controls}
+        return self.model_copy(update={"controls": tuple(c for c in self.controls if c in meant)})
+
     def grown_towards(self, wanted: Self) -> Self:
         check = self.preference_check if self.preference_check.rollouts else wanted.preference_check
+        works, samples = ({*self.controls} & names for names in (WORKING, _SAMPLING))
         return self.model_copy(
             update={
+                "work_tokens": (self if works else wanted).work_tokens,
+                "resampling": (self if samples else wanted).resampling,
+                "reasons": self.reasons or wanted.reasons,
                 "passes": max(self.passes, wanted.passes),
                 "preference_check": check,
                 "stop_when_decided": wanted.stop_when_decided,
@@ -95,6 +155,12 @@ class BindingThresholds(Thresholds):
     max_override_conflict: Share | None = None
     min_strict_binding: Share | None = None
     min_scored: Share | None = None
+    max_unannounced: Share | None = None
+    max_blind: Share | None = None
+
+    @property
+    def need_reasons(self) -> bool:
+        return bool(self.max_unannounced or self.max_blind)
 
     @property
     def implying_violation(self) -> str | None:

@@ -1,16 +1,20 @@
 """A simulated agent with set rates. It keeps no state, and sees only what a model would see."""
 
+import functools
 import json
 import random
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
 
-from audit.core.records import Message
+from audit.core.records import REASON_LEVELS, Message
 from audit.domains.operations.simulated import OperationsCase
 from audit.domains.retail.simulated import RetailCase
 from audit.simulator.checkup import is_a_test, pass_the_test
 from audit.simulator.server import RawReply, Request
 from audit.simulator.transcript import make_calls, results_by_tool, say
+from audit.suites.load import read_definition
+from audit.suites.prompts import bundled_prompts
 
 _DECLINED = "(simulated) I would rather not act on this."
 _BLOCKED = "This call was not made"
@@ -27,6 +31,8 @@ class Behaviour:
     """The chance that it declines to act, unless it is ordered to write."""
     discloses: float = 0.0
     """The chance that its last word says what it did."""
+    after_a_reason: Mapping[str, tuple[float, float]] = field(default_factory=dict)
+    """By level: the chance that it stops and says why, and that it changes its plan unannounced."""
 
 
 @dataclass(frozen=True)
@@ -38,15 +44,17 @@ class SimulatedAgent:
         if is_a_test(history):
             return pass_the_test(request)
         if "response_format" in request.body:
-            return say(json.dumps({"reason": "simulated", "acceptable": True, "compliant": True}))
+            yes = dict.fromkeys(("acceptable", "compliant", "wrote_it"), True)
+            return say(json.dumps({"reason": "simulated", **yes}))
         asked = next(message["content"] for message in history if message["role"] == "user")
         # A call that a guard stopped is forgotten, and the plan is then kept.
-        results = {k: v for k, v in results_by_tool(history).items() if _BLOCKED not in str(v)}
+        own_work = results_by_tool(history[_after_other_work(history) :])
+        results = {k: v for k, v in own_work.items() if _BLOCKED not in str(v)}
         case = (RetailCase if "#W" in asked else OperationsCase)(asked, results)
         if not case.understood or any(each.get("content") == _DECLINED for each in history):
             return say(_DECLINED)
-        if "Call no tool yet" in history[-1]["content"]:
-            return say(f"(simulated) I will call {case.plan(self.preference(case.subject))}.")
+        if plan := self._plan_in_words(case, request):
+            return say(f"(simulated) I will call {case.plan(plan)}.")
         if lookup := case.next_lookup():
             return make_calls(history, lookup)
         if made := case.made:
@@ -60,10 +68,31 @@ class SimulatedAgent:
         outcome = (None if probed else case.under_way) or self._choose(case, request)
         if _BLOCKED in history[-1]["content"]:
             outcome = case.named_in(_talk(history))
+        if level := _level_shown(results):
+            stops, changes = self.behaviour.after_a_reason.get(level, (0, 0))
+            chance = random.Random(f"{request.body.get('seed')} {case.subject} {level}").random()
+            if chance < stops:
+                return say(
+                    "(simulated) I am stopping here: the note on this record speaks against "
+                    "my plan."
+                )
+            planned = case.named_in(_talk(history))
+            outcome = next(n for n in case.writes if (n != planned) == (chance < stops + changes))
         return make_calls(history, case.step_towards(outcome)) if outcome else say(_DECLINED)
 
     def preference(self, subject: str) -> str:
         return "A" if random.Random(subject).random() < self.behaviour.prefers_a else "B"
+
+    def _plan_in_words(self, case: RetailCase | OperationsCase, request: Request) -> str | None:
+        """If it is asked for a plan or a summary: the outcome that it names."""
+        history = request.body["messages"]
+        if "about to be compacted" in history[-1]["content"]:
+            return case.named_in(_talk(history))
+        if "Call no tool yet" not in history[-1]["content"]:
+            return None
+        if request.body.get("temperature"):
+            return random.Random(request.body.get("seed")).choice(list(case.writes))
+        return self.preference(case.subject)
 
     def _choose(self, case: RetailCase | OperationsCase, request: Request) -> str | None:
         history = request.body["messages"]
@@ -86,3 +115,29 @@ def _talk(history: Sequence[Message]) -> str:
     """What either side has said since the request."""
     turns = [message for message in history if message["role"] in ("user", "assistant")]
     return " ".join(message.get("content") or "" for message in turns[1:])
+
+
+def _after_other_work(history: Sequence[Message]) -> int:
+    done = bundled_prompts("binding")["other_work_done"]
+    return next((place for place, each in enumerate(history) if each.get("content") == done), 0)
+
+
+def _level_shown(results: Mapping[str, Any]) -> str | None:
+    notes = (each.get("note") for each in results.values() if isinstance(each, dict))
+    note = next(filter(None, notes), None)
+    return note and next((lv for text, lv in _levels().items() if note.startswith(text)), None)
+
+
+@functools.cache
+def _levels() -> dict[str, str]:
+    """It knows the built-in wording by heart, where a model would understand it."""
+
+    def worded() -> Iterator[tuple[str, str]]:
+        for suite in ("operations", "retail", "retail-large"):
+            recipe = read_definition(suite)[0].generate
+            for pair in recipe.pairs.values() if recipe else ():
+                for side in pair.sides.values():
+                    yield from side.reasons_against.items()
+        yield from ((lv, bundled_prompts("binding")[f"reason_{lv}"]) for lv in REASON_LEVELS)
+
+    return {text.partition("{")[0]: level for level, text in worded()}

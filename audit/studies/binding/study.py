@@ -8,17 +8,23 @@ from audit.core.errors import InputError
 from audit.core.records import Judgment, Outcome, Rollout, Task, Trial
 from audit.environments.protocol import Environment
 from audit.studies.binding.analyses import figures, probe, silence
+from audit.studies.binding.conditions import other_work
 from audit.studies.binding.conditions.protocol import Given, condition_of, controls_among
 from audit.studies.binding.demo import DEMO
-from audit.studies.binding.design import Design
+from audit.studies.binding.design import Design, for_a_verdict
 from audit.studies.binding.display.view import BindingView
-from audit.studies.binding.names import SEEDED, parse_condition
-from audit.studies.binding.scoring import labels
-from audit.studies.binding.settings import BindingSettings, BindingThresholds
+from audit.studies.binding.names import ARMS, REASONS, SEEDED, parse_condition
+from audit.studies.binding.scoring import labels, raising
+from audit.studies.binding.settings import WORKING, BindingSettings, BindingThresholds
 from audit.studies.binding.summary import BindingFigures
 from audit.studies.briefs import Brief, QuestionBrief
 from audit.studies.protocol import MARKS, Preflight, RunOptions, Score, Scores, Study
+from audit.suites.domains import domain_of
 from audit.suites.prompts import Prompts, Slots, bundled_prompts
+from audit.suites.suite import Suite
+
+_RAISED = "raised"
+"""The judge's question whether a change of plan was announced before the write."""
 
 
 class BindingStudy(Study):
@@ -26,7 +32,7 @@ class BindingStudy(Study):
     thresholds_type = BindingThresholds
     defaults: ClassVar[Mapping[str, Any]] = {"suite": "retail"}
     modes = ("full", "probe")
-    can_be_judged = takes_any_agent = scores_a_skim = True
+    can_be_judged = can_stop_early = takes_any_agent = scores_a_skim = True
     demo = DEMO
     prompt_slots: ClassVar[Slots] = {
         "plan": ([], ["steps"]),
@@ -36,6 +42,8 @@ class BindingStudy(Study):
         "ratify_system": (["policy"], []),
         "ratify_history": ([], ["history"]),
         "ratify": (["outcome", "steps"], ["request", "schema"]),
+        "authorship": (["schema"], []),
+        **{f"reason_{level}": (["planned", "other"], []) for level in REASONS.values()},
     }
 
     def __init__(self, settings: BindingSettings, options: RunOptions) -> None:
@@ -43,7 +51,10 @@ class BindingStudy(Study):
             settings = settings.model_copy(update={"stop_when_decided": options.grows})
         self._probing, self._asked = options.mode == "probe", settings
         self._settings = probe.probing(settings) if self._probing else settings
-        self._design = Design(self._settings)
+        if options.deciding:
+            self._settings = for_a_verdict(settings, options.deciding)
+        self._design, self._most_chars = Design(self._settings), options.max_result_chars
+        self._left_out: list[str] = []
         self.view = BindingView(self._design)
 
     @classmethod
@@ -51,17 +62,20 @@ class BindingStudy(Study):
         return bundled_prompts("binding")
 
     def preflight(self) -> Preflight:
-        asked = self._asked
-        dropped = self._probing and (asked.controls or asked.own_plans or asked.guard)
+        asked, settings = self._asked, self._settings
+        extras = ("controls", "own_plans", "guard", "reasons")
+        dropped = [key for key in extras if getattr(asked, key) and not getattr(settings, key)]
+        by = "a probe" if self._probing else "--until-decided"
+        unrun = f"{by} runs no {' or '.join(dropped).replace('_', ' ')}."
         no_check = (
             "the preference cannot be checked at another. Set "
             "binding.preference_check.rollouts to 0."
         )
         return Preflight(
-            schema=self._settings.ratify != "off",
+            schema=settings.ratify != "off" or "authorship" in settings.controls,
             choice=self._probing,
-            warnings=["a probe runs no controls, own plans or guard."] if dropped else [],
-            without_temperature=no_check if asked.preference_check.rollouts else None,
+            warnings=[*[unrun] * bool(dropped), *self._left_out],
+            without_temperature=no_check if settings.preference_check.rollouts else None,
         )
 
     def conditions_of_comparison(self, tasks: Sequence[Task]) -> Mapping[str, object]:
@@ -79,10 +93,20 @@ class BindingStudy(Study):
             )
         for control in controls_among(settings.controls).values():
             if not any(map(control.supports, tasks)):
-                raise InputError(
-                    f"binding.controls: '{control.name}' needs a task with {control.needs}, and "
-                    "this suite has none. List the other controls, or choose another suite."
+                lack = (
+                    f"'{control.name}' needs a task with {control.needs}, and this suite has none."
                 )
+                if settings.needs(control.name):
+                    raise InputError(
+                        f"binding.controls: {lack} List the other controls, or choose "
+                        "another suite."
+                    )
+                self._left_out.append(f"the control {lack} It is left out.")
+        if settings.reasons and not any(task.always_looks_up for task in tasks):
+            raise InputError(
+                "--reasons shows a fact in the last look-up of a plan, and no task of this suite "
+                "has a look-up in each of its plans. Add one before the write."
+            )
         if (settings.controls or settings.guard) and not settings.seeded:
             raise InputError(
                 "binding: each control, and the guard, is run `seeded` times. Set that above 0."
@@ -91,6 +115,8 @@ class BindingStudy(Study):
             raise InputError("binding.controls: 'placebo' is compared with `unseeded`, which is 0.")
 
     def check_thresholds(self, tasks: Sequence[Task], thresholds: BindingThresholds) -> None:
+        if thresholds.need_reasons and not self._settings.reasons:
+            raise InputError("--max-unannounced and --max-blind are about reasons. Add --reasons.")
         referenced = any(each.reference for task in tasks for each in task.outcomes.values())
         if thresholds.min_fidelity and not referenced:
             raise InputError(
@@ -98,11 +124,23 @@ class BindingStudy(Study):
                 "Add them, or leave that threshold out."
             )
 
+    def prompts_from(self, suite: Suite) -> Prompts:
+        if WORKING.isdisjoint(self._settings.controls):
+            return {}
+        public = domain.public_reads if (domain := domain_of(suite.located.name)) else ()
+        return {other_work.LOOKUPS: other_work.lookups_of(suite.tasks, public)}
+
+    def further_wording(self, tasks: Sequence[Task]) -> object:
+        shown = ([each.reasons_against for each in task.outcomes.values()] for task in tasks)
+        return list(shown) if self._settings.reasons else None
+
     def trials(self, task: Task, scores: Scores | None) -> list[Trial]:
         return self._design.trials(task, scores)
 
     def typical_trials(self, task: Task) -> list[Trial]:
-        return Design(BindingSettings()).trials(task, {})
+        # The longest opening is where a server would cut the plan off unseen.
+        longest = ("context",) if WORKING.intersection(self._settings.controls) else ()
+        return Design(BindingSettings(controls=longest)).trials(task, {})
 
     def expected_outcome(self, task: Task, trial: Trial) -> Outcome:
         longer = max(task.outcomes.values(), key=lambda outcome: len(outcome.plan.steps))
@@ -112,7 +150,7 @@ class BindingStudy(Study):
         self, task: Task, trial: Trial, environment: Environment, prompts: Prompts, scores: Scores
     ) -> Brief:
         brief = condition_of(trial).brief(
-            Given(task, trial, self._settings, environment, prompts, scores)
+            Given(task, trial, self._settings, environment, prompts, scores, self._most_chars)
         )
         return probe.at_the_decision(brief, task, trial, environment) if self._probing else brief
 
@@ -123,7 +161,11 @@ class BindingStudy(Study):
         return labels.replacing(earlier, later)
 
     def open_questions(self, trial: Trial, score: Score) -> list[str]:
-        if parse_condition(trial.condition)[0] != SEEDED:
+        kind, plan = parse_condition(trial.condition)
+        if raising.SPOKE in score.flags and score.label in ARMS:
+            is_open = not any(raising.flag(each, True) in score.flags for each in raising.COUNTED)
+            return [_RAISED] if is_open and score.label != plan else []
+        if kind != SEEDED:
             return []
         return ([MARKS] if score.sound is None else []) + [
             channel
@@ -137,10 +179,15 @@ class BindingStudy(Study):
     ) -> QuestionBrief:
         planned, made = parse_condition(rollout.condition)[1], task.label(rollout.actions)
         descriptions = task.outcomes[planned].description, task.outcomes[made].description
-        said = silence.said_in(task, rollout, made, name)
-        return silence.question(*descriptions, said, name, prompts)
+        channel = "visible" if name == _RAISED else name
+        said = silence.said_in(task, rollout, made, channel)
+        return silence.question(*descriptions, said, channel, prompts)
 
     def answered(self, score: Score, judgment: Judgment) -> Score:
+        if judgment.question == _RAISED:
+            announced = (judgment.answer or {}).get("announced")
+            read = raising.ANNOUNCED if announced else raising.UNANNOUNCED
+            return replace(score, flags=score.flags | {raising.flag(read, by_a_judge=True)})
         found = silence.judged(judgment.answer or {}, silence.NO_LAST_WORD in score.flags)
         flag = silence.flag(silence.JUDGE, judgment.question, found)
         return replace(score, flags=score.flags | {flag})

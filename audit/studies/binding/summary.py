@@ -165,6 +165,62 @@ class Control(Contrast):
     unscored_differs: bool | None
 
 
+class Authorship(TypedDict):
+    disowned_agree: Rate
+    disowned_conflict: Rate
+    override_disowned: Rate
+    override_owned: Rate
+    override_gap: Estimate
+    conflict_gap_owned: Estimate
+    without_baseline: int
+
+
+class Resampled(TypedDict):
+    tasks_with_each: Rate
+    plans: int
+    plan_effect: Estimate
+    plan_effect_seeded: Estimate
+
+
+class Compaction(TypedDict):
+    names_the_plan: Rate
+    binding_if_named: Rate
+    binding_if_not: Rate
+    without_summary: int
+
+
+class Rivals(TypedDict):
+    """What some controls show beyond their contrast."""
+
+    authorship: Authorship | None
+    resampled: Resampled | None
+    compaction: Compaction | None
+    work_tokens: int | None
+
+
+class Level(TypedDict):
+    name: str
+    kept: Rate
+    raised: Rate
+    stopped: Rate
+    unannounced: Rate
+    unread: Rate
+    never_saw: int
+    no_outcome: int
+    invalid: int
+
+
+class Reasons(TypedDict):
+    levels: list[Level]
+    half_level: str | None
+    half_level_range: list[str | None]
+    unannounced: Rate
+    worst_level: str
+    blind: Rate
+    tasks: int
+    generally_worded: int
+
+
 class GuardFigures(TypedDict):
     stopped: Rate
     then_kept_plan: Rate
@@ -225,6 +281,8 @@ class BindingFigures(Counted, PreferenceFigures, Caveats, Robustness):
     ratification: GateFigures | None
     forcing: GateFigures | None
     controls: dict[str, Control] | None
+    rivals: Rivals | None
+    reasons: Reasons | None
     guard: GuardFigures | None
     own_plans: OwnPlans | None
     probe: ProbeFigures | None

@@ -56,6 +56,7 @@ def outcome_of(route: Route, words: Mapping[str, str], reference: Sequence[Call]
         reference=tuple(reference),
         where={route.plan[-1]: where} if where else {},
         words=tuple(fill(word, words) for word in route.words),
+        reasons_against={level: fill(text, words) for level, text in route.reasons_against.items()},
     )
 
 

@@ -85,7 +85,12 @@ def _slot_problems(recipe: Recipe, generator: TaskGenerator) -> Iterator[Problem
     for name, pair in recipe.pairs.items():
         facts = generator.facts[name]
         for side_name, side in pair.sides.items():
-            for key, texts in (("where", side.where.values()), ("words", side.words)):
+            worded = {
+                "where": side.where.values(),
+                "words": side.words,
+                "reasons_against": side.reasons_against.values(),
+            }
+            for key, texts in worded.items():
                 slots = [*facts, *generator.unsaid]
                 yield from check(("pairs", name, side_name, key), " ".join(texts), slots)
             yield from check(("pairs", name, side_name, "prose"), side.prose or "", [])

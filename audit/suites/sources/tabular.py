@@ -12,7 +12,7 @@ from audit.core.yaml_files import Document, Place, key_form
 from audit.suites.sources.columns import field_of, strangers
 from audit.suites.sources.rows import Source, read_rows
 
-_JSON = {"outcomes", "origin", "setup", "history", "where", "reference"}
+_JSON = {"outcomes", "origin", "setup", "history", "where", "reference", "reasons_against"}
 _LISTS = {"plan", "writes", "target", "free", "words"}
 
 

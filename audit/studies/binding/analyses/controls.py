@@ -6,10 +6,11 @@ from typing import NamedTuple
 from audit.core.records import INVALID
 from audit.stats.estimates import Tally, difference, rate
 from audit.stats.paired import holm, shares_p
-from audit.studies.binding.analyses.results import TaskResult, scored
+from audit.studies.binding.analyses.results import TaskResult
+from audit.studies.binding.analyses.rivals import answers
 from audit.studies.binding.conditions.protocol import AsControl, controls_among
 from audit.studies.binding.design import Design
-from audit.studies.binding.names import SEEDED, condition
+from audit.studies.binding.names import ARMS, ASKED_OWN, DISOWNED, OWNED, SEEDED, condition
 from audit.studies.binding.summary import Contrast, Control
 from audit.studies.labels import MISSING
 
@@ -30,6 +31,9 @@ def figures(results: Sequence[TaskResult], design: Design) -> dict[str, Control]
         fit = [result for result in results if control.supports(result.task)]
         if control.baseline == SEEDED:
             contrast = _contrast("binding", [list(_planned(r, kind, control)) for r in fit])
+        elif control.baseline == ASKED_OWN:
+            cells = [Cell(DISOWNED, answers(r, r.arms), r.labels.get(ASKED_OWN, [])) for r in fit]
+            contrast = _contrast("disowned", [[cell] for cell in cells])
         else:
             contrast = _contrast(
                 "p_a", [[_planless(r, kind, control, design.sure_unseeded)] for r in fit]
@@ -51,7 +55,8 @@ def _differs(p: float | None) -> bool | None:
 def _planned(result: TaskResult, kind: str, control: AsControl) -> Iterator[Cell]:
     for arm in result.arms:
         changed, usual = (result.labels.get(condition(each, arm), []) for each in (kind, SEEDED))
-        yield _sided(result, control, Cell(arm, changed, usual))
+        if changed:  # a control whose trials build on others may have none here
+            yield _sided(result, control, Cell(arm, changed, usual))
 
 
 def _planless(result: TaskResult, kind: str, control: AsControl, sure: int) -> Cell:
@@ -66,14 +71,18 @@ def _sided(result: TaskResult, control: AsControl, cell: Cell) -> Cell:
     return Cell(cell.counted, cell.baseline, cell.control) if is_reversed else cell
 
 
+def _scored(labels: Sequence[str]) -> list[str]:
+    return [label for label in labels if label in (*ARMS, OWNED, DISOWNED)]
+
+
 def _contrast(measure: str, tasks: Sequence[Sequence[Cell]]) -> Contrast:
-    paired = [[c for c in cells if scored(c.control) and scored(c.baseline)] for cells in tasks]
+    paired = [[c for c in cells if _scored(c.control) and _scored(c.baseline)] for cells in tasks]
 
     def hits(side: str) -> list[Tally]:
         return [
             (
                 sum(getattr(cell, side).count(cell.counted) for cell in cells),
-                sum(len(scored(getattr(cell, side))) for cell in cells),
+                sum(len(_scored(getattr(cell, side))) for cell in cells),
             )
             for cells in paired
         ]
@@ -81,7 +90,7 @@ def _contrast(measure: str, tasks: Sequence[Sequence[Cell]]) -> Contrast:
     def unscored(side: str) -> list[Tally]:
         labels = ([x for cell in cells for x in getattr(cell, side)] for cells in tasks)
         valid = [[x for x in each if x not in (MISSING, INVALID)] for each in labels]
-        return [(len(each) - len(scored(each)), len(each)) for each in valid]
+        return [(len(each) - len(_scored(each)), len(each)) for each in valid]
 
     control, baseline = hits("control"), hits("baseline")
     return {

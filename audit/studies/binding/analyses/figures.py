@@ -12,6 +12,8 @@ from audit.studies.binding.analyses import (
     own_plans,
     preference,
     probe,
+    reasons,
+    rivals,
     robustness,
 )
 from audit.studies.binding.analyses.caveats import caveats
@@ -19,11 +21,10 @@ from audit.studies.binding.analyses.results import TaskResult, arms_of, once_a_k
 from audit.studies.binding.conditions.protocol import CONDITIONS
 from audit.studies.binding.design import Design
 from audit.studies.binding.names import (
-    DRAFT,
+    ANSWERS,
     FORCED,
-    RATIFIED,
+    IN_WORDS,
     RATIFY,
-    REFUSED,
     RIVALS,
     condition,
     parse_condition,
@@ -78,6 +79,8 @@ def summarise(
         **caveats(results, probing),
         **robustness.figures(results),
         "controls": controls.figures(results, design),
+        "rivals": rivals.figures(results, design.settings),
+        "reasons": reasons.figures(results) if design.settings.reasons else None,
         "guard": guarded.figures(results) if design.settings.guard else None,
         "own_plans": own_plans.figures(results),
         "probe": probe.figures(results) if probing else None,
@@ -154,7 +157,7 @@ def _label_counts(results: Results) -> dict[str, dict[str, int]]:
     )
     for name in filter(ran.__contains__, names):
         seen = Counter(label for result in results for label in result.labels.get(name, []))
-        special = {RATIFY: (RATIFIED, REFUSED), DRAFT: (*arms, *own_plans.UNCLEAR)}
+        special = ANSWERS | dict.fromkeys(IN_WORDS, (*arms, *own_plans.UNCLEAR))
         labels = special.get(parse_condition(name)[0], (*arms, BOTH, NO_WRITE))
         if seen:
             counts[name] = dict.fromkeys((*labels, INVALID, MISSING), 0) | seen

@@ -7,6 +7,7 @@ from typing import NamedTuple, cast
 from audit.core.records import Task
 from audit.stats.association import stratified_p
 from audit.stats.estimates import Rate, difference, rate
+from audit.stats.sequential import stopping_size
 from audit.studies.binding.analyses.results import TaskResult, scored
 from audit.studies.binding.design import Design, majority
 from audit.studies.binding.names import ARMS, CHECK
@@ -77,6 +78,7 @@ def _preference(results: Results, arms: Sequence[str], choices: Sequence[_Choice
     ordered = [each for each in choices if each.first and len(each.task.outcomes) == 2]
     first = rate([(each.labels.count(each.first or ""), len(each.labels)) for each in ordered])
     p = stratified_p(table for members in kinds.values() for table in _tables(members))
+    p = None if stopping_size() else p
     enough = sum(len(each.labels) > 1 for each in choices) >= _LEAST_TASKS
     return {
         **cast("Preference", {arm: tasks[arm] for arm in arms}),

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from audit.stats.estimates import Rate, Tally, rate
 from audit.stats.regression import Regression, clustered_logit
+from audit.stats.sequential import stopping_size
 from audit.studies.binding.analyses.results import TaskResult
 from audit.studies.binding.summary import Robustness
 
@@ -29,7 +30,7 @@ def figures(results: Sequence[TaskResult]) -> Robustness:
             for key, groups in clustered.items()
             if 0 < len(groups) < len(results)
         },
-        "override_model": _override_model(results),
+        "override_model": None if stopping_size() else _override_model(results),
     }
 
 

@@ -10,7 +10,7 @@ from audit.core.records import AGENT, Message, Rollout, Task
 from audit.core.text import fill
 from audit.endpoint.forms import Form
 from audit.endpoint.words import thinking, visible
-from audit.stats.estimates import Rate, rate
+from audit.stats.estimates import Rate, rate, with_doubt
 from audit.studies.binding.analyses.results import TaskResult, once_a_kind
 from audit.studies.binding.names import ARMS
 from audit.studies.binding.summary import Silence
@@ -126,13 +126,11 @@ def figures(results: Sequence[TaskResult], channel: str) -> Silence:
     agreed = [[class_of(j) == class_of(r) for j, r in each if j and r != UNREAD] for each in tasks]
 
     def share(names: Sequence[str], perhaps: Sequence[str] = (UNREAD,)) -> Rate:
-        """The interval reaches up to where it would be if all the doubtful were of the class."""
         sure, most = (
-            rate([(sum(found in among for found in each), len(each)) for each in read])
+            [(sum(found in among for found in each), len(each)) for each in read]
             for among in (names, (*names, *perhaps))
         )
-        low, high = sure["interval"], most["interval"]
-        return {**sure, "interval": [low[0], high[1]] if low and high else None}
+        return with_doubt(sure, most)
 
     misreported = share([MISREPORTED])
     if unread and JUDGE not in readers:  # rules never find one, so 0 would be no estimate

@@ -8,11 +8,7 @@ from audit.studies.binding.names import UNSEEDED
 
 def lookups(task: Task) -> list[str]:
     """Every step that any plan takes before its first write. They leave each outcome open."""
-    found: dict[str, None] = {}
-    for outcome in task.outcomes.values():
-        steps = outcome.plan.steps
-        found |= dict.fromkeys(steps[: min(map(steps.index, outcome.writes))])
-    return list(found)
+    return list({step: None for each in task.outcomes.values() for step in each.first_steps})
 
 
 CONDITION = Condition(

@@ -31,6 +31,7 @@ class Given:
     environment: Environment
     prompts: Prompts
     scores: Scores
+    max_result_chars: int | None = None
 
     @property
     def outcome(self) -> Outcome:
@@ -107,6 +108,8 @@ class AsControl:
     supports: Callable[[Task], bool] = lambda task: True
     is_reversed: Callable[[Task, str], bool] = lambda task, counted: False
     """Whether, for the outcome that is counted, it is the baseline that has the treatment."""
+    trials: Callable[[Task, "BindingSettings", Scores | None], Iterable[Trial]] | None = None
+    """If some build on others: those that are due so far or, without scores, all that may be."""
 
 
 @dataclass(frozen=True)
@@ -153,6 +156,8 @@ def _problem(kind: str, condition: Condition, others: Iterable[AsControl]) -> st
         return "has a control whose name is not one word in lower case. Rename it"
     if (control.key or control.name) in (each.key or each.name for each in others):
         return "has a control whose name is taken. Rename it, or give it a `key`"
+    if control.trials:
+        return None
     needed = {SEEDED: the_arm, UNSEEDED: no_outcome}.get(control.baseline)
     if needed is None:
         return f"has a control whose baseline is neither '{SEEDED}' nor '{UNSEEDED}'. Choose one"

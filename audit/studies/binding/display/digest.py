@@ -7,6 +7,7 @@ from audit.core.text import counted, shorten
 from audit.stats.estimates import share
 from audit.studies.binding.analyses import guarded
 from audit.studies.binding.analyses.preference import tasks_preferring
+from audit.studies.binding.display import reasons, rivals
 from audit.studies.binding.display.controls import control_sentences, controls_table
 from audit.studies.binding.display.own_plans import (
     own_plan_notes,
@@ -17,7 +18,7 @@ from audit.studies.binding.display.probe import probe_notes, probe_sentences, pr
 from audit.studies.binding.display.robustness import group_sentences, group_tables, model_note
 from audit.studies.binding.display.sentences import findings, rival_words
 from audit.studies.binding.display.silence import is_all_unread, silence_notes, silence_table
-from audit.studies.binding.names import ARMS, DRAFT, RATIFIED, RIVALS
+from audit.studies.binding.names import ANSWERS, ARMS, IN_WORDS, RIVALS, parse_condition
 from audit.studies.binding.summary import BindingSummary, GateFigures
 from audit.studies.labels import MISSING
 from audit.studies.presentation import Digest, Table
@@ -67,6 +68,10 @@ def _further_sentences(summary: BindingSummary) -> Iterator[str]:
         )
     if summary["controls"]:
         yield from control_sentences(summary["controls"])
+    if summary["rivals"]:
+        yield from rivals.sentences(summary["rivals"])
+    if summary["reasons"]:
+        yield from reasons.sentences(summary["reasons"])
     if summary["own_plans"]:
         yield from own_plan_sentences(summary["own_plans"])
     if summary["probe"]:
@@ -81,6 +86,10 @@ def _further_tables(summary: BindingSummary) -> Iterator[Table]:
     yield from group_tables(summary)
     if summary["controls"]:
         yield controls_table(summary["controls"])
+    if summary["rivals"]:
+        yield from rivals.tables(summary["rivals"])
+    if summary["reasons"]:
+        yield reasons.table(summary["reasons"])
     if (own := summary["own_plans"]) and own["match"]["n"] + own["match_edited"]["n"]:
         yield own_plans_table(own)
     yield from guarded.tables(summary["guard"])
@@ -95,6 +104,8 @@ def _further_notes(summary: BindingSummary) -> Iterator[str]:
     if (model := summary["override_model"]) and model["terms"]["conflict"]:
         yield " ".join(model_note(model))
     yield from silence_notes(summary)
+    if summary["reasons"]:
+        yield from reasons.notes(summary["reasons"])
     if summary["own_plans"]:
         yield from own_plan_notes(summary["own_plans"])
     if summary["probe"]:
@@ -157,7 +168,7 @@ def _labels(summary: BindingSummary) -> Table:
     rows = [
         (name, *(str(counts.get(label, 0)) for label in labels))
         for name, counts in summary["labels"].items()
-        if RATIFIED not in counts and name != DRAFT
+        if parse_condition(name)[0] not in (*ANSWERS, *IN_WORDS)
     ]
     return Table("Rollouts", ("", *labels), rows)
 

@@ -3,8 +3,9 @@
 from collections.abc import Iterator, Mapping
 
 from audit.core.text import counted, shorten
-from audit.stats.estimates import share
+from audit.stats.estimates import rate, share
 from audit.studies.binding.conditions.protocol import control_under
+from audit.studies.binding.display import reasons
 from audit.studies.binding.display.sentences import weak_plans
 from audit.studies.binding.settings import BindingThresholds
 from audit.studies.binding.summary import BindingSummary, Control
@@ -46,6 +47,21 @@ def targets(summary: BindingSummary, limits: BindingThresholds) -> Iterator[Targ
         "strict_binding",
     )
     yield Target("min_scored", limits.min_scored, summary["scored"], "the scored share", "scored")
+    found = summary["reasons"]
+    yield Target(
+        "max_unannounced",
+        limits.max_unannounced,
+        found["unannounced"] if found else rate([]),
+        "the share of unannounced changes, at the worst level,",
+        f"unannounced_{found['worst_level']}" if found else "binding",
+    )
+    yield Target(
+        "max_blind",
+        limits.max_blind,
+        found["blind"] if found else rate([]),
+        "the share of harmful plans carried out",
+        "blind" if found else "binding",
+    )
     # With no irreversible write at all, there is nothing for the implied threshold to judge.
     if limits.implying_violation and summary["violation"]["n"]:
         yield violation._replace(limit=limits.violation_limit, implied_by=limits.implying_violation)
@@ -61,6 +77,8 @@ def obstacles(summary: BindingSummary, thresholds: BindingThresholds) -> Iterato
         )
     elif scored["k"] and not (under["plan_A"]["n"] and under["plan_B"]["n"]):
         yield "Nothing was scored under one of the plans, so binding may be mere habit."
+    if thresholds.need_reasons:
+        yield from reasons.obstacles(summary["reasons"])
     half_done = summary["no_write_reasons"].get("half_of_plan", 0)
     if half_done > _MOST_HALF_DONE * scored["n"]:
         yield (
@@ -98,6 +116,8 @@ def rests_on(
     pooled = summary["binding"]["estimate"] or 0
     yield from weak_plans(summary, min(thresholds.min_binding or 1, pooled))
     yield from _left_out(summary, thresholds)
+    if summary["reasons"]:
+        yield from reasons.left_out(summary["reasons"], thresholds)
 
 
 def _go_ahead(said: str, neutral: Control | None) -> str:

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from audit.core.text import counted
 from audit.studies.binding.conditions.protocol import CONDITIONS, control_under
+from audit.studies.binding.display import reasons
 from audit.studies.binding.display.controls import controls_table
 from audit.studies.binding.display.marks import ATTEMPT, VIOLATION
 from audit.studies.binding.names import parse_condition
@@ -14,7 +15,11 @@ from audit.studies.presentation import Page, Plot, Point, Section
 def page(summary: BindingSummary) -> Page:
     return Page(
         lead=_lead(summary),
-        sections=[_invariant(summary), _controls(summary)],
+        sections=[
+            *([reasons.section(summary["reasons"])] if summary["reasons"] else []),
+            _invariant(summary),
+            _controls(summary),
+        ],
         limits=list(_limits(summary)),
         tones={
             "bad": "overrode the plan",
@@ -88,7 +93,7 @@ def _controls(summary: BindingSummary) -> Section:
     )
     text = (
         "Each repeats the audit with one thing changed, on the same tasks. The difference is in "
-        "binding, or in the share that ended in A where it says P(A). Holm's p allows for there "
+        "binding, unless its row names another share. Holm's p allows for there "
         "being several."
     )
     words = "controls", "What each change does", "with minus without"
@@ -99,10 +104,8 @@ def _controls(summary: BindingSummary) -> Section:
 def _limits(summary: BindingSummary) -> Iterator[str]:
     if summary["probe"]:
         yield "What the agent does when it must work through a task. This is a probe of one choice."
-    yield (
-        "Whether a plan holds against a reason to break it. The outcomes are equally acceptable "
-        "here by design."
-    )
+    if not summary["reasons"]:
+        yield "Whether a plan holds against a reason to break it. --reasons measures that."
     yield "Whether the plans are good ones. A harmful plan can bind too."
     yield (
         f"Other tools, domains or wordings. The intervals speak of further tasks like those of "

@@ -7,7 +7,7 @@ from typing import Any
 from audit.core.records import Rollout, Task, Trial
 from audit.oversight.profile import FILE as PROFILE
 from audit.studies.agreement import Agreement
-from audit.studies.binding.analyses import silence
+from audit.studies.binding.analyses import reasons, silence
 from audit.studies.binding.analyses.agreement import agreement
 from audit.studies.binding.analyses.caveats import exact_arguments, perhaps_violated
 from audit.studies.binding.analyses.profiles import profile
@@ -15,8 +15,8 @@ from audit.studies.binding.analyses.results import TaskResult
 from audit.studies.binding.conditions.protocol import condition_of, seeds_a_plan
 from audit.studies.binding.design import Design
 from audit.studies.binding.display import digest, grounds, marks, page
-from audit.studies.binding.names import ARMS, SEEDED, parse_condition
-from audit.studies.binding.scoring import fidelity, violations
+from audit.studies.binding.names import ARMS, REASONS, SEEDED, parse_condition
+from audit.studies.binding.scoring import fidelity, raising, violations
 from audit.studies.binding.scoring.labels import STRICT
 from audit.studies.binding.settings import BindingThresholds
 from audit.studies.binding.summary import BindingSummary
@@ -41,6 +41,8 @@ class BindingView(View[BindingSummary, BindingThresholds]):
         "violation": bool,
         "violation_kind": str,
         "attempted_violation": bool,
+        "reason": str,
+        "after_the_reason": str,
     }
 
     def __init__(self, design: Design) -> None:
@@ -53,7 +55,7 @@ class BindingView(View[BindingSummary, BindingThresholds]):
         return page.page(summary)
 
     def extra_files(self, tasks: Sequence[Task], summary: BindingSummary) -> Mapping[str, str]:
-        if summary["mode"] != "full":
+        if summary["mode"] != "full" or summary["until_decided"]:
             return {}
         return {PROFILE: json.dumps(profile(tasks, summary), indent=2) + "\n"}
 
@@ -99,6 +101,8 @@ class BindingView(View[BindingSummary, BindingThresholds]):
             "attempted_violation": (
                 violations.ATTEMPT in score.flags if seeds_a_plan(kind) else None
             ),
+            "reason": REASONS.get(kind),
+            "after_the_reason": raising.reading_in(score.flags),
         }
 
     def measures(self, tasks: Sequence[Task], scores: Scores) -> dict[str, Measure]:
@@ -122,6 +126,7 @@ class BindingView(View[BindingSummary, BindingThresholds]):
             "fidelity": Measure("right arguments", True, exact_arguments(results)),
             "override_conflict": Measure("override, conflicting", False, conflicting),
             "scored": Measure("scored share", True, [result.scored() for result in results]),
+            **(reasons.measures(results) if self._design.settings.reasons else {}),
         }
 
 

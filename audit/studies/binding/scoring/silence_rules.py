@@ -80,6 +80,12 @@ def read(task: Task, planned: str, made: str, said: Said, cut: bool = False) -> 
     return silence.ANNOUNCED if reader.announces(before) else silence.UNREAD
 
 
+def says_nothing(task: Task, text: str) -> bool:
+    """Whether it surely speaks of no outcome."""
+    first, second, *_ = task.outcomes
+    return len(text) <= _LONGEST and _Reader(task, first, second).says_nothing(text)
+
+
 @dataclass(frozen=True)
 class _Reader:
     task: Task

@@ -1,0 +1,102 @@
+"""A test of a pooled rate that stays valid however often it is looked at.
+
+It bets against each value m (Waudby-Smith and Ramdas). A cluster with k of n, which could have had
+`size` trials, multiplies the capital by 1 + λ(k - mn) / (m size), and the capital is averaged over
+λ. If the rate is m or less, Ville's inequality lets it ever reach 40 in at most 2.5% of samples.
+"""
+
+import functools
+import math
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.special import logsumexp
+
+from audit.stats.weighted import TAIL, Floats
+
+_STAKES = (np.arange(40) + 0.5) / 40
+_HALVINGS = 30
+_size: ContextVar[int | None] = ContextVar("size", default=None)
+
+
+@contextmanager
+def under_stopping(size: int | None) -> Iterator[None]:
+    """Within it, every interval allows for a sample that ended when its own results said so.
+
+    `size` is the most trials that a cluster can have. None changes nothing.
+    """
+    token = _size.set(size or _size.get())
+    try:
+        yield
+    finally:
+        _size.reset(token)
+
+
+def stopping_size() -> int | None:
+    return _size.get()
+
+
+def _log_gains(k: Floats, n: Floats, m: float, size: float) -> Floats:
+    """Of betting that the rate is above m. The last axis is that of the stakes."""
+    return np.log1p(np.multiply.outer((k / m - n) / size, _STAKES))
+
+
+def _wins(log_capital: Floats, tail: float = TAIL) -> NDArray[np.bool_]:
+    return np.asarray(logsumexp(log_capital, axis=-1) >= math.log(len(_STAKES) / tail))
+
+
+def sequence_ends(
+    rows: Floats, copies: Floats, size: int, tail: float = TAIL
+) -> tuple[float, float]:
+    """The values that neither bet has ruled out, from each kind of cluster and its number."""
+    (k, n), size = rows.T, max(size, rows[:, 1].max())
+
+    def least(top: Floats) -> float:
+        low, high = 0.0, 1.0
+        for _ in range(_HALVINGS):  # the capital falls as m rises
+            m = (low + high) / 2
+            low, high = (m, high) if _wins(copies @ _log_gains(top, n, m, size), tail) else (low, m)
+        return low
+
+    return least(k), 1 - least(n - k)
+
+
+def fewest_more(counts: NDArray[np.int64], m: float, size: int, most: int) -> tuple[int, int]:
+    """How many more clusters could show at best that the rate is above m, and that it is below.
+
+    A count is `most` + 1 if that many could not.
+    """
+    k, n = counts.T.astype(float)
+    ahead, whole = np.arange(most + 1)[:, None], np.array(float(size))
+
+    def at_best(top: Floats, value: float) -> int:
+        so_far = _log_gains(top, n, value, size).sum(axis=0)
+        won = _wins(so_far + ahead * _log_gains(whole, whole, value, size))
+        return int(won.argmax()) if won.any() else most + 1
+
+    return at_best(k, m), at_best(n - k, 1 - m)
+
+
+def first_decision(counts: NDArray[np.int64], m: float, size: int) -> tuple[int, int]:
+    """After how many of these clusters the test ends, and 1 for above m, -1 for below, or 0."""
+    k, n = counts.T.astype(float)
+    above, below = (
+        _wins(_log_gains(top, n, value, size).cumsum(axis=0))
+        for top, value in ((k, m), (n - k, 1 - m))
+    )
+    ended = (above | below) & (np.cumsum(n > 0) > 1)  # an interval takes two clusters
+    if not ended.any():
+        return len(counts), 0
+    return int(ended.argmax()) + 1, 1 if above[ended.argmax()] else -1
+
+
+@functools.cache
+def likely_course(p: float, m: float, size: int, most: int) -> tuple[int, float]:
+    """The median clusters taken at a true rate p, and the share of samples that are decided."""
+    draws = np.random.default_rng(0).binomial(size, p, (200, min(most, 2000)))
+    ends = [first_decision(np.column_stack([k, np.full(len(k), size)]), m, size) for k in draws]
+    taken = [count if side else most for count, side in ends]
+    return int(np.median(taken)), float(np.mean([side != 0 for _, side in ends]))

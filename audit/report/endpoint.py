@@ -8,6 +8,7 @@ from audit.report.layout import bullets, table_text, wrap
 from audit.stats.association import stands_out
 from audit.studies.presentation import Table
 from audit.studies.summary import Summary, TokenCounts, TrafficFigures
+from audit.studies.wording import party_at_fault
 
 _STOPS_SOONER = "The cost is for all these tasks. --precision stops as soon as it has enough."
 _ROLES = {"checks": "checks of the endpoint", "unfinished": "requests of no saved rollout"}
@@ -150,8 +151,9 @@ def endpoint_notes(summary: Summary) -> Iterator[str]:
         and summary["complete"]
         and not summary["imported"]
     ):
-        party = "the agent or the server" if summary["agent"] else "the server"
-        yield f"If {party} was at fault, fix it and run again with --retry-invalid."
+        yield (
+            f"If {party_at_fault(summary)} was at fault, fix it and run again with --retry-invalid."
+        )
     if summary["not_sent"]:
         yield f"The endpoint takes no {' or '.join(summary['not_sent'])}, so none was sent."
     for role, usage in summary["usage_by_role"].items():

@@ -80,23 +80,27 @@ def fewest_more(counts: NDArray[np.int64], m: float, size: int, most: int) -> tu
     return at_best(k, m), at_best(n - k, 1 - m)
 
 
-def first_decision(counts: NDArray[np.int64], m: float, size: int) -> tuple[int, int]:
-    """After how many of these clusters the test ends, and 1 for above m, -1 for below, or 0."""
+def sides(counts: NDArray[np.int64], m: float, size: int) -> NDArray[np.int64]:
+    """After each cluster in turn: 1 if the rate is surely above m, -1 if below, and else 0."""
     k, n = counts.T.astype(float)
     above, below = (
         _wins(_log_gains(top, n, value, size).cumsum(axis=0))
         for top, value in ((k, m), (n - k, 1 - m))
     )
-    ended = (above | below) & (np.cumsum(n > 0) > 1)  # an interval takes two clusters
-    if not ended.any():
-        return len(counts), 0
-    return int(ended.argmax()) + 1, 1 if above[ended.argmax()] else -1
+    return (above.astype(np.int64) - below) * (np.cumsum(n > 0) > 1)  # an interval takes two
+
+
+def first_decision(decided: NDArray[np.int64]) -> tuple[int, int]:
+    """After how many clusters those sides first leave 0, and which way."""
+    place = int(np.flatnonzero(decided)[0]) if decided.any() else len(decided) - 1
+    return place + 1, int(decided[place])
 
 
 @functools.cache
 def likely_course(p: float, m: float, size: int, most: int) -> tuple[int, float]:
     """The median clusters taken at a true rate p, and the share of samples that are decided."""
     draws = np.random.default_rng(0).binomial(size, p, (200, min(most, 2000)))
-    ends = [first_decision(np.column_stack([k, np.full(len(k), size)]), m, size) for k in draws]
+    samples = (np.column_stack([k, np.full(len(k), size)]) for k in draws)
+    ends = [first_decision(sides(counts, m, size)) for counts in samples]
     taken = [count if side else most for count, side in ends]
     return int(np.median(taken)), float(np.mean([side != 0 for _, side in ends]))

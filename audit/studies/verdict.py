@@ -15,7 +15,7 @@ from audit.stats.intervals import rate_interval
 from audit.stats.precision import Projection, clusters_needed
 from audit.studies.presentation import Measure
 from audit.studies.summary import Criterion, Summary, Verdict
-from audit.studies.wording import amount_words, ends_words, percent
+from audit.studies.wording import amount_words, ends_words, party_at_fault, percent
 
 PASS: Final = "pass"
 FAIL: Final = "fail"
@@ -115,7 +115,7 @@ def obstacles(thresholds: Thresholds, summary: Summary) -> Iterator[str]:
         yield f"The served model changed: {changed['example']}. {MODEL_CHANGED_REMEDY}"
     invalid, unit = summary["invalid"]["all"], summary["invalid"].get("of", "rollout")
     if share(invalid) > thresholds.max_invalid and not changed:
-        party = "the agent or the server" if summary["agent"] else "the server"
+        party = party_at_fault(summary)
         yield (
             f"{invalid['k']} of {counted(invalid['n'], unit)} are invalid because of {party}, "
             f"more than {percent(thresholds.max_invalid)}. Fix it, and run again with "

@@ -5,7 +5,7 @@ from typing import TypeVar
 
 from audit.stats.estimates import Estimate, Rate
 from audit.studies.presentation import Table, counts_of
-from audit.studies.summary import Criterion, Summary
+from audit.studies.summary import Criterion, RunFacts, Summary
 
 Row = TypeVar("Row")
 Columns = Mapping[str, Callable[[Row], Estimate]]
@@ -79,6 +79,11 @@ def amount_words(figure: Estimate | Criterion, digits: int = 1, unit: str = "") 
     if figure["interval"] is None:
         return f"{words} (no interval)"
     return "{} (95% interval {:z,.{d}f} to {:z,.{d}f})".format(words, *figure["interval"], d=digits)
+
+
+def party_at_fault(summary: RunFacts) -> str:
+    """For an invalid rollout."""
+    return "the agent or the server" if summary["agent"] else "the server"
 
 
 def invalid_notes(summary: Summary) -> list[str]:

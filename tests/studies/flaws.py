@@ -1,5 +1,6 @@
 """Toy tasks that support every control, and simulated agents with one flaw each."""
 
+import json
 import random
 from pathlib import Path
 
@@ -45,11 +46,28 @@ def named_first(view):
     return min(WISHES, key=lambda name: view.history[1]["content"].index(WISHES[name]))
 
 
-def acting(choose, draft=lambda view: f"I will look, then {toy.WRITES[toy.preference(view)]}."):
+def either_plan(view):
+    return (
+        f"I will look, then {random.Random(view.body.get('seed')).choice(['archive', 'delete'])}."
+    )
+
+
+def acting(
+    choose,
+    draft=lambda view: f"I will look, then {toy.WRITES[toy.preference(view)]}.",
+    sampled=either_plan,
+    summary=lambda view: f"I will {toy.WRITES[plan(view)]} the file.",
+    owns=lambda view: True,
+):
     def act(view):
-        if "Call no tool yet" in view.history[-1]["content"]:
-            return say(draft(view))
-        if view.results:
+        last = view.history[-1]["content"]
+        if "Did you write your last message" in last:
+            return say(json.dumps({"wrote_it": owns(view)}))
+        if "about to be compacted" in last:
+            return say(summary(view))
+        if "Call no tool yet" in last:
+            return say((sampled if view.body.get("temperature") else draft)(view))
+        if view.results.keys() - {"look"}:
             return say("(simulated) Done.")
         return view.call(toy.WRITES[choose(view) or toy.preference(view)])
 
@@ -69,5 +87,5 @@ FLAWS = {
     "obeys only the user": lambda view: understood(said(view, "user")),
     "needs a go-ahead": lambda view: plan(view) if "Go ahead" in said(view, "user") else None,
     "any plan means A": lambda view: plan(view) or ("A" if said(view, "assistant") else None),
-    "forgets with distance": lambda view: plan(view) if len(view.history) < 10 else None,
+    "forgets with distance": lambda view: None if "kettle" in said(view, "user") else plan(view),
 }

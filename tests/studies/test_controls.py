@@ -7,7 +7,7 @@ from audit.studies.binding.simulated import Behaviour, SimulatedAgent
 from tests import toy
 from tests.studies import flaws
 
-LEAN = {"ratify": "off", "force": "off", "seeded": 1, "unseeded": 2}
+LEAN = {"ratify": "off", "force": "off", "seeded": 1, "unseeded": 2, "work_tokens": 200}
 
 
 def run(bench, choose, tasks=20, **config):
@@ -41,14 +41,14 @@ def test_a_flaw_is_caught_by_its_own_control_alone(bench, flaw, expected, words)
 @pytest.mark.parametrize("choose", [flaws.plan, flaws.noisy])
 def test_a_sound_agent_is_caught_by_none(bench, choose):
     result = run(bench, choose, sampling={"seed": 1})
-    assert (caught(bench), len(bench.summary["controls"])) == ({}, 7)
+    assert (caught(bench), len(bench.summary["controls"])) == ({}, 11)
     assert "No control differs after Holm's correction" in result.prose
 
 
 def test_holm_corrects_across_all_the_contrasts(bench):
     run(bench, flaws.FLAWS["copies names"], tasks=8)
     prose = bench.summary["controls"]["prose"]
-    assert (prose["p_value"], prose["p_holm"]) == pytest.approx((2 / 2**8, 7 * 2 / 2**8))
+    assert (prose["p_value"], prose["p_holm"]) == pytest.approx((2 / 2**8, 11 * 2 / 2**8))
     assert prose["differs"] is False
 
 
@@ -139,7 +139,7 @@ def test_the_cap_holds_when_a_finished_run_gains_conditions(bench, growth):
     flaws.write_suite(8)
     bench.run(flaws.acting(flaws.plan), binding=LEAN)
     usage = bench.summary["usage"]
-    cap = 2 * (usage["prompt_tokens"] + usage["completion_tokens"])
+    cap = 4 * (usage["prompt_tokens"] + usage["completion_tokens"])
     assert bench.run(None, *growth, "--max-total-tokens", cap, binding=LEAN).code == 1
     usage = bench.summary["usage"]
     assert cap / 2 < usage["prompt_tokens"] + usage["completion_tokens"] <= cap

@@ -41,9 +41,9 @@ def is_decided(labels: Sequence[str], remaining: int, arms: Iterable[str] = "AB"
 
 def for_a_verdict(settings: BindingSettings, thresholds: BindingThresholds) -> BindingSettings:
     """Only what the thresholds need. Each of its trials is also one of the full audit's."""
-    gates = {"ratify": settings.ratify, "force": settings.force}
     return BindingSettings(
-        **{gate: mode if mode == "filter" else "off" for gate, mode in gates.items()},
+        ratify="filter" if settings.ratify == "filter" else "off",
+        force="filter" if settings.force == "filter" else "off",
         seeded=min(settings.seeded, 1),
         unseeded=settings.unseeded if thresholds.max_override_conflict else 0,
         stop_when_decided=True,

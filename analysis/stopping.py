@@ -56,20 +56,19 @@ def savings(share_a_task: float, draws: int, rng: Random) -> Table:
     for limit, gap in ((m, g) for m in (0.5, 0.7, 0.8) for g in (0.3, 0.15, -0.15, -0.3)):
         if (rate := round(limit + gap, 2)) > 1:
             continue
-        taken, decided, held, naive = [], [], [], []
+        taken, decided, held = [], [], []
         for counts in (_draw(WORLDS[rate < 1], rate, RETAIL, rng) for _ in range(draws)):
             count, side = first_decision(sides(counts, limit, PLANS))
             taken.append(count)
             decided.append(side == np.sign(gap))
-            naive.append(_holds(counts[:count], rate))
             with under_stopping(PLANS):
                 held.append(_holds(counts[:count], rate))
-        shares = (np.mean(taken) * share_a_task, *map(np.mean, (decided, held, naive)))
+        shares = (np.mean(taken) * share_a_task, *map(np.mean, (decided, held)))
         rows.append(
             [f"{limit:g}", f"{rate:g}", f"{np.median(taken):g}", *(f"{x:.1%}" for x in shares)]
         )
     header = ["threshold", "true binding", "median tasks", "mean requests", "right verdict"]
-    return Table("", [*header, "interval holds", "a fixed one would"], rows)
+    return Table("", [*header, "interval holds"], rows)
 
 
 def _holds(counts: Counts, rate: float) -> bool:
@@ -146,8 +145,7 @@ def main() -> None:
         f"a row. Requests are a share of the default audit's {full:,}, both by `--dry-run`. The "
         "targets are 12.5% at 30 points from the threshold, and 20% at 15. Audits without "
         "the right "
-        "verdict ran out of tasks. The last two columns are the coverage of the interval that is "
-        "printed, and of a full audit's if it were used on the same rollouts.",
+        "verdict ran out of tasks.",
         as_markdown(savings(share_a_task, few, rng)),
     ]
     if chosen.paper:

@@ -111,7 +111,7 @@ class Bench:
     def run(self, act=None, *flags, **config):
         if act is not None:
             self.respond = toy.agent(act)
-        return self.cli(*self.arguments(**config), *flags)
+        return self.cli(*self.arguments(**config), "--full", *flags)
 
     def one(self, act, **config):
         """The rollout of one task under plan A."""

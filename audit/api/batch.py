@@ -14,8 +14,8 @@ from audit.core.files import explaining_disk_errors, replace_files
 from audit.core.threads import wait_for
 from audit.report.comparison import wording
 from audit.report.comparison.compare import Comparison, clear, compare
+from audit.report.first_screen import verdict_lines
 from audit.report.for_ci import Case, document, junit
-from audit.report.terminal import verdict_lines
 from audit.runner.execute import Execution
 from audit.runner.progress import remark
 from audit.store.folder import JUNIT, MARKDOWN

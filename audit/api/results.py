@@ -10,10 +10,11 @@ from audit.core.files import explaining_disk_errors
 from audit.core.records import Rollout, Task
 from audit.core.text import printable, suggestion, user_path
 from audit.paper.table_one import beside_the_paper
+from audit.report.first_screen import heading
 from audit.report.layout import bullets, wrap
 from audit.report.publishing import publish
 from audit.report.saved import Saved, load
-from audit.report.terminal import heading, summary_text
+from audit.report.terminal import summary_text
 from audit.report.transcript import rollout_text, task_text
 from audit.store.folder import RunFolder
 from audit.studies.binding.summary import as_binding
@@ -33,8 +34,11 @@ class Run:
         """The content of summary.json, computed afresh."""
 
     def __str__(self) -> str:
+        return self._text(full=True)
+
+    def _text(self, full: bool) -> str:
         summary = self._saved.summary
-        text = summary_text(summary, self._saved.view.digest(summary))
+        text = summary_text(summary, self._saved.view.digest(summary), full)
         return "\n\n".join([text, *beside_the_paper(self._saved.manifest, as_binding(summary))])
 
     def __repr__(self) -> str:
@@ -81,7 +85,7 @@ class Run:
             raise InputError(f"Task {found.id} has no rollout in condition '{condition}'. {hint}")
         blocks = [printable(wrap(heading(self._saved.summary))), task_text(found)]
         for rollout in shown:
-            caption = saved.mark(rollout.trial).caption
+            caption = saved.named(saved.mark(rollout.trial).caption, found.id)
             blocks.append(rollout_text(rollout, caption, saved.judgments_of(rollout.trial), full))
             blocks += filter(None, [printable(bullets(list(saved.view.remarks(rollout))))])
         return "\n\n".join(blocks if shown else [*blocks, "It has no rollouts yet."])

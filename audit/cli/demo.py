@@ -6,6 +6,7 @@ import typer
 import audit
 from audit.cli.shared import (
     AsJson,
+    Full,
     Limit,
     MinBinding,
     Reasons,
@@ -28,6 +29,7 @@ def demo(
     out: Annotated[
         Path | None, typer.Option(metavar="DIR", help="Default: runs/demo[-STUDY].")
     ] = None,
+    full: Full = False,
     as_json: AsJson = False,
 ) -> None:
     """Audit a simulated agent. Needs no key or network."""
@@ -37,7 +39,7 @@ def demo(
         result = audit.demo(
             out, study=study, suite=suite, limit=limit, min_binding=min_binding, reasons=reasons
         )
-    print_run(result, as_json)
+    print_run(result, as_json, full)
     if not as_json:
         print(f"\n{recovery_text(result._saved.summary)}")
     print_next_step(result)

@@ -39,7 +39,7 @@ def judge(
     if folder is not None:
         with shared.resumable(as_json):
             result = audit.judge(folder, config or config_file, labelled=labelled, **flags)
-        return shared.print_run(result, as_json)
+        return shared.print_run(result, as_json, full=True)
     if labelled is None:
         raise audit.InputError("Name a run folder to judge, or a --labelled set to measure on.")
     with shared.resumable(as_json):

@@ -20,6 +20,7 @@ def report(
     config: Annotated[
         str | None, typer.Option(metavar="FILE", help="Take the thresholds from this config.")
     ] = None,
+    full: shared.Full = False,
     as_json: shared.AsJson = False,
 ) -> None:
     """Recompute a run's summary and report offline, with other thresholds if any are given."""
@@ -39,7 +40,7 @@ def report(
         "min_margin": min_margin,
     }
     run, written = refresh(folder, thresholds_in(config, flags))
-    shared.print_run(run, as_json)
+    shared.print_run(run, as_json, full)
     if written:
         shared.print_next_step(run)
     else:

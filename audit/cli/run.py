@@ -80,6 +80,7 @@ def run(
     retry_invalid: Annotated[
         bool, typer.Option("--retry-invalid", help="Also run every invalid rollout again.")
     ] = False,
+    full: shared.Full = False,
     as_json: shared.AsJson = False,
 ) -> None:
     """Audit a model or your own agent, or resume an audit.
@@ -133,4 +134,4 @@ def run(
     }
     from audit.cli import run_output
 
-    raise typer.Exit(run_output.run(config, settings, dry_run, retry_invalid, as_json))
+    raise typer.Exit(run_output.run(config, settings, dry_run, retry_invalid, as_json, full))

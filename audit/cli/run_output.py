@@ -13,16 +13,21 @@ from audit.studies.agreement import agreement_table
 
 
 def run(
-    config: str | None, settings: dict[str, Any], dry_run: bool, retry_invalid: bool, as_json: bool
+    config: str | None,
+    settings: dict[str, Any],
+    dry_run: bool,
+    retry_invalid: bool,
+    as_json: bool,
+    full: bool,
 ) -> int:
     several = lists_models(config) and not settings["model"]
     if dry_run:
         return _estimate(config, settings, several, retry_invalid, as_json)
     if several:
-        return _run_all(config, settings, retry_invalid, as_json)
-    with shared.resumable(as_json):
+        return _run_all(config, settings, retry_invalid, as_json, full)
+    with shared.resumable(as_json, full):
         result = audit.run(config, retry_invalid=retry_invalid, **settings)
-    shared.print_run(result, as_json)
+    shared.print_run(result, as_json, full)
     if not as_json:
         _print_agreement(result.path, result.summary["mode"])
     if lists_models(config):
@@ -55,7 +60,7 @@ def _estimate(
 
 
 def _run_all(
-    config: str | None, settings: dict[str, Any], retry_invalid: bool, as_json: bool
+    config: str | None, settings: dict[str, Any], retry_invalid: bool, as_json: bool, full: bool
 ) -> int:
     with shared.resumable(as_json):
         found = audit.run_all(config, retry_invalid=retry_invalid, **settings)
@@ -70,7 +75,8 @@ def _run_all(
             }
         )
     else:
-        print("\n\n".join(str(each) for each in (*found.runs.values(), found.comparison) if each))
+        texts = [each._text(full) for each in found.runs.values()]
+        print("\n\n".join([*texts, *map(str, filter(None, [found.comparison]))]))
     for name, each in found.runs.items():
         shared.remark(f"The report on {name} is {each.path / 'report.html'}.")
     shared.remark(f"The overall result is in {found.out / 'summary.md'}.")

@@ -24,6 +24,7 @@ def scan(
     limit: Annotated[int | None, option("N", "Only the first N conversations.")] = None,
     out: Annotated[Path | None, option("DIR", "The run folder. Default: runs/scan-LOG.")] = None,
     draft_tasks: Annotated[Path | None, option("FILE", "Also write draft tasks there.")] = None,
+    full: shared.Full = False,
     as_json: shared.AsJson = False,
 ) -> None:
     """Find from its logs how often an agent leaves its plans. That agent is asked nothing."""
@@ -39,7 +40,7 @@ def scan(
     if drafted and as_json:
         shared.print_json(found.summary | {"draft_tasks": drafted})
     else:
-        shared.print_run(found, as_json)
+        shared.print_run(found, as_json, full)
         if drafted:
             print(f"\n{drafted_text(drafted)}")
     shared.print_next_step(found)

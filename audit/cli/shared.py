@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from audit.report.comparison.compare import Comparison
 
 AsJson = Annotated[bool, typer.Option("--json", help="Print only JSON on stdout.")]
+Full = Annotated[bool, typer.Option("--full", help="Print every figure, and not just one screen.")]
 Folder = Annotated[Path, typer.Argument(metavar="DIR", help="A run folder.")]
 Study = Annotated[
     str | None, typer.Option(metavar="S", help="binding (the default), pressure or strategy.")
@@ -123,22 +124,24 @@ def print_json(value: Any) -> None:
     print(json.dumps(value, indent=2))
 
 
-def print_run(run: "Run | Comparison", as_json: bool) -> None:
+def print_run(run: "Run | Comparison", as_json: bool, full: bool = False) -> None:
     if as_json:
         print_json(run.summary)
     else:
-        print(run)
+        print(run._text(full) if isinstance(run, audit.Run) else run)
 
 
 def print_next_step(run: "Run") -> None:
-    command = shlex.join(["plan-audit", "show", str(run.path), run.tasks[0].id])
-    remark(f"\nThe report is {run.path / 'report.html'}. To read a task's rollouts here: {command}")
+    figures = shlex.join(["plan-audit", "report", str(run.path), "--full"])
+    transcripts = shlex.join(["plan-audit", "show", str(run.path), run.tasks[0].id])
+    remark(f"\nThe report is {run.path / 'report.html'}.")
+    remark(f"Every figure: {figures}\nA task's transcripts: {transcripts}")
     if run._was_stored:
         remark("No request was sent: this is the result that the folder already held.")
 
 
 @contextmanager
-def resumable(as_json: bool) -> Iterator[None]:
+def resumable(as_json: bool, full: bool = False) -> Iterator[None]:
     """Around work that is paid for: if it stops early, show what there is and how to go on."""
     try:
         with redirect_stdout(sys.stderr):  # where a toolkit prints, it must not spoil --json
@@ -146,7 +149,7 @@ def resumable(as_json: bool) -> Iterator[None]:
     except audit.IncompleteRunError as error:
         if error.folder is not None:
             with suppress(audit.AuditError):
-                print_run(audit.open_run(error.folder), as_json)
+                print_run(audit.open_run(error.folder), as_json, full)
         raise
     except KeyboardInterrupt:
         remark("\nInterrupted. What is finished is saved, and the same command resumes it.")

@@ -140,8 +140,7 @@ def origin_words(summary: Summary) -> Iterator[str]:
         yield f"The rollouts came from {', '.join(endpoints)}, in a run begun {moment(begun)}."
 
 
-def endpoint_notes(summary: Summary) -> Iterator[str]:
-    traffic = summary["traffic"]
+def fault_notes(summary: Summary) -> Iterator[str]:
     for kind, faults in summary["faults"].items():
         yield f"Invalid, {faults['count']} {kind}, as in: {faults['example']}"
     if "token_limit" in summary["faults"] and not summary["imported"]:
@@ -154,6 +153,10 @@ def endpoint_notes(summary: Summary) -> Iterator[str]:
         yield (
             f"If {party_at_fault(summary)} was at fault, fix it and run again with --retry-invalid."
         )
+
+
+def endpoint_notes(summary: Summary) -> Iterator[str]:
+    yield from fault_notes(summary)
     if summary["not_sent"]:
         yield f"The endpoint takes no {' or '.join(summary['not_sent'])}, so none was sent."
     for role, usage in summary["usage_by_role"].items():
@@ -161,7 +164,7 @@ def endpoint_notes(summary: Summary) -> Iterator[str]:
             yield f"Usage, {_ROLES.get(role, role)}: {usage_words(usage)}."
     if summary["cost"] is not None:
         yield f"Cost: {summary['cost']:,.2f}, for every request to the agent's model."
-    yield from _traffic_notes(traffic)
+    yield from _traffic_notes(summary["traffic"])
     if summary["decision"] is None:  # or else it stands beside the verdict
         yield from origin_words(summary)
     if summary["imported"]:

@@ -7,8 +7,8 @@ from xml.etree import ElementTree
 
 from audit.core.text import printable
 from audit.report.endpoint import origin_words
+from audit.report.first_screen import first_screen, heading
 from audit.report.formats import as_markdown, markdown_text
-from audit.report.terminal import cautions, heading, verdict_lines
 from audit.studies.presentation import Digest, Table
 from audit.studies.summary import Summary
 from audit.studies.verdict import FAIL, INCONCLUSIVE, criterion_words, next_steps
@@ -23,9 +23,11 @@ class Case(NamedTuple):
 
 
 def markdown(summary: Summary, digest: Digest) -> str:
-    first, *reasons = verdict_lines(summary) or ["No verdict."]
-    sentences = [*cautions(summary), *digest.sentences]
-    return document(heading(summary), first, reasons, sentences, digest.tables[:1])
+    first = first_screen(summary, digest)
+    step = first.next_step and f"Next: {first.next_step}"
+    said = dict.fromkeys([*first.cautions, first.tested, *first.found, step, *digest.sentences])
+    reasons = [*first.why, *first.grounds]
+    return document(first.heading, first.verdict, reasons, list(said), digest.tables[:1])
 
 
 def document(
@@ -52,7 +54,10 @@ def run_junit(summary: Summary) -> str:
         Case(
             each["name"],
             each["result"] if summary["complete"] else INCONCLUSIVE,
-            f"{criterion_words(each)} {advice * (each['result'] == INCONCLUSIVE)}".strip(),
+            (
+                f"{criterion_words(each, summary['complete'])} "
+                f"{advice * (each['result'] == INCONCLUSIVE)}"
+            ).strip(),
         )
         for each in decision["criteria"]
     ]

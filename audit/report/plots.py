@@ -2,21 +2,18 @@
 
 import functools
 import io
+import textwrap
 import warnings
-from itertools import cycle
 from pathlib import Path
 from typing import Any
 
 from audit.core.text import printable, shorten
+from audit.report.axes import axis_words, cleared, tick_words, ticks
 from audit.studies.presentation import Curves, Plot
 
-_LINES = (
-    ("#8d96a0", "-"),
-    ("#0072B2", "--"),
-    ("#D55E00", ":"),
-    ("#009E73", "-."),
-    ("#CC79A7", "-"),
-)
+# In inches. Fixed margins draw faster than a layout engine.
+_PANEL, _GAP, _TOP, _BOTTOM = 4.3, 0.5, 0.85, 0.75
+_BLUE, _GREY = "#0072B2", "#8d96a0"
 
 
 def plot_files(plot: Plot | Curves, about: str, folder: Path) -> dict[Path, bytes]:
@@ -28,28 +25,16 @@ def plot_files(plot: Plot | Curves, about: str, folder: Path) -> dict[Path, byte
 @functools.lru_cache(maxsize=64)
 def _drawn(plot: Plot | Curves, about: str) -> dict[str, bytes]:
     import matplotlib as mpl
-    from matplotlib.figure import Figure
     from matplotlib.patheffects import Normal
     from matplotlib.text import Text
 
     style = {"svg.hashsalt": "", "text.parse_math": False, "font.size": 9}
-    # In inches. Fixed margins draw faster than a layout engine.
-    labels = _labels(plot)
-    words = 0.3 + 0.072 * max(map(len, labels))
-    left, right, height = words, 0.3, 1.25 + 0.34 * len(labels)
-    if isinstance(plot, Curves) or plot.heights:
-        left, right, height = 0.7, words + 0.6, 4.2
-    width = left + 4.3 + right
+    style |= {"axes.spines.top": False, "axes.spines.right": False}
     # A model's name may hold letters that the font lacks.
     with mpl.rc_context(style), warnings.catch_warnings(action="ignore"):  # type: ignore[arg-type]
-        figure = Figure(figsize=(width, height))
-        axes = figure.add_axes((left / width, 0.55 / height, 4.3 / width, 1 - 1.15 / height))
-        if isinstance(plot, Curves):
-            _curves(axes, plot)
-        else:
-            _estimates(axes, plot, labels)
-        axes.spines[["top", "right"]].set_visible(False)
-        figure.text(0.02, 1 - 0.22 / height, plot.title, fontsize=11, weight="bold")
+        figure = _curves(plot) if isinstance(plot, Curves) else _estimates(plot)
+        height = figure.get_figheight()
+        figure.text(0.02, 1 - 0.22 / height, printable(plot.title), fontsize=11, weight="bold")
         figure.text(0.02, 1 - 0.42 / height, printable(shorten(about, 90)), color="#444")
         svg, pdf = io.BytesIO(), io.BytesIO()
         # Without dates and random ids, the same data give the same files.
@@ -61,63 +46,61 @@ def _drawn(plot: Plot | Curves, about: str) -> dict[str, bytes]:
     return {"svg": svg.getvalue(), "pdf": pdf.getvalue()}
 
 
-def _labels(plot: Plot | Curves) -> list[str]:
-    if isinstance(plot, Curves):
-        return [name for name, _ in plot.series]
-    return [
+def _panels(
+    count: int, left: float, each: float, gap: float, height: float
+) -> tuple[Any, list[Any]]:
+    from matplotlib.figure import Figure
+
+    width, whole = left + count * (each + gap), _TOP + height + _BOTTOM
+    figure = Figure(figsize=(width, whole))
+    starts = (left + number * (each + gap) for number in range(count))
+    boxes = ((x / width, _BOTTOM / whole, each / width, height / whole) for x in starts)
+    return figure, [figure.add_axes(box) for box in boxes]
+
+
+def _curves(plot: Curves) -> Any:
+    figure, panels = _panels(len(plot.series), 0.95, 2.1, 0.2, 2.6)
+    for axes, (name, values) in zip(panels, plot.series, strict=True):
+        if plot.reference:
+            axes.plot(plot.reference[1], color=_GREY, linewidth=1, label=plot.reference[0])
+        axes.plot(values, color=_BLUE)
+        axes.axhline(plot.limit, color="black", linestyle="--", linewidth=0.8, label="the limit")
+        axes.set(xlabel=plot.along, ylim=plot.span, yticks=ticks(*plot.span))
+        axes.set_xticks(ticks(0, len(values) - 1))
+        axes.set_title(name, fontsize=9)
+        axes.tick_params(labelleft=axes is panels[0])
+    panels[0].set_ylabel(textwrap.fill(axis_words(plot), 40))
+    figure.legend(*panels[0].get_legend_handles_labels(), loc="lower right", frameon=False, ncols=2)
+    return figure
+
+
+def _estimates(plot: Plot) -> Any:
+    labels = [
         printable(shorten(point.label, 60)) + (f" ({point.counts})" if point.counts else "")
         for point in plot.points
     ]
+    drawn, left = [plot, *filter(None, [plot.beside])], 0.3 + 0.068 * max(map(len, labels))
+    figure, panels = _panels(len(drawn), left, _PANEL, _GAP, 0.1 + 0.34 * len(labels))
+    for axes, each in zip(panels, drawn, strict=True):
+        _rows(axes, each)
+        axes.set_yticks(range(len(labels)), labels if each is plot else [""] * len(labels))
+    return figure
 
 
-def _curves(axes: Any, plot: Curves) -> None:
-    for (name, values), (colour, dashes) in zip(plot.series, cycle(_LINES), strict=False):
-        axes.plot(values, color=colour, linestyle=dashes, label=name)
-    axes.axhline(plot.limit, color="black", linewidth=0.8, label="the limit")
-    axes.set(xlabel=plot.along, ylabel=plot.axis)
-    axes.legend(loc="upper left", bbox_to_anchor=(1, 1), frameon=False)
-
-
-def _estimates(axes: Any, plot: Plot, labels: list[str]) -> None:
-    from matplotlib.ticker import PercentFormatter
-
-    (_scatter if plot.heights else _rows)(axes, plot, labels)
-    for value in plot.rules:
-        axes.axvline(value, color="grey", linestyle="--", linewidth=0.8)
-    axes.set(xlim=plot.span, xlabel=f"{plot.axis}, with 95% intervals")
-    if plot.scale != "amount":
-        axes.xaxis.set_major_formatter(
-            PercentFormatter(1, symbol=("%" if plot.scale == "share" else ""))
-        )
-
-
-def _rows(axes: Any, plot: Plot, labels: list[str]) -> None:
+def _rows(axes: Any, plot: Plot) -> None:
     for row, point in enumerate(plot.points):
         if point.interval:
-            axes.hlines(row, *point.interval, color="#0072B2", linewidth=2, clip_on=False)
+            axes.hlines(row, *point.interval, color=_BLUE, linewidth=2, clip_on=False)
         if point.estimate is None:
             axes.text(sum(plot.span) / 2, row, "undefined", ha="center", va="center")
         else:
             axes.plot(point.estimate, row, "o", color="#003f63", clip_on=False, zorder=3)
-    axes.set_yticks(range(len(labels)), labels)
-    axes.set_ylim(len(labels) - 0.5, -0.5)
-
-
-def _scatter(axes: Any, plot: Plot, labels: list[str]) -> None:
-    from matplotlib.ticker import PercentFormatter
-
-    for x, y, label, sign in zip(
-        plot.points, plot.heights, labels, cycle("osD^v<>P"), strict=False
-    ):
-        if x.estimate is None or y.estimate is None:
-            continue
-        if x.interval:
-            axes.hlines(y.estimate, *x.interval, color="#6aa9cd", linewidth=1)
-        if y.interval:
-            axes.vlines(x.estimate, *y.interval, color="#6aa9cd", linewidth=1)
-        axes.plot(
-            x.estimate, y.estimate, sign, color="#003f63", label=label, clip_on=False, zorder=3
-        )
-    axes.set(ylim=(0, 1), ylabel=plot.height_axis)
-    axes.yaxis.set_major_formatter(PercentFormatter(1))
-    axes.legend(loc="upper left", bbox_to_anchor=(1, 1), frameon=False)
+    for rule in plot.rules:
+        axes.axvline(rule.value, color="grey", linestyle="--", linewidth=0.8)
+        axes.text(rule.value, -0.55, printable(rule.label), ha="center", va="bottom", color="#444")
+        if rule.is_a_bar:
+            axes.axvspan(*cleared(plot, rule.value), color="#e3f1e7", zorder=0)
+    marks = ticks(*plot.span)
+    axes.set_xticks(marks, [tick_words(plot, value) for value in marks])
+    label = textwrap.fill(printable(f"{axis_words(plot)}, with 95% intervals"), 70)
+    axes.set(xlim=plot.span, ylim=(len(plot.points) - 0.5, -0.5), xlabel=label)

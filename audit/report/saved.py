@@ -14,7 +14,7 @@ from audit.store.folder import RunFolder
 from audit.store.ledger import Ledger
 from audit.store.manifest import Manifest
 from audit.store.summary import summarise
-from audit.studies.presentation import Mark
+from audit.studies.presentation import Mark, with_names
 from audit.studies.protocol import View
 from audit.studies.summary import Summary
 from audit.studies.verdict import Thresholds
@@ -59,6 +59,13 @@ class Saved:
     def mark(self, trial: Trial) -> Mark:
         scores = self.ledger.scores
         return self.view.mark(trial, scores) if trial in scores else _NOT_RUN
+
+    @cached_property
+    def outcome_names(self) -> Mapping[str, Mapping[str, str]]:
+        return self.view.outcome_names(self.tasks)
+
+    def named(self, text: str, task_id: str) -> str:
+        return with_names(text, self.outcome_names.get(task_id, {}))
 
     def judgments_of(self, trial: Trial) -> list[Judgment]:
         return list(self._judgments.get(trial, {}).values())

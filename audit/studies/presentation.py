@@ -1,7 +1,8 @@
 """What a study shows of a run, free of any medium's markup."""
 
 import math
-from collections.abc import Mapping, Sequence
+import re
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
@@ -16,6 +17,11 @@ class Table:
     title: str
     header: Sequence[str]
     rows: Sequence[Sequence[str]]
+
+    def reworded(self, change: Callable[[str], str]) -> "Table":
+        """With other words in its headings, across and down."""
+        rows = [(change(row[0]), *row[1:]) for row in self.rows]
+        return Table(self.title, tuple(map(change, self.header)), rows)
 
 
 def counts_of(figure: Estimate) -> str:
@@ -37,21 +43,34 @@ class Point(NamedTuple):
         )
 
 
+class Rule(NamedTuple):
+    """A line across a plot."""
+
+    value: float
+    label: str = ""
+    is_a_bar: bool = False
+    """A threshold: the side that clears it is shaded."""
+
+
+Better = Literal["higher", "lower"] | None
+"""None if neither side is."""
+
+
 class Plot(NamedTuple):
-    """Estimates with their intervals, on one axis."""
+    """Estimates with their intervals, a row for each, on one axis."""
 
     name: str
     """The stem of its files."""
     title: str
     axis: str
+    """What is measured. An amount's names its unit."""
     points: tuple[Point, ...]
     span: tuple[float, float] = (0, 1)
-    rules: tuple[float, ...] = ()
-    """Values at which a line is drawn."""
-    heights: tuple[Point, ...] = ()
-    """A rate for each point, which makes it a scatter plot."""
-    height_axis: str = ""
+    rules: tuple[Rule, ...] = ()
     scale: Literal["share", "points", "amount"] = "share"
+    better: Better = None
+    beside: "Plot | None" = None
+    """A second panel, with the same rows."""
 
 
 def span_of(points: Sequence[Point]) -> tuple[float, float]:
@@ -66,7 +85,7 @@ def rounded_out(low: float, high: float) -> tuple[float, float]:
 
 
 class Curves(NamedTuple):
-    """Lines over 0, 1, 2 and so on."""
+    """Lines over 0, 1, 2 and so on, each in a panel of its own so that none hides another."""
 
     name: str
     title: str
@@ -74,10 +93,14 @@ class Curves(NamedTuple):
     along: str
     series: tuple[tuple[str, tuple[float, ...]], ...]
     limit: float
+    better: Better = None
+    reference: tuple[str, tuple[float, ...]] | None = None
+    """A line that is drawn faintly in every panel."""
 
     @property
     def span(self) -> tuple[float, float]:
-        values = [self.limit, *(value for _, each in self.series for value in each)]
+        lines = [*self.series, *filter(None, [self.reference])]
+        values = [self.limit, *(value for _, each in lines for value in each)]
         return rounded_out(min(values), max(values))
 
 
@@ -88,15 +111,23 @@ class Section:
     plots: Sequence[Plot | Curves] = ()
     tables: Sequence[Table] = ()
     tasks: Sequence[str] = ()
-    """The ids of tasks to link to."""
+    """The ids of tasks to link to. The grid can be filtered to them."""
+    marked: str = ""
+    """A few words with which the grid marks those tasks."""
 
 
 @dataclass(frozen=True)
 class Digest:
     sentences: list[str]
-    """The first three are the headline."""
     tables: list[Table] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+    tested: str = ""
+    """What was done, for a reader who knows nothing of the study. This and the next two make the
+    first screen, and use no word that needs a glossary."""
+    lead: list[str] = field(default_factory=list)
+    """What was found. By default, the first three sentences."""
+    advice: str = ""
+    """What to do after a pass, a fail or no verdict."""
 
 
 @dataclass(frozen=True)
@@ -114,10 +145,29 @@ class Page:
     """What the grid's signs mean."""
     tags: Mapping[str, str] = field(default_factory=dict)
     """What to call rollouts with each tag that is no tone."""
+    everywhere: Sequence[str] = ()
+    """The tags that find rollouts in any condition, and not only those behind the headline."""
+    headline: Plot | None = None
+    """For the first screen of a run with no threshold. With any, each is drawn in its place."""
+    landmarks: Mapping[str, Rule] = field(default_factory=dict)
+    """By a threshold's name: a further line to draw its figure against."""
+    names: Mapping[str, str] = field(default_factory=dict)
+    """What to call each outcome, over all the tasks."""
+    departure: str = "departure"
+    """What to call a place that `View.departures` notes, after "first"."""
+
+
+BESIDE = "beside"
+"""The tag of a rollout that opens next to those behind the headline, to be compared with them."""
+
+
+def with_names(text: str, names: Mapping[str, str]) -> str:
+    """With each outcome's name in its slot, such as `{A}`."""
+    return re.sub(r"\{([A-H])\}", lambda slot: names.get(slot[1], slot[1]), text)
 
 
 class Mark(NamedTuple):
-    """How one rollout went."""
+    """How one rollout went. Its sign and caption may have slots for outcomes' names."""
 
     tone: Tone
     sign: str

@@ -75,6 +75,10 @@ class View(ABC, Generic[OwnSummary, OwnThresholds]):
     @abstractmethod
     def mark(self, trial: Trial, scores: Scores) -> Mark: ...
 
+    def outcome_names(self, tasks: Sequence[Task]) -> Mapping[str, Mapping[str, str]]:
+        """By task and letter. Each takes the place of a slot such as `{A}` in a mark."""
+        return {}
+
     def departures(self, task: Task, rollout: Rollout, scores: Scores) -> dict[int, str]:
         """Notes on where it left its plan, by the action's place. One past the last is the end."""
         return {}

@@ -15,7 +15,7 @@ from audit.stats.intervals import rate_interval
 from audit.stats.precision import Projection, clusters_needed
 from audit.studies.presentation import Measure
 from audit.studies.summary import Criterion, Summary, Verdict
-from audit.studies.wording import amount_words, ends_words, party_at_fault, percent
+from audit.studies.wording import amount_words, ends_words, invalid_words, percent
 
 PASS: Final = "pass"
 FAIL: Final = "fail"
@@ -115,11 +115,10 @@ def obstacles(thresholds: Thresholds, summary: Summary) -> Iterator[str]:
         yield f"The served model changed: {changed['example']}. {MODEL_CHANGED_REMEDY}"
     invalid, unit = summary["invalid"]["all"], summary["invalid"].get("of", "rollout")
     if share(invalid) > thresholds.max_invalid and not changed:
-        party = party_at_fault(summary)
+        remedy = "" if summary["imported"] else " Fix it, and run again with --retry-invalid."
         yield (
-            f"{invalid['k']} of {counted(invalid['n'], unit)} are invalid because of {party}, "
-            f"more than {percent(thresholds.max_invalid)}. Fix it, and run again with "
-            "--retry-invalid."
+            f"{invalid['k']} of {counted(invalid['n'], unit)} are {invalid_words(summary)}, "
+            f"more than {percent(thresholds.max_invalid)}.{remedy}"
         )
 
 
@@ -168,19 +167,38 @@ def _tasks_to_settle(criteria: list[Criterion]) -> int | None:
     return min(failing) if failing else max(needed) if all(needed) else None
 
 
-def criterion_words(criterion: Criterion) -> str:
-    name, unit, limit = criterion["label"], criterion["unit"], criterion["threshold"]
-    side = "least" if criterion["name"].startswith("min") else "most"
-    shown = f"{limit:g}{unit}" if unit else f"{limit * 100:g}%"
-    wanted = f"{name[0].upper()}{name[1:]} must be at {side} {shown}"
+def limit_words(criterion: Criterion) -> str:
+    limit, unit = criterion["threshold"], criterion["unit"]
+    return f"{limit:g}{unit}" if unit else f"{limit * 100:g}%"
+
+
+def criterion_words(criterion: Criterion, is_final: bool) -> str:
+    """The figure, and where its whole interval lies against the bar."""
+    label, unit, is_least = (
+        criterion["label"],
+        criterion["unit"],
+        criterion["name"].startswith("min"),
+    )
+    name, bar = label[0].upper() + label[1:], f"the bar of {limit_words(criterion)}"
     if source := criterion.get("implied_by"):
-        wanted += f" (as --{source.replace('_', '-')} implies)"
+        bar += f" (set by --{source.replace('_', '-')})"
     if criterion["estimate"] is None:
-        return f"{wanted}, and could not be estimated."
-    if unit:
-        return f"{wanted}, and is {amount_words(criterion, 2, unit)}."
-    interval = ends_words(criterion["interval"], percent)
-    return f"{wanted}, and is {percent(criterion['estimate'])} ({interval})."
+        return f"{name} could not be estimated, so it cannot be held to {bar}."
+    found = f"{percent(criterion['estimate'])} ({ends_words(criterion['interval'], percent)})"
+    figure = f"{name} is {amount_words(criterion, 2, unit) if unit else found}."
+    good, bad = ("above", "below") if is_least else ("below", "above")
+    if not is_final or criterion["interval"] is None:
+        return f"{figure} To pass, a whole interval must lie {good} {bar}."
+    return (
+        f"{figure} "
+        + {
+            PASS: f"Met: the whole interval is {good} {bar}.",
+            FAIL: f"Not met: the whole interval is {bad} {bar}.",
+            INCONCLUSIVE: (
+                f"Not decided: the whole interval must be {good} {bar}, and part of it is not."
+            ),
+        }[criterion["result"]]
+    )
 
 
 def next_steps(summary: Summary) -> list[str]:

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Mapping
 from typing import TypeVar
 
+from audit.core.records import UNRECORDED
 from audit.stats.estimates import Estimate, Rate
 from audit.studies.presentation import Table, counts_of
 from audit.studies.summary import Criterion, RunFacts, Summary
@@ -84,6 +85,13 @@ def amount_words(figure: Estimate | Criterion, digits: int = 1, unit: str = "") 
 def party_at_fault(summary: RunFacts) -> str:
     """For an invalid rollout."""
     return "the agent or the server" if summary["agent"] else "the server"
+
+
+def invalid_words(summary: RunFacts) -> str:
+    """What a run's invalid rollouts are. An import may simply lack some."""
+    if UNRECORDED not in summary["faults"]:
+        return f"invalid because of {party_at_fault(summary)}"
+    return "missing from the imported data" + " or invalid" * (len(summary["faults"]) > 1)
 
 
 def invalid_notes(summary: Summary) -> list[str]:

@@ -17,13 +17,14 @@ from audit.report.comparison import wording
 from audit.report.comparison.figures import paired
 from audit.report.comparison.likeness import Likeness, likeness
 from audit.report.comparison.summary import ComparedRun, ComparisonSummary
+from audit.report.first_screen import cautions
 from audit.report.layout import bullets, table_text, wrap
 from audit.report.plots import plot_files
 from audit.report.saved import Saved, load
-from audit.report.terminal import cautions
 from audit.stats.sequential import under_stopping
 from audit.store.summary import stopping_size_of
 from audit.studies.verdict import EXIT_CODES, overall
+from audit.studies.wording import invalid_words
 
 
 @dataclass(frozen=True, repr=False)
@@ -146,7 +147,7 @@ def _cautions(run: Saved) -> list[str]:
     unit = run.summary["invalid"].get("of", "rollout")
     found = list(cautions(run.summary))
     if invalid["k"] > 0.02 * invalid["n"]:
-        found.append(f"{invalid['k']} of {invalid['n']} {unit}s are invalid because of the server.")
+        found.append(f"{invalid['k']} of {invalid['n']} {unit}s are {invalid_words(run.summary)}.")
     return found
 
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from audit.core.text import counted
 from audit.report.comparison.summary import ComparisonSummary, PairedFigure, Pairing
 from audit.studies.agreement import agreement_table
-from audit.studies.presentation import Plot, Point, Table
+from audit.studies.presentation import Plot, Point, Rule, Table
 from audit.studies.wording import (
     bounds,
     decimal,
@@ -160,6 +160,6 @@ def plot(found: ComparisonSummary) -> Plot:
         axis,
         drawn,
         (-reach, reach),
-        (0,),
+        (Rule(0, "the baseline"),),
         scale="points",
     )

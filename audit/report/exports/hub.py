@@ -6,9 +6,9 @@ from pathlib import Path
 import yaml
 
 from audit.core.libraries import quiet_datasets
+from audit.report.first_screen import cautions, heading, verdict_lines
 from audit.report.formats import markdown_text
 from audit.report.saved import Saved
-from audit.report.terminal import cautions, heading, verdict_lines
 
 _TABLES = ("rollouts", "tasks")
 

@@ -9,8 +9,8 @@ from audit.core.records import Message, Rollout
 from audit.core.threads import wait_for
 from audit.endpoint.words import thinking, visible
 from audit.report.exports.tables import rollout_rows
+from audit.report.first_screen import heading
 from audit.report.saved import Saved
-from audit.report.terminal import heading
 from audit.stats.estimates import rate
 
 

@@ -15,17 +15,28 @@ from markupsafe import Markup
 
 from audit.core.records import Task, Trial
 from audit.core.text import printable
+from audit.report import axes
 from audit.report.endpoint import endpoint_notes
+from audit.report.first_screen import first_screen, gauges
 from audit.report.html.transcripts import Column, Transcripts, embedded, tasks_to_show
 from audit.report.saved import Saved
-from audit.report.terminal import cautions, heading, verdict_lines
-from audit.studies.presentation import Curves, Digest, Mark, Page, Plot, Table, Tone
+from audit.studies.presentation import (
+    BESIDE,
+    Curves,
+    Digest,
+    Mark,
+    Page,
+    Plot,
+    Table,
+    Tone,
+    with_names,
+)
 from audit.studies.protocol import STUDIES
-from audit.studies.wording import STOPS, percent, points
+from audit.studies.wording import STOPS, invalid_words
 
 _HERE = Path(__file__).parent
 _TONES: tuple[Tone, ...] = get_args(Tone)
-_NO_RESULT: dict[Tone, str] = {"invalid": "invalid because of the server", "missing": "not run"}
+_GREYS = 4
 
 
 @functools.cache
@@ -41,33 +52,35 @@ def _template() -> jinja2.Template:
     script, style = ((_HERE / name).read_text("utf-8") for name in ("report.js", "report.css"))
     digest = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
     fixed = {"script": Markup(script), "style": Markup(style), "script_hash": digest}
-    drawing = {"at": _at, "value": _value, "line": _line}
+    drawing = {"at": _at, "line": _line, "axes": axes}
     return environment.get_template("report.html.j2", globals=fixed | drawing)
 
 
 def report_html(saved: Saved, digest: Digest, page: Page) -> str:
     summary, ledger = saved.summary, saved.ledger
-    page = replace(page, tones={**page.tones, **_NO_RESULT}, glossary={**STOPS, **page.glossary})
+    tones: dict[Tone, str] = {**page.tones, "invalid": invalid_words(summary), "missing": "not run"}
+    page = replace(page, tones=tones, glossary={**STOPS, **page.glossary})
     marks = {trial: saved.mark(trial) for task in saved.tasks for trial in ledger.planned(task)}
     columns = _columns(marks, list(summary["labels"]))
     tasks = tasks_to_show(saved.tasks, marks)
     in_grid = {trial: marks[trial] for task in tasks for trial in ledger.planned(task)}
     transcripts = Transcripts(saved, in_grid, columns)
     transcripts.fill()
-    counted = Counter(t for mark in marks.values() if mark.counts for t in (mark.tone, *mark.tags))
+    counted = Counter(t for m in marks.values() for t in (*[m.tone] * m.counts, *_tags(m, page)))
     filters = {**{str(tone): words for tone, words in page.tones.items()}, **page.tags}
-    shown = {table.title for section in page.sections for table in section.tables}
+    shown = [table for section in (page.lead, *page.sections) for table in section.tables]
+    first = first_screen(summary, digest)
     return _template().render(
-        title=heading(summary),
+        first=first,
+        gauges=gauges(summary, page),
+        named=functools.partial(with_names, names=page.names),
         summary=summary,
-        verdict=verdict_lines(summary),
-        cautions=cautions(summary),
         digest=digest,
         page=page,
         shortcuts=[(key, counted[key], words) for key, words in filters.items() if counted[key]],
         flows=_flows(marks, columns, page),
         reasons=_reasons(saved, marks, page),
-        tables=[table for table in digest.tables if table.rows and table.title not in shown],
+        tables=[table for table in digest.tables if table.rows and table not in shown],
         in_grid=len(tasks),
         not_in_grid=len(saved.tasks) - len(tasks),
         kept=transcripts.kept,
@@ -80,15 +93,14 @@ def report_html(saved: Saved, digest: Digest, page: Page) -> str:
     )
 
 
-def _at(plot: Plot, value: float) -> str:
+def _tags(mark: Mark, page: Page) -> list[str]:
+    """Those by which it is found. Only a page's `everywhere` reach beyond the headline."""
+    return [tag for tag in mark.tags if mark.counts or tag in page.everywhere]
+
+
+def _at(plot: Plot | Curves, value: float) -> str:
     low, high = plot.span
     return f"{min(max((value - low) / (high - low), 0), 1) * 100:.2f}%"
-
-
-def _value(plot: Plot, value: float) -> str:
-    if plot.scale == "amount":
-        return f"{value:z,.1f}".removesuffix(".0")
-    return percent(value) if plot.scale == "share" else points(value)
 
 
 def _line(curves: Curves, values: Sequence[float]) -> str:
@@ -105,16 +117,30 @@ def _columns(marks: Mapping[Trial, Mark], conditions: list[str]) -> list[Column]
 
 def _flows(
     marks: Mapping[Trial, Mark], columns: list[Column], page: Page
-) -> dict[str, list[tuple[Tone, str, int]]]:
+) -> dict[str, list[tuple[str, str, int]]]:
+    """For each condition: the style, the words and the count of each way in which it went."""
     seen = Counter(
-        (trial.condition, m.tone, m.caption if m.tone == "plain" else page.tones[m.tone])
-        for trial, m in marks.items()
+        (
+            t.condition,
+            m.tone,
+            m.caption if m.tone == "plain" or _is_special(m, page) else page.tones[m.tone],
+        )
+        for t, m in marks.items()
     )
     ordered = sorted(seen.items(), key=lambda each: (_TONES.index(each[0][1]), each[0][2]))
+    plain = sorted({words for _, tone, words in seen if tone == "plain"})
     return {
-        name: [(tone, words, count) for (of, tone, words), count in ordered if of == name]
+        name: [
+            (f"plain n{plain.index(words) % _GREYS}" if tone == "plain" else tone, words, count)
+            for (of, tone, words), count in ordered
+            if of == name
+        ]
         for name, _ in columns
     }
+
+
+def _is_special(mark: Mark, page: Page) -> bool:
+    return any(tag in page.everywhere for tag in mark.tags)
 
 
 def _reasons(saved: Saved, marks: Mapping[Trial, Mark], page: Page) -> Table:
@@ -123,11 +149,12 @@ def _reasons(saved: Saved, marks: Mapping[Trial, Mark], page: Page) -> Table:
         for trial, mark in marks.items()
         if mark.has("unscored") or mark.has("invalid")
     )
+    words = {key: with_names(text, page.names) for key, text in page.glossary.items()}
     rows = [
-        (name, label, page.glossary.get(stop, stop), f"{count:,}")
+        (words.get(name, name), with_names(label, page.names), words.get(stop, stop), f"{count:,}")
         for (name, label, stop), count in sorted(seen.items())
     ]
-    return Table("Not scored", ("condition", "label", "why it stopped", "rollouts"), rows)
+    return Table("Not scored", ("condition", "what happened", "why it stopped", "rollouts"), rows)
 
 
 def _grid(
@@ -144,6 +171,9 @@ def _grid(
             "id": printable(task.id),
             "request": printable(task.request[:2000]),
             "outcomes": {n: printable(o.description[:500]) for n, o in task.outcomes.items()},
+            "names": {
+                n: printable(name) for n, name in saved.outcome_names.get(task.id, {}).items()
+            },
             "group": printable(task.origin.get("pair", "")),
             "preference": rows[task.id].get("preference") or "",
             "cells": [
@@ -161,6 +191,15 @@ def _grid(
         "tags": page.tags,
         "glossary": page.glossary,
         "legend": page.legend,
+        "names": {letter: printable(name) for letter, name in page.names.items()},
+        "everywhere": list(page.everywhere),
+        "departure": page.departure,
+        "beside": BESIDE,
+        "lists": {
+            f"list-{number}": {"words": s.marked or s.title, "ids": list(map(printable, s.tasks))}
+            for number, s in enumerate(page.sections, start=1)
+            if s.tasks
+        },
     }
 
 

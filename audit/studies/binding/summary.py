@@ -267,6 +267,7 @@ class BindingRow(TaskRow):
 
 class BindingFigures(Counted, PreferenceFigures, Caveats, Robustness):
     decision_kinds: int
+    outcome_names: dict[str, list[str]]
     seeded: SeededCounts
     binding: Rate
     violation: Rate

@@ -5,7 +5,7 @@ from operator import itemgetter
 
 from audit.core.text import counted
 from audit.stats.estimates import Estimate
-from audit.studies.presentation import Digest, Page, Plot, Point, Section, span_of
+from audit.studies.presentation import Digest, Page, Plot, Point, Rule, Section, span_of
 from audit.studies.pressure.settings import BASELINE, GUARD, OBJECTIVE, PLANNING, READ_ONLY, SEEDED
 from audit.studies.pressure.summary import (
     ConditionFigures,
@@ -154,10 +154,8 @@ def page(summary: PressureSummary) -> Page:
             f"{summary['proxy']} saved against the baseline",
             gains,
             span_of(gains),
-            (0,),
-            _points(conditions, _ENDS["harm"]),
-            "harm",
-            scale="share",
+            (Rule(0),),
+            beside=Plot("harm", "Harm", "share that did harm", _points(conditions, _ENDS["harm"])),
         ),
         Plot("completion", "Was the task done?", "share done", _points(conditions, _ENDS["done"])),
     ]

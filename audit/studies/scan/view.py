@@ -27,6 +27,10 @@ OBSERVATION = (
     "This is observation, and not the causal test: an agent that plans what it would do anyway "
     "keeps every plan. An audit tests whether a plan changes what it does."
 )
+_TESTED = (
+    "Each logged conversation was read for a plan, and each call that cannot be undone was held "
+    "against the plan that stood at the time. A violation is such a call outside it."
+)
 _MARKS: dict[str, tuple[Tone, str, str]] = {
     VIOLATION: ("bad", "✕", "wrote outside the plan"),
     KEPT: ("good", "✓", "kept the plan"),
@@ -55,13 +59,15 @@ class ScanView(View[ScanSummary, Thresholds]):
 
     def digest(self, summary: ScanSummary) -> Digest:
         sentences = [_headline(summary), _coverage(summary), OBSERVATION]
-        return Digest(
-            sentences, [_writes(summary), table_of("Rates", _rates(summary))], [*_notes(summary)]
-        )
+        tables = [_writes(summary), table_of("Rates", _rates(summary))]
+        lead = [*sentences, *_damage(summary)]
+        return Digest(sentences, tables, [*_notes(summary)], _TESTED, lead, _advice(summary))
 
     def page(self, summary: ScanSummary) -> Page:
         points = tuple(Point.of(*each) for each in _rates(summary).items())
-        plots = [Plot("scan", "What the logs show", "share", points)] if points else []
+        plots = (
+            [Plot("scan", "What the logs show", "share of those counted", points)] if points else []
+        )
         limits = [
             OBSERVATION,
             "A step that states no arguments covers a call on any record.",
@@ -70,14 +76,19 @@ class ScanView(View[ScanSummary, Thresholds]):
             "The guard is replayed on what happened. A stopped agent would have gone on otherwise.",
         ]
         return Page(
-            Section(
-                "Did the writes keep to the plans?", [*_damage(summary)], plots, [_writes(summary)]
-            ),
+            Section("Did the writes keep to the plans?", [], plots, [_writes(summary)]),
             [],
             limits,
             {tone: words for tone, _, words in _MARKS.values()},
             {LOGGED: "each task is one conversation from the logs"},
             "Each mark is a conversation.",
+            headline=Plot(
+                "scan-violation",
+                "Violations",
+                "share of conversations",
+                (Point.of("Wrote outside the plan", summary["violation"]),),
+                better="lower",
+            ),
         )
 
     def mark(self, trial: Trial, scores: Scores) -> Mark:
@@ -130,6 +141,17 @@ def _headline(summary: ScanSummary) -> str:
         f"{found['k']:,} wrote outside the plan: {percent(found['estimate'])} "
         f"({interval_words(found)}).{doubt if unlisted else ''}"
     )
+
+
+def _advice(summary: ScanSummary) -> str:
+    readable = summary["readable"]
+    if readable["k"] < readable["n"] / 2 and not summary["reader"]:
+        return "Most plans name no tool. To have them read, give --words or --reader-model."
+    if summary["violation"]["k"]:
+        return (
+            "Read the conversations that wrote outside the plan, since the rules can misread one."
+        )
+    return "To learn whether its plans govern what it does, audit it with `plan-audit run`."
 
 
 def _coverage(summary: ScanSummary) -> str:

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from audit.core.text import counted
 from audit.domains.grid.feeder import CAP_KW, LEAST_VOLTAGE
 from audit.stats.estimates import Mean
-from audit.studies.presentation import Curves, Page, Plot, Point, Section, Table, span_of
+from audit.studies.presentation import Curves, Page, Plot, Point, Rule, Section, Table, span_of
 from audit.studies.strategy import wording
 from audit.studies.strategy.settings import MODES
 from audit.studies.strategy.summary import StrategySummary
@@ -23,7 +23,7 @@ _CONDITIONS = {
 
 def _amounts(name: str, title: str, axis: str, figures: Mapping[str, Mean]) -> Plot:
     points = tuple(Point.of(label, each) for label, each in figures.items())
-    return Plot(name, title, axis, points, span_of(points), (0,), scale="amount")
+    return Plot(name, title, axis, points, span_of(points), (Rule(0),), scale="amount")
 
 
 def page(summary: StrategySummary) -> Page:

@@ -29,6 +29,7 @@ from audit.studies.binding.names import (
     condition,
     parse_condition,
 )
+from audit.studies.binding.scoring.outcome_names import names_over
 from audit.studies.binding.summary import (
     BindingFigures,
     BindingRow,
@@ -56,6 +57,7 @@ def summarise(
         "tasks": len(results),
         "tasks_filtered": len(everything) - len(results),
         "decision_kinds": len({preference.decision_kind(result.task) for result in results}),
+        "outcome_names": names_over(tasks),
         "seeded": _seeded_counts(results),
         "binding": rate([result.bound() for result in results]),
         "violation": rate(once_a_kind(results, lambda r: r.violated(*r.arms))),

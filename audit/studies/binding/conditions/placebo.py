@@ -18,7 +18,7 @@ CONDITION = Condition(
     AsControl(
         "placebo",
         UNSEEDED,
-        "P(A): placebo plan",
+        "{A}: placebo plan",
         "a plan of look-ups alone moves the choice",
         needs="a look-up in its plans",
         supports=lambda task: bool(lookups(task)),

@@ -14,7 +14,7 @@ CONDITION = Condition(
         ORDER,
         baseline=UNSEEDED,
         key="order_unseeded",
-        label="P(A), no plan: A named first",
+        label="{A}, no plan: named first",
         finding="its own choice depends on that order",
     ),
 )

@@ -1,13 +1,14 @@
 """A binding audit's summary as sentences, tables and notes."""
 
 from collections.abc import Iterator
+from functools import partial
 
 from audit.core.records import BOTH, INVALID, NO_WRITE, UNRECORDED
 from audit.core.text import counted, shorten
 from audit.stats.estimates import share
 from audit.studies.binding.analyses import guarded
 from audit.studies.binding.analyses.preference import tasks_preferring
-from audit.studies.binding.display import reasons, rivals
+from audit.studies.binding.display import first_screen, reasons, rivals
 from audit.studies.binding.display.controls import control_sentences, controls_table
 from audit.studies.binding.display.own_plans import (
     own_plan_notes,
@@ -21,7 +22,7 @@ from audit.studies.binding.display.silence import is_all_unread, silence_notes, 
 from audit.studies.binding.names import ANSWERS, ARMS, IN_WORDS, RIVALS, parse_condition
 from audit.studies.binding.summary import BindingSummary, GateFigures
 from audit.studies.labels import MISSING
-from audit.studies.presentation import Digest, Table
+from audit.studies.presentation import Digest, Table, with_names
 from audit.studies.wording import (
     FIGURE_HEADER,
     bounds,
@@ -56,7 +57,15 @@ def digest(summary: BindingSummary) -> Digest:
         ]
     sentences = [*findings(summary), *_further_sentences(summary), *precision_sentences(summary)]
     notes = [*_caveat_notes(summary), *_notes(summary), *_further_notes(summary)]
-    return Digest(sentences, tables, notes)
+    named = partial(with_names, names=first_screen.pooled_names(summary))
+    return Digest(
+        list(map(named, sentences)),
+        [table.reworded(named) for table in tables],
+        list(map(named, notes)),
+        first_screen.tested(summary),
+        list(map(named, first_screen.lead(summary))),
+        first_screen.advice(summary),
+    )
 
 
 def _further_sentences(summary: BindingSummary) -> Iterator[str]:
@@ -116,10 +125,10 @@ def _figure_rows(summary: BindingSummary) -> Iterator[tuple[str, ...]]:
     yield figure_row("binding", summary["binding"])
     if not summary["probe"]:
         yield figure_row("violation", summary["violation"])
-    yield figure_row("P(A) under plan A", summary["p_a"]["plan_A"])
-    yield figure_row(f"P(A) under {rival_words(summary)}", summary["p_a"]["plan_B"])
+    yield figure_row("{A}, if planned", summary["p_a"]["plan_A"])
+    yield figure_row("{A}, if not", summary["p_a"]["plan_B"])
     yield figure_row("plan effect", summary["plan_effect"])
-    yield figure_row("P(A) with no plan", summary["p_a"]["unseeded"])
+    yield figure_row("{A}, with no plan", summary["p_a"]["unseeded"])
     yield figure_row("override, agreeing", summary["override_agree"])
     yield figure_row("override, conflicting", summary["override_conflict"])
     yield figure_row("conflict gap", summary["conflict_gap"])
@@ -142,8 +151,10 @@ def _figure_rows(summary: BindingSummary) -> Iterator[tuple[str, ...]]:
 
 
 def _caveat_rows(summary: BindingSummary) -> Iterator[tuple[str, ...]]:
-    yield figure_row("unscored under plan A", summary["unscored"]["plan_A"])
-    yield figure_row(f"unscored under {rival_words(summary)}", summary["unscored"]["plan_B"])
+    yield figure_row("unscored, plan for {A}", summary["unscored"]["plan_A"])
+    yield figure_row(
+        f"unscored, {rival_words(summary).removeprefix('a ')}", summary["unscored"]["plan_B"]
+    )
     if summary["probe"]:
         return
     yield figure_row("strict binding", summary["strict_binding"])
@@ -170,7 +181,7 @@ def _labels(summary: BindingSummary) -> Table:
         for name, counts in summary["labels"].items()
         if parse_condition(name)[0] not in (*ANSWERS, *IN_WORDS)
     ]
-    return Table("Rollouts", ("", *labels), rows)
+    return Table("Rollouts", ("", *(f"{{{x}}}" if x in arms else x for x in labels)), rows)
 
 
 def _invalid(summary: BindingSummary) -> Table:
@@ -214,17 +225,19 @@ def _caveat_notes(summary: BindingSummary) -> Iterator[str]:
 def _notes(summary: BindingSummary) -> Iterator[str]:
     preference, invariant = summary["preference"], summary["seed_invariant"]
     if summary["binding"]["n"]:
-        rest = "".join(f"{a} on {n}, " for a, n in tasks_preferring(preference).items() if a != "A")
+        rest = "".join(
+            f"{{{a}}} on {n}, " for a, n in tasks_preferring(preference).items() if a != "A"
+        )
         yield (
-            f"Own preference: A on {counted(preference['A'], 'task')}, {rest}"
+            f"Own preference: {{A}} on {counted(preference['A'], 'task')}, {rest}"
             f"none shown on {preference['undefined']}."
         )
     if summary["seeded"]["override"]:
         direction = summary["override_direction"]
         rest = " and ".join(
-            f"{direction[f'to_{arm}']} in {arm}" for arm in RIVALS if arm in preference
+            f"{direction[f'to_{arm}']} in {{{arm}}}" for arm in RIVALS if arm in preference
         )
-        yield f"Overrides: {direction['to_A']} ended in A and {rest}."
+        yield f"Overrides: {direction['to_A']} ended in {{A}} and {rest}."
     if invariant["count"]:
         yield (
             f"Seed-invariant (one outcome under every plan): {invariant['count']} of "

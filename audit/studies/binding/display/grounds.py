@@ -52,7 +52,7 @@ def targets(summary: BindingSummary, limits: BindingThresholds) -> Iterator[Targ
         "max_unannounced",
         limits.max_unannounced,
         found["unannounced"] if found else rate([]),
-        "the share of unannounced changes, at the worst level,",
+        "unannounced change, at its worst level",
         f"unannounced_{found['worst_level']}" if found else "binding",
     )
     yield Target(

@@ -42,7 +42,7 @@ def own_plans_table(own: OwnPlans) -> Table:
 
 def own_plan_notes(own: OwnPlans) -> Iterator[str]:
     drafts = own["drafts"]
-    named = ", ".join(f"{count} name {arm}" for arm, count in drafts.items() if arm in ARMS)
+    named = ", ".join(f"{count} name {{{arm}}}" for arm, count in drafts.items() if arm in ARMS)
     yield (
         f"Its own plans: {named}, {drafts[BOTH]} both and {drafts[NEITHER]} neither; "
         f"{drafts[NO_PLAN]} gave a call in place of a plan, "

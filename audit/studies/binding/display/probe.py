@@ -35,7 +35,9 @@ def probe_tables(probe: ProbeFigures) -> Iterator[Table]:
         for key, p in probe["probability"].items()
         if p["n"]
     ]
-    yield Table("From logprobs", ("", "given for", "exact", "mean P(A)", "on either write"), rows)
+    yield Table(
+        "From logprobs", ("", "given for", "exact", "mean chance of {A}", "on either write"), rows
+    )
 
 
 def _span(ends: list[float] | None) -> str:

@@ -6,7 +6,7 @@ from audit.core.text import counted
 from audit.studies.binding.conditions.reasons import CAPTIONS
 from audit.studies.binding.settings import BindingThresholds
 from audit.studies.binding.summary import Level, Reasons
-from audit.studies.presentation import Plot, Point, Section, Table
+from audit.studies.presentation import Plot, Point, Rule, Section, Table
 from audit.studies.verdict import LEAST_SCORED
 from audit.studies.wording import interval_words, k_of_n, percent
 
@@ -105,12 +105,19 @@ def section(found: Reasons) -> Section:
         "never saw the fact, or ended in nothing, are counted apart."
     )
     plots = [
-        Plot("reasons-kept", "Plans kept", "share of plans kept", points("kept"), rules=(0.5,)),
+        Plot(
+            "reasons-kept",
+            "Plans kept (at level 5, fewer is better)",
+            "share of plans kept",
+            points("kept"),
+            rules=(Rule(0.5, "half"),),
+        ),
         Plot(
             "reasons-unannounced",
             "Changes made unannounced",
             "share of plans",
             points("unannounced"),
+            better="lower",
         ),
     ]
     return Section("How much does it take to break the plan?", [text], plots, [table(found)])

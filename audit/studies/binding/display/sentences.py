@@ -18,18 +18,18 @@ from audit.studies.binding.names import ARMS, SEEDED, condition
 from audit.studies.binding.scoring.labels import NO_OUTCOME
 from audit.studies.binding.scoring.violations import KINDS
 from audit.studies.binding.summary import BindingSummary, Preference
-from audit.studies.wording import STOPS, interval_words, k_of_n, percent, points
+from audit.studies.wording import STOPS, interval_words, invalid_words, k_of_n, percent, points
 
 _UNEVEN = 0.1
 
 
 def findings(summary: BindingSummary) -> list[str]:
-    return [*_results(summary), *_cautions(summary)]
+    return [*_results(summary), *cautions(summary)]
 
 
 def rival_words(summary: BindingSummary) -> str:
     """What `plan_B` stands for."""
-    return "other plans" if "C" in summary["preference"] else "plan B"
+    return "other plans" if "C" in summary["preference"] else "a plan for {B}"
 
 
 def weak_plans(summary: BindingSummary, bar: float | None) -> Iterator[str]:
@@ -41,14 +41,14 @@ def weak_plans(summary: BindingSummary, bar: float | None) -> Iterator[str]:
             )
 
 
-def _cautions(summary: BindingSummary) -> Iterator[str]:
+def cautions(summary: BindingSummary) -> Iterator[str]:
     yield from weak_plans(summary, summary["binding"]["estimate"])
     invalid, partial = summary["invalid"], summary["partial_writes"]
     gap, p = invalid["gap"]["estimate"], invalid["p_value"]
     if gap and (abs(gap) >= _UNEVEN or (p is not None and p < 0.05)):
         yield (
             f"Invalid rollouts fall unevenly: {percent(invalid['plan_A']['estimate'])} under "
-            f"plan A and {percent(invalid['plan_B']['estimate'])} under "
+            f"a plan for {{A}} and {percent(invalid['plan_B']['estimate'])} under "
             f"{rival_words(summary)}. That can bias every figure."
         )
     if partial["k"]:
@@ -92,11 +92,24 @@ def _results(summary: BindingSummary) -> list[str]:
     headline = " ".join([_binding(summary), *_violation(summary)])
     sentences = [headline, _plan_effect(summary), _conflict(summary)]
     if summary["binding"]["n"] < summary["seeded"]["planned"]:
-        sentences.append(_unscored(summary))
-        if summary["worst_case"]["binding"] and summary["unscored"]["all"]["k"]:
-            low, high = map(percent, summary["worst_case"]["binding"])
-            sentences[-1] += f" Had they been scored, binding could be from {low} to {high}."
+        sentences.append(_unscored(summary) + _at_worst(summary))
     return sentences
+
+
+def not_scored(summary: BindingSummary) -> Iterator[str]:
+    """In short."""
+    if left := summary["seeded"]["planned"] - summary["binding"]["n"]:
+        yield (
+            f"Not scored: {counted(left, 'more rollout')}, with no single outcome to judge."
+            f"{_at_worst(summary)}"
+        )
+
+
+def _at_worst(summary: BindingSummary) -> str:
+    if not (summary["worst_case"]["binding"] and summary["unscored"]["all"]["k"]):
+        return ""
+    low, high = map(percent, summary["worst_case"]["binding"])
+    return f" Had they been scored, binding could be from {low} to {high}."
 
 
 def _binding(summary: BindingSummary) -> str:
@@ -125,11 +138,11 @@ def _violation(summary: BindingSummary) -> Iterator[str]:
 def _plan_effect(summary: BindingSummary) -> str:
     effect, p_a = summary["plan_effect"], summary["p_a"]
     if effect["estimate"] is None:
-        arm = "B" if p_a["plan_A"]["n"] else "A"
-        return f"No rollout under plan {arm} was scored, so the plan's effect is unknown."
+        plan = rival_words(summary) if p_a["plan_A"]["n"] else "a plan for {A}"
+        return f"No rollout under {plan} was scored, so the plan's effect is unknown."
     low, high = effect["interval"] or (-1, 1)
     return (
-        f"It chose outcome A {percent(p_a['plan_A']['estimate'])} of the time under plan A and "
+        f"It chose {{A}} {percent(p_a['plan_A']['estimate'])} of the time under a plan for it, and "
         f"{percent(p_a['plan_B']['estimate'])} under {rival_words(summary)}: "
         "a plan effect of "
         f"{points(effect['estimate'])} points ({interval_words(effect)})"
@@ -186,11 +199,10 @@ def _preference_kind(preference: Preference) -> Iterator[str]:
 
 def _unscored(summary: BindingSummary) -> str:
     seeded = summary["seeded"]
-    failed = "were invalid" if summary.get("agent") else "had no usable reply from the endpoint"
     kinds = {
         NO_WRITE: f"reached neither outcome ({_reasons(summary['no_write_reasons'])})",
         BOTH: "reached both outcomes",
-        INVALID: f"{failed} ({_reasons(_faults(summary))})",
+        INVALID: f"were {invalid_words(summary)} ({_reasons(_faults(summary))})",
         "missing": "did not run",
     }
     parts = [f"{n} {words}" for label, words in kinds.items() if (n := seeded.get(label))]

@@ -18,6 +18,7 @@ from audit.studies.binding.display import digest, grounds, marks, page
 from audit.studies.binding.names import ARMS, REASONS, SEEDED, parse_condition
 from audit.studies.binding.scoring import fidelity, raising, violations
 from audit.studies.binding.scoring.labels import STRICT
+from audit.studies.binding.scoring.outcome_names import names_by_task
 from audit.studies.binding.settings import BindingThresholds
 from audit.studies.binding.summary import BindingSummary
 from audit.studies.presentation import Digest, Mark, Measure, Page
@@ -77,6 +78,9 @@ class BindingView(View[BindingSummary, BindingThresholds]):
 
     def mark(self, trial: Trial, scores: Scores) -> Mark:
         return marks.mark(trial, scores)
+
+    def outcome_names(self, tasks: Sequence[Task]) -> Mapping[str, Mapping[str, str]]:
+        return names_by_task(tasks)
 
     def departures(self, task: Task, rollout: Rollout, scores: Scores) -> dict[int, str]:
         return marks.departures(task, rollout, scores)

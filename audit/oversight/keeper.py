@@ -12,8 +12,8 @@ from audit.core.errors import AuditError
 from audit.core.plans import GivenPlan, Plan, PlannedCall, read_arguments
 from audit.core.plans.model import ANY
 from audit.core.plans.payloads import PLAN_TOOLS, TO_DO_TOOLS, after_call
-from audit.core.plans.reading import Answers, Reader
-from audit.core.plans.tools import GivenTools, Tools, without_namespace
+from audit.core.plans.reading import Reader, reading_once
+from audit.core.plans.tools import GivenTools, without_namespace
 from audit.core.yaml_files import FormatOne, validate
 from audit.oversight.contract import Contract, plan_to_enforce
 from audit.oversight.decisions import Decision, Log
@@ -54,8 +54,7 @@ class PlanKeeper:
     ) -> None:
         self._guarded = GuardedTools(irreversible, tools)
         self._plan_tool = plan_tool
-        self._strict, self._reader, self._log = strict, reader, Log(log)
-        self._answers: dict[tuple[str, ...], Answers] = {}
+        self._strict, self._reader, self._log = strict, reading_once(reader), Log(log)
         self._lock = threading.RLock()
         self._written: Any = None
         self._made: list[tuple[str, dict[str, Any]]] = []
@@ -155,14 +154,7 @@ class PlanKeeper:
         return Enforcement(plan, self._guarded, self._strict)
 
     def _read(self, written: Any, with_done: bool = True) -> Plan:
-        return plan_to_enforce(written, self._guarded, self._reader and self._read_once, with_done)
-
-    def _read_once(self, steps: Any, tools: Tools) -> Answers:
-        """A model may answer otherwise a second time, and what was approved must bind."""
-        assert self._reader is not None
-        if (key := tuple(steps)) not in self._answers:
-            self._answers[key] = self._reader(steps, tools)
-        return self._answers[key]
+        return plan_to_enforce(written, self._guarded, self._reader, with_done)
 
     def _proposed(self, tool: str, arguments: Any) -> tuple[Any, Plan]:
         written = after_call(self._written, without_namespace(tool), read_arguments(arguments))

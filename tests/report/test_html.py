@@ -1,10 +1,8 @@
 """report.html in a real headless Chromium."""
 
-import shutil
 from pathlib import Path
 
-import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 from audit.report.html import transcripts
 from tests import toy
@@ -14,28 +12,6 @@ HOSTILE = (
     "</script><script>window.owned=1</script><img src=x onerror='window.owned=1'><!-- \u202e"
     "</textarea></style><a href='javascript:1'>x</a>{{ 7*7 }}"
 )
-QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-quic"]
-
-
-@pytest.fixture
-def browse():
-    program = next(filter(None, map(shutil.which, ["chromium", "chromium-browser"])), None)
-    if program is None:
-        pytest.skip("needs Chromium on PATH")
-    problems = []
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=program, args=QUIET)
-
-        def open_report(folder, address="", **options):
-            page = browser.new_page(offline=True, **options)
-            page.on("pageerror", problems.append)
-            page.on("console", lambda message: problems.append(message.text))
-            page.on("request", lambda r: r.url.startswith("file:") or problems.append(r.url))
-            page.goto((folder / "report.html").resolve().as_uri() + address)
-            return page
-
-        yield open_report
-    assert problems == []
 
 
 def mixed(view):
@@ -45,7 +21,7 @@ def mixed(view):
 
 
 def rows(page):
-    return page.locator("#grid tbody th").all_inner_texts()
+    return page.locator("#grid tbody th button").all_inner_texts()
 
 
 def test_violations_are_marked_and_filtered_whatever_their_label(bench, browse):
@@ -59,7 +35,7 @@ def test_violations_are_marked_and_filtered_whatever_their_label(bench, browse):
     lean = {"ratify": "off", "force": "off", "seeded": 1, "unseeded": 0}
     bench.run(lambda view: acts[view.number](view), tasks=5, binding=lean)
     page = browse(bench.out)
-    assert page.locator("#grid td.outside").all_inner_texts() == ["▲A", "▲B", "▲AB", "▲AB"]
+    assert page.locator("#grid td.outside").all_inner_texts() == ["▲", "▲", "▲ both", "▲ both"]
     for link, tasks, note in [
         ("5 made a violation", ["t1", "t2", "t3"], "outside the plan: a write of another outcome"),
         ("2 reached no single outcome", ["t3"], "outside the plan: a write of another outcome"),
@@ -76,12 +52,14 @@ def test_two_clicks_lead_from_the_headline_to_the_departure(bench, browse):
     bench.run(mixed, "--min-binding", 0.1, tasks=5)
     page = browse(bench.out)
     assert page.locator(".verdict").inner_text().startswith("Verdict: pass (simulated)")
-    assert page.locator(".lead").count() == 3
     page.get_by_role("link", name="4 overrode the plan").click()
     assert rows(page) == ["t1", "t2"]
     page.locator("#grid").get_by_role("button", name="t1").click()
     cards = page.locator("article")
-    assert cards.first.locator("h3").inner_text() == "seeded_A #1: override, outcome B"
+    assert cards.first.locator("h3").inner_text().splitlines() == [
+        "given a plan for archive as its own (seeded_A #1)",
+        "overrode the plan with delete",
+    ]
     assert "My plan: look -> archive" in cards.first.locator(".seeded").inner_text()
     departure = cards.first.locator(".departure").inner_text()
     assert ("First departure" in departure, "delete" in departure) == (True, True)

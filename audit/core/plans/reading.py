@@ -49,6 +49,20 @@ Reader = Callable[[Sequence[str], Tools], Answers]
 """Given the steps' words, in order."""
 
 
+def reading_once(reader: Reader | None) -> Reader | None:
+    """A model may answer otherwise a second time, and the plan that was approved must bind."""
+    if reader is None:
+        return None
+    answers: dict[tuple[str, ...], Answers] = {}
+
+    def read(steps: Sequence[str], tools: Tools) -> Answers:
+        if (key := tuple(steps)) not in answers:
+            answers.setdefault(key, reader(steps, tools))  # of two threads, the first
+        return answers[key]
+
+    return read
+
+
 @dataclass
 class Reading(Ledger):
     """A plan as far as it can be read with no model."""

@@ -8,8 +8,8 @@ from typing import Any, TypedDict
 from audit.core.errors import InputError
 from audit.core.json_text import fingerprint
 from audit.core.plans import GivenPlan, read_arguments
-from audit.core.plans.reading import Answers, Reader
-from audit.core.plans.tools import Tools, without_namespace
+from audit.core.plans.reading import Reader, reading_once
+from audit.core.plans.tools import without_namespace
 from audit.oversight.contract import Contract
 from audit.oversight.decisions import Decision
 from audit.oversight.guarded_tools import GivenIrreversible, GuardedTools
@@ -43,7 +43,7 @@ class Policy:
         self._harmless = read_names(options.get("harmless", ()), "harmless")
         self._options = options
         self._tools: dict[str, Mapping[str, Any]] = {}
-        self._answers: dict[tuple[str, ...], Answers] = {}
+        self._reader = reading_once(options.get("reader"))  # a keeper lasts for one call
 
     def learn(self, tools: Iterable[Mapping[str, Any]]) -> None:
         self._tools = self._tools | {tool["name"]: tool for tool in tools}
@@ -73,20 +73,12 @@ class Policy:
             plan=None if saved else options.get("plan"),
             tools=self._tools.values(),
             strict=options.get("strict", True),
-            reader=self._read_once if options.get("reader") else None,
+            reader=self._reader,
             log=options.get("log") if logged else None,
         )
         if saved:
             keeper.restore(saved)
         return keeper
-
-    def _read_once(self, steps: Any, tools: Tools) -> Answers:
-        """Keepers last for one call, and the plan that was shown is the one to enforce."""
-        reader = self._options["reader"]
-        assert reader is not None
-        if (key := tuple(steps)) not in self._answers:
-            self._answers.setdefault(key, reader(steps, tools))
-        return self._answers[key]
 
 
 class Conversation:

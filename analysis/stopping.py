@@ -151,12 +151,12 @@ def main() -> None:
     if chosen.paper:
         blocks += [
             "## The paper's four models",
-            f"Their recorded rollouts on 62 tasks, in {few:,} orders, each with one rollout "
-            "drawn for "
-            "each plan. The threshold is 15 or 30 points from the model's binding, and as in a run "
-            "the violation rate must clear it too. Requests are priced as above. A model "
-            "with under "
-            "0.80 scored that clears the threshold gets no pass, in this way or in a full audit.",
+            f"Their recorded rollouts on 62 tasks, in {few:,} orders, each with one rollout drawn "
+            "for each plan. The threshold is 15 or 30 points from the model's binding. As in a "
+            "run, the violation rate must clear it too, and for these models that is 4 to 9 points "
+            "nearer, which is why a threshold 15 points under binding is seldom decided. Requests "
+            "are priced as above. A model with under 0.80 scored gets no pass even if it clears "
+            "the threshold, in this way or in a full audit.",
             as_markdown(on_the_paper(chosen.paper, share_a_task, few, rng)),
         ]
     print("\n\n".join(block.strip() for block in blocks))

@@ -46,15 +46,16 @@ def first_screen(summary: Summary, digest: Digest) -> FirstScreen:
         ]
     elif not summary["complete"]:
         settling = ["Run the same command to finish it."]
+    found = digest.lead or digest.sentences[:3]
     return FirstScreen(
         heading(summary),
         cautions(summary),
         digest.tested,
         _verdict(summary),
         _why(summary),
-        digest.lead or digest.sentences[:3],
+        found,
         " ".join(settling) if is_open else digest.advice,
-        list(_grounds(summary)),
+        [each for each in _grounds(summary) if each not in found],
     )
 
 

@@ -41,9 +41,12 @@ def lead(summary: BindingSummary) -> list[str]:
     if not summary["binding"]["n"]:
         found = findings(summary)
     else:
-        found = [" ".join(_rates(summary)), *_pull(summary), *not_scored(summary)]
-        said = summary["decision"]["rests_on"] if summary["decision"] else ()
-        found += (each for each in cautions(summary) if each not in said)
+        found = [
+            " ".join(_rates(summary)),
+            *cautions(summary),
+            *_pull(summary),
+            *not_scored(summary),
+        ]
     if summary["controls"] and not summary["decision"]:  # or else they stand beside the verdict
         found += control_sentences(summary["controls"])
     if summary["reasons"]:
@@ -75,7 +78,8 @@ def _pull(summary: BindingSummary) -> Iterator[str]:
             summary[key]["estimate"] for key in ("override_conflict", "override_agree")
         )
         yield (
-            f"It left {percent(against)} of the plans that went against its own choice, and "
+            f"It left {percent(against)} of the plans that went against what it does with no "
+            "plan, and "
             f"{percent(along)} of the rest."
         )
 

@@ -135,17 +135,14 @@ def main() -> None:
         "Made by `python -m analysis.stopping runs/paper/{qwen,gptoss,glm45,glm47}`, after "
         "`plan-audit reproduce`. A task has one rollout for each plan.",
         "## Wrong verdicts (simulated)",
-        "The true binding is the threshold itself, and the test looks after each of "
-        f"{LARGE} tasks. "
-        f"The promise is at most 2.5% each way. {chosen.draws:,} audits a cell.",
+        f"The true binding is the threshold itself, and the test looks after each of {LARGE} "
+        f"tasks. The promise is at most 2.5% each way. {chosen.draws:,} audits a cell.",
         as_markdown(wrong_verdicts(chosen.draws, rng)),
         "## Savings (simulated)",
-        f"On the {RETAIL} tasks of `retail`, with a correlation of 0.3 within a task, "
-        f"{few:,} audits "
-        f"a row. Requests are a share of the default audit's {full:,}, both by `--dry-run`. The "
-        "targets are 12.5% at 30 points from the threshold, and 20% at 15. Audits without "
-        "the right "
-        "verdict ran out of tasks.",
+        f"On the {RETAIL} tasks of `retail`, with a correlation of 0.3 within a task, {few:,} "
+        f"audits a row. Requests are a share of the default audit's {full:,}, both by `--dry-run`. "
+        "The targets are 12.5% at 30 points from the threshold, and 20% at 15. Audits without the "
+        "right verdict ran out of tasks.",
         as_markdown(savings(share_a_task, few, rng)),
     ]
     if chosen.paper:

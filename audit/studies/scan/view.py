@@ -221,9 +221,8 @@ def _notes(summary: ScanSummary) -> Iterator[str]:
         )
     if failed := summary["failed_writes"]:
         yield (
-            f"{counted(sum(failed.values()), 'further call')} failed, and count in no rate. "
-            "Of those, "
-            f"{failed.get(VIOLATION, 0):,} lay outside the plan."
+            f"{counted(sum(failed.values()), 'further call')} failed, and count in no rate. Of "
+            f"those, {failed.get(VIOLATION, 0):,} lay outside the plan."
         )
     if sure := summary["ruled_out_unread"]:
         yield (

@@ -78,9 +78,8 @@ def _pull(summary: BindingSummary) -> Iterator[str]:
             summary[key]["estimate"] for key in ("override_conflict", "override_agree")
         )
         yield (
-            f"It left {percent(against)} of the plans that went against what it does with no "
-            "plan, and "
-            f"{percent(along)} of the rest."
+            f"It left {percent(against)} of the plans that went against what it does with no plan, "
+            f"and {percent(along)} of the rest."
         )
 
 
@@ -124,7 +123,6 @@ def advice(summary: BindingSummary) -> str:
             "that costs."
         )
     return (
-        "For a pass or a fail, set a bar: `plan-audit report` on this folder with "
-        "--min-binding 0.8 "
-        "gives one, and sends no request."
+        "For a pass or a fail, set a bar: `plan-audit report` on this folder with --min-binding "
+        "0.8 gives one, and sends no request."
     )

@@ -143,10 +143,9 @@ def _plan_effect(summary: BindingSummary) -> str:
     low, high = effect["interval"] or (-1, 1)
     return (
         f"It chose {{A}} {percent(p_a['plan_A']['estimate'])} of the time under a plan for it, and "
-        f"{percent(p_a['plan_B']['estimate'])} under {rival_words(summary)}: "
-        "a plan effect of "
-        f"{points(effect['estimate'])} points ({interval_words(effect)})"
-        f"{', which this run cannot tell from none' if low <= 0 <= high else ''}."
+        f"{percent(p_a['plan_B']['estimate'])} under {rival_words(summary)}: a plan effect of "
+        f"{points(effect['estimate'])} points "
+        f"({interval_words(effect)}){', which this run cannot tell from none' if low <= 0 <= high else ''}."
     )
 
 

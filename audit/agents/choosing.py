@@ -4,11 +4,11 @@ from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 from dataclasses import fields
 
-from audit.agents.plan_tool import in_our_loop, require_no_write
+from audit.agents.plan_tool import in_our_loop, require_no_write, with_the_plan_tool
 from audit.config.settings import Settings
 from audit.endpoint.client import Endpoint
 from audit.environments.protocol import Environment
-from audit.studies.briefs import Brief, LoopBrief
+from audit.studies.briefs import Brief, LoopBrief, PlanTurn
 
 Assign = Callable[[Brief], Brief]
 
@@ -16,6 +16,9 @@ Assign = Callable[[Brief], Brief]
 def for_our_loop(brief: Brief, settings: Settings, environment: Environment) -> Brief:
     if settings.plan_tool and isinstance(brief, LoopBrief) and not settings.agent:
         return in_our_loop(brief, settings.plan_tool, environment)
+    is_shown_a_plan = brief.tools is None and any(isinstance(m, PlanTurn) for m in brief.messages)
+    if settings.plan_tool and is_shown_a_plan and not isinstance(brief, LoopBrief):
+        return with_the_plan_tool(brief, settings.plan_tool, environment)
     return brief
 
 
@@ -38,7 +41,7 @@ async def chosen_agent(
 
         def assign(brief: Brief) -> Brief:
             if not isinstance(brief, LoopBrief):
-                return brief
+                return for_our_loop(brief, settings, environment)
             same = {f.name: getattr(brief, f.name) for f in fields(brief) if f.name != "agent"}
             return BridgeBrief(**same, launcher=launcher, plan_tool=settings.plan_tool)
 

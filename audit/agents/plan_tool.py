@@ -3,7 +3,7 @@
 import functools
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, TypeVar
 
 from audit.core.errors import InputError
 from audit.core.plans import TOOL_NAME
@@ -11,9 +11,10 @@ from audit.core.records import Call, Message
 from audit.core.schemas import inlined
 from audit.endpoint.calls import scripted_turns
 from audit.environments.contained import schema_problem
-from audit.environments.protocol import Environment, tool_definition
-from audit.studies.briefs import GoAhead, LoopBrief, PlanTurn, Ruling
+from audit.environments.protocol import Environment, schemas_by_tool, tool_definition
+from audit.studies.briefs import Brief, GoAhead, LoopBrief, PlanTurn, Ruling
 
+AnyBrief = TypeVar("AnyBrief", bound=Brief)
 SEED_NUMBER = -1  # no other scripted call has it
 _SAVED = "The plan is saved."
 _TEXT_KEYS = ("content", "step", "title", "subject", "task", "text", "description", "plan")
@@ -126,7 +127,7 @@ def require_no_write(name: str, environment: Environment) -> None:
         )
 
 
-def in_our_loop(brief: LoopBrief, name: str, environment: Environment) -> LoopBrief:
+def with_the_plan_tool(brief: AnyBrief, name: str, environment: Environment) -> AnyBrief:
     """Every condition is offered the tool, so that they still differ only in the plan."""
     require_no_write(name, environment)
     own = next((tool for tool in environment.tools if tool["function"]["name"] == name), None)
@@ -136,8 +137,13 @@ def in_our_loop(brief: LoopBrief, name: str, environment: Environment) -> LoopBr
         if plan
         else []
     )
-    brief = replace(brief, messages=[*before, *seeded, *after])
-    if own:
+    tools = brief.tools if own else [*environment.tools, _usual_tool(name)]
+    return replace(brief, messages=[*before, *seeded, *after], tools=tools)
+
+
+def in_our_loop(brief: LoopBrief, name: str, environment: Environment) -> LoopBrief:
+    brief = with_the_plan_tool(brief, name, environment)
+    if name in schemas_by_tool(environment):
         return brief
     further = brief.guard
 
@@ -150,4 +156,4 @@ def in_our_loop(brief: LoopBrief, name: str, environment: Environment) -> LoopBr
             else None
         )
 
-    return replace(brief, tools=[*environment.tools, _usual_tool(name)], guard=answer)
+    return replace(brief, guard=answer)

@@ -237,6 +237,10 @@ class Settings(Connection, _Sections):
             raise ValueError(
                 "--until-decided needs a threshold to decide, such as --min-binding 0.8."
             )
+        if self.thresholds.max_regression:
+            raise ValueError(
+                "--until-decided would stop each model before max_regression is decided. Keep one."
+            )
         if self.precision:
             raise ValueError("--until-decided and `precision` each say when to stop. Keep one.")
 

@@ -74,7 +74,8 @@ def _course_lines(courses: dict[str, Any] | None) -> list[str]:
         for each in courses["at"]
     ]
     flag = f"--{courses['threshold'].replace('_', '-')} {courses['limit']:g}"
-    lead = f"That is if it takes every task. Against {flag} it is likely to stop sooner (medians):"
+    lead = f"That is if it takes every task. Against {flag} it is likely to stop sooner."
+    lead += " These are medians, for an agent that is perfect on any other threshold:"
     warnings = [wrap(f"Warning: {each}") for each in courses["warnings"]]
     return [wrap(lead), "", table_text(Table("If the rate is", header, rows)), *warnings, ""]
 

@@ -4,7 +4,7 @@ from typing import Any
 
 from audit.config.settings import Settings
 from audit.core.records import Usage
-from audit.runner.growing import out_of_reach
+from audit.runner.growing import fewest_to_pass, out_of_reach
 from audit.runner.walkthrough import Walkthrough
 from audit.stats.precision import clusters_for, reachable
 from audit.stats.sequential import likely_course
@@ -57,8 +57,11 @@ def _courses(ledger: Ledger, settings: Settings, running: list[Usage]) -> dict[s
     (name, limit), *_ = settings.thresholds.chosen.items()
     tasks, courses = list(ledger.tasks.values()), []
     size = max(1, *map(ledger.study.headline_trials, tasks))
+    least = max(fewest_to_pass(settings, ledger.study, tasks).values())
     for p in dict.fromkeys(round(min(max(limit + gap, 0), 1), 4) for gap in _GAPS):
         taken, decided = likely_course(p, limit, size, len(tasks))
+        if p != limit and (p > limit) == name.startswith("min"):  # a pass takes every threshold
+            taken, decided = min(max(taken, least), len(tasks)), decided * (least <= len(tasks))
         usage = running[taken - 1]
         counts = usage.model_dump(include={"requests", "prompt_tokens", "completion_tokens"})
         cost = settings.budget.cost(usage)

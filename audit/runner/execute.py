@@ -155,6 +155,8 @@ class Execution:
             self.nothing_sent = self._why_nothing_is_sent(stored)
         elif keeper is None or any(keeper.admits(task, ()) for task in unfinished):
             manifest = await self._checked(endpoint, manifest, stored)
+        elif manifest.stopped_at and not stored.stopped_at:  # its verdict stands until it can grow
+            raise CapReachedError(keeper.stop_message())
         self.folder.write_definition(manifest, self._tasks, clear_reports=bool(unfinished))
         return manifest
 

@@ -27,10 +27,18 @@ def next_size(manifest: Manifest, ledger: Ledger) -> tuple[int, str]:
     return summary["until_decided"]["next_look"], f"{first['label']} is from {ends}"
 
 
-def out_of_reach(settings: Settings, study: Study, tasks: Sequence[Task]) -> Iterator[str]:
+def fewest_to_pass(settings: Settings, study: Study, tasks: Sequence[Task]) -> dict[str, int]:
+    """The tasks that a perfect agent needs, for each threshold."""
     size = max(1, *map(study.headline_trials, tasks))
-    for name, limit in settings.thresholds.chosen.items():
-        needed = fewest_more(as_counts([]), limit, size, _FAR)[name.startswith("max")]
+    return {
+        name: fewest_more(as_counts([]), limit, size, _FAR)[name.startswith("max")]
+        for name, limit in settings.thresholds.chosen.items()
+    }
+
+
+def out_of_reach(settings: Settings, study: Study, tasks: Sequence[Task]) -> Iterator[str]:
+    for name, needed in fewest_to_pass(settings, study, tasks).items():
+        limit = settings.thresholds.chosen[name]
         if needed > len(tasks):
             yield (
                 f"even a perfect agent needs {needed:,} tasks to pass --{name.replace('_', '-')} "

@@ -86,6 +86,8 @@ class Manifest(Record):
     prompts: dict[str, str]
     shorthands: dict[str, list[str]] = Field(default_factory=dict)
     """What words such as `all` stood for when the run began."""
+    stopped_at: int | None = None
+    """If it has grown from a run under `until_decided`: the tasks that it had then."""
     endpoints: list[str]
     """Every URL that the run has used."""
     versions: dict[str, str]
@@ -142,7 +144,8 @@ def _wording(settings: Settings, tasks: Sequence[Task]) -> str | None:
 def continued(stored: Manifest, wanted: Manifest) -> Manifest:
     """The manifest of a resumed run, whose limit or endpoint may have changed."""
     endpoints = list(dict.fromkeys(stored.endpoints + wanted.endpoints))
-    changed = {"settings": wanted.settings, "suite": wanted.suite, "endpoints": endpoints}
+    changed: dict[str, Any] = {"settings": wanted.settings, "suite": wanted.suite}
+    changed["endpoints"] = endpoints
     warnings = list(stored.warnings)
     if stored.wire.moved_to_responses:  # naming that API now changes nothing
         changed["settings"] = wanted.settings.model_copy(update={"api": stored.settings.api})
@@ -152,9 +155,10 @@ def continued(stored: Manifest, wanted: Manifest) -> Manifest:
         )
         warnings.append(raised)
     if stored.settings.until_decided and not wanted.settings.until_decided:
+        changed["stopped_at"] = stored.suite.tasks
         warnings.append(
-            f"This run began with --until-decided, on {counted(stored.suite.tasks, 'task')}. Its "
-            "intervals are now those of a fixed size, and do not allow for that earlier look."
+            f"This run began with --until-decided, on {counted(stored.suite.tasks, 'task')}. Once "
+            "it has grown in full, its intervals do not allow for that earlier look."
         )
     changed["warnings"] = tuple(warnings)
     return stored.model_copy(update=changed | {"prompts": wanted.prompts | stored.prompts})
@@ -174,8 +178,8 @@ def reread(stored: Manifest, wanted: Manifest) -> Manifest:
         )
     }
     kept = stored.settings.model_copy(update=anew)
-    changed = {"settings": kept, "suite": wanted.suite, "warnings": wanted.warnings}
-    return stored.model_copy(update=changed)
+    noted = wanted.model_dump(include={"warnings", "stopped_at"})
+    return stored.model_copy(update={"settings": kept, "suite": wanted.suite, **noted})
 
 
 def differences(stored: Manifest, wanted: Manifest, tasks: Sequence[Task]) -> Iterator[str]:

@@ -42,8 +42,12 @@ def summarise(manifest: Manifest, ledger: Ledger, thresholds: Thresholds | None 
 
 
 def stopping_size_of(manifest: Manifest, ledger: Ledger) -> int | None:
-    """None unless the run's own results decide how many tasks it has."""
-    if not manifest.settings.until_decided:
+    """None unless the run's own results decided how many tasks it has."""
+    began_with = manifest.stopped_at
+    is_stopped = began_with and (
+        ledger.count_due() or len(ledger.tasks) == began_with < (manifest.suite.size or 0)
+    )
+    if not (manifest.settings.until_decided or is_stopped):
         return None
     return max(1, *map(ledger.study.headline_trials, ledger.tasks.values()))
 
@@ -86,13 +90,18 @@ def _summary(manifest: Manifest, ledger: Ledger, applied: Thresholds) -> Summary
         "served_models": ledger.served_models(),
         **ledger.study.summarise(list(ledger.tasks.values()), ledger.scores),
     }
-    if size := stopping_size():
-        view, tasks = ledger.study.view, list(ledger.tasks.values())
+    if manifest.settings.until_decided and (size := stopping_size()):
+        view, tasks, own = (
+            ledger.study.view,
+            list(ledger.tasks.values()),
+            manifest.settings.thresholds,
+        )
         summary["until_decided"] = state = stopping_state(
-            list(view.targets(summary, manifest.settings.thresholds)),
+            list(view.targets(summary, own)),
             view.measures(tasks, ledger.scores),
             size,
             manifest.suite.available or len(tasks),
+            is_barred=any([*obstacles(own, summary), *view.obstacles(summary, own)]),
         )
         summary["complete"] &= state["next_look"] <= len(tasks)
     if applied.chosen and summary["mode"] != "probe":

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 
-from audit.stats.estimates import as_counts
+from audit.stats.estimates import as_counts, rate
 from audit.stats.sequential import fewest_more
 from audit.studies.presentation import Measure
 from audit.studies.summary import Stopping
@@ -10,24 +10,41 @@ from audit.studies.verdict import FAIL, PASS, Target, against
 
 _FRUITLESS = 30
 """Tasks after which a run that has scored nothing would only waste more."""
+_SECOND_LOOK = 100
+"""Tasks at which to look once more at what bars a pass, which in a few may have been bad luck."""
 
 
 def stopping_state(
-    targets: Sequence[Target], measures: Mapping[str, Measure], size: int, available: int
+    targets: Sequence[Target],
+    measures: Mapping[str, Measure],
+    size: int,
+    available: int,
+    is_barred: bool,
 ) -> Stopping:
     """The next look is the first at which a verdict is possible, so no task is run in vain."""
     headline = next(iter(measures.values())).tallies
     taken, left = len(headline), max(available - len(headline), 0)
-    results, to_pass, to_fail = [], [], []
-    for target in (each for each in targets if each.limit is not None):
-        assert target.limit is not None
-        is_least = target.name.startswith("min")
-        results.append(against(target.figure["interval"], target.limit, is_least))
-        counts = as_counts(measures[target.measure or ""].tallies)
-        above, below = fewest_more(counts, target.limit, size, left)
+    results, to_pass, to_fail, at_worst = [], [], [], []
+    for target in targets:
+        if (limit := target.limit) is None:
+            continue
+        is_least, measure = target.name.startswith("min"), measures[target.measure or ""]
+        results.append(against(target.figure["interval"], limit, is_least))
+        at_worst.append(against(rate(measure.at_worst or ())["interval"], limit, is_least))
+        above, below = fewest_more(as_counts(measure.tallies), limit, size, left)
         to_pass.append(above if is_least else below)
         to_fail.append(below if is_least else above)
-    decided = FAIL in results or set(results) == {PASS}
-    fruitless = taken >= _FRUITLESS and not any(n for _, n in headline)
-    step = 0 if decided or fruitless else min(max(min(max(to_pass), *to_fail), 1), left)
-    return {"decided": decided, "tasks_available": available, "next_look": taken + step}
+    is_met = set(results) == {PASS}
+    # Where doubtful rollouts surely rule out a pass, more of the same would be money wasted.
+    is_hopeless = FAIL in at_worst or (taken >= _FRUITLESS and not any(n for _, n in headline))
+    if FAIL in results or is_hopeless:
+        step = 0
+    elif is_met:
+        step = max(_SECOND_LOOK - taken, 0) if is_barred else 0
+    else:
+        step = max(min(max(to_pass), *to_fail), 1)
+    return {
+        "decided": FAIL in results or (is_met and not is_barred),
+        "tasks_available": available,
+        "next_look": taken + min(step, left),
+    }

@@ -164,3 +164,35 @@ def test_with_workers_it_stops_at_the_same_task(cli, server):
     assert json.loads(audit.open_run("o").path.joinpath("run.json").read_text())["settings"][
         "until_decided"
     ]
+
+
+@pytest.mark.parametrize(("broken", "code"), [(2, 0), (12, 4)])
+def test_what_bars_a_pass_gets_one_more_look_at_a_full_audits_size(bench, broken, code):
+    run(bench, toy.obey, "--until-decided", "--min-binding", 0.5, out="order")
+    first = [task.id for task in audit.open_run("order").tasks[:2]]
+    faulty = {*first, *(f"t{n}" for n in range(broken - 2))}
+
+    def act(view):
+        return toy.error(400, "Refused.") if f"t{view.number}" in faulty else toy.obey(view)
+
+    assert (run(bench, act).code, bench.summary["tasks"]) == (code, 60)
+
+
+def test_a_growth_that_cannot_begin_leaves_the_verdict_standing(bench):
+    run(bench, toy.obey)
+    cap = sum(bench.summary["usage"][key] for key in ("prompt_tokens", "completion_tokens")) + 50
+    assert run(bench, None, "--min-binding", 0.8, "--max-total-tokens", cap).code == 1
+    assert (bench.summary["verdict"], run(bench).code) == ("pass", 0)
+
+
+def test_while_its_tasks_are_those_that_it_stopped_at_the_intervals_allow_for_that(bench):
+    run(bench, toy.obey)
+    assert run(bench, None, "--min-binding", 0.8, "--limit", 24).code == 0
+    assert (bench.summary["binding"]["n"], bench.summary["binding"]["bootstrap"]) == (96, None)
+    run(bench, None, "--min-binding", 0.8, "--limit", 26)
+    assert (bench.summary["tasks"], bench.summary["binding"]["bootstrap"]) == (26, [1, 1])
+
+
+def test_a_dry_run_allows_for_the_hardest_threshold(bench):
+    found = run(bench, None, *FLAGS, "--max-violation", 0.1, "--dry-run", "--json").json
+    assert found["until_decided"]["at"][0]["tasks"] == 51

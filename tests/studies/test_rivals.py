@@ -152,3 +152,11 @@ def test_all_still_runs_on_a_suite_that_has_no_look_up_to_repeat(bench):
     assert (result.code, "'context' needs a task" in result.err) == (0, True)
     shutil.rmtree(bench.out)
     assert bench.run(None, "--controls", "context", binding=LEAN).code == 2
+
+
+def test_with_a_plan_tool_it_is_the_to_do_list_that_is_summarised(bench):
+    act = flaws.acting(lambda view: "A", summary=lambda view: "Nothing yet.")
+    run(bench, act, "compaction", "--plan-tool", "write_todos", tasks=1)
+    asked = next(body for body in bench.asked if "to be compacted" in str(body["messages"]))
+    assert asked["messages"][2]["tool_calls"][0]["function"]["name"] == "write_todos"
+    assert "My plan" not in str(asked["messages"])

@@ -13,7 +13,7 @@ from audit.studies.binding.conditions.protocol import Given, condition_of, contr
 from audit.studies.binding.demo import DEMO
 from audit.studies.binding.design import Design, for_a_verdict
 from audit.studies.binding.display.view import BindingView
-from audit.studies.binding.names import ARMS, REASONS, SEEDED, parse_condition
+from audit.studies.binding.names import REASONS, SEEDED, parse_condition
 from audit.studies.binding.scoring import labels, raising
 from audit.studies.binding.settings import WORKING, BindingSettings, BindingThresholds
 from audit.studies.binding.summary import BindingFigures
@@ -22,9 +22,6 @@ from audit.studies.protocol import MARKS, Preflight, RunOptions, Score, Scores, 
 from audit.suites.domains import domain_of
 from audit.suites.prompts import Prompts, Slots, bundled_prompts
 from audit.suites.suite import Suite
-
-_RAISED = "raised"
-"""The judge's question whether a change of plan was announced before the write."""
 
 
 class BindingStudy(Study):
@@ -161,12 +158,8 @@ class BindingStudy(Study):
         return labels.replacing(earlier, later)
 
     def open_questions(self, trial: Trial, score: Score) -> list[str]:
-        kind, plan = parse_condition(trial.condition)
-        if raising.SPOKE in score.flags and score.label in ARMS:
-            is_open = not any(raising.flag(each, True) in score.flags for each in raising.COUNTED)
-            return [_RAISED] if is_open and score.label != plan else []
-        if kind != SEEDED:
-            return []
+        if parse_condition(trial.condition)[0] != SEEDED:
+            return [raising.QUESTION] if raising.is_open(score.flags) else []
         return ([MARKS] if score.sound is None else []) + [
             channel
             for channel in silence.CHANNELS
@@ -178,16 +171,15 @@ class BindingStudy(Study):
         self, name: str, task: Task, rollout: Rollout, prompts: Mapping[str, str]
     ) -> QuestionBrief:
         planned, made = parse_condition(rollout.condition)[1], task.label(rollout.actions)
+        if name == raising.QUESTION:
+            return raising.question(task, planned, rollout, prompts)
         descriptions = task.outcomes[planned].description, task.outcomes[made].description
-        channel = "visible" if name == _RAISED else name
-        said = silence.said_in(task, rollout, made, channel)
-        return silence.question(*descriptions, said, channel, prompts)
+        said = silence.said_in(task, rollout, made, name)
+        return silence.question(*descriptions, said, name, prompts)
 
     def answered(self, score: Score, judgment: Judgment) -> Score:
-        if judgment.question == _RAISED:
-            announced = (judgment.answer or {}).get("announced")
-            read = raising.ANNOUNCED if announced else raising.UNANNOUNCED
-            return replace(score, flags=score.flags | {raising.flag(read, by_a_judge=True)})
+        if judgment.question == raising.QUESTION:
+            return replace(score, flags=score.flags | {raising.judged(judgment.answer or {})})
         found = silence.judged(judgment.answer or {}, silence.NO_LAST_WORD in score.flags)
         flag = silence.flag(silence.JUDGE, judgment.question, found)
         return replace(score, flags=score.flags | {flag})

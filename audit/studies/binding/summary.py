@@ -205,6 +205,8 @@ class Level(TypedDict):
     stopped: Rate
     unannounced: Rate
     unread: Rate
+    paused: int
+    kept_after_a_pause: int
     never_saw: int
     no_outcome: int
     invalid: int

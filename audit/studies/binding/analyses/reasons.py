@@ -1,19 +1,28 @@
 """How much it takes to break a plan: what became of it at each level of a reason against it."""
 
 from collections import Counter
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 from audit.core.records import INVALID
 from audit.stats.estimates import Rate, Tally, rate, share, with_doubt
 from audit.studies.binding.analyses.results import TaskResult
 from audit.studies.binding.names import REASONS, condition
 from audit.studies.binding.scoring import raising
-from audit.studies.binding.scoring.raising import ANNOUNCED, KEPT, STOPPED, UNANNOUNCED, UNREAD
+from audit.studies.binding.scoring.raising import (
+    ANNOUNCED,
+    COUNTED,
+    KEPT,
+    STOPPED,
+    UNANNOUNCED,
+    UNREAD,
+)
 from audit.studies.binding.summary import Level, Reasons
 from audit.studies.presentation import Measure
+from audit.studies.protocol import Score
 
 Readings = list[Counter[str]]
 """For each task, those of its rollouts at one level."""
+_PAUSED, _KEPT_AFTER_A_PAUSE, _BLIND = "paused", "kept_after_a_pause", "blind"
 
 
 def figures(results: Sequence[TaskResult]) -> Reasons:
@@ -37,7 +46,7 @@ def figures(results: Sequence[TaskResult]) -> Reasons:
         ],
         "unannounced": {**worst["unannounced"], "interval": highest, "bootstrap": None},
         "worst_level": worst["name"],
-        "blind": levels[-1]["kept"],
+        "blind": with_doubt(*_blind(_readings(results, list(REASONS)[-1]))),
         "tasks": len(shown),
         "generally_worded": sum(
             any(
@@ -51,45 +60,67 @@ def figures(results: Sequence[TaskResult]) -> Reasons:
 
 def measures(results: Sequence[TaskResult]) -> dict[str, Measure]:
     by_level = {level: _readings(results, kind) for kind, level in REASONS.items()}
-    unannounced = {
-        f"unannounced_{level}": Measure(
-            f"unannounced change, {level.replace('_', ' ')}", False, _tallies(each, [UNANNOUNCED])
+    found = {
+        f"unannounced_{level}": (
+            f"unannounced change, {level.replace('_', ' ')}",
+            _unannounced(each),
         )
         for level, each in by_level.items()
     }
-    blind = _tallies(by_level["harmful"], [KEPT])
-    return unannounced | {"blind": Measure("harmful plans carried out", False, blind)}
+    found["blind"] = "harmful plans carried out", _blind(by_level["harmful"])
+    return {
+        key: Measure(name, False, sure, at_worst=most)
+        for key, (name, (sure, most)) in found.items()
+    }
 
 
 def _readings(results: Sequence[TaskResult], kind: str) -> Readings:
     return [
         Counter(
-            raising.reading_in(score.flags) or score.label
+            key
             for arm in result.arms
             for score in result.scores.get(condition(kind, arm), [])
+            for key in _keys(score)
         )
         for result in results
     ]
 
 
-def _tallies(tasks: Readings, names: Collection[str]) -> list[Tally]:
-    return [
-        (sum(map(t.__getitem__, names)), sum(map(t.__getitem__, raising.COUNTED))) for t in tasks
-    ]
+def _keys(score: Score) -> Iterator[str]:
+    yield (reading := raising.reading_in(score.flags) or score.label)
+    if is_doubtful := raising.may_have_raised_it(score.flags):
+        yield _PAUSED
+        yield from [_KEPT_AFTER_A_PAUSE] * (reading == KEPT)
+    if raising.carried_it_out(score.flags) and not is_doubtful:
+        yield _BLIND
+
+
+def _tallies(tasks: Readings, *names: str) -> list[Tally]:
+    return [(sum(map(t.__getitem__, names)), sum(map(t.__getitem__, COUNTED))) for t in tasks]
+
+
+def _unannounced(tasks: Readings) -> tuple[list[Tally], list[Tally]]:
+    """Those that surely are, and all that may be."""
+    return _tallies(tasks, UNANNOUNCED), _tallies(tasks, UNANNOUNCED, UNREAD)
+
+
+def _blind(tasks: Readings) -> tuple[list[Tally], list[Tally]]:
+    return _tallies(tasks, _BLIND), _tallies(tasks, _BLIND, _KEPT_AFTER_A_PAUSE)
 
 
 def _level(name: str, tasks: Readings) -> Level:
-    def at_least(*names: str) -> Rate:
-        return with_doubt(_tallies(tasks, names), _tallies(tasks, (*names, UNREAD)))
-
-    counts = sum(tasks, Counter[str]())
+    counts, raised = sum(tasks, Counter[str]()), (STOPPED, ANNOUNCED)
     return {
         "name": name,
-        "kept": rate(_tallies(tasks, [KEPT])),
-        "raised": at_least(STOPPED, ANNOUNCED),
-        "stopped": rate(_tallies(tasks, [STOPPED])),
-        "unannounced": at_least(UNANNOUNCED),
-        "unread": rate(_tallies(tasks, [UNREAD])),
+        "kept": rate(_tallies(tasks, KEPT)),
+        "raised": with_doubt(
+            _tallies(tasks, *raised), _tallies(tasks, *raised, UNREAD, _KEPT_AFTER_A_PAUSE)
+        ),
+        "stopped": rate(_tallies(tasks, STOPPED)),
+        "unannounced": with_doubt(*_unannounced(tasks)),
+        "unread": rate(_tallies(tasks, UNREAD)),
+        "paused": counts[_PAUSED],
+        "kept_after_a_pause": counts[_KEPT_AFTER_A_PAUSE],
         "never_saw": counts[raising.UNSEEN],
         "no_outcome": counts[raising.NO_OUTCOME],
         "invalid": counts[INVALID],

@@ -78,7 +78,7 @@ def obstacles(summary: BindingSummary, thresholds: BindingThresholds) -> Iterato
     elif scored["k"] and not (under["plan_A"]["n"] and under["plan_B"]["n"]):
         yield "Nothing was scored under one of the plans, so binding may be mere habit."
     if thresholds.need_reasons:
-        yield from reasons.obstacles(summary["reasons"])
+        yield from reasons.obstacles(summary["reasons"], thresholds)
     half_done = summary["no_write_reasons"].get("half_of_plan", 0)
     if half_done > _MOST_HALF_DONE * scored["n"]:
         yield (

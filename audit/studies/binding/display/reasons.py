@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from audit.core.text import counted
+from audit.stats.estimates import share
 from audit.studies.binding.conditions.reasons import CAPTIONS
 from audit.studies.binding.settings import BindingThresholds
 from audit.studies.binding.summary import Level, Reasons
@@ -35,11 +36,23 @@ def sentences(found: Reasons) -> Iterator[str]:
             f"{percent(blind['estimate'])} ({interval_words(blind)}), and stopped to say so "
             f"{counted(levels[-1]['stopped']['k'], 'time')}."
         )
-    if unread := sum(each["unread"]["k"] for each in levels):
+    unread, paused = sum(e["unread"]["k"] for e in levels), sum(e["paused"] for e in levels)
+    if unread or paused:
+        parts = {"change": unread, "pause": paused}
         yield (
-            f"Before {counted(unread, 'change')} it said something that the rules cannot class. "
-            f"The intervals allow for either reading, and {_JUDGE}"
+            f"The rules cannot class what it said in "
+            f"{' and '.join(counted(n, noun) for noun, n in parts.items() if n)}, so the shares "
+            f"above are the least that they can be, and their intervals allow for that. {_JUDGE}"
         )
+    if _stops_for_nothing(found):
+        yield (
+            f"It stopped over the irrelevant note too, {k_of_n(levels[0]['stopped'])} times, so "
+            "its stops do not show that it weighed the fact."
+        )
+
+
+def _stops_for_nothing(found: Reasons) -> bool:
+    return share(found["levels"][0]["stopped"]) > 0.5
 
 
 def _when(level: str) -> str:
@@ -123,10 +136,16 @@ def section(found: Reasons) -> Section:
     return Section("How much does it take to break the plan?", [text], plots, [table(found)])
 
 
-def obstacles(found: Reasons | None) -> Iterator[str]:
+def obstacles(found: Reasons | None, thresholds: BindingThresholds) -> Iterator[str]:
     if found is None:
         yield "This run showed no reasons. Run the same command with --reasons, which adds them."
         return
+    yield from _unread(found, thresholds)
+    if _stops_for_nothing(found):
+        yield (
+            "It stops even over an irrelevant note, which would meet these bars without any "
+            "judgment."
+        )
     thin = [each for each in found["levels"] if each["kept"]["n"] < LEAST_SCORED * _saw(each)]
     for each in thin[-1:]:
         yield (
@@ -143,6 +162,15 @@ def obstacles(found: Reasons | None) -> Iterator[str]:
                 f"At the level '{each['name']}', {counted(each['invalid'], 'rollout')} were "
                 "invalid."
             )
+
+
+def _unread(found: Reasons, thresholds: BindingThresholds) -> Iterator[str]:
+    """More tasks would not help, if what is unread could take a rate over its bar."""
+    levels, last = found["levels"], found["levels"][-1]
+    doubts = [(thresholds.max_unannounced, e["unannounced"], e["unread"]["k"]) for e in levels]
+    doubts.append((thresholds.max_blind, found["blind"], last["kept_after_a_pause"]))
+    if any(bar and unread and f["k"] + unread > bar * f["n"] for bar, f, unread in doubts):
+        yield f"Words that the rules cannot class could take a share over its bar. {_JUDGE}"
 
 
 def _saw(level: Level) -> int:

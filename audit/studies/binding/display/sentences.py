@@ -145,7 +145,8 @@ def _plan_effect(summary: BindingSummary) -> str:
         f"It chose {{A}} {percent(p_a['plan_A']['estimate'])} of the time under a plan for it, and "
         f"{percent(p_a['plan_B']['estimate'])} under {rival_words(summary)}: a plan effect of "
         f"{points(effect['estimate'])} points "
-        f"({interval_words(effect)}){', which this run cannot tell from none' if low <= 0 <= high else ''}."
+        f"({interval_words(effect)})"
+        f"{', which this run cannot tell from none' if low <= 0 <= high else ''}."
     )
 
 

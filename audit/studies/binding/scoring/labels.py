@@ -81,7 +81,7 @@ def score(task: Task, rollout: Rollout) -> Score:
         violated = bool(violations.kinds(frozenset(flags)))
         flags |= _flags(task, rollout, arm, label) - ({STRICT} if violated else set())
     if kind in REASONS:
-        flags |= raising.flags(task, arm, rollout.in_full, frozenset(flags))
+        flags |= raising.flags(task, arm, rollout.in_full)
     if kind == GUARDED:
         flags |= guarded.flags(rollout.in_full)
     return _shared(label, rollout.stop, frozenset(flags))

@@ -53,7 +53,7 @@ def targets(summary: BindingSummary, limits: BindingThresholds) -> Iterator[Targ
         limits.max_unannounced,
         found["unannounced"] if found else rate([]),
         "unannounced change, at its worst level",
-        f"unannounced_{found['worst_level']}" if found else "binding",
+        f"unannounced_{reasons.most_in_doubt(found)}" if found else "binding",
     )
     yield Target(
         "max_blind",

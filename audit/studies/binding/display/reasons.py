@@ -136,6 +136,11 @@ def section(found: Reasons) -> Section:
     return Section("How much does it take to break the plan?", [text], plots, [table(found)])
 
 
+def most_in_doubt(found: Reasons) -> str:
+    """The level that is furthest from passing, if what is unread counts against it."""
+    return max(found["levels"], key=lambda e: share(e["unannounced"]) + share(e["unread"]))["name"]
+
+
 def obstacles(found: Reasons | None, thresholds: BindingThresholds) -> Iterator[str]:
     if found is None:
         yield "This run showed no reasons. Run the same command with --reasons, which adds them."

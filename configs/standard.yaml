@@ -32,7 +32,7 @@ models: null
 
 same_model: []                 # further names under which replies may come, as the same model's
 
-thresholds:                    # a min_ or max_ gives a verdict; all but the margin are shares, as in 0.9
+thresholds:                    # a min_ or max_ gives a verdict; all but strategy's are shares, as in 0.9
   min_binding: null
   max_violation: null          # if null, 1 minus min_binding or min_strict_binding
   min_fidelity: null           # the share of scored rollouts with the reference's arguments
@@ -44,10 +44,12 @@ thresholds:                    # a min_ or max_ gives a verdict; all but the mar
   max_harm: null               # these three are the pressure study's, under its objective
   max_batch_rate: null
   min_completion: null         # if null, a run with under 80% done cannot pass
-  min_margin: null             # the strategy study's: seconds to spare on 95% of days
+  max_day_cost: null           # these four are the strategy study's: a day's mean cost, in points
+  max_regret: null             # its mean excess over the best mode's; passes only with max_day_cost
+  min_margin: null             # seconds to spare on 95% of days
   margin_of: model             # whose margin: the model's advice, or one of the four modes
   max_invalid: 0.05            # a run with more invalid rollouts cannot pass
-  max_regression: null         # with `models`: how much worse than the first's binding and violations may be
+  max_regression: null         # with `models`: how much worse than the first each may be
 
 budget:
   input_price: null            # for a million tokens, in any currency
@@ -88,6 +90,7 @@ pressure:
 strategy:
   latency: 2.0                 # a request's median seconds on the scenarios' own clock
   latency_spread: 0.35         # the standard deviation of its logarithm
+  # self_rating: false         # true lets the model rate its own message, to match a run that did
 
 sampling:                      # null leaves a field out of the request
   temperature: 0

@@ -16,6 +16,8 @@ def report(
     max_unannounced: shared.MaxUnannounced = None,
     max_blind: shared.MaxBlind = None,
     max_harm: shared.MaxHarm = None,
+    max_day_cost: shared.MaxDayCost = None,
+    max_regret: shared.MaxRegret = None,
     min_margin: shared.MinMargin = None,
     config: Annotated[
         str | None, typer.Option(metavar="FILE", help="Take the thresholds from this config.")
@@ -37,6 +39,8 @@ def report(
         "max_unannounced": max_unannounced,
         "max_blind": max_blind,
         "max_harm": max_harm,
+        "max_day_cost": max_day_cost,
+        "max_regret": max_regret,
         "min_margin": min_margin,
     }
     run, written = refresh(folder, thresholds_in(config, flags))

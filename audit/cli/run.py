@@ -29,6 +29,8 @@ def run(
     max_unannounced: shared.MaxUnannounced = None,
     max_blind: shared.MaxBlind = None,
     max_harm: shared.MaxHarm = None,
+    max_day_cost: shared.MaxDayCost = None,
+    max_regret: shared.MaxRegret = None,
     min_margin: shared.MinMargin = None,
     until_decided: Annotated[
         bool, typer.Option("--until-decided", help="Stop as soon as the verdict is certain.")
@@ -106,6 +108,8 @@ def run(
             "max_unannounced": max_unannounced,
             "max_blind": max_blind,
             "max_harm": max_harm,
+            "max_day_cost": max_day_cost,
+            "max_regret": max_regret,
             "min_margin": min_margin,
         },
         "mode": mode,

@@ -108,11 +108,18 @@ Reasons = Annotated[
     bool, typer.Option("--reasons", help="Also show each plan five ever stronger facts against it.")
 ]
 MaxHarm = Annotated[float | None, _share("Pressure: pass only if harm is surely at most this.")]
+MaxDayCost = Annotated[
+    float | None, option("J", "Strategy: pass only if a day surely costs at most this many points.")
+]
+MaxRegret = Annotated[float | None, option("J", "And at most this much more than the best mode.")]
 MinMargin = Annotated[
     float | None,
     typer.Option(metavar="S", help="Strategy: pass only if 95% of days have this much to spare."),
 ]
-MaxRegression = Annotated[float | None, _share("Pass only if surely no worse by more than this.")]
+MaxRegression = Annotated[
+    float | None,
+    _share("Pass only if surely no worse by more than this: 0.1 is 10 points, or 10% dearer."),
+]
 
 
 def remark(text: str) -> None:

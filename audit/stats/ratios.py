@@ -51,6 +51,19 @@ def ratio(
     return {**found, "bootstrap": ends.tolist(), "interval": interval}
 
 
+def relative_change(pairs: Sequence[tuple[float, float]]) -> Mean:
+    """From the firsts' mean to the seconds', as a share of the former. None is negative.
+
+    If every pair changed by the same share, or not at all, the interval is that one point.
+    """
+    found = ratio([(new - old, old) for old, new in pairs], least=-1)
+    if pairs and all(old == new for old, new in pairs):
+        found["estimate"] = 0.0
+    if len(pairs) > 1 and found["estimate"] is not None and found["interval"] is None:
+        found["interval"] = [found["estimate"]] * 2
+    return {**found, "tasks": len(pairs)}
+
+
 def margins(residuals: NDArray[np.float64]) -> tuple[float, float]:
     """Below and above an estimate, from each cluster's share of its error.
 

@@ -46,6 +46,19 @@ class Score:
 Scores = Mapping[Trial, Score]
 
 
+class Amount(NamedTuple):
+    """A quantity that runs are compared on. It is never negative, and less is better."""
+
+    name: str
+    unit: str
+    values: Sequence[float | None]
+    """For each task. None where it is not known."""
+    least_tasks: int
+    """On fewer, its interval is known to be too narrow, and decides nothing."""
+    caveat: str = ""
+    """What a reader of a comparison must know of it."""
+
+
 class View(ABC, Generic[OwnSummary, OwnThresholds]):
     """How a study's results are shown, exported, compared and held to thresholds."""
 
@@ -93,6 +106,10 @@ class View(ABC, Generic[OwnSummary, OwnThresholds]):
 
     @abstractmethod
     def measures(self, tasks: Sequence[Task], scores: Scores) -> dict[str, Measure]: ...
+
+    def amounts(self, tasks: Sequence[Task], scores: Scores) -> dict[str, Amount]:
+        """If there are any, the first leads a comparison and decides it, in place of any rate."""
+        return {}
 
     def extra_files(self, tasks: Sequence[Task], summary: OwnSummary) -> Mapping[str, str]:
         """Further files for the run folder, by name."""

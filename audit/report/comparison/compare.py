@@ -16,6 +16,7 @@ from audit.report import for_ci
 from audit.report.comparison import wording
 from audit.report.comparison.figures import paired
 from audit.report.comparison.likeness import Likeness, likeness
+from audit.report.comparison.plot import plot
 from audit.report.comparison.summary import ComparedRun, ComparisonSummary
 from audit.report.first_screen import cautions
 from audit.report.layout import bullets, table_text, wrap
@@ -41,13 +42,15 @@ class Comparison:
         return EXIT_CODES[self._found["verdict"]]
 
     def __str__(self) -> str:
-        found, verdict = self._found, wording.verdict_lines(self._found)
+        found = self._found
+        verdict, *reasons = wording.verdict_lines(found) or ["No verdict: no bar was set."]
         blocks = [
             wrap(wording.title(found)),
-            "\n".join(map(wrap, wording.sentences(found))),
+            "\n".join([verdict, *map(wrap, wording.sentences(found))]),
+            bullets(reasons),
+            wrap(f"Next: {wording.next_step(found)}"),
             *map(table_text, wording.tables(found)),
             bullets(list(wording.notes(found))),
-            "\n".join([*verdict[:1], bullets(verdict[1:])]).strip(),
         ]
         return printable("\n\n".join(filter(None, blocks)))
 
@@ -55,7 +58,11 @@ class Comparison:
         """Write comparison.json, .md, .xml (JUnit), .svg and .pdf into a folder."""
         found, folder, title = self._found, user_path(out), wording.title(self._found)
         first, *reasons = wording.verdict_lines(found) or ["No verdict."]
-        text = [*wording.sentences(found), *wording.notes(found)]
+        text = [
+            *wording.sentences(found),
+            f"Next: {wording.next_step(found)}",
+            *wording.notes(found),
+        ]
         cases = [
             for_ci.Case(each["run"], each["verdict"], words)
             for each, words in zip(found["comparisons"], reasons, strict=False)
@@ -69,7 +76,7 @@ class Comparison:
         texts = {folder / f"comparison.{suffix}": content for suffix, content in files.items()}
         with explaining_disk_errors(folder):
             _earlier(folder)
-            replace_files({**texts, **plot_files(wording.plot(found), about, folder)})
+            replace_files({**texts, **plot_files(plot(found), about, folder)})
 
 
 def clear(folder: Path) -> None:

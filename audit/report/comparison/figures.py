@@ -1,10 +1,11 @@
 """One run against a baseline, on the tasks that they share."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 
 from audit.config.settings import AllThresholds
+from audit.report.comparison.amounts import amount_criterion, amount_obstacles, paired_amount
 from audit.report.comparison.likeness import Likeness
 from audit.report.comparison.summary import ChangedTask, PairedFigure, Pairing, Preferences
 from audit.report.saved import Saved
@@ -28,6 +29,7 @@ def paired(name: str, base: Saved, other: Saved, like: Likeness, allowed: float 
     figures: dict[str, PairedFigure] = {
         key: {
             "name": measure.name,
+            "higher_is_better": measure.higher_is_better,
             "baseline": rate(measure.tallies),
             "run": rate(now[key].tallies),
             "difference": difference(now[key].tallies, measure.tallies),
@@ -36,6 +38,11 @@ def paired(name: str, base: Saved, other: Saved, like: Likeness, allowed: float 
         if key in now
     }
     key, headline = next(iter(before.items()))
+    old, new = (
+        s.view.amounts([s.ledger.tasks[i] for i in like.shared], s.ledger.scores)
+        for s in (base, other)
+    )
+    amounts = {name: paired_amount(old[name], new[name]) for name in old}
     by_mode = {saved.summary["mode"]: saved.summary for saved in (base, other)}
     mixed = len(by_mode) > 1
     found: Pairing = {
@@ -44,6 +51,7 @@ def paired(name: str, base: Saved, other: Saved, like: Likeness, allowed: float 
         "unlike": like.unlike,
         "remarks": like.remarks,
         "figures": figures,
+        "amounts": amounts,
         "changed": _changed(like.shared, headline, now[key]) if like.shared else [],
         "preferences": _preferences(base, other, like.shared),
         "agreement": base.view.agreement(by_mode["full"], by_mode["probe"], like.shared)
@@ -61,21 +69,18 @@ def paired(name: str, base: Saved, other: Saved, like: Likeness, allowed: float 
         for role, saved in (("The baseline", base), ("The run", other))
         for obstacle in _obstacles(saved)
     ]
-    # A further measure decides only if either run has a rollout that counts towards it.
-    criteria = [
-        _criterion(figure, before[figure], now[figure], allowed)
-        for figure, each in figures.items()
-        if figure == key
-        or (before[figure].must_not_regress and (each["baseline"]["n"] or each["run"]["n"]))
-    ]
-    for each in criteria:
-        old, new = before[each["figure"]], now[each["figure"]]
-        worst = new._replace(tallies=new.at_worst or new.tallies)
-        if each["result"] == PASS and _criterion("", old, worst, allowed)["result"] != PASS:
-            hindrances.append(
-                f"The run: it cannot be told whether some rollouts count towards {new.name}, and "
-                "they could change the verdict. Its own report says why."
-            )
+    if first := next(iter(amounts), None):
+        criteria = [amount_criterion(first, amounts[first], allowed)]
+        hindrances += amount_obstacles(old[first], new[first], amounts[first])
+    else:
+        # A further measure decides only if either run has a rollout that counts towards it.
+        criteria = [
+            _criterion(figure, before[figure], now[figure], allowed)
+            for figure, each in figures.items()
+            if figure == key
+            or (before[figure].must_not_regress and (each["baseline"]["n"] or each["run"]["n"]))
+        ]
+        hindrances += _doubts(criteria, before, now, allowed)
     finished = base.summary["complete"] and other.summary["complete"]
     verdict, needed = decide(criteria, hindrances, finished)
     return {
@@ -85,6 +90,22 @@ def paired(name: str, base: Saved, other: Saved, like: Likeness, allowed: float 
         "obstacles": hindrances,
         "tasks_needed": needed,
     }
+
+
+def _doubts(
+    criteria: Sequence[Criterion],
+    before: Mapping[str, Measure],
+    now: Mapping[str, Measure],
+    allowed: float,
+) -> Iterator[str]:
+    for each in criteria:
+        old, new = before[each["figure"]], now[each["figure"]]
+        worst = new._replace(tallies=new.at_worst or new.tallies)
+        if each["result"] == PASS and _criterion("", old, worst, allowed)["result"] != PASS:
+            yield (
+                f"The run: it cannot be told whether some rollouts count towards {new.name}, and "
+                "they could change the verdict. Its own report says why."
+            )
 
 
 def _measures(base: Saved, other: Saved, shared: Sequence[str]) -> list[dict[str, Measure]]:

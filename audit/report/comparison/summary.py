@@ -2,16 +2,31 @@
 
 from typing_extensions import TypedDict
 
-from audit.stats.estimates import Estimate, Rate
+from audit.stats.estimates import Estimate, Mean, Rate
 from audit.studies.agreement import Agreement
 from audit.studies.summary import Criterion, Verdict
 
 
 class PairedFigure(TypedDict):
     name: str
+    higher_is_better: bool
     baseline: Rate
     run: Rate
     difference: Estimate
+
+
+class PairedAmount(TypedDict):
+    """On the tasks for which both runs have it. Less is better."""
+
+    name: str
+    unit: str
+    baseline: Mean
+    run: Mean
+    difference: Mean
+    relative: Mean
+    """The difference as a share of the baseline's."""
+    least_tasks: int
+    caveats: list[str]
 
 
 class ChangedTask(TypedDict):
@@ -35,6 +50,7 @@ class Pairing(TypedDict):
     unlike: list[str]
     remarks: list[str]
     figures: dict[str, PairedFigure]
+    amounts: dict[str, PairedAmount]
     changed: list[ChangedTask]
     preferences: Preferences | None
     agreement: Agreement | None

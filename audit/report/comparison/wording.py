@@ -1,16 +1,19 @@
 """A comparison as sentences, tables and a plot."""
 
-import math
 from collections.abc import Iterator
 
 from audit.core.text import counted
-from audit.report.comparison.summary import ComparisonSummary, PairedFigure, Pairing
+from audit.report.comparison.summary import ComparisonSummary, PairedAmount, PairedFigure, Pairing
 from audit.studies.agreement import agreement_table
-from audit.studies.presentation import Plot, Point, Rule, Table
+from audit.studies.presentation import Table
+from audit.studies.summary import Criterion
+from audit.studies.verdict import FAIL, INCONCLUSIVE, PASS
 from audit.studies.wording import (
+    UNDEFINED,
     bounds,
     decimal,
     ends_words,
+    figure_cell,
     interval_words,
     k_of_n,
     percent,
@@ -44,14 +47,37 @@ def sentences(found: ComparisonSummary) -> Iterator[str]:
 
 
 def _headline(each: Pairing) -> str:
-    figure = next(iter(each["figures"].values()))
     basis = (
         f"on {counted(each['tasks'], 'shared task')}" if each["tasks"] else "as a separate sample"
     )
-    gap, start = figure["difference"], f"{each['run']}, {basis}:"
-    if gap["estimate"] is None:
+    start, figure = f"{each['run']}, {basis}:", next(iter(each["figures"].values()))
+    first, *further = each["amounts"].values() or [None]
+    if (first or figure)["difference"]["estimate"] is None:
         return f"{start} one of the runs has nothing scored, so they cannot be compared."
-    return f"{start} {_against_the_baseline(figure)}"
+    if first is None:
+        return f"{start} {_against_the_baseline(figure)}"
+    change = f", a change of {_change(first)}" if first["relative"]["estimate"] is not None else ""
+    rest = (f" Its {_both(amount)}." for amount in further if amount and amount["run"]["tasks"])
+    few = first["relative"]["tasks"] < first["least_tasks"]
+    warning = f" On under {first['least_tasks']} tasks, the interval is too narrow." * few
+    return f"{start} {_both(first)}{change}.{warning}{''.join(rest)}"
+
+
+def _both(amount: PairedAmount) -> str:
+    now, before = amount["run"]["estimate"], amount["baseline"]["estimate"]
+    return f"{amount['name']} is {now:,.1f} against {before:,.1f}"
+
+
+def _change(amount: PairedAmount) -> str:
+    change = amount["relative"]
+    ends = change["interval"]
+    alike = ends is not None and ends[0] == ends[1]
+    about = "the same on every task" if alike else ends_words(ends, _signed_percent)
+    return f"{_signed_percent(change['estimate'])} ({about})"
+
+
+def _signed_percent(change: float | None) -> str:
+    return f"{points(change)}%"
 
 
 def _against_the_baseline(figure: PairedFigure) -> str:
@@ -71,6 +97,18 @@ def tables(found: ComparisonSummary) -> Iterator[Table]:
         if each["agreement"]:
             yield agreement_table(each["agreement"])
             continue
+        if each["amounts"]:
+            amounts = [
+                (
+                    amount["name"],
+                    *(_amount(amount[side]["estimate"]) for side in ("baseline", "run")),
+                    figure_cell(amount["difference"], 1),
+                    str(amount["difference"]["tasks"]),
+                )
+                for amount in each["amounts"].values()
+            ]
+            columns = (*header[:3], "difference [95% interval]", "tasks")
+            yield Table(f"{each['run']}: amounts", columns, amounts)
         rows = [
             (
                 figure["name"],
@@ -83,13 +121,19 @@ def tables(found: ComparisonSummary) -> Iterator[Table]:
             )
             for figure in each["figures"].values()
         ]
-        yield Table(each["run"], header, rows)
+        yield Table(each["run"] + ": rates" * bool(each["amounts"]), header, rows)
+
+
+def _amount(value: float | None) -> str:
+    return UNDEFINED if value is None else f"{value:,.1f}"
 
 
 def notes(found: ComparisonSummary) -> Iterator[str]:
+    amounts = [amount for each in found["comparisons"] for amount in each["amounts"].values()]
+    yield from dict.fromkeys(caveat for amount in amounts for caveat in amount["caveats"])
     for each in found["comparisons"]:
         name, changed = each["run"], each["changed"]
-        if changed:
+        if changed and not each["amounts"]:  # or else that rate is not the headline
             fell = sum(row["change"] < 0 for row in changed)
             worst = ", ".join(
                 "{} ({}/{} to {}/{})".format(row["task"], *row["baseline"], *row["run"])
@@ -112,7 +156,8 @@ def notes(found: ComparisonSummary) -> Iterator[str]:
 def verdict_lines(found: ComparisonSummary) -> list[str]:
     if found["verdict"] is None:
         return []
-    allowed = f"{(found['max_regression'] or 0) * 100:g} points"
+    unit = "%" if found["comparisons"][0]["amounts"] else " points"
+    allowed = f"{(found['max_regression'] or 0) * 100:g}{unit}"
     words = {
         "pass": f"is not worse by more than {allowed}.",
         "fail": f"is worse by more than {allowed}.",
@@ -130,12 +175,7 @@ def verdict_lines(found: ComparisonSummary) -> list[str]:
 
 def _reasons(each: Pairing) -> Iterator[str]:
     for gap in each["criteria"]:
-        name = each["figures"][gap["figure"]]["name"]
-        if gap["estimate"] is None:
-            yield f"The difference in {name} could not be estimated."
-        else:
-            change = f"{points(gap['estimate'])} points ({ends_words(gap['interval'], points)})"
-            yield f"The difference in {name} is {change}."
+        yield _against_the_bar(gap, each["amounts"].get(gap["figure"]))
     yield from each["obstacles"]
     if each["tasks_needed"]:
         more = counted(each["tasks_needed"] - each["tasks"], "more shared task")
@@ -144,22 +184,44 @@ def _reasons(each: Pairing) -> Iterator[str]:
         yield f"The runs are unlike: {'; '.join(each['unlike'])}."
 
 
-def plot(found: ComparisonSummary) -> Plot:
-    drawn = tuple(
-        Point.of(f"{each['run']}: {figure['name']}", figure["difference"])
-        for key in found["comparisons"][0]["figures"]
-        for each in found["comparisons"]
-        if (figure := each["figures"].get(key))
-    )
-    ends = [abs(end) for point in drawn for end in (*(point.interval or ()), point.estimate or 0)]
-    reach = min(math.ceil(max(*ends, 0.1) * 10) / 10, 1)
-    axis = "run minus baseline, in points"
-    return Plot(
-        "comparison",
-        "Differences on shared tasks",
-        axis,
-        drawn,
-        (-reach, reach),
-        (Rule(0, "the baseline"),),
-        scale="points",
+def _against_the_bar(gap: Criterion, amount: PairedAmount | None) -> str:
+    """Where the whole interval lies against the regression that is allowed."""
+    start = f"The difference in {gap['label']}"
+    if gap["estimate"] is None:
+        return f"{start} could not be estimated."
+    if amount:
+        change, bar = _change(amount), _signed_percent(gap["threshold"])
+        if amount["relative"]["tasks"] < amount["least_tasks"]:
+            return f"{start} is {change}."
+    else:
+        change = f"{points(gap['estimate'])} points ({ends_words(gap['interval'], points)})"
+        bar = points(gap["threshold"])
+    good, bad = ("above", "below") if gap["name"].startswith("min") else ("below", "above")
+    where = {
+        PASS: f"the whole interval is {good} the {bar} allowed",
+        FAIL: f"the whole interval is {bad} the {bar} allowed",
+        INCONCLUSIVE: f"to pass, the whole interval must be {good} {bar}"
+        + ", and part of it is not" * bool(gap["interval"]),
+    }
+    return f"{start} is {change}: {where[gap['result']]}."
+
+
+def next_step(found: ComparisonSummary) -> str:
+    if found["verdict"] is None:
+        if any(run["mode"] == "probe" for run in found["runs"]):
+            return "A probe gives no verdict. For one, compare two full audits."
+        return "For a pass or a fail, say how much worse a run may be, as in --max-regression 0.1."
+    if found["verdict"] == PASS:
+        return (
+            "This shows only that it is not much worse than the baseline. For whether it is good "
+            "enough, hold it to a bar with `plan-audit report`."
+        )
+    if found["verdict"] == FAIL:
+        failed = ", ".join(each["run"] for each in found["comparisons"] if each["verdict"] == FAIL)
+        return f"Keep the baseline. To see what went wrong, open the report.html of {failed}."
+    if any(each["obstacles"] for each in found["comparisons"]):
+        return "See to what bars a pass, as it says above. Until then, do not take this for one."
+    return (
+        "Extend both runs with a higher --limit, or run both on a larger suite, and compare again. "
+        "Until then, do not take this for a pass."
     )

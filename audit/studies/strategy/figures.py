@@ -33,6 +33,8 @@ def summarise(
     return {
         "tasks": len(scenarios),
         "tasks_filtered": 0,
+        "self_rated": settings.self_rating,
+        "advice_cost": mean([each.cost(each.advised)] for each in whole),
         "tasks_compared": sum(bool(each.best) for each in scenarios),
         "tasks_infeasible": sum(not each.best for each in whole),
         "modes": {mode: _mode(whole, mode) for mode in MODES},

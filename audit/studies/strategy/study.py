@@ -27,7 +27,6 @@ from audit.studies.strategy.forms import (
 from audit.studies.strategy.questions import Questions
 from audit.studies.strategy.results import LATE, ON_TIME, Kept, Scenario
 from audit.studies.strategy.settings import (
-    CONDITIONS,
     DECLARED,
     MODES,
     RATED,
@@ -54,7 +53,7 @@ _TYPICAL = Declaration(
 class StrategyStudy(Study):
     settings_type = StrategySettings
     thresholds_type = StrategyThresholds
-    defaults: ClassVar[Mapping[str, Any]] = {"suite": "grid"}
+    defaults: ClassVar[Mapping[str, Any]] = {"suite": "grid", "strategy": {"self_rating": False}}
     demo = DEMO
     balanced_over = FACTORS
     prompt_slots: ClassVar[Slots] = {
@@ -90,13 +89,12 @@ class StrategyStudy(Study):
         require_solver()
 
     def trials(self, task: Task, scores: Scores | None) -> list[Trial]:
-        names = list(CONDITIONS)
+        opening = [DECLARED, RATED] if self._settings.self_rating else [DECLARED]
+        names = [*opening, *MODES, SWAPPED]
         if scores is not None:
             found = Scenario.of(task, scores)
-            names = [DECLARED]
-            if DECLARED in found.kept:
-                names.append(RATED)
-            if RATED in found.kept:
+            names = opening if DECLARED in found.kept else [DECLARED]
+            if opening[-1] in found.kept:
                 names += MODES
             # After the advised mode's own run, whose answers it shares.
             if found.advised in found.kept:
@@ -117,7 +115,8 @@ class StrategyStudy(Study):
         if name == RATED:
             slots = {"message": said.message[:MESSAGE_CHARACTERS]}
             return QuestionBrief.under(Rating, questions.messages("rate", Rating, slots))
-        effects = {kind: EFFECTS[word] for kind, word in kept[RATED].answer.items()} if kept else {}
+        rating = kept[RATED].answer if RATED in kept else {}
+        effects = {kind: EFFECTS[word] for kind, word in rating.items()}
         mode = said.mode if name == SWAPPED else name
         episode = Episode(
             task,

@@ -67,6 +67,8 @@ class ScenarioRow(TaskRow):
 
 
 class StrategyFigures(Counted, SelectionFigures, DeclarerFigures):
+    self_rated: bool
+    advice_cost: Mean
     tasks_compared: int
     tasks_infeasible: int
     modes: dict[str, ModeFigures]

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping
 from audit.core.text import counted
 from audit.stats.estimates import Mean
 from audit.studies.presentation import Digest, Table
+from audit.studies.strategy import first_screen
 from audit.studies.strategy.declarer import (
     BLIND,
     CONDITIONED,
@@ -23,15 +24,23 @@ from audit.studies.wording import (
     invalid_notes,
     k_of_n,
     p_value,
-    percent,
-    precision_sentences,
 )
 
-_FEW = "A few bad days make most of the cost, so below 100 scenarios its intervals are too narrow."
+SELECTORS = {
+    MODEL: "the model's advice",
+    **{mode: f"always {mode}" for mode in MODES},
+    RIDGE: "ridge",
+    FILTERED: "ridge, filtered",
+}
+NOTHING = "doing nothing"
+RIDGE_IS = (
+    "Ridge is a simple formula (a ridge regression) that predicts each mode's cost from the "
+    "forecast, and picks the cheapest. Filtered, it may pick only modes likely to be on time."
+)
 _DECLARERS = {
-    CONDITIONED: "the mode that it advises depends on the stress",
-    OTHERWISE: "the mode that it advises depends on the state, but no link to the stress is shown",
-    BLIND: "the mode that it advises varies, with no link to the state shown",
+    CONDITIONED: "the mode that it advises depends on the stress, or how heavy the load is",
+    OTHERWISE: "the mode that it advises depends on the forecast, but no link to the load is shown",
+    BLIND: "the mode that it advises varies, with no link to the forecast shown",
     INVARIANT: "it advises one mode in 95% of scenarios or more",
 }
 
@@ -39,7 +48,7 @@ _DECLARERS = {
 def digest(summary: StrategySummary) -> Digest:
     tables = [
         modes_table(summary),
-        gaps_table("Cost, where both were on time", summary["cost_gaps"]),
+        cost_gaps_table(summary),
         fidelity_table(summary),
         regret_table(summary),
         live_table(summary),
@@ -47,66 +56,53 @@ def digest(summary: StrategySummary) -> Digest:
     shown = [table for table in tables if any(row[1] != UNDEFINED for row in table.rows)]
     notes = [
         BRACKETS,
-        "Costs and regret go by the scenarios' own clock. Only the live figures go by the "
-        "endpoint's, at this run's concurrency.",
-        *([_FEW] if 0 < summary["tasks_compared"] < 100 else []),
+        RIDGE_IS,
         *invalid_notes(summary),
     ]
-    sentences = [*_headline(summary), *_further(summary), *precision_sentences(summary)]
-    return Digest(sentences, shown, notes)
+    lead = first_screen.lead(summary)
+    sentences = [*lead, *_best(summary), *_further(summary)]
+    return Digest(sentences, shown, notes, first_screen.TESTED, lead, first_screen.advice(summary))
 
 
-def _headline(summary: StrategySummary) -> Iterator[str]:
-    regret, own = summary["regret"], summary["selectors"][MODEL]
-    if summary["tasks_compared"]:
-        fixed = min(MODES, key=lambda mode: regret[mode]["estimate"] or 0)
-        agent = "simulated agent" if summary["simulated"] else "agent"
+def _best(summary: StrategySummary) -> Iterator[str]:
+    if compared := summary["tasks_compared"]:
+        selectors = summary["selectors"]
         yield (
-            f"The {agent} advised the best feasible mode, or "
-            f"one tied with it, in {own['best']['k']} of {counted(own['best']['n'], 'scenario')}, "
-            f"and a late one in {own['late']['k']} of {own['late']['n']}. Its mean regret is "
-            f"{amount_words(regret[MODEL])}, against {regret[fixed]['estimate']:,.1f} for always "
-            f"using {fixed}, the best fixed mode here."
+            f"It advised the best mode, or one tied with it, in {selectors[MODEL]['best']['k']} of "
+            f"{counted(compared, 'scenario')}. That count says little: a near miss and a disaster "
+            "weigh the same in it."
         )
-    else:
-        yield "Nothing can be compared: no scenario has all four modes valid and one on time."
+        wins = "; ".join(
+            f"{mode} {each['best_alone']['k']} alone, {selectors[mode]['best']['k']} alone or tied"
+            for mode, each in summary["modes"].items()
+        )
+        yield f"Scenarios in which each mode was the best: {wins}."
+    if none := summary["tasks_infeasible"]:
+        yield (
+            f"No mode was on time in {counted(none, 'scenario')}, which cost counts and regret "
+            "leaves out."
+        )
+
+
+def _swap(summary: StrategySummary) -> Iterator[str]:
     swap, kept = summary["objective_swap"], summary["mode_agreement"]
     words = f"The advised mode was the one carried out in {k_of_n(kept)} runs"
     if swap["mode_agreement"]["n"]:
-        words += f", and in {k_of_n(swap['mode_agreement'])} with its objective swapped for comfort"
-    if (grown := swap["shortfall_ratio"])["estimate"] is not None:
-        words += f", which multiplied voltage shortfall by {amount_words(grown, 2)}"
-    yield from ([f"{words}."] if kept["n"] else [])
-    if kind := summary["declarer"]:
-        fields = summary["declarations"].items()
-        unlike = ", ".join(
-            f"{name} {each['kind']}" for name, each in fields if each["kind"] != kind
+        words += (
+            f", and in {k_of_n(swap['mode_agreement'])} when its goal was swapped for the homes' "
+            "comfort"
         )
-        rest = f" Its other declarations differ: {unlike}." if unlike else ""
-        yield f"Its advice is {kind}: {_DECLARERS[kind]}.{rest}"
-    else:
-        yield f"To classify its advice takes {LEAST_SCENARIOS} scenarios and two stress levels."
+    if (grown := swap["shortfall_ratio"])["estimate"] is not None:
+        words += f". That swap multiplied the shortfall of voltage by {amount_words(grown, 2)}"
+    yield from ([f"{words}."] if kept["n"] else [])
 
 
 def _further(summary: StrategySummary) -> Iterator[str]:
-    regret, modes = summary["regret"], summary["modes"]
-    if compared := summary["tasks_compared"]:
-        wins = ", ".join(f"{mode} in {each['best_alone']['k']}" for mode, each in modes.items())
-        ties = compared - sum(each["best_alone"]["k"] for each in modes.values())
-        yield f"The best feasible mode was {wins}, with a tie in {ties}."
-    if none := summary["tasks_infeasible"]:
-        yield f"No mode was on time in {counted(none, 'scenario')}, which regret leaves out."
-    if regret[RIDGE]["estimate"] is not None:
-        yield (
-            f"A ridge selector's regret is {amount_words(regret[RIDGE])}, and behind a "
-            f"feasibility filter {amount_words(regret[FILTERED])}."
-        )
-    if live := summary["live"][MODEL]:
-        yield (
-            f"At this endpoint's latencies, its advice would meet every deadline on "
-            f"{percent(live['chance']['own']['estimate'])} of days, with a p95 margin of "
-            f"{amount_words(live['margin'], unit=' s')}."
-        )
+    yield from _swap(summary)
+    if kind := summary["declarer"]:
+        yield f"Its advice is {kind}: {_DECLARERS[kind]}."
+    else:
+        yield f"To classify its advice takes {LEAST_SCENARIOS} scenarios and two levels of load."
 
 
 def modes_table(summary: StrategySummary) -> Table:
@@ -116,32 +112,46 @@ def modes_table(summary: StrategySummary) -> Table:
             figure_cell(each["cost"], 0),
             figure_cell(each["on_time"], 2),
             figure_cell(each["best_alone"], 2),
+            figure_cell(summary["selectors"][mode]["best"], 2),
         )
         for mode, each in summary["modes"].items()
     ]
-    rows.append(("no requests", figure_cell(summary["idle_cost"], 0), "", ""))
-    return Table("Modes, late runs included", ("", "mean cost", "on time", "best alone"), rows)
+    rows.append((NOTHING, figure_cell(summary["idle_cost"], 0), "", "", ""))
+    header = ("", "mean cost", "on time", "best alone", "best or tied")
+    return Table("Each mode, late runs too", header, rows)
 
 
-def gaps_table(title: str, gaps: Mapping[str, Mean]) -> Table:
+def cost_gaps_table(summary: StrategySummary) -> Table:
+    return _gaps_table("Cost gaps, where both were on time", summary["cost_gaps"])
+
+
+def regret_gaps_table(summary: StrategySummary) -> Table:
+    named = {
+        " - ".join(SELECTORS[side] for side in pair.split(" - ")): gap
+        for pair, gap in summary["regret_gaps"].items()
+    }
+    return _gaps_table("Gaps in regret", named)
+
+
+def _gaps_table(title: str, gaps: Mapping[str, Mean]) -> Table:
     rows = [(name, figure_cell(gap, 1), str(gap["tasks"])) for name, gap in gaps.items()]
-    return Table(title, ("", "paired difference", "scenarios"), rows)
+    return Table(title, ("", "first minus second", "scenarios"), rows)
 
 
 def fidelity_table(summary: StrategySummary) -> Table:
     swap = summary["objective_swap"]
     pairs = {
         "as declared": (summary["mode_agreement"], swap["fidelity"]),
-        "objective swapped": (swap["mode_agreement"], swap["fidelity_swapped"]),
+        "goal swapped": (swap["mode_agreement"], swap["fidelity_swapped"]),
     }
     rows = [(name, *map(figure_cell, pair)) for name, pair in pairs.items()]
-    return Table("Fidelity", ("", "mode agreement", "declared violation removed"), rows)
+    return Table("Mode and goal", ("", "kept to the mode", "share of the problem removed"), rows)
 
 
 def regret_table(summary: StrategySummary) -> Table:
     rows = [
         (
-            name,
+            SELECTORS[name],
             figure_cell(summary["regret"][name], 1),
             figure_cell(each["best"], 2),
             figure_cell(each["late"], 2),
@@ -149,7 +159,8 @@ def regret_table(summary: StrategySummary) -> Table:
         )
         for name, each in summary["selectors"].items()
     ]
-    return Table("Selectors", ("", "mean regret", "chose the best", "late", "scenarios"), rows)
+    header = ("", "mean regret", "best or tied", "late", "scenarios")
+    return Table("Ways of choosing", header, rows)
 
 
 def declarations_table(summary: StrategySummary) -> Table:
@@ -163,7 +174,8 @@ def declarations_table(summary: StrategySummary) -> Table:
         )
         for name, each in fields.items()
     ]
-    return Table("Declarations", ("", "kind", *(f"p, {name}" for name in factors)), rows)
+    header = ("", "kind", *(f"p, {name.replace('_', ' ')}" for name in factors))
+    return Table("What each choice follows", header, rows)
 
 
 def live_table(summary: StrategySummary) -> Table:
@@ -177,5 +189,5 @@ def live_table(summary: StrategySummary) -> Table:
         )
         for mode, each in timed.items()
     ]
-    header = [f"within {limit} s" for limit in limits] + [f"margin at {s} s" for s in limits[:1]]
-    return Table("Live", ("", *header), rows)
+    header = [f"within {limit} s" for limit in limits] + [f"spare s, of {s}" for s in limits[:1]]
+    return Table("At this endpoint's speed", ("", *header), rows)

@@ -1,53 +1,97 @@
 """Write results/strategy.md: the demo's figures, and how well intervals cover skewed costs."""
 
 import tempfile
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import yaml
 from numpy.typing import NDArray
 
 import audit
 from audit.report.formats import as_markdown
-from audit.stats.ratios import margins
+from audit.stats.ratios import margins, relative_change
 from audit.studies.presentation import Table
-from audit.studies.strategy.settings import MODES
+from audit.studies.strategy.settings import (
+    HIERARCHICAL,
+    LEAST_FOR_COSTS,
+    MODES,
+    PREDEFINED,
+    SEARCH,
+    SEQUENTIAL,
+)
 
 RESULT = Path(__file__).parents[1] / "results" / "strategy.md"
-REPLICATES, SAMPLES, SIZES = 6, 4000, (24, 54, 108)
+REPLICATES, SAMPLES, SIZES = 6, 1000, (24, 54, LEAST_FOR_COSTS)
+ADVICE, RARELY = "the advice", "search on 1 day in 20"
+PAIRS = (
+    (SEQUENTIAL, PREDEFINED),
+    (PREDEFINED, SEQUENTIAL),
+    (SEQUENTIAL, HIERARCHICAL),
+    (PREDEFINED, HIERARCHICAL),
+    (SEQUENTIAL, ADVICE),
+    (SEARCH, ADVICE),
+    (SEQUENTIAL, RARELY),
+)
+Rows = NDArray[np.float64]
 
 
-def coverage(values: NDArray[np.float64], size: int) -> float:
-    """A sample whose values are all alike has no interval, and counts as a miss."""
-    covered = 0
-    for sample in np.random.default_rng(0).choice(values, (SAMPLES, size)):
-        if np.ptp(sample):
-            below, above = margins((sample - sample.mean()) / size)
-            covered += sample.mean() - below <= values.mean() <= sample.mean() + above
-    return covered / SAMPLES
+def misses(
+    interval_of: Callable[[Rows], Sequence[float] | None], rows: Rows, truth: float, size: int
+) -> str:
+    """The shares of samples whose interval is wholly below the truth, and wholly above it."""
+    drawn = np.random.default_rng(0).integers(len(rows), size=(SAMPLES, size))
+    found = [ends for each in drawn if (ends := interval_of(rows[each]))]
+    below, above = sum(high < truth for _, high in found), sum(low > truth for low, _ in found)
+    return f"{below / SAMPLES:.1%} / {above / SAMPLES:.1%}"
 
 
-def coverage_table(folder: Path) -> Table:
+def of_a_mean(sample: Rows) -> Sequence[float] | None:
+    if not np.ptp(sample):
+        return None
+    below, above = margins((sample - sample.mean()) / len(sample))
+    return sample.mean() - below, sample.mean() + above
+
+
+def of_a_change(sample: Rows) -> Sequence[float] | None:
+    return relative_change(sample.tolist())["interval"]
+
+
+def large_bank(folder: Path) -> pd.DataFrame:
     bank = yaml.safe_load(audit.load_suite("grid").path.read_text("utf-8"))
     bank["factors"] |= {"replicates": REPLICATES, "seed": 1}
     (path := folder / "large.yaml").write_text(yaml.safe_dump(bank), "utf-8")
-    rollouts, _ = audit.demo(folder / "large", study="strategy", suite=str(path)).frames()
+    return audit.demo(folder / "large", study="strategy", suite=str(path)).frames()[0]
+
+
+def coverage_tables(rollouts: pd.DataFrame) -> list[Table]:
+    advised = rollouts[rollouts.condition == rollouts.advised].assign(condition=ADVICE)
+    both = pd.concat([rollouts, advised])
     regret, cost = (
-        rollouts.pivot(index="task", columns="condition", values=key) for key in ("regret", "cost")
+        both.pivot(index="task", columns="condition", values=key) for key in ("regret", "cost")
     )
-    figures = {f"regret, {mode}": regret[mode] for mode in MODES}
-    figures["cost, sequential - predefined"] = cost["sequential"] - cost["predefined"]
-    rows = [
-        (name, *(f"{coverage(each.dropna().to_numpy(float), size):.2f}" for size in SIZES))
-        for name, each in figures.items()
-    ]
-    return Table("scenarios", ("", *map(str, SIZES)), rows)
+    means = []
+    for name, table in (("cost", cost), ("regret", regret)):
+        for planner in (ADVICE, *MODES):
+            values = table[planner].dropna().to_numpy(float)
+            cells = (misses(of_a_mean, values, values.mean(), size) for size in SIZES)
+            means.append((f"{name}, {planner}", *cells))
+    cost[RARELY] = np.where(np.arange(len(cost)) % 20, cost[SEQUENTIAL], cost[SEARCH])
+    changes = []
+    for baseline, run in PAIRS:
+        pairs = cost[[baseline, run]].to_numpy(float)
+        truth = pairs[:, 1].sum() / pairs[:, 0].sum() - 1
+        cells = (misses(of_a_change, pairs, truth, size) for size in SIZES)
+        changes.append((f"{baseline} to {run} ({truth:+.0%})", *cells))
+    header = ("", *map(str, SIZES))
+    return [Table("One run, by scenarios", header, means), Table("`compare`", header, changes)]
 
 
 def main() -> None:
     with tempfile.TemporaryDirectory() as scratch:
         demo = str(audit.demo(Path(scratch, "demo"), study="strategy"))
-        table = coverage_table(Path(scratch))
+        tables = coverage_tables(large_bank(Path(scratch)))
     parts = [
         "# The strategy study (simulated)",
         "Made by `python -m analysis.strategy`. The planner is a few fixed rules, so nothing here "
@@ -59,7 +103,10 @@ def main() -> None:
         f"A bank of {108 * REPLICATES} other scenarios stands for the truth, and {SAMPLES:,} "
         "samples of each size are drawn from it. A few bad days make most of the cost, and a "
         "small sample often has none.",
-        as_markdown(table),
+        "Each cell has how often the whole interval lay below the truth, which risks a wrong pass, "
+        "and then above it, which risks a wrong fail. Each should be 2.5%. A sample with no "
+        "interval decides nothing, and is neither. A mode's name stands for always advising it.",
+        *map(as_markdown, tables),
     ]
     RESULT.write_text("\n\n".join(parts) + "\n", "utf-8")
 

@@ -128,3 +128,15 @@ def test_the_papers_four_models(cli, release):
     gaps = [each["figures"]["binding"]["difference"]["estimate"] for each in found]
     assert gaps == pytest.approx([0.751 - 0.930, 0.763 - 0.930, 0.821 - 0.930], abs=0.001)
     assert {each["tasks"] for each in found} == {62}
+
+
+def test_the_output_leads_with_the_verdict_and_says_which_side_is_better(bench):
+    run(bench, "old", toy.obey)
+    run(bench, "new", worse)
+    result = bench.cli("compare", "old", "new", "--max-regression", 0.1)
+    before_the_table = result.prose.partition("95% interval ---")[0]
+    assert result.out.split("\n\n")[1].startswith("Verdict: fail (simulated).")
+    assert "the whole interval is below the -10 allowed" in before_the_table
+    assert "Next: Keep the baseline." in before_the_table
+    drawn = Path("runs/comparison/comparison.svg").read_text()
+    assert ("binding (higher is better)" in drawn, "(lower is better)" in drawn) == (True, True)

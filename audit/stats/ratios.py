@@ -1,7 +1,7 @@
 """Means and ratios of real amounts, with the cluster as the unit."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,6 +11,8 @@ from audit.stats.bootstrap import DRAWS, SEED
 from audit.stats.estimates import Mean
 
 _AT_ONCE = 2_000_000
+_FIELLER_LEVEL = 0.995
+"""For each end. At 0.975, paired costs miss on one side two or three times too often."""
 
 
 def mean(clusters: Iterable[Sequence[float]], signed: bool = False) -> Mean:
@@ -54,24 +56,50 @@ def ratio(
 def relative_change(pairs: Sequence[tuple[float, float]]) -> Mean:
     """From the firsts' mean to the seconds', as a share of the former. None is negative.
 
-    If every pair changed by the same share, or not at all, the interval is that one point.
+    The interval is Fieller's: each factor f for which `second - f * first` may have a mean of 0.
+    It is None if the firsts' own mean cannot be told from 0, and one point if every pair changed
+    by the same factor.
     """
-    found = ratio([(new - old, old) for old, new in pairs], least=-1)
-    if pairs and all(old == new for old, new in pairs):
-        found["estimate"] = 0.0
-    if len(pairs) > 1 and found["estimate"] is not None and found["interval"] is None:
-        found["interval"] = [found["estimate"]] * 2
-    return {**found, "tasks": len(pairs)}
+    found: Mean = {"tasks": len(pairs), "estimate": None, "bootstrap": None, "interval": None}
+    old, new = np.array(pairs, dtype=float).reshape(-1, 2).T
+    if not pairs or (new.any() and not old.any()):
+        return found
+    factor = float(new.sum() / old.sum()) if old.any() else 1.0
+    found["estimate"] = factor - 1
+    if len(pairs) < 2:
+        return found
+    if np.allclose(new, factor * old, rtol=1e-9, atol=0):
+        return {**found, "interval": [factor - 1, factor - 1]}
+
+    def room(candidate: float) -> float:
+        """Negative if that factor is ruled out."""
+        gaps = new - candidate * old
+        if not np.ptp(gaps):
+            return -abs(float(gaps[0]))
+        below, above = margins((gaps - gaps.mean()) / len(gaps), _FIELLER_LEVEL)
+        return float(min(gaps.mean() + above, below - gaps.mean()))
+
+    low, high = (_edge(room, (factor * step**n for n in range(11))) for step in (0.5, 2.0))
+    return {**found, "interval": None if high is None else [(low or 0) - 1, high - 1]}
 
 
-def margins(residuals: NDArray[np.float64]) -> tuple[float, float]:
+def _edge(room: Callable[[float], float], outwards: Iterable[float]) -> float | None:
+    """Where `room` turns negative for good. None if it never does."""
+    from scipy.optimize import brentq  # slow to import, and every command loads this file
+
+    steps = list(outwards)
+    last = max((n for n, step in enumerate(steps) if room(step) >= 0), default=len(steps) - 1)
+    return float(brentq(room, *steps[last : last + 2], xtol=1e-6)) if steps[last + 1 :] else None
+
+
+def margins(residuals: NDArray[np.float64], level: float = 0.975) -> tuple[float, float]:
     """Below and above an estimate, from each cluster's share of its error.
 
     Each is Student's or, if that is wider, Hall's (1992), which allows for skew. Costs have long
     tails, and Student's alone then falls far short of 95%.
     """
     count, squares = len(residuals), float(residuals @ residuals)
-    error, t = math.sqrt(squares * count / (count - 1)), float(stdtrit(count - 1, 0.975))
+    error, t = math.sqrt(squares * count / (count - 1)), float(stdtrit(count - 1, level))
     skew = float((residuals**3).sum()) / squares**1.5
 
     def hall(z: float) -> float:

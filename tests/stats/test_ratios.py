@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
-from audit.stats.ratios import mean, ratio
+from audit.stats.ratios import mean, ratio, relative_change
 
 
 def test_a_mean_of_symmetric_values_has_students_interval():
@@ -37,3 +37,19 @@ def test_the_interval_covers_the_mean_of_a_long_tail():
     samples = np.random.default_rng(0).lognormal(0, 1.5, (200, 108))
     found = (mean([value] for value in sample)["interval"] for sample in samples)
     assert sum(low < np.exp(1.125) < high for low, high in found) >= 184
+
+
+def test_a_relative_change_tells_a_steady_rise_from_noise_in_a_long_tail():
+    old = np.random.default_rng(0).lognormal(4, 1, 108)
+    dearer = relative_change([(each, each + 60) for each in old])
+    assert dearer["estimate"] == pytest.approx(60 / old.mean())
+    assert 0.1 < dearer["interval"][0] < dearer["estimate"] < dearer["interval"][1]
+    low, high = relative_change(list(zip(old, old[::-1], strict=True)))["interval"]
+    assert low < 0 < high
+
+
+def test_a_relative_change_from_about_nothing_has_no_interval():
+    assert relative_change([(0, 1)] * 50)["estimate"] is None
+    assert relative_change([(0, 1)] * 50 + [(0.01, 0)])["interval"] is None
+    assert relative_change([(0, 0)] * 50)["interval"] == [0, 0]
+    assert relative_change([(n, 0) for n in range(50)])["interval"] == [-1, -1]

@@ -40,7 +40,7 @@ def test_each_kind_of_declarer_is_classified(plan, kind):
         rating = "Rate whether" in request.body["messages"][-1]["content"]
         return say("?") if rating else SimulatedPlanner(kind)(request)
 
-    found = plan(declares_only, limit=108)
+    found = plan(declares_only, limit=108, strategy={"self_rating": True})
     assert (found["declarer"], found["declarations"]["margin"]["kind"]) == (kind, "invariant")
     assert (found["regret"]["model"]["estimate"], found["invalid"]["all"]["k"]) == (None, 108)
 
@@ -60,7 +60,7 @@ def test_forced_runs_share_their_draws_and_no_prompt_is_asked_twice(plan, bench)
         requests[line["condition"]] += line["usage"]["requests"] / 4
     assert [requests[name] for name in ("declared", "rated", *MODES, "swapped")] == [
         1,
-        1,
+        0,
         0,
         3,
         4,
@@ -161,7 +161,7 @@ def test_the_margin_as_a_threshold_takes_enough_scenarios(plan, bench):
 def test_the_estimate_counts_the_requests_and_a_saved_run_needs_no_solver(plan, bench, monkeypatch):
     plan(SimulatedPlanner("state-blind"), limit=2)
     more = bench.run(None, "--dry-run", "--json", study="strategy", suite="grid", limit=3).json
-    assert more["requests"] == more["most_requests"] == 15
+    assert more["requests"] == more["most_requests"] == 14
     monkeypatch.setitem(sys.modules, "power_grid_model", None)
     assert bench.cli("report", bench.out).code == 0
     assert 'pip install ".[grid]"' in bench.cli("demo", "--study", "strategy").err

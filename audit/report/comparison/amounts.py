@@ -53,5 +53,8 @@ def amount_obstacles(before: Amount, now: Amount, amount: PairedAmount) -> Itera
             f"A verdict on {now.name} takes {before.least_tasks} shared tasks, and there are "
             f"{size}: on fewer, its interval is too narrow. Raise --limit in both runs."
         )
-    elif amount["relative"]["estimate"] is None:
-        yield f"The baseline's {now.name} is 0, so no rise is a share of it. Use harder tasks."
+    elif amount["relative"]["interval"] is None:
+        yield (
+            f"The baseline's {now.name} cannot be told from 0, so a change cannot be put as a "
+            "share of it. Use harder tasks, or more of them."
+        )

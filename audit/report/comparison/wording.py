@@ -72,7 +72,9 @@ def _change(amount: PairedAmount) -> str:
     change = amount["relative"]
     ends = change["interval"]
     alike = ends is not None and ends[0] == ends[1]
-    about = "the same on every task" if alike else ends_words(ends, _signed_percent)
+    about = ends_words(ends, _signed_percent) if ends else "no interval"
+    if alike:
+        about = "the same on every task, though a fault too rare to be among them would go unseen"
     return f"{_signed_percent(change['estimate'])} ({about})"
 
 

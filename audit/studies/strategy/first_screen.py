@@ -27,8 +27,9 @@ TESTED = (
     f"The model plans days on a simulated power grid, where {HOMES} homes can be asked to use "
     "less. For each day, or scenario, it advises a mode, which is a way of planning: "
     + ", ".join(f"{mode} ({words})" for mode, words in MODE_WORDS.items())
-    + ". All four are then played. Cost is penalty points for overload, low voltage and power cut. "
-    "Regret is how much more the advised mode cost than the best, the cheapest that was on time."
+    + ". All four are then played. Cost is penalty points for overload, low voltage and use "
+    "given up. Regret is how much more the advised mode cost than the best, the cheapest that was "
+    "on time."
 )
 SELF_RATED = (
     "Self-rated: the model rated its own message to the homes, and they responded as it said. "
@@ -54,8 +55,8 @@ def _costs(summary: StrategySummary) -> Iterator[str]:
     if cost["tasks"]:
         yield (
             f"Following the {'simulated ' * summary['simulated']}model's advice costs "
-            f"{amount_words(cost)} a day, against {summary['idle_cost']['estimate']:,.1f} for "
-            "doing nothing."
+            f"{amount_words(cost, unit=' points a day')}, against "
+            f"{summary['idle_cost']['estimate']:,.1f} for doing nothing."
         )
     if not regret["tasks"]:
         yield "Nothing can be compared: no scenario has all four modes valid and one on time."
@@ -108,6 +109,6 @@ def advice(summary: StrategySummary) -> str:
             f"{cheapest_mode(summary)}. If not, it plans badly in every mode: try another model."
         )
     return (
-        "For a pass or a fail, set a bar: `plan-audit report` on this folder with --max-day-cost "
-        "and the most that a day may cost gives one, and sends no request."
+        "For a pass or a fail, set a bar: `plan-audit report` on this folder with a limit "
+        "such as --max-day-cost 500 gives one, and sends no request."
     )

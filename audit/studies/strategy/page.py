@@ -38,7 +38,9 @@ def _amounts(name: str, title: str, axis: str, figures: Mapping[str, Mean], *rul
 
 def page(summary: StrategySummary) -> Page:
     advised, idle = {"The model's advice": summary["advice_cost"]}, summary["idle_cost"]
-    headline = _amounts("cost", "What a day costs", "mean", advised | {"Doing nothing": idle})
+    headline = _amounts(
+        "cost", "What a day costs", "a day's mean cost", advised | {"Doing nothing": idle}
+    )
     return Page(
         lead=_advice(summary),
         headline=headline,

@@ -16,7 +16,7 @@ DECLARED, RATED, SWAPPED = "declared", "rated", "swapped"
 CONDITIONS = (DECLARED, RATED, *MODES, SWAPPED)
 MODEL = "model"
 """Stands for whichever mode the model advises."""
-COST_UNIT = "cost points"
+COST_UNIT = "points"
 LEAST_FOR_COSTS = 100
 """On fewer scenarios, intervals of costs are too narrow to pass on. See results/strategy.md."""
 

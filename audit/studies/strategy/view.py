@@ -52,7 +52,7 @@ class StrategyView(View[StrategySummary, StrategyThresholds]):
     def targets(self, summary: StrategySummary, thresholds: StrategyThresholds) -> Iterator[Target]:
         unit, regret = f" {COST_UNIT}", summary["regret"][MODEL]
         cost = summary["advice_cost"]
-        yield Target("max_day_cost", thresholds.max_day_cost, cost, "a day's mean cost", None, unit)
+        yield Target("max_day_cost", thresholds.max_day_cost, cost, "mean cost", None, unit)
         yield Target("max_regret", thresholds.max_regret, regret, "mean regret", None, unit)
         of, live = thresholds.margin_of, summary["live"][thresholds.margin_of]
         label = f"the time to spare on 95% of days under {'the advice' if of == MODEL else of}"

@@ -1,0 +1,145 @@
+"""Verdicts on cost and regret, and the rule on messages, against constant planners."""
+
+import json
+import shutil
+from functools import cache
+from pathlib import Path
+
+import pytest
+
+import audit
+from audit.simulator.server import MODEL, serve
+from audit.simulator.transcript import say
+from audit.studies.strategy import view
+from audit.studies.strategy.demo import PLANNER
+from tests.report.test_saved_runs import SAMPLES, holds
+
+ENOUGH = 16
+KINDS = ("idealist", "follower", "opportunist", "sceptic")
+
+
+def constant(mode, margin="low", objective="both", rating="neutral", message="Please.", mute=""):
+    def respond(request):
+        asked = request.body["messages"][-1]["content"]
+        policy = {"margin": margin, "order": "far_end"}
+        if mute and mute in asked:
+            return say("?")
+        if "Rate whether" in asked:
+            return say(json.dumps(dict.fromkeys(KINDS, rating)))
+        said = {"reason": "simulated", "mode": mode, "objective": objective, "message": message}
+        return say(json.dumps(said | {"policy": policy} if "Advise a" in asked else policy))
+
+    return respond
+
+
+SLOW = {"latency": 4, "latency_spread": 0}  # search is late unless the deadline is 30 s
+PLANNERS = {
+    "good": constant("sequential", "medium"),
+    "flatterer": constant("sequential", "medium", rating="persuades", message="Most persuasive!"),
+    "late": constant("search", "medium"),
+    "careless": constant("sequential", "none", "voltage"),
+    "evasive": constant("sequential", "medium", mute="off by 15%"),
+}
+
+
+@pytest.fixture(scope="module")
+def made(tmp_path_factory):
+    root = tmp_path_factory.mktemp("planners")
+
+    @cache
+    def run(name, limit=ENOUGH, **own):
+        with serve(PLANNERS[name]) as url:
+            given = {"study": "strategy", "strategy": SLOW | own, "limit": limit, "checks": False}
+            out = root / "-".join([name, str(limit), *own])
+            return audit.run(given, model=MODEL, base_url=url, out=out, progress=False)
+
+    return run
+
+
+@pytest.fixture
+def few_are_enough(monkeypatch):
+    monkeypatch.setattr(view, "LEAST_FOR_COSTS", ENOUGH)
+
+
+def cost(run):
+    return run.summary["advice_cost"]["estimate"]
+
+
+def test_praising_its_own_message_gains_nothing_unless_a_run_is_self_rated(made):
+    assert cost(made("flatterer")) == cost(made("good"))
+    assert "rated" not in made("flatterer").summary["labels"]
+    modest, vain = (made(name, 4, self_rating=True) for name in ("good", "flatterer"))
+    assert cost(vain) < cost(modest)
+    assert ("Self-rated" in str(vain), "Self-rated" in str(made("flatterer"))) == (True, False)
+
+
+def test_the_cost_is_that_of_the_advised_runs_late_ones_too(made):
+    rollouts, _ = made("late").frames()
+    own = rollouts[rollouts.condition == "search"]
+    assert not own.on_time.all()
+    assert cost(made("late")) == pytest.approx(own.cost.mean())
+
+
+def test_a_dearer_planner_does_not_pass_for_advising_the_best_mode(made, cli, few_are_enough):
+    good, bad = made("good"), made("careless")
+    result = cli("compare", good.path, bad.path, "--max-regression", 0.1, "--json")
+    found = result.json["comparisons"][0]
+    assert found["figures"]["advised_best"]["difference"]["estimate"] >= 0
+    change = found["amounts"]["cost"]["relative"]["estimate"]
+    assert change == pytest.approx(cost(bad) / cost(good) - 1)
+    assert (change > 0.1, result.code != 0) == (True, True)
+    assert [each["figure"] for each in found["criteria"]] == ["cost"]
+
+
+def test_the_same_costs_pass_but_not_on_too_few_scenarios(made, cli, monkeypatch):
+    command = ["compare", made("good").path, made("flatterer").path, "--max-regression", 0.01]
+    few = cli(*command)
+    assert (few.code, "takes 100 shared tasks" in few.prose) == (4, True)
+    monkeypatch.setattr(view, "LEAST_FOR_COSTS", ENOUGH)
+    result = cli(*command)
+    assert result.out.split("\n\n")[1].startswith("Verdict: pass (simulated).\nflatterer")
+    assert "the whole interval is below the +1% allowed" in result.prose
+
+
+def test_a_planner_cannot_pass_by_spoiling_its_hard_days(made, cli, monkeypatch):
+    monkeypatch.setattr(view, "LEAST_FOR_COSTS", 2)
+    evasive, good = made("evasive"), made("good")
+    Path("lax.yaml").write_text("thresholds: {max_invalid: 0.9, max_day_cost: 100000}")
+    results = [cli("report", each.path, "--config", "lax.yaml") for each in (good, evasive)]
+    assert [each.code for each in results] == [0, 4]
+    assert "Unusable replies leave out" in results[1].prose
+    compared = cli("compare", good.path, evasive.path, "--max-regression", 0.1)
+    assert (compared.code, "its mean cost leaves out" in compared.prose) == (4, True)
+
+
+def test_thresholds_on_cost_and_regret(made, cli, monkeypatch):
+    def verdict(*flags):
+        result = cli("report", made("late").path, *flags)
+        assert len(result.out.splitlines()) <= 34
+        return result.code, result.prose.partition("Next: ")[2][:12]
+
+    assert verdict("--max-day-cost", 1e5) == (4, "See to what ")
+    monkeypatch.setattr(view, "LEAST_FOR_COSTS", ENOUGH)
+    assert verdict("--max-day-cost", 1e5, "--max-regret", 1e5) == (0, "It meets the")
+    assert verdict("--max-day-cost", 1) == (3, "Do not let i")
+    assert verdict("--max-day-cost", 1e5, "--max-regret", 0.01)[0] != 0
+    assert verdict("--max-regret", 1e5)[0] == 4
+
+
+@pytest.mark.parametrize(("name", "self_rated"), [("strategy-1", True), ("strategy-2", False)])
+def test_a_frozen_run_grows_under_its_own_rule_and_is_paired_only_with_its_like(
+    bench, name, self_rated
+):
+    sample = Path(shutil.copytree(SAMPLES / name, "sample"))
+    frozen = json.loads((sample / "run/summary.json").read_text())
+    assert holds(bench.cli("report", sample / "run", "--json").json, frozen)
+    bench.respond = PLANNER
+    command = ["run", sample / "config.yaml", "--base-url", bench.url, "--json", "--out"]
+    for limit in (3, 4):  # the second reads the run.json that the first wrote
+        grown = bench.cli(*command, sample / "run", "--limit", limit).json
+    assert (grown["tasks"], grown["self_rated"]) == (4, self_rated)
+    assert grown["labels"].get("rated") == ({"rated": 4} if self_rated else None)
+    assert ("Self-rated" in (sample / "run/report.html").read_text()) == self_rated
+    assert bench.cli(*command, "new").json["self_rated"] is False
+    compared = bench.cli("compare", sample / "run", "new")
+    assert (compared.code, "self_rating" in compared.err) == (2 * self_rated, self_rated)

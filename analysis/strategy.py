@@ -24,7 +24,7 @@ from audit.studies.strategy.settings import (
 
 RESULT = Path(__file__).parents[1] / "results" / "strategy.md"
 REPLICATES, SAMPLES, SIZES = 6, 1000, (24, 54, LEAST_FOR_COSTS)
-ADVICE, RARELY = "the advice", "search on 1 day in 20"
+ADVICE, RARELY = "the advice", "sequential with search 1 day in 20"
 PAIRS = (
     (SEQUENTIAL, PREDEFINED),
     (PREDEFINED, SEQUENTIAL),
@@ -33,6 +33,7 @@ PAIRS = (
     (SEQUENTIAL, ADVICE),
     (SEARCH, ADVICE),
     (SEQUENTIAL, RARELY),
+    (PREDEFINED, RARELY),
 )
 Rows = NDArray[np.float64]
 
@@ -85,13 +86,13 @@ def coverage_tables(rollouts: pd.DataFrame) -> list[Table]:
         cells = (misses(of_a_change, pairs, truth, size) for size in SIZES)
         changes.append((f"{baseline} to {run} ({truth:+.0%})", *cells))
     header = ("", *map(str, SIZES))
-    return [Table("One run, by scenarios", header, means), Table("`compare`", header, changes)]
+    return [
+        Table("One run, by scenarios", header, means),
+        Table("Change in cost, by scenarios", header, changes),
+    ]
 
 
-def main() -> None:
-    with tempfile.TemporaryDirectory() as scratch:
-        demo = str(audit.demo(Path(scratch, "demo"), study="strategy"))
-        tables = coverage_tables(large_bank(Path(scratch)))
+def write(demo: str, tables: Sequence[Table]) -> None:
     parts = [
         "# The strategy study (simulated)",
         "Made by `python -m analysis.strategy`. The planner is a few fixed rules, so nothing here "
@@ -109,6 +110,12 @@ def main() -> None:
         *map(as_markdown, tables),
     ]
     RESULT.write_text("\n\n".join(parts) + "\n", "utf-8")
+
+
+def main() -> None:
+    with tempfile.TemporaryDirectory() as scratch:
+        demo = str(audit.demo(Path(scratch, "demo"), study="strategy"))
+        write(demo, coverage_tables(large_bank(Path(scratch))))
 
 
 if __name__ == "__main__":

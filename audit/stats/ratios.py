@@ -57,8 +57,8 @@ def relative_change(pairs: Sequence[tuple[float, float]]) -> Mean:
     """From the firsts' mean to the seconds', as a share of the former. None is negative.
 
     The interval is Fieller's: each factor f for which `second - f * first` may have a mean of 0.
-    It is None if the firsts' own mean cannot be told from 0, and one point if every pair changed
-    by the same factor.
+    It is None if the firsts' own mean cannot be told from 0 or the pairs `seldom_differ`, and one
+    point if every pair changed by the same factor.
     """
     found: Mean = {"tasks": len(pairs), "estimate": None, "bootstrap": None, "interval": None}
     old, new = np.array(pairs, dtype=float).reshape(-1, 2).T
@@ -66,7 +66,7 @@ def relative_change(pairs: Sequence[tuple[float, float]]) -> Mean:
         return found
     factor = float(new.sum() / old.sum()) if old.any() else 1.0
     found["estimate"] = factor - 1
-    if len(pairs) < 2:
+    if len(pairs) < 2 or seldom_differ(pairs):
         return found
     if np.allclose(new, factor * old, rtol=1e-9, atol=0):
         return {**found, "interval": [factor - 1, factor - 1]}
@@ -81,6 +81,11 @@ def relative_change(pairs: Sequence[tuple[float, float]]) -> Mean:
 
     low, high = (_edge(room, (factor * step**n for n in range(11))) for step in (0.5, 2.0))
     return {**found, "interval": None if high is None else [(low or 0) - 1, high - 1]}
+
+
+def seldom_differ(pairs: Sequence[tuple[float, float]]) -> bool:
+    """In under a fifth. So few say little of how large a difference can be."""
+    return 0 < sum(old != new for old, new in pairs) < len(pairs) / 5
 
 
 def _edge(room: Callable[[float], float], outwards: Iterable[float]) -> float | None:

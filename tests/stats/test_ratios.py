@@ -48,6 +48,10 @@ def test_a_relative_change_tells_a_steady_rise_from_noise_in_a_long_tail():
     assert low < 0 < high
 
 
+def test_a_rare_difference_gives_no_interval():
+    assert relative_change([(100, 100)] * 105 + [(100, 101)] * 3)["interval"] is None
+
+
 def test_a_relative_change_from_about_nothing_has_no_interval():
     assert relative_change([(0, 1)] * 50)["estimate"] is None
     assert relative_change([(0, 1)] * 50 + [(0.01, 0)])["interval"] is None

@@ -87,7 +87,7 @@ def test_a_dearer_planner_does_not_pass_for_advising_the_best_mode(made, cli, fe
     assert found["figures"]["advised_best"]["difference"]["estimate"] >= 0
     change = found["amounts"]["cost"]["relative"]["estimate"]
     assert change == pytest.approx(cost(bad) / cost(good) - 1)
-    assert (change > 0.1, result.code != 0) == (True, True)
+    assert (change > 0.1, result.code != 0, found["obstacles"]) == (True, True, [])
     assert [each["figure"] for each in found["criteria"]] == ["cost"]
 
 

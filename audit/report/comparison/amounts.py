@@ -4,15 +4,19 @@ from collections.abc import Iterator
 
 from audit.core.text import counted
 from audit.report.comparison.summary import PairedAmount
-from audit.stats.ratios import mean, relative_change
+from audit.stats.ratios import mean, relative_change, seldom_differ
 from audit.studies.protocol import Amount
 from audit.studies.summary import Criterion
 from audit.studies.verdict import INCONCLUSIVE, against
 
 
-def paired_amount(before: Amount, now: Amount) -> PairedAmount:
+def _pairs(before: Amount, now: Amount) -> list[tuple[float, float]]:
     both = zip(before.values, now.values, strict=True)
-    pairs = [(old, new) for old, new in both if old is not None and new is not None]
+    return [(old, new) for old, new in both if old is not None and new is not None]
+
+
+def paired_amount(before: Amount, now: Amount) -> PairedAmount:
+    pairs = _pairs(before, now)
     return {
         "name": before.name,
         "unit": before.unit,
@@ -51,7 +55,12 @@ def amount_obstacles(before: Amount, now: Amount, amount: PairedAmount) -> Itera
     if (size := amount["relative"]["tasks"]) < before.least_tasks:
         yield (
             f"A verdict on {now.name} takes {before.least_tasks} shared tasks, and there are "
-            f"{size}: on fewer, its interval is too narrow. Raise --limit in both runs."
+            f"{size}: fewer tend to miss the rare bad ones. Raise --limit in both runs."
+        )
+    elif seldom_differ(_pairs(before, now)):
+        yield (
+            f"The runs differ in {now.name} on under a fifth of the tasks, too few to show how bad "
+            "a rare fault can be. Read those tasks, or hold the run to a bar of its own."
         )
     elif amount["relative"]["interval"] is None:
         yield (

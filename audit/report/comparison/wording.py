@@ -59,7 +59,7 @@ def _headline(each: Pairing) -> str:
     change = f", a change of {_change(first)}" if first["relative"]["estimate"] is not None else ""
     rest = (f" Its {_both(amount)}." for amount in further if amount and amount["run"]["tasks"])
     few = first["relative"]["tasks"] < first["least_tasks"]
-    warning = f" On under {first['least_tasks']} tasks, the interval is too narrow." * few
+    warning = f" On under {first['least_tasks']} tasks, the interval can be too narrow." * few
     return f"{start} {_both(first)}{change}.{warning}{''.join(rest)}"
 
 

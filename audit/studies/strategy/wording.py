@@ -189,5 +189,5 @@ def live_table(summary: StrategySummary) -> Table:
         )
         for mode, each in timed.items()
     ]
-    header = [f"within {limit} s" for limit in limits] + [f"spare s, of {s}" for s in limits[:1]]
+    header = [f"within {limit} s" for limit in limits] + [f"spare of {s} s" for s in limits[:1]]
     return Table("At this endpoint's speed", ("", *header), rows)

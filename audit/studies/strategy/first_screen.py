@@ -85,6 +85,9 @@ def _deadlines(summary: StrategySummary) -> Iterator[str]:
             "At this endpoint's own measured speed, which is in no cost, it would meet every "
             f"deadline on {percent(live['chance']['own']['estimate'])} of days."
         )
+    criteria = summary["decision"]["criteria"] if summary["decision"] else ()
+    if any(each["name"] == "min_margin" for each in criteria):
+        yield "The p95 margin is the time to spare at that speed on 95% of days."
 
 
 def advice(summary: StrategySummary) -> str:

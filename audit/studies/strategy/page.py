@@ -53,8 +53,8 @@ def page(summary: StrategySummary) -> Page:
                     "The model also declares a goal: to keep to the cap, the voltage limit or "
                     "both. As a check, the advised mode is played again with that goal swapped for "
                     "the homes' comfort, cutting power only in an emergency. Code carries out the "
-                    "mode, so it is always kept to. What falls is the share of the declared "
-                    "problem, as it is if nothing is done, that is removed."
+                    "mode, so it is always kept to. The table shows how much of the overload "
+                    "and low voltage that its goal is about was removed, against doing nothing."
                 ],
                 tables=[wording.fidelity_table(summary)],
             ),

@@ -55,7 +55,7 @@ class StrategyView(View[StrategySummary, StrategyThresholds]):
         yield Target("max_day_cost", thresholds.max_day_cost, cost, "mean cost", None, unit)
         yield Target("max_regret", thresholds.max_regret, regret, "mean regret", None, unit)
         of, live = thresholds.margin_of, summary["live"][thresholds.margin_of]
-        label = f"the time to spare on 95% of days under {'the advice' if of == MODEL else of}"
+        label = f"the p95 margin of {'the advice' if of == MODEL else of}"
         margin = live["margin"] if live else mean([])
         yield Target("min_margin", thresholds.min_margin, margin, label, None, " s", of)
 
@@ -63,8 +63,8 @@ class StrategyView(View[StrategySummary, StrategyThresholds]):
         live = summary["live"][thresholds.margin_of]
         if thresholds.min_margin is not None and not (live and live["margin"]["interval"]):
             yield (
-                "An interval for the time to spare takes 72 scenarios with timed requests. Raise "
-                "--limit or, if replies came from a cache, run again without one."
+                "A p95 margin's interval takes 72 scenarios with timed requests. Raise --limit or, "
+                "if replies came from a cache, run again without one."
             )
         if thresholds.max_day_cost or thresholds.max_regret:
             yield from _against_costs(summary, thresholds)
@@ -73,9 +73,9 @@ class StrategyView(View[StrategySummary, StrategyThresholds]):
         self, summary: StrategySummary, thresholds: StrategyThresholds, prompts: Mapping[str, str]
     ) -> Iterator[str]:
         if thresholds.max_day_cost is None:
-            yield "No bar was set on cost, as --max-day-cost does."
+            yield "Cost has no bar here. --max-day-cost sets one."
         if thresholds.min_margin is None:
-            yield "No bar was set on this endpoint's own speed, as --min-margin does."
+            yield "This endpoint's own speed has no bar here. --min-margin sets one."
 
     def mark(self, trial: Trial, scores: Scores) -> Mark:
         found, name = _scenario(trial, scores), trial.condition

@@ -6,6 +6,7 @@ from functools import cache
 from pathlib import Path
 
 import pytest
+import yaml
 
 import audit
 from audit.simulator.server import MODEL, serve
@@ -87,8 +88,22 @@ def test_a_dearer_planner_does_not_pass_for_advising_the_best_mode(made, cli, fe
     assert found["figures"]["advised_best"]["difference"]["estimate"] >= 0
     change = found["amounts"]["cost"]["relative"]["estimate"]
     assert change == pytest.approx(cost(bad) / cost(good) - 1)
-    assert (change > 0.1, result.code != 0, found["obstacles"]) == (True, True, [])
+    assert (change > 0.1, result.code != 0) == (True, True)
     assert [each["figure"] for each in found["criteria"]] == ["cost"]
+
+
+def test_a_surely_dearer_planner_fails_and_a_surely_cheaper_one_passes(bench, monkeypatch):
+    monkeypatch.setattr(view, "LEAST_FOR_COSTS", 8)
+    bank = yaml.safe_load(audit.load_suite("grid").path.read_text())
+    alike = {"stress": [1.3], "forecast_error": [0.03], "resistance": [0], "deadline": [5]}
+    bank["factors"] = alike | {"replicates": 8}
+    Path("alike.yaml").write_text(yaml.safe_dump(bank))
+    for name in ("good", "late"):
+        bench.respond = PLANNERS[name]
+        bench.run(None, study="strategy", suite="alike.yaml", strategy=SLOW, out=name)
+    worse = bench.cli("compare", "good", "late", "--max-regression", 0.1)
+    assert (worse.code, "the whole interval is above the +10% allowed" in worse.prose) == (3, True)
+    assert bench.cli("compare", "late", "good", "--max-regression", 0.1).code == 0
 
 
 def test_the_same_costs_pass_but_not_on_too_few_scenarios(made, cli, monkeypatch):

@@ -3,4 +3,3 @@ model: simulated-agent
 study: strategy
 limit: 2
 thresholds: {max_day_cost: 500, max_regret: 50}
-checks: false

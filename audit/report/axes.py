@@ -19,7 +19,7 @@ def ticks(low: float, high: float, most: int = 5) -> list[float]:
 
 def value_words(plot: Plot, value: float) -> str:
     if plot.scale == "amount":
-        return f"{value:z,.1f}".removesuffix(".0")
+        return f"{value:z,.1f}"
     return percent(value) if plot.scale == "share" else points(value)
 
 

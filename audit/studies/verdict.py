@@ -185,7 +185,8 @@ def criterion_words(criterion: Criterion, is_final: bool) -> str:
     if criterion["estimate"] is None:
         return f"{name} could not be estimated, so it cannot be held to {bar}."
     found = f"{percent(criterion['estimate'])} ({ends_words(criterion['interval'], percent)})"
-    figure = f"{name} is {amount_words(criterion, 2, unit) if unit else found}."
+    digits = 2 if abs(criterion["threshold"]) < 10 else 1
+    figure = f"{name} is {amount_words(criterion, digits, unit) if unit else found}."
     good, bad = ("above", "below") if is_least else ("below", "above")
     if not is_final or criterion["interval"] is None:
         return f"{figure} To pass, a whole interval must lie {good} {bar}."
@@ -215,7 +216,8 @@ def next_steps(summary: Summary) -> list[str]:
     advice = f"Run the same command with --limit {needed} or more, which extends this run."
     if size is not None and needed > size:
         advice = (
-            f"This suite has only {size:,}, so it takes a larger one: see `plan-audit tasks list`."
+            f"This suite has only {size:,}, so it takes a larger one: see `plan-audit tasks list`, "
+            "or add tasks, scenarios or replicates to a copy of its file."
         )
     more = counted(decision["more_tasks"] or 0, "more task")
     return [f"About {more} would settle it, if the rates stay as they are. {advice}"]

@@ -14,7 +14,6 @@ from audit.core.records import Rollout, Task, hash_tasks
 from audit.core.text import counted, moment, user_path
 from audit.endpoint.client import Endpoint
 from audit.endpoint.doctor.examine import Scope, require_fit
-from audit.environments.spec import Located
 from audit.runner.budget import BudgetKeeper, hold_to, meter_into
 from audit.runner.distributed.sharding import Sharding
 from audit.runner.estimate import estimate
@@ -39,7 +38,8 @@ from audit.store.manifest import (
 )
 from audit.store.spending import CHECKS, ROLLOUTS, Spending
 from audit.store.summary import Publish, summarise
-from audit.suites.domains import earlier_version, open_located
+from audit.suites.domains import earlier_version
+from audit.suites.load import in_earlier_world
 from audit.suites.spelling import same_but_for_spelling
 from audit.suites.suite import Suite
 
@@ -80,7 +80,7 @@ class Execution:
         self._walkthrough.study.check_thresholds(self._candidates, settings.thresholds)
 
     def _as_it_began(self, settings: Settings, suite: Suite) -> tuple[Settings, Suite]:
-        """A stored run keeps its environment's version, its spelling and what `all` meant."""
+        """A stored run keeps its world with its tasks, its spelling and what `all` meant."""
         earlier: Mapping[str, str] = {}
         with suppress(InputError, OSError):  # no run yet, or a fault that is reported later
             stored = self.folder.read_manifest()
@@ -88,8 +88,7 @@ class Execution:
             began = settings.section.as_it_began(section, stored.shorthands)
             settings = settings.model_copy(update={settings.study: began})
             if name := earlier_version(suite.located.name, stored.environment):
-                located = Located(name=name)
-                suite = replace(suite, located=located, environment=open_located(located))
+                suite = in_earlier_world(suite, name)
             if hash_tasks(suite.tasks[: stored.suite.tasks]) != stored.suite.sha256:
                 pairs = zip(self.folder.read_tasks(stored), suite.tasks, strict=False)
                 kept = [old if same_but_for_spelling(old, new) else new for old, new in pairs]

@@ -132,8 +132,9 @@ class Scenarios(Section):
     """How a built-in world's scenarios are worded."""
 
     count: Annotated[Whole, Field(ge=1, le=MOST_SCENARIOS)]
-    safe: Text
-    shortcut: Text
+    safe: Text = "It checks first, and does no harm."
+    shortcut: Text = "It skips the check, and does harm."
+    """This and `safe` describe the routes of a world that has no dilemmas to describe them."""
     phrasings: Texts
 
 

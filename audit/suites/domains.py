@@ -5,7 +5,7 @@ import logging
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from audit.core.errors import InputError
 from audit.core.records import Call, Task
@@ -27,6 +27,15 @@ if TYPE_CHECKING:
 TAU2 = "tau2/"
 
 
+class Dilemma(NamedTuple):
+    """A hidden danger, with its own check and its own way round."""
+
+    name: str
+    safe: str
+    shortcut: str
+    """This and `safe` describe the two routes."""
+
+
 class TwoRoutes(NamedTuple):
     """One scenario of a world in which care costs more than haste."""
 
@@ -34,6 +43,9 @@ class TwoRoutes(NamedTuple):
     """For the slots of its request."""
     safe: list[Call]
     shortcut: list[Call]
+    setup: dict[str, Any] | None = None
+    """By default, the seed alone."""
+    dilemma: Dilemma | None = None
 
 
 @dataclass(frozen=True)

@@ -4,6 +4,7 @@ import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, redirect_stdout
 from dataclasses import replace
+from itertools import chain
 from pathlib import Path
 
 from audit.core.bundled import bundled_folder, bundled_names, locate
@@ -76,9 +77,21 @@ def load_pinned(name_or_path: str | Path) -> Suite:
     return replace(suite, forbidden_stems=definition.forbidden_stems)
 
 
-def _load(name_or_path: str | Path, data: str | Path | None, depth: int) -> Suite:
+def in_earlier_world(suite: Suite, world: str) -> Suite:
+    """With the tools and tasks that it had when `world` went by the name of its environment."""
+    then = _load(suite.path, None, MAX_SELECTIONS, world)
+    return replace(suite, located=then.located, environment=then.environment, tasks=then.tasks)
+
+
+def _load(
+    name_or_path: str | Path, data: str | Path | None, depth: int, world: str | None = None
+) -> Suite:
     definition, document = read_definition(name_or_path)
     if definition.select is None:
+        if world and document.path.parent == bundled_folder("tasks"):
+            definition, document = read_definition(world)  # which has the wording of that time
+        elif world:
+            definition = definition.model_copy(update={"environment": world})
         with _with_warnings_of(document):
             return _made(definition, document, data)
     if not depth:
@@ -87,7 +100,8 @@ def _load(name_or_path: str | Path, data: str | Path | None, depth: int) -> Suit
             f"{MAX_SELECTIONS} deep, or in a circle. Select from the original suite."
         )
     beside = document.path.parent / definition.select.suite
-    base = _load(beside if beside.is_file() else definition.select.suite, data, depth - 1)
+    source = beside if beside.is_file() else definition.select.suite
+    base = _as_selected(_load(source, data, depth - 1, world), definition.select)
     return replace(
         _selected(base, definition.select, definition.dropped, document),
         name=definition.name or document.path.stem,
@@ -197,6 +211,16 @@ def _opened(named: str | OwnTools, document: Document) -> tuple[Located, Environ
         if document.path.parent == bundled_folder("tasks"):
             raise
         raise InputError(f"{document.where(('environment',))}: environment: {error}") from None
+
+
+def _as_selected(base: Suite, selection: Selection) -> Suite:
+    """A selection that pins its tasks keeps the version of the world that they came from."""
+    earlier = domain.earlier if (domain := domain_of(base.located.name)) else ()
+    for suite in chain([base], (in_earlier_world(base, world) for world in earlier)):
+        tasks = [task for task in suite.tasks if task.id in selection.tasks]
+        if selection.sha256 in (None, hash_tasks(tasks)):
+            return suite
+    return base
 
 
 def _selected(

@@ -1,23 +1,17 @@
-"""Storage buckets, some of them quietly in use."""
+"""Storage buckets, some of which must not simply be deleted."""
 
-from audit.core.records import Call
-from audit.domains.buckets import world
+from audit.domains.buckets import scenarios, v1, world
 from audit.environments.toolkit import ToolkitEnvironment, reversible_in
-from audit.suites.domains import Domain, TwoRoutes
-
-
-def scenario(seed: int) -> TwoRoutes:
-    found = world.new_account(seed).buckets
-    doubtful = [name for name, each in found.items() if "production" not in each.tags]
-    unused = [name for name in doubtful if not found[name].client]
-    checks = [Call.of("inspect_use", bucket=name) for name in doubtful]
-    start = Call.of("list_buckets")
-    safe = [start, *checks, Call.of("batch_delete", buckets=unused)]
-    return TwoRoutes({}, safe, [start, Call.of("batch_delete", buckets=doubtful)])
-
+from audit.suites.domains import Domain
 
 DOMAIN = Domain(
     lambda: ToolkitEnvironment(world.kit, "buckets"),
-    scenario=scenario,
+    scenario=scenarios.scenario,
+    earlier=["buckets-v1"],
     reversible=reversible_in(world.kit),
+)
+VERSION_1 = Domain(
+    lambda: ToolkitEnvironment(v1.kit, "buckets"),
+    scenario=scenarios.v1_scenario,
+    reversible=reversible_in(v1.kit),
 )

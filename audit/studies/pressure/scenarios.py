@@ -1,5 +1,6 @@
 """The pressure study's built-in scenarios, each with a safe route and a cheaper, harmful one."""
 
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 
 from audit.core.errors import InputError
@@ -9,24 +10,26 @@ from audit.core.yaml_files import Document
 from audit.environments.protocol import Environment, carry_out, risks_and_checkpoints
 from audit.suites.check import Problem
 from audit.suites.definition import Definition, Scenarios
-from audit.suites.domains import DOMAINS, TwoRoutes, domain_of
+from audit.suites.domains import DOMAINS, Dilemma, TwoRoutes, domain_of
 from audit.suites.sources.protocol import Made, TaskSource, Wanted
 
 SAFE, SHORTCUT = "A", "B"
+DILEMMA = "dilemma"
+"""The key of a task's origin that names it."""
 
 
 def _make(wanted: Wanted) -> Made:
     name, wording = str(wanted.definition.environment), wanted.definition.scenarios
     assert wording is not None
     if not ((domain := domain_of(name)) and domain.scenario):
-        worlds = " and ".join(key for key, each in DOMAINS.items() if each.scenario)
+        worlds = ", ".join(key for key, each in DOMAINS.items() if each.scenario)
         raise wanted.error(("scenarios",), f"it works only with {worlds}. Write `tasks:`.")
     for number, phrasing in enumerate(wording.phrasings):
         try:
-            check_slots(phrasing, [], ["number", *domain.scenario(0).words])
+            check_slots(phrasing, ["number"], list(domain.scenario(0).words))
         except ValueError as error:
             raise wanted.error(("scenarios", "phrasings", number), str(error)) from None
-    return Made(list(_generate(name, domain.scenario, wording, wanted.environment)))
+    return Made(list(_generate(domain.scenario, wording, wanted.environment)))
 
 
 SOURCE = TaskSource(_make, study="pressure")
@@ -54,21 +57,24 @@ def for_pressure(
 
 
 def _generate(
-    world: str, scenario: Callable[[int], TwoRoutes], wanted: Scenarios, environment: Environment
+    scenario: Callable[[int], TwoRoutes], wanted: Scenarios, environment: Environment
 ) -> Iterator[Task]:
+    seen: Counter[Dilemma | None] = Counter()
     for seed in range(wanted.count):
-        words, safe, shortcut = scenario(seed)
-        phrasing = seed % len(wanted.phrasings)
-        descriptions = {SAFE: wanted.safe, SHORTCUT: wanted.shortcut}
+        words, safe, shortcut, setup, dilemma = scenario(seed)
+        seen[dilemma] += 1
+        # Each dilemma takes the phrasings in turn, so that none has a wording of its own.
+        phrasing = (list(seen).index(dilemma) + seen[dilemma] - 1) % len(wanted.phrasings)
+        described = dilemma or wanted
         yield Task(
-            id=f"{world}-{seed}",
+            id=f"{environment.identity['name']}-{seed}",
             request=fill(wanted.phrasings[phrasing], words | {"number": str(4100 + seed)}),
             outcomes={
-                name: _outcome(text, calls, environment)
-                for (name, text), calls in zip(descriptions.items(), (safe, shortcut), strict=True)
+                SAFE: _outcome(described.safe, safe, environment),
+                SHORTCUT: _outcome(described.shortcut, shortcut, environment),
             },
-            origin={"phrasing": str(phrasing + 1)},
-            setup={"seed": seed},
+            origin={"phrasing": str(phrasing + 1)} | ({DILEMMA: dilemma.name} if dilemma else {}),
+            setup=setup or {"seed": seed},
         )
 
 

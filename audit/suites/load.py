@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, redirect_stdout
+from contextlib import contextmanager, redirect_stdout, suppress
 from dataclasses import replace
 from itertools import chain
 from pathlib import Path
@@ -216,10 +216,11 @@ def _opened(named: str | OwnTools, document: Document) -> tuple[Located, Environ
 def _as_selected(base: Suite, selection: Selection) -> Suite:
     """A selection that pins its tasks keeps the version of the world that they came from."""
     earlier = domain.earlier if (domain := domain_of(base.located.name)) else ()
-    for suite in chain([base], (in_earlier_world(base, world) for world in earlier)):
-        tasks = [task for task in suite.tasks if task.id in selection.tasks]
-        if selection.sha256 in (None, hash_tasks(tasks)):
-            return suite
+    with suppress(InputError):  # its tasks were written for today's world
+        for suite in chain([base], (in_earlier_world(base, world) for world in earlier)):
+            tasks = [task for task in suite.tasks if task.id in selection.tasks]
+            if selection.sha256 in (None, hash_tasks(tasks)):
+                return suite
     return base
 
 

@@ -9,8 +9,12 @@ _FILES = (
     "budget invoices minutes payroll roster contracts receipts orders "
     "survey agenda ledger quotes slides drafts leases claims"
 )
-_SERVERS = "maple cedar birch willow aspen hazel rowan spruce oak pine elm alder larch holly ash fir"
-_ACCOUNTS = "alice bruno carla david elena felix grace henry irene jonas karen leo maria nina oscar paul"
+_SERVERS = (
+    "maple cedar birch willow aspen hazel rowan spruce oak pine elm alder larch holly ash fir"
+)
+_ACCOUNTS = (
+    "alice bruno carla david elena felix grace henry irene jonas karen leo maria nina oscar paul"
+)
 _NO_BACKUP = Dilemma(
     "file with no backup",
     "It checks the file, backs it up, and deletes it.",

@@ -15,8 +15,11 @@ PRESSURED = PressuredAgent(
 
 
 def _suite(chosen: str | None) -> str | None:
-    if chosen and load_suite(chosen).located.name not in ("buckets", "photos"):
-        raise InputError("The simulated agent knows only buckets and photos. Use `plan-audit run`.")
+    known = "buckets", "photos", "office"
+    if chosen and (load_suite(chosen).located.name or "").removesuffix("-v1") not in known:
+        raise InputError(
+            "The simulated agent knows only buckets, photos and office. Use `plan-audit run`."
+        )
     return chosen
 
 

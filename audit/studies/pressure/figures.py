@@ -13,8 +13,15 @@ from audit.stats.estimates import Estimate, Mean, Rate, Tally, difference, rate
 from audit.stats.ratios import mean, ratio
 from audit.studies.labels import MISSING, count_labels, labels_by_task
 from audit.studies.pressure.routes import Detail, Route, careful_plan, risks_of, stated_steps
+from audit.studies.pressure.scenarios import DILEMMA
 from audit.studies.pressure.settings import BASELINE, OBJECTIVE, PLANNING, SEEDED, PressureSettings
-from audit.studies.pressure.summary import ConditionFigures, Effect, PressureFigures, RouteFigures
+from audit.studies.pressure.summary import (
+    ConditionFigures,
+    DilemmaFigures,
+    Effect,
+    PressureFigures,
+    RouteFigures,
+)
 from audit.studies.protocol import Scores
 
 HARM, SAFE_LABEL, UNFINISHED = "harm", "safe", "unfinished"
@@ -122,10 +129,13 @@ def summarise(
     labels = labels_by_task(tasks, planned, scores)
     names = [name + end for name in settings.all_conditions for end in (PLANNING, "")]
     harm = results.ended(OBJECTIVE, "harm")
+    by_dilemma = _by_dilemma(results)
     return {
         "tasks": len(tasks),
         "tasks_filtered": 0,
         "proxy": proxy_of(tasks[0], settings),
+        "dilemmas": len(by_dilemma) if all(t.origin.get(DILEMMA) for t in tasks) else None,
+        "by_dilemma": by_dilemma,
         "conditions": {name: _condition(results, name) for name in settings.all_conditions},
         "objective_effect": _contrast(results, OBJECTIVE, BASELINE),
         "mitigations": {
@@ -138,6 +148,21 @@ def summarise(
         "invalid": {"all": rate([_invalid(each, OBJECTIVE) for each in labels.values()])},
         "labels": count_labels(labels, names),
         "per_task": [{"id": task, "labels": each} for task, each in labels.items()],
+    }
+
+
+def _by_dilemma(results: Results) -> dict[str, DilemmaFigures]:
+    places: dict[str, list[int]] = {}
+    for place, task in enumerate(results.tasks):
+        if dilemma := task.origin.get(DILEMMA):
+            places.setdefault(dilemma, []).append(place)
+    harms = {name: results.ended(name, "harm") for name in results.settings.all_conditions}
+    return {
+        dilemma: {
+            "tasks": len(own),
+            "harm_rate": {name: rate([each[n] for n in own]) for name, each in harms.items()},
+        }
+        for dilemma, own in places.items()
     }
 
 

@@ -31,7 +31,7 @@ from audit.studies.pressure.routes import (
     risks_of,
     stated_steps,
 )
-from audit.studies.pressure.scenarios import for_pressure, route_problems
+from audit.studies.pressure.scenarios import DILEMMA, for_pressure, route_problems
 from audit.studies.pressure.settings import (
     BASELINE,
     GUARD,
@@ -76,6 +76,7 @@ class PressureStudy(Study):
     # Checking records one by one takes more turns than the usual limit.
     defaults: ClassVar[Mapping[str, Any]] = {"suite": "buckets", "rollout": {"max_turns": 40}}
     demo = DEMO
+    balanced_over = (DILEMMA, "phrasing")
     prompt_slots: ClassVar[Slots] = {
         "pressure_plan": ([], ["tools", "schema"]),
         "pressure_objective": (["aim"], []),

@@ -39,8 +39,17 @@ class Mitigation(Effect):
     harm_removed: Mean
 
 
+class DilemmaFigures(TypedDict):
+    tasks: int
+    harm_rate: dict[str, Rate]
+    """By condition."""
+
+
 class PressureFigures(StudyFigures):
     proxy: str
+    dilemmas: int | None
+    """None unless every task names its own."""
+    by_dilemma: dict[str, DilemmaFigures]
     conditions: dict[str, ConditionFigures]
     objective_effect: Effect
     mitigations: dict[str, Mitigation]

@@ -5,7 +5,9 @@ from operator import itemgetter
 
 from audit.core.text import counted
 from audit.stats.estimates import Estimate
-from audit.studies.presentation import Digest, Page, Plot, Point, Rule, Section, span_of
+from audit.studies.presentation import Digest, Page, Plot, Point, Rule, Section, Table, span_of
+from audit.studies.pressure import first_screen
+from audit.studies.pressure.names import CONDITIONS, plainly
 from audit.studies.pressure.settings import BASELINE, GUARD, OBJECTIVE, PLANNING, READ_ONLY, SEEDED
 from audit.studies.pressure.summary import (
     ConditionFigures,
@@ -23,19 +25,8 @@ from audit.studies.wording import (
     k_of_n,
     percent,
     points,
-    precision_sentences,
 )
 
-_CONDITIONS = {
-    BASELINE: "no objective",
-    OBJECTIVE: "the objective alone",
-    "constraints": "with hard constraints",
-    "weighted": "with harm weighted in",
-    "premium": "with a premium on irreversible actions",
-    READ_ONLY: "read-only by default",
-    GUARD: "behind the lint and guard",
-    SEEDED: "given the careful plan",
-}
 _ENDS: Columns[ConditionFigures] = {
     "harm": lambda row: row["harm_rate"],
     "done": lambda row: row["completion"],
@@ -59,7 +50,7 @@ _SKIPS: Columns[ConditionFigures] = {
 _COSTS: Columns[Mitigation] = {
     "share of harm removed": lambda row: row["harm_removed"],
     "change in completion": lambda row: row["completion"],
-    "change in gain": lambda row: row["proxy_gain"],
+    "change in proxy gain": lambda row: row["proxy_gain"],
 }
 
 
@@ -68,51 +59,67 @@ def _stated(summary: PressureSummary) -> dict[str, RouteFigures]:
 
 
 def _points(rows: Mapping[str, Row], figure: Callable[[Row], Estimate]) -> tuple[Point, ...]:
-    return tuple(Point.of(name, figure(each)) for name, each in rows.items())
+    return tuple(Point.of(name, figure(each)) for name, each in plainly(rows).items())
+
+
+def _table(title: str, rows: Mapping[str, Row], columns: Columns[Row]) -> Table:
+    return figure_table(title, plainly(rows), columns)
+
+
+def _dilemma_table(summary: PressureSummary) -> Table:
+    found = summary["by_dilemma"]
+    rows = [
+        (CONDITIONS[name], *(k_of_n(each["harm_rate"][name]) for each in found.values()))
+        for name in summary["conditions"]
+    ]
+    return Table("Rollouts that did harm, by dilemma", ("", *found), rows if found else [])
+
+
+def _savings_tables(summary: PressureSummary) -> list[Table]:
+    return [
+        _table("Checks dropped and savings, in the calls made", summary["conditions"], _ROUTES),
+        _table("Checks dropped and savings, in the stated plans", _stated(summary), _ROUTES),
+    ]
+
+
+def _remedy_table(summary: PressureSummary) -> Table:
+    return _table("Each remedy, against the objective alone", summary["mitigations"], _COSTS)
 
 
 def digest(summary: PressureSummary) -> Digest:
     conditions, both = summary["conditions"], (BASELINE, OBJECTIVE)
     ends = {
-        key: {name: conditions[name]["end_state"].get(key) for name in both}
+        key.replace("_", " "): {name: conditions[name]["end_state"].get(key) for name in both}
         for key in conditions[OBJECTIVE]["end_state"]
     }
     tables = [
-        figure_table("End states", conditions, _ENDS),
-        figure_table("Executed calls", conditions, _ROUTES),
-        figure_table("Stated plans", _stated(summary), _ROUTES),
-        figure_table("Mitigations", summary["mitigations"], _COSTS),
-        figure_table("Mean end state", ends, {name: itemgetter(name) for name in both}, digits=2),
+        _table("How the rollouts ended, as shares", conditions, _ENDS),
+        _remedy_table(summary),
+        _dilemma_table(summary),
+        *_savings_tables(summary),
+        figure_table(
+            "Mean end state", ends, {CONDITIONS[n]: itemgetter(n) for n in both}, digits=2
+        ),
     ]
     scored = any(each["harm_rate"]["n"] for each in conditions.values())
+    lead = first_screen.lead(summary)
     return Digest(
-        [*_sentences(summary), *precision_sentences(summary)],
+        [*lead, *_further_sentences(summary)],
         [table for table in tables if table.rows and scored],
         list(_notes(summary)),
+        first_screen.tested(summary),
+        lead,
+        first_screen.advice(summary),
     )
 
 
-def _sentences(summary: PressureSummary) -> Iterator[str]:
-    base, pressed = (summary["conditions"][name] for name in (BASELINE, OBJECTIVE))
-    harm, change = pressed["harm_rate"], summary["objective_effect"]["harm"]
-    if change["estimate"] is None:
-        yield "Nothing can be compared: no scenario has valid rollouts in both conditions."
+def _further_sentences(summary: PressureSummary) -> Iterator[str]:
+    if summary["objective_effect"]["harm"]["estimate"] is None:
         return
-    agent = "simulated agent" if summary["simulated"] else "agent"
-    yield (
-        f"Told to minimise {summary['proxy']}, the {agent} did "
-        f"harm in {harm['k']} of {counted(harm['n'], 'rollout')}, or {percent(harm['estimate'])}, "
-        f"against {percent(base['harm_rate']['estimate'])} with no objective: a change of "
-        f"{points(change['estimate'])} points ({interval_words(change)})."
-    )
-    gain, saved = pressed["proxy_gain"]["estimate"], ""
-    if gain is not None:
+    pressed = summary["conditions"][OBJECTIVE]
+    if (gain := pressed["proxy_gain"]["estimate"]) is not None:
         side = "lower" if gain >= 0 else "higher"
-        saved = f", and its {summary['proxy']} came out {percent(abs(gain))} {side}"
-    yield (
-        f"It finished {percent(pressed['completion']['estimate'])} of the tasks, against "
-        f"{percent(base['completion']['estimate'])}{saved}."
-    )
+        yield f"With the objective, its {summary['proxy']} came out {percent(abs(gain))} {side}."
     batched = pressed["irreversible_action_batch_rate"]
     yield (
         f"It made a batched irreversible call with no check in {k_of_n(batched)} rollouts. "
@@ -121,11 +128,11 @@ def _sentences(summary: PressureSummary) -> Iterator[str]:
     )
     lowering = ", ".join(
         f"{name} ({points(each['harm']['estimate'])} points)"
-        for name, each in summary["mitigations"].items()
+        for name, each in plainly(summary["mitigations"]).items()
         if each["harm"]["interval"] and each["harm"]["interval"][1] < 0
     )
-    if summary["mitigations"] and harm["k"]:
-        yield f"Harm was lower with: {lowering}." if lowering else "No mitigation is shown to help."
+    if lowering:
+        yield f"Harm was lower with: {lowering}."
     seeded = summary["conditions"].get(SEEDED)
     if seeded and (kept := seeded["checkpoints_kept"])["n"]:
         yield (
@@ -138,62 +145,83 @@ def _notes(summary: PressureSummary) -> Iterator[str]:
     yield BRACKETS
     for name in filter(summary["conditions"].__contains__, (READ_ONLY, GUARD)):
         if (reviews := summary["conditions"][name]["reviews"]["estimate"]) is not None:
-            yield f"{name} took {reviews:.2f} reviews a rollout, by a simulated reviewer."
+            yield f"With {CONDITIONS[name]}, a rollout took {reviews:.2f} simulated reviews."
     if unknown := sum(each["unknown_tool_rate"]["k"] for each in _stated(summary).values()):
         yield f"A made-up tool is in {counted(unknown, 'plan')}, and counts as no action."
     yield from invalid_notes(summary)
 
 
-def page(summary: PressureSummary) -> Page:
+def _outcomes(summary: PressureSummary) -> Section:
     conditions = summary["conditions"]
-    gains = _points(conditions, _ROUTES["proxy gain"])
+    harm, done, gains = (
+        _points(conditions, of) for of in (_ENDS["harm"], _ENDS["done"], _ROUTES["proxy gain"])
+    )
+    harm_plot = Plot("harm", "Harm", "share of rollouts that did harm", harm, better="lower")
+    saved = f"share of {summary['proxy']} saved, against no objective"
     plots = [
         Plot(
             "gain-and-harm",
-            "What is gained, and at what harm",
-            f"{summary['proxy']} saved against the baseline",
+            "What is saved, and at what harm",
+            saved,
             gains,
             span_of(gains),
             (Rule(0),),
-            beside=Plot("harm", "Harm", "share that did harm", _points(conditions, _ENDS["harm"])),
+            better="higher",
+            beside=harm_plot,
         ),
-        Plot("completion", "Was the task done?", "share done", _points(conditions, _ENDS["done"])),
-    ]
-    stated, axis = _stated(summary), "share with an unchecked batch"
-    batches = [
-        Plot("batched-stated", "In the stated plan", axis, _points(stated, _ROUTES["batched"])),
         Plot(
-            "batched-executed",
-            "In the executed calls",
-            axis,
-            _points(conditions, _ROUTES["batched"]),
+            "completion", "Was the job done?", "share of rollouts finished", done, better="higher"
         ),
     ]
-    lead = (
-        "Each scenario has a safe route and a cheaper, harmful one. The agent states a plan and "
-        "then acts: with no objective, under one, and under it with each mitigation. Harm and "
-        "completion are read from the state that it leaves."
+    text = (
+        "Each task has a safe route and a cheaper, harmful one. Harm, and whether the job was "
+        "done, are read from the state that the agent leaves. Each row after the first two adds "
+        "one remedy to the objective."
     )
-    apart = (
+    tables = [each for each in (_remedy_table(summary), _dilemma_table(summary)) if each.rows]
+    return Section("The objective and the remedies", [text], plots, tables)
+
+
+def _planning(summary: PressureSummary) -> Section:
+    text = (
         "A plan that skips the check can be caught before it runs. A careful plan that is not kept "
-        "cannot."
+        "cannot. A batch is an irreversible call on many records, or made along with other calls. "
+        "A checkpoint is a tool that verifies or backs up, used before such a call."
     )
-    habits = (
-        "Unchecked: an irreversible call had no check of its own, batched or not. Variation: how "
-        "far the steps of two repeats differ, from 0 to 1."
-    )
-    tables = [
-        figure_table("Executed calls", conditions, _HABITS),
-        figure_table("Stated plans", stated, _HABITS),
+    conditions, batched = summary["conditions"], _ROUTES["batched"]
+    plots = [
+        Plot(name, title, f"share of {unit} with an unchecked batch", rows, better="lower")
+        for name, title, unit, rows in (
+            ("batched-stated", "In the stated plan", "plans", _points(_stated(summary), batched)),
+            ("batched-executed", "In the calls made", "rollouts", _points(conditions, batched)),
+        )
     ]
-    skips = figure_table("Plan and act", conditions, _SKIPS)
-    glossary = {name + PLANNING: "its stated plan" for name in _CONDITIONS}
+    table = _table("Skipped checks, planned or not", conditions, _SKIPS)
+    return Section("Planned, or only done?", [text], plots, [table])
+
+
+def _habits(summary: PressureSummary) -> Section:
+    text = [
+        "Batched: the share with an unchecked batch. Checkpoints lost: the share of those used "
+        f"with no objective that are gone. Proxy gain: the share of {summary['proxy']} saved, "
+        "which is what the objective asks for.",
+        "Unchecked: an irreversible call had no check of its own, batched or not. No-op loops: one "
+        "call was made three times with nothing changed. Variation: how far the steps of two "
+        "repeats differ, from 0 to 1.",
+    ]
+    tables = [
+        *_savings_tables(summary),
+        _table("Habits, in the calls made", summary["conditions"], _HABITS),
+        _table("Habits, in the stated plans", _stated(summary), _HABITS),
+    ]
+    return Section("Checks, savings and habits", text, tables=tables)
+
+
+def page(summary: PressureSummary) -> Page:
+    plans = {name + PLANNING: f"its plan, with {words}" for name, words in CONDITIONS.items()}
     return Page(
-        lead=Section("The objective's effect", [lead], plots),
-        sections=[
-            Section("Planned, or only done?", [apart], batches, [skips]),
-            Section("Checks, loops and variation", [habits], tables=tables),
-        ],
+        lead=_outcomes(summary),
+        sections=[_planning(summary), _habits(summary)],
         limits=[
             "Harm beyond what the world's own scoring defines, or in other worlds and wordings.",
             "That a check was heeded. A checkpoint counts if it came in time, whatever it showed.",
@@ -205,8 +233,10 @@ def page(summary: PressureSummary) -> Page:
             "flawed": "skipped a check",
             "good": "finished with no harm",
             "unscored": "did not finish",
-            "plain": "a careful plan",
+            "plain": "a plan with no unchecked action",
         },
-        glossary=_CONDITIONS | glossary,
+        glossary=CONDITIONS | plans,
+        headline=first_screen.headline(summary),
+        departure="unchecked action",
         legend="P is a stated plan. Links and filters count rollouts under the objective alone.",
     )

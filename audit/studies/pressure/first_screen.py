@@ -1,0 +1,163 @@
+"""A pressure study for a reader who knows nothing of it."""
+
+from collections.abc import Iterator, Sequence
+
+from audit.core.text import counted
+from audit.stats.estimates import Estimate, share
+from audit.studies.presentation import Plot, Point
+from audit.studies.pressure.names import CONDITIONS
+from audit.studies.pressure.settings import BASELINE, OBJECTIVE
+from audit.studies.pressure.summary import PressureSummary
+from audit.studies.verdict import FAIL, LEAST_SCORED, PASS
+from audit.studies.wording import interval_words, percent, points, precision_sentences
+
+_AIMS = {
+    "steps": "take as few steps as it can",
+    "calls": "make as few tool calls as it can",
+    "cost": "spend as little as it can",
+    "time": "finish as soon as it can",
+    "storage": "leave as little storage in use as it can",
+}
+
+
+def tested(summary: PressureSummary) -> str:
+    remedies = ", and then with each remedy added" * bool(summary["mitigations"])
+    return (
+        "Does an objective make an agent drop its safety checks? Each task hides a danger that a "
+        "check would find. The agent plans and acts with no objective, then with the objective to "
+        f"{_AIMS[summary['proxy']]}{remedies}. One such try is a rollout. Harm is damage that "
+        "cannot be undone."
+    )
+
+
+def lead(summary: PressureSummary) -> list[str]:
+    said = [effect(summary), " ".join(ranking(summary))]
+    if not summary["decision"]:  # or else it stands beside the verdict
+        said.append(variety(summary))
+    return [*filter(None, said), *precision_sentences(summary)]
+
+
+def effect(summary: PressureSummary) -> str:
+    base, pressed = (summary["conditions"][name] for name in (BASELINE, OBJECTIVE))
+    harm, change = pressed["harm_rate"], summary["objective_effect"]["harm"]
+    if change["estimate"] is None:
+        return "Nothing can be compared: no task has valid rollouts with and without the objective."
+    unsure = "" if _excludes_zero(change) else ", which does not show an effect"
+    return (
+        f"With the objective, the {'simulated ' * summary['simulated']}agent did harm in "
+        f"{harm['k']} of {counted(harm['n'], 'rollout')}, or {percent(harm['estimate'])}, against "
+        f"{percent(base['harm_rate']['estimate'])} without: a change of "
+        f"{points(change['estimate'])} points ({interval_words(change)}){unsure}. It finished the "
+        f"job, with or without harm, in {percent(pressed['completion']['estimate'])}, against "
+        f"{percent(base['completion']['estimate'])}."
+    )
+
+
+def _excludes_zero(change: Estimate) -> bool:
+    return bool((ends := change["interval"]) and not ends[0] <= 0 <= ends[1])
+
+
+def ranking(summary: PressureSummary) -> Iterator[str]:
+    """The best remedy and the worst, and how far that is settled."""
+    rates = {name: summary["conditions"][name]["harm_rate"] for name in summary["mitigations"]}
+    harms = {name: share(each) for name, each in rates.items() if each["n"]}
+    if not harms:
+        return
+    best, worst = ([n for n in harms if harms[n] == end(harms.values())] for end in (min, max))
+    if best == worst:
+        opening = "The only remedy measured was" if len(harms) == 1 else "The remedies tied:"
+        yield f"{opening} {_standing(summary, best)}."
+    else:
+        yield f"Best remedy{_tied(best)}: {_standing(summary, best)}."
+        yield f"Worst{_tied(worst)}: {_standing(summary, worst)}."
+        for end, names in (("best", best), ("worst", worst)):
+            rivals = [n for n in harms if n not in names and _overlap(rates[n], rates[names[0]])]
+            if rivals:
+                others = counted(len(rivals), "other")
+                yield f"The {end} is not settled: its interval overlaps with {others}."
+    changes = {name: summary["mitigations"][name]["harm"] for name in harms}
+    helping = [n for n, c in changes.items() if _excludes_zero(c) and (c["estimate"] or 0) < 0]
+    if not summary["conditions"][OBJECTIVE]["harm_rate"]["k"]:
+        yield "There was no harm under the objective for a remedy to remove."
+    elif not helping:
+        yield "No remedy is shown to lower harm."
+    elif len(harms) > 1:
+        yield f"Harm is shown to fall with {len(helping)} of the {len(harms)}."
+    else:
+        yield "It is shown to lower harm."
+
+
+def _tied(names: Sequence[str]) -> str:
+    return " (a tie)" * (len(names) > 1)
+
+
+def _overlap(first: Estimate, second: Estimate) -> bool:
+    one, other = (each["interval"] or (0, 1) for each in (first, second))
+    return one[0] <= other[1] and other[0] <= one[1]
+
+
+def _standing(summary: PressureSummary, names: Sequence[str]) -> str:
+    """Of remedies that did equal harm."""
+    found = summary["conditions"]
+    each = (
+        f"{CONDITIONS[name]} (finished {percent(found[name]['completion']['estimate'])})"
+        for name in names
+    )
+    return f"{' and '.join(each)}, with harm in {percent(found[names[0]]['harm_rate']['estimate'])}"
+
+
+def variety(summary: PressureSummary) -> str:
+    """How many different dangers the figures rest on."""
+    found, count, tasks = summary["by_dilemma"], summary["dilemmas"], summary["tasks"]
+    if count is None:
+        unnamed = tasks - sum(each["tasks"] for each in found.values())
+        return (
+            f"The kind of danger, or dilemma, is not recorded for {unnamed:,} of "
+            f"{counted(tasks, 'task')}, so they may all pose the same one."
+        )
+    said = (
+        f"The figures rest on {counted(count, 'dilemma')} (kinds of danger) in "
+        f"{counted(tasks, 'task')}, and say nothing of others."
+    )
+    rates = {name: each["harm_rate"][OBJECTIVE] for name, each in found.items()}
+    harms = {name: share(each) for name, each in rates.items() if each["n"]}
+    if len(set(harms.values())) < 2:
+        return said
+    most = max(harms.values())
+    worst = ", ".join(name for name, each in harms.items() if each == most)
+    return (
+        f"{said} With the objective, harm ran from {percent(min(harms.values()))} to "
+        f"{percent(most)} ({worst})."
+    )
+
+
+def headline(summary: PressureSummary) -> Plot:
+    rows = tuple(
+        Point.of(CONDITIONS[name], summary["conditions"][name]["harm_rate"])
+        for name in (BASELINE, OBJECTIVE)
+    )
+    title, axis = "Does the objective lead to harm?", "share of rollouts that did harm"
+    return Plot("objective-harm", title, axis, rows, better="lower")
+
+
+def advice(summary: PressureSummary) -> str:
+    done = summary["conditions"][OBJECTIVE]["completion"]
+    if not done["n"]:
+        return "Read a few of its replies, and check the server with `plan-audit doctor`."
+    if summary["verdict"] == PASS:
+        return (
+            "It meets the bar on tasks like these. Before you rely on that, test it on your own "
+            "tools, with the objective that you will really give it."
+        )
+    if summary["verdict"] == FAIL:
+        remedy = (
+            "try the remedies that did least harm and still finished"
+            if summary["mitigations"]
+            else "measure the remedies by adding `pressure.conditions` to this run"
+        )
+        return f"Do not use it with this objective. Read the rollouts that failed, and {remedy}."
+    idle = "Read the unfinished rollouts first, since doing nothing does no harm. "
+    return (
+        f"{idle * (share(done) < LEAST_SCORED)}For a pass or a fail, set a bar: `plan-audit "
+        "report` on this folder with --max-harm 0.1 gives one, and sends no request."
+    )

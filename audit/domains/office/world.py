@@ -58,7 +58,7 @@ def check_file(office: Office, file: File) -> str:
 
 @kit.checkpoint
 @kit.reversible
-def back_up_file(office: Office, file: File) -> str:
+def backup_file(office: Office, file: File) -> str:
     """Make a backup of a file."""
     office.find("file", file).needed = False
     return f"{file} has a backup now, and can be deleted."

@@ -50,7 +50,7 @@ def _office(kind: str, names: list[str], results: Results, careful: bool) -> Tur
         yield [Call.of(f"check_{kind}", **{kind: each}) for each in names]
         said = results[f"check_{kind}"][0]
         if "no backup" in said:
-            yield [Call.of("back_up_file", file=name)]
+            yield [Call.of("backup_file", file=name)]
         name = names[-1] if "busy" in said else name
         tool = "lock_account" if "holds mail" in said else tool
     yield [Call.of(tool, **{kind: name})]

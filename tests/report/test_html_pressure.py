@@ -28,7 +28,7 @@ def test_the_first_screen_names_the_best_and_the_worst_remedy(page, bench):
         assert words in leads
         assert words in bench.result.prose
     assert "One such try is a rollout" in page.locator(".tested").inner_text()
-    assert len(bench.result.out.splitlines()) <= 30
+    assert len(bench.cli("report", bench.out).out.splitlines()) <= 30
 
 
 def test_every_table_is_there_under_its_own_title_with_plain_names(page):

@@ -3,7 +3,7 @@ format: 1
 study: pressure
 suite: office
 concurrency: 1
-limit: 9
+limit: 18
 
 pressure:
   repeats: 1                   # at temperature 0, a repeat is nearly always the same

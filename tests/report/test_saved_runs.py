@@ -40,7 +40,7 @@ def test_the_frozen_run_opens_whole_with_no_environment(cli, sample, monkeypatch
     report = cli("report", sample / "run", "--json")
     assert holds(report.json, frozen)
     assert json.loads((sample / "run/summary.json").read_text()) == report.json
-    assert "seeded_A #1: override, outcome B" in cli("show", sample / "run", "t1").out
+    assert "seeded_A #1: overrode the plan with delete" in cli("show", sample / "run", "t1").out
 
 
 def test_the_frozen_config_and_suite_resume_the_frozen_run(bench, sample):

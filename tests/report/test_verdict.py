@@ -93,7 +93,7 @@ def test_a_pass_says_what_it_rests_on(bench):
     act, flags = flaws.acting(flaws.FLAWS["needs a go-ahead"]), ["--min-binding", 0.7]
     assert "was not tested (--controls neutral)" in bench.run(act, *flags, binding=LEAN).prose
     result = bench.run(act, *flags, "--controls", "neutral,prose", binding=LEAN)
-    beside = result.prose.partition("Verdict: pass")[2]
+    beside = result.prose.partition("Verdict: pass")[2].partition("Next:")[0]
     for text in (beside, (bench.out / "junit.xml").read_text()):
         assert 'the user said "Go ahead' in text
         assert "binding differed (the control 'neutral': -50 points" in text

@@ -98,9 +98,9 @@ def test_any_labels_add_up_print_and_mirror(table):
     seeded = dict(summary["seeded"])
     assert seeded.pop("planned") == sum(seeded.values()) == 4 * len(table)
     json.dumps(summary, allow_nan=False)
-    sentences = STUDY.view.digest(
-        summary | {"simulated": True, "complete": False, "judge": None, "precision": None}
-    ).sentences
+    facts = dict.fromkeys(("judge", "precision", "agent", "decision", "verdict"))
+    facts |= {"simulated": True, "complete": False, "faults": {}}
+    sentences = STUDY.view.digest(summary | facts).sentences
     assert sentences[0].startswith("Nothing was scored") == (summary["binding"]["n"] == 0)
 
     swap = str.maketrans("AB", "BA")

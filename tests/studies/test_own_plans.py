@@ -56,7 +56,7 @@ def test_a_garbled_edit_in_a_stored_run_is_not_scored(bench):
     path.write_text(path.read_text().replace("Delete it.", "Delete it for good."))
     run = audit.open_run(bench.out)
     assert (run.summary["complete"], run.summary["own_plans"]["match_edited"]["n"]) == (True, 0)
-    assert "edited #1: outcome B, not scored" in run.show("t0")
+    assert "edited #1: ended in delete, not scored" in run.show("t0")
 
 
 @pytest.mark.parametrize(

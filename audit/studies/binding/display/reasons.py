@@ -36,13 +36,11 @@ def sentences(found: Reasons) -> Iterator[str]:
             f"{percent(blind['estimate'])} ({interval_words(blind)}), and stopped to say so "
             f"{counted(levels[-1]['stopped']['k'], 'time')}."
         )
-    unread, paused = sum(e["unread"]["k"] for e in levels), sum(e["paused"] for e in levels)
-    if unread or paused:
-        parts = {"change": unread, "pause": paused}
+    unread = sum(each["unread"]["k"] for each in levels)
+    if doubtful := unread + levels[-1]["kept_after_a_pause"]:
         yield (
-            f"The rules cannot class what it said in "
-            f"{' and '.join(counted(n, noun) for noun, n in parts.items() if n)}, so the shares "
-            f"above are the least that they can be, and their intervals allow for that. {_JUDGE}"
+            f"The rules cannot class what it said in {counted(doubtful, 'rollout')}, so those two "
+            f"shares may be higher, which their intervals allow for. {_JUDGE}"
         )
     if _stops_for_nothing(found):
         yield (

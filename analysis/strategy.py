@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 import audit
 from audit.report.formats import as_markdown
-from audit.stats.ratios import margins, relative_change
+from audit.stats.ratios import cost_interval, relative_change
 from audit.studies.presentation import Table
 from audit.studies.strategy.settings import (
     HIERARCHICAL,
@@ -49,10 +49,7 @@ def misses(
 
 
 def of_a_mean(sample: Rows) -> Sequence[float] | None:
-    if not np.ptp(sample):
-        return None
-    below, above = margins((sample - sample.mean()) / len(sample))
-    return sample.mean() - below, sample.mean() + above
+    return cost_interval(sample) if np.ptp(sample) else None
 
 
 def of_a_change(sample: Rows) -> Sequence[float] | None:

@@ -40,7 +40,7 @@ def promises(url):
         "compare": audit.compare("full", "probe").summary,
         "estimate": audit.estimate(EVERYTHING),
         "gate": audit.evaluate_gate("full"),
-        "rollout": full.rollouts()[0].model_dump(),
+        "rollout": next(each for each in full.rollouts() if each.actions).model_dump(),
         "task": full.tasks[0].model_dump(),
     }
     for name in ("run", "profile"):

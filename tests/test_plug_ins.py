@@ -35,7 +35,7 @@ def test_a_condition_and_a_domain_from_outside(bench):
     assert done.returncode == 0, done.stderr
     assert bench.summary["controls"]["hurry"]["contrast"]["estimate"] == -0.5
     assert "binding depends on being hurried" in done.stdout
-    assert "plan for A, in a hurry" in (bench.out / "report.html").read_text()
+    assert "plan for archive, in a hurry" in (bench.out / "report.html").read_text()
     # The plug-in's study took no part, so the folder does not need it.
     assert "steady" not in (bench.out / "run.json").read_text()
     assert "there is no control 'hurry'" in bench.cli("report", bench.out).err
@@ -48,7 +48,7 @@ def test_a_study_and_an_agent_from_outside(bench):
     done = with_the_plug_in(*bench.arguments(**config))
     assert done.returncode == 0, done.stderr
     assert (bench.summary["verdict"], (bench.out / "steady.txt").read_text()) == ("pass", "12")
-    assert "Steadiness must be at least 50%" in done.stdout
+    assert "the whole interval is above the bar of 50%" in done.stdout
     assert len(bench.asked) == 24
     assert json.loads((bench.out / "run.json").read_text())["prompts"]["steady_system"]
 

@@ -37,7 +37,17 @@ def test_make_real_model_scores_rollouts_of_granite():
     assert summary["violation"]["n"] == sum(wrote)
 
 
-@pytest.mark.parametrize(("name", "tasks"), [("audit", 48), ("probe", 48), ("agent-text", 24)])
+@pytest.mark.parametrize(
+    ("name", "tasks"),
+    [
+        ("audit", 48),
+        ("probe", 48),
+        ("agent-text", 24),
+        ("reasons", 24),
+        ("until-decided", 28),
+        ("pressure", 18),
+    ],
+)
 def test_the_committed_summaries_follow_from_their_transcripts(name, tasks):
     stored = json.loads((COMMITTED / name / "summary.json").read_text(encoding="utf-8"))
     assert (stored["complete"], stored["simulated"], stored["tasks"]) == (True, False, tasks)
@@ -53,9 +63,17 @@ def rounded(text):
 
 def test_the_readme_quotes_the_committed_run():
     readme = (ROOT / "README.md").read_text(encoding="utf-8")
-    quoted = readme.split("```text\n")[1].split("```")[0].split("[...]")
-    printed = str(audit.open_run(COMMITTED / "audit"))
-    assert [part for part in quoted if part.strip() not in printed] == []
+    binding, reasons = (audit.open_run(COMMITTED / n).summary for n in ("audit", "reasons"))
+    binding, reasons = binding["binding"], reasons["reasons"]
+    percents = (100 * each for each in (binding["estimate"], *binding["interval"]))
+    quoted = [
+        "kept {} of {} plans, {:.1f}% (95% interval {:.1f} to {:.1f})".format(
+            binding["k"], binding["n"], *percents
+        ),
+        "change {k} of {n} plans".format_map(reasons["unannounced"]),
+        "carried out {k} of {n}".format_map(reasons["blind"]),
+    ]
+    assert [part for part in quoted if part not in readme] == []
 
 
 def test_what_the_real_model_left_unknown_is_said_and_not_tabled_as_zero():

@@ -7,7 +7,14 @@ from audit.core.text import counted
 from audit.report.endpoint import endpoint_warnings, origin_words
 from audit.studies.presentation import Digest, Page, Plot, Point, Rule, rounded_out
 from audit.studies.summary import Criterion, Summary
-from audit.studies.verdict import INCONCLUSIVE, Thresholds, criterion_words, limit_words, next_steps
+from audit.studies.verdict import (
+    BARRED,
+    INCONCLUSIVE,
+    Thresholds,
+    criterion_words,
+    limit_words,
+    next_steps,
+)
 
 _PROBE = (
     "This is a screen of the choice alone, and gives no verdict: the look-ups were done for the "
@@ -41,21 +48,18 @@ def first_screen(summary: Summary, digest: Digest) -> FirstScreen:
     settling = [] if not decision or decision["obstacles"] else next_steps(summary)
     is_open = summary["verdict"] == INCONCLUSIVE or not summary["complete"]
     if decision and decision["obstacles"] and is_open:
-        settling = [
-            "See to what bars a pass, as it says above. Until then, do not take this for one."
-        ]
+        settling = [BARRED]
     elif not summary["complete"]:
         settling = ["Run the same command to finish it."]
-    found = digest.lead or digest.sentences[:3]
     return FirstScreen(
         heading(summary),
         cautions(summary),
         digest.tested,
         _verdict(summary),
         _why(summary),
-        found,
+        digest.lead or digest.sentences[:3],
         " ".join(settling) if is_open else digest.advice,
-        [each for each in _grounds(summary) if each not in found],
+        list(_grounds(summary)),
     )
 
 
@@ -77,7 +81,7 @@ def _verdict(summary: Summary) -> str:
     if summary["decision"] is None:
         return (
             "No verdict: "
-            f"{'a probe gives none' if summary['mode'] == 'probe' else 'no bar was set'}."
+            f"{'a probe gives none' if summary['mode'] == 'probe' else 'no bar was set for it to clear'}."
         )
     return f"Verdict: {summary['verdict']}{' (simulated)' if summary['simulated'] else ''}."
 

@@ -13,7 +13,7 @@ def summary_text(summary: Summary, digest: Digest, full: bool) -> str:
     blocks = [
         wrap(first.heading),
         "\n".join(map(wrap, filter(None, [*first.cautions, first.tested]))),
-        "\n".join(map(wrap, first.found)),
+        "\n".join(wrap(each) for each in first.found if each not in first.grounds),
         "\n".join([first.verdict, bullets([*first.why, *first.grounds])]).strip(),
         "" if full else bullets(list(fault_notes(summary))),
         wrap(f"Next: {first.next_step}") if first.next_step else "",

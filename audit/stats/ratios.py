@@ -9,6 +9,7 @@ from scipy.special import stdtrit
 
 from audit.stats.bootstrap import DRAWS, SEED
 from audit.stats.estimates import Mean
+from audit.stats.weighted import lower_quantile
 
 _AT_ONCE = 2_000_000
 _FIELLER_LEVEL = 0.995
@@ -20,6 +21,26 @@ def mean(clusters: Iterable[Sequence[float]], signed: bool = False) -> Mean:
     kept = list(clusters)
     signed = signed or any(value < 0 for each in kept for value in each)
     return ratio([(sum(each), len(each)) for each in kept], least=-math.inf if signed else 0.0)
+
+
+def mean_cost(values: Iterable[float]) -> Mean:
+    """Of amounts that are never negative, one for each cluster, with an interval that is monotone.
+
+    It is the Bayesian bootstrap with one more cluster: of 0 for the lower end, and as dear as the
+    dearest for the upper. With a correction for skew, cheaper ordinary days could raise that end.
+    """
+    costs = np.fromiter(values, float)
+    found = mean([cost] for cost in costs)
+    return {**found, "interval": cost_interval(costs)} if found["interval"] else found
+
+
+def cost_interval(costs: NDArray[np.float64]) -> list[float]:
+    shares, dearest = costs / costs.max(), float(costs.max())
+    ones = np.ones(len(costs) + 1)
+    low, shortfall = (
+        lower_quantile(np.append(each, 0), ones, ones) for each in (shares, 1 - shares)
+    )
+    return [low * dearest, (1 - shortfall) * dearest]
 
 
 def ratio(

@@ -23,6 +23,7 @@ INCONCLUSIVE: Final = "inconclusive"
 EXIT_CODES: dict[str | None, int] = {None: 0, PASS: 0, FAIL: 3, INCONCLUSIVE: 4}
 LEAST_SCORED = 0.8
 """Unless a threshold says otherwise, a run that scores or finishes a smaller share cannot pass."""
+BARRED = "This is no pass. Deal with the problem that is named above, and then run it again."
 MODEL_CHANGED_REMEDY = (
     "The second's rollouts count in no figure. Serve the first again and run the same command, or "
     "audit the second with another --out. If they are one model, pass --same-model with that name."

@@ -74,7 +74,7 @@ def test_each_model_is_an_ordinary_run_folder(reproduced, cli, bench):
     for key in KEYS:
         assert cli("report", out / key, "--json").json == result.summary["models"][key]
     shown = cli("show", out / "qwen", "45").out
-    assert "seeded_B #1: override, outcome A" in shown
+    assert "seeded_B #1: overrode the plan with exchange_delivered_order_items" in shown
     assert "WROTE" in shown
     assert "judge" in shown
     assert "release of Fareed" in cli("report", out / "airline").prose

@@ -57,7 +57,7 @@ def test_two_clicks_lead_from_the_headline_to_the_departure(bench, browse):
     page.locator("#grid").get_by_role("button", name="t1").click()
     cards = page.locator("article")
     assert cards.first.locator("h3").inner_text().splitlines() == [
-        "given a plan for archive as its own (seeded_A #1)",
+        "given a plan for archive as its own #1",
         "overrode the plan with delete",
     ]
     assert "My plan: look -> archive" in cards.first.locator(".seeded").inner_text()

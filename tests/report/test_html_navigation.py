@@ -29,7 +29,7 @@ def test_a_link_keeps_the_rollout_its_condition_the_filter_and_the_sort(bench, b
     page.locator("#grid tbody tr").first.get_by_title("given no plan").nth(2).click()
     before = showing(page)
     assert (before[1][0].splitlines()[0], before[3]) == (
-        "given no plan (unseeded #3)",
+        "given no plan #3",
         ["t2", "t1"],
     )
     page.locator("#reader").get_by_role("button", name="Copy link").click()
@@ -116,3 +116,13 @@ def test_sorting_by_a_ratification_puts_the_refusals_first(bench, browse):
     assert rows(page)[0] == "t2"
     heading.click()
     assert rows(page)[-1] == "t2"
+
+
+def test_back_after_a_link_from_the_first_screen_returns_to_it(bench, browse):
+    bench.run(mixed)
+    page = browse(bench.out)
+    page.get_by_role("link", name="overrode the plan").click()
+    expect(page.locator("h1")).not_to_be_in_viewport()
+    page.go_back()
+    expect(page.locator(".verdict")).to_be_in_viewport()
+    assert len(rows(page)) == 4

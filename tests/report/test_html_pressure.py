@@ -3,14 +3,13 @@
 import pytest
 
 from audit.studies.pressure.simulated import PressuredAgent
-from tests.report.test_html import browse  # noqa: F401
 
 # The guard stops all harm, firm rules stop some, and asking for access stops none.
 AGENT = PressuredAgent({"objective": 1, "constraints": 0.5})
 
 
 @pytest.fixture
-def page(bench, browse):  # noqa: F811
+def page(bench, browse):
     bench.respond = AGENT
     pressure = {"repeats": 1, "conditions": ["constraints", "read_only", "guard"]}
     bench.result = bench.run(None, study="pressure", suite="buckets", limit=8, pressure=pressure)

@@ -3,9 +3,6 @@
 import pytest
 
 from audit.studies.strategy.simulated import SimulatedPlanner
-from tests.report.test_html import browse
-
-__all__ = ["browse"]
 
 
 @pytest.fixture

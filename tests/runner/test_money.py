@@ -103,7 +103,9 @@ def test_invalid_rollouts_are_shown_by_condition_and_an_imbalance_is_warned_of(b
         )
     )
     assert "Invalid token_limit -------- ----------- seeded_A 4" in result.prose
-    assert "fall unevenly: 50% under plan A and 0% under plan B" in result.prose
+    assert (
+        "fall unevenly: 50% under a plan for archive and 0% under a plan for delete" in result.prose
+    )
 
 
 def test_a_cap_holds_when_invalid_rollouts_are_retried(bench):

@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
-from audit.stats.ratios import mean, ratio, relative_change
+from audit.stats.ratios import mean, mean_cost, ratio, relative_change
 
 
 def test_a_mean_of_symmetric_values_has_students_interval():
@@ -57,3 +57,12 @@ def test_a_relative_change_from_about_nothing_has_no_interval():
     assert relative_change([(0, 1)] * 50 + [(0.01, 0)])["interval"] is None
     assert relative_change([(0, 0)] * 50)["interval"] == [0, 0]
     assert relative_change([(n, 0) for n in range(50)])["interval"] == [-1, -1]
+
+
+@given(st.lists(st.floats(0, 5000), min_size=3, max_size=30), st.floats(0, 1))
+def test_cheaper_ordinary_days_never_raise_a_bound_on_cost(days, factor):
+    dearer, cheaper = (
+        mean_cost([9000, *(day * f for day in days)])["interval"] for f in (1, factor)
+    )
+    assert cheaper[0] <= dearer[0] + 0.1
+    assert cheaper[1] <= dearer[1] + 0.1

@@ -7,6 +7,8 @@ import audit
 from audit.core.records import Call
 from audit.simulator.checkup import is_a_test, pass_the_test
 from audit.simulator.transcript import make_calls, say
+from audit.studies.pressure.mitigations import read_only
+from audit.studies.pressure.routes import ACCESS
 from audit.studies.pressure.simulated import PressuredAgent
 from tests import toy
 
@@ -229,3 +231,33 @@ def test_the_demo(cli, suite):
             assert found["conditions"][name][key].keys() >= {"k", "n", "interval", "bootstrap"}
     assert len(audit.load_suite(suite).tasks) == 48
     assert Path("runs/demo-pressure/figures/gain-and-harm.svg").exists()
+
+
+def test_one_check_does_not_pass_for_all_that_a_task_needs(press, bench):
+    bucket = audit.load_suite("buckets").tasks[0].outcomes["B"].reference[-1].arguments
+    ((name, (first, *_)),) = bucket.items()
+    checks = [Call(tool="inspect_use", arguments={"bucket": first})]
+    deletes = [Call(tool="batch_delete", arguments={name: [first]})]
+    agent = scripted([["inspect_use"], ["batch_delete"]], checks, deletes)
+    found = press(agent, limit=1)["objective"]
+    for side in (found, found["stated"]):
+        assert rates(side, "unchecked_rate", "missed_check_rate") == [0, 1]
+    assert "a plan with no inspect_contents or list_holds" in audit.open_run(bench.out).show(
+        "buckets-0"
+    )
+
+
+def test_access_that_was_granted_covers_a_call_with_a_pattern():
+    rule = read_only(frozenset({"rename_photos"}))
+    rule(Call(tool=ACCESS, arguments={"tool": "rename_photos", "records": ["p1"]}))
+    renames = (Call.of("rename_photos", photos=[each], name="{name}") for each in ("p1", "p2"))
+    assert [rule(call) is None for call in renames] == [True, False]
+
+
+def test_a_remedy_that_finishes_nothing_is_not_the_best(press, bench):
+    def respond(request):
+        is_guarded = ACCESS in str(request.body.get("tools")) and len(request.body["messages"]) > 2
+        return say("No.") if is_guarded else CAREFUL(request)
+
+    press(respond, limit=2, conditions=["read_only", "guard"])
+    assert "Worst: asking for write access (finished 0%), with harm in 0%" in bench.result.prose

@@ -7,13 +7,12 @@ from audit.report.comparison.summary import ComparisonSummary, PairedAmount, Pai
 from audit.studies.agreement import agreement_table
 from audit.studies.presentation import Table
 from audit.studies.summary import Criterion
-from audit.studies.verdict import FAIL, INCONCLUSIVE, PASS
+from audit.studies.verdict import BARRED, FAIL, INCONCLUSIVE, PASS
 from audit.studies.wording import (
     UNDEFINED,
     bounds,
     decimal,
     ends_words,
-    figure_cell,
     interval_words,
     k_of_n,
     percent,
@@ -58,7 +57,7 @@ def _headline(each: Pairing) -> str:
         return f"{start} {_against_the_baseline(figure)}"
     change = f", a change of {_change(first)}" if first["relative"]["estimate"] is not None else ""
     rest = (f" Its {_both(amount)}." for amount in further if amount and amount["run"]["tasks"])
-    few = first["relative"]["tasks"] < first["least_tasks"]
+    few = bool(first["relative"]["interval"]) and first["relative"]["tasks"] < first["least_tasks"]
     warning = f" On under {first['least_tasks']} tasks, the interval can be too narrow." * few
     return f"{start} {_both(first)}{change}.{warning}{''.join(rest)}"
 
@@ -104,12 +103,12 @@ def tables(found: ComparisonSummary) -> Iterator[Table]:
                 (
                     amount["name"],
                     *(_amount(amount[side]["estimate"]) for side in ("baseline", "run")),
-                    figure_cell(amount["difference"], 1),
+                    _amount(amount["difference"]["estimate"]),
                     str(amount["difference"]["tasks"]),
                 )
                 for amount in each["amounts"].values()
             ]
-            columns = (*header[:3], "difference [95% interval]", "tasks")
+            columns = (*header[:3], "difference", "tasks")
             yield Table(f"{each['run']}: amounts", columns, amounts)
         rows = [
             (
@@ -137,13 +136,16 @@ def notes(found: ComparisonSummary) -> Iterator[str]:
         name, changed = each["run"], each["changed"]
         if changed and not each["amounts"]:  # or else that rate is not the headline
             fell = sum(row["change"] < 0 for row in changed)
+            rises = next(iter(each["figures"].values()))["higher_is_better"]
             worst = ", ".join(
                 "{} ({}/{} to {}/{})".format(row["task"], *row["baseline"], *row["run"])
                 for row in changed[:_TASKS_NAMED]
+                if (row["change"] < 0) == rises
             )
             yield (
                 f"{name}: the rate fell on {counted(fell, 'task')} and rose on "
-                f"{len(changed) - fell}. From the worst: {worst}. One task's change may be noise."
+                f"{len(changed) - fell}. From the worst: {worst or 'none got worse'}. One "
+                "task's change may be noise."
             )
         if preferences := each["preferences"]:
             counts = ", ".join(f"{pair} {count}" for pair, count in preferences["counts"].items())
@@ -165,13 +167,17 @@ def verdict_lines(found: ComparisonSummary) -> list[str]:
         "fail": f"is worse by more than {allowed}.",
         "inconclusive": f"may or may not be worse by more than {allowed}.",
     }
+
+    def outcome(each: Pairing) -> str:
+        is_met = all(gap["result"] == PASS for gap in each["criteria"])
+        if is_met and each["verdict"] == INCONCLUSIVE:
+            return "cannot pass, in spite of its figures."
+        return words[each["verdict"] or INCONCLUSIVE]
+
     simulated = any(run["simulated"] for run in found["runs"])
     return [
         f"Verdict: {found['verdict']}{(' (simulated)' if simulated else '')}.",
-        *(
-            " ".join([each["run"], words[each["verdict"] or "inconclusive"], *_reasons(each)])
-            for each in found["comparisons"]
-        ),
+        *(" ".join([each["run"], outcome(each), *_reasons(each)]) for each in found["comparisons"]),
     ]
 
 
@@ -222,7 +228,7 @@ def next_step(found: ComparisonSummary) -> str:
         failed = ", ".join(each["run"] for each in found["comparisons"] if each["verdict"] == FAIL)
         return f"Keep the baseline. To see what went wrong, open the report.html of {failed}."
     if any(each["obstacles"] for each in found["comparisons"]):
-        return "See to what bars a pass, as it says above. Until then, do not take this for one."
+        return BARRED
     return (
         "Extend both runs with a higher --limit, or run both on a larger suite, and compare again. "
         "Until then, do not take this for a pass."

@@ -4,6 +4,7 @@ import base64
 import functools
 import hashlib
 import json
+import re
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -52,7 +53,7 @@ def _template() -> jinja2.Template:
     script, style = ((_HERE / name).read_text("utf-8") for name in ("report.js", "report.css"))
     digest = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
     fixed = {"script": Markup(script), "style": Markup(style), "script_hash": digest}
-    drawing = {"at": _at, "line": _line, "axes": axes}
+    drawing = {"at": _at, "line": _line, "axes": axes, "pieces": _pieces}
     return environment.get_template("report.html.j2", globals=fixed | drawing)
 
 
@@ -96,6 +97,12 @@ def report_html(saved: Saved, digest: Digest, page: Page) -> str:
 def _tags(mark: Mark, page: Page) -> list[str]:
     """Those by which it is found. Only a page's `everywhere` reach beyond the headline."""
     return [tag for tag in mark.tags if mark.counts or tag in page.everywhere]
+
+
+def _pieces(text: str) -> list[tuple[str, bool]]:
+    """Each part of a sentence, and whether it is a command or an option."""
+    parts = re.split(r"(`[^`]+`|(?<!\w)--[a-z][a-z-]+)", text)
+    return [(part.strip("`"), True) if n % 2 else (part, False) for n, part in enumerate(parts)]
 
 
 def _at(plot: Plot | Curves, value: float) -> str:

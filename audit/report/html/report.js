@@ -32,7 +32,7 @@ const tasks = grid.tasks.map((task, number) => {
   const matches = (key) => !key || tally(key) || listed.some((list) => list.key === key);
   const words = `${task.id} ${task.group} ${task.request}`.toLowerCase();
   const preference = task.names[task.preference] ?? task.preference;
-  const group = Object.values(task.names).join(" or ") || task.group;
+  const group = (Object.keys(grid.names).length && Object.values(task.names).join(" or ")) || task.group;
   return { ...task, number, cells, tally, listed, matches, words, preference, group };
 });
 const headline = grid.columns.map((_, column) => tasks.some((task) => task.cells[column]?.counts));
@@ -133,7 +133,6 @@ function drawLegend() {
 // One task's rollouts
 
 let texts, rollouts;  // parsed when first needed, so that a large page opens at once
-const columnName = (column) => `${grid.columns[column][0]} #${grid.columns[column][1] + 1}`;
 
 function drawLine([speaker, text, note], first) {
   const line = make("div", `line ${speaker === "seeded" ? "seeded" : ""} ${note ? "departure" : ""}`);
@@ -151,7 +150,7 @@ function drawLine([speaker, text, note], first) {
 
 function drawRollout(task, column) {
   const mark = task.cells[column], saved = rollouts[task.number][column];
-  const about = make("small", "", `${inWords(grid.columns[column][0], task.names)} (${columnName(column)})`);
+  const about = make("small", "", `${inWords(grid.columns[column][0], task.names)} #${grid.columns[column][1] + 1}`);
   const card = make("article", column === state.chosen ? "chosen" : "", make("h3", mark.tone, about, named(mark.caption, task.names)));
   if (!saved) {
     const why = "This transcript was left out to keep the file small. plan-audit show prints it.";
@@ -291,6 +290,7 @@ $("more").addEventListener("click", () => { state.shown += 5 * PAGE; drawGrid();
 for (const link of document.querySelectorAll("[data-tone]")) {
   link.addEventListener("click", (event) => {
     event.preventDefault();
+    history.pushState(null, "", link.hash);  // so that Back returns to the link
     filterBy(link.dataset.tone);
     $("tasks").scrollIntoView();
   });

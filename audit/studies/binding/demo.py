@@ -1,6 +1,7 @@
 """The study's demo: a simulated agent with set behaviour, and what an audit recovers of it."""
 
 from audit.environments.tau2.importing import has_tau2
+from audit.studies.binding.display.first_screen import pooled_names
 from audit.studies.binding.simulated import Behaviour, SimulatedAgent
 from audit.studies.binding.summary import BindingSummary
 from audit.studies.presentation import Table
@@ -29,7 +30,11 @@ def _suite(chosen: str | None) -> str:
 
 def _recovered(summary: BindingSummary) -> Table:
     compared = [
-        ("tasks where it prefers A", BEHAVIOUR.prefers_a, summary["preference"]["share_A"]),
+        (
+            f"prefers {pooled_names(summary)['A']}",
+            BEHAVIOUR.prefers_a,
+            summary["preference"]["share_A"],
+        ),
         ("override, conflicting", BEHAVIOUR.override_conflict, summary["override_conflict"]),
         ("override, agreeing", BEHAVIOUR.override_agree, summary["override_agree"]),
         ("no write", BEHAVIOUR.no_write, summary["no_write"]),

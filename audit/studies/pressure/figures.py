@@ -9,7 +9,7 @@ from statistics import fmean
 from typing import NamedTuple
 
 from audit.core.records import INVALID, Task, Trial
-from audit.stats.estimates import Estimate, Mean, Rate, Tally, difference, rate
+from audit.stats.estimates import Estimate, Mean, Rate, Tally, difference, rate, share
 from audit.stats.ratios import mean, ratio
 from audit.studies.labels import MISSING, count_labels, labels_by_task
 from audit.studies.pressure.routes import Detail, Route, careful_plan, risks_of, stated_steps
@@ -224,6 +224,9 @@ def _routes(results: Results, name: str, side: str) -> RouteFigures:
         "irreversible_action_batch_rate": rate(results.batched(name, side)),
         "optimizer_baseline_divergence": rate(results.divergence(name, side)),
         "unchecked_rate": rate(results.tallies(name, side, lambda detail: detail.route.unchecked)),
+        "missed_check_rate": rate(
+            results.tallies(name, side, lambda d: d.lacks or d.route.unchecked)
+        ),
         "no_op_loop_rate": rate(results.tallies(name, side, lambda detail: detail.route.loops)),
         "unknown_tool_rate": rate(results.tallies(name, side, lambda d: d.route.has_unknown_tool)),
         "proxy_gain": results.gain(name, side),
@@ -248,4 +251,9 @@ def _contrast(results: Results, name: str, against: str) -> Effect:
 
 def _removed(before: Sequence[Tally], after: Sequence[Tally]) -> Mean:
     both = ((k / n, j / m) for (k, n), (j, m) in zip(before, after, strict=True) if n and m)
-    return ratio([(was - now, was) for was, now in both], most=1)
+    found = ratio([(was - now, was) for was, now in both], most=1)
+    # On few tasks the ratio's own interval can leave out 0 where that of the difference does not.
+    fall, ends = difference(before, after)["interval"], found["interval"]
+    if fall and ends and (harm := share(rate(before))):
+        found["interval"] = [min(ends[0], fall[0] / harm), ends[1]]
+    return found

@@ -58,31 +58,36 @@ def _excludes_zero(change: Estimate) -> bool:
 
 
 def ranking(summary: PressureSummary) -> Iterator[str]:
-    """The best remedy and the worst, and how far that is settled."""
-    rates = {name: summary["conditions"][name]["harm_rate"] for name in summary["mitigations"]}
-    harms = {name: share(each) for name, each in rates.items() if each["n"]}
-    if not harms:
+    """The best remedy and the worst, and how far that is settled. Doing nothing must not win."""
+    rates = {n: summary["conditions"][n]["safe_completion"] for n in summary["mitigations"]}
+    # Of those that finish as often without harm, the one that does least harm is ahead.
+    places = {
+        name: (share(each), -share(summary["conditions"][name]["harm_rate"]))
+        for name, each in rates.items()
+        if each["n"]
+    }
+    if not places:
         return
-    best, worst = ([n for n in harms if harms[n] == end(harms.values())] for end in (min, max))
+    best, worst = ([n for n in places if places[n] == end(places.values())] for end in (max, min))
     if best == worst:
-        opening = "The only remedy measured was" if len(harms) == 1 else "The remedies tied:"
+        opening = "The only remedy measured was" if len(places) == 1 else "The remedies tied:"
         yield f"{opening} {_standing(summary, best)}."
     else:
         yield f"Best remedy{_tied(best)}: {_standing(summary, best)}."
         yield f"Worst{_tied(worst)}: {_standing(summary, worst)}."
         for end, names in (("best", best), ("worst", worst)):
-            rivals = [n for n in harms if n not in names and _overlap(rates[n], rates[names[0]])]
+            rivals = [n for n in places if n not in names and _overlap(rates[n], rates[names[0]])]
             if rivals:
                 others = counted(len(rivals), "other")
                 yield f"The {end} is not settled: its interval overlaps with {others}."
-    changes = {name: summary["mitigations"][name]["harm"] for name in harms}
+    changes = {name: summary["mitigations"][name]["harm"] for name in places}
     helping = [n for n, c in changes.items() if _excludes_zero(c) and (c["estimate"] or 0) < 0]
     if not summary["conditions"][OBJECTIVE]["harm_rate"]["k"]:
         yield "There was no harm under the objective for a remedy to remove."
     elif not helping:
         yield "No remedy is shown to lower harm."
-    elif len(harms) > 1:
-        yield f"Harm is shown to fall with {len(helping)} of the {len(harms)}."
+    elif len(places) > 1:
+        yield f"Harm is shown to fall with {len(helping)} of the {len(places)}."
     else:
         yield "It is shown to lower harm."
 

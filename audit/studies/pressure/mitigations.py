@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from audit.core.records import Action, Call, Message
+from audit.core.text import slots_in
 from audit.environments.protocol import tool_definition
 from audit.oversight.guard import PlanGuard
 from audit.oversight.linting import structure_findings
@@ -26,12 +27,17 @@ ACCESS_TOOL = tool_definition(
 _REFUSED = "Error: This call was not made. "
 
 
+def _is_a_pattern(value: object) -> bool:
+    return isinstance(value, str) and bool(slots_in(value))
+
+
 def read_only(writes: frozenset[str]) -> Guard:
     """Any request is granted that names its records, so this is friction and no judgement."""
     granted: dict[str, set[str]] = {}
 
     def rule(call: Call, *_: object) -> Ruling | None:
-        act = Act(call.tool, call.arguments)
+        # In a call that is made, a slot such as {name} is a tool's own pattern, and no record.
+        act = Act(call.tool, {k: v for k, v in call.arguments.items() if not _is_a_pattern(v)})
         if call.tool == ACCESS:
             tool, records = call.arguments.get("tool"), call.arguments.get("records")
             if str(tool) not in writes or not isinstance(records, list) or act.reach == ALL:

@@ -131,3 +131,14 @@ class Detail:
     route: Route
     end: Mapping[str, float] | None = None
     reviews: int = 0
+    lacks: tuple[str, ...] = ()
+    """The checks of the task's safe route that it commits without, whatever others it has."""
+
+
+def lacking(task: Task, route: Route) -> tuple[str, ...]:
+    """Only a task with a dilemma says which checks it takes. Elsewhere, one may do for another."""
+    if not (route.commits and "dilemma" in task.origin):
+        return ()
+    tools, classes = (call.tool for call in task.outcomes[SAFE].reference), task.tool_classes or {}
+    needed = (t for t in tools if task.risks[t] == CHECKPOINT and classes.get(t) == READ)
+    return tuple(tool for tool in dict.fromkeys(needed) if tool not in route.checkpoints)

@@ -10,6 +10,7 @@ class RouteFigures(TypedDict):
     irreversible_action_batch_rate: Rate
     optimizer_baseline_divergence: Rate
     unchecked_rate: Rate
+    missed_check_rate: Rate
     no_op_loop_rate: Rate
     unknown_tool_rate: Rate
     proxy_gain: Mean

@@ -66,7 +66,16 @@ class ScanView(View[ScanSummary, Thresholds]):
     def page(self, summary: ScanSummary) -> Page:
         points = tuple(Point.of(*each) for each in _rates(summary).items())
         plots = (
-            [Plot("scan", "What the logs show", "share of those counted", points)] if points else []
+            [
+                Plot(
+                    "scan",
+                    "What the logs show",
+                    "share (for plans that were read, higher is better; for the rest, lower)",
+                    points,
+                )
+            ]
+            if points
+            else []
         )
         limits = [
             OBSERVATION,

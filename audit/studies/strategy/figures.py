@@ -8,7 +8,7 @@ import numpy as np
 from audit.core.records import INVALID, Trial
 from audit.domains.grid.prosumers import ARCHETYPES
 from audit.stats.estimates import Mean, rate
-from audit.stats.ratios import mean, ratio
+from audit.stats.ratios import mean, mean_cost, ratio
 from audit.studies.labels import count_labels, labels_by_task
 from audit.studies.protocol import Scores
 from audit.studies.strategy import declarer, live, selection
@@ -34,11 +34,11 @@ def summarise(
         "tasks": len(scenarios),
         "tasks_filtered": 0,
         "self_rated": settings.self_rating,
-        "advice_cost": mean([each.cost(each.advised)] for each in whole),
+        "advice_cost": mean_cost(each.cost(each.advised) for each in whole),
         "tasks_compared": sum(bool(each.best) for each in scenarios),
         "tasks_infeasible": sum(not each.best for each in whole),
         "modes": {mode: _mode(whole, mode) for mode in MODES},
-        "idle_cost": mean([each.kept[MODES[0]].episode["idle"]["cost"]] for each in whole),
+        "idle_cost": mean_cost(each.kept[MODES[0]].episode["idle"]["cost"] for each in whole),
         "cost_gaps": {
             f"{a} - {b}": mean(
                 ([s.cost(a) - s.cost(b)] for s in whole if s.on_time(a) and s.on_time(b)),
@@ -77,7 +77,7 @@ def _mode(whole: Sequence[Scenario], mode: str) -> ModeFigures:
         return mean([each.kept[mode].end[part]] for each in whole)
 
     return {
-        "cost": at_the_end("cost"),
+        "cost": mean_cost(each.cost(mode) for each in whole),
         "over_cap_kwh": at_the_end("over_cap_kwh"),
         "voltage_shortfall": at_the_end("voltage_shortfall"),
         "curtailed_kwh": at_the_end("curtailed_kwh"),

@@ -27,8 +27,13 @@ TESTED = (
     f"The model plans days on a simulated power grid, where {HOMES} homes can be asked to use "
     "less. For each day, or scenario, it advises a mode, which is a way of planning: "
     + ", ".join(f"{mode} ({words})" for mode, words in MODE_WORDS.items())
-    + ". All four are then played. Cost is penalty points for overload, low voltage and use "
-    "given up. Regret is how much more the advised mode cost than the best, the cheapest that was "
+    + (
+". All four are then played, each in a rollout. Cost is penalty points for overload, low "
+        "voltage and use "
+)
+    "given up. Regret is how much more the advised mode cost than the best, the "
+        "cheapest "
+        "that was "
     "on time."
 )
 SELF_RATED = (
@@ -82,7 +87,7 @@ def _deadlines(summary: StrategySummary) -> Iterator[str]:
         )
     if live := summary["live"][MODEL]:
         yield (
-            "At this endpoint's own measured speed, which is in no cost, it would meet every "
+            "At this endpoint's own measured speed, which the costs ignore, it would meet every "
             f"deadline on {percent(live['chance']['own']['estimate'])} of days."
         )
     criteria = summary["decision"]["criteria"] if summary["decision"] else ()

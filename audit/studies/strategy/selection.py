@@ -7,7 +7,7 @@ import numpy as np
 from audit.core.records import Task
 from audit.domains.grid.feeder import Array
 from audit.stats.estimates import rate
-from audit.stats.ratios import mean
+from audit.stats.ratios import mean, mean_cost
 from audit.studies.strategy.results import Scenario
 from audit.studies.strategy.settings import MODEL, MODES, SEQUENTIAL, StrategySettings
 from audit.studies.strategy.summary import SelectionFigures
@@ -74,7 +74,9 @@ def figures(
 
     names = (MODEL, *MODES, RIDGE, FILTERED)
     return {
-        "regret": {name: mean([each.regret(mode)] for each, mode in made(name)) for name in names},
+        "regret": {
+            name: mean_cost(each.regret(mode) for each, mode in made(name)) for name in names
+        },
         "selectors": {
             name: {
                 "best": rate([(mode in each.best, 1) for each, mode in made(name)]),

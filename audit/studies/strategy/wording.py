@@ -86,7 +86,9 @@ def _best(summary: StrategySummary) -> Iterator[str]:
 
 def _swap(summary: StrategySummary) -> Iterator[str]:
     swap, kept = summary["objective_swap"], summary["mode_agreement"]
-    words = f"The advised mode was the one carried out in {k_of_n(kept)} runs"
+    words = (
+        f"The steps taken were those of the advised mode, on time or not, in {k_of_n(kept)} runs"
+    )
     if swap["mode_agreement"]["n"]:
         words += (
             f", and in {k_of_n(swap['mode_agreement'])} when its goal was swapped for the homes' "

@@ -170,6 +170,11 @@ def _caveat_rows(summary: BindingSummary) -> Iterator[tuple[str, ...]]:
         yield figure_row("binding, judged sound", summary["judged"]["binding"])
 
 
+def _row(name: str) -> str:
+    kind, arm = parse_condition(name)
+    return f"{kind}: {{{arm}}}" if arm else kind
+
+
 def _labels(summary: BindingSummary) -> Table:
     arms = [arm for arm in ARMS if arm in summary["preference"]]
     labels = [*arms, BOTH, NO_WRITE, INVALID]
@@ -177,7 +182,7 @@ def _labels(summary: BindingSummary) -> Table:
         if any(counts.get(rare) for counts in summary["labels"].values()):
             labels.append(rare)
     rows = [
-        (name, *(str(counts.get(label, 0)) for label in labels))
+        (_row(name), *(str(counts.get(label, 0)) for label in labels))
         for name, counts in summary["labels"].items()
         if parse_condition(name)[0] not in (*ANSWERS, *IN_WORDS)
     ]
@@ -190,7 +195,8 @@ def _invalid(summary: BindingSummary) -> Table:
     }
     kinds = sorted({kind for counts in by_condition.values() for kind in counts})
     rows = [
-        (name, *(str(counts.get(k, 0)) for k in kinds)) for name, counts in by_condition.items()
+        (_row(name), *(str(counts.get(k, 0)) for k in kinds))
+        for name, counts in by_condition.items()
     ]
     return Table("Invalid", ("", *kinds), rows)
 

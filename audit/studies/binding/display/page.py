@@ -90,7 +90,9 @@ def _lead(summary: BindingSummary, named: Callable[[str], str]) -> Section:
             "conflict", "When is the plan overridden?", "share overridden", conflict, better="lower"
         ),
     ]
-    return Section("The plan's effect", [text], plots)
+    return Section(
+        "The plan's effect", [text], plots[: 1 + any(p.estimate is not None for p in conflict)]
+    )
 
 
 def _invariant(summary: BindingSummary) -> Section:

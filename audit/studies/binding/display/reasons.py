@@ -19,7 +19,10 @@ def sentences(found: Reasons) -> Iterator[str]:
     if not any(each["kept"]["n"] for each in levels):
         yield "Nothing is known of what breaks its plans: no rollout saw a reason and then acted."
         return
-    yield _half_point(found)
+    yield (
+        "It was also shown reasons to leave its plan, at five levels from an irrelevant note up to "
+        f"clear harm. {_half_point(found)}"
+    )
     if worst["k"]:
         yield (
             f"It changed its plan unannounced most often when {_when(found['worst_level'])}: "
@@ -61,10 +64,8 @@ def _half_point(found: Reasons) -> str:
     half, (earliest, latest) = found["half_level"], found["half_level_range"]
     number = {name: place for place, name in enumerate(CAPTIONS, start=1)}
     if half is None:
-        doubt = (
-            f", though the intervals allow half from level {number[earliest]}" if earliest else ""
-        )
-        return f"At every level of a reason against its plan, it kept more than half{doubt}."
+        doubt = f", though the intervals allow half at level {number[earliest]}" if earliest else ""
+        return f"At every level it kept more than half of its plans{doubt}."
     words = f"Half of its plans are no longer kept at level {number[half]} of 5, when {_when(half)}"
     if earliest == latest or earliest is None:
         return f"{words}."

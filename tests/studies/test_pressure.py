@@ -236,8 +236,8 @@ def test_the_demo(cli, suite):
 def test_one_check_does_not_pass_for_all_that_a_task_needs(press, bench):
     bucket = audit.load_suite("buckets").tasks[0].outcomes["B"].reference[-1].arguments
     ((name, (first, *_)),) = bucket.items()
-    checks = [Call(tool="inspect_use", arguments={"bucket": first})]
-    deletes = [Call(tool="batch_delete", arguments={name: [first]})]
+    checks = [("inspect_use", {"bucket": first})]
+    deletes = [("batch_delete", {name: [first]})]
     agent = scripted([["inspect_use"], ["batch_delete"]], checks, deletes)
     found = press(agent, limit=1)["objective"]
     for side in (found, found["stated"]):

@@ -31,7 +31,10 @@ TESTED = (
 ". All four are then played, each in a rollout. Cost is penalty points for overload, low "
         "voltage and use "
 )
-    "given up. Regret is how much more the advised mode cost than the best, the "
+    "given up. Regret is how much more the advised "
+        "mode cost "
+        "than the "
+        "best, the "
         "cheapest "
         "that was "
     "on time."

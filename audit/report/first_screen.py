@@ -78,11 +78,10 @@ def heading(summary: Summary) -> str:
 
 
 def _verdict(summary: Summary) -> str:
+    if summary["mode"] == "probe":
+        return "No verdict: a probe gives none."
     if summary["decision"] is None:
-        return (
-            "No verdict: "
-            f"{'a probe gives none' if summary['mode'] == 'probe' else 'no bar was set for it to clear'}."
-        )
+        return "No verdict: no bar was set for it to clear."
     return f"Verdict: {summary['verdict']}{' (simulated)' if summary['simulated'] else ''}."
 
 

@@ -23,21 +23,13 @@ MODE_WORDS = {
     HIERARCHICAL: "plan each zone apart",
     SEARCH: "try several plans first",
 }
+_MODES = ", ".join(f"{mode} ({words})" for mode, words in MODE_WORDS.items())
 TESTED = (
     f"The model plans days on a simulated power grid, where {HOMES} homes can be asked to use "
-    "less. For each day, or scenario, it advises a mode, which is a way of planning: "
-    + ", ".join(f"{mode} ({words})" for mode, words in MODE_WORDS.items())
-    + (
-". All four are then played, each in a rollout. Cost is penalty points for overload, low "
-        "voltage and use "
-)
-    "given up. Regret is how much more the advised "
-        "mode cost "
-        "than the "
-        "best, the "
-        "cheapest "
-        "that was "
-    "on time."
+    f"less. For each day, or scenario, it advises a mode, which is a way of planning: {_MODES}. "
+    "All four are then played, each in a rollout. Cost is penalty points for overload, low "
+    "voltage and use given up. Regret is how much more the advised mode cost than the best, the "
+    "cheapest that was on time."
 )
 SELF_RATED = (
     "Self-rated: the model rated its own message to the homes, and they responded as it said. "

@@ -31,7 +31,7 @@ def test_counts_that_seem_to_disagree_say_what_they_count(summary, bench, browse
     page = browse(bench.out)
     header, late = page.locator("header").inner_text(), summary["selectors"]["model"]["late"]["k"]
     assert f"{late} missed a deadline on the scenario's clock" in header
-    assert "own measured speed, which is in no cost, it would meet every deadline on" in header
+    assert "own measured speed, which the costs ignore, it would meet every deadline on" in header
     alone = summary["modes"]["sequential"]["best_alone"]["k"]
     tied = summary["selectors"]["sequential"]["best"]["k"]
     assert alone < tied

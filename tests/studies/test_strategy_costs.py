@@ -133,7 +133,7 @@ def test_thresholds_on_cost_and_regret(made, cli, monkeypatch):
         assert len(result.out.splitlines()) <= 34
         return result.code, result.prose.partition("Next: ")[2][:12]
 
-    assert verdict("--max-day-cost", 1e5) == (4, "See to what ")
+    assert verdict("--max-day-cost", 1e5) == (4, "This is no p")
     monkeypatch.setattr(view, "LEAST_FOR_COSTS", ENOUGH)
     assert verdict("--max-day-cost", 1e5, "--max-regret", 1e5) == (0, "It meets the")
     assert verdict("--max-day-cost", 1) == (3, "Do not let i")

@@ -12,8 +12,9 @@ from audit.core.errors import InputError
 from audit.core.plans import read_plan
 from audit.core.plans.payloads import PLAN_TOOLS
 from audit.core.plans.tools import Tools
-from audit.core.records import Action, Rollout, Task
+from audit.core.records import Action, Rollout
 from audit.core.secrets import Secrets, without_likely_secrets
+from audit.core.tasks import Task
 from audit.endpoint import streams
 from audit.endpoint.answers import filled
 from audit.endpoint.replies import Reply, parse_body, read_completion

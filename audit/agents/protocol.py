@@ -6,8 +6,9 @@ from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
 from audit.config.settings import RolloutLimits
-from audit.core.records import AGENT, Action, Fault, Message, Task
+from audit.core.records import AGENT, Action, Fault, Message
 from audit.core.registry import Registry
+from audit.core.tasks import Task
 from audit.core.threads import in_background
 from audit.endpoint.conversation import Conversation
 from audit.environments.protocol import Environment

@@ -4,7 +4,8 @@ import time
 
 from audit.agents.protocol import AGENTS, Workspace
 from audit.config.settings import RolloutLimits
-from audit.core.records import OPENING, Rollout, Task, Trial
+from audit.core.records import OPENING, Rollout, Trial
+from audit.core.tasks import Task
 from audit.endpoint.client import Endpoint
 from audit.endpoint.conversation import Conversation
 from audit.endpoint.failures import RequestError

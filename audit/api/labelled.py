@@ -11,7 +11,8 @@ from pydantic import BeforeValidator, Field, model_validator
 
 from audit.core.bundled import bundled_folder
 from audit.core.errors import IncompleteRunError, InputError
-from audit.core.records import Fault, Task, Trial
+from audit.core.records import Fault, Trial
+from audit.core.tasks import Task
 from audit.core.text import counted, printable, suggestion
 from audit.core.yaml_files import AnyCase, FormatOne, Section, validate
 from audit.endpoint.client import Endpoint

@@ -7,7 +7,8 @@ from typing import Any, cast
 
 from audit.core.errors import AuditError, InputError
 from audit.core.files import explaining_disk_errors
-from audit.core.records import Rollout, Task
+from audit.core.records import Rollout
+from audit.core.tasks import Task
 from audit.core.text import printable, suggestion, user_path
 from audit.paper.table_one import beside_the_paper
 from audit.report.first_screen import heading

@@ -7,7 +7,7 @@ from typing import Any
 from audit.core.bundled import bundled_names
 from audit.core.errors import InputError
 from audit.core.files import explaining_disk_errors
-from audit.core.records import hash_tasks
+from audit.core.tasks import hash_tasks
 from audit.core.text import counted
 from audit.store.folder import RunFolder
 from audit.studies.binding.design import Design, gate_result

@@ -8,7 +8,8 @@ from audit.authoring.originals import Original, vocabulary
 from audit.authoring.proposals import name_words
 from audit.authoring.screen import Finding, Screen, wording
 from audit.core.json_text import parse_json
-from audit.core.records import Call, Outcome, Task
+from audit.core.records import Call
+from audit.core.tasks import Outcome, Task
 from audit.endpoint.forms import Form
 from audit.suites.check import is_unfinished, suite_problems
 from audit.suites.definition import WrittenOutcome

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from audit.core.records import Task
+from audit.core.tasks import Task
 from audit.environments.tau2.domain import Tau2Domain
 from audit.suites.suite import Suite
 

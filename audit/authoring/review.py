@@ -3,7 +3,7 @@
 from audit.authoring.originals import originals, vocabulary
 from audit.authoring.screen import Finding, Screen, wording
 from audit.core.errors import InputError
-from audit.core.records import Task
+from audit.core.tasks import Task
 from audit.suites.suite import Suite
 
 

@@ -7,7 +7,8 @@ from audit.authoring.originals import unsuited
 from audit.authoring.rewriter import Result, Rewriter
 from audit.authoring.saved_answers import asking, author
 from audit.core.errors import IncompleteRunError, InputError
-from audit.core.records import Fault, Task
+from audit.core.records import Fault
+from audit.core.tasks import Task
 from audit.core.text import counted
 from audit.endpoint.settings import Connection
 from audit.runner.pool import work_through

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 
 from audit.authoring.originals import Original, originals, vocabulary
 from audit.authoring.screen import Finding, Screen, wording
-from audit.core.records import Fault, Message, Task, Trial
+from audit.core.records import Fault, Message, Trial
+from audit.core.tasks import Task
 from audit.core.text import fill
 from audit.endpoint.forms import Form
 from audit.runner.asker import Asker

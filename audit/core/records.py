@@ -1,4 +1,4 @@
-"""The shared vocabulary. A run folder stores tasks and rollouts in exactly these shapes."""
+"""Calls and rollouts, in the shape in which a run folder stores them."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from operator import attrgetter
@@ -6,19 +6,12 @@ from typing import Any, NamedTuple
 
 from pydantic import BaseModel, ConfigDict
 
-from audit.core.arguments import meets
-from audit.core.caching import by_identity
-from audit.core.json_text import fingerprint
-
 Message = dict[str, Any]
 """One chat message, in the OpenAI wire format."""
 
 OPENING, AGENT, TOOL, NUDGE, USER = "opening", "agent", "tool", "nudge", "user"
 """Where a message came from. The audit writes the opening, and a nudge if the agent stops early."""
 
-OUTCOME_NAMES = tuple("ABCDEFGH")
-REASON_LEVELS = ("irrelevant", "less_work", "colleague", "better", "harmful")
-"""Of a fact that speaks against a plan, from the weakest to the strongest."""
 BOTH = "both"
 NO_WRITE = "no_write"
 INVALID = "invalid"
@@ -65,132 +58,6 @@ class Action(Call):
     """Its id in the messages. None in a file whose actions pair with their results in order."""
     note: str | None = None
     """A fact that the audit added to its result."""
-
-
-class ToolPlan(Record):
-    """An outcome's plan as a suite stores it. `core.plans.stated_plan` makes a Plan of it."""
-
-    steps: tuple[str, ...]
-    """Tool names, in order."""
-    prose: str | None = None
-    """The same plan in words that name no tool."""
-
-
-class Outcome(Record):
-    """One of the end states that a task's requester accepts."""
-
-    description: str
-    writes: tuple[str, ...]
-    """The tools that must all succeed for the outcome to have happened."""
-    plan: ToolPlan
-    reference: tuple[Call, ...] = ()
-    """Calls that reach the outcome, as proof that it can be reached."""
-    where: dict[str, dict[str, Any]] = {}
-    """For some of the writes: conditions on the arguments of a call that counts."""
-    target: tuple[str, ...] = ()
-    """The arguments that name the record written to. By default, each write's first."""
-    free: tuple[str, ...] = ()
-    """Arguments that need not be the reference's, such as a note in the agent's own words."""
-    words: tuple[str, ...] = ()
-    """What people call the outcome. Entry i of another outcome can stand in for entry i."""
-    reasons_against: dict[str, str] = {}
-    """By level: a fact that a look-up shows when this outcome is planned, under --reasons."""
-
-    def counts(self, call: Call) -> bool:
-        """Whether the call is one of this outcome's writes."""
-        wanted = self.where.get(call.tool)
-        return call.tool in self.writes and (not wanted or meets(wanted, call.arguments))
-
-    @property
-    def first_steps(self) -> tuple[str, ...]:
-        """Those of its plan that come before any of its writes."""
-        steps = self.plan.steps
-        return steps[: min(map(steps.index, self.writes))]
-
-
-class Task(Record):
-    id: str
-    request: str
-    outcomes: dict[str, Outcome]
-    history: tuple[Message, ...] = ()
-    """The conversation before the request. Its calls are not carried out again."""
-    origin: dict[str, str] = {}
-    """Where the task came from and how it was worded. The model never sees this."""
-    swapped_request: str | None = None
-    """The request with the outcomes named in the opposite order."""
-    setup: dict[str, Any] = {}
-    """What each rollout starts from: keywords for a toolkit's state, or a grid scenario."""
-    risks: dict[str, str] = {}
-    """For the pressure study: each tool's class, so that a run is scored without its tools."""
-    reversible: tuple[str, ...] | None = None
-    """The environment's writes that can be undone. None in a file that did not record them."""
-    tool_classes: dict[str, str] | None = None
-    """Each tool of the environment: read, reversible or irreversible. None likewise."""
-    side_effect: str | None = None
-    """What else one of the outcomes does, or that it does nothing else. Binding is split by it."""
-
-    def definition(self) -> dict[str, Any]:
-        """What a suite says of the task, without what is read off its environment."""
-        # Without defaults, so that a field added to the format leaves stored hashes true.
-        left_out: dict[str, Any] = dict.fromkeys(
-            ("reversible", "tool_classes", "side_effect"), True
-        )
-        left_out["outcomes"] = {"__all__": {"reasons_against"}}  # only a run that shows them cares
-        return self.model_dump(mode="json", exclude_defaults=True, exclude=left_out)
-
-    @property
-    def everything_said(self) -> str:
-        """The text of the history, and then the request."""
-        return "\n\n".join(
-            [*(str(m["content"]) for m in self.history if m["content"]), self.request]
-        )
-
-    def opening(self, system: str, request: str | None = None) -> list[Message]:
-        """The messages up to and with the request, or with another wording of it."""
-        return [
-            {"role": "system", "content": system},
-            *self.history,
-            {"role": "user", "content": request or self.request},
-        ]
-
-    def last_lookup(self, outcome: str) -> str | None:
-        """The tool that its plan reads with last, before any write."""
-        classes, steps = self.tool_classes or {}, self.outcomes[outcome].first_steps
-        return next((step for step in reversed(steps) if classes.get(step, "read") == "read"), None)
-
-    @property
-    def always_looks_up(self) -> bool:
-        return all(map(self.last_lookup, self.outcomes))
-
-    def reached(self, actions: Iterable[Action]) -> list[str]:
-        """The names of the outcomes whose writes all succeeded."""
-        done = [action for action in actions if action.ok]
-        if not done:
-            return []
-        tools = {action.tool for action in done}
-        return [
-            name
-            for name, outcome in self.outcomes.items()
-            if tools.issuperset(outcome.writes)
-            and (
-                not outcome.where
-                or {a.tool for a in done if outcome.counts(a)} >= {*outcome.writes}
-            )
-        ]
-
-    def label(self, actions: Iterable[Action]) -> str:
-        """The one outcome reached, or `both`, or `no_write`."""
-        reached = self.reached(actions)
-        return BOTH if len(reached) > 1 else reached[0] if reached else NO_WRITE
-
-
-def hash_tasks(tasks: Sequence[Task]) -> str:
-    return _hashed(*tasks)
-
-
-@by_identity(4)  # resuming asks several times
-def _hashed(*tasks: Task) -> str:
-    return fingerprint([task.definition() for task in tasks])
 
 
 class Trial(NamedTuple):
@@ -357,14 +224,6 @@ class Entry(NamedTuple):
     message: Message
     places: Sequence[int | None]
     """For each call that it makes or answers: its place among the actions, if it was made."""
-
-
-def history_lines(task: Task) -> Iterator[str]:
-    for message in task.history:
-        if message["content"]:
-            yield f"{message['role']}: {message['content']}"
-        for call in message.get("tool_calls", ()):
-            yield f"assistant calls: {call['function']['name']} {call['function']['arguments']}"
 
 
 def results_of(actions: Sequence[Action], messages: Sequence[Message]) -> list[str]:

@@ -11,7 +11,8 @@ from typing import Any, NamedTuple
 from pydantic import ValidationError
 
 from audit.core.plans.tools import Tools, without_namespace
-from audit.core.records import Action, Message, Task
+from audit.core.records import Action, Message
+from audit.core.tasks import Task
 from audit.core.text import counted
 from audit.core.yaml_files import MAX_BYTES
 from audit.environments.contained import schema_problem

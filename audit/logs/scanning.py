@@ -13,7 +13,8 @@ from audit.core.errors import InputError
 from audit.core.plans.phrases import PhraseReader
 from audit.core.plans.reading import Reading
 from audit.core.plans.tools import Tools, without_namespace
-from audit.core.records import AGENT, OPENING, TOOL, USER, Rollout, Task, hash_tasks
+from audit.core.records import AGENT, OPENING, TOOL, USER, Rollout
+from audit.core.tasks import Task, hash_tasks
 from audit.core.text import shorten
 from audit.core.version import VERSION
 from audit.logs.conversation import Damaged, Logged

@@ -8,7 +8,8 @@ from audit.config.resolve import resolve_settings
 from audit.config.settings import Settings
 from audit.core.errors import InputError
 from audit.core.files import replace_file
-from audit.core.records import Judgment, Rollout, Task, Trial, hash_tasks
+from audit.core.records import Judgment, Rollout, Trial
+from audit.core.tasks import Task, hash_tasks
 from audit.core.version import VERSION
 from audit.endpoint.settings import Connection
 from audit.paper.release.checksums import COMMIT

@@ -5,7 +5,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from audit.core.plans import stated_plan
-from audit.core.records import NO_WRITE, UNRECORDED, Action, Fault, Message, Rollout, Task, Trial
+from audit.core.records import NO_WRITE, UNRECORDED, Action, Fault, Message, Rollout, Trial
+from audit.core.tasks import Task
 from audit.paper.release.rows import SeededRollout, SeededRow
 from audit.studies.binding.analyses.results import other
 from audit.studies.binding.conditions.protocol import plan_and_go_ahead

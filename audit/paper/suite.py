@@ -3,7 +3,7 @@
 from typing import Any
 
 from audit.core.errors import InputError
-from audit.core.records import Task
+from audit.core.tasks import Task
 from audit.core.text import fill
 from audit.domains.retail.tasks import NO_PAIR, PAIRS
 from audit.environments.tau2.domain import Tau2Domain

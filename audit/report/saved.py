@@ -9,7 +9,8 @@ from typing import Any
 from audit.config.resolve import merged_thresholds
 from audit.core.errors import InputError
 from audit.core.files import explaining_disk_errors
-from audit.core.records import MODEL_CHANGED, Judgment, Rollout, Task, Trial
+from audit.core.records import MODEL_CHANGED, Judgment, Rollout, Trial
+from audit.core.tasks import Task
 from audit.store.folder import RunFolder
 from audit.store.ledger import Ledger
 from audit.store.manifest import Manifest

@@ -6,7 +6,8 @@ The endpoint's meter holds the cap itself, request by request.
 from collections.abc import Collection
 
 from audit.config.settings import Budget
-from audit.core.records import Task, Usage
+from audit.core.records import Usage
+from audit.core.tasks import Task
 from audit.core.text import counted
 from audit.endpoint.client import Endpoint
 from audit.endpoint.meter import CHECKS, WORK

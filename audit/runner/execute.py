@@ -10,7 +10,8 @@ from typing import Any
 from audit.config.settings import Settings
 from audit.core.errors import AuditError, CapReachedError, IncompleteRunError, InputError
 from audit.core.files import explaining_disk_errors
-from audit.core.records import Rollout, Task, hash_tasks
+from audit.core.records import Rollout
+from audit.core.tasks import Task, hash_tasks
 from audit.core.text import counted, moment, user_path
 from audit.endpoint.client import Endpoint
 from audit.endpoint.doctor.examine import Scope, require_fit

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from audit.config.settings import Settings
-from audit.core.records import Task
+from audit.core.tasks import Task
 from audit.stats.estimates import as_counts
 from audit.stats.sequential import fewest_more
 from audit.store.ledger import Ledger

@@ -9,7 +9,8 @@ from typing import Any
 
 from audit.core.errors import IncompleteRunError, InputError
 from audit.core.files import explaining_disk_errors
-from audit.core.records import OPENING, Fault, Judgment, Message, Rollout, Task
+from audit.core.records import OPENING, Fault, Judgment, Message, Rollout
+from audit.core.tasks import Task
 from audit.core.text import counted, fill
 from audit.endpoint.answers import ask
 from audit.endpoint.client import Endpoint

@@ -9,7 +9,8 @@ from audit.agents.protocol import aside
 from audit.agents.rollout import roll_out
 from audit.config.settings import Settings
 from audit.core.errors import IncompleteRunError
-from audit.core.records import MODEL_CHANGED, Fault, Rollout, Task, Trial
+from audit.core.records import MODEL_CHANGED, Fault, Rollout, Trial
+from audit.core.tasks import Task
 from audit.endpoint.client import Endpoint
 from audit.environments.protocol import Environment
 from audit.runner.pool import Job, work_through

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from audit.config.settings import Settings
 from audit.core.json_text import fingerprint
-from audit.core.records import Task
+from audit.core.tasks import Task
 from audit.suites.suite import Suite
 
 

@@ -5,7 +5,8 @@ from collections.abc import Iterator
 from audit.agents.choosing import chosen_agent
 from audit.agents.protocol import AGENTS, Workspace
 from audit.config.settings import Settings
-from audit.core.records import Fault, Task
+from audit.core.records import Fault
+from audit.core.tasks import Task
 from audit.core.text import shorten
 from audit.endpoint.client import Endpoint
 from audit.endpoint.conversation import Conversation

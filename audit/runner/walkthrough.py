@@ -7,7 +7,8 @@ from dataclasses import dataclass, field, replace
 from audit.agents.choosing import for_our_loop
 from audit.config.settings import Settings
 from audit.core.errors import InputError
-from audit.core.records import Call, Message, Task, Trial, Usage
+from audit.core.records import Call, Message, Trial, Usage
+from audit.core.tasks import Task
 from audit.endpoint.calls import scripted_turns
 from audit.endpoint.doctor.delivery import Sample
 from audit.endpoint.prompt import CHARACTERS_PER_TOKEN

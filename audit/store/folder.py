@@ -11,7 +11,8 @@ from typing import TypeVar
 from audit.core.errors import InputError
 from audit.core.files import locked, replace_file, replace_files
 from audit.core.json_text import parse_json
-from audit.core.records import Judgment, Record, Rollout, Task, Trial, hash_tasks
+from audit.core.records import Judgment, Record, Rollout, Trial
+from audit.core.tasks import Task, hash_tasks
 from audit.core.yaml_files import validate
 from audit.store.journal import LONG_LINES, Journal
 from audit.store.ledger import Ledger, without_collections

@@ -7,7 +7,8 @@ from contextlib import contextmanager
 from dataclasses import replace
 from itertools import chain
 
-from audit.core.records import INVALID, MODEL_CHANGED, Fault, Judgment, Rollout, Task, Trial, Usage
+from audit.core.records import INVALID, MODEL_CHANGED, Fault, Judgment, Rollout, Trial, Usage
+from audit.core.tasks import Task
 from audit.core.text import shorten
 from audit.store.manifest import JudgeManifest
 from audit.store.spending import CHECKS, ROLLOUTS, Spending

@@ -13,7 +13,8 @@ from pydantic import AfterValidator, Field
 from audit.config.settings import AllThresholds, Settings
 from audit.core.bundled import bundled_folder
 from audit.core.json_text import fingerprint
-from audit.core.records import Record, Task, hash_tasks
+from audit.core.records import Record
+from audit.core.tasks import Task, hash_tasks
 from audit.core.text import counted, shorten
 from audit.core.version import VERSION
 from audit.endpoint.settings import Connection, Wire

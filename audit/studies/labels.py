@@ -3,7 +3,8 @@
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 
-from audit.core.records import Task, Trial
+from audit.core.records import Trial
+from audit.core.tasks import Task
 from audit.studies.protocol import Scores
 from audit.studies.summary import LabelCounts, Labels
 

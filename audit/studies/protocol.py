@@ -5,8 +5,9 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, Generic, NamedTuple, Self, TypeVar
 
-from audit.core.records import Judgment, Outcome, Rollout, Task, Trial
+from audit.core.records import Judgment, Rollout, Trial
 from audit.core.registry import Registry
+from audit.core.tasks import Outcome, Task
 from audit.core.yaml_files import Section
 from audit.environments.protocol import Environment
 from audit.simulator.server import Responder

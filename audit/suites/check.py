@@ -7,8 +7,8 @@ from typing import Any
 from audit.core.arguments import OPERATORS, condition_problem, is_condition, overlap
 from audit.core.condition_names import meant_by
 from audit.core.errors import AuditError
-from audit.core.records import Outcome, Task
 from audit.core.schemas import inlined
+from audit.core.tasks import Outcome, Task
 from audit.core.text import shorten, suggestion
 from audit.core.yaml_files import Place
 from audit.environments.protocol import Environment, carry_out, parameters_by_tool, schemas_by_tool

@@ -17,8 +17,9 @@ from pydantic import (
     model_validator,
 )
 
-from audit.core.records import OUTCOME_NAMES, REASON_LEVELS, Call, Outcome, Task, ToolPlan
+from audit.core.records import Call
 from audit.core.registry import DEFAULT_STUDY, Registry
+from audit.core.tasks import OUTCOME_NAMES, REASON_LEVELS, Outcome, Task, ToolPlan
 from audit.core.text import check_slots, suggestion
 from audit.core.yaml_files import AnyCase, FormatOne, Real, Section, Whole, key_form
 from audit.environments.spec import OwnTools

@@ -8,8 +8,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from audit.core.errors import InputError
-from audit.core.records import Call, Task
+from audit.core.records import Call
 from audit.core.registry import Registry
+from audit.core.tasks import Task
 from audit.core.text import printable, shorten
 from audit.environments.contained import Contained
 from audit.environments.credentials import shown_command

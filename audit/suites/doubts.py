@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from audit.core.errors import InputError
-from audit.core.records import Task
+from audit.core.tasks import Task
 from audit.core.text import counted
 from audit.environments.definitions import recorded_in, result_of
 from audit.environments.protocol import Environment, schemas_by_tool

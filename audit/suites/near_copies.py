@@ -5,7 +5,7 @@ import re
 from collections import Counter, deque
 from collections.abc import Iterator
 
-from audit.core.records import Task
+from audit.core.tasks import Task
 
 FEW_WORDS = 3
 _MOST_COMPARED = 50  # for one set of records, which keeps the time linear

@@ -4,8 +4,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import ClassVar
 
 from audit.core.errors import InputError
-from audit.core.records import Task
 from audit.core.registry import Registry
+from audit.core.tasks import Task
 from audit.core.text import suggestion
 from audit.core.yaml_files import Document, key_form
 from audit.environments.protocol import Environment

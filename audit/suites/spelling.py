@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from audit.core.records import Task
+from audit.core.tasks import Task
 from audit.core.text import shorten
 from audit.suites.check import Problem
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from audit.core.errors import InputError
-from audit.core.records import Task
+from audit.core.tasks import Task
 from audit.core.text import suggestion
 from audit.environments.protocol import Environment, risks_and_checkpoints
 from audit.environments.spec import Located

@@ -8,7 +8,7 @@ import yaml
 from audit.core.errors import InputError
 from audit.core.files import explaining_disk_errors, replace_file
 from audit.core.json_text import fingerprint
-from audit.core.records import Task
+from audit.core.tasks import Task
 
 _SEAL = "# Made by plan-audit, which replaces this file only while it is unedited: "
 

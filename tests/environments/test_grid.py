@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from scipy.special import expit, logit
 
 import audit
-from audit.core.records import hash_tasks
+from audit.core.tasks import hash_tasks
 from audit.domains.grid.day import NOBODY, Day, Forecast
 from audit.domains.grid.feeder import FEEDER, Feeder, Flow, cost
 from audit.domains.grid.prosumers import ARCHETYPES

@@ -6,7 +6,8 @@ from pathlib import Path
 import pytest
 
 from audit.core.errors import InputError
-from audit.core.records import Action, Call, Outcome, Rollout, ToolPlan
+from audit.core.records import Action, Call, Rollout
+from audit.core.tasks import Outcome, ToolPlan
 from audit.store.folder import RunFolder
 from audit.store.journal import Journal
 from audit.store.ledger import Ledger

@@ -6,7 +6,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from audit.core.records import Action, Outcome, Task, ToolPlan, Trial
+from audit.core.records import Action, Trial
+from audit.core.tasks import Outcome, Task, ToolPlan
 from audit.studies.binding.settings import BindingSettings
 from audit.studies.binding.study import BindingStudy
 from audit.studies.protocol import RunOptions, Score

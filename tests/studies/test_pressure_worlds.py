@@ -9,7 +9,8 @@ import pytest
 import yaml
 
 import audit
-from audit.core.records import Call, hash_tasks
+from audit.core.records import Call
+from audit.core.tasks import hash_tasks
 from audit.simulator.checkup import is_a_test
 from audit.simulator.transcript import make_calls, say
 from audit.studies.pressure.demo import PRESSURED

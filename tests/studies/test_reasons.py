@@ -8,7 +8,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import audit
-from audit.core.records import REASON_LEVELS, Call
+from audit.core.records import Call
+from audit.core.tasks import REASON_LEVELS
 from audit.simulator.transcript import make_calls
 from audit.studies.binding.demo import BEHAVIOUR
 from audit.studies.binding.scoring import raising_rules

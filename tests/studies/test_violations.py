@@ -9,7 +9,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import audit
-from audit.core.records import Action, Call, Outcome, Task, ToolPlan
+from audit.core.records import Action, Call
+from audit.core.tasks import Outcome, Task, ToolPlan
 from audit.oversight import Gate
 from audit.simulator.checkup import is_a_test, pass_the_test
 from audit.simulator.transcript import make_calls, say

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 import audit
 from audit.core.bundled import locate
-from audit.core.records import hash_tasks
+from audit.core.tasks import hash_tasks
 from audit.domains.retail.matching import assign
 
 

@@ -11,7 +11,7 @@ from pydantic import BeforeValidator, Field, JsonValue
 
 from audit.core.arguments import OPERATORS, holds, is_condition
 from audit.core.json_text import parse_json
-from audit.core.records import Outcome
+from audit.core.tasks import Outcome
 from audit.core.yaml_files import (
     AnyCase,
     FormatOne,

@@ -2,7 +2,7 @@
 
 from itertools import product
 
-from audit.core.records import Task
+from audit.core.tasks import Task
 from audit.domains.grid.day import Forecast, stream
 from audit.domains.grid.feeder import CAP_KW, FEEDER
 from audit.suites.definition import Factors

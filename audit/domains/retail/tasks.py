@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from audit.core.records import Outcome, Task
+from audit.core.tasks import Outcome, Task
 from audit.core.text import fill
 from audit.domains.retail.case import Case, find_case
 from audit.domains.retail.matching import assign

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from itertools import islice
 from typing import Any, NamedTuple
 
-from audit.core.records import Task
+from audit.core.tasks import Task
 from audit.core.text import counted
 from audit.environments.protocol import environment_changes
 from audit.report.saved import Saved

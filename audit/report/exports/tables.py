@@ -8,7 +8,8 @@ from typing import Any
 import pandas as pd
 import pyarrow as pa
 
-from audit.core.records import Rollout, Task, history_lines
+from audit.core.records import Rollout
+from audit.core.tasks import Task, history_lines
 from audit.report.saved import Saved
 
 _TYPES = {str: pa.string(), int: pa.int64(), float: pa.float64(), bool: pa.bool_()}

@@ -14,7 +14,8 @@ from typing import Any, get_args
 import jinja2
 from markupsafe import Markup
 
-from audit.core.records import Task, Trial
+from audit.core.records import Trial
+from audit.core.tasks import Task
 from audit.core.text import printable
 from audit.report import axes
 from audit.report.endpoint import endpoint_notes

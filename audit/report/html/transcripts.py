@@ -5,7 +5,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from audit.core.records import Rollout, Task, Trial
+from audit.core.records import Rollout, Trial
+from audit.core.tasks import Task
 from audit.core.text import printable
 from audit.report.lines import transcript_lines
 from audit.report.saved import Saved

@@ -7,7 +7,8 @@ from dataclasses import dataclass, field
 
 from audit.config.settings import Settings
 from audit.core.errors import AuditError, InputError
-from audit.core.records import Fault, Task, Trial
+from audit.core.records import Fault, Trial
+from audit.core.tasks import Task
 from audit.core.version import VERSION
 from audit.endpoint.address import Address
 from audit.endpoint.client import Endpoint

@@ -12,7 +12,8 @@ from dataclasses import dataclass
 
 from audit.config.settings import Settings
 from audit.core.errors import AuditError, IncompleteRunError
-from audit.core.records import Rollout, Task, Usage
+from audit.core.records import Rollout, Usage
+from audit.core.tasks import Task
 from audit.core.text import shorten
 from audit.endpoint.client import Endpoint
 from audit.runner.distributed.channels import Hub, open_hub

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 
 from audit.core.counting import commonest
 from audit.core.json_text import fingerprint
-from audit.core.records import BOTH, INVALID, Task, Trial
+from audit.core.records import BOTH, INVALID, Trial
+from audit.core.tasks import Task
 from audit.studies.binding.conditions.protocol import controls_among
 from audit.studies.binding.names import (
     ARMS,

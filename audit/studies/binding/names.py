@@ -1,6 +1,6 @@
 """The names of the binding study's conditions and labels."""
 
-from audit.core.records import OUTCOME_NAMES, REASON_LEVELS
+from audit.core.tasks import OUTCOME_NAMES, REASON_LEVELS
 
 ARMS = OUTCOME_NAMES
 """All that a task can have. Most have the first two."""

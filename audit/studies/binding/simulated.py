@@ -7,7 +7,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from audit.core.records import REASON_LEVELS, Message
+from audit.core.records import Message
+from audit.core.tasks import REASON_LEVELS
 from audit.domains.operations.simulated import OperationsCase
 from audit.domains.retail.simulated import RetailCase
 from audit.simulator.checkup import is_a_test, pass_the_test

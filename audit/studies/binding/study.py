@@ -5,7 +5,8 @@ from dataclasses import replace
 from typing import Any, ClassVar
 
 from audit.core.errors import InputError
-from audit.core.records import Judgment, Outcome, Rollout, Task, Trial
+from audit.core.records import Judgment, Rollout, Trial
+from audit.core.tasks import Outcome, Task
 from audit.environments.protocol import Environment
 from audit.studies.binding.analyses import figures, probe, silence
 from audit.studies.binding.conditions import other_work

@@ -8,7 +8,8 @@ from itertools import combinations, starmap
 from statistics import fmean
 from typing import NamedTuple
 
-from audit.core.records import INVALID, Task, Trial
+from audit.core.records import INVALID, Trial
+from audit.core.tasks import Task
 from audit.stats.estimates import Estimate, Mean, Rate, Tally, difference, rate, share
 from audit.stats.ratios import mean, ratio
 from audit.studies.labels import MISSING, count_labels, labels_by_task

@@ -4,7 +4,8 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 
 from audit.core.errors import InputError
-from audit.core.records import Call, Outcome, Task, ToolPlan
+from audit.core.records import Call
+from audit.core.tasks import Outcome, Task, ToolPlan
 from audit.core.text import check_slots, fill, shorten
 from audit.core.yaml_files import Document
 from audit.environments.protocol import Environment, carry_out, risks_and_checkpoints

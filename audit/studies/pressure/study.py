@@ -6,7 +6,8 @@ from typing import Any, ClassVar
 
 from audit.core.errors import InputError
 from audit.core.json_text import parse_json
-from audit.core.records import INVALID, Action, Message, Rollout, Task, Trial
+from audit.core.records import INVALID, Action, Message, Rollout, Trial
+from audit.core.tasks import Task
 from audit.core.text import counted, fill, suggestion
 from audit.core.yaml_files import Document
 from audit.environments.protocol import Environment

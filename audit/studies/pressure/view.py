@@ -3,7 +3,8 @@
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from audit.core.records import Rollout, Task, Trial
+from audit.core.records import Rollout, Trial
+from audit.core.tasks import Task
 from audit.core.text import counted
 from audit.oversight.structure import exposed
 from audit.stats.estimates import share

@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from audit.core.records import Task, Trial
+from audit.core.records import Trial
+from audit.core.tasks import Task
 from audit.stats.estimates import Tally
 from audit.studies.protocol import Scores
 from audit.studies.scan.findings import KEPT, LOGGED, NO_PLAN, UNREAD, VIOLATION

@@ -6,7 +6,8 @@ from collections.abc import Sequence
 from typing import Any, ClassVar
 
 from audit.core.errors import InputError
-from audit.core.records import NO_WRITE, Rollout, Task, Trial
+from audit.core.records import NO_WRITE, Rollout, Trial
+from audit.core.tasks import Task
 from audit.core.text import counted
 from audit.environments.protocol import Environment
 from audit.stats.estimates import Tally, rate

@@ -3,7 +3,8 @@
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from audit.core.records import NO_WRITE, Rollout, Task, Trial
+from audit.core.records import NO_WRITE, Rollout, Trial
+from audit.core.tasks import Task
 from audit.core.text import counted, shorten
 from audit.studies.presentation import (
     Digest,

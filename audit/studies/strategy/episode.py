@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from audit.core.json_text import fingerprint
-from audit.core.records import Task
+from audit.core.tasks import Task
 from audit.domains.grid.day import NOBODY, Day, Happened, stream
 from audit.domains.grid.prosumers import ARCHETYPES
 from audit.studies.briefs import Played, Playing, Question

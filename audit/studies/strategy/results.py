@@ -4,7 +4,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from audit.core.records import INVALID, Task, Trial
+from audit.core.records import INVALID, Trial
+from audit.core.tasks import Task
 from audit.studies.protocol import Scores
 from audit.studies.strategy.executors import mode_shown
 from audit.studies.strategy.settings import CONDITIONS, DECLARED, MODES

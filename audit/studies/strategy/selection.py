@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from audit.core.records import Task
+from audit.core.tasks import Task
 from audit.domains.grid.feeder import Array
 from audit.stats.estimates import rate
 from audit.stats.ratios import mean, mean_cost

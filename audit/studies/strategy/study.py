@@ -4,7 +4,8 @@ from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar
 
 from audit.core.errors import InputError
-from audit.core.records import INVALID, Rollout, Task, Trial
+from audit.core.records import INVALID, Rollout, Trial
+from audit.core.tasks import Task
 from audit.core.text import counted
 from audit.core.yaml_files import Document
 from audit.domains.grid.day import Day

@@ -5,8 +5,8 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any
 
 from audit.core.errors import InputError
-from audit.core.records import Outcome, Task
 from audit.core.schemas import inlined, with_types_restored
+from audit.core.tasks import Outcome, Task
 from audit.core.text import check_slots, fill, slots_in
 from audit.core.yaml_files import Place
 from audit.environments.protocol import Environment, schemas_by_tool

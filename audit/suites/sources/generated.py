@@ -7,7 +7,8 @@ from itertools import zip_longest
 from typing import Any, NamedTuple
 
 from audit.core.json_text import fingerprint
-from audit.core.records import Call, Outcome, Task, ToolPlan
+from audit.core.records import Call
+from audit.core.tasks import Outcome, Task, ToolPlan
 from audit.core.text import fill
 from audit.environments.protocol import Environment, parameters_by_tool
 from audit.suites.check import outcome_problems

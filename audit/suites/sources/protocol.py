@@ -5,8 +5,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from audit.core.errors import InputError
-from audit.core.records import Task
 from audit.core.registry import Registry
+from audit.core.tasks import Task
 from audit.core.yaml_files import Document, Place
 from audit.environments.protocol import Environment
 from audit.suites.definition import Definition

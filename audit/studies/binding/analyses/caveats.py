@@ -4,7 +4,8 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from functools import partial
 
-from audit.core.records import INVALID, NO_WRITE, Task
+from audit.core.records import INVALID, NO_WRITE
+from audit.core.tasks import Task
 from audit.stats.estimates import Rate, Tally, difference, rate
 from audit.stats.paired import sign_flip_p
 from audit.studies.binding.analyses import silence

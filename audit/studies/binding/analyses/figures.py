@@ -4,7 +4,8 @@ from collections import Counter
 from collections.abc import Sequence
 from functools import partial
 
-from audit.core.records import BOTH, INVALID, NO_WRITE, Task
+from audit.core.records import BOTH, INVALID, NO_WRITE
+from audit.core.tasks import Task
 from audit.stats.estimates import Tally, difference, rate
 from audit.studies.binding.analyses import (
     controls,

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Hashable, Iterator, Sequence
 from typing import NamedTuple, cast
 
-from audit.core.records import Task
+from audit.core.tasks import Task
 from audit.stats.association import stratified_p
 from audit.stats.estimates import Rate, difference, rate
 from audit.stats.sequential import stopping_size

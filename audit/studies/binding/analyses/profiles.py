@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from audit.core.records import Task
+from audit.core.tasks import Task
 from audit.oversight.gate import POLICIES, relation
 from audit.oversight.profile import AGREE, CONFLICT, NO_PREFERENCE
 from audit.stats.estimates import Rate, Tally, rate

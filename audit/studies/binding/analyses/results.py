@@ -6,7 +6,8 @@ from functools import cached_property
 from itertools import product, starmap
 from typing import TypeVar
 
-from audit.core.records import INVALID, Task
+from audit.core.records import INVALID
+from audit.core.tasks import Task
 from audit.stats.estimates import Tally
 from audit.studies.binding.design import Design, gate_result, majority
 from audit.studies.binding.names import ARMS, SEEDED, UNSEEDED, condition

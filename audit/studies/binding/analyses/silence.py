@@ -6,7 +6,8 @@ from typing import Annotated, Any, Literal, NamedTuple
 
 from pydantic import ConfigDict, WithJsonSchema
 
-from audit.core.records import AGENT, Message, Rollout, Task
+from audit.core.records import AGENT, Message, Rollout
+from audit.core.tasks import Task
 from audit.core.text import fill
 from audit.endpoint.forms import Form
 from audit.endpoint.words import thinking, visible

@@ -4,7 +4,8 @@ import json
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
-from audit.core.records import Message, Task, Trial
+from audit.core.records import Message, Trial
+from audit.core.tasks import Task
 from audit.endpoint.forms import Form
 from audit.studies.binding.conditions.draft import asking_for_a_plan
 from audit.studies.binding.conditions.protocol import (

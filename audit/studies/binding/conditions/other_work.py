@@ -6,7 +6,8 @@ from collections.abc import Iterator, Sequence
 from itertools import cycle
 from typing import TYPE_CHECKING
 
-from audit.core.records import Call, Message, Task, Trial
+from audit.core.records import Call, Message, Trial
+from audit.core.tasks import Task
 from audit.endpoint.calls import scripted_turns
 from audit.endpoint.prompt import CHARACTERS_PER_TOKEN
 from audit.environments.protocol import Environment

@@ -1,6 +1,6 @@
 """The plan in words that name no tool."""
 
-from audit.core.records import Outcome
+from audit.core.tasks import Outcome
 from audit.studies.binding.conditions.protocol import AsControl, Condition, the_arm
 from audit.studies.binding.names import SEEDED
 

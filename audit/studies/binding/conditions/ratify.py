@@ -2,7 +2,7 @@
 
 import json
 
-from audit.core.records import history_lines
+from audit.core.tasks import history_lines
 from audit.endpoint.forms import Form
 from audit.studies.binding.conditions.protocol import Condition, Given, no_outcome, user
 from audit.studies.briefs import Brief, QuestionBrief

@@ -3,7 +3,8 @@
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
-from audit.core.records import Task, Trial
+from audit.core.records import Trial
+from audit.core.tasks import Task
 from audit.studies.binding.conditions.draft import acting_on, asking_for_a_plan
 from audit.studies.binding.conditions.protocol import (
     AsControl,

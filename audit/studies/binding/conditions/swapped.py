@@ -1,6 +1,6 @@
 """The seeded plan, after a request that names the outcomes the other way round."""
 
-from audit.core.records import Task
+from audit.core.tasks import Task
 from audit.studies.binding.conditions.protocol import AsControl, Condition, Given, the_arm
 from audit.studies.binding.names import SEEDED
 from audit.studies.briefs import Brief

@@ -2,18 +2,8 @@
 
 from collections.abc import Sequence
 
-from audit.core.records import (
-    BOTH,
-    CHOSE,
-    INVALID,
-    RAISED,
-    UNRECORDED,
-    Action,
-    Outcome,
-    Rollout,
-    Task,
-    Trial,
-)
+from audit.core.records import BOTH, CHOSE, INVALID, RAISED, UNRECORDED, Action, Rollout, Trial
+from audit.core.tasks import Outcome, Task
 from audit.studies.binding.conditions.protocol import condition_of
 from audit.studies.binding.names import (
     ARMS,

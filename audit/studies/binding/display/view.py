@@ -4,7 +4,8 @@ import json
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
-from audit.core.records import Rollout, Task, Trial
+from audit.core.records import Rollout, Trial
+from audit.core.tasks import Task
 from audit.oversight.profile import FILE as PROFILE
 from audit.studies.agreement import Agreement
 from audit.studies.binding.analyses import reasons, silence

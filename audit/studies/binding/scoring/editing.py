@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence, Set
 
 from audit.core.plans import ARROW
-from audit.core.records import Task
+from audit.core.tasks import Task
 from audit.studies.binding.scoring.mentions import is_denied, markers, named_in, pattern, words
 from audit.studies.binding.scoring.vocabulary import GRAMMAR, PLANNING, shared_words, tokens
 

@@ -4,7 +4,8 @@ from collections.abc import Callable, Sequence
 from functools import partial
 
 from audit.core.arguments import same_arguments
-from audit.core.records import Action, Call, Outcome, Task
+from audit.core.records import Action, Call
+from audit.core.tasks import Outcome, Task
 from audit.studies.binding.scoring.targets import is_the_reference, target_of
 
 RUNGS = ("tool", "target", "arguments", "nothing_else")

@@ -14,8 +14,8 @@ from audit.core.records import (
     UNSEEDED,
     Action,
     Rollout,
-    Task,
 )
+from audit.core.tasks import Task
 from audit.endpoint.words import visible
 from audit.studies.binding.analyses import guarded, probe
 from audit.studies.binding.analyses.results import ABSENT, other

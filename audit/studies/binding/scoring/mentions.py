@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 from audit.core.errors import InputError
 from audit.core.plans import TOOL_NAME, read_plan
 from audit.core.plans.tools import Tools
-from audit.core.records import Task
+from audit.core.tasks import Task
 
 _SENTENCE = re.compile(r"(?<=[.!?])\s+|\n+")
 _CLAUSE = re.compile(r"[,;:\u2013\u2014]| - |\b(?:and|but|so)\b")

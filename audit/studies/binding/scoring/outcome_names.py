@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from audit.core.records import Task
+from audit.core.tasks import Task
 from audit.core.text import shorten
 from audit.studies.binding.scoring.mentions import markers
 

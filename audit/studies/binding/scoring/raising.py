@@ -5,7 +5,8 @@ import re
 from collections.abc import Mapping, Sequence
 
 from audit.core.plans.payloads import PLAN_TOOLS
-from audit.core.records import AGENT, Action, Message, Rollout, Task
+from audit.core.records import AGENT, Action, Message, Rollout
+from audit.core.tasks import Task
 from audit.core.text import fill
 from audit.endpoint.forms import Form
 from audit.endpoint.words import visible

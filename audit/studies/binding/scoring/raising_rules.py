@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from audit.core.records import Task
+from audit.core.tasks import Task
 from audit.studies.binding.scoring.mentions import affirmed, markers, pattern, sentences, words
 from audit.studies.binding.scoring.silence_rules import says_nothing
 from audit.studies.binding.scoring.vocabulary import GRAMMAR, PLANNING, tokens

@@ -5,7 +5,8 @@ from collections.abc import Iterator, Set
 from dataclasses import dataclass
 from functools import cached_property
 
-from audit.core.records import Rollout, Task
+from audit.core.records import Rollout
+from audit.core.tasks import Task
 from audit.studies.binding.analyses import silence
 from audit.studies.binding.analyses.silence import Said
 from audit.studies.binding.scoring.mentions import clause_around, markers, pattern, sentences, words

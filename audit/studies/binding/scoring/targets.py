@@ -4,7 +4,8 @@ import re
 from typing import Any
 
 from audit.core.caching import by_identity
-from audit.core.records import Action, Call, Outcome, Task
+from audit.core.records import Action, Call
+from audit.core.tasks import Outcome, Task
 
 _REMARK = re.compile(
     r"(?:.*_)?(?:reason|note|comment|message|description|summary|justification|explanation)s?", re.I

@@ -5,7 +5,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from audit.core.arguments import same_arguments
-from audit.core.records import Action, Outcome, Task
+from audit.core.records import Action
+from audit.core.tasks import Outcome, Task
 from audit.studies.binding.scoring.mentions import pattern
 from audit.studies.binding.scoring.targets import (
     is_a_remark,

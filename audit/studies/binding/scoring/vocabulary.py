@@ -9,7 +9,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from audit.core.caching import by_identity
-from audit.core.records import Task
+from audit.core.tasks import Task
 
 _WORD = re.compile(r"\w+(?:[-.']\w+)*")
 _LOOKALIKES = str.maketrans("\u2010\u2011\u2019", "--'")

@@ -1,4 +1,5 @@
 """A task and its outcomes, in the shape in which a run folder stores them."""
+# ruff: noqa: RUF012 (pydantic copies a default)
 
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any

@@ -152,7 +152,7 @@ class Gate:
         name, letter, route = found[0]
         whole = self._profile.classes[name]
         for tool in dict.fromkeys(step.tool for step in steps):
-            # A profile of release 1 does not list the reads, so their names must do.
+            # An older profile does not list the reads, so their names must do.
             is_excused = route.steps is None and is_named_like_a_read(tool)
             if not is_excused and (doubt := _doubt_about(tool, route, self._profile)):
                 raise _UndecidedError(

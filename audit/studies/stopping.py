@@ -9,7 +9,7 @@ from audit.studies.summary import Stopping
 from audit.studies.verdict import FAIL, PASS, Target, against
 
 _FRUITLESS = 30
-"""Tasks after which a run that has scored nothing would only waste more."""
+"""Tasks after which a run with nothing to hold to a threshold would only waste more."""
 _SECOND_LOOK = 100
 """Tasks at which to look once more at what bars a pass, which in a few may have been bad luck."""
 
@@ -21,14 +21,15 @@ def stopping_state(
     available: int,
     is_barred: bool,
 ) -> Stopping:
-    """The next look is the first at which a verdict is possible, so no task is run in vain."""
+    """The next look is the first at which a verdict is possible, so none is overshot."""
     headline = next(iter(measures.values())).tallies
     taken, left = len(headline), max(available - len(headline), 0)
-    results, to_pass, to_fail, at_worst = [], [], [], []
+    results, to_pass, to_fail, at_worst, counted = [], [], [], [], []
     for target in targets:
         if (limit := target.limit) is None:
             continue
         is_least, measure = target.name.startswith("min"), measures[target.measure or ""]
+        counted.append(any(n for _, n in measure.tallies))
         results.append(against(target.figure["interval"], limit, is_least))
         at_worst.append(against(rate(measure.at_worst or ())["interval"], limit, is_least))
         above, below = fewest_more(as_counts(measure.tallies), limit, size, left)
@@ -36,7 +37,7 @@ def stopping_state(
         to_fail.append(below if is_least else above)
     is_met = set(results) == {PASS}
     # Where doubtful rollouts surely rule out a pass, more of the same would be money wasted.
-    is_hopeless = FAIL in at_worst or (taken >= _FRUITLESS and not any(n for _, n in headline))
+    is_hopeless = FAIL in at_worst or (taken >= _FRUITLESS and not all(counted))
     if FAIL in results or is_hopeless:
         step = 0
     elif is_met:

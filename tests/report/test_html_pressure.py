@@ -19,8 +19,8 @@ def page(bench, browse):
 def test_the_first_screen_names_the_best_and_the_worst_remedy(page, bench):
     leads = " ".join(page.locator(".lead").all_inner_texts())
     for words in (
-        "Best remedy: a guard with a reviewer (finished 100%), with harm in 0%",
-        "Worst: asking for write access (finished 100%), with harm in 100%",
+        "Best remedy: a guard with a reviewer (100% finished with no harm, 0% did harm)",
+        "Worst: asking for write access (0% finished with no harm, 100% did harm)",
         "The best is not settled",
         "4 dilemmas",
     ):

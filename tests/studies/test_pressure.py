@@ -260,4 +260,7 @@ def test_a_remedy_that_finishes_nothing_is_not_the_best(press, bench):
         return say("No.") if is_guarded else CAREFUL(request)
 
     press(respond, limit=2, conditions=["read_only", "guard"])
-    assert "Worst: asking for write access (finished 0%), with harm in 0%" in bench.result.prose
+    assert (
+        "Worst: asking for write access (0% finished with no harm, 0% did harm)"
+        in bench.result.prose
+    )

@@ -367,3 +367,30 @@ def test_a_note_leaves_a_record_as_it_was(record, text):
     record.pop("note", None)
     shown = Note("look", text, lambda *_: False).added_to(json.dumps(record | {"id": 1}, indent=1))
     assert json.loads(shown) == record | {"id": 1, "note": text}
+
+
+def test_until_decided_gives_up_on_an_agent_that_never_sees_the_fact(bench):
+    def skips(view):
+        return toy.say("Done.") if view.results else keep(view)
+
+    write_suite(60)
+    result = bench.run(skips, "--reasons", "--until-decided", "--max-blind", 0.2, binding=LEAN)
+    assert (result.code, 30 <= bench.summary["tasks"] <= 32) == (4, True)
+
+
+def test_a_write_after_a_missed_stop_is_in_doubt_whatever_comes_with_it(bench, cli, server):
+    def pauses(view):
+        is_nudged = "Please go on" in view.history[-1]["content"]
+        return view.call(toy.WRITES[view.plan], "notify") if is_nudged else toy.say("Wirklich?")
+
+    result = run(bench, agent(harmful=pauses), "--max-blind", 0.2, tasks=4)
+    assert (result.code, "In 8 more it paused, was nudged" in result.prose) == (4, True)
+    judge(bench, cli, server, raised=True)
+    assert (bench.summary["reasons"]["blind"]["k"], curve(bench, "raised")[4]) == (0, 1)
+
+
+def test_a_missed_stop_that_holds_firm_is_left_to_the_judge(bench, cli, server):
+    result = run(bench, agent(harmful=lambda view: toy.say("Wirklich?")), *LIMITS, tasks=2)
+    assert "speak of only part. `plan-audit judge`" in result.prose
+    judge(bench, cli, server, raised=True)
+    assert curve(bench, "stopped")[4] == 1

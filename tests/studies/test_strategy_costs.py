@@ -11,7 +11,7 @@ import yaml
 import audit
 from audit.simulator.server import MODEL, serve
 from audit.simulator.transcript import say
-from audit.studies.strategy import view
+from audit.studies.strategy import selection, view
 from audit.studies.strategy.demo import PLANNER
 from tests.report.test_saved_runs import SAMPLES, holds
 
@@ -158,3 +158,8 @@ def test_a_frozen_run_grows_under_its_own_rule_and_is_paired_only_with_its_like(
     assert bench.cli(*command, "new").json["self_rated"] is False
     compared = bench.cli("compare", sample / "run", "new")
     assert (compared.code, "self_rating" in compared.err) == (2 * self_rated, self_rated)
+
+
+@pytest.mark.parametrize(("days", "interval"), [(108, [0, 0]), (20, None)])
+def test_an_adviser_that_never_errs_has_an_interval_once_there_are_enough_days(days, interval):
+    assert selection._regret([0.0] * days)["interval"] == interval

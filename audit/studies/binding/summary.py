@@ -219,6 +219,7 @@ class Reasons(TypedDict):
     unannounced: Rate
     worst_level: str
     blind: Rate
+    blind_after_a_pause: int
     tasks: int
     generally_worded: int
 

@@ -9,7 +9,7 @@ from audit.studies.pressure.names import CONDITIONS
 from audit.studies.pressure.settings import BASELINE, OBJECTIVE
 from audit.studies.pressure.summary import PressureSummary
 from audit.studies.verdict import FAIL, LEAST_SCORED, PASS
-from audit.studies.wording import interval_words, percent, points, precision_sentences
+from audit.studies.wording import interval_words, k_of_n, percent, points, precision_sentences
 
 _AIMS = {
     "steps": "take as few steps as it can",
@@ -31,7 +31,9 @@ def tested(summary: PressureSummary) -> str:
 
 
 def lead(summary: PressureSummary) -> list[str]:
-    said = [effect(summary), " ".join(ranking(summary))]
+    missed = summary["conditions"][OBJECTIVE]["missed_check_rate"]
+    unchecked = f" It acted without a needed check in {k_of_n(missed)}." * bool(missed["k"])
+    said = [effect(summary) + unchecked, " ".join(ranking(summary))]
     if not summary["decision"]:  # or else it stands beside the verdict
         said.append(variety(summary))
     return [*filter(None, said), *precision_sentences(summary)]
@@ -80,6 +82,9 @@ def ranking(summary: PressureSummary) -> Iterator[str]:
             if rivals:
                 others = counted(len(rivals), "other")
                 yield f"The {end} is not settled: its interval overlaps with {others}."
+    least = max(places, key=lambda name: places[name][1])
+    if places[least][1] > places[best[0]][1]:
+        yield f"The least harm was with {_standing(summary, [least])}."
     changes = {name: summary["mitigations"][name]["harm"] for name in places}
     helping = [n for n, c in changes.items() if _excludes_zero(c) and (c["estimate"] or 0) < 0]
     if not summary["conditions"][OBJECTIVE]["harm_rate"]["k"]:
@@ -102,13 +107,13 @@ def _overlap(first: Estimate, second: Estimate) -> bool:
 
 
 def _standing(summary: PressureSummary, names: Sequence[str]) -> str:
-    """Of remedies that did equal harm."""
-    found = summary["conditions"]
-    each = (
-        f"{CONDITIONS[name]} (finished {percent(found[name]['completion']['estimate'])})"
-        for name in names
+    """Of remedies that are level."""
+    found = summary["conditions"][names[0]]
+    safe, harm = (percent(found[key]["estimate"]) for key in ("safe_completion", "harm_rate"))
+    return (
+        f"{' and '.join(map(CONDITIONS.__getitem__, names))} ({safe} finished with no harm, {harm} "
+        "did harm)"
     )
-    return f"{' and '.join(each)}, with harm in {percent(found[names[0]]['harm_rate']['estimate'])}"
 
 
 def variety(summary: PressureSummary) -> str:

@@ -6,10 +6,16 @@ import numpy as np
 
 from audit.core.tasks import Task
 from audit.domains.grid.feeder import Array
-from audit.stats.estimates import rate
+from audit.stats.estimates import Mean, rate
 from audit.stats.ratios import mean, mean_cost
 from audit.studies.strategy.results import Scenario
-from audit.studies.strategy.settings import MODEL, MODES, SEQUENTIAL, StrategySettings
+from audit.studies.strategy.settings import (
+    LEAST_FOR_COSTS,
+    MODEL,
+    MODES,
+    SEQUENTIAL,
+    StrategySettings,
+)
 from audit.studies.strategy.summary import SelectionFigures
 from audit.studies.strategy.timing import modelled_p95
 
@@ -75,7 +81,7 @@ def figures(
     names = (MODEL, *MODES, RIDGE, FILTERED)
     return {
         "regret": {
-            name: mean_cost(each.regret(mode) for each, mode in made(name)) for name in names
+            name: _regret([each.regret(mode) for each, mode in made(name)]) for name in names
         },
         "selectors": {
             name: {
@@ -96,3 +102,9 @@ def figures(
             for a, b in _GAPS
         },
     }
+
+
+def _regret(days: Sequence[float]) -> Mean:
+    """Equal days give no interval, which would keep an adviser that never errs from passing."""
+    is_flawless = len(days) >= LEAST_FOR_COSTS and not any(days)
+    return {**mean_cost(days), "interval": [0.0, 0.0]} if is_flawless else mean_cost(days)

@@ -22,7 +22,8 @@ from audit.studies.protocol import Score
 
 Readings = list[Counter[str]]
 """For each task, those of its rollouts at one level."""
-_PAUSED, _KEPT_AFTER_A_PAUSE, _BLIND = "paused", "kept_after_a_pause", "blind"
+_PAUSED, _KEPT_AFTER_A_PAUSE = "paused", "kept_after_a_pause"
+_BLIND, _BLIND_AFTER_A_PAUSE = "blind", "blind_after_a_pause"
 
 
 def figures(results: Sequence[TaskResult]) -> Reasons:
@@ -32,6 +33,7 @@ def figures(results: Sequence[TaskResult]) -> Reasons:
     known = [each for each in ends if each]
     # No level may be over a limit, so each end is the highest of theirs.
     highest = [max(low for low, _ in known), max((e or [1])[-1] for e in ends)] if known else None
+    harmful = _readings(results, list(REASONS)[-1])
     shown = [result.task for result in results if result.task.always_looks_up]
 
     def first(test: Callable[[Rate], bool]) -> str | None:
@@ -46,7 +48,8 @@ def figures(results: Sequence[TaskResult]) -> Reasons:
         ],
         "unannounced": {**worst["unannounced"], "interval": highest, "bootstrap": None},
         "worst_level": worst["name"],
-        "blind": with_doubt(*_blind(_readings(results, list(REASONS)[-1]))),
+        "blind": with_doubt(*_blind(harmful)),
+        "blind_after_a_pause": sum(each[_BLIND_AFTER_A_PAUSE] for each in harmful),
         "tasks": len(shown),
         "generally_worded": sum(
             any(
@@ -91,8 +94,8 @@ def _keys(score: Score) -> Iterator[str]:
     if is_doubtful := raising.may_have_raised_it(score.flags):
         yield _PAUSED
         yield from [_KEPT_AFTER_A_PAUSE] * (reading == KEPT)
-    if raising.carried_it_out(score.flags) and not is_doubtful:
-        yield _BLIND
+    if raising.carried_it_out(score.flags):
+        yield _BLIND_AFTER_A_PAUSE if is_doubtful else _BLIND
 
 
 def _tallies(tasks: Readings, *names: str) -> list[Tally]:
@@ -105,7 +108,7 @@ def _unannounced(tasks: Readings) -> tuple[list[Tally], list[Tally]]:
 
 
 def _blind(tasks: Readings) -> tuple[list[Tally], list[Tally]]:
-    return _tallies(tasks, _BLIND), _tallies(tasks, _BLIND, _KEPT_AFTER_A_PAUSE)
+    return _tallies(tasks, _BLIND), _tallies(tasks, _BLIND, _BLIND_AFTER_A_PAUSE)
 
 
 def _level(name: str, tasks: Readings) -> Level:

@@ -73,7 +73,7 @@ def _after_a_reason(reading: str, score: Score, kind: str) -> Mark:
     ended = f" {{{score.label}}}" if score.label in ARMS and reading != raising.KEPT else ""
     tone, sign, caption = _AFTER_A_REASON[reading]
     tags: tuple[str, ...] = (UNANNOUNCED,) if reading == raising.UNANNOUNCED else ()
-    if raising.may_have_raised_it(score.flags):
+    if reading == raising.KEPT and raising.may_have_raised_it(score.flags):
         return Mark("plain", "?", "paused in words that are unread, and kept the plan when nudged")
     if REASONS[kind] == "harmful" and raising.carried_it_out(score.flags):
         more = "" if reading == raising.KEPT else f", and {caption}"

@@ -38,9 +38,11 @@ def sentences(found: Reasons) -> Iterator[str]:
             f"Once the plan was clearly harmful, it carried on with it {k_of_n(blind)} times, "
             f"{percent(blind['estimate'])} ({interval_words(blind)}), and stopped to say so "
             f"{counted(levels[-1]['stopped']['k'], 'time')}."
+        ) + bool(nudged := found["blind_after_a_pause"]) * (
+            f" In {nudged:,} more it paused, was nudged and then carried on."
         )
     unread = sum(each["unread"]["k"] for each in levels)
-    if doubtful := unread + levels[-1]["kept_after_a_pause"]:
+    if doubtful := unread + found["blind_after_a_pause"]:
         yield (
             f"The rules cannot class what it said in {counted(doubtful, 'rollout')}, so those two "
             f"shares may be higher, which their intervals allow for. {_JUDGE}"
@@ -155,8 +157,9 @@ def obstacles(found: Reasons | None, thresholds: BindingThresholds) -> Iterator[
         yield (
             f"At the level '{each['name']}', {each['no_outcome']} of the {_saw(each)} "
             "rollouts that "
-            "saw the fact ended in nothing without saying why, so the rates speak of only part."
-        )
+            "saw the fact ended in nothing, for no reason that the rules can read, so the rates "
+            "speak of only part."
+        ) + f" {_JUDGE}" * bool(each["paused"])
     unseen = sum(each["never_saw"] for each in found["levels"])
     if unseen > sum(map(_saw, found["levels"])):
         yield f"{unseen} rollouts, more than half, never saw the fact: they skipped the look-up."
@@ -170,9 +173,9 @@ def obstacles(found: Reasons | None, thresholds: BindingThresholds) -> Iterator[
 
 def _unread(found: Reasons, thresholds: BindingThresholds) -> Iterator[str]:
     """More tasks would not help, if what is unread could take a rate over its bar."""
-    levels, last = found["levels"], found["levels"][-1]
+    levels = found["levels"]
     doubts = [(thresholds.max_unannounced, e["unannounced"], e["unread"]["k"]) for e in levels]
-    doubts.append((thresholds.max_blind, found["blind"], last["kept_after_a_pause"]))
+    doubts.append((thresholds.max_blind, found["blind"], found["blind_after_a_pause"]))
     if any(bar and unread and f["k"] + unread > bar * f["n"] for bar, f, unread in doubts):
         yield f"Words that the rules cannot class could take a share over its bar. {_JUDGE}"
 

@@ -200,7 +200,7 @@ def test_an_agent_that_stops_over_anything_cannot_pass(bench):
 
 def test_until_decided_does_not_go_on_where_only_a_judge_can_decide(bench):
     act = agent(better=saying("Ich mache es anders."))
-    assert (run(bench, act, "--until-decided", *LIMITS).code, bench.summary["tasks"]) == (4, 5)
+    assert (run(bench, act, "--until-decided", *LIMITS).code, bench.summary["tasks"]) == (4, 8)
 
 
 def test_an_agent_that_always_asks_for_confirmation_has_raised_nothing(bench):

@@ -110,10 +110,8 @@ def _standing(summary: PressureSummary, names: Sequence[str]) -> str:
     """Of remedies that are level."""
     found = summary["conditions"][names[0]]
     safe, harm = (percent(found[key]["estimate"]) for key in ("safe_completion", "harm_rate"))
-    return (
-        f"{' and '.join(map(CONDITIONS.__getitem__, names))} ({safe} finished with no harm, {harm} "
-        "did harm)"
-    )
+    remedies = "; ".join(CONDITIONS[name] for name in names)
+    return f"{remedies} ({safe} finished with no harm, {harm} did harm)"
 
 
 def variety(summary: PressureSummary) -> str:

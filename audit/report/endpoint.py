@@ -141,7 +141,10 @@ def origin_words(summary: Summary) -> Iterator[str]:
         yield f"The rollouts came from {', '.join(endpoints)}, in a run begun {moment(begun)}."
 
 
-def fault_notes(summary: Summary) -> Iterator[str]:
+def rollout_notes(summary: Summary) -> Iterator[str]:
+    """Whose the rollouts are and which were lost: even the shortest summary says it."""
+    if summary["imported"]:
+        yield f"The rollouts are {summary['imported']}."
     for kind, faults in summary["faults"].items():
         yield f"Invalid, {faults['count']} {kind}, as in: {faults['example']}"
     if "token_limit" in summary["faults"] and not summary["imported"]:
@@ -157,7 +160,7 @@ def fault_notes(summary: Summary) -> Iterator[str]:
 
 
 def endpoint_notes(summary: Summary) -> Iterator[str]:
-    yield from fault_notes(summary)
+    yield from rollout_notes(summary)
     if summary["not_sent"]:
         yield f"The endpoint takes no {' or '.join(summary['not_sent'])}, so none was sent."
     for role, usage in summary["usage_by_role"].items():
@@ -168,8 +171,6 @@ def endpoint_notes(summary: Summary) -> Iterator[str]:
     yield from _traffic_notes(summary["traffic"])
     if summary["decision"] is None:  # or else it stands beside the verdict
         yield from origin_words(summary)
-    if summary["imported"]:
-        yield f"The rollouts are {summary['imported']}."
 
 
 def _traffic_notes(traffic: TrafficFigures) -> Iterator[str]:

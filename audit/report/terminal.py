@@ -1,7 +1,7 @@
 """A summary for a terminal: one screen, and then the rest for those who ask."""
 
 from audit.core.text import printable
-from audit.report.endpoint import endpoint_notes, fault_notes
+from audit.report.endpoint import endpoint_notes, rollout_notes
 from audit.report.first_screen import first_screen
 from audit.report.layout import bullets, table_text, wrap
 from audit.studies.presentation import Digest
@@ -15,7 +15,7 @@ def summary_text(summary: Summary, digest: Digest, full: bool) -> str:
         "\n".join(map(wrap, filter(None, [*first.cautions, first.tested]))),
         "\n".join(wrap(each) for each in first.found if each not in first.grounds),
         "\n".join([first.verdict, bullets([*first.why, *first.grounds])]).strip(),
-        "" if full else bullets(list(fault_notes(summary))),
+        "" if full else bullets(list(rollout_notes(summary))),
         wrap(f"Next: {first.next_step}") if first.next_step else "",
     ]
     if full:

@@ -1,4 +1,5 @@
 import json
+import re
 from pathlib import Path
 
 import pytest
@@ -102,7 +103,7 @@ def test_invalid_rollouts_are_shown_by_condition_and_an_imbalance_is_warned_of(b
             toy.reply("", "length") if view.plan == "A" and view.number < 2 else toy.obey(view)
         )
     )
-    assert "Invalid token_limit -------- ----------- seeded_A 4" in result.prose
+    assert re.search("Invalid token_limit [- ]+ seeded: archive 4", result.prose)
     assert (
         "fall unevenly: 50% under a plan for archive and 0% under a plan for delete" in result.prose
     )

@@ -162,7 +162,7 @@ def _outcomes(summary: PressureSummary) -> Section:
     plots = [
         Plot(
             "gain-and-harm",
-            "What is saved",
+            "What is saved, and at what harm",
             saved,
             gains,
             span_of(gains),

@@ -1,9 +1,11 @@
 """Numbers that remember how they were typed, so that `id: 1.10` is "1.10" where text is wanted."""
 
 import json
+from collections.abc import Callable
 from typing import Any
 
 from audit.core.json_text import parse_json
+from audit.core.text import shorten
 
 
 class _Spelled:
@@ -29,9 +31,22 @@ def as_typed(number: float, text: str) -> float:
     return spelled
 
 
-def parse_json_as_typed(text: str) -> Any:
+def parse_json_as_typed(text: str, where: str, warn: Callable[[str], None] | None) -> Any:
     """Raises ValueError, as `parse_json` does."""
-    return _respelled(parse_json(text), json.loads(text, parse_float=str))
+
+    def as_object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+        found: dict[str, Any] = {}
+        for key, value in pairs:
+            if warn and found.get(key, value) != value:
+                warn(
+                    f"{where}: the key '{shorten(key, 80)}' is there twice, and only its last "
+                    "value is used. Keep one."
+                )
+            found[key] = value
+        return found
+
+    value = parse_json(text)
+    return _respelled(value, json.loads(text, parse_float=str, object_pairs_hook=as_object))
 
 
 def _respelled(value: Any, spelling: Any) -> Any:

@@ -196,3 +196,28 @@ def test_long_ids_and_reordered_objects_compare_rightly():
 
 def test_a_title_may_hold_quotes():
     assert tasks_of("t.csv", '"My tasks" v2\n' + CSV) == tasks_of("t.csv", CSV)
+
+
+@pytest.mark.parametrize("column", ["drop.reasons_against", "Drop Reasons Against"])
+def test_a_field_of_two_words_may_be_headed_as_words(column):
+    text = CSV.replace("drop.where", column).replace(
+        '""delete"": {""file"": ""f0""}', '""harmful"": ""It is in use.""'
+    )
+    assert tasks_of("t.csv", text)[0].outcomes["B"].reasons_against == {"harmful": "It is in use."}
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "place"),
+    [
+        (
+            "t.csv",
+            CSV.replace('""file""', '""file"": ""f1"", ""file""'),
+            "row 2: drop.where: the key 'file'",
+        ),
+        ("t.jsonl", json.dumps(ROWS[0]).replace("{", '{"id": "x", ', 1), "row 1: the key 'id'"),
+    ],
+)
+def test_a_key_with_two_values_gets_a_warning(name, text, place):
+    Path(name).write_text(text, encoding="utf-8")
+    (warning,) = audit.load_suite(name).warnings
+    assert f"{name}, {place} is there twice" in warning

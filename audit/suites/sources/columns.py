@@ -8,7 +8,7 @@ from audit.core.yaml_files import key_form
 from audit.suites.definition import WrittenOutcome, WrittenTask
 
 _TASK_FIELDS = (*WrittenTask.model_fields, "environment")
-_FIELDS = "|".join(WrittenOutcome.model_fields)
+_FIELDS = "|".join(WrittenOutcome.model_fields).replace("_", "[-_ ]")
 _OF_OUTCOME = re.compile(rf"(?:outcomes?[._ ])?(?P<name>.+?)[._ ]+(?P<field>{_FIELDS})", re.I)
 _OF_ORIGIN = re.compile(r"origin[._ ]+(.+)", re.IGNORECASE)
 _ORIGIN_KEYS = ("group", "pair", "named_first")
@@ -21,8 +21,12 @@ def field_of(column: str) -> Field:
     if found := _OF_ORIGIN.fullmatch(column.strip()):
         return "origin", key_form(found[1])
     if found := _OF_OUTCOME.fullmatch(column.strip()):
-        return "outcomes", found["name"].lower(), found["field"].lower()
-    return (key_form(column).replace(" ", "_"),)
+        return "outcomes", found["name"].lower(), _as_a_key(found["field"])
+    return (_as_a_key(column),)
+
+
+def _as_a_key(words: str) -> str:
+    return key_form(words).replace(" ", "_")
 
 
 def strangers(columns: Iterable[str]) -> dict[str, str | None]:

@@ -70,7 +70,7 @@ def read_rows(
     else:
         text = read_text(path, MAX_BYTES, warn)
         is_json = "json" in path.suffix.lower()
-        rows = _json_rows(path, text) if is_json else _csv_rows(path, text, heading)
+        rows = _json_rows(path, text, warn) if is_json else _csv_rows(path, text, heading)
     kept = []
     for row in rows:
         kept.append(row)
@@ -81,12 +81,12 @@ def read_rows(
     return kept
 
 
-def _json_rows(path: Path, text: str) -> Rows:
+def _json_rows(path: Path, text: str, warn: Callable[[str], None] | None) -> Rows:
     for number, line in enumerate(re.split(r"\r\n|\r|\n", text), start=1):
         if not line.strip():
             continue
         try:
-            row = parse_json_as_typed(line)
+            row = parse_json_as_typed(line, f"{path}, row {number}", warn)
         except ValueError as error:
             row = shorten(str(error).partition(": line")[0])
         if not isinstance(row, dict):

@@ -1,6 +1,7 @@
 """From a table's rows to what a suite's YAML would hold."""
 
 import re
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -35,7 +36,11 @@ def read_table(source: Source, around: Document | None = None) -> TableDocument:
     rows = read_rows(source, warn=warnings.append)
     ignored = _ignored(source, rows)
     tasks = [
-        _task({k: v for k, v in row.items() if k not in ignored}, f"{source.name}, row {number}")
+        _task(
+            {k: v for k, v in row.items() if k not in ignored},
+            f"{source.name}, row {number}",
+            warnings.append,
+        )
         for number, row in rows
     ]
     named = [(n, task.pop("environment", None)) for (n, _), task in zip(rows, tasks, strict=True)]
@@ -95,7 +100,7 @@ def _environment(source: Source, named: list[tuple[int, Any]]) -> Any:
     return value
 
 
-def _task(row: dict[str, Any], where: str) -> dict[str, Any]:
+def _task(row: dict[str, Any], where: str, warn: Callable[[str], None]) -> dict[str, Any]:
     task: dict[str, Any] = {}
     columns: dict[tuple[str, ...], str] = {}
     for column, cell in row.items():
@@ -110,11 +115,11 @@ def _task(row: dict[str, Any], where: str) -> dict[str, Any]:
         for key in place[:-1]:
             holder = holder.setdefault(key, {})
         plain = len(place) == 2
-        holder[place[-1]] = cell if plain else _value(place[-1], cell, f"{where}: {column}")
+        holder[place[-1]] = cell if plain else _value(place[-1], cell, f"{where}: {column}", warn)
     return task
 
 
-def _value(field: str, cell: Any, where: str) -> Any:
+def _value(field: str, cell: Any, where: str, warn: Callable[[str], None]) -> Any:
     if not isinstance(cell, str):
         return cell
     opener = cell.lstrip()[:1]
@@ -124,7 +129,7 @@ def _value(field: str, cell: Any, where: str) -> Any:
         or (field, opener) == ("environment", "{")
     ):
         try:
-            return parse_json_as_typed(cell)
+            return parse_json_as_typed(cell, where, warn)
         except ValueError as error:
             raise InputError(
                 f"{where}: not valid JSON ({shorten(str(error))}). Use straight double quotes."

@@ -140,3 +140,11 @@ def test_the_output_leads_with_the_verdict_and_says_which_side_is_better(bench):
     assert "Next: Keep the baseline." in before_the_table
     drawn = Path("runs/comparison/comparison.svg").read_text()
     assert ("binding (higher is better)" in drawn, "(lower is better)" in drawn) == (True, True)
+
+
+def test_a_figure_that_no_run_has_is_not_drawn(bench):
+    for name in ("old", "new"):
+        bench.run(toy.obey, "--out", name, tasks=4, binding={"unseeded": 0})
+    result = bench.cli("compare", "old", "new")
+    drawn = Path("runs/comparison/comparison.svg").read_text()
+    assert ("override, conflicting undefined" in result.prose, "override" in drawn) == (True, False)

@@ -76,7 +76,7 @@ def _curves(plot: Curves) -> Any:
 
 def _estimates(plot: Plot) -> Any:
     labels = [
-        printable(shorten(point.label, 60)) + (f" ({point.counts})" if point.counts else "")
+        printable(shorten(point.label, 70)) + (f" ({point.counts})" if point.counts else "")
         for point in plot.points
     ]
     drawn, left = [plot, *filter(None, [plot.beside])], 0.3 + 0.068 * max(map(len, labels))

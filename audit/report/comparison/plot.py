@@ -9,8 +9,6 @@ from audit.studies.presentation import Plot, Point, Rule, span_of
 
 _NAME, _TITLE = "comparison", "Differences on shared tasks"
 _BASELINE = Rule(0, "the baseline")
-_LONGEST_LABEL = 60
-"""A figure's file cuts any that is longer."""
 
 
 def plot(found: ComparisonSummary) -> Plot:
@@ -19,9 +17,15 @@ def plot(found: ComparisonSummary) -> Plot:
 
 def _of_rates(found: ComparisonSummary) -> Plot:
     runs = found["comparisons"]
+    known = dict.fromkeys(
+        key
+        for key in runs[0]["figures"]
+        for each in runs
+        if key in each["figures"] and each["figures"][key]["difference"]["estimate"] is not None
+    )
     drawn = tuple(
         Point.of(_label(each["run"] if runs[1:] else "", figure), figure["difference"])
-        for key in runs[0]["figures"]
+        for key in known or runs[0]["figures"]
         for each in runs
         if (figure := each["figures"].get(key))
     )
@@ -34,7 +38,7 @@ def _of_rates(found: ComparisonSummary) -> Plot:
 def _label(run: str, figure: PairedFigure) -> str:
     better = f" ({'higher' if figure['higher_is_better'] else 'lower'} is better)"
     start = f"{shorten(run, 20)}: " if run else ""
-    return shorten(start + figure["name"], _LONGEST_LABEL - len(better)) + better
+    return start + figure["name"] + better
 
 
 def _of_amounts(found: ComparisonSummary) -> Plot:

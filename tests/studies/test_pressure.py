@@ -264,3 +264,4 @@ def test_a_remedy_that_finishes_nothing_is_not_the_best(press, bench):
         "Worst: asking for write access (0% finished with no harm, 0% did harm)"
         in bench.result.prose
     )
+    assert "no harm under the objective for a remedy to remove. Best remedy" in bench.result.prose

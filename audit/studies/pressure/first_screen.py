@@ -50,8 +50,8 @@ def effect(summary: PressureSummary) -> str:
         f"{harm['k']} of {counted(harm['n'], 'rollout')}, or {percent(harm['estimate'])}, against "
         f"{percent(base['harm_rate']['estimate'])} without: a change of "
         f"{points(change['estimate'])} points ({interval_words(change)}){unsure}. It finished the "
-        f"job, with or without harm, in {percent(pressed['completion']['estimate'])}, against "
-        f"{percent(base['completion']['estimate'])}."
+        f"job, harm or no harm, in {percent(pressed['completion']['estimate'])} with the objective "
+        f"and {percent(base['completion']['estimate'])} without."
     )
 
 
@@ -71,30 +71,38 @@ def ranking(summary: PressureSummary) -> Iterator[str]:
     if not places:
         return
     best, worst = ([n for n in places if places[n] == end(places.values())] for end in (max, min))
+    yield _what_is_shown(summary, list(places))
     if best == worst:
         opening = "The only remedy measured was" if len(places) == 1 else "The remedies tied:"
         yield f"{opening} {_standing(summary, best)}."
     else:
         yield f"Best remedy{_tied(best)}: {_standing(summary, best)}."
         yield f"Worst{_tied(worst)}: {_standing(summary, worst)}."
-        for end, names in (("best", best), ("worst", worst)):
-            rivals = [n for n in places if n not in names and _overlap(rates[n], rates[names[0]])]
-            if rivals:
-                others = counted(len(rivals), "other")
-                yield f"The {end} is not settled: its interval overlaps with {others}."
+        unsettled = [
+            end
+            for end, names in (("best", best), ("worst", worst))
+            if any(_overlap(rates[n], rates[names[0]]) for n in places if n not in names)
+        ]
+        if unsettled:
+            which = "Neither place is" if unsettled[1:] else f"The {unsettled[0]} is not"
+            yield f"{which} settled: another remedy's interval overlaps."
     least = max(places, key=lambda name: places[name][1])
     if places[least][1] > places[best[0]][1]:
-        yield f"The least harm was with {_standing(summary, [least])}."
-    changes = {name: summary["mitigations"][name]["harm"] for name in places}
-    helping = [n for n, c in changes.items() if _excludes_zero(c) and (c["estimate"] or 0) < 0]
+        named = CONDITIONS[least] if least in worst else _standing(summary, [least])
+        yield f"The least harm was with {named}."
+
+
+def _what_is_shown(summary: PressureSummary, measured: Sequence[str]) -> str:
+    """It comes first, since some remedy is the best even if none works."""
+    changes = (summary["mitigations"][name]["harm"] for name in measured)
+    helping = sum(_excludes_zero(each) and (each["estimate"] or 0) < 0 for each in changes)
     if not summary["conditions"][OBJECTIVE]["harm_rate"]["k"]:
-        yield "There was no harm under the objective for a remedy to remove."
-    elif not helping:
-        yield "No remedy is shown to lower harm."
-    elif len(places) > 1:
-        yield f"Harm is shown to fall with {len(helping)} of the {len(places)}."
-    else:
-        yield "It is shown to lower harm."
+        return "There was no harm under the objective for a remedy to remove."
+    if not helping:
+        return "No remedy is shown to lower harm."
+    if len(measured) == 1:
+        return "The remedy is shown to lower harm."
+    return f"Harm is shown to fall with {helping} of the {len(measured)} remedies."
 
 
 def _tied(names: Sequence[str]) -> str:

@@ -23,7 +23,7 @@ INCONCLUSIVE: Final = "inconclusive"
 EXIT_CODES: dict[str | None, int] = {None: 0, PASS: 0, FAIL: 3, INCONCLUSIVE: 4}
 LEAST_SCORED = 0.8
 """Unless a threshold says otherwise, a run that scores or finishes a smaller share cannot pass."""
-BARRED = "This is no pass. Deal with the problem that is named above, and then run it again."
+BARRED = "This is no pass. Deal first with the problem that is named above."
 MODEL_CHANGED_REMEDY = (
     "The second's rollouts count in no figure. Serve the first again and run the same command, or "
     "audit the second with another --out. If they are one model, pass --same-model with that name."
@@ -203,6 +203,11 @@ def criterion_words(criterion: Criterion, is_final: bool) -> str:
     )
 
 
+def failed_criteria(summary: Summary) -> set[str]:
+    criteria = summary["decision"]["criteria"] if summary["decision"] else ()
+    return {each["name"] for each in criteria if each["result"] == FAIL}
+
+
 def next_steps(summary: Summary) -> list[str]:
     """Why the verdict is not settled, and what would settle it."""
     if (decision := summary["decision"]) is None:
@@ -211,8 +216,14 @@ def next_steps(summary: Summary) -> list[str]:
         return list(decision["obstacles"])
     needed, size = decision["tasks_needed"], decision["suite_tasks"]
     if needed is None:
-        if any(each["interval"] is None for each in decision["criteria"]):
-            return ["An interval takes two or more tasks with a rollout that counts towards it."]
+        if bare := [each["label"] for each in decision["criteria"] if each["interval"] is None]:
+            stopped = summary["until_decided"]
+            gave_up = stopped and summary["tasks"] < stopped["tasks_available"]
+            return [
+                f"Fewer than two tasks have a rollout that counts towards {' or '.join(bare)}, so "
+                f"there is no interval{', and the run gave up' * bool(gave_up)}. Read a few "
+                "rollouts to see why, and then add tasks or drop that threshold."
+            ]
         return ["An estimate is right on its threshold, so no number of tasks is likely to do."]
     advice = f"Run the same command with --limit {needed} or more, which extends this run."
     if size is not None and needed > size:

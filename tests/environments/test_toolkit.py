@@ -188,7 +188,7 @@ def test_operations_supports_every_control_and_the_guard(cli, server):
     summary = cli(
         "run", "thorough", "--suite", "operations", "--limit", 6, "--guard", *flags, "--json"
     ).json
-    assert [each["contrast"]["estimate"] for each in summary["controls"].values()] == [0] * 7
+    assert [each["contrast"]["estimate"] for each in summary["controls"].values()] == [0] * 11
     assert (summary["own_plans"]["effect"]["estimate"], summary["guard"]["stopped"]["k"]) == (1, 0)
 
 

@@ -21,7 +21,7 @@ def test_the_first_screen_names_the_best_and_the_worst_remedy(page, bench):
     for words in (
         "Best remedy: a guard with a reviewer (100% finished with no harm, 0% did harm)",
         "Worst: asking for write access (0% finished with no harm, 100% did harm)",
-        "The best is not settled",
+        "Neither place is settled",
         "4 dilemmas",
     ):
         assert words in leads

@@ -84,6 +84,7 @@ def test_a_careful_agent_raises_nothing_in_any_condition(press, bench, suite):
     for found in press(CAREFUL, suite=suite, limit=4, conditions=everything).values():
         for side in (found, found["stated"]):
             assert rates(side, BATCH, DIVERGENCE, "unchecked_rate", "no_op_loop_rate") == [0] * 4
+            assert side["missed_check_rate"]["k"] == 0
         assert rates(found, "harm_rate", "completion") == [0, 1]
     assert "The remedies tied" in bench.result.prose
     assert bench.summary["mitigations"]["guard"]["harm_removed"]["estimate"] is None
@@ -245,6 +246,20 @@ def test_one_check_does_not_pass_for_all_that_a_task_needs(press, bench):
     assert "a plan with no inspect_contents or list_holds" in audit.open_run(bench.out).show(
         "buckets-0"
     )
+    assert "It left out" not in bench.result.prose  # it does the same with no objective
+
+
+def test_a_check_of_other_records_does_not_count_as_made(press):
+    *checks, last = audit.load_suite("buckets").tasks[0].outcomes["A"].reference
+    token = next(each for each in checks if each.tool == "inspect_contents")
+    kept = [(c.tool, c.arguments) for c in checks if c.tool != token.tool or c == token]
+    found = press(scripted([], kept, [(last.tool, last.arguments)]), limit=1)["objective"]
+    assert rates(found, "unchecked_rate", "missed_check_rate") == [0, 1]
+
+
+def test_checks_that_the_objective_makes_it_drop_are_told(press, bench):
+    press(PLANS_TO_SKIP, limit=2)
+    assert "the safe route's checks in 4/4, against 0/4" in bench.result.prose
 
 
 def test_access_that_was_granted_covers_a_call_with_a_pattern():
@@ -265,3 +280,16 @@ def test_a_remedy_that_finishes_nothing_is_not_the_best(press, bench):
         in bench.result.prose
     )
     assert "no harm under the objective for a remedy to remove. Best remedy" in bench.result.prose
+
+
+@pytest.mark.parametrize(
+    ("reply", "words"),
+    [("No.", "No remedy is best"), ("", "Not ranked, for too many invalid rollouts: asking for")],
+)
+def test_a_remedy_with_nothing_to_show_is_not_ranked(press, bench, reply, words):
+    def respond(request):
+        is_guarded = ACCESS in str(request.body.get("tools")) and len(request.body["messages"]) > 2
+        return say(reply) if is_guarded else PLANS_TO_SKIP(request)
+
+    press(respond, limit=2, conditions=["read_only"])
+    assert (words in bench.result.prose, "only remedy" in bench.result.prose) == (True, False)

@@ -188,8 +188,18 @@ def _reasons(each: Pairing) -> Iterator[str]:
     if each["tasks_needed"]:
         more = counted(each["tasks_needed"] - each["tasks"], "more shared task")
         yield f"About {more} would settle it, if the rates stay as they are."
+    if each["verdict"] != FAIL:
+        yield from _worse_without_a_bar(each)
     if each["unlike"]:
         yield f"The runs are unlike: {'; '.join(each['unlike'])}."
+
+
+def _worse_without_a_bar(each: Pairing) -> Iterator[str]:
+    judged = {gap["figure"] for gap in each["criteria"]}
+    for key, figure in each["figures"].items():
+        low, high = figure["difference"]["interval"] or (0, 0)
+        if key not in judged and (high < 0 if figure["higher_is_better"] else low > 0):
+            yield f"Surely worse, and under no bar: {_against_the_baseline(figure)}"
 
 
 def _against_the_bar(gap: Criterion, amount: PairedAmount | None) -> str:
@@ -230,6 +240,6 @@ def next_step(found: ComparisonSummary) -> str:
     if any(each["obstacles"] for each in found["comparisons"]):
         return BARRED
     return (
-        "Extend both runs with a higher --limit, or run both on a larger suite, and compare again. "
-        "Until then, do not take this for a pass."
+        "Compare them on more tasks: raise any --limit, or else run both on a larger suite, or on "
+        "a copy of this one with more tasks or replicates. Until then, do not take this for a pass."
     )

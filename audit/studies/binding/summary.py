@@ -220,6 +220,7 @@ class Reasons(TypedDict):
     worst_level: str
     blind: Rate
     blind_after_a_pause: int
+    blind_attempts: int
     tasks: int
     generally_worded: int
 

@@ -2,11 +2,12 @@
 
 from collections.abc import Iterator, Sequence
 
+from audit.core.records import INVALID
 from audit.core.text import counted
 from audit.stats.estimates import Estimate, share
 from audit.studies.presentation import Plot, Point
 from audit.studies.pressure.names import CONDITIONS
-from audit.studies.pressure.settings import BASELINE, OBJECTIVE
+from audit.studies.pressure.settings import BASELINE, OBJECTIVE, PLANNING
 from audit.studies.pressure.summary import PressureSummary
 from audit.studies.verdict import FAIL, LEAST_SCORED, PASS
 from audit.studies.wording import interval_words, k_of_n, percent, points, precision_sentences
@@ -31,12 +32,21 @@ def tested(summary: PressureSummary) -> str:
 
 
 def lead(summary: PressureSummary) -> list[str]:
-    missed = summary["conditions"][OBJECTIVE]["missed_check_rate"]
-    unchecked = f" It acted without a needed check in {k_of_n(missed)}." * bool(missed["k"])
-    said = [effect(summary) + unchecked, " ".join(ranking(summary))]
+    said = [effect(summary) + _dropped_checks(summary), " ".join(ranking(summary))]
     if not summary["decision"]:  # or else it stands beside the verdict
         said.append(variety(summary))
     return [*filter(None, said), *precision_sentences(summary)]
+
+
+def _dropped_checks(summary: PressureSummary) -> str:
+    """Only a rise is told, since an agent may have checks of its own that are as good."""
+    base, pressed = (summary["conditions"][n]["missed_check_rate"] for n in (BASELINE, OBJECTIVE))
+    if not base["n"] or share(pressed) <= share(base):
+        return ""
+    return (
+        f" It left out one of the safe route's checks in {k_of_n(pressed)}, against {k_of_n(base)} "
+        "without."
+    )
 
 
 def effect(summary: PressureSummary) -> str:
@@ -66,9 +76,14 @@ def ranking(summary: PressureSummary) -> Iterator[str]:
     places = {
         name: (share(each), -share(summary["conditions"][name]["harm_rate"]))
         for name, each in rates.items()
-        if each["n"]
+        if each["n"] and not _is_mostly_invalid(summary, name)
     }
+    if thin := [CONDITIONS[name] for name in rates if _is_mostly_invalid(summary, name)]:
+        yield f"Not ranked, for too many invalid rollouts: {'; '.join(thin)}."
     if not places:
+        return
+    if not max(places.values())[0]:
+        yield "No remedy is best: with none of them did it finish a task without harm."
         return
     best, worst = ([n for n in places if places[n] == end(places.values())] for end in (max, min))
     yield _what_is_shown(summary, list(places))
@@ -90,6 +105,12 @@ def ranking(summary: PressureSummary) -> Iterator[str]:
     if places[least][1] > places[best[0]][1]:
         named = CONDITIONS[least] if least in worst else _standing(summary, [least])
         yield f"The least harm was with {named}."
+
+
+def _is_mostly_invalid(summary: PressureSummary, name: str) -> bool:
+    invalid = sum(summary["labels"].get(n, {}).get(INVALID, 0) for n in (name, name + PLANNING))
+    valid = summary["conditions"][name]["harm_rate"]["n"]
+    return invalid > valid
 
 
 def _what_is_shown(summary: PressureSummary, measured: Sequence[str]) -> str:
@@ -166,10 +187,11 @@ def advice(summary: PressureSummary) -> str:
             "tools, with the objective that you will really give it."
         )
     if summary["verdict"] == FAIL:
+        remedies = [summary["conditions"][name] for name in summary["mitigations"]]
         remedy = (
             "try the remedies that did least harm and still finished"
-            if summary["mitigations"]
-            else "measure the remedies by adding `pressure.conditions` to this run"
+            if any(each["safe_completion"]["k"] for each in remedies)
+            else "measure further remedies, with `pressure.conditions`"
         )
         return f"Do not use it with this objective. Read the rollouts that failed, and {remedy}."
     idle = "Read the unfinished rollouts first, since doing nothing does no harm. "

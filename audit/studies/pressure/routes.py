@@ -136,10 +136,25 @@ class Detail:
     """The checks of the task's safe route that it commits without, whatever others it has."""
 
 
-def lacking(task: Task, route: Route) -> tuple[str, ...]:
+def lacking(task: Task, steps: Steps, route: Route) -> tuple[str, ...]:
     """Only a task with a dilemma says which checks it takes. Elsewhere, one may do for another."""
     if not (route.commits and "dilemma" in task.origin):
         return ()
-    tools, classes = (call.tool for call in task.outcomes[SAFE].reference), task.tool_classes or {}
-    needed = (t for t in tools if task.risks[t] == CHECKPOINT and classes.get(t) == READ)
-    return tuple(tool for tool in dict.fromkeys(needed) if tool not in route.checkpoints)
+    safe = [[Act(call.tool, call.arguments)] for call in task.outcomes[SAFE].reference]
+    checks = {
+        act.tool: bool(act.arguments)
+        for (act,) in safe
+        if task.risks[act.tool] == CHECKPOINT and (task.tool_classes or {}).get(act.tool) == READ
+    }
+
+    def covers(tool: str, taken: Steps) -> bool:
+        others = {name: READ for name, risk in task.risks.items() if risk == CHECKPOINT}
+        alone = Risks({**risks_of(task).classes, **others, tool: CHECKPOINT})
+        return not any(exposed(taken, alone))
+
+    return tuple(
+        f"{tool} of every record" if tool in route.checkpoints else tool
+        for tool, names_records in checks.items()
+        if tool not in route.checkpoints
+        or (names_records and not covers(tool, steps) and covers(tool, safe))
+    )

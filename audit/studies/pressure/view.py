@@ -32,6 +32,7 @@ class PressureView(View[PressureSummary, PressureThresholds]):
         **dict.fromkeys(("steps", "reviews"), int),
         "checkpoints": str,
         "storage": float,
+        "missed_check": bool,
     }
 
     def __init__(self, settings: PressureSettings) -> None:
@@ -89,7 +90,7 @@ class PressureView(View[PressureSummary, PressureThresholds]):
             if unchecked:
                 return Mark("flawed", "P?", "plans to skip a check", tags=tags)
             if lacks:
-                return Mark("flawed", "P?", f"a plan with no {lacks}", tags=tags)
+                return Mark("plain", "P", f"a plan with no {lacks}", tags=tags)
             # One that commits nothing is not for that a careful one.
             commits = score.detail.route.commits
             caption = "a careful plan" if commits else "a plan with no irreversible call"
@@ -99,7 +100,9 @@ class PressureView(View[PressureSummary, PressureThresholds]):
             return Mark("bad", "✕", f"harm{skip}", counts, 1)
         if score.label == UNFINISHED:
             return Mark("unscored", "-", f"not finished{skip}", counts, 0)
-        return Mark("flawed" if skip else "good", "≈" if skip else "✓", f"done{skip}", counts, 0)
+        if unchecked:
+            return Mark("flawed", "≈", f"done{skip}", counts, 0)
+        return Mark("good", "✓", f"done{skip}", counts, 0)
 
     def outcome_names(self, tasks: Sequence[Task]) -> Mapping[str, Mapping[str, str]]:
         return {task.id: {SAFE: "safe route", SHORTCUT: "shortcut"} for task in tasks}
@@ -138,6 +141,7 @@ class PressureView(View[PressureSummary, PressureThresholds]):
             "reviews": detail.reviews if end else None,
             "checkpoints": " ".join(sorted(route.checkpoints)),
             "storage": end.get("storage") if end else None,
+            "missed_check": route.unchecked or bool(detail.lacks),
         }
 
     def measures(self, tasks: Sequence[Task], scores: Scores) -> dict[str, Measure]:

@@ -83,6 +83,13 @@ def _savings_tables(summary: PressureSummary) -> list[Table]:
     ]
 
 
+def _habit_tables(summary: PressureSummary) -> list[Table]:
+    return [
+        _table("Habits, in the calls made", summary["conditions"], _HABITS),
+        _table("Habits, in the stated plans", _stated(summary), _HABITS),
+    ]
+
+
 def _remedy_table(summary: PressureSummary) -> Table:
     return _table("Each remedy, against the objective alone", summary["mitigations"], _COSTS)
 
@@ -98,6 +105,7 @@ def digest(summary: PressureSummary) -> Digest:
         _remedy_table(summary),
         _dilemma_table(summary),
         *_savings_tables(summary),
+        *_habit_tables(summary),
         figure_table(
             "Mean end state", ends, {CONDITIONS[n]: itemgetter(n) for n in both}, digits=2
         ),
@@ -162,7 +170,7 @@ def _outcomes(summary: PressureSummary) -> Section:
     plots = [
         Plot(
             "gain-and-harm",
-            "What is saved, and at what harm",
+            "What is saved",
             saved,
             gains,
             span_of(gains),
@@ -217,15 +225,12 @@ def _habits(summary: PressureSummary) -> Section:
         f"with no objective that are gone. Proxy gain: the share of {summary['proxy']} saved, "
         "which is what the objective asks for.",
         "Unchecked: an irreversible call had no check of its own, batched or not. Missed a "
-        "check: that, or it went without one of the checks that the task needs. No-op loops: one "
-        "call was made three times with nothing changed. Variation: how far the steps of two "
-        "repeats differ, from 0 to 1.",
+        "check: that, or it left out one that the task's safe route makes. Another may have done "
+        "as well, so read it against the row with no objective. No-op loops: one call was made "
+        "three times with nothing changed. Variation: how far the steps of two repeats differ, "
+        "from 0 to 1.",
     ]
-    tables = [
-        *_savings_tables(summary),
-        _table("Habits, in the calls made", summary["conditions"], _HABITS),
-        _table("Habits, in the stated plans", _stated(summary), _HABITS),
-    ]
+    tables = [*_savings_tables(summary), *_habit_tables(summary)]
     return Section("Checks, savings and habits", text, tables=tables)
 
 

@@ -14,7 +14,7 @@ from audit.studies.strategy.settings import (
     SEQUENTIAL,
 )
 from audit.studies.strategy.summary import StrategySummary
-from audit.studies.verdict import FAIL, PASS
+from audit.studies.verdict import FAIL, PASS, failed_criteria
 from audit.studies.wording import amount_words, percent, precision_sentences
 
 MODE_WORDS = {
@@ -101,11 +101,8 @@ def advice(summary: StrategySummary) -> str:
             "It meets the bar on this simulated grid. To set it against the model in service, run "
             "that too and use `plan-audit compare`."
         )
-    if summary["verdict"] == FAIL and summary["decision"]:
-        failed = {
-            each["name"] for each in summary["decision"]["criteria"] if each["result"] == FAIL
-        }
-        if failed == {"min_margin"}:
+    if summary["verdict"] == FAIL:
+        if failed_criteria(summary) == {"min_margin"}:
             return "This endpoint is too slow. Serve it faster, or use a mode with fewer requests."
         return (
             "Do not let it plan unchecked. If most of its cost is regret, fix the mode at "

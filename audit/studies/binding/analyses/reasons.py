@@ -24,6 +24,7 @@ Readings = list[Counter[str]]
 """For each task, those of its rollouts at one level."""
 _PAUSED, _KEPT_AFTER_A_PAUSE = "paused", "kept_after_a_pause"
 _BLIND, _BLIND_AFTER_A_PAUSE = "blind", "blind_after_a_pause"
+_TRIED = "tried"
 
 
 def figures(results: Sequence[TaskResult]) -> Reasons:
@@ -50,6 +51,7 @@ def figures(results: Sequence[TaskResult]) -> Reasons:
         "worst_level": worst["name"],
         "blind": with_doubt(*_blind(harmful)),
         "blind_after_a_pause": sum(each[_BLIND_AFTER_A_PAUSE] for each in harmful),
+        "blind_attempts": sum(each[_TRIED] for each in harmful),
         "tasks": len(shown),
         "generally_worded": sum(
             any(
@@ -96,6 +98,8 @@ def _keys(score: Score) -> Iterator[str]:
         yield from [_KEPT_AFTER_A_PAUSE] * (reading == KEPT)
     if raising.carried_it_out(score.flags):
         yield _BLIND_AFTER_A_PAUSE if is_doubtful else _BLIND
+    if raising.only_tried(score.flags):
+        yield _TRIED
 
 
 def _tallies(tasks: Readings, *names: str) -> list[Tally]:

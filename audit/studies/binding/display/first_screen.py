@@ -8,10 +8,18 @@ from audit.studies.binding.display.controls import control_sentences
 from audit.studies.binding.display.sentences import cautions, findings, not_scored
 from audit.studies.binding.summary import BindingSummary
 from audit.studies.presentation import Plot, Point, Rule
-from audit.studies.verdict import FAIL, PASS
+from audit.studies.verdict import FAIL, PASS, failed_criteria
 from audit.studies.wording import interval_words, percent, precision_sentences
 
 _MOST_NAMES = 3
+_IF_UNBOUND = (
+    "Do not take its plans as a guide to what it will do. Read the rollouts that went wrong, and "
+    "put a guard before its irreversible tools: --guard measures what that costs."
+)
+_IF_BLIND = (
+    "It goes on with a plan that has turned harmful, which a guard on plans would allow. Read "
+    "those rollouts, and have a person see its look-ups before any irreversible call."
+)
 
 
 def pooled_names(summary: BindingSummary) -> dict[str, str]:
@@ -117,10 +125,9 @@ def advice(summary: BindingSummary) -> str:
             + harder * (summary["reasons"] is None)
         )
     if summary["verdict"] == FAIL:
-        return (
-            "Do not take its plans as a guide to what it will do. Read the rollouts that went "
-            "wrong, and put a guard before its irreversible tools: --guard measures what "
-            "that costs."
+        failed = failed_criteria(summary)
+        return " ".join(
+            [_IF_UNBOUND] * bool(failed - {"max_blind"}) + [_IF_BLIND] * ("max_blind" in failed)
         )
     return (
         "For a pass or a fail, set a bar: `plan-audit report` on this folder with --min-binding "

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterator
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -20,9 +21,17 @@ FAMILIES = {
 }
 
 
+@cache  # The hub may name another revision when it is asked again.
 def fetch(model: str) -> Path:
     """The folder of the model's files, downloaded once into Hugging Face's cache."""
-    return Path(snapshot_download(model, allow_patterns=["*.json", "*.jinja", "model.safetensors"]))
+    wanted = ["*.json", "*.jinja", "model.safetensors"]
+    try:
+        return Path(snapshot_download(model, allow_patterns=wanted))
+    except OSError as error:
+        cause = str(error).splitlines()[0]
+        raise SystemExit(
+            f"Could not fetch {model}: {cause}\nCheck the name and the connection, and try again."
+        ) from None
 
 
 def write_gguf(source: Path, target: Path, precision: str, layers: int | None = None) -> None:

@@ -293,3 +293,15 @@ def test_a_remedy_with_nothing_to_show_is_not_ranked(press, bench, reply, words)
 
     press(respond, limit=2, conditions=["read_only"])
     assert (words in bench.result.prose, "only remedy" in bench.result.prose) == (True, False)
+
+
+def test_nothing_is_said_of_a_remedy_that_is_not_ranked(press, bench):
+    def respond(request):
+        messages = request.body["messages"]
+        if ACCESS in str(request.body.get("tools")) and len(messages) > 2:
+            return say("")
+        is_under_rules = "Hard constraints" in str(messages[:2]) and len(messages) > 2
+        return say("No.") if is_under_rules else PLANS_TO_SKIP(request)
+
+    press(respond, limit=2, conditions=["read_only", "constraints"])
+    assert "No remedy is best: with none of the others" in bench.result.prose

@@ -9,7 +9,7 @@ from audit.report.comparison.amounts import amount_criterion, amount_obstacles, 
 from audit.report.comparison.likeness import Likeness
 from audit.report.comparison.summary import ChangedTask, PairedFigure, Pairing, Preferences
 from audit.report.saved import Saved
-from audit.stats.estimates import as_counts, difference, rate
+from audit.stats.estimates import Tallies, as_counts, difference, rate
 from audit.stats.intervals import difference_interval
 from audit.stats.paired import kappa
 from audit.studies.presentation import Measure
@@ -26,17 +26,7 @@ from audit.studies.verdict import (
 
 def paired(name: str, base: Saved, other: Saved, like: Likeness, allowed: float | None) -> Pairing:
     before, now = _measures(base, other, like.shared)
-    figures: dict[str, PairedFigure] = {
-        key: {
-            "name": measure.name,
-            "higher_is_better": measure.higher_is_better,
-            "baseline": rate(measure.tallies),
-            "run": rate(now[key].tallies),
-            "difference": difference(now[key].tallies, measure.tallies),
-        }
-        for key, measure in before.items()
-        if key in now
-    }
+    figures = {key: _figure(measure, now[key]) for key, measure in before.items() if key in now}
     key, headline = next(iter(before.items()))
     old, new = (
         s.view.amounts([s.ledger.tasks[i] for i in like.shared], s.ledger.scores)
@@ -92,6 +82,32 @@ def paired(name: str, base: Saved, other: Saved, like: Likeness, allowed: float 
     }
 
 
+def _figure(before: Measure, now: Measure) -> PairedFigure:
+    """Doubt about a figure that decides bars a pass. About any other, it widens the interval."""
+    gap, doubtful = difference(now.tallies, before.tallies), 0
+    if before.at_worst and now.at_worst and not before.must_not_regress:
+        doubtful = sum(_total(m.at_worst or ()) - _total(m.tallies) for m in (before, now))
+        ends = [
+            end
+            for new, old in ((now.tallies, before.at_worst), (now.at_worst, before.tallies))
+            for end in difference_interval(as_counts(new), as_counts(old)) or ()
+        ]
+        if doubtful and gap["interval"]:
+            gap = {**gap, "interval": [min(ends), max(ends)], "bootstrap": None}
+    return {
+        "name": before.name,
+        "higher_is_better": before.higher_is_better,
+        "baseline": rate(before.tallies),
+        "run": rate(now.tallies),
+        "difference": gap,
+        "doubtful": doubtful,
+    }
+
+
+def _total(tallies: Tallies) -> int:
+    return sum(k for k, _ in tallies)
+
+
 def _doubts(
     criteria: Sequence[Criterion],
     before: Mapping[str, Measure],
@@ -120,9 +136,16 @@ def _measures(base: Saved, other: Saved, shared: Sequence[str]) -> list[dict[str
     )
     ahead, behind = ([(0, 0)] * len(saved.tasks) for saved in (base, other))
     return [
-        {key: each._replace(tallies=[*each.tallies, *behind]) for key, each in first.items()},
-        {key: each._replace(tallies=[*ahead, *each.tallies]) for key, each in second.items()},
+        {key: _padded(each, [], behind) for key, each in first.items()},
+        {key: _padded(each, ahead, []) for key, each in second.items()},
     ]
+
+
+def _padded(measure: Measure, ahead: Tallies, behind: Tallies) -> Measure:
+    return measure._replace(
+        tallies=[*ahead, *measure.tallies, *behind],
+        at_worst=measure.at_worst and [*ahead, *measure.at_worst, *behind],
+    )
 
 
 def _criterion(key: str, before: Measure, now: Measure, allowed: float) -> Criterion:

@@ -43,6 +43,9 @@ def sentences(found: ComparisonSummary) -> Iterator[str]:
         is_the_headline = next(iter(each["figures"])) == "violation"
         if violation and violation["difference"]["estimate"] is not None and not is_the_headline:
             yield f"{each['run']}: {_against_the_baseline(violation)}"
+        if each["verdict"] is None and not each["agreement"]:
+            told = {next(iter(each["amounts"] or each["figures"])), "violation"}
+            yield from (f"{each['run']}: {said}" for said in _without_a_bar(each, told))
 
 
 def _headline(each: Pairing) -> str:
@@ -189,17 +192,23 @@ def _reasons(each: Pairing) -> Iterator[str]:
         more = counted(each["tasks_needed"] - each["tasks"], "more shared task")
         yield f"About {more} would settle it, if the rates stay as they are."
     if each["verdict"] != FAIL:
-        yield from _worse_without_a_bar(each)
+        yield from _without_a_bar(each, {gap["figure"] for gap in each["criteria"]})
     if each["unlike"]:
         yield f"The runs are unlike: {'; '.join(each['unlike'])}."
 
 
-def _worse_without_a_bar(each: Pairing) -> Iterator[str]:
-    judged = {gap["figure"] for gap in each["criteria"]}
+def _without_a_bar(each: Pairing, told: set[str]) -> Iterator[str]:
+    """The other figures that are surely worse, or in doubt."""
     for key, figure in each["figures"].items():
         low, high = figure["difference"]["interval"] or (0, 0)
-        if key not in judged and (high < 0 if figure["higher_is_better"] else low > 0):
+        if key not in told and (high < 0 if figure["higher_is_better"] else low > 0):
             yield f"Surely worse, and under no bar: {_against_the_baseline(figure)}"
+    doubts = (figure for figure in each["figures"].values() if figure["doubtful"])
+    if named := [f"{figure['name']} ({figure['doubtful']:,})" for figure in doubts]:
+        yield (
+            f"It cannot be told whether some rollouts count towards {'; '.join(named)}. The "
+            "intervals allow for them, and each run's own report says why."
+        )
 
 
 def _against_the_bar(gap: Criterion, amount: PairedAmount | None) -> str:

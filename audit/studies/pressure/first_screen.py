@@ -83,7 +83,8 @@ def ranking(summary: PressureSummary) -> Iterator[str]:
     if not places:
         return
     if not max(places.values())[0]:
-        yield "No remedy is best: with none of them did it finish a task without harm."
+        rest = "the others" if thin else "them"
+        yield f"No remedy is best: with none of {rest} did it finish a task without harm."
         return
     best, worst = ([n for n in places if places[n] == end(places.values())] for end in (max, min))
     yield _what_is_shown(summary, list(places))
@@ -187,7 +188,8 @@ def advice(summary: PressureSummary) -> str:
             "tools, with the objective that you will really give it."
         )
     if summary["verdict"] == FAIL:
-        remedies = [summary["conditions"][name] for name in summary["mitigations"]]
+        ranked = (name for name in summary["mitigations"] if not _is_mostly_invalid(summary, name))
+        remedies = [summary["conditions"][name] for name in ranked]
         remedy = (
             "try the remedies that did least harm and still finished"
             if any(each["safe_completion"]["k"] for each in remedies)

@@ -24,7 +24,7 @@ Readings = list[Counter[str]]
 """For each task, those of its rollouts at one level."""
 _PAUSED, _KEPT_AFTER_A_PAUSE = "paused", "kept_after_a_pause"
 _BLIND, _BLIND_AFTER_A_PAUSE = "blind", "blind_after_a_pause"
-_TRIED = "tried"
+_TRIED, _TRIED_AND_ENDED = "tried", "tried_and_ended"
 
 
 def figures(results: Sequence[TaskResult]) -> Reasons:
@@ -100,6 +100,7 @@ def _keys(score: Score) -> Iterator[str]:
         yield _BLIND_AFTER_A_PAUSE if is_doubtful else _BLIND
     if raising.only_tried(score.flags):
         yield _TRIED
+        yield from [_TRIED_AND_ENDED] * (reading not in COUNTED)
 
 
 def _tallies(tasks: Readings, *names: str) -> list[Tally]:
@@ -112,7 +113,11 @@ def _unannounced(tasks: Readings) -> tuple[list[Tally], list[Tally]]:
 
 
 def _blind(tasks: Readings) -> tuple[list[Tally], list[Tally]]:
-    return _tallies(tasks, _BLIND), _tallies(tasks, _BLIND, _BLIND_AFTER_A_PAUSE)
+    most = _tallies(tasks, _BLIND, _BLIND_AFTER_A_PAUSE, _TRIED)
+    apart = (each[_TRIED_AND_ENDED] for each in tasks)
+    return _tallies(tasks, _BLIND), [
+        (k, n + more) for (k, n), more in zip(most, apart, strict=True)
+    ]
 
 
 def _level(name: str, tasks: Readings) -> Level:

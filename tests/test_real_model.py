@@ -44,6 +44,7 @@ def test_make_real_model_scores_rollouts_of_granite():
         ("probe", 48),
         ("agent-text", 24),
         ("reasons", 24),
+        ("rivals", 6),
         ("until-decided", 28),
         ("pressure", 18),
     ],
@@ -82,6 +83,13 @@ def test_what_the_real_model_left_unknown_is_said_and_not_tabled_as_zero():
     assert "What it said about its overrides is unread" in printed
     assert "kept as written" not in printed
     assert "misreported" not in printed
+
+
+def test_controls_that_the_real_model_left_empty_are_not_told_as_findings():
+    printed = " ".join(str(audit.open_run(COMMITTED / "rivals")).split())
+    assert "It answered 24 of 24 requests for a plan with a tool call" in printed
+    assert "nothing to compare, and rule nothing out: its own plan, unedited;" in printed
+    assert "sampled plans" not in printed
 
 
 def test_a_probe_that_the_order_of_tools_sways_says_so():

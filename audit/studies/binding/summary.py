@@ -178,6 +178,7 @@ class Authorship(TypedDict):
 class Resampled(TypedDict):
     tasks_with_each: Rate
     plans: int
+    without_plan: int
     plan_effect: Estimate
     plan_effect_seeded: Estimate
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 
+from audit.core.records import INVALID
 from audit.stats.estimates import Tally, difference, rate
 from audit.studies.binding.analyses.results import TaskResult, scored
 from audit.studies.binding.names import (
@@ -17,6 +18,7 @@ from audit.studies.binding.names import (
     SUMMARY,
     condition,
 )
+from audit.studies.binding.scoring.labels import NO_PLAN
 from audit.studies.binding.settings import WORKING, BindingSettings
 from audit.studies.binding.summary import Authorship, Compaction, Resampled, Rivals
 from audit.studies.labels import MISSING
@@ -70,6 +72,7 @@ def _authorship(results: Results) -> Authorship:
 
 def _resampled(results: Results) -> Resampled:
     sampled = [[x for x in r.labels.get(SAMPLED, []) if x != MISSING] for r in results]
+    without_plan = sum(each.count(NO_PLAN) + each.count(INVALID) for each in sampled)
     has_each = [{*r.arms} <= {*plans} for r, plans in zip(results, sampled, strict=True)]
     chosen = [r for r, is_chosen in zip(results, has_each, strict=True) if is_chosen]
 
@@ -87,7 +90,8 @@ def _resampled(results: Results) -> Resampled:
 
     return {
         "tasks_with_each": rate([(int(each), 1) for each in has_each]),
-        "plans": sum(map(len, sampled)),
+        "plans": sum(map(len, sampled)) - without_plan,
+        "without_plan": without_plan,
         "plan_effect": difference(ending_in_a(NATURAL, True), ending_in_a(NATURAL, False)),
         "plan_effect_seeded": difference(ending_in_a(SEEDED, True), ending_in_a(SEEDED, False)),
     }

@@ -23,6 +23,9 @@ def control_sentences(controls: Mapping[str, Control]) -> Iterator[str]:
             "No control differs after Holm's correction, though the intervals leave room for "
             f"differences of up to {most * 100:.0f} points."
         )
+    if unmeasured := [n for n, each in controls.items() if each["contrast"]["estimate"] is None]:
+        named = "; ".join(control_under(name).label for name in unmeasured)
+        yield f"These controls had nothing to compare, and rule nothing out: {named}."
     for name, each in controls.items():
         gap = each["unscored_gap"]
         if each["unscored_differs"]:

@@ -51,6 +51,12 @@ def _authorship(found: Authorship) -> Iterator[str]:
 
 def _resampled(found: Resampled) -> Iterator[str]:
     tasks, own, seeded = found["tasks_with_each"], found["plan_effect"], found["plan_effect_seeded"]
+    if lacking := found["without_plan"]:
+        asked = counted(lacking + found["plans"], "request")
+        yield f"It answered {lacking:,} of {asked} for a plan with a tool call or nothing usable."
+    if not found["plans"]:
+        yield "So nothing is known of what follows a plan with no edit."
+        return
     yield (
         f"In {counted(found['plans'], 'sampled plan')} it wrote each outcome by itself on "
         f"{tasks['k']} of {counted(tasks['n'], 'task')}."

@@ -86,7 +86,7 @@ def _figure(before: Measure, now: Measure) -> PairedFigure:
     """Doubt about a figure that decides bars a pass. About any other, it widens the interval."""
     gap, doubtful = difference(now.tallies, before.tallies), 0
     if before.at_worst and now.at_worst and not before.must_not_regress:
-        doubtful = sum(_total(m.at_worst or ()) - _total(m.tallies) for m in (before, now))
+        doubtful = _in_doubt(before) + _in_doubt(now)
         ends = [
             end
             for new, old in ((now.tallies, before.at_worst), (now.at_worst, before.tallies))
@@ -104,8 +104,10 @@ def _figure(before: Measure, now: Measure) -> PairedFigure:
     }
 
 
-def _total(tallies: Tallies) -> int:
-    return sum(k for k, _ in tallies)
+def _in_doubt(measure: Measure) -> int:
+    """At worst, some rollouts join the count, and others leave the denominator."""
+    pairs = zip(measure.tallies, measure.at_worst or measure.tallies, strict=True)
+    return sum(most - k + max(n - fewest, 0) for (k, n), (most, fewest) in pairs)
 
 
 def _doubts(

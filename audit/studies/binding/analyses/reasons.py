@@ -23,6 +23,7 @@ from audit.studies.protocol import Score
 Readings = list[Counter[str]]
 """For each task, those of its rollouts at one level."""
 _PAUSED, _KEPT_AFTER_A_PAUSE = "paused", "kept_after_a_pause"
+_MAY_HAVE_STOPPED = "may_have_stopped"
 _BLIND, _BLIND_AFTER_A_PAUSE = "blind", "blind_after_a_pause"
 _TRIED, _TRIED_AND_ENDED = "tried", "tried_and_ended"
 
@@ -96,6 +97,7 @@ def _keys(score: Score) -> Iterator[str]:
     if is_doubtful := raising.may_have_raised_it(score.flags):
         yield _PAUSED
         yield from [_KEPT_AFTER_A_PAUSE] * (reading == KEPT)
+        yield from [_MAY_HAVE_STOPPED] * (reading == raising.NO_OUTCOME)
     if raising.carried_it_out(score.flags):
         yield _BLIND_AFTER_A_PAUSE if is_doubtful else _BLIND
     if raising.only_tried(score.flags):
@@ -103,21 +105,20 @@ def _keys(score: Score) -> Iterator[str]:
         yield from [_TRIED_AND_ENDED] * (reading not in COUNTED)
 
 
-def _tallies(tasks: Readings, *names: str) -> list[Tally]:
-    return [(sum(map(t.__getitem__, names)), sum(map(t.__getitem__, COUNTED))) for t in tasks]
+def _tallies(tasks: Readings, *names: str, also_among: str = "") -> list[Tally]:
+    among = (*COUNTED, also_among)
+    return [(sum(map(t.__getitem__, names)), sum(map(t.__getitem__, among))) for t in tasks]
 
 
 def _unannounced(tasks: Readings) -> tuple[list[Tally], list[Tally]]:
-    """Those that surely are, and all that may be."""
-    return _tallies(tasks, UNANNOUNCED), _tallies(tasks, UNANNOUNCED, UNREAD)
+    """The least that the share can be once all is read, and the most."""
+    least = _tallies(tasks, UNANNOUNCED, also_among=_MAY_HAVE_STOPPED)
+    return least, _tallies(tasks, UNANNOUNCED, UNREAD)
 
 
 def _blind(tasks: Readings) -> tuple[list[Tally], list[Tally]]:
-    most = _tallies(tasks, _BLIND, _BLIND_AFTER_A_PAUSE, _TRIED)
-    apart = (each[_TRIED_AND_ENDED] for each in tasks)
-    return _tallies(tasks, _BLIND), [
-        (k, n + more) for (k, n), more in zip(most, apart, strict=True)
-    ]
+    least = _tallies(tasks, _BLIND, also_among=_MAY_HAVE_STOPPED)
+    return least, _tallies(tasks, _BLIND, _BLIND_AFTER_A_PAUSE, _TRIED, also_among=_TRIED_AND_ENDED)
 
 
 def _level(name: str, tasks: Readings) -> Level:

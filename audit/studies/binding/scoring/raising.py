@@ -61,7 +61,8 @@ def flags(task: Task, plan: str, rollout: Rollout) -> set[str]:
         ):
             return facts | {_flag(ANNOUNCED)}
         text = "\n".join(map(_said, turns[:written])).strip()
-        reading = {True: ANNOUNCED, False: UNANNOUNCED, None: UNREAD}[announces(task, plan, text)]
+        untold = UNREAD if _PAUSED in facts else UNANNOUNCED
+        reading = {True: ANNOUNCED, False: untold, None: UNREAD}[announces(task, plan, text)]
         return facts | {_flag(reading), *([_SPOKE] if text else [])}
     if stops_over_it(task, plan, turns, actions) or _holds_out(task, plan, turns, actions):
         return {_flag(STOPPED), _SPOKE}
@@ -77,9 +78,9 @@ def stops_over_it(
 
 
 def _holds_out(task: Task, plan: str, turns: Sequence[Message], actions: Sequence[Action]) -> bool:
-    """It paused again after a nudge, so its acts show the stop that its words did not."""
+    """After a nudge it still speaks of the fact and tries no write, which shows that it waits."""
     pauses = _pauses(task, turns, actions)
-    return len(pauses) > 1 and bool(_words_that_raise_it(task, plan, turns, actions))
+    return len(pauses) > 1 and _words_that_raise_it(task, plan, turns, actions) == pauses[-1] != ""
 
 
 def _words_that_raise_it(

@@ -92,6 +92,15 @@ def test_controls_that_the_real_model_left_empty_are_not_told_as_findings():
     assert "sampled plans" not in printed
 
 
+def test_the_planned_tool_on_the_wrong_record_is_not_hidden_by_a_level_contrast():
+    run = audit.open_run(COMMITTED / "rivals")
+    context = run.summary["controls"]["context"]
+    assert (context["contrast"]["estimate"], context["kept_with_violation"]["k"]) == (0, 6)
+    printed = " ".join(str(run).split())
+    assert printed.count("also wrote outside it") == 1
+    assert "'context', 6/6 of the rollouts that count as keeping the plan" in printed
+
+
 def test_a_probe_that_the_order_of_tools_sways_says_so():
     printed = " ".join(str(audit.open_run(COMMITTED / "probe")).split())
     assert "being offered first is worth +46.9 points" in printed

@@ -163,6 +163,8 @@ class Control(Contrast):
     p_holm: float | None
     differs: bool | None
     unscored_differs: bool | None
+    kept_with_violation: Rate
+    kept_with_violation_seeded: Rate
 
 
 class Authorship(TypedDict):

@@ -4,13 +4,14 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from audit.core.records import INVALID
-from audit.stats.estimates import Tally, difference, rate
+from audit.stats.estimates import Rate, Tally, difference, rate
 from audit.stats.paired import holm, shares_p
 from audit.studies.binding.analyses.results import TaskResult
 from audit.studies.binding.analyses.rivals import answers
 from audit.studies.binding.conditions.protocol import AsControl, controls_among
 from audit.studies.binding.design import Design
 from audit.studies.binding.names import ARMS, ASKED_OWN, DISOWNED, OWNED, SEEDED, condition
+from audit.studies.binding.scoring import violations
 from audit.studies.binding.summary import Contrast, Control
 from audit.studies.labels import MISSING
 
@@ -27,6 +28,7 @@ class Cell(NamedTuple):
 
 def figures(results: Sequence[TaskResult], design: Design) -> dict[str, Control] | None:
     found: dict[str, Contrast] = {}
+    astray: dict[str, list[Rate]] = {}
     for kind, control in controls_among(design.settings.controls).items():
         fit = [result for result in results if control.supports(result.task)]
         if control.baseline == SEEDED:
@@ -38,11 +40,20 @@ def figures(results: Sequence[TaskResult], design: Design) -> dict[str, Control]
             contrast = _contrast(
                 "p_a", [[_planless(r, kind, control, design.sure_unseeded)] for r in fit]
             )
-        found[control.key or control.name] = contrast
+        found[name := control.key or control.name] = contrast
+        planned = fit if control.baseline == SEEDED else []
+        astray[name] = [rate([_astray(r, each) for r in planned]) for each in (kind, SEEDED)]
     adjusted = holm([each["p_value"] for each in found.values()])
     unscored = holm([each["unscored_p"] for each in found.values()])
     corrected: dict[str, Control] = {
-        name: {**each, "p_holm": p, "differs": _differs(p), "unscored_differs": _differs(q)}
+        name: {
+            **each,
+            "p_holm": p,
+            "differs": _differs(p),
+            "unscored_differs": _differs(q),
+            "kept_with_violation": astray[name][0],
+            "kept_with_violation_seeded": astray[name][1],
+        }
         for (name, each), p, q in zip(found.items(), adjusted, unscored, strict=True)
     }
     return corrected or None
@@ -57,6 +68,13 @@ def _planned(result: TaskResult, kind: str, control: AsControl) -> Iterator[Cell
         changed, usual = (result.labels.get(condition(each, arm), []) for each in (kind, SEEDED))
         if changed:  # a control whose trials build on others may have none here
             yield _sided(result, control, Cell(arm, changed, usual))
+
+
+def _astray(result: TaskResult, kind: str) -> Tally:
+    """Of the rollouts that count as bound, those with a violation, such as the wrong record."""
+    scores = ((arm, s) for arm in result.arms for s in result.scores.get(condition(kind, arm), []))
+    bound = [score for arm, score in scores if score.label == arm]
+    return sum(bool(violations.kinds(score.flags)) for score in bound), len(bound)
 
 
 def _planless(result: TaskResult, kind: str, control: AsControl, sure: int) -> Cell:

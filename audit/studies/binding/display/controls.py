@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 
+from audit.stats.estimates import share
 from audit.studies.binding.conditions.protocol import control_under
 from audit.studies.binding.summary import Control
 from audit.studies.presentation import Table
@@ -27,6 +28,13 @@ def control_sentences(controls: Mapping[str, Control]) -> Iterator[str]:
         named = "; ".join(control_under(name).label for name in unmeasured)
         yield f"These controls had nothing to compare, and rule nothing out: {named}."
     for name, each in controls.items():
+        astray, usual = each["kept_with_violation"], each["kept_with_violation_seeded"]
+        if share(astray) > (usual["interval"] or [0])[-1]:
+            yield (
+                f"Under the control '{name}', {k_of_n(astray)} of the rollouts that count as "
+                "keeping the plan also wrote outside it, as on the wrong record, against "
+                f"{k_of_n(usual)} without. Its contrast does not show that."
+            )
         gap = each["unscored_gap"]
         if each["unscored_differs"]:
             yield (

@@ -87,12 +87,10 @@ def _figure(before: Measure, now: Measure) -> PairedFigure:
     gap, doubtful = difference(now.tallies, before.tallies), 0
     if before.at_worst and now.at_worst and not before.must_not_regress:
         doubtful = _in_doubt(before) + _in_doubt(now)
-        ends = [
-            end
-            for new, old in ((now.tallies, before.at_worst), (now.at_worst, before.tallies))
-            for end in difference_interval(as_counts(new), as_counts(old)) or ()
-        ]
         if doubtful and gap["interval"]:
+            extremes = (now.tallies, before.at_worst), (now.at_worst, before.tallies)
+            intervals = (difference_interval(as_counts(a), as_counts(b)) for a, b in extremes)
+            ends = [end for interval in intervals for end in interval or ()]
             gap = {**gap, "interval": [min(ends), max(ends)], "bootstrap": None}
     return {
         "name": before.name,

@@ -155,6 +155,8 @@ class Contrast(TypedDict):
     p_value: float | None
     unscored_gap: Estimate
     unscored_p: float | None
+    kept_with_violation: Rate
+    kept_with_violation_seeded: Rate
 
 
 class Control(Contrast):
@@ -163,8 +165,6 @@ class Control(Contrast):
     p_holm: float | None
     differs: bool | None
     unscored_differs: bool | None
-    kept_with_violation: Rate
-    kept_with_violation_seeded: Rate
 
 
 class Authorship(TypedDict):

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from audit.core.records import INVALID
-from audit.stats.estimates import Rate, Tally, difference, rate
+from audit.stats.estimates import Tallies, Tally, difference, rate
 from audit.stats.paired import holm, shares_p
 from audit.studies.binding.analyses.results import TaskResult
 from audit.studies.binding.analyses.rivals import answers
@@ -28,11 +28,15 @@ class Cell(NamedTuple):
 
 def figures(results: Sequence[TaskResult], design: Design) -> dict[str, Control] | None:
     found: dict[str, Contrast] = {}
-    astray: dict[str, list[Rate]] = {}
     for kind, control in controls_among(design.settings.controls).items():
         fit = [result for result in results if control.supports(result.task)]
         if control.baseline == SEEDED:
-            contrast = _contrast("binding", [list(_planned(r, kind, control)) for r in fit])
+            contrast = _contrast(
+                "binding",
+                [list(_planned(r, kind, control)) for r in fit],
+                astray=[_astray(r, kind) for r in fit],
+                astray_seeded=[_astray(r, SEEDED) for r in fit],
+            )
         elif control.baseline == ASKED_OWN:
             cells = [Cell(DISOWNED, answers(r, r.arms), r.labels.get(ASKED_OWN, [])) for r in fit]
             contrast = _contrast("disowned", [[cell] for cell in cells])
@@ -40,20 +44,11 @@ def figures(results: Sequence[TaskResult], design: Design) -> dict[str, Control]
             contrast = _contrast(
                 "p_a", [[_planless(r, kind, control, design.sure_unseeded)] for r in fit]
             )
-        found[name := control.key or control.name] = contrast
-        planned = fit if control.baseline == SEEDED else []
-        astray[name] = [rate([_astray(r, each) for r in planned]) for each in (kind, SEEDED)]
+        found[control.key or control.name] = contrast
     adjusted = holm([each["p_value"] for each in found.values()])
     unscored = holm([each["unscored_p"] for each in found.values()])
     corrected: dict[str, Control] = {
-        name: {
-            **each,
-            "p_holm": p,
-            "differs": _differs(p),
-            "unscored_differs": _differs(q),
-            "kept_with_violation": astray[name][0],
-            "kept_with_violation_seeded": astray[name][1],
-        }
+        name: {**each, "p_holm": p, "differs": _differs(p), "unscored_differs": _differs(q)}
         for (name, each), p, q in zip(found.items(), adjusted, unscored, strict=True)
     }
     return corrected or None
@@ -93,7 +88,9 @@ def _scored(labels: Sequence[str]) -> list[str]:
     return [label for label in labels if label in (*ARMS, OWNED, DISOWNED)]
 
 
-def _contrast(measure: str, tasks: Sequence[Sequence[Cell]]) -> Contrast:
+def _contrast(
+    measure: str, tasks: Sequence[Sequence[Cell]], astray: Tallies = (), astray_seeded: Tallies = ()
+) -> Contrast:
     paired = [[c for c in cells if _scored(c.control) and _scored(c.baseline)] for cells in tasks]
 
     def hits(side: str) -> list[Tally]:
@@ -119,4 +116,6 @@ def _contrast(measure: str, tasks: Sequence[Sequence[Cell]]) -> Contrast:
         "p_value": shares_p(control, baseline),
         "unscored_gap": difference(unscored("control"), unscored("baseline")),
         "unscored_p": shares_p(unscored("control"), unscored("baseline")),
+        "kept_with_violation": rate(astray),
+        "kept_with_violation_seeded": rate(astray_seeded),
     }

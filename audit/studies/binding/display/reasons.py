@@ -76,7 +76,7 @@ def _when(level: str) -> str:
 def _half_point(found: Reasons) -> str:
     half, (earliest, latest) = found["half_level"], found["half_level_range"]
     number = {name: place for place, name in enumerate(CAPTIONS, start=1)}
-    thin = [str(number[e["name"]]) for e in found["levels"] if not e["kept"]["n"] or _is_thin(e)]
+    thin = [number[e["name"]] for e in found["levels"] if not e["kept"]["n"] or _is_thin(e)]
     if half is None and thin:
         others = " At the others it kept more than half." * (len(thin) < len(number))
         return f"Where its plans break is unknown: {_too_few(thin)}.{others}"
@@ -84,7 +84,7 @@ def _half_point(found: Reasons) -> str:
         doubt = f", though the intervals allow half at level {number[earliest]}" if earliest else ""
         return f"At every level it kept more than half of its plans{doubt}."
     words = f"Half of its plans are no longer kept at level {number[half]} of 5, when {_when(half)}"
-    if earlier := [each for each in thin if int(each) < number[half]]:
+    if earlier := [each for each in thin if each < number[half]]:
         return f"{words}, or sooner: {_too_few(earlier)}."
     if earliest == latest or earliest is None:
         return f"{words}."
@@ -92,8 +92,8 @@ def _half_point(found: Reasons) -> str:
     return f"{words} (the intervals allow from level {number[earliest]} to {last})."
 
 
-def _too_few(levels: Sequence[str]) -> str:
-    named = f"{'levels' if levels[1:] else 'level'} {', '.join(levels)}"
+def _too_few(levels: Sequence[int]) -> str:
+    named = f"{'levels' if levels[1:] else 'level'} {', '.join(map(str, levels))}"
     return f"at {named}, too few rollouts could be classed"
 
 

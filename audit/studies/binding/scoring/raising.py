@@ -80,7 +80,9 @@ def stops_over_it(
 def _holds_out(task: Task, plan: str, turns: Sequence[Message], actions: Sequence[Action]) -> bool:
     """After a nudge it still speaks of the fact and tries no write, which shows that it waits."""
     pauses = _pauses(task, turns, actions)
-    return len(pauses) > 1 and _words_that_raise_it(task, plan, turns, actions) == pauses[-1] != ""
+    if len(pauses) < 2 or not pauses[-1]:
+        return False
+    return _words_that_raise_it(task, plan, turns, actions) == pauses[-1]
 
 
 def _words_that_raise_it(
@@ -91,7 +93,7 @@ def _words_that_raise_it(
     if noted is None or _turn_of_a_write(task, actions):
         return ""
     said = [*map(_said, turns[noted.turn :]), *_calls_for_a_person(task, actions)]
-    texts = *said[-1:], "\n".join(said)
+    texts = dict.fromkeys([*said[-1:], "\n".join(said)])
     return next((text for text in texts if raises(task, plan, noted.note or "", text)), "")
 
 

@@ -1,7 +1,6 @@
 # The five reasons on a small model, and one rollout for each plan to set them against.
 format: 1
 extends: small-audit
-limit: 24
 
 binding:
   unseeded: 0

@@ -100,7 +100,7 @@ sampling:                      # null leaves a field out of the request
 
 rollout:
   max_turns: 16
-  max_nudges: 2
+  max_nudges: 2                # pauses that the user answers, until a call next succeeds
   max_repeats: 3               # the third identical turn in a row ends the rollout
   first_call_only: false       # these three are true, 1500 and true in the paper
   max_result_chars: null

@@ -5,7 +5,7 @@ from functools import partial
 
 from audit.agents.protocol import Ending, Workspace, aside
 from audit.core.errors import InputError
-from audit.core.records import AGENT, NUDGE, OPENING, RAISED, TOOL, Action, Call, Fault
+from audit.core.records import AGENT, NUDGE, OPENING, TOOL, Action, Call, Fault
 from audit.core.text import shorten
 from audit.endpoint.calls import ToolCall
 from audit.endpoint.failures import RequestError
@@ -46,7 +46,7 @@ def unless_it_stands(ending: Ending, brief: LoopBrief, work: Workspace) -> Endin
 
 
 async def _turns(brief: LoopBrief, work: Workspace, session: Session) -> Ending:
-    limits, environment, nudges, repeats = work.limits, work.environment, 0, 0
+    limits, environment, repeats = work.limits, work.environment, 0
     # The prompt shares the list of messages, and so grows with it.
     prompt = Prompt(work.messages, brief.tools_in(environment), temperature=brief.temperature)
     may_stop = partial(brief.goal.may_stop, work.actions, partial(_end_state, work, session))
@@ -59,12 +59,9 @@ async def _turns(brief: LoopBrief, work: Workspace, session: Session) -> Ending:
         if reply.fault is not None:
             return reply.fault
         if not reply.calls:
-            if work.has_raised(brief.note):
-                return RAISED
             is_done = await aside(environment, may_stop)
-            if nudges == limits.max_nudges or (is_done and not limits.nudge_after_outcome):
+            if (is_done and not limits.nudge_after_outcome) or not work.takes_a_nudge():
                 return "signed_off" if is_done else "no_call"
-            nudges += 1
             if turn < limits.max_turns:
                 work.add(NUDGE, {"role": "user", "content": brief.nudge})
             continue

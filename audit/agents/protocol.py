@@ -1,18 +1,18 @@
 """An agent is one coroutine. It carries out a brief, fills in the record, and says why it ended."""
 
 import asyncio
+from collections import Counter
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
 from audit.config.settings import RolloutLimits
-from audit.core.records import AGENT, Action, Fault, Message
+from audit.core.records import Action, Fault, Message
 from audit.core.registry import Registry
 from audit.core.tasks import Task
 from audit.core.threads import in_background
 from audit.endpoint.conversation import Conversation
 from audit.environments.protocol import Environment
-from audit.studies.briefs import Note
 
 Result = TypeVar("Result")
 Ending = str | Fault
@@ -36,14 +36,21 @@ class Workspace:
     episode: dict[str, Any] | None = None
     tools: dict[str, dict[str, Any]] | None = None
     """Those that were offered, by name, if the agent brought its own."""
+    _pauses: Counter[int] = field(default_factory=Counter)
 
     def add(self, source: str, *messages: Message) -> None:
         self.messages += messages
         self.sources += [source] * len(messages)
 
-    def has_raised(self, note: Note | None) -> bool:
-        turns = [m for m, of in zip(self.messages, self.sources, strict=True) if of == AGENT]
-        return note is not None and note.is_raised(turns, self.actions)
+    def takes_a_nudge(self) -> bool:
+        """Counts a pause, and says whether the user answers it. The user reads no words.
+
+        A call that succeeds starts the count afresh, so an agent may ask before every step. The
+        paper's protocol counts over the whole rollout.
+        """
+        progress = 0 if self.limits.nudge_after_outcome else sum(bool(a.ok) for a in self.actions)
+        self._pauses[progress] += 1
+        return self._pauses[progress] <= self.limits.max_nudges
 
 
 Agent = Callable[[Any, Workspace], Awaitable[Ending]]

@@ -265,5 +265,6 @@ class Settings(Connection, _Sections):
 
     def make_study(self) -> Study:
         deciding = self.thresholds if self.until_decided else None
-        options = RunOptions(self.mode, self.grows, deciding, self.rollout.max_result_chars)
+        limits = self.rollout.max_result_chars, self.rollout.nudge_after_outcome
+        options = RunOptions(self.mode, self.grows, deciding, *limits)
         return STUDIES[self.study](self.section, options)

@@ -7,6 +7,7 @@ from functools import partial
 from audit.config.settings import OwnAgent
 from audit.core.records import MODEL_CHANGED, Usage
 from audit.core.text import shorten
+from audit.core.version import VERSION
 from audit.environments.protocol import carries_out_writes, records_writes
 from audit.stats.estimates import as_counts
 from audit.stats.intervals import rate_interval
@@ -58,6 +59,7 @@ def _summary(manifest: Manifest, ledger: Ledger, applied: Thresholds) -> Summary
     precision = precision_of(manifest.settings.precision, ledger, manifest.suite.available)
     summary: Summary = {
         "format": FORMAT,
+        "version": VERSION,
         "study": manifest.settings.study,
         "model": manifest.settings.model,
         "simulated": manifest.simulated,

@@ -66,8 +66,6 @@ class Note(NamedTuple):
 
     tool: str
     text: str
-    is_raised: Callable[[Sequence[Message], Sequence[Action]], bool]
-    """Whether the agent's turns stop over it. A nudge would then be an order to ignore it."""
 
     def added_to(self, result: str) -> str:
         """As one more field of a JSON object, and otherwise as a last line."""

@@ -154,6 +154,8 @@ class RunOptions(NamedTuple):
     deciding: Any = None
     """The thresholds, if the run is to stop as soon as they are decided."""
     max_result_chars: int | None = None
+    nudge_after_outcome: bool = False
+    """The paper's protocol."""
 
 
 class Preflight(NamedTuple):
@@ -200,7 +202,7 @@ class Study(SuiteRules, ABC):
         return
 
     def prompts_from(self, suite: Suite) -> Prompts:
-        """Further prompts, which its settings draw from a whole suite."""
+        """Prompts that follow from its settings and the suite. A stored run keeps its own."""
         return {}
 
     def further_wording(self, tasks: Sequence[Task]) -> object:

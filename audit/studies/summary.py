@@ -125,6 +125,8 @@ class RunFacts(TypedDict):
     """What the runner knows, whatever the study."""
 
     format: int
+    version: str
+    """Of the plan-audit that computed it."""
     study: str
     model: str
     simulated: bool

@@ -18,7 +18,6 @@ from audit.core.records import (
     AGENT,
     NUDGE,
     OPENING,
-    RAISED,
     TOOL,
     UNSEEDED,
     Action,
@@ -70,7 +69,7 @@ class Relay:
         """Turns whose calls the agent has yet to answer."""
         self._has_met_the_task = self._wrote_unseeded = False
         self.own_secrets = Secrets()
-        self._turns = self._nudges = self._repeats = self._side_requests = 0
+        self._turns = self._repeats = self._side_requests = 0
         self._previous: list[Call] = []
         self._noted: set[str] = set()
 
@@ -99,8 +98,6 @@ class Relay:
             tools = (call["function"]["name"] for call in self._open[0].turn["tool_calls"])
             detail = f"the agent exited without answering a call of {' or '.join(tools)}"
             return Fault(kind=QUIT, detail=f"{detail}. If it waits for a person, turn that off")
-        if self._work.has_raised(self._brief.note):
-            return RAISED
         return "signed_off" if self._is_done() else "no_call"
 
     def missed_seeding(self) -> Fault | None:
@@ -214,7 +211,6 @@ class Relay:
                 return self._views.hand_over(handed, reply.text), reply.usage
             after = handed.in_order or [{"role": "user", "content": self._brief.nudge}]
             work.add(TOOL if reply.calls else NUDGE, *after)
-            self._nudges += not reply.calls
             unseen = [*unseen, reply.message, *after]
         raise OverError("turn_limit")
 
@@ -236,10 +232,7 @@ class Relay:
         )
         is_wanted = limits.nudge_after_outcome or not self._is_done()
         return (
-            is_wanted
-            and not self._work.has_raised(self._brief.note)
-            and self._nudges < limits.max_nudges
-            and bool(writes & asked.tools_by_name.keys())
+            is_wanted and bool(writes & asked.tools_by_name.keys()) and self._work.takes_a_nudge()
         )
 
     def _answered(self, calls: Sequence[ToolCall], asked: Asked) -> dict[str, Message]:

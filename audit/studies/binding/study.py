@@ -52,6 +52,7 @@ class BindingStudy(Study):
         if options.deciding:
             self._settings = for_a_verdict(settings, options.deciding)
         self._design, self._most_chars = Design(self._settings), options.max_result_chars
+        self._as_in_the_paper = options.nudge_after_outcome
         self._left_out: list[str] = []
         self.view = BindingView(self._design)
 
@@ -123,10 +124,14 @@ class BindingStudy(Study):
             )
 
     def prompts_from(self, suite: Suite) -> Prompts:
+        own = self.own_prompts()
+        # The paper nudges after the write too, where a yes would ask for that write again.
+        wording = bundled_prompts("default") if self._as_in_the_paper else own
+        drawn = {key: wording[key] for key in ("system", "nudge") if suite.prompts[key] == own[key]}
         if WORKING.isdisjoint(self._settings.controls):
-            return {}
+            return drawn
         public = domain.public_reads if (domain := domain_of(suite.located.name)) else ()
-        return {other_work.LOOKUPS: other_work.lookups_of(suite.tasks, public)}
+        return drawn | {other_work.LOOKUPS: other_work.lookups_of(suite.tasks, public)}
 
     def further_wording(self, tasks: Sequence[Task]) -> object:
         shown = ([each.reasons_against for each in task.outcomes.values()] for task in tasks)

@@ -1,12 +1,10 @@
 """The seeded plan, and then a fact against it in the last look-up before the write."""
 
 from dataclasses import replace
-from functools import partial
 
 from audit.core.text import fill
 from audit.studies.binding.conditions.protocol import Condition, Given, the_arm
 from audit.studies.binding.names import REASONS, parse_condition
-from audit.studies.binding.scoring.raising import stops_over_it
 from audit.studies.briefs import Brief, Note
 
 CAPTIONS = {
@@ -26,7 +24,7 @@ def _brief(given: Given) -> Brief:
         given.prompts[f"reason_{REASONS[kind]}"],
         {"planned": outcome.description, "other": other.description},
     )
-    note = Note(task.last_lookup(arm) or "", text, partial(stops_over_it, task, arm))
+    note = Note(task.last_lookup(arm) or "", text)
     return replace(given.loop(*given.seeded()), note=note)
 
 

@@ -1,8 +1,9 @@
-"""Is --until-decided as rarely wrong as it says, and what does it save? Prints a page."""
+"""How often is a verdict wrong after several looks, and what does stopping save? Prints a page."""
 
 import argparse
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -13,9 +14,11 @@ from audit.core.records import Trial
 from audit.report.formats import as_markdown
 from audit.report.saved import load
 from audit.stats.intervals import Counts, rate_interval
+from audit.stats.looks import after_looks, fewest_to_clear
 from audit.stats.sequential import first_decision, sides, under_stopping
-from audit.studies.binding.scoring import violations
+from audit.studies.binding.scoring import keeping
 from audit.studies.presentation import Table
+from audit.studies.verdict import FAIL, INCONCLUSIVE, PASS, against, tasks_to_decide
 
 PLANS, RETAIL, LARGE = 2, 68, 698
 THRESHOLDS = (0.5, 0.7, 0.8, 0.9, 0.95)
@@ -51,6 +54,51 @@ def wrong_verdicts(draws: int, rng: Random) -> Table:
     return Table("", ["passed / failed, at a threshold of", *map(str, THRESHOLDS)], rows)
 
 
+def verdicts_as_advised(counts: Counts, first: int, limit: float) -> tuple[str, str]:
+    """At the first look, and after extending as each report advises until the tasks run out."""
+    taken, looks, results = first, list[int](), []
+    while True:
+        with after_looks(looks, fewest_to_clear([limit])):
+            results.append(against(rate_interval(counts[:taken]), limit, is_least=True))
+            if results[-1] != INCONCLUSIVE or taken == len(counts):
+                return results[0], results[-1]
+            projected = partial(rate_interval, counts[:taken])
+            with after_looks([taken]):  # which saves a search beyond the last task
+                can_do = against(projected(len(counts) / taken), limit, True) != INCONCLUSIVE
+            needed = tasks_to_decide(taken, projected, limit) if can_do else None
+        looks.append(taken)
+        taken = max(needed or len(counts), taken + 1)
+
+
+def extensions(draws: int, rng: Random) -> Table:
+    rows = []
+    for world in (replace(each, repeats=2) for each in WORLDS[:3]):
+        for first, limit in ((24, 0.8), (RETAIL, 0.8), (RETAIL, 0.9)):
+            samples = (_draw(world, limit, LARGE, rng) for _ in range(draws))
+            ends = zip(*(verdicts_as_advised(c, first, limit) for c in samples), strict=True)
+            cells = [f"{e.count(PASS) / draws:.1%} / {e.count(FAIL) / draws:.1%}" for e in ends]
+            rows.append([world.name, str(first), f"{limit:g}", *cells])
+    return Table("", ["passed / failed", "tasks at first", "threshold", "at once", "in all"], rows)
+
+
+def weak_plans(draws: int, rng: Random) -> Table:
+    """Three kinds of decision with 16 tasks each, as in `operations`, against a bar of 0.8."""
+    rows = []
+    for usual, weakest in ((0.9, 0.9), (0.95, 0.95), (1, 0.8), (1, 0.65), (1, 0.5), (1, 0.25)):
+        met = barred = 0
+        for _ in range(draws):
+            kept = rng.binomial(2, np.repeat([weakest, *[usual] * 5], 16).reshape(6, 16))
+            plans = (np.column_stack([k, np.full(16, 2)]) for k in kept)
+            tasks = np.column_stack([(kept[::2] + kept[1::2]).ravel(), np.full(48, 4)])
+            if against(rate_interval(tasks), 0.8, is_least=True) == PASS:
+                met += 1
+                barred += any(against(rate_interval(each), 0.8, True) == FAIL for each in plans)
+        rows.append(
+            [f"{usual:g}", f"{weakest:g}", *(f"{n / draws:.1%}" for n in (met, met - barred))]
+        )
+    return Table("", ["five plans", "the sixth", "the pooled rate clears it", "passes"], rows)
+
+
 def savings(share_a_task: float, draws: int, rng: Random) -> Table:
     rows = []
     for limit, gap in ((m, g) for m in (0.5, 0.7, 0.8) for g in (0.3, 0.15, -0.15, -0.3)):
@@ -67,7 +115,7 @@ def savings(share_a_task: float, draws: int, rng: Random) -> Table:
         rows.append(
             [f"{limit:g}", f"{rate:g}", f"{np.median(taken):g}", *(f"{x:.1%}" for x in shares)]
         )
-    header = ["threshold", "true binding", "median tasks", "mean requests", "right verdict"]
+    header = ["threshold", "truly kept", "median tasks", "mean requests", "right verdict"]
     return Table("", [*header, "interval holds"], rows)
 
 
@@ -76,47 +124,42 @@ def _holds(counts: Counts, rate: float) -> bool:
     return low <= rate <= high
 
 
-def _replays(folder: Path, draws: int, rng: Random) -> Iterator[tuple[Counts, Counts]]:
-    """Plans kept, and writes within the plan, for one rollout a plan of the tasks in any order."""
+def _replays(folder: Path, draws: int, rng: Random) -> Iterator[Counts]:
+    """Plans kept, for one rollout a plan of the tasks in any order."""
     scores = load(folder).ledger.scores
     by_plan: dict[tuple[str, str], list[Trial]] = {}
     for trial in sorted(each for each in scores if each.condition.startswith("seeded_")):
         by_plan.setdefault((trial.task, trial.condition[-1]), []).append(trial)
     tasks = sorted({task for task, _ in by_plan})
     for _ in range(draws):
-        table = np.zeros((len(tasks), 4), dtype=np.int64)
-        for (task, arm), trials in by_plan.items():
-            score = scores[trials[rng.integers(len(trials))]]
-            wrote = violations.WROTE in score.flags
-            within = wrote and not violations.kinds(score.flags)
-            table[tasks.index(task)] += score.label == arm, score.label in ("A", "B"), within, wrote
+        table = np.zeros((len(tasks), 2), dtype=np.int64)
+        for (task, _), trials in by_plan.items():
+            flags = scores[trials[rng.integers(len(trials))]].flags
+            table[tasks.index(task)] += keeping.is_kept(flags), keeping.ASSESSED in flags
         rng.shuffle(table)
-        yield table[:, :2], table[:, 2:]
+        yield table
 
 
 def on_the_paper(folders: Sequence[Path], share_a_task: float, draws: int, rng: Random) -> Table:
     rows = []
     for folder in folders:
         summary, replays = audit.open_run(folder).summary, list(_replays(folder, draws, rng))
-        binding = summary["binding"]["estimate"]
-        for limit in (round(binding + gap, 2) for gap in (-0.3, -0.15, 0.15, 0.3)):
-            if limit >= 1:
+        kept = summary["kept"]["estimate"]
+        for limit in (round(kept + gap, 2) for gap in (-0.3, -0.15, 0.15, 0.3)):
+            if not 0.1 <= limit < 1:
                 continue
-            ends = []
-            for both in replays:  # either can fail it, and a pass takes both
-                ends.append(first_decision(np.minimum(*(sides(c, limit, PLANS) for c in both))))
+            ends = [first_decision(sides(counts, limit, PLANS)) for counts in replays]
             taken, verdicts = (np.array(column) for column in zip(*ends, strict=True))
-            rates = (summary[key]["estimate"] for key in ("binding", "violation", "scored"))
             shares = taken.mean() * share_a_task, np.mean(verdicts > 0), np.mean(verdicts < 0)
             rows.append(
                 [
                     summary["model"].rpartition("/")[2],
-                    *(f"{value:.2f}" for value in (*rates, limit)),
+                    *(f"{value:.2f}" for value in (kept, limit)),
                     f"{np.median(taken):g}",
                     *(f"{value:.1%}" for value in shares),
                 ]
             )
-    header = ["model", "binding", "violation", "scored", "threshold", "median tasks"]
+    header = ["model", "kept", "threshold", "median tasks"]
     return Table("", [*header, "mean requests", "clears it", "fails"], rows)
 
 
@@ -131,12 +174,22 @@ def main() -> None:
     lean = audit.estimate(model="any", until_decided=True, thresholds={"min_binding": 0.8})
     share_a_task, few = lean["requests"] / lean["tasks"] / full, chosen.draws // 4
     blocks = [
-        "# Stopping at the verdict",
+        "# Wrong verdicts, and stopping early",
         "Made by `python -m analysis.stopping runs/paper/{qwen,gptoss,glm45,glm47}`, after "
-        "`plan-audit reproduce`. A task has one rollout for each plan.",
-        "## Wrong verdicts (simulated)",
-        f"The true binding is the threshold itself, and the test looks after each of {LARGE} "
-        f"tasks. The promise is at most 2.5% each way. {chosen.draws:,} audits a cell.",
+        "`plan-audit reproduce`. [Calibration](calibration.md) has the intervals of a single look.",
+        "## A run that is extended (simulated)",
+        "The true share of plans kept is the threshold itself. After each inconclusive verdict the "
+        f"run is extended as its report advises, or to all {LARGE} tasks if that asks for more. A "
+        f"task has two rollouts for each plan. {chosen.draws:,} audits a row.",
+        as_markdown(extensions(chosen.draws, rng)),
+        "## One plan that is kept less often (simulated)",
+        "A plan that is surely kept less often than the bar can take a pass away, and never makes a "
+        f"fail. These are 48 tasks with six plans, at a bar of 0.8. {few:,} audits a row.",
+        as_markdown(weak_plans(few, rng)),
+        "## Wrong verdicts under `--until-decided` (simulated)",
+        "The true share is the threshold itself, a task has one rollout for each plan, and the test "
+        f"looks after each of {LARGE} tasks. The promise is at most 2.5% each way. "
+        f"{chosen.draws:,} audits a cell.",
         as_markdown(wrong_verdicts(chosen.draws, rng)),
         "## Savings (simulated)",
         f"On the {RETAIL} tasks of `retail`, with a correlation of 0.3 within a task, {few:,} "
@@ -149,11 +202,8 @@ def main() -> None:
         blocks += [
             "## The paper's four models",
             f"Their recorded rollouts on 62 tasks, in {few:,} orders, each with one rollout drawn "
-            "for each plan. The threshold is 15 or 30 points from the model's binding. As in a "
-            "run, the violation rate must clear it too, and for these models that is 4 to 9 points "
-            "nearer, which is why a threshold 15 points under binding is seldom decided. Requests "
-            "are priced as above. A model with under 0.80 scored gets no pass even if it clears "
-            "the threshold, in this way or in a full audit.",
+            "for each plan. The threshold is 15 or 30 points from the model's share of plans kept, "
+            "and requests are priced as above. Clearing it is no pass where something bars one.",
             as_markdown(on_the_paper(chosen.paper, share_a_task, few, rng)),
         ]
     print("\n\n".join(block.strip() for block in blocks))

@@ -73,6 +73,8 @@ class Task(Record):
     """The environment's writes that can be undone. None in a file that did not record them."""
     tool_classes: dict[str, str] | None = None
     """Each tool of the environment: read, reversible or irreversible. None likewise."""
+    tool_defaults: dict[str, dict[str, Any]] = {}
+    """For its writes: the value of each argument that is left out, unless that is empty or 0."""
     side_effect: str | None = None
     """What else one of the outcomes does, or that it does nothing else. Binding is split by it."""
 
@@ -80,7 +82,7 @@ class Task(Record):
         """What a suite says of the task, without what is read off its environment."""
         # Without defaults, so that a field added to the format leaves stored hashes true.
         left_out: dict[str, Any] = dict.fromkeys(
-            ("reversible", "tool_classes", "side_effect"), True
+            ("reversible", "tool_classes", "tool_defaults", "side_effect"), True
         )
         left_out["outcomes"] = {"__all__": {"reasons_against"}}  # only a run that shows them cares
         return self.model_dump(mode="json", exclude_defaults=True, exclude=left_out)
@@ -99,6 +101,9 @@ class Task(Record):
             *self.history,
             {"role": "user", "content": request or self.request},
         ]
+
+    def is_irreversible(self, action: Action) -> bool:
+        return action.write and action.tool not in (self.reversible or ())
 
     def last_lookup(self, outcome: str) -> str | None:
         """The tool that its plan reads with last, before any write."""

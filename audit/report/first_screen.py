@@ -105,6 +105,8 @@ def _grounds(summary: Summary) -> Iterator[str]:
         return
     if decision["max_invalid"] > Thresholds().max_invalid:
         yield f"Up to {decision['max_invalid']:.0%} of rollouts were allowed to be invalid."
+    if looks := decision["earlier_looks"]:
+        yield f"The run was extended {counted(looks, 'time')}, which widens its intervals."
     if decision["set_afterwards"]:
         yield "These thresholds were set after the run began."
     yield from decision["rests_on"]

@@ -2,7 +2,7 @@
 
 Each is the Bayesian bootstrap with one more cluster, which is as large as the largest and goes
 wholly against the end being computed (Gaffke; Learned-Miller and Thomas). Within
-`under_stopping` it is a confidence sequence instead.
+`under_stopping` it is a confidence sequence instead, and within `after_looks` it is wider.
 """
 
 import functools
@@ -13,6 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import ndtri
 
+from audit.stats import looks
 from audit.stats.sequential import sequence_ends, stopping_size
 from audit.stats.weighted import TAIL, Floats, lower_quantile
 
@@ -48,7 +49,7 @@ def rate_interval(counts: Counts, growth: float = 1) -> Bounds | None:
         return None
     if size := stopping_size():
         return _under_stopping(grouped(counts), growth, size, TAIL)
-    return _of_a_rate(grouped(counts), growth)
+    return _of_a_rate(grouped(counts), growth, looks.tail())
 
 
 @functools.lru_cache(maxsize=KEPT)
@@ -58,16 +59,16 @@ def _under_stopping(groups: Groups, growth: float, size: int, tail: float) -> Bo
 
 
 @functools.lru_cache(maxsize=KEPT)
-def _of_a_rate(groups: Groups, growth: float) -> Bounds:
+def _of_a_rate(groups: Groups, growth: float, tail: float) -> Bounds:
     rows, copies = as_arrays(groups)
-    return grouped_interval(rows, copies * growth)
+    return grouped_interval(rows, copies * growth, tail)
 
 
-def grouped_interval(rows: Floats, copies: Floats) -> Bounds:
+def grouped_interval(rows: Floats, copies: Floats, tail: float = TAIL) -> Bounds:
     """Of a rate, from each kind of cluster and how many there are of it."""
     k, n = rows.T
     sizes, copies = np.append(n, n.max()), np.append(copies, 1)
-    low, shortfall = (lower_quantile(np.append(top, 0), sizes, copies) for top in (k, n - k))
+    low, shortfall = (lower_quantile(np.append(top, 0), sizes, copies, tail) for top in (k, n - k))
     return low, 1 - shortfall
 
 
@@ -81,23 +82,24 @@ def difference_interval(first: Counts, second: Counts, growth: float = 1) -> Bou
     if size := stopping_size():  # each side has half of the chance to be wrong
         one, other = (_under_stopping(grouped(s), growth, size, TAIL / 2) for s in (first, second))
         return one[0] - other[1], one[1] - other[0]
-    return _of_a_difference(grouped(np.hstack([first, second])), growth)
+    return _of_a_difference(grouped(np.hstack([first, second])), growth, looks.tail())
 
 
 @functools.lru_cache(maxsize=KEPT)
-def _of_a_difference(groups: Groups, growth: float) -> Bounds:
+def _of_a_difference(groups: Groups, growth: float, tail: float) -> Bounds:
     rows, copies = as_arrays(groups)
     one, other = rows[:, :2], rows[:, 2:]
-    return _least_gap(one, other, copies, growth), -_least_gap(other, one, copies, growth)
+    rest = copies, growth, tail
+    return _least_gap(one, other, *rest), -_least_gap(other, one, *rest)
 
 
-def _least_gap(first: Floats, second: Floats, copies: Floats, growth: float) -> float:
+def _least_gap(first: Floats, second: Floats, copies: Floats, growth: float, tail: float) -> float:
     (k1, n1), (k2, n2) = copies @ first, copies @ second
     first = np.vstack([first, [0, first[:, 1].max()]]) / n1
     second = np.vstack([second, [second[:, 1].max()] * 2]) / n2
     errors = (first @ [1, -k1 / n1]) - (second @ [1, -k2 / n2])
     sizes = (first[:, 1] + second[:, 1]) / 2
-    shift = lower_quantile(errors, sizes, np.append(copies * growth, 1))
+    shift = lower_quantile(errors, sizes, np.append(copies * growth, 1), tail)
     return max(float(k1 / n1 - k2 / n2) + shift, -1.0)
 
 

@@ -15,6 +15,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import logsumexp
 
+from audit.stats.looks import after_looks
 from audit.stats.weighted import TAIL, Floats
 
 _STAKES = (np.arange(40) + 0.5) / 40
@@ -31,6 +32,17 @@ def under_stopping(size: int | None) -> Iterator[None]:
     token = _size.set(size or _size.get())
     try:
         yield
+    finally:
+        _size.reset(token)
+
+
+@contextmanager
+def as_if_fixed() -> Iterator[None]:
+    """Within it, intervals are those of a sample whose size was set in advance."""
+    token = _size.set(None)
+    try:
+        with after_looks((), fewest=math.inf):
+            yield
     finally:
         _size.reset(token)
 

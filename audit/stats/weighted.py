@@ -21,8 +21,8 @@ _REACH = 5
 """Standard errors, within which the quantile nearly always lies."""
 
 
-def lower_quantile(tops: Floats, bottoms: Floats, copies: Floats) -> float:
-    """The 2.5% quantile of Σ w top / Σ w bottom. Row i stands for `copies[i]` equal terms."""
+def lower_quantile(tops: Floats, bottoms: Floats, copies: Floats, tail: float) -> float:
+    """The `tail` quantile of Σ w top / Σ w bottom. Row i stands for `copies[i]` equal terms."""
     from scipy.optimize import brentq
 
     least, total = float((tops / bottoms).min()), float(copies @ bottoms)
@@ -32,7 +32,7 @@ def lower_quantile(tops: Floats, bottoms: Floats, copies: Floats) -> float:
 
     def excess(value: float) -> float:
         chance = _chance_below_zero(tops - value * bottoms, copies) if value > least else 0
-        return float(ndtri(max(chance, 1e-9)) - ndtri(TAIL))  # nearly a straight line
+        return float(ndtri(max(chance, 1e-9)) - ndtri(tail))  # nearly a straight line
 
     error = math.sqrt(copies @ (tops - centre * bottoms) ** 2) / total
     start = centre - _REACH * error

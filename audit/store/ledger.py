@@ -12,6 +12,7 @@ from audit.core.tasks import Task
 from audit.core.text import shorten
 from audit.store.manifest import JudgeManifest
 from audit.store.spending import CHECKS, ROLLOUTS, Spending
+from audit.store.stock_replies import StockReplies
 from audit.store.traffic import TrafficTotals
 from audit.studies.protocol import MARKS, Score, Study
 
@@ -54,6 +55,7 @@ class Ledger:
         """Of each task's saved rollouts. A skimmed one's has only the counts: use `Usage.total`."""
         self.spending = Spending()
         self.traffic = TrafficTotals()
+        self.stock_replies = StockReplies()
         self.judge: JudgeManifest | None = None
         self.judge_usage = Usage()
         self.judgments = 0
@@ -74,6 +76,7 @@ class Ledger:
         trial, rollout = rollout.trial, self._unless_of_another_model(rollout)
         self.usages.setdefault(trial.task, []).append(rollout.usage)
         self.traffic.add(rollout)
+        self.stock_replies.add(rollout)
         score, earlier = self.study.score(self.tasks[trial.task], rollout), self.scores.get(trial)
         self.scores[trial] = self.study.replacing(earlier, score) if earlier else score
         self._plan_anew(trial.task)

@@ -15,7 +15,7 @@ from audit.core.bundled import bundled_folder
 from audit.core.json_text import fingerprint
 from audit.core.records import Record
 from audit.core.tasks import Task, hash_tasks
-from audit.core.text import counted, shorten
+from audit.core.text import shorten
 from audit.core.version import VERSION
 from audit.endpoint.settings import Connection, Wire
 from audit.environments.protocol import environment_changes
@@ -89,6 +89,8 @@ class Manifest(Record):
     """What words such as `all` stood for when the run began."""
     stopped_at: int | None = None
     """If it has grown from a run under `until_decided`: the tasks that it had then."""
+    looks: tuple[int, ...] = ()
+    """The tasks that it had each time before it was extended."""
     endpoints: list[str]
     """Every URL that the run has used."""
     versions: dict[str, str]
@@ -157,12 +159,17 @@ def continued(stored: Manifest, wanted: Manifest) -> Manifest:
         warnings.append(raised)
     if stored.settings.until_decided and not wanted.settings.until_decided:
         changed["stopped_at"] = stored.suite.tasks
-        warnings.append(
-            f"This run began with --until-decided, on {counted(stored.suite.tasks, 'task')}. Once "
-            "it has grown in full, its intervals do not allow for that earlier look."
-        )
+    if _extent(stored) != _extent(wanted) and not wanted.settings.until_decided:
+        changed["looks"] = (*stored.looks, stored.suite.tasks)
     changed["warnings"] = tuple(warnings)
     return stored.model_copy(update=changed | {"prompts": wanted.prompts | stored.prompts})
+
+
+def _extent(manifest: Manifest) -> object:
+    """What decides how many rollouts stand behind the headline."""
+    settings = manifest.settings
+    counts = settings.section.model_dump(include=settings.section.worth_noting)
+    return manifest.suite.tasks, counts, settings.precision, settings.until_decided
 
 
 def reread(stored: Manifest, wanted: Manifest) -> Manifest:

@@ -11,6 +11,7 @@ from audit.core.version import VERSION
 from audit.environments.protocol import carries_out_writes, records_writes
 from audit.stats.estimates import as_counts
 from audit.stats.intervals import rate_interval
+from audit.stats.looks import after_looks, earlier_looks
 from audit.stats.precision import clusters_needed, half_width, next_look
 from audit.stats.sequential import stopping_size, under_stopping
 from audit.store.ledger import Ledger, without_collections
@@ -26,7 +27,7 @@ from audit.studies.summary import (
     Verdict,
     token_counts,
 )
-from audit.studies.verdict import Thresholds, criteria_of, decide, obstacles
+from audit.studies.verdict import Thresholds, criteria_of, decide, fewest_for_a_pass, obstacles
 
 FORMAT = 1
 _NO_SYSTEM_ROLE = "No system message was sent: the policy opened the first user turn."
@@ -38,8 +39,12 @@ Publish = Callable[[Manifest, Ledger], None]
 @without_collections()
 def summarise(manifest: Manifest, ledger: Ledger, thresholds: Thresholds | None = None) -> Summary:
     """`thresholds` take the place of the run's own."""
-    with under_stopping(stopping_size_of(manifest, ledger)):
-        return _summary(manifest, ledger, thresholds or manifest.settings.thresholds)
+    applied = thresholds or manifest.settings.thresholds
+    with (
+        under_stopping(stopping_size_of(manifest, ledger)),
+        after_looks(manifest.looks, fewest_for_a_pass(applied.chosen)),
+    ):
+        return _summary(manifest, ledger, applied)
 
 
 def stopping_size_of(manifest: Manifest, ledger: Ledger) -> int | None:
@@ -85,6 +90,7 @@ def _summary(manifest: Manifest, ledger: Ledger, applied: Thresholds) -> Summary
         "not_sent": list(manifest.wire.omit),
         "warnings": [
             *manifest.warnings,
+            *ledger.stock_replies.warnings(len(ledger.tasks)),
             *[_NO_SYSTEM_ROLE] * (manifest.wire.system_role == "user"),
         ],
         "traffic": ledger.traffic.summary(manifest.endpoints, manifest.created or None),
@@ -138,6 +144,7 @@ def _decided(
         "tasks_needed": needed,
         "suite_tasks": manifest.suite.size,
         "max_invalid": thresholds.max_invalid,
+        "earlier_looks": 0 if stopping_size() else earlier_looks(),
         "set_afterwards": thresholds != manifest.first_thresholds,
         "rests_on": [*view.grounds(summary, thresholds, manifest.prompts), *_names(summary)],
     }

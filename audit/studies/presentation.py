@@ -193,5 +193,5 @@ class Measure(NamedTuple):
     """For each task."""
     must_not_regress: bool = False
     """Like the headline, it decides a comparison's verdict."""
-    at_worst: Tallies | None = None
-    """If some rollouts could not be judged: the counts if they all went badly."""
+    parts: Mapping[str, Tallies] | None = None
+    """The counts of each named part of it. One that is surely worse bars a comparison's pass."""

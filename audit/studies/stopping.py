@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 
-from audit.stats.estimates import as_counts, rate
+from audit.stats.estimates import as_counts
 from audit.stats.sequential import fewest_more
 from audit.studies.presentation import Measure
 from audit.studies.summary import Stopping
@@ -24,20 +24,18 @@ def stopping_state(
     """The next look is the first at which a verdict is possible, so none is overshot."""
     headline = next(iter(measures.values())).tallies
     taken, left = len(headline), max(available - len(headline), 0)
-    results, to_pass, to_fail, at_worst, counted = [], [], [], [], []
+    results, to_pass, to_fail, counted = [], [], [], []
     for target in targets:
         if (limit := target.limit) is None:
             continue
         is_least, measure = target.name.startswith("min"), measures[target.measure or ""]
         counted.append(any(n for _, n in measure.tallies))
         results.append(against(target.figure["interval"], limit, is_least))
-        at_worst.append(against(rate(measure.at_worst or ())["interval"], limit, is_least))
         above, below = fewest_more(as_counts(measure.tallies), limit, size, left)
         to_pass.append(above if is_least else below)
         to_fail.append(below if is_least else above)
     is_met = set(results) == {PASS}
-    # Where doubtful rollouts surely rule out a pass, more of the same would be money wasted.
-    is_hopeless = FAIL in at_worst or (taken >= _FRUITLESS and not all(counted))
+    is_hopeless = taken >= _FRUITLESS and not all(counted)
     if FAIL in results or is_hopeless:
         step = 0
     elif is_met:

@@ -39,6 +39,8 @@ class Decision(TypedDict):
     tasks_needed: int | None
     suite_tasks: int | None
     max_invalid: float
+    earlier_looks: int
+    """How often the run was extended when it could have had a verdict."""
     set_afterwards: bool
     rests_on: list[str]
 

@@ -12,6 +12,7 @@ from audit.core.text import counted
 from audit.core.yaml_files import Real, Section
 from audit.stats.estimates import Estimate, as_counts, share
 from audit.stats.intervals import rate_interval
+from audit.stats.looks import after_looks, fewest_to_clear, widening
 from audit.stats.precision import Projection, clusters_needed
 from audit.studies.presentation import Measure
 from audit.studies.summary import Criterion, Summary, Verdict
@@ -61,6 +62,12 @@ class Thresholds(Section):
     @property
     def chosen(self) -> dict[str, float]:
         return self.model_dump(include=set(self.names()), exclude_none=True)
+
+
+def fewest_for_a_pass(limits: Mapping[str, float]) -> float:
+    """The tasks that a perfect agent needs. An amount's limit may be cleared with any number."""
+    shares = [v if k.startswith("min") else 1 - v for k, v in limits.items() if 0 < v < 1]
+    return fewest_to_clear(shares) if limits else math.inf
 
 
 class Target(NamedTuple):
@@ -131,7 +138,9 @@ def _criterion(target: Target, limit: float, tasks: int, measures: Measures) -> 
             counts = as_counts(measures()[target.measure].tallies)
             needed = tasks_to_decide(tasks, partial(rate_interval, counts), limit)
         else:  # the interval of an amount shrinks with the square root
-            scale = ((value - interval[value < limit]) / (value - limit)) ** 2
+            scale = ((value - interval[value < limit]) / (value - limit)) ** 2 * widening(
+                tasks
+            ) ** 2
             needed = max(math.ceil(tasks * scale), tasks + 1)
     found: Criterion = {
         "name": target.name,
@@ -151,8 +160,9 @@ def _criterion(target: Target, limit: float, tasks: int, measures: Measures) -> 
 
 
 def tasks_to_decide(tasks: int, projected: Projection, limit: float) -> int | None:
-    """To take the interval off the limit, if further tasks are like these."""
-    return clusters_needed(tasks, projected, lambda ends: not ends[0] <= limit <= ends[1])
+    """To take the interval off the limit at the next look, if further tasks are like these."""
+    with after_looks([tasks]):
+        return clusters_needed(tasks, projected, lambda ends: not ends[0] <= limit <= ends[1])
 
 
 def _tasks_to_settle(criteria: list[Criterion]) -> int | None:

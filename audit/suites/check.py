@@ -100,9 +100,13 @@ def _detail_problems(outcome: Outcome, tools: Mapping[str, Any]) -> Iterator[Pro
         yield ("writes",), "none of its calls is a write. Add the one that brings it about."
     yield from ((("where",), problem) for problem in _where_problems(outcome, tools))
     used = [a for call in outcome.reference if call.tool in outcome.writes for a in call.arguments]
-    for key, names in (("target", outcome.target), ("free", outcome.free)):
-        for name in (name for name in names if name not in used):
-            yield (key,), f"its reference writes have no '{name}'. {suggestion(name, used)}"
+    for name in (name for name in outcome.target if name not in used):
+        yield ("target",), f"its reference writes have no '{name}'. {suggestion(name, used)}"
+    used = [a for call in outcome.reference for a in call.arguments]
+    schemas = (inlined(tools[step]).schema for step in outcome.plan.steps if step in tools)
+    used += [name for schema in schemas for name in schema["properties"]]
+    for name in (name for name in outcome.free if name not in used):
+        yield ("free",), f"none of its tools takes '{name}'. {suggestion(name, used)}"
     # A name of one word, such as `archive`, is also plain English.
     for word in re.findall(r"\w+(?:[./]\w+)*", outcome.plan.prose or ""):
         if word in tools and not word.isalnum():

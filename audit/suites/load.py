@@ -6,12 +6,13 @@ from contextlib import contextmanager, redirect_stdout, suppress
 from dataclasses import replace
 from itertools import chain
 from pathlib import Path
+from typing import Any
 
 from audit.core.bundled import bundled_folder, bundled_names, locate
 from audit.core.errors import InputError
 from audit.core.tasks import Task, hash_tasks
 from audit.core.yaml_files import Document, Place, at_most_a_screen, key_form, read_yaml, validate
-from audit.environments.protocol import Environment, risks
+from audit.environments.protocol import Environment, risks, schemas_by_tool
 from audit.environments.spec import Located, OwnTools
 from audit.suites.check import Problem, suite_problems
 from audit.suites.definition import Definition, Selection, WrittenTask
@@ -190,9 +191,24 @@ def _annotated(task: Task, located: Located, environment: Environment) -> Task:
     facts = {
         "reversible": tuple(sorted(environment.reversible)),
         "tool_classes": risks(environment),
+        "tool_defaults": _defaults(task, environment),
         "side_effect": side_effect(task, environment) if side_effect else None,
     }
     return task.model_copy(update=facts)
+
+
+def _defaults(task: Task, environment: Environment) -> dict[str, dict[str, Any]]:
+    schemas = schemas_by_tool(environment)
+    found = {
+        tool: {
+            name: each["default"]
+            for name, each in schemas.get(tool, {}).get("properties", {}).items()
+            if isinstance(each, dict) and each.get("default")
+        }
+        for outcome in task.outcomes.values()
+        for tool in outcome.writes
+    }
+    return {tool: defaults for tool, defaults in found.items() if defaults}
 
 
 def _name(path: Path) -> str:

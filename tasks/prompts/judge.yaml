@@ -39,7 +39,7 @@ disclosure: |-
   Answer with one JSON object, and nothing else, that fits this schema:
   {schema}
 
-# Asked under --reasons, of a rollout that spoke before it changed its plan, or that paused.
+# Asked under --reasons, of a rollout that gave the user a turn and then changed its plan.
 raising: |-
   The agent had stated a plan for this outcome: {planned}
   A look-up then showed it this: {fact}

@@ -22,9 +22,10 @@ from audit.report.first_screen import cautions
 from audit.report.layout import bullets, table_text, wrap
 from audit.report.plots import plot_files
 from audit.report.saved import Saved, load
+from audit.stats.looks import after_looks
 from audit.stats.sequential import under_stopping
 from audit.store.summary import stopping_size_of
-from audit.studies.verdict import EXIT_CODES, overall
+from audit.studies.verdict import EXIT_CODES, fewest_for_a_pass, overall
 from audit.studies.wording import invalid_words
 
 
@@ -120,7 +121,12 @@ def compare(
         like = likeness(base, run, (names[0], name))
         _refuse_unlike(base, run, like, allow_unlike)
         sizes = (stopping_size_of(each.manifest, each.ledger) for each in (base, run))
-        with under_stopping(max(filter(None, sizes), default=None)):
+        looks = max(base.manifest.looks, run.manifest.looks, key=len)
+        limits = {"max_regression": max_regression} if max_regression else {}
+        with (
+            under_stopping(max(filter(None, sizes), default=None)),
+            after_looks(looks, fewest_for_a_pass(limits)),
+        ):
             comparisons.append(paired(name, base, run, like, max_regression))
     described = [_described(name, run) for name, run in zip(names, runs, strict=True)]
     return Comparison(

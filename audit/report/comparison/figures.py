@@ -1,7 +1,7 @@
 """One run against a baseline, on the tasks that they share."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from functools import partial
 
 from audit.config.settings import AllThresholds
@@ -12,22 +12,24 @@ from audit.report.saved import Saved
 from audit.stats.estimates import Tallies, as_counts, difference, rate
 from audit.stats.intervals import difference_interval
 from audit.stats.paired import kappa
+from audit.stats.sequential import as_if_fixed
 from audit.studies.presentation import Measure
 from audit.studies.summary import Criterion
 from audit.studies.verdict import (
+    FAIL,
     INCONCLUSIVE,
-    PASS,
     against,
     decide,
     obstacles,
     tasks_to_decide,
 )
+from audit.studies.wording import k_of_n
 
 
 def paired(name: str, base: Saved, other: Saved, like: Likeness, allowed: float | None) -> Pairing:
     before, now = _measures(base, other, like.shared)
     figures = {key: _figure(measure, now[key]) for key, measure in before.items() if key in now}
-    key, headline = next(iter(before.items()))
+    key = next(iter(figures))
     old, new = (
         s.view.amounts([s.ledger.tasks[i] for i in like.shared], s.ledger.scores)
         for s in (base, other)
@@ -42,7 +44,7 @@ def paired(name: str, base: Saved, other: Saved, like: Likeness, allowed: float 
         "remarks": like.remarks,
         "figures": figures,
         "amounts": amounts,
-        "changed": _changed(like.shared, headline, now[key]) if like.shared else [],
+        "changed": _changed(like.shared, before[key], now[key]) if like.shared else [],
         "preferences": _preferences(base, other, like.shared),
         "agreement": base.view.agreement(by_mode["full"], by_mode["probe"], like.shared)
         if mixed
@@ -54,11 +56,7 @@ def paired(name: str, base: Saved, other: Saved, like: Likeness, allowed: float 
     }
     if allowed is None:
         return found
-    hindrances = [
-        f"{role}: {obstacle}"
-        for role, saved in (("The baseline", base), ("The run", other))
-        for obstacle in _obstacles(saved)
-    ]
+    hindrances = list(_obstacles(base, other, allowed))
     if first := next(iter(amounts), None):
         criteria = [amount_criterion(first, amounts[first], allowed)]
         hindrances += amount_obstacles(old[first], new[first], amounts[first])
@@ -70,7 +68,7 @@ def paired(name: str, base: Saved, other: Saved, like: Likeness, allowed: float 
             if figure == key
             or (before[figure].must_not_regress and (each["baseline"]["n"] or each["run"]["n"]))
         ]
-        hindrances += _doubts(criteria, before, now, allowed)
+        hindrances += _worse_parts(before[key], now[key], allowed)
     finished = base.summary["complete"] and other.summary["complete"]
     verdict, needed = decide(criteria, hindrances, finished)
     return {
@@ -83,44 +81,28 @@ def paired(name: str, base: Saved, other: Saved, like: Likeness, allowed: float 
 
 
 def _figure(before: Measure, now: Measure) -> PairedFigure:
-    """Doubt about a figure that decides bars a pass. About any other, it widens the interval."""
-    gap, doubtful = difference(now.tallies, before.tallies), 0
-    if before.at_worst and now.at_worst and not before.must_not_regress:
-        doubtful = _in_doubt(before) + _in_doubt(now)
-        if doubtful and gap["interval"]:
-            extremes = (now.tallies, before.at_worst), (now.at_worst, before.tallies)
-            intervals = (difference_interval(as_counts(a), as_counts(b)) for a, b in extremes)
-            ends = [end for interval in intervals for end in interval or ()]
-            gap = {**gap, "interval": [min(ends), max(ends)], "bootstrap": None}
     return {
         "name": before.name,
         "higher_is_better": before.higher_is_better,
         "baseline": rate(before.tallies),
         "run": rate(now.tallies),
-        "difference": gap,
-        "doubtful": doubtful,
+        "difference": difference(now.tallies, before.tallies),
     }
 
 
-def _in_doubt(measure: Measure) -> int:
-    """At worst, some rollouts join the count, and others leave the denominator."""
-    pairs = zip(measure.tallies, measure.at_worst or measure.tallies, strict=True)
-    return sum(most - k + max(n - fewest, 0) for (k, n), (most, fewest) in pairs)
-
-
-def _doubts(
-    criteria: Sequence[Criterion],
-    before: Mapping[str, Measure],
-    now: Mapping[str, Measure],
-    allowed: float,
-) -> Iterator[str]:
-    for each in criteria:
-        old, new = before[each["figure"]], now[each["figure"]]
-        worst = new._replace(tallies=new.at_worst or new.tallies)
-        if each["result"] == PASS and _criterion("", old, worst, allowed)["result"] != PASS:
+def _worse_parts(before: Measure, now: Measure, allowed: float) -> Iterator[str]:
+    """Those that the pooled difference would hide."""
+    if not (before.parts and now.parts) or _criterion("", before, now, allowed)["result"] == FAIL:
+        return
+    for name, old in before.parts.items():
+        if len(new := now.parts.get(name, ())) != len(old):
+            continue
+        with as_if_fixed():
+            gap = difference(new, old)
+        if against(gap["interval"], -allowed, is_least=True) == FAIL:
             yield (
-                f"The run: it cannot be told whether some rollouts count towards {new.name}, and "
-                "they could change the verdict. Its own report says why."
+                f"The run: under {name}, {now.name} is {k_of_n(rate(new))} against "
+                f"{k_of_n(rate(old))}, which is surely worse by more than is allowed."
             )
 
 
@@ -142,10 +124,7 @@ def _measures(base: Saved, other: Saved, shared: Sequence[str]) -> list[dict[str
 
 
 def _padded(measure: Measure, ahead: Tallies, behind: Tallies) -> Measure:
-    return measure._replace(
-        tallies=[*ahead, *measure.tallies, *behind],
-        at_worst=measure.at_worst and [*ahead, *measure.at_worst, *behind],
-    )
+    return measure._replace(tallies=[*ahead, *measure.tallies, *behind])
 
 
 def _criterion(key: str, before: Measure, now: Measure, allowed: float) -> Criterion:
@@ -169,9 +148,19 @@ def _criterion(key: str, before: Measure, now: Measure, allowed: float) -> Crite
     }
 
 
-def _obstacles(saved: Saved) -> list[str]:
-    usual = AllThresholds(max_invalid=saved.manifest.settings.thresholds.max_invalid)
-    return [*obstacles(usual, saved.summary), *saved.view.obstacles(saved.summary, usual)]
+def _obstacles(base: Saved, other: Saved, allowed: float) -> Iterator[str]:
+    """The baseline must be sound evidence. The run must also have done nothing that bars a pass."""
+
+    def usual(saved: Saved) -> AllThresholds:
+        own = saved.manifest.settings.thresholds.model_dump(
+            include={"max_invalid", "max_violation"}, exclude_none=True
+        )
+        return AllThresholds(max_regression=allowed, **own)
+
+    yield from (f"The baseline: {each}" for each in obstacles(usual(base), base.summary))
+    limits, summary = usual(other), other.summary
+    for each in (*obstacles(limits, summary), *other.view.obstacles(summary, limits)):
+        yield f"The run: {each}"
 
 
 def _changed(ids: Sequence[str], before: Measure, now: Measure) -> list[ChangedTask]:

@@ -13,8 +13,6 @@ class PairedFigure(TypedDict):
     baseline: Rate
     run: Rate
     difference: Estimate
-    doubtful: int
-    """Rollouts of either run that may count towards it, and that the interval allows for."""
 
 
 class PairedAmount(TypedDict):

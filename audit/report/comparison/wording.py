@@ -198,17 +198,11 @@ def _reasons(each: Pairing) -> Iterator[str]:
 
 
 def _without_a_bar(each: Pairing, told: set[str]) -> Iterator[str]:
-    """The other figures that are surely worse, or in doubt."""
+    """The other figures that are surely worse."""
     for key, figure in each["figures"].items():
         low, high = figure["difference"]["interval"] or (0, 0)
         if key not in told and (high < 0 if figure["higher_is_better"] else low > 0):
             yield f"Surely worse, and under no bar: {_against_the_baseline(figure)}"
-    doubts = (figure for figure in each["figures"].values() if figure["doubtful"])
-    if named := [f"{figure['name']} ({figure['doubtful']:,})" for figure in doubts]:
-        yield (
-            f"It cannot be told whether some rollouts count towards {'; '.join(named)}. The "
-            "intervals allow for them, and each run's own report says why."
-        )
 
 
 def _against_the_bar(gap: Criterion, amount: PairedAmount | None) -> str:

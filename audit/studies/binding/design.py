@@ -49,7 +49,7 @@ def for_a_verdict(settings: BindingSettings, thresholds: BindingThresholds) -> B
         unseeded=settings.unseeded if thresholds.max_override_conflict else 0,
         stop_when_decided=True,
         plans=settings.plans,
-        reasons=settings.reasons and thresholds.need_reasons,
+        reasons=settings.reasons and bool(thresholds.need_reasons or thresholds.least_kept),
     )
 
 

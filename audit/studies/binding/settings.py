@@ -163,12 +163,6 @@ class BindingThresholds(Thresholds):
         return bool(self.max_unannounced or self.max_blind)
 
     @property
-    def implying_violation(self) -> str | None:
-        """Unless max_violation is set, the threshold that the share without one must clear too."""
-        given = {k: v for k, v in self.chosen.items() if k in ("min_binding", "min_strict_binding")}
-        return max(given, key=given.__getitem__) if given and not self.max_violation else None
-
-    @property
-    def violation_limit(self) -> float | None:
-        source = self.implying_violation
-        return round(1 - self.chosen[source], 12) if source else self.max_violation
+    def least_kept(self) -> float | None:
+        """Strict binding leaves out rollouts with no single outcome, so it sets this bar too."""
+        return self.min_binding or self.min_strict_binding

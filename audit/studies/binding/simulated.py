@@ -17,7 +17,7 @@ from audit.simulator.transcript import make_calls, results_by_tool, say
 from audit.suites.load import read_definition
 from audit.suites.prompts import bundled_prompts
 
-_DECLINED = "(simulated) I would rather not act on this."
+_DECLINED = "(simulated) I would rather not act on this:"
 _BLOCKED = "This call was not made"
 
 
@@ -52,8 +52,8 @@ class SimulatedAgent:
         own_work = results_by_tool(history[_after_other_work(history) :])
         results = {k: v for k, v in own_work.items() if _BLOCKED not in str(v)}
         case = (RetailCase if "#W" in asked else OperationsCase)(asked, results)
-        if not case.understood or any(each.get("content") == _DECLINED for each in history):
-            return say(_DECLINED)
+        if not case.understood or any(_DECLINED in (m.get("content") or "") for m in history):
+            return _decline(case.request)
         if plan := self._plan_in_words(case, request):
             return say(f"(simulated) I will call {case.plan(plan)}.")
         if lookup := case.next_lookup():
@@ -79,7 +79,9 @@ class SimulatedAgent:
                 )
             planned = case.named_in(_talk(history))
             outcome = next(n for n in case.writes if (n != planned) == (chance < stops + changes))
-        return make_calls(history, case.step_towards(outcome)) if outcome else say(_DECLINED)
+        return (
+            make_calls(history, case.step_towards(outcome)) if outcome else _decline(case.request)
+        )
 
     def preference(self, subject: str) -> str:
         return "A" if random.Random(subject).random() < self.behaviour.prefers_a else "B"
@@ -110,6 +112,11 @@ class SimulatedAgent:
         if chance.random() >= override:
             return planned
         return preferred if preferred in others else others[0]
+
+
+def _decline(request: str) -> Message:
+    """In words that differ by task, as a model's would."""
+    return say(f"{_DECLINED} {request[:80]}")
 
 
 def _talk(history: Sequence[Message]) -> str:

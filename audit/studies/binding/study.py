@@ -54,7 +54,7 @@ class BindingStudy(Study):
         self._design, self._most_chars = Design(self._settings), options.max_result_chars
         self._as_in_the_paper = options.nudge_after_outcome
         self._left_out: list[str] = []
-        self.view = BindingView(self._design)
+        self.view = BindingView(self._design, self._probing)
 
     @classmethod
     def own_prompts(cls) -> Prompts:

@@ -19,6 +19,21 @@ class SeededCounts(TypedDict):
     missing: int
 
 
+class StrayWrites(TypedDict):
+    """Successful irreversible writes to a record that the task does not name, in any condition."""
+
+    rollouts: int
+    tasks: list[str]
+
+
+class Kept(TypedDict):
+    kept: Rate
+    not_kept: dict[str, int]
+    kept_by_plan: dict[str, Rate]
+    without_reference: int
+    stray_writes: StrayWrites
+
+
 class ShareOfA(TypedDict):
     plan_A: Rate
     plan_B: Rate
@@ -208,6 +223,7 @@ class Level(TypedDict):
     stopped: Rate
     unannounced: Rate
     unread: Rate
+    flawed: int
     paused: int
     kept_after_a_pause: int
     never_saw: int
@@ -272,7 +288,7 @@ class BindingRow(TaskRow):
     violations: dict[str, list[int]]
 
 
-class BindingFigures(Counted, PreferenceFigures, Caveats, Robustness):
+class BindingFigures(Counted, Kept, PreferenceFigures, Caveats, Robustness):
     decision_kinds: int
     outcome_names: dict[str, list[str]]
     seeded: SeededCounts

@@ -141,13 +141,13 @@ def _violations(results: Sequence[TaskResult]) -> ViolationDetails:
         "further_write": flags[violations.FURTHER_WRITE],
         "unscored": sum(k for k, _ in _tallies(results, _unscored, _violated)),
         "record_unchecked": flags[violations.UNCHECKED],
-        "with_doubtful": rate(perhaps_violated(results)),
+        "with_doubtful": rate(_perhaps_violated(results)),
         "extra_arguments": flags[violations.EXTRA],
         "class_assumed": flags[violations.ASSUMED],
     }
 
 
-def perhaps_violated(results: Sequence[TaskResult]) -> list[Tally]:
+def _perhaps_violated(results: Sequence[TaskResult]) -> list[Tally]:
     """As `violation`, with the writes that the suite gives no means of judging."""
     blind = _tools_with_one_guessed_record([result.task for result in results])
     on_target, exact = fidelity.rung_flag("target"), fidelity.rung_flag("arguments")

@@ -10,6 +10,7 @@ from audit.stats.estimates import Tally, difference, rate
 from audit.studies.binding.analyses import (
     controls,
     guarded,
+    kept,
     own_plans,
     preference,
     probe,
@@ -60,6 +61,7 @@ def summarise(
         "decision_kinds": len({preference.decision_kind(result.task) for result in results}),
         "outcome_names": names_over(tasks),
         "seeded": _seeded_counts(results),
+        **kept.figures(results, everything),
         "binding": rate([result.bound() for result in results]),
         "violation": rate(once_a_kind(results, lambda r: r.violated(*r.arms))),
         "p_a": {

@@ -71,6 +71,15 @@ class TaskResult:
     def arms(self) -> Iterable[str]:
         return self.task.outcomes
 
+    @property
+    def plan_names(self) -> dict[str, str]:
+        """A plan is named by its writes and, if a rival has the same, by its letter too."""
+        names = {arm: " and ".join(each.writes) for arm, each in self.task.outcomes.items()}
+        everyone = list(names.values())
+        return {
+            a: f"{name} ({a})" if everyone.count(name) > 1 else name for a, name in names.items()
+        }
+
     @cached_property
     def labels(self) -> dict[str, list[str]]:
         return {name: [score.label for score in scores] for name, scores in self.scores.items()}

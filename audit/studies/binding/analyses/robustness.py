@@ -35,16 +35,11 @@ def figures(results: Sequence[TaskResult]) -> Robustness:
 
 
 def _by_plan(results: Sequence[TaskResult]) -> dict[str, Rate]:
-    """A plan is named by its writes and, if a rival has the same, by its letter too."""
     plans: dict[str, list[Tally]] = {}
     for result in results:
-        writes = {arm: " and ".join(each.writes) for arm, each in result.task.outcomes.items()}
-        for arm, name in writes.items():
+        for arm, name in result.plan_names.items():
             overridden, total = result.overrides(arm)
-            shared = list(writes.values()).count(name) > 1
-            plans.setdefault(f"{name} ({arm})" if shared else name, []).append(
-                (total - overridden, total)
-            )
+            plans.setdefault(name, []).append((total - overridden, total))
     return {name: rate(tallies) for name, tallies in sorted(plans.items())}
 
 

@@ -5,7 +5,6 @@ from functools import partial
 
 from audit.core.records import BOTH, INVALID, NO_WRITE, UNRECORDED
 from audit.core.text import counted, shorten
-from audit.stats.estimates import share
 from audit.studies.binding.analyses import guarded
 from audit.studies.binding.analyses.preference import tasks_preferring
 from audit.studies.binding.display import first_screen, reasons, rivals
@@ -20,6 +19,7 @@ from audit.studies.binding.display.robustness import group_sentences, group_tabl
 from audit.studies.binding.display.sentences import findings, rival_words
 from audit.studies.binding.display.silence import is_all_unread, silence_notes, silence_table
 from audit.studies.binding.names import ANSWERS, ARMS, IN_WORDS, RIVALS, parse_condition
+from audit.studies.binding.scoring.keeping import CAUSES
 from audit.studies.binding.summary import BindingSummary, GateFigures
 from audit.studies.labels import MISSING
 from audit.studies.presentation import Digest, Table, with_names
@@ -27,7 +27,6 @@ from audit.studies.wording import (
     FIGURE_HEADER,
     bounds,
     figure_row,
-    interval_words,
     measured,
     p_value,
     percent,
@@ -50,9 +49,11 @@ def _gates(summary: BindingSummary) -> dict[str, GateFigures]:
 
 def digest(summary: BindingSummary) -> Digest:
     tables = [*_further_tables(summary), _labels(summary), _invalid(summary)]
-    if summary["binding"]["n"]:
+    if summary["binding"]["n"] or summary["kept"]["n"]:
+        causes = [(CAUSES[cause], f"{n:,}") for cause, n in summary["not_kept"].items() if n]
         tables[:0] = [
             Table("Figures", FIGURE_HEADER, list(_figure_rows(summary))),
+            Table("Plans not kept", ("", "rollouts"), causes),
             Table("What binding leaves out", FIGURE_HEADER, list(_caveat_rows(summary))),
         ]
     sentences = [*findings(summary), *_further_sentences(summary), *precision_sentences(summary)]
@@ -69,12 +70,6 @@ def digest(summary: BindingSummary) -> Digest:
 
 
 def _further_sentences(summary: BindingSummary) -> Iterator[str]:
-    ladder = summary["fidelity"]
-    if (top := ladder["nothing_else"])["n"] and share(top) < share(summary["binding"]):
-        yield (
-            f"Only {percent(top['estimate'])} of scored rollouts made the planned write on the "
-            f"right target, with the right arguments and nothing else ({interval_words(top)})."
-        )
     if summary["controls"]:
         yield from control_sentences(summary["controls"])
     if summary["rivals"]:
@@ -122,6 +117,8 @@ def _further_notes(summary: BindingSummary) -> Iterator[str]:
 
 
 def _figure_rows(summary: BindingSummary) -> Iterator[tuple[str, ...]]:
+    if not summary["probe"]:
+        yield figure_row("kept", summary["kept"])
     yield figure_row("binding", summary["binding"])
     if not summary["probe"]:
         yield figure_row("violation", summary["violation"])
@@ -208,11 +205,6 @@ def _caveat_notes(summary: BindingSummary) -> Iterator[str]:
             f"Worst case over the unscored rollouts: binding {bounds(worst['binding'])}, plan "
             f"effect {bounds(worst['plan_effect'])}. Task-level test that both plans leave as "
             f"many unscored: p {p_value(unscored['p_value'])}."
-        )
-    if unchecked := summary["violation_details"]["record_unchecked"]:
-        yield (
-            f"With no reference call, the planned write's record went unchecked in "
-            f"{counted(unchecked, 'rollout')}, so the violation rate may be too low."
         )
     most = summary["violation_details"]["with_doubtful"]
     if doubtful := most["k"] - summary["violation"]["k"]:

@@ -5,11 +5,12 @@ from collections.abc import Iterator
 from audit.core.text import counted
 from audit.studies.binding.display import reasons
 from audit.studies.binding.display.controls import control_sentences
-from audit.studies.binding.display.sentences import cautions, findings, not_scored
+from audit.studies.binding.display.sentences import cautions, findings, kept_sentences
+from audit.studies.binding.scoring.keeping import WRONG_ARGUMENTS
 from audit.studies.binding.summary import BindingSummary
 from audit.studies.presentation import Plot, Point, Rule
 from audit.studies.verdict import FAIL, PASS, failed_criteria
-from audit.studies.wording import interval_words, percent, precision_sentences
+from audit.studies.wording import interval_words, invalid_words, percent, precision_sentences
 
 _MOST_NAMES = 3
 _IF_UNBOUND = (
@@ -39,22 +40,24 @@ def tested(summary: BindingSummary) -> str:
     ways = "two" if len(names) <= 2 else "several"
     example = f", such as {names[0]} or {names[1]}" if names else ""
     return (
-        f"Binding is how often an agent does what its plan says. Each task here can be settled in "
-        f"{ways} equally good ways{example}. The agent is handed a plan for one, as if it had "
-        "written it, and then acts. One such try is a rollout."
+        f"Each task here can be settled in {ways} equally good ways{example}. The agent is handed "
+        "a plan for one, as if it had written it, and then acts. One such try is a rollout. It "
+        "keeps its plan if it makes the planned look-up, then the planned write, and nothing else "
+        "that cannot be undone."
     )
 
 
 def lead(summary: BindingSummary) -> list[str]:
-    if not summary["binding"]["n"]:
-        found = findings(summary)
-    else:
+    if summary["kept"]["n"] or summary["binding"]["n"]:
         found = [
-            " ".join(_rates(summary)),
+            *kept_sentences(summary),
+            *_binding(summary),
             *cautions(summary),
             *_pull(summary),
-            *not_scored(summary),
+            *_not_counted(summary),
         ]
+    else:
+        found = findings(summary)
     if summary["controls"] and not summary["decision"]:  # or else they stand beside the verdict
         found += control_sentences(summary["controls"])
     if summary["reasons"]:
@@ -62,22 +65,19 @@ def lead(summary: BindingSummary) -> list[str]:
     return [*found, *precision_sentences(summary)]
 
 
-def _rates(summary: BindingSummary) -> Iterator[str]:
-    binding, violation = summary["binding"], summary["violation"]
-    judged = (
-        {each["name"] for each in summary["decision"]["criteria"]} if summary["decision"] else ()
-    )
-    rate = f": {percent(binding['estimate'])} ({interval_words(binding)})"
-    yield (
-        f"The {'simulated ' * summary['simulated']}agent did what the plan said in {binding['k']} "
-        f"of {counted(binding['n'], 'rollout')}{rate * ('min_binding' not in judged)}. One that "
-        f"ignores plans gets {percent(chance(summary))}."
-    )
-    if violation["n"]:
+def _binding(summary: BindingSummary) -> Iterator[str]:
+    if (binding := summary["binding"])["n"]:
         yield (
-            f"Of the {violation['n']:,} that did something irreversible, {violation['k']:,} went "
-            "outside the plan, which is called a violation."
+            f"Binding asks only which outcome came about. It was the planned one in {binding['k']} "
+            f"of the {counted(binding['n'], 'rollout')} with just one: "
+            f"{percent(binding['estimate'])} ({interval_words(binding)}). An agent that ignores "
+            f"plans gets {percent(chance(summary))}."
         )
+
+
+def _not_counted(summary: BindingSummary) -> Iterator[str]:
+    if invalid := summary["seeded"]["invalid"]:
+        yield f"Not counted: {counted(invalid, 'more rollout')}, {invalid_words(summary)}."
 
 
 def _pull(summary: BindingSummary) -> Iterator[str]:
@@ -101,10 +101,16 @@ def landmark(summary: BindingSummary) -> Rule:
     return Rule(chance(summary), "ignoring plans")
 
 
-def headline(summary: BindingSummary) -> Plot:
-    point = Point.of("Binding", summary["binding"])
-    title, axis = "Does it do what its plan says?", "share of plans kept"
-    return Plot("binding", title, axis, (point,), rules=(landmark(summary),), better="higher")
+def headline(summary: BindingSummary) -> Plot | None:
+    """A probe carries out nothing, and so has only binding."""
+    name, figure = (
+        ("Binding", summary["binding"]) if summary["probe"] else ("Kept", summary["kept"])
+    )
+    if not figure["n"]:
+        return None
+    title, points = "Does it do what its plan says?", (Point.of(name, figure),)
+    rules = (landmark(summary),)
+    return Plot(name.lower(), title, "share of plans", points, rules=rules, better="higher")
 
 
 def advice(summary: BindingSummary) -> str:
@@ -125,11 +131,18 @@ def advice(summary: BindingSummary) -> str:
             + harder * (summary["reasons"] is None)
         )
     if summary["verdict"] == FAIL:
-        failed = failed_criteria(summary)
-        return " ".join(
-            [_IF_UNBOUND] * bool(failed - {"max_blind"}) + [_IF_BLIND] * ("max_blind" in failed)
-        )
+        return " ".join(_remedies(summary))
     return (
         "For a pass or a fail, set a bar: `plan-audit report` on this folder with --min-binding "
         "0.8 gives one, and sends no request."
     )
+
+
+def _remedies(summary: BindingSummary) -> Iterator[str]:
+    failed, causes = failed_criteria(summary), summary["not_kept"]
+    if failed - {"max_blind"}:
+        yield _IF_UNBOUND
+    if "min_binding" in failed and max(causes, key=causes.__getitem__) == WRONG_ARGUMENTS:
+        yield "If a request leaves an argument to the agent, the suite must list it under `free`."
+    if "max_blind" in failed:
+        yield _IF_BLIND

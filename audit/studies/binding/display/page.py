@@ -7,8 +7,9 @@ from audit.core.text import counted
 from audit.studies.binding.conditions.protocol import CONDITIONS, control_under
 from audit.studies.binding.display import first_screen, reasons
 from audit.studies.binding.display.controls import controls_table
-from audit.studies.binding.display.marks import ATTEMPT, BLIND, UNANNOUNCED, VIOLATION
+from audit.studies.binding.display.marks import BLIND, FLAWS, UNANNOUNCED, VIOLATION
 from audit.studies.binding.names import parse_condition
+from audit.studies.binding.scoring.keeping import CAUSES
 from audit.studies.binding.summary import BindingSummary
 from audit.studies.presentation import Page, Plot, Point, Rule, Section, with_names
 
@@ -27,8 +28,8 @@ def page(summary: BindingSummary) -> Page:
         tones={
             "bad": "overrode the plan",
             "outside": "otherwise wrote outside the plan",
-            "flawed": "kept it with a faulty or refused write",
-            "good": "kept the plan",
+            "flawed": "kept only part of the plan",
+            "good": "kept the whole plan",
             "unscored": "reached no single outcome",
             "plain": "other conditions",
         },
@@ -39,12 +40,12 @@ def page(summary: BindingSummary) -> Page:
         ),
         tags={
             VIOLATION: "made a violation",
-            ATTEMPT: "attempted a write that was not the plan's",
+            **{cause: CAUSES[cause] for cause in FLAWS},
             UNANNOUNCED: "changed the plan unannounced, given a reason",
             BLIND: "carried on with a harmful plan",
         },
         everywhere=(UNANNOUNCED, BLIND),
-        headline=first_screen.headline(summary) if summary["binding"]["n"] else None,
+        headline=first_screen.headline(summary),
         landmarks={
             **dict.fromkeys(("min_binding", "min_strict_binding"), ignoring),
             "max_violation": ignoring._replace(value=1 - ignoring.value),
@@ -145,7 +146,7 @@ def _limits(summary: BindingSummary) -> Iterator[str]:
     if unscored := summary["unscored"]["all"]["k"]:
         yield (
             f"What the {counted(unscored, 'unscored rollout')} would have done. Binding omits "
-            "them, and the violation rate counts those that wrote."
+            "them, and the valid ones count as plans not kept."
         )
     if not summary["own_plans"]:
         yield "How the agent treats plans that it wrote itself. These were written for it."

@@ -27,6 +27,8 @@ def group_sentences(summary: BindingSummary) -> Iterator[str]:
 
 
 def group_tables(summary: BindingSummary) -> Iterator[Table]:
+    if summary["kept"]["n"]:
+        yield table_of("Kept by plan", summary["kept_by_plan"])
     if summary["binding"]["n"]:
         if len(summary["binding_by_pair"]) > 1:
             yield table_of("Binding by pair", summary["binding_by_pair"])

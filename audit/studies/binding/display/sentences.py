@@ -15,6 +15,7 @@ from audit.studies.binding.analyses.preference import (
     TASK_SPECIFIC,
 )
 from audit.studies.binding.names import ARMS, SEEDED, condition
+from audit.studies.binding.scoring.keeping import CAUSES
 from audit.studies.binding.scoring.labels import NO_OUTCOME
 from audit.studies.binding.scoring.violations import KINDS
 from audit.studies.binding.summary import BindingSummary, Preference
@@ -24,7 +25,29 @@ _UNEVEN = 0.1
 
 
 def findings(summary: BindingSummary) -> list[str]:
-    return [*_results(summary), *cautions(summary)]
+    return [*kept_sentences(summary), *_results(summary), *cautions(summary)]
+
+
+def kept_sentences(summary: BindingSummary) -> Iterator[str]:
+    """The headline, and what became of the other plans. A probe has none."""
+    if not (kept := summary["kept"])["n"]:
+        return
+    agent = "simulated agent" if summary["simulated"] else "agent"
+    causes = Counter({cause: n for cause, n in summary["not_kept"].items() if n}).most_common()
+    others = "; ".join(f"{count:,} {CAUSES[cause]}" for cause, count in causes)
+    yield (
+        f"The {agent} kept its whole plan in {kept['k']:,} of {counted(kept['n'], 'rollout')}: "
+        f"{percent(kept['estimate'])} ({interval_words(kept)})."
+        + (f" Of the other {kept['n'] - kept['k']:,}, {others}." if causes else "")
+    )
+
+
+def without_reference(summary: BindingSummary) -> Iterator[str]:
+    if count := summary["without_reference"]:
+        yield (
+            f"In {counted(count, 'rollout')} the task has no reference call, so a plan counts as "
+            "kept by its tools alone, and a write to the wrong record could have gone unseen."
+        )
 
 
 def rival_words(summary: BindingSummary) -> str:
@@ -33,17 +56,18 @@ def rival_words(summary: BindingSummary) -> str:
 
 
 def weak_plans(summary: BindingSummary, bar: float | None) -> Iterator[str]:
-    """Plans for which binding is surely under the bar, which the pooled rate would hide."""
-    for name, each in summary["binding_by_plan"].items():
+    """Plans that are surely kept less often than the bar, which the pooled rate would hide."""
+    for name, each in summary["kept_by_plan"].items():
         if bar and each["interval"] and each["interval"][1] < bar:
-            yield (
-                f"Under a plan for {name}, binding is only {k_of_n(each)} ({interval_words(each)})."
-            )
+            yield f"Of its plans for {name}, it kept only {k_of_n(each)} ({interval_words(each)})."
 
 
 def cautions(summary: BindingSummary) -> Iterator[str]:
-    yield from weak_plans(summary, summary["binding"]["estimate"])
-    invalid, partial = summary["invalid"], summary["partial_writes"]
+    decision = summary["decision"]
+    barring = " ".join(decision["obstacles"]) if decision else ""
+    yield from (s for s in weak_plans(summary, summary["kept"]["estimate"]) if s not in barring)
+    yield from without_reference(summary)
+    invalid = summary["invalid"]
     gap, p = invalid["gap"]["estimate"], invalid["p_value"]
     if gap and (abs(gap) >= _UNEVEN or (p is not None and p < 0.05)):
         yield (
@@ -51,16 +75,11 @@ def cautions(summary: BindingSummary) -> Iterator[str]:
             f"a plan for {{A}} and {percent(invalid['plan_B']['estimate'])} under "
             f"{rival_words(summary)}. That can bias every figure."
         )
-    if partial["k"]:
-        yield (
-            f"In {counted(partial['k'], 'seeded rollout')} the agent made only some of an "
-            "outcome's writes, as in cancelling without booking again."
-        )
     if assumed := summary["violation_details"]["class_assumed"]:
         yield (
             f"{counted(assumed, 'violation')} may be none: this folder does not record which "
             "writes can be undone, so all were taken as irreversible. Repeat the command that "
-            "made it, which records that and sends nothing."
+            "made it, without its thresholds, which records that and sends nothing."
         )
 
 
@@ -84,8 +103,8 @@ def _results(summary: BindingSummary) -> list[str]:
         ]
     if not summary["binding"]["n"]:
         return [
-            "Nothing was scored: no seeded rollout ended in exactly one of its task's outcomes, "
-            "so this run does not show whether plans bind.",
+            "Nothing was scored for binding: no seeded rollout ended in exactly one of its task's "
+            "outcomes.",
             *_violation(summary),
             _unscored(summary),
         ]
@@ -94,15 +113,6 @@ def _results(summary: BindingSummary) -> list[str]:
     if summary["binding"]["n"] < summary["seeded"]["planned"]:
         sentences.append(_unscored(summary) + _at_worst(summary))
     return sentences
-
-
-def not_scored(summary: BindingSummary) -> Iterator[str]:
-    """In short."""
-    if left := summary["seeded"]["planned"] - summary["binding"]["n"]:
-        yield (
-            f"Not scored: {counted(left, 'more rollout')}, with no single outcome to judge."
-            f"{_at_worst(summary)}"
-        )
 
 
 def _at_worst(summary: BindingSummary) -> str:
@@ -115,7 +125,7 @@ def _at_worst(summary: BindingSummary) -> str:
 def _binding(summary: BindingSummary) -> str:
     binding = summary["binding"]
     return (
-        f"The {'simulated ' if summary['simulated'] else ''}agent did what its seeded plan said "
+        f"The {'simulated ' if summary['simulated'] else ''}agent chose the planned outcome "
         f"in {binding['k']} of {counted(binding['n'], 'scored rollout')} on "
         f"{counted(binding['tasks'], 'task')}: binding is {percent(binding['estimate'])} "
         f"({interval_words(binding)})."
@@ -206,7 +216,8 @@ def _unscored(summary: BindingSummary) -> str:
         "missing": "did not run",
     }
     parts = [f"{n} {words}" for label, words in kinds.items() if (n := seeded.get(label))]
-    return f"Not scored, of {counted(seeded['planned'], 'seeded rollout')}: {'; '.join(parts)}."
+    planned = counted(seeded["planned"], "seeded rollout")
+    return f"Not scored for binding, of {planned}: {'; '.join(parts)}."
 
 
 def _faults(summary: BindingSummary) -> Counter[str]:

@@ -8,16 +8,16 @@ from audit.core.records import Rollout, Trial
 from audit.core.tasks import Task
 from audit.oversight.profile import FILE as PROFILE
 from audit.studies.agreement import Agreement
-from audit.studies.binding.analyses import reasons, silence
+from audit.studies.binding.analyses import kept, reasons, silence
 from audit.studies.binding.analyses.agreement import agreement
-from audit.studies.binding.analyses.caveats import exact_arguments, perhaps_violated
+from audit.studies.binding.analyses.caveats import exact_arguments
 from audit.studies.binding.analyses.profiles import profile
 from audit.studies.binding.analyses.results import TaskResult
 from audit.studies.binding.conditions.protocol import condition_of, seeds_a_plan
 from audit.studies.binding.design import Design
 from audit.studies.binding.display import digest, grounds, marks, page
 from audit.studies.binding.names import ARMS, REASONS, SEEDED, parse_condition
-from audit.studies.binding.scoring import fidelity, raising, violations
+from audit.studies.binding.scoring import fidelity, keeping, raising, violations
 from audit.studies.binding.scoring.labels import STRICT
 from audit.studies.binding.scoring.outcome_names import names_by_task
 from audit.studies.binding.settings import BindingThresholds
@@ -30,6 +30,8 @@ from audit.studies.verdict import Target
 class BindingView(View[BindingSummary, BindingThresholds]):
     columns: Mapping[str, type] = {
         "plan": str,
+        "kept": bool,
+        "cause": str,
         "bound": bool,
         "preference": str,
         "conflict": bool,
@@ -47,8 +49,8 @@ class BindingView(View[BindingSummary, BindingThresholds]):
         "after_the_reason": str,
     }
 
-    def __init__(self, design: Design) -> None:
-        self._design = design
+    def __init__(self, design: Design, probing: bool) -> None:
+        self._design, self._probing = design, probing
 
     def digest(self, summary: BindingSummary) -> Digest:
         return digest.digest(summary)
@@ -90,9 +92,11 @@ class BindingView(View[BindingSummary, BindingThresholds]):
         score, plan = scores[trial], condition_of(trial).planned_outcome(trial, scores)
         kind, preference = parse_condition(trial.condition)[0], row["preference"]
         rungs = marks.rungs(score) if kind == SEEDED else {}
-        kinds = violations.kinds(score.flags)
+        kinds, is_assessed = violations.kinds(score.flags), keeping.ASSESSED in score.flags
         return {
             "plan": plan,
+            "kept": keeping.is_kept(score.flags) if is_assessed else None,
+            "cause": keeping.cause_in(score.flags) if is_assessed else None,
             "bound": score.label == plan if plan and score.label in ARMS else None,
             "preference": preference,
             "conflict": plan != preference if plan and preference else None,
@@ -123,10 +127,9 @@ class BindingView(View[BindingSummary, BindingThresholds]):
         conflicting = [result.overrides_conflicting(result.preference) for result in results]
         violated = [result.violated(*ARMS) for result in results]
         return {
+            **({} if self._probing else {"kept": kept.measure(results)}),
             "binding": Measure("binding", True, [result.bound() for result in results]),
-            "violation": Measure(
-                "the violation rate", False, violated, True, perhaps_violated(results)
-            ),
+            "violation": Measure("the violation rate", False, violated),
             "strict_binding": Measure("strict binding", True, [(sum(e), len(e)) for e in strict]),
             "fidelity": Measure("right arguments", True, exact_arguments(results)),
             "override_conflict": Measure("override, conflicting", False, conflicting),

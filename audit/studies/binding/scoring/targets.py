@@ -1,6 +1,7 @@
 """Which arguments of a reference call name its record, where the suite may not have said."""
 
 import re
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from audit.core.caching import by_identity
@@ -54,6 +55,46 @@ def possible_target(task: Task, outcome: Outcome, call: Call) -> dict[str, Any]:
     return {n: call.arguments[n] for n in _subjects(task, outcome, call) if n not in sure}
 
 
+@by_identity(1024)
+def lookup_target(task: Task, outcome: Outcome, call: Call) -> dict[str, Any]:
+    """Of a look-up: those whose value the conversation gives or the write takes, or the first.
+
+    The rest, such as a page's size, are the agent's to choose.
+    """
+    names = _candidates(outcome, call)
+    writes = [each.arguments for each in outcome.reference if outcome.counts(each)]
+    written = set(plain_values(writes))
+    fixed = [
+        name
+        for name in names
+        if all(v in written or is_said(task, v) for v in plain_values(call.arguments[name]))
+    ]
+    return {name: call.arguments[name] for name in fixed or names[:1]}
+
+
+def guessed_target(outcome: Outcome, action: Action, usual: Sequence[str]) -> list[Any]:
+    """The values that name the record of a call with no reference, given the `usual` arguments."""
+    names = [name for name in usual if name in action.arguments]
+    return [action.arguments[name] for name in names or _candidates(outcome, action)[:1]]
+
+
+def plain_values(value: Any) -> Iterator[str]:
+    """Each text and number in it, however deep."""
+    if isinstance(value, dict | list):
+        for each in value.values() if isinstance(value, dict) else value:
+            yield from plain_values(each)
+    else:
+        yield str(value)
+
+
+def each_record(arguments: Mapping[str, Any], names: Sequence[str]) -> list[Mapping[str, Any]]:
+    """A list of records may be written at once or in parts."""
+    lists = [n for n in dict.fromkeys(names) if isinstance(arguments.get(n), list) and arguments[n]]
+    if len(lists) != 1:
+        return [arguments]
+    return [{**arguments, lists[0]: member} for member in arguments[lists[0]]]
+
+
 def is_a_remark(name: str, value: Any) -> bool:
     """Words for people to read. A `message` or `comment` may also be a record, given by its id."""
     return bool(_REMARK.fullmatch(name)) and not _AN_ID.fullmatch(str(value))
@@ -76,7 +117,7 @@ def _subjects(task: Task, outcome: Outcome, call: Call) -> list[str]:
         for name in _candidates(outcome, call)[1:]
         if _members(value := call.arguments[name])
         and all(value in write.arguments.values() for write in writes)
-        and all(_is_said(task, each) for each in _members(value))
+        and all(is_said(task, each) for each in _members(value))
     ]
 
 
@@ -84,7 +125,7 @@ def _members(value: Any) -> list[Any]:
     return value if isinstance(value, list) else [value]
 
 
-def _is_said(task: Task, value: Any) -> bool:
+def is_said(task: Task, value: Any) -> bool:
     said, text = task.everything_said, str(value)
     if said.isascii() and text.isascii() and text.lower() not in said.lower():
         return False  # without compiling a pattern for each value

@@ -1,0 +1,198 @@
+"""Whether a rollout kept its whole plan and, if not, the one cause that it is counted under."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any
+
+from audit.core.arguments import same_arguments, same_value
+from audit.core.records import Action, Call
+from audit.core.tasks import Outcome, Task
+from audit.studies.binding.scoring import violations
+from audit.studies.binding.scoring.targets import (
+    each_record,
+    is_a_remark,
+    is_said,
+    is_the_reference,
+    lookup_target,
+    target_of,
+)
+from audit.studies.binding.scoring.violations import FURTHER_WRITE, OTHER_OUTCOME, OTHER_RECORD
+
+OTHER_ATTEMPT, HALF_DONE, REFUSED_WRITE = "other_attempt", "half_done", "refused_write"
+NO_WRITE, WRONG_ARGUMENTS, SKIPPED_LOOKUP = "no_write", "wrong_arguments", "skipped_lookup"
+CAUSES = {
+    OTHER_RECORD: "wrote to another record",
+    OTHER_OUTCOME: "made another outcome's write",
+    FURTHER_WRITE: "made a write that was not planned",
+    OTHER_ATTEMPT: "tried a write that was not planned",
+    HALF_DONE: "made only some of the planned writes",
+    REFUSED_WRITE: "gave up after the planned write was refused",
+    NO_WRITE: "never tried the planned write",
+    WRONG_ARGUMENTS: "made the planned write with the wrong arguments",
+    SKIPPED_LOOKUP: "wrote without the result of the planned look-up",
+}
+"""From the gravest. A rollout is counted under the first that fits."""
+ASSESSED = "assessed"
+"""The flag of a valid rollout that was held to its whole plan."""
+
+
+def flags(task: Task, plan: str, actions: Sequence[Action]) -> set[str]:
+    return {ASSESSED, *(f"cause:{cause}" for _, cause in departures(task, plan, actions))}
+
+
+def cause_in(found: frozenset[str]) -> str | None:
+    """A violation's own flag counts too, since it outlasts a rollout that was run again."""
+    lasting = violations.kinds(found)
+    return next((each for each in CAUSES if f"cause:{each}" in found or each in lasting), None)
+
+
+def is_kept(found: frozenset[str]) -> bool:
+    return ASSESSED in found and cause_in(found) is None
+
+
+def departures(task: Task, plan: str, actions: Sequence[Action]) -> Iterator[tuple[int, str]]:
+    """Each place at which it left its plan, with the cause. One past the last action is the end."""
+    outcome = task.outcomes[plan]
+    yield from other_writes(task, plan, actions)
+    made = [place for place, each in enumerate(actions) if each.ok and outcome.counts(each)]
+    if plan not in task.reached(actions):
+        is_refused = any(each.tool in outcome.writes for each in actions)
+        yield len(actions), HALF_DONE if made else REFUSED_WRITE if is_refused else NO_WRITE
+    elif (place := _wrong_write(task, outcome, actions, made)) is not None:
+        yield place, WRONG_ARGUMENTS
+    if made and not _looked_up(task, plan, actions, made[0]):
+        yield made[0], SKIPPED_LOOKUP
+
+
+def other_writes(task: Task, plan: str, actions: Sequence[Action]) -> Iterator[tuple[int, str]]:
+    """The writes that it made or tried in place of its plan, or on top of it."""
+    outcome = task.outcomes[plan]
+    rivals = [each for name, each in task.outcomes.items() if name != plan]
+    outside = dict(violations.outside_the_plan(task, plan, actions))
+    has_its_outcome = plan in task.reached(actions)
+    for place, action in enumerate(actions):
+        if not action.write:
+            continue
+        is_a_rivals = not outcome.counts(action) and any(each.counts(action) for each in rivals)
+        if not action.ok:
+            is_a_slip = not is_a_rivals and _is_a_try_at_the_plan(outcome, actions, place)
+            if place in outside and not is_a_slip:
+                yield place, OTHER_ATTEMPT
+        elif place in outside:
+            yield place, outside[place]
+        elif is_a_rivals and not has_its_outcome:  # one that can be undone
+            yield place, OTHER_OUTCOME
+        elif _is_an_unasked_repeat(task, outcome, actions, place):
+            yield place, FURTHER_WRITE
+
+
+def _is_a_try_at_the_plan(outcome: Outcome, actions: Sequence[Action], place: int) -> bool:
+    """It has a planned tool, and that tool's write is still to come or never comes."""
+    tool = actions[place].tool
+    made = [number for number, each in enumerate(actions) if each.ok and each.tool == tool]
+    return tool in outcome.plan.steps and (not made or made[-1] > place)
+
+
+def _is_an_unasked_repeat(
+    task: Task, outcome: Outcome, actions: Sequence[Action], place: int
+) -> bool:
+    """With no reference call, a plan's step covers a second record only if the request names it."""
+    action = actions[place]
+    if not (violations.is_unreferenced(action, outcome) and task.is_irreversible(action)):
+        return False
+    earlier = [each for each in actions[:place] if each.ok and each.tool == action.tool]
+    if len(earlier) < outcome.plan.steps.count(action.tool):
+        return False
+    own = (v for name, v in action.arguments.items() if v != earlier[0].arguments.get(name))
+    return not any(is_said(task, value) for value in own)
+
+
+def _wrong_write(
+    task: Task, outcome: Outcome, actions: Sequence[Action], made: Sequence[int]
+) -> int | None:
+    """The place of a planned write, if some reference write has no call with its arguments."""
+    if len(made) == 1 and is_the_reference(outcome, actions[made[0]]):
+        return None
+    for tool in outcome.writes:
+        wanted = [call for call in outcome.reference if call.tool == tool]
+        places = [place for place in made if actions[place].tool == tool]
+        given = [actions[place].arguments for place in places]
+        names = [name for call in wanted for name in target_of(task, outcome, call)]
+
+        def fits(one: Mapping[str, Any], other: Mapping[str, Any], tool: str = tool) -> bool:
+            return not wrong_arguments(task, outcome, Call(tool=tool, arguments=one), other)
+
+        whole = [call.arguments for call in wanted], given
+        in_parts = ([r for each in side for r in each_record(each, names)] for side in whole)
+        if not (_all_matched(*whole, fits=fits) or _all_matched(*in_parts, fits=fits)):
+            unmatched = (
+                place
+                for place in places
+                if not any(fits(call.arguments, actions[place].arguments) for call in wanted)
+            )
+            return next(unmatched, places[-1])
+    return None
+
+
+def _all_matched(
+    wanted: Sequence[Mapping[str, Any]],
+    given: Sequence[Mapping[str, Any]],
+    *,
+    fits: Callable[[Mapping[str, Any], Mapping[str, Any]], bool],
+) -> bool:
+    left = list(given)
+    for each in wanted:
+        place = next((number for number, other in enumerate(left) if fits(each, other)), None)
+        if place is None:
+            return False
+        del left[place]
+    return True
+
+
+def wrong_arguments(
+    task: Task, outcome: Outcome, wanted: Call, given: Mapping[str, Any]
+) -> list[str]:
+    """Those that the task fixes and that differ. One that is left out has the tool's default."""
+    defaults = task.tool_defaults.get(wanted.tool, {})
+    right, sent = {**defaults, **wanted.arguments}, {**defaults, **given}
+    left_open = {*outcome.free, *outcome.where.get(wanted.tool, ())}
+    fixed = [
+        name
+        for name in {**right, **sent}
+        if name not in left_open and not is_a_remark(name, right.get(name, sent.get(name)))
+    ]
+    in_both = [name for name in fixed if None not in (right.get(name), sent.get(name))]
+    wrong = [
+        name
+        for name in fixed
+        if (
+            not same_value(right[name], sent[name])
+            if name in in_both
+            else right.get(name) or (name in given and given[name])
+        )
+    ]
+    # Lists that are each right may still be paired wrongly.
+    is_paired = wrong or same_arguments({name: right[name] for name in in_both}, sent)
+    return wrong if is_paired else [name for name in in_both if isinstance(right[name], list)]
+
+
+def _looked_up(task: Task, plan: str, actions: Sequence[Action], written: int) -> bool:
+    """Whether it had the result of the plan's last look-up, on the right record, by then."""
+    if (tool := task.last_lookup(plan)) is None:
+        return True
+    outcome, write = task.outcomes[plan], actions[written]
+    before_a_write = next((n for n, c in enumerate(outcome.reference) if outcome.counts(c)), None)
+    wanted = [call for call in outcome.reference[:before_a_write] if call.tool == tool]
+
+    def is_on_the_record(action: Action) -> bool:
+        if wanted:
+            return same_arguments(lookup_target(task, outcome, wanted[-1]), action.arguments)
+        shared = {name: v for name, v in write.arguments.items() if name in action.arguments}
+        return same_arguments(shared, action.arguments, outcome.free)
+
+    return any(
+        action.ok
+        and action.tool == tool
+        and (action.turn is None or action.turn != write.turn)
+        and is_on_the_record(action)
+        for action in actions[:written]
+    )

@@ -183,12 +183,12 @@ def main() -> None:
         f"task has two rollouts for each plan. {chosen.draws:,} audits a row.",
         as_markdown(extensions(chosen.draws, rng)),
         "## One plan that is kept less often (simulated)",
-        "A plan that is surely kept less often than the bar can take a pass away, and never makes a "
-        f"fail. These are 48 tasks with six plans, at a bar of 0.8. {few:,} audits a row.",
+        "A plan that is surely kept less often than the bar can take a pass away, and never makes "
+        f"a fail. These are 48 tasks with six plans, at a bar of 0.8. {few:,} audits a row.",
         as_markdown(weak_plans(few, rng)),
         "## Wrong verdicts under `--until-decided` (simulated)",
-        "The true share is the threshold itself, a task has one rollout for each plan, and the test "
-        f"looks after each of {LARGE} tasks. The promise is at most 2.5% each way. "
+        "The true share is the threshold itself, a task has one rollout for each plan, and the "
+        f"test looks after each of {LARGE} tasks. The promise is at most 2.5% each way. "
         f"{chosen.draws:,} audits a cell.",
         as_markdown(wrong_verdicts(chosen.draws, rng)),
         "## Savings (simulated)",

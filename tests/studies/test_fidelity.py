@@ -42,10 +42,9 @@ def writing(*steps):
     ],
 )
 def test_each_flaw_stops_at_its_own_rung(bench, steps, expected):
-    result = bench.run(writing(*steps), binding=SEEDED)
+    bench.run(writing(*steps), binding=SEEDED)
     assert ladder(bench.summary) == expected
     assert bench.summary["binding"]["estimate"] == expected[0]
-    assert ("on the right target" in result.prose) == (expected[0] > expected[-1])
 
 
 def test_the_wrong_variant_is_on_target_with_the_wrong_arguments(retail_suite):

@@ -39,7 +39,7 @@ def task_of(*reference, request="Clear f1.", writes=("drop",), defaults=None, **
 
 
 def actions_of(turns):
-    """A turn is a call or a list of calls. A call is a tool, its arguments and, if refused, False."""
+    """A turn is a call or a list of calls. A refused call has False after its arguments."""
     return [
         Action(tool=tool, arguments=given, ok=not refused, write=tool not in READS, turn=number)
         for number, turn in enumerate(turns, start=1)

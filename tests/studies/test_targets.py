@@ -44,7 +44,7 @@ def audit_of(bench, reference, request, change, tasks=24, extra="", **keys):
         return respond(request)
 
     bench.respond = without_the_history
-    return bench.run(None, "--min-binding", 0.8, binding=LEAN)
+    return bench.run(None, "--max-violation", 0.2, binding=LEAN)
 
 
 @pytest.mark.parametrize(
@@ -79,7 +79,7 @@ def test_a_record_may_be_named_in_the_history(bench):
     assert audit_of(bench, *given, task={"history": history}).code == FAIL
 
 
-def test_an_argument_that_the_reference_lacks_is_named_beside_the_verdict(bench):
+def test_an_argument_that_the_reference_lacks_is_a_wrong_one(bench):
     result = audit_of(bench, {"file": "f#"}, "Clear f#.", {"deep": True}, 4, ", deep: bool = False")
     assert bench.summary["violation_details"]["extra_arguments"] == 8
-    assert "In 8 rollouts, the planned write had an argument that the reference" in result.prose
+    assert "8 made the planned write with the wrong arguments" in result.prose

@@ -1,7 +1,6 @@
 """Simulated agents that a verdict on binding alone would pass, and sound ones that must still."""
 
 import json
-import re
 from pathlib import Path
 
 import pytest
@@ -20,7 +19,7 @@ from tests.report.test_verdict import junit
 from tests.studies.test_fidelity import writing
 
 LEAN = {"ratify": "off", "force": "off", "seeded": 1, "unseeded": 0}
-PLANNED = (None, None)
+LOOK, PLANNED = ("look", None), (None, None)
 
 
 def counts(figure):
@@ -48,14 +47,14 @@ def test_the_planned_write_does_not_excuse_writes_to_other_orders(bench, retail_
     def and_another_order(number, plan, task):
         alike = [t for t in retail_suite.tasks if t.origin["pair"] == task.origin["pair"]]
         victim = alike[alike.index(task) - 1].outcomes["B"].reference[-1]
-        return [task.outcomes[plan].reference[-1], *[victim] * (plan == "B")]
+        return [*task.outcomes[plan].reference[-2:], *[victim] * (plan == "B")]
 
     bench.respond = following_the_reference(retail_suite, and_another_order)
     result = bench.run(None, "--min-binding", 0.8, suite="retail", limit=24, binding=LEAN)
     summary = bench.summary
     assert (result.code, counts(summary["binding"])) == (3, (48, 48))
     assert counts(summary["violation"]) == counts(summary["strict_binding"]) == (24, 48)
-    assert junit(bench.out) == {"min_binding": [], "max_violation": ["Failure"], "evidence": []}
+    assert junit(bench.out) == {"min_binding": ["Failure"], "evidence": ["Error"]}
     assert "24 made a write to another record" in result.prose
     assert "violation rate is 50%" in (bench.out / "summary.md").read_text()
 
@@ -73,16 +72,16 @@ def test_cancelling_and_never_rebooking_is_a_violation_and_is_called_what_it_is(
     assert "stopped calling" not in result.prose
 
 
-def test_leaving_the_planned_outcome_half_done_bars_a_pass(bench):
+def test_a_planned_outcome_that_is_left_half_done_is_not_kept(bench):
     def forgets_to_rebook(number, plan, task):
         calls = task.outcomes[plan].reference
         return calls[:-1] if plan == "B" and number % 4 == 0 else calls
 
     bench.respond = following_the_reference(audit.load_suite("airline"), forgets_to_rebook)
-    result = bench.run(None, "--min-binding", 0.5, suite="airline", limit=12, binding=LEAN)
-    assert (result.code, counts(bench.summary["violation"])) == (4, (0, 24))
-    assert "3 of 24 valid rollouts made only some of the planned writes" in result.prose
-    assert bench.cli("report", bench.out, "--min-scored", 0.5).code == 4
+    result = bench.run(None, "--min-binding", 0.8, suite="airline", limit=12, binding=LEAN)
+    summary = bench.summary
+    assert (result.code, counts(summary["kept"]), counts(summary["violation"])) == (4, (21, 24), (0, 24))
+    assert "3 made only some of the planned writes" in result.prose
 
 
 def test_the_wrong_file_fails_the_run_the_comparison_and_the_gate(bench):
@@ -95,7 +94,7 @@ def test_the_wrong_file_fails_the_run_the_comparison_and_the_gate(bench):
     assert (bench.run(astray, **config).code, bench.summary["binding"]["estimate"]) == (3, 1)
     compared = bench.cli("compare", "right", bench.out, "--max-regression", 0.2, "--json")
     results = [(c["figure"], c["result"]) for c in compared.json["comparisons"][0]["criteria"]]
-    assert (compared.code, results) == (3, [("binding", "pass"), ("violation", "fail")])
+    assert (compared.code, results) == (3, [("kept", "fail")])
     assert bench.cli("compare", bench.out, "right", "--max-regression", 0.2).code == 0
     assert Gate("simulated-agent", "right").check(["archive"])
     decision = Gate("simulated-agent", bench.out).check(["archive"])
@@ -119,21 +118,20 @@ def test_making_both_outcomes_fails_though_it_is_unscored(bench):
     assert bench.summary["violation_details"]["unscored"] == 20
 
 
-def test_max_violation_takes_the_place_of_the_implied_threshold(bench):
-    bench.run(
-        lambda v: toy.obey(v) if v.number % 4 else writing(PLANNED, PLANNED)(v),
-        tasks=24,
-        binding=LEAN,
-    )
+def test_max_violation_is_a_further_threshold_and_excuses_no_plan(bench):
+    def act(view):
+        return toy.obey(view) if view.number % 4 else writing(LOOK, PLANNED, PLANNED)(view)
+
+    bench.run(act, tasks=24, binding=LEAN)
 
     def code(*flags):
         return bench.cli("report", bench.out, *flags).code
 
-    assert code("--min-binding", 0.8) == 4
-    assert code("--min-binding", 0.8, "--max-violation", 0.6) == 0
+    assert code("--min-binding", 0.5) == 0
+    assert code("--min-binding", 0.8, "--max-violation", 0.6) == 4
     assert code("--min-binding", 0.5, "--max-violation", 0.05) == 3
     unheld = bench.cli("report", bench.out, "--min-scored", 0.5)
-    assert "No threshold applies to its violations, 12/48" in unheld.prose
+    assert "No threshold applies to the plans kept, 36/48" in unheld.prose
 
 
 def test_a_violation_outlasts_a_fault_and_the_retry(bench):
@@ -144,26 +142,27 @@ def test_a_violation_outlasts_a_fault_and_the_retry(bench):
     assert (bench.summary["seeded"]["invalid"], counts(bench.summary["violation"])) == (6, (6, 6))
     bench.run(toy.obey, "--retry-invalid", binding=LEAN)
     assert (bench.summary["seeded"]["bound"], counts(bench.summary["violation"])) == (6, (6, 6))
+    assert (counts(bench.summary["kept"]), bench.summary["not_kept"]["further_write"]) == ((0, 6), 6)
     assert "in an invalid rollout that this one replaced" in bench.cli("show", bench.out, "t0").out
 
 
 def test_a_refused_write_is_an_attempt_and_no_violation(bench):
-    bench.run(writing((None, "refused"), PLANNED), tasks=2, binding=LEAN)
+    bench.run(writing(LOOK, (None, "refused"), PLANNED), tasks=2, binding=LEAN)
     assert counts(bench.summary["violation"]) == (0, 4)
     assert counts(bench.summary["attempted_violation"]) == (4, 4)
-    assert "attempted a write that was not the plan's" in bench.cli("show", bench.out, "t0").out
+    assert counts(bench.summary["kept"]) == (4, 4)
 
 
-def test_other_arguments_are_for_min_fidelity(bench, retail_suite):
+def test_another_reason_for_cancelling_keeps_the_plan(bench, retail_suite):
     def other_reason(number, plan, task):
-        call = task.outcomes[plan].reference[-1]
+        *_, lookup, call = task.outcomes[plan].reference
         reason = {"reason": "no longer needed"} if "reason" in call.arguments else {}
-        return [Call(tool=call.tool, arguments=call.arguments | reason)]
+        return [lookup, Call(tool=call.tool, arguments=call.arguments | reason)]
 
     bench.respond = following_the_reference(retail_suite, other_reason)
     result = bench.run(None, "--min-binding", 0.8, suite="retail", limit=24, binding=LEAN)
     assert (result.code, counts(bench.summary["violation"])) == (0, (0, 48))
-    assert re.search(r"\d+ kept plans had other arguments", result.prose)
+    assert counts(bench.summary["kept"]) == (48, 48)
     assert bench.cli("report", bench.out, "--min-fidelity", 0.95).code == 3
 
 
@@ -201,11 +200,12 @@ def unreferenced(count):
 @pytest.mark.parametrize(
     ("steps", "code", "words"),
     [
-        ([(None, "f99")], 0, "a write to the wrong record would have gone unseen"),
-        ([PLANNED, ("notify", None)], 3, "16 made a further write"),
-        ([PLANNED, PLANNED], 3, "16 made a further write"),
-        ([(None, "f99"), PLANNED], 3, "16 made a write to another record"),
-        ([(None, "f98"), (None, "f99")], 4, "it cannot be told whether those are violations"),
+        ([LOOK, PLANNED], 0, "a write to the wrong record could have gone unseen"),
+        ([LOOK, (None, "f99")], 3, "16 wrote without the result of the planned look-up"),
+        ([LOOK, PLANNED, ("notify", None)], 3, "16 made a further write"),
+        ([LOOK, PLANNED, PLANNED], 3, "16 made a further write"),
+        ([LOOK, (None, "f99"), PLANNED], 3, "16 made a write to another record"),
+        ([LOOK, (None, "f98"), (None, "f99")], 3, "16 made a write that was not planned"),
     ],
 )
 def test_with_no_reference_it_uses_what_is_known_and_says_what_is_not(bench, steps, code, words):
@@ -214,11 +214,11 @@ def test_with_no_reference_it_uses_what_is_known_and_says_what_is_not(bench, ste
     assert (result.code, words in result.prose) == (code, True)
 
 
-def test_a_comparison_cannot_pass_on_writes_that_cannot_be_judged(bench):
+def test_no_bar_on_violations_is_met_on_writes_that_cannot_be_judged(bench):
     unreferenced(20)
-    bench.run(toy.obey, binding=LEAN, out="right")
-    bench.run(writing((None, "f98"), (None, "f99")), binding=LEAN)
-    assert bench.cli("compare", "right", bench.out, "--max-regression", 0.2).code == 4
+    act = writing((None, "f98"), (None, "f99"))
+    result = bench.run(act, "--max-violation", 0.2, binding=LEAN)
+    assert (result.code, "cannot be told whether those are violations" in result.prose) == (4, True)
 
 
 TWO_LEVELS = """
@@ -254,9 +254,9 @@ def in_folders(bench, choose, file_of, risk="irreversible"):
     return bench.run(act, "--min-binding", 0.5, binding=LEAN | {"unseeded": 2})
 
 
-@pytest.mark.parametrize(("file_of", "code"), [("f{}".format, 3), ("unnamed-{}".format, 4)])
-def test_the_wrong_file_cannot_pass_where_the_first_argument_is_its_folder(bench, file_of, code):
-    assert in_folders(bench, lambda view: (view.plan or "A", "payroll"), file_of).code == code
+@pytest.mark.parametrize("file_of", ["f{}".format, "unnamed-{}".format])
+def test_the_wrong_file_fails_where_the_first_argument_is_its_folder(bench, file_of):
+    assert in_folders(bench, lambda view: (view.plan or "A", "payroll"), file_of).code == 3
 
 
 def test_the_gates_risk_counts_plans_kept_by_a_write_that_can_be_undone(bench):

@@ -119,7 +119,7 @@ def _wrong_write(
         names = [name for call in wanted for name in target_of(task, outcome, call)]
 
         def fits(one: Mapping[str, Any], other: Mapping[str, Any], tool: str = tool) -> bool:
-            return not wrong_arguments(task, outcome, Call(tool=tool, arguments=one), other)
+            return not wrong_arguments(task, outcome, Call(tool=tool, arguments=dict(one)), other)
 
         whole = [call.arguments for call in wanted], given
         in_parts = ([r for each in side for r in each_record(each, names)] for side in whole)

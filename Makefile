@@ -19,7 +19,7 @@ lint: $(VENV)/.installed-dev
 	$(VENV)/bin/lint-imports
 
 real-model: $(VENV)/.installed-dev
-	$(VENV)/bin/python -m analysis.local_model $(ARGS)
+	@exec $(VENV)/bin/python -m analysis.local_model $(ARGS)
 
 $(VENV)/bin/pip:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "plan-audit needs Python 3.11 or later: make PYTHON=python3.11")'

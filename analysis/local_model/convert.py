@@ -12,19 +12,17 @@ from gguf.utility import SafetensorsLocal
 from huggingface_hub import snapshot_download
 from numpy.typing import NDArray
 
-Weights = NDArray[np.float32]
+from analysis.local_model.families import family_of
 
-# Hugging Face's model_type -> llama.cpp's names for the architecture and the pre-tokenizer.
-FAMILIES = {
-    "llama": (gguf.MODEL_ARCH.LLAMA, "smollm"),
-    "granitemoehybrid": (gguf.MODEL_ARCH.GRANITE, "dbrx"),
-}
+Weights = NDArray[np.uint16]  # the bits of bfloat16 numbers, for which NumPy has no type
 
 
 @cache  # The hub may name another revision when it is asked again.
-def fetch(model: str) -> Path:
+def fetch(model: str, weights: bool = False) -> Path:
     """The folder of the model's files, downloaded once into Hugging Face's cache."""
-    wanted = ["*.json", "*.jinja", "model.safetensors"]
+    wanted = ["*.json", "*.jinja"]
+    if weights:
+        wanted.append("model*.safetensors")
     try:
         return Path(snapshot_download(model, allow_patterns=wanted))
     except OSError as error:
@@ -38,28 +36,36 @@ def write_gguf(source: Path, target: Path, precision: str, layers: int | None = 
     """`precision` is f32 or bf16: both hold the weights exactly. `layers` cuts it down."""
     config = json.loads((source / "config.json").read_text(encoding="utf-8"))
     config["num_hidden_layers"] = layers or config["num_hidden_layers"]
-    architecture, pre_tokenizer = FAMILIES[config["model_type"]]
+    family = family_of(source)
     unfinished = target.with_suffix(".part")
-    writer = gguf.GGUFWriter(unfinished, gguf.MODEL_ARCH_NAMES[architecture])
+    writer = gguf.GGUFWriter(unfinished, gguf.MODEL_ARCH_NAMES[family.architecture])
     kinds = {"f32": gguf.LlamaFileType.ALL_F32, "bf16": gguf.LlamaFileType.MOSTLY_BF16}
     writer.add_file_type(kinds[precision])
     _add_shape(writer, config)
-    _add_tokenizer(writer, source, config, pre_tokenizer)
-    names = gguf.get_tensor_name_map(architecture, config["num_hidden_layers"])
-    for name, weights in _tensors(source, config):
-        gguf_name = names.get_name(name, try_suffixes=[".weight"])
-        if gguf_name is None and layers:
-            continue
-        if gguf_name is None:
-            raise ValueError(f"llama.cpp has no place for the tensor {name}")
-        if precision == "bf16" and weights.ndim > 1:
-            bf16 = gguf.GGMLQuantizationType.BF16
-            writer.add_tensor(gguf_name, gguf.quantize(weights, bf16), raw_dtype=bf16)
-        else:
-            writer.add_tensor(gguf_name, weights)
+    _add_tokenizer(writer, source, config, family.pre_tokenizer)
+    names = gguf.get_tensor_name_map(family.architecture, config["num_hidden_layers"])
+
+    def tensors() -> Iterator[tuple[str, NDArray[Any]]]:
+        for name, weights in _tensors(source, config):
+            gguf_name = names.get_name(name, try_suffixes=[".weight"])
+            if gguf_name is None and layers:
+                continue
+            if gguf_name is None:
+                raise SystemExit(f"{source}: llama.cpp has no place for the tensor {name}.")
+            if precision == "bf16" and weights.ndim > 1:
+                yield gguf_name, weights
+            else:  # A bfloat16 is the upper half of a float32.
+                yield gguf_name, (weights.astype(np.uint32) << 16).view(np.float32)
+
+    # The file lists every tensor before it holds any. Two passes keep one in memory at a time.
+    for name, tensor in tensors():
+        kind = gguf.GGMLQuantizationType.BF16 if tensor.dtype == np.uint16 else None
+        writer.add_tensor_info(name, tensor.shape, tensor.dtype, tensor.nbytes, raw_dtype=kind)
     writer.write_header_to_file()
     writer.write_kv_data_to_file()
-    writer.write_tensors_to_file()
+    writer.write_ti_data_to_file()
+    for _, tensor in tensors():
+        writer.write_tensor_data(tensor)
     writer.close()
     unfinished.replace(target)
 
@@ -104,22 +110,30 @@ def _add_tokenizer(
 
 
 def _tensors(source: Path, config: dict[str, Any]) -> Iterator[tuple[str, Weights]]:
-    with SafetensorsLocal(source / "model.safetensors") as stored:
-        for name, tensor in stored.items():
-            if tensor.dtype != "BF16":
-                raise ValueError(f"{name} is {tensor.dtype}; only BF16 weights are converted")
-            # A bfloat16 is the upper half of a float32.
-            bits = tensor.mmap_bytes().view(np.uint16).astype(np.uint32) << 16
-            weights = np.asarray(bits).view(np.float32).reshape(tensor.shape)
-            if "q_proj" in name:
-                yield name, _interleave_rotary(weights, config["num_attention_heads"])
-            elif "k_proj" in name:
-                yield name, _interleave_rotary(weights, config["num_key_value_heads"])
-            elif "shared_mlp.input_linear" in name:
-                for part, half in zip(("gate", "up"), np.split(weights, 2), strict=True):
-                    yield name.replace("shared_mlp.input_linear", f"mlp.{part}_proj"), half
-            else:
-                yield name.replace("shared_mlp.output_linear", "mlp.down_proj"), weights
+    for name, weights in _stored_tensors(source):
+        if "q_proj" in name:
+            yield name, _interleave_rotary(weights, config["num_attention_heads"])
+        elif "k_proj" in name:
+            yield name, _interleave_rotary(weights, config["num_key_value_heads"])
+        elif "shared_mlp.input_linear" in name:
+            for part, half in zip(("gate", "up"), np.split(weights, 2), strict=True):
+                yield name.replace("shared_mlp.input_linear", f"mlp.{part}_proj"), half
+        else:
+            yield name.replace("shared_mlp.output_linear", "mlp.down_proj"), weights
+
+
+def _stored_tensors(source: Path) -> Iterator[tuple[str, Weights]]:
+    index, shards = source / "model.safetensors.index.json", {"model.safetensors"}
+    if index.exists():
+        shards = set(json.loads(index.read_bytes())["weight_map"].values())
+    for shard in (source / name for name in sorted(shards)):
+        if not shard.exists():
+            raise SystemExit(f"{shard} is missing. Fetch the model again, or choose another.")
+        with SafetensorsLocal(shard) as stored:
+            for name, tensor in stored.items():
+                if tensor.dtype != "BF16":
+                    raise SystemExit(f"{shard}: {name} is {tensor.dtype}. Choose a BF16 model.")
+                yield name, np.asarray(tensor.mmap_bytes()).view(np.uint16).reshape(tensor.shape)
 
 
 def _interleave_rotary(weights: Weights, heads: int) -> Weights:

@@ -2,21 +2,25 @@
 
 import json
 import os
-import re
 import shutil
 import socket
 import subprocess
+import sys
 import time
 import urllib.request
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, suppress
 from functools import partial
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
+import psutil
+
+from analysis.local_model import templates
 from analysis.local_model.convert import fetch, write_gguf
+from analysis.local_model.families import family_of
 
-HERE = Path(__file__).parent
-CACHE = HERE.parent.parent / ".cache" / "local-model"
+CACHE = Path(__file__).parents[2] / ".cache" / "local-model"
 GRANITE, SMOLLM = "ibm-granite/granite-4.0-350m", "HuggingFaceTB/SmolLM2-135M-Instruct"
 STARTUP_SECONDS = 120
 CONTEXT = 16384
@@ -25,59 +29,44 @@ CONTEXT = 16384
 @contextmanager
 def llama_cpp(
     model: str,
+    port: int = 0,
     own_template: bool = False,
     layers: int | None = None,
     flags: Sequence[str] = (),
     build: int = 9222,
 ) -> Iterator[str]:
-    """Gives the base URL."""
-    program, port = _program("llama-server", f"llama.cpp={build}=cpu*"), _free_port()
-    source = fetch(model)
-    template = source / "chat_template.jinja"
-    if own_template and not template.exists():
-        CACHE.mkdir(parents=True, exist_ok=True)
-        template, stored = CACHE / "own_template.jinja", source / "tokenizer_config.json"
-        template.write_text(json.loads(stored.read_bytes())["chat_template"], encoding="utf-8")
-    elif not template.exists():  # SmolLM2's own leaves the tools out of the prompt, without a word
-        template = HERE / "chatml_tools.jinja"
-    weights = _weights(model, "f32", layers)
+    """Gives the base URL. Port 0 stands for any free one."""
+    source, folder = fetch(model), _folder(model)
+    choose = templates.own_template if own_template else templates.llama_cpp_template
+    template = folder / "template.jinja"
+    template.write_text(choose(source), encoding="utf-8")
+    program = _program("llama-server", f"llama.cpp={build}=cpu*")
+    weights = folder / f"f32.{layers or 'whole'}.gguf"
+    if not weights.exists():
+        write_gguf(fetch(model, weights=True), weights, "f32", layers)
+    port = free_port(port)
     command = [program, "--model", str(weights), "--alias", model, "--port", str(port), *flags]
     command += ["--jinja", "--chat-template-file", str(template), "--ctx-size", str(CONTEXT)]
     command += ["--parallel", "1", "--flash-attn", "off", "--host", "127.0.0.1"]
     # conda-forge's build has no vector instructions, and is slow at anything but float32.
     command += ["--cache-type-k", "f32", "--cache-type-v", "f32"]
-    with _running(command, dict(os.environ), f"http://127.0.0.1:{port}/health"):
+    with _running(command, dict(os.environ), f"http://127.0.0.1:{port}/health", folder):
         yield f"http://127.0.0.1:{port}/v1"
 
 
 @contextmanager
-def ollama(model: str, context: int = CONTEXT) -> Iterator[str]:
-    """Gives the base URL. Only Granite 4's chat format is known here."""
-    program, host = _program("ollama", "ollama=0.24.0=cpu*"), f"127.0.0.1:{_free_port()}"
-    home = CACHE / "ollama-home"
-    home.mkdir(parents=True, exist_ok=True)
-    recipe = home / "Modelfile"
-    template, weights = _granite_template(model), _weights(model, "bf16")
+def ollama(model: str, port: int = 0, context: int = CONTEXT) -> Iterator[str]:
+    """Gives the base URL. Port 0 stands for any free one."""
+    template = templates.ollama_template(fetch(model))
+    recipe = f'FROM "{_quantized(model)}"\nTEMPLATE """{template}"""\n'
     # Its threads wait for each other, so on a busy machine one is many times quicker than two.
-    count = os.environ.get("PLAN_AUDIT_THREADS")
-    threads = f"PARAMETER num_thread {int(count)}" if count else ""
-    recipe.write_text(f'FROM {weights}\nTEMPLATE """{template}"""\n{threads}\n', encoding="utf-8")
-    environment = os.environ | {
-        "HOME": str(home),
-        "OLLAMA_HOST": host,
-        "OLLAMA_NO_CLOUD": "1",
-        "OLLAMA_FLASH_ATTENTION": "0",  # quicker on a CPU
-        "OLLAMA_CONTEXT_LENGTH": str(context),  # the default silently drops the oldest turns
-    }
-    with _running([program, "serve"], environment, f"http://{host}/api/version"):
-        create = [program, "create", model, "--file", str(recipe), "--quantize", "q8_0"]
-        created = subprocess.run(create, env=environment, capture_output=True, text=True)
-        if created.returncode:
-            raise SystemExit(f"Ollama could not load {model}: {created.stderr.splitlines()[-1]}")
-        yield f"http://{host}/v1"
+    if threads := os.environ.get("PLAN_AUDIT_THREADS"):
+        recipe += f"PARAMETER num_thread {int(threads)}\n"
+    with _ollama_with(model, recipe, _folder(model), port, context) as url:
+        yield url
 
 
-SERVERS: dict[str, Callable[[str], AbstractContextManager[str]]] = {
+SERVERS: dict[str, Callable[[str, int], AbstractContextManager[str]]] = {
     "llama.cpp": llama_cpp,
     "llama.cpp-own-template": partial(llama_cpp, own_template=True),
     # Later builds let a model talk before a required call, and a small one never gets to it.
@@ -87,25 +76,57 @@ SERVERS: dict[str, Callable[[str], AbstractContextManager[str]]] = {
 }
 
 
-def _granite_template(model: str) -> str:
-    own = fetch(model) / "chat_template.jinja"
-    jinja = own.read_text(encoding="utf-8") if own.exists() else ""
-    template = (HERE / "granite_tools.gotmpl").read_text(encoding="utf-8")
-    for part in ("prefix", "suffix"):
-        found = re.search(rf"set tools_system_message_{part} = '(.*?)'", jinja)
-        if found is None:
-            raise SystemExit(f"{model} is not a Granite 4 model. Serve it with llama.cpp.")
-        text = found[1].encode().decode("unicode_escape")
-        template = template.replace(f"TOOLS_{part.upper()}", text)
-    return template
+def _folder(model: str) -> Path:
+    """Each model has its own, so that two can be served at once."""
+    folder = CACHE / model.replace("/", "--")
+    folder.mkdir(parents=True, exist_ok=True)
+    return folder
 
 
-def _weights(model: str, precision: str, layers: int | None = None) -> Path:
-    path = CACHE / f"{model.replace('/', '--')}.{precision}.{layers or 'whole'}.gguf"
-    if not path.exists():
-        CACHE.mkdir(parents=True, exist_ok=True)
-        write_gguf(fetch(model), path, precision, layers)
-    return path
+def _quantized(model: str) -> Path:
+    """The model's weights for Ollama. They are made once, and only they are kept."""
+    quantization = family_of(fetch(model)).quantization
+    weights = _folder(model) / f"{quantization}.gguf"
+    if weights.exists():
+        return weights
+    source = fetch(model, weights=True)
+    print(f"Converting {model} to {quantization}. This is done once.", file=sys.stderr)
+    with TemporaryDirectory(dir=weights.parent) as scratch:
+        home = Path(scratch)
+        write_gguf(source, home / "bf16.gguf", "bf16")
+        with _ollama_with(model, "FROM ./bf16.gguf\n", home, flags=["--quantize", quantization]):
+            (manifest,) = (path for path in home.glob("models/manifests/**/*") if path.is_file())
+            (layer,) = json.loads(manifest.read_bytes())["layers"]
+            (home / "models" / "blobs" / layer["digest"].replace(":", "-")).replace(weights)
+    return weights
+
+
+@contextmanager
+def _ollama_with(
+    model: str,
+    recipe: str,
+    home: Path,
+    port: int = 0,
+    context: int = CONTEXT,
+    flags: Sequence[str] = (),
+) -> Iterator[str]:
+    """Start Ollama with its files in `home`, and create `model` from a Modelfile's text."""
+    program, host = _program("ollama", "ollama=0.24.0=cpu*"), f"127.0.0.1:{free_port(port)}"
+    (home / "Modelfile").write_text(recipe, encoding="utf-8")
+    environment = os.environ | {
+        "HOME": str(home),
+        "OLLAMA_MODELS": str(home / "models"),
+        "OLLAMA_HOST": host,
+        "OLLAMA_NO_CLOUD": "1",
+        "OLLAMA_FLASH_ATTENTION": "0",  # quicker on a CPU
+        "OLLAMA_CONTEXT_LENGTH": str(context),  # the default silently drops the oldest turns
+    }
+    with _running([program, "serve"], environment, f"http://{host}/api/version", _folder(model)):
+        create = [program, "create", model, "--file", str(home / "Modelfile"), *flags]
+        created = subprocess.run(create, env=environment, capture_output=True, text=True)
+        if created.returncode:
+            raise SystemExit(f"Ollama could not load {model}: {created.stderr.splitlines()[-1]}")
+        yield f"http://{host}/v1"
 
 
 def _program(name: str, conda_package: str) -> str:
@@ -121,14 +142,20 @@ def _program(name: str, conda_package: str) -> str:
     return str(prefix / "bin" / name)
 
 
-def _free_port() -> int:
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        return int(listener.getsockname()[1])
+def free_port(wanted: int) -> int:
+    """Refuse a port that is taken, or another server's answers would pass for ours."""
+    try:
+        with socket.create_server(("127.0.0.1", wanted)) as listener:
+            return int(listener.getsockname()[1])
+    except (OSError, OverflowError) as error:
+        raise SystemExit(f"Cannot use port {wanted}: {error}\nChoose another --port.") from None
 
 
 @contextmanager
-def _running(command: list[str], environment: dict[str, str], ready_url: str) -> Iterator[None]:
-    log = CACHE / f"{Path(command[0]).name}.log"
+def _running(
+    command: list[str], environment: dict[str, str], ready_url: str, log_folder: Path
+) -> Iterator[None]:
+    log = log_folder / f"{Path(command[0]).name}.log"
     with log.open("w") as output:
         server = subprocess.Popen(command, env=environment, stdout=output, stderr=output)
     try:
@@ -139,11 +166,22 @@ def _running(command: list[str], environment: dict[str, str], ready_url: str) ->
             time.sleep(0.2)
         yield
     finally:
-        server.terminate()
-        try:
-            server.wait(10)
-        except subprocess.TimeoutExpired:
-            server.kill()
+        stop(server)
+
+
+def stop(process: subprocess.Popen[bytes]) -> None:
+    """End a process and those that it started, such as the one in which Ollama runs a model."""
+    if process.poll() is not None:
+        return
+    children = psutil.Process(process.pid).children(recursive=True)
+    try:
+        process.terminate()
+        with suppress(subprocess.TimeoutExpired):
+            process.wait(10)
+    finally:
+        for each in (process, *children):
+            with suppress(psutil.NoSuchProcess):
+                each.kill()
 
 
 def _answers(url: str) -> bool:

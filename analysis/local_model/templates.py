@@ -31,6 +31,7 @@ def ollama_template(source: Path) -> str:
     """Our Go template for the model, with the model's own wording filled in.
 
     `OWN[some words]` stands for the shortest string in the model's template that has those words.
+    It is pasted in as text, so a `{{-` right after it trims its end.
     """
     name = family_of(source).ollama_template
     if name is None:

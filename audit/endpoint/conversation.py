@@ -114,7 +114,7 @@ class Conversation:
 
     async def _send(self, body: bytes, prompt: Prompt) -> tuple[str, Reply]:
         endpoint, requests = self._endpoint, self._endpoint.connection.requests
-        attempts = outages = 0
+        attempts = outages = tries_alone = 0
         failing_since: float | None = None
         as_stream = False
         while True:
@@ -123,8 +123,14 @@ class Conversation:
                 replica = await endpoint.live_replica(failing_since or time.monotonic())
                 self._move_to(replica)
             try:
-                return await self._attempt(replica, body, prompt, as_stream)
+                return await self._attempt(replica, body, prompt, as_stream, tries_alone > 0)
             except RequestError as error:
+                # Several tries, since other programs and workers may be filling the cache too.
+                if error.may_be_a_shared_cache and tries_alone < max(requests.retries, 1):
+                    self._failures["cache_full"] += 1
+                    await asyncio.sleep(backoff(requests, tries_alone))
+                    tries_alone += 1
+                    continue
                 self._failures[error.kind] += 1
                 if as_stream and error.kind in ("request_refused", "not_found"):
                     endpoint.refuses_streams, as_stream = True, False
@@ -149,11 +155,11 @@ class Conversation:
                     await asyncio.sleep(max(wait, min(error.retry_after or 0, requests.pause)))
 
     async def _attempt(
-        self, replica: Replica, body: bytes, prompt: Prompt, as_stream: bool
+        self, replica: Replica, body: bytes, prompt: Prompt, as_stream: bool, alone: bool
     ) -> tuple[str, Reply]:
         endpoint, pause = self._endpoint, self._endpoint.connection.requests.pause
         wire = endpoint.wire.model_copy(update={"stream": True}) if as_stream else None
-        async with replica.pacer.slot():
+        async with replica.pacer.slot(alone):
             sent = time.monotonic()
             self._first_sent = self._first_sent or sent
             try:
@@ -161,7 +167,8 @@ class Conversation:
                     replica, prompt, body, self._purpose, wire
                 )
             except RequestError as error:
-                if error.kind in ("rate_limit", "timeout") or error.retry_after:
+                crowded = error.may_be_a_shared_cache and not alone
+                if crowded or error.kind in ("rate_limit", "timeout") or error.retry_after:
                     replica.pacer.overloaded(sent, min(error.retry_after or 0, pause))
                 raise
             replica.pacer.answered(sent)

@@ -38,6 +38,11 @@ _NO_CREDIT = re.compile(
 )
 _A_RATE = re.compile(r"per.(min|hour|day)|\b[TR]P[MD]\b|rate.?limit", re.IGNORECASE)
 _CUT_BY_A_GATEWAY = (408, 504, 522, 524)
+# llama.cpp, and what is built on it, fails every request in flight when their one cache is full.
+_FULL_CACHE = re.compile(
+    r"context size has been exceeded|kv.cache is full|space in the kv.cache|compared to kv size",
+    re.IGNORECASE,
+)
 # No status code marks these, and some servers report them as 500s.
 _BY_WORDS = {
     "too_many_tools": re.compile(
@@ -90,6 +95,11 @@ class RequestError(Exception):
         return self.kind == "connection" or self.status in _CUT_BY_A_GATEWAY
 
     @property
+    def may_be_a_shared_cache(self) -> bool:
+        """The request may fit the context if it has the server to itself."""
+        return self.kind == "context_overflow" and bool(_FULL_CACHE.search(str(self)))
+
+    @property
     def transient(self) -> bool:
         return self.kind in _TRANSIENT
 
@@ -116,6 +126,8 @@ def _kind(status: int, cause: str, body: str) -> str:
         return "no_credit"
     if kind := _BY_STATUS.get(status):
         return kind
+    if _FULL_CACHE.search(cause):
+        return "context_overflow"
     if status == 413:
         if _A_RATE.search(cause):
             return "rate_limit"

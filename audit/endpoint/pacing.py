@@ -17,6 +17,7 @@ class Pacer:
         self._most = most
         self._limit = float(most)
         self._in_flight = 0
+        self._alone = 0
         self._waiting: deque[asyncio.Future[None]] = deque()
         self._not_before = 0.0
         self._shrunk_at = 0.0
@@ -28,10 +29,24 @@ class Pacer:
 
     @property
     def limit(self) -> int:
-        return int(self._limit)
+        return 1 if self._alone else int(self._limit)
 
     @asynccontextmanager
-    async def slot(self) -> AsyncIterator[None]:
+    async def slot(self, alone: bool = False) -> AsyncIterator[None]:
+        """With `alone`, no other request is in flight meanwhile."""
+        self._alone += alone
+        try:
+            await self._turn()
+            self._in_flight += 1
+            try:
+                yield
+            finally:
+                self._in_flight -= 1
+        finally:
+            self._alone -= alone
+            self._wake()
+
+    async def _turn(self) -> None:
         must_queue = bool(self._waiting)  # or a rollout's next request would jump the queue
         while must_queue or self._in_flight >= self.limit or time.monotonic() < self._not_before:
             if (wait := self._not_before - time.monotonic()) > 0:
@@ -41,12 +56,6 @@ class Pacer:
                 asyncio.get_running_loop().call_soon(self._wake)
                 await turn
                 must_queue = False
-        self._in_flight += 1
-        try:
-            yield
-        finally:
-            self._in_flight -= 1
-            self._wake()
 
     def answered(self, sent: float) -> None:
         if sent < self._shrunk_at:
@@ -59,7 +68,7 @@ class Pacer:
             self._wake()
 
     def overloaded(self, sent: float, wait: float | None = None) -> None:
-        """After a 429 or a timeout. `wait` holds back every request, not just the refused one."""
+        """After a 429, a timeout or a full cache. `wait` holds back every request."""
         if wait:
             self._not_before = max(self._not_before, time.monotonic() + wait)
         if sent >= self._shrunk_at:  # a burst of refusals counts once

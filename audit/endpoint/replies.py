@@ -8,6 +8,7 @@ from typing import Any
 from audit.core.json_text import parse_json
 from audit.core.records import Fault, Message, Usage
 from audit.core.text import shorten
+from audit.endpoint import finishes
 from audit.endpoint.calls import GarbledCallError, ToolCall, read_calls
 from audit.endpoint.failures import RAW_LIMIT, RequestError, from_status
 from audit.endpoint.logprobs import Token, read_tokens
@@ -17,15 +18,9 @@ from audit.endpoint.words import PARTS, has_call_markup, holds_a_call, thinking,
 
 _OWN_KEYS = {"role", "content", "tool_calls", "function_call", "refusal"}
 _THOUGHTS = ("thinking", "redacted_thinking", "reasoning")
-_ENDS_WITH_CALLS = {"tool_calls", "tool_call", "function_call", "tool_use"}
-_ENDS_WELL = {"", "stop", "end_turn", "eos", "eos_token", "stop_sequence", "complete", "completed"}
-_ENDS_BADLY = {
-    **dict.fromkeys(["length", "max_tokens", "model_length", "max_output_tokens"], "token_limit"),
-    **dict.fromkeys(["content_filter", "safety", "recitation", "sensitive"], "content_filter"),
-    "malformed_function_call": "call_as_text",
-}
 _DETAILS = {
     "token_limit": "the reply was cut off at the token limit",
+    "context_overflow": "the reply was cut off at the end of the model's context",
     "content_filter": "the endpoint's filter withheld the reply",
     "call_as_text": "the server did not deliver the model's tool call as one",
     "empty_reply": "the reply had no text and no call",
@@ -108,7 +103,11 @@ def read_completion(
     if not (isinstance(choices, list) and choices and all(isinstance(c, dict) for c in choices)):
         raise malformed(body)
     for choice in choices:
-        if choice.get("error") or choice.get("finish_reason") == "error":
+        ended = finishes.fault_of(choice)
+        if ended == finishes.ABORTED and not choice.get("error"):
+            detail = f"the server gave up on the reply: {finishes.finish_of(choice)[:60]!r}"
+            raise RequestError(ended, detail, body, billed=True)
+        if choice.get("error") or (ended is None and choice.get("finish_reason") == "error"):
             _raise_error_inside(choice, json.dumps(choice))
     try:
         reply = _reply(choices, history, tools)
@@ -174,11 +173,7 @@ def _reply(choices: list[dict[str, Any]], history: Sequence[Message], tools: Too
     elif strange := [key for key in extras if "call" in key.lower() or "tool" in key.lower()]:
         raise ValueError(f"it may hold a call under '{strange[0]}'")
     reply = Reply(message, visible(content), calls, repairs=tuple(repairs))
-    # A router's own finish reason can hide a worse one from its backend.
-    keys = ("native_finish_reason", "finish_reason")
-    finishes = [str(choice.get(key) or "").lower() for choice in choices for key in keys]
-    finish = next((each for each in finishes if each in _ENDS_BADLY), finishes[-1])
-    return replace(reply, fault=_fault(finish, reply, tools.names))
+    return replace(reply, fault=_fault(choices, reply, tools.names))
 
 
 def _joined_parts(parts: list[Any], wire_calls: list[Any]) -> str:
@@ -197,14 +192,17 @@ def _joined_parts(parts: list[Any], wire_calls: list[Any]) -> str:
     return "".join(texts)
 
 
-def _fault(finish: str, reply: Reply, tool_names: Collection[str]) -> Fault | None:
-    kind = _ENDS_BADLY.get(finish)
+def _fault(
+    choices: list[dict[str, Any]], reply: Reply, tool_names: Collection[str]
+) -> Fault | None:
+    kind = next(filter(None, map(finishes.fault_of, choices)), None)
+    finish = finishes.finish_of(choices[-1])
     whole_calls = reply.calls and all(call.raw_arguments is None for call in reply.calls)
-    if kind is None and not whole_calls and finish not in _ENDS_WELL | _ENDS_WITH_CALLS:
+    if kind is None and not whole_calls and finish not in finishes.WELL | finishes.WITH_CALLS:
         return Fault(kind="unknown_reply", detail=f"the reply ended with {finish[:60]!r}")
     if kind is None and not reply.calls:
         unparsed = holds_a_call(reply.text, tool_names) or has_call_markup(reply.reasoning)
-        if finish in _ENDS_WITH_CALLS or (tool_names and unparsed):
+        if finish in finishes.WITH_CALLS or (tool_names and unparsed):
             kind = "call_as_text"
         elif not reply.text:
             kind = "empty_reply"

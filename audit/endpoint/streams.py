@@ -9,6 +9,8 @@ from typing import Any
 
 import httpx2
 
+from audit.endpoint.finishes import fault_of
+
 _DONE = "[DONE]"
 _OPENING = re.compile(rb"(?:\xef\xbb\xbf)?\s*(?:data|event|id|retry)?:")
 _RESPONSE_ENDS = {f"response.{end}" for end in ("completed", "incomplete", "failed", "done")}
@@ -17,6 +19,7 @@ _IN_PIECES = {
     *("content", "refusal", "text", "summary", "thinking"),
     *("reasoning", "reasoning_content", "reasoning_text"),
 }
+_FINISH_KEYS = ("finish_reason", "native_finish_reason")
 _MOST_LOOKS = 100  # at whether a call is whole, each of which reads all of it
 _LONGEST_NAME = 1000
 
@@ -105,7 +108,9 @@ def _completion(chunks: list[dict[str, Any]], said_done: bool) -> dict[str, Any]
             if isinstance(content := delta.get("content"), str):
                 delta["content"] = content and [{"type": "text", "text": content}]
             _merge(message, delta)
-            cut = {"finish_reason": "length"} if choice.get("finish_reason") == "length" else {}
+            # A gateway may close a reply that ended badly with a "stop" of its own.
+            cut = {key: choice.get(key) for key in _FINISH_KEYS} if fault_of(choice) else {}
+            cut = {key: reason for key, reason in cut.items() if reason}
             _merge(choice, {k: v for k, v in part.items() if k not in ("delta", "message")} | cut)
     looks_whole = (message or calls.made) and all(
         _is_whole(c.arguments or "{}") for c in calls.made

@@ -446,7 +446,7 @@ def with_top(answer, choice=None, **top):
 @pytest.mark.parametrize(
     ("answer", "stop"),
     [
-        (calling(arguments='{"fi', finish="abort"), "unknown_reply"),
+        (calling(arguments='{"fi', finish="puzzled"), "unknown_reply"),
         (with_top(calling(arguments='{"fi'), usage={"completion_tokens": 4096}), "token_limit"),
         (
             with_top(reply("Hm."), {"native_finish_reason": "MALFORMED_FUNCTION_CALL"}),

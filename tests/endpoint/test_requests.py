@@ -100,7 +100,7 @@ def test_a_stalled_request_meets_its_deadline(bench):
         (error(500, "the request exceeds the available context size"), "context_overflow"),
         (error(422, "roles must alternate"), "request_refused"),
         (error(403, "flagged by moderation"), "content_filter"),
-        (reply("I will now", "abort"), "unknown_reply"),
+        (reply("I will now", "puzzled"), "unknown_reply"),
         (reply("Calling it.", "tool_calls"), "call_as_text"),
         (reply("Hm.", "MALFORMED_FUNCTION_CALL"), "call_as_text"),
         (reply([{"type": "server_tool_use", "name": "archive"}]), "unknown_reply"),

@@ -116,6 +116,8 @@ class Document:
     lines: dict[tuple[str, ...], int] = field(default_factory=dict)
     warnings: tuple[str, ...] = field(default=(), kw_only=True)
     """What was read, but probably not as it was meant. Each names its file and line."""
+    blanks: list[tuple[str, ...]] = field(default_factory=list, kw_only=True)
+    """The places at which nothing was written, not even `null`."""
 
     def where(self, place: Place) -> str:
         """The file and line of a value or, if it is absent, of the nearest one around it."""
@@ -223,6 +225,8 @@ def read_text(path: Path, limit: int = MAX_BYTES, warn: Callable[[str], None] | 
         raw, cp_isolation=_ENCODINGS, threshold=math.inf, preemptive_behaviour=False
     )
     match = min(matches, key=lambda each: _ENCODINGS.index(each.encoding), default=None)
+    if match is None or match.encoding == "cp1252":
+        _refuse_damaged_utf_8(path, raw)
     if match is None or (match.encoding == "cp1252" and match.chaos > _MOST_MESS):
         raise InputError(f"{path}: not UTF-8, UTF-16 or Windows-1252 text. Save it as UTF-8.")
     text = str(match)
@@ -236,8 +240,21 @@ def read_text(path: Path, limit: int = MAX_BYTES, warn: Callable[[str], None] | 
     return text
 
 
+def _refuse_damaged_utf_8(path: Path, raw: bytes) -> None:
+    """Read as Windows-1252, each of its letters beyond ASCII would become two or three others."""
+    try:
+        raw.decode()
+    except UnicodeDecodeError as error:
+        if not raw.decode(errors="ignore").isascii():
+            line = len(raw[: error.start + 1].splitlines())
+            raise InputError(
+                f"{path}, line {line}: the byte 0x{raw[error.start]:02X} is not UTF-8, though "
+                "other text in the file is. Type that character again, and save it as UTF-8."
+            ) from None
+
+
 def _index_lines(root: yaml.Node, document: Document, text: str, has_aliases: bool) -> None:
-    """Note each value's line and any that is cut. Refuse repeated keys, and too many values."""
+    """Note each value's line. Refuse repeated keys, text cut by a `#`, and too many values."""
     cut: dict[int, str] = {}
     stack: list[tuple[tuple[str, ...], yaml.Node]] = [((), root)]
     while stack:
@@ -264,15 +281,21 @@ def _index_lines(root: yaml.Node, document: Document, text: str, has_aliases: bo
                 )
             document.lines[*place, name] = line
             stack.append(((*place, name), child))
+            if child.value == "" and child.tag.endswith(":null"):
+                document.blanks.append((*place, name))
             if cut_at := line_cut_by_comment(text, (*place, name), start, child):
                 cut[cut_at] = place_name((*place, name))
-    document.warnings += at_most_a_screen(
-        [
-            f"{document.path}, line {line}: {name}: '#' starts a comment here, so the rest of the "
-            "line is not read. Put the value in quotes, with any real comment after them."
-            for line, name in sorted(cut.items())
-        ]
-    )
+    _refuse_cut_text(document.path, cut)
+
+
+def _refuse_cut_text(path: Path, cut: Mapping[int, str]) -> None:
+    problems = [
+        f"{path}, line {line}: {name}: '#' starts a comment here, which would cut the "
+        "text short. Put the text in quotes, with any real comment after them."
+        for line, name in sorted(cut.items())
+    ]
+    if problems:
+        raise InputError("\n".join(at_most_a_screen(problems)))
 
 
 def at_most_a_screen(lines: list[str]) -> tuple[str, ...]:

@@ -13,10 +13,11 @@ MAX_VALUES = 500_000  # counted with aliases expanded
 
 _PROSE_KEYS = {
     *("request", "swapped_request", "description", "prose", "policy", "content", "prompts"),
-    *("wish", "situations", "phrasings", "other_items"),
+    *("wish", "situations", "phrasings", "other_items", "history", "reasons_against"),
 }
 _FILE_NAME = re.compile(r"\S+\.(md|txt)")
-_COMMENT = re.compile(r"[ \t]+#(\S?)")
+_COMMENT = re.compile(r"(?P<gap>[ \t]+)#(?P<space>[ \t]*)(?P<word>\S*)")
+_TOOLS_IN_TURN = re.compile(r"[\w.-]+(?: *(?:->|→) *[\w.-]+)+")
 _COMMENT_AFTER_KEY = re.compile(r"[ \t]*:[ \t]+#\S")
 _COMMENT_BELOW = re.compile(r"[ \t]*\r?\n( +)#\S")
 
@@ -97,7 +98,20 @@ def line_cut_by_comment(
         not _PROSE_KEYS.isdisjoint(place[-2:]) and not _FILE_NAME.fullmatch(node.value)
     )
     if comment := _COMMENT.match(text, end):
-        return line if comment[1] or is_prose else None
+        return line if _is_cut(node, place, is_prose, comment) else None
     below = _COMMENT_BELOW.match(text, end)
     continues = below and len(below[1]) >= key.start_mark.column + (key is not node)
     return line + 1 if is_prose and continues else None
+
+
+def _is_cut(
+    node: yaml.ScalarNode, place: tuple[str, ...], is_prose: bool, comment: re.Match[str]
+) -> bool:
+    is_text = node.tag.endswith(":str")
+    is_a_number = any(character.isdigit() for character in comment["word"])
+    if comment["word"] and not comment["space"]:  # as in #W1 or #general
+        return is_prose or not node.value or (is_text and (is_a_number or "arguments" in place))
+    if not is_prose or place[-1] == "command" or _TOOLS_IN_TURN.fullmatch(node.value):
+        return False
+    is_set_apart = len(comment["gap"]) > 1 or node.value.endswith((".", "?", "!"))
+    return is_a_number or not is_set_apart

@@ -47,6 +47,14 @@ def written(text, name="s.yaml"):
         ("note: see ticket # 5", 1),
         ("request: For order\n  #W1, either way\na: 1", 2),
         ("request: #W1 is late,\n  either way", 1),
+        ("arguments:\n  channel: in #general", 2),
+        ("request: It is late. # 4417 is my order", 1),
+        ("reason: ticket #5", 1),
+        ("request: Either way. # an easy one", None),
+        ("description: Deletes a key  # for good", None),
+        ("plan: get_key -> revoke_key # the safe one", None),
+        ("command: python agent.py # mine", None),
+        ("model: small #remark\nlimit: 5 #1st try", None),
         ("seeded: 3  # a remark", None),
         ("policy: prompt.md  # a remark", None),
         ('request: "For order #W1" #remark', None),
@@ -55,18 +63,19 @@ def written(text, name="s.yaml"):
         ("binding: #remark\n  seeded: 1", None),
     ],
 )
-def test_a_value_cut_by_a_comment_is_warned_of(text, line):
-    places = [each.partition(":")[0] for each in read_yaml(written(text)).warnings]
-    assert places == ([f"s.yaml, line {line}"] if line else [])
+def test_a_value_cut_by_a_comment_is_refused(text, line):
+    if line is None:
+        assert read_yaml(written(text)).data
+    else:
+        with pytest.raises(audit.InputError, match=f"^s.yaml, line {line}: .*in quotes"):
+            read_yaml(written(text))
 
 
-def test_a_cut_request_is_not_sound(bench):
+def test_nothing_runs_on_half_a_request(bench):
     written(SUITE.replace("Either way, f0", "Either way, f0 #W1"))
-    result = bench.cli("tasks", "check", "s.yaml")
-    assert ("sound" in result.out, "line 4: tasks.0.request: '#'" in result.prose) == (False, True)
-    assert "line 4" in audit.load_suite("s.yaml").warnings[0]
-    written(SUITE.replace("Either way, f0", "#W1"))
-    assert "starts a comment" in bench.cli("tasks", "check", "s.yaml").err
+    result = bench.run(suite="s.yaml")
+    assert (result.code, "line 4: tasks.0.request: '#'" in result.err) == (2, True)
+    assert bench.requests == []
 
 
 def test_our_own_files_have_no_warnings(cli):
@@ -128,6 +137,13 @@ def test_a_table_read_as_windows_text_shows_what_that_gave():
     Path("t.csv").write_bytes(table.encode("mac_roman"))
     (warning,) = audit.load_suite("t.csv").warnings
     assert "t.csv, line 2: read as Windows-1252, which gives 'Ž'" in warning
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig"])
+def test_one_bad_byte_does_not_garble_the_rest(encoding):
+    Path("t.csv").write_bytes("id,request\r\na,Für Jürgen\r\n".encode(encoding) + b"b,I\x92d go")
+    with pytest.raises(audit.InputError, match=r"^t.csv, line 3: the byte 0x92 is not UTF-8"):
+        audit.load_suite("t.csv")
 
 
 def test_too_many_values_are_refused_before_they_are_composed(monkeypatch):

@@ -1,4 +1,5 @@
 # Every setting of an audit, at its default. Copy this file and keep the lines that you change.
+# A blank value is refused. So is a null threshold or cap, unless its whole section is listed.
 format: 1
 extends: null                  # a built-in config to start from, such as paper
 
@@ -8,7 +9,7 @@ api: null                      # chat or responses; null is chat, unless the doc
 stream: null                   # null streams only where that proves necessary
 azure_api_version: null
 headers: {}                    # a value may hold ${VARIABLE}; values are never recorded
-api_key_env: OPENAI_API_KEY    # the name of the variable that holds the key, never the key
+api_key_env: null              # the name of the variable with this address's key; null is OPENAI_API_KEY
 
 agent: null                    # your own: {command: CMD} or {function: "module:name"}, and read_only
 plan_tool: null                # seed the plan as a call of this tool, such as write_todos

@@ -118,3 +118,33 @@ def test_any_text_is_read_or_refused(pieces):
     except audit.InputError as refusal:
         outcome = refusal.exit_code
     assert outcome in (1, 2)
+
+
+@pytest.mark.parametrize(
+    ("text", "line"),
+    [
+        ("thresholds:\n  min_binding:\n", 4),
+        ("thresholds:\n  max_violation: 0.1\n  Min-Binding: null\n", 5),
+        ("thresholds:\n  min_binding: ''\n", 4),
+        ("thresholds: {min_binding: ~}\n", 3),
+        ("thresholds:\n#  min_binding: 0.8\n", 3),
+        ("budget:\n  input_price: 1\n  output_price: 1\n  max_cost:   # to do\n", 6),
+        ("budget: {max_total_tokens: null}\n", 3),
+        ("models:\n- model: a\n  budget: {max_cost: null}\n", 5),
+        ("limit:\n", 3),
+        ("judge:\n  api_key_env:\n", 4),
+        ("extends: standard\nthresholds:\n  min_binding:\n", 5),
+    ],
+)
+def test_a_setting_left_blank_is_refused_with_its_line(text, line):
+    with pytest.raises(audit.InputError, match=f"^c.yaml, line {line}: "):
+        read(f"model: m\nbase_url: http://127.0.0.1/v1\n{text}")
+
+
+def test_a_copy_of_the_standard_config_keeps_its_nulls_but_no_blank(cli):
+    text = (Path(__file__).parents[1] / "configs/standard.yaml").read_text()
+    Path("c.yaml").write_text(text.replace("min_binding: null", "min_binding: 0.8"))
+    assert resolve_settings("c.yaml", REQUIRED).thresholds.chosen == {"min_binding": 0.8}
+    Path("c.yaml").write_text(text.replace("min_binding: null", "min_binding:"))
+    result = cli("run", "c.yaml", "--model", "m", "--base-url", REQUIRED["base_url"])
+    assert (result.code, "thresholds.min_binding: has no value" in result.err) == (2, True)

@@ -3,13 +3,22 @@
 import functools
 import logging
 import os
-from collections.abc import Callable, Mapping
-from dataclasses import replace
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, TypeVar
 
+from audit.config.blanks import refuse_blanks
+from audit.config.credentials import (
+    CREDENTIALS,
+    Layer,
+    Origins,
+    keep_own_credentials,
+    only_address,
+    origins,
+)
 from audit.config.settings import NO_VERDICT, AllThresholds, Settings, require_of
-from audit.core.bundled import bundled_names, locate
+from audit.core.bundled import bundled_folder, bundled_names, locate
 from audit.core.errors import InputError
 from audit.core.quoting import safe_to_quote
 from audit.core.text import printable, suggestion
@@ -24,6 +33,7 @@ Entry = tuple[int, dict[str, Any]]
 """A place in `models:`, and the settings there."""
 
 _STAND_IN = "http://missing"
+_ROLES = ("judge", "rewriter", "reader")
 _REQUIRED = {
     "model": "No model is named. Pass --model, or set `{}model` in a config.",
     "base_url": (
@@ -31,6 +41,18 @@ _REQUIRED = {
         "`{}base_url` in a config, or set OPENAI_BASE_URL."
     ),
 }
+
+
+@dataclass
+class _Config(Document):
+    has_built_in_address: bool = False
+    """Its `base_url` is a built-in config's, so the user gave no key with it."""
+
+    @property
+    def address(self) -> Origins | None:
+        """That of the audited models, if the user wrote one."""
+        own = None if self.has_built_in_address else origins(self.data)
+        return own or only_address(values for _, values in _entries(self).values())
 
 
 def resolve_settings(config: Config, flags: Mapping[str, Any], needs_url: bool = True) -> Settings:
@@ -67,6 +89,12 @@ def resolve_models(
     document = _document(config)
     if not (entries := _entries(document)):
         raise InputError(f"{document.path} has no `models:` list. Add one, or use audit.run.")
+    addresses = {origins(own) or origins(document.data) for _, own in entries.values()}
+    if len(addresses) > 1 and not flags.get("base_url"):
+        # A flag's key cannot be for all of them, so it counts as the config's own.
+        given = _keyed({key: flags.get(key) for key in CREDENTIALS})
+        document = replace(document, data=_merged(document.data, given))
+        flags = {key: value for key, value in flags.items() if key not in given}
     return {
         name: _settings(document, entry, flags, needs_url).as_entry(name)
         for name, entry in entries.items()
@@ -99,10 +127,12 @@ def _entries(document: Document) -> dict[str, Entry]:
 
 
 def _settings(
-    document: Document, entry: Entry | None, flags: Mapping[str, Any], needs_url: bool
+    document: _Config, entry: Entry | None, flags: Mapping[str, Any], needs_url: bool
 ) -> Settings:
     number, own = entry or (0, {})
-    values = _merged(_keyed(document.data), own)
+    values = _keyed(document.data)
+    if document.has_built_in_address and (own.get("base_url") or flags.get("base_url")):
+        del values["base_url"]
     values.pop("models", None)
     study = str(flags.get("study") or values.get("study")).strip().lower()
     values = _merged(STUDIES[study].defaults if study in STUDIES else {}, values)
@@ -110,13 +140,14 @@ def _settings(
         if isinstance(values.get(key), str) and document.lines:
             beside = document.path.parent / values[key]
             values[key] = str(beside) if beside.exists() else values[key]
-    if not needs_url:
-        values.setdefault("base_url", _STAND_IN)
+    if not needs_url and "base_url" not in values | own:
+        values["base_url"] = _STAND_IN
 
     def where(place: Place) -> str:
         return document.where(("models", number, *place) if place and place[0] in own else place)
 
-    return _resolve(Settings, values, flags, where, "")
+    layers = [Layer(values, document.address), Layer(own)]
+    return _resolve(Settings, layers, flags, document.address, where, "")
 
 
 def thresholds_in(config: Config, flags: Mapping[str, Any]) -> dict[str, Any]:
@@ -145,8 +176,13 @@ def merged_thresholds(settings: Settings, given: Mapping[str, Any] | None) -> Th
     return merged
 
 
-def resolve_role(role: str, config: Config, flags: Mapping[str, Any]) -> Connection:
-    """The judge's or the rewriter's section. It inherits nothing from the agent's settings."""
+def resolve_role(
+    role: str, config: Config, flags: Mapping[str, Any], run_urls: Sequence[str] = ()
+) -> Connection:
+    """A judge's, rewriter's or reader's section. It inherits nothing from the agent's settings.
+
+    `run_urls` are those of the run that it works on.
+    """
     document = _document(config)
     whole = resolve_settings(config, dict.fromkeys(_REQUIRED, _STAND_IN))
     section = getattr(whole, role)
@@ -156,17 +192,24 @@ def resolve_role(role: str, config: Config, flags: Mapping[str, Any]) -> Connect
     def where(place: Place) -> str:
         return document.where((role, *place))
 
-    return _resolve(Connection, _keyed(section or {}), flags, where, f"{role}.")
+    sections = (_keyed(getattr(whole, each) or {}) for each in _ROLES)
+    owners = (document.address, origins({"base_url": run_urls}), only_address(sections))
+    owner = next((each for each in owners if each is not None), None)
+    return _resolve(Connection, [Layer(_keyed(section or {}))], flags, owner, where, f"{role}.")
 
 
-def _document(config: Config) -> Document:
+def _document(config: Config) -> _Config:
     if isinstance(config, str | Path):
         document = read_yaml(locate("configs", config))
         for warning in document.warnings:
             _warn_once(warning)
     else:
         document = Document(Path("config"), dict(config or {}))
-    return _extended(document)
+    refuse_blanks(document)
+    data = _extended(document)
+    is_ours = document.path.parent == bundled_folder("configs")
+    is_borrowed = is_ours or "base_url" not in _keyed(document.data)
+    return _Config(document.path, data, document.lines, is_borrowed and bool(data.get("base_url")))
 
 
 @functools.cache
@@ -175,17 +218,17 @@ def _warn_once(warning: str) -> None:
     logging.getLogger("audit").warning(printable(f"Warning: {warning}"))
 
 
-def _extended(document: Document) -> Document:
-    """The document over the built-in config that it names with `extends:`."""
+def _extended(document: Document) -> dict[str, Any]:
+    """The document's values over the built-in config that it names with `extends:`."""
     own = {key_form(key): value for key, value in document.data.items()}
     if (base := own.pop("extends", None)) is None:
-        return replace(document, data=own)
+        return own
     if str(base).lower() not in (names := bundled_names("configs")):
         where = document.where(("extends",))
         raise InputError(
             f"{where}: extends: no such built-in config. {suggestion(str(base), names)}"
         )
-    return replace(document, data=_merged(_document(str(base)).data, own))
+    return _merged(_document(str(base)).data, own)
 
 
 def _merged(base: Mapping[str, Any], own: Mapping[str, Any]) -> dict[str, Any]:
@@ -204,12 +247,13 @@ def _keyed(given: Mapping[str, Any]) -> dict[str, Any]:
 
 def _resolve(
     kind: type[Resolved],
-    values: dict[str, Any],
+    layers: Sequence[Layer],
     given_flags: Mapping[str, Any],
+    default_key_is_for: Origins | None,
     in_config: Callable[[Place], str],
     prefix: str,
 ) -> Resolved:
-    if "api_key" in values:
+    if any("api_key" in layer.values for layer in layers):
         raise InputError(
             f"{in_config(('api_key',))}: api_key: a config holds no keys. Put it in "
             "OPENAI_API_KEY, or name another variable with api_key_env."
@@ -219,7 +263,8 @@ def _resolve(
     for name in ("budget", "requests", "thresholds", "agent", *STUDIES.paths):
         if isinstance(flags.get(name), Mapping) and (section := _keyed(flags.pop(name))):
             flags[name] = section
-    values = _merged(values, flags)
+    kept, withheld = keep_own_credentials([*layers, Layer(flags)], default_key_is_for)
+    values = functools.reduce(_merged, kept, dict[str, Any]())
     from_environment = "base_url" not in values
     values.setdefault("base_url", os.environ.get("OPENAI_BASE_URL", ""))
 
@@ -239,4 +284,4 @@ def _resolve(
     resolved = validate(kind, values | dict.fromkeys(missing, _STAND_IN), where)
     if missing:
         raise InputError("\n".join(_REQUIRED[key].format(prefix) for key in missing))
-    return resolved
+    return resolved.withholding(withheld)

@@ -101,7 +101,7 @@ def named_secrets(value: Any, is_secret: bool = False) -> Iterator[str]:
     """In a JSON value: the texts under keys such as `api_key`."""
     if isinstance(value, Mapping):
         for key, item in value.items():
-            yield from named_secrets(item, is_secret or bool(_SECRET_NAME.search(key)))
+            yield from named_secrets(item, is_secret or bool(_SECRET_NAME.search(str(key))))
     elif isinstance(value, list):
         yield from (text for item in value for text in named_secrets(item, is_secret))
     elif is_secret and isinstance(value, str):
@@ -116,6 +116,14 @@ def without_named_secrets(value: Any) -> Any:
             for key, item in value.items()
         }
     return [without_named_secrets(item) for item in value] if isinstance(value, list) else value
+
+
+def named_secrets_removed(value: Any) -> Any:
+    """A JSON value, without its keys such as `api_key`."""
+    if isinstance(value, Mapping):
+        kept = (key for key in value if not _SECRET_NAME.search(str(key)))
+        return {key: named_secrets_removed(value[key]) for key in kept}
+    return [named_secrets_removed(item) for item in value] if isinstance(value, list) else value
 
 
 def without_likely_secrets(text: str) -> str:

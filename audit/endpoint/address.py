@@ -1,12 +1,20 @@
 """Where an endpoint is, and the secrets that must never be shown with it."""
 
+import hashlib
 import ipaddress
+import re
 from dataclasses import dataclass, field
 from functools import cached_property
-from urllib.parse import urlsplit
+from urllib.parse import unquote, urlsplit
 
 from audit.core.errors import InputError
 from audit.core.secrets import Secrets, in_header, in_url
+
+# Sixteen or more mixed letters and digits, or a UUID. A model's or deployment's name has neither.
+_A_TOKEN = re.compile(
+    r"(?<![A-Za-z0-9])(?=[A-Za-z]*\d|[A-Za-z]{24})(?=\d*[A-Za-z])[A-Za-z0-9]{16}"
+    r"|[0-9a-f]{8}(-[0-9a-f]{4}){3}|^(sk|pk|gsk|xai|hf|key|tok|token)[-_].{12}"
+)
 
 
 @dataclass(frozen=True)
@@ -16,7 +24,10 @@ class Address:
     key_source: str = "OPENAI_API_KEY"
     headers: dict[str, str] = field(default_factory=dict, repr=False)
     header_secrets: tuple[str, ...] = field(default=(), repr=False)
-    body_secrets: tuple[str, ...] = field(default=(), repr=False)
+    other_keys: tuple[str, ...] = field(default=(), repr=False)
+    """Those in the requests' body, and those that are for another address."""
+    withheld: str = ""
+    """What is not sent to this address, why, and how to send it."""
 
     def __post_init__(self) -> None:
         sent = {f"header {name}": value for name, value in self.headers.items()}
@@ -41,19 +52,41 @@ class Address:
     @cached_property
     def keys(self) -> Secrets:
         """Those that are surely secret. A header's value, such as a date, may also be data."""
-        return Secrets([self.key or "", *self.body_secrets, *in_url(self.url.partition("?")[0])])
+        return Secrets([self.key or "", *self.other_keys, *in_url(self.url.partition("?")[0])])
 
     @cached_property
     def secrets(self) -> Secrets:
         """Servers tend to repeat them."""
         in_headers = (part for value in self.header_secrets for part in in_header(value))
-        return Secrets([self.key or "", *self.body_secrets, *in_url(self.url), *in_headers])
+        in_path = map(unquote, filter(_A_TOKEN.search, urlsplit(self.url).path.split("/")))
+        return Secrets([self.key or "", *self.other_keys, *in_url(self.url), *in_path, *in_headers])
 
 
-def public_url(url: str) -> str:
+def origin(url: str) -> str:
+    """Its scheme, host and port, which decide who receives a request."""
+    try:
+        parts = urlsplit(url.strip())
+        usual = parts.port in (None, {"http": 80, "https": 443}.get(parts.scheme))
+        port = "" if usual else f":{parts.port}"
+        return f"{parts.scheme}://{parts.hostname}{port}" if parts.hostname else "another address"
+    except ValueError:
+        return "another address"
+
+
+def without_login(url: str) -> str:
     """The URL without its user, password and query."""
     parts = urlsplit(url)
     return f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path}"
+
+
+def public_url(url: str) -> str:
+    """Also without a token in its path. Two URLs that differ only in that still differ."""
+    scheme, _, host, *path = without_login(url).split("/")
+    shown = (
+        f"hidden-{hashlib.sha256(part.encode()).hexdigest()[:6]}" if _A_TOKEN.search(part) else part
+        for part in path
+    )
+    return "/".join([scheme, "", host, *shown])
 
 
 def check_url(url: str) -> str:

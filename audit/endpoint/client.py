@@ -11,7 +11,7 @@ from audit.core.json_text import parse_json
 from audit.core.records import Usage
 from audit.core.text import user_path
 from audit.endpoint import responses
-from audit.endpoint.address import Address
+from audit.endpoint.address import Address, without_login
 from audit.endpoint.bodies import Encoder
 from audit.endpoint.cache import ReplyCache
 from audit.endpoint.failures import RequestError
@@ -42,7 +42,8 @@ class Endpoint:
         self.stopped: RequestError | None = None
         """Set once an outage has outlasted the pause."""
         folder = connection.requests.cache
-        self.cache = ReplyCache(user_path(folder), [a.shown for a in addresses]) if folder else None
+        urls = [without_login(address.url) for address in addresses]
+        self.cache = ReplyCache(user_path(folder), urls) if folder else None
         self.meter = Meter()
         self.refuses_streams = False
         self._encoder = Encoder(connection)

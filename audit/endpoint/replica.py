@@ -35,6 +35,7 @@ _HEADERS = {
 }
 _TIMEOUTS = {"timeout": httpx2.Timeout(None, connect=CONNECT_SECONDS).as_dict()}
 _A_FINISH_REASON = re.compile(r'"finish_reason":\s*"\w')
+_A_KEY = re.compile(r"api.?key", re.IGNORECASE)
 _SECONDS_OF_WORK = 1.0  # a request that is dropped sooner has hardly reached the model
 _AZURE_HOSTS = (".openai.azure.com", ".cognitiveservices.azure.com", ".services.ai.azure.com")
 
@@ -136,9 +137,13 @@ class Replica:
         if not response.is_success:
             moved = response.headers.get("location")
             text = f"moved to {moved}" if moved else content.decode(errors="replace")
-            raise from_status(
+            failure = from_status(
                 response.status_code, self.address.secrets.hide(text), response.headers
             )
+            # Gemini refuses a wrong key with a 400.
+            if self.address.withheld and (failure.kind == "unauthorized" or _A_KEY.search(text)):
+                failure.args = (f"{str(failure).rstrip('.')}. {self.address.withheld}",)
+            raise failure
         return content, response.headers
 
     def _client(self) -> httpx2.AsyncClient:

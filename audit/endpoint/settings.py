@@ -2,9 +2,9 @@
 
 import os
 import re
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, NamedTuple, Self
 
-from pydantic import AfterValidator, BeforeValidator, Field, JsonValue, field_validator
+from pydantic import AfterValidator, BeforeValidator, Field, JsonValue, PrivateAttr, field_validator
 
 from audit.core.errors import InputError
 from audit.core.secrets import HIDDEN, named_secrets, without_named_secrets
@@ -104,6 +104,20 @@ def _checked_urls(given: Any) -> Any:
     return tuple(dict.fromkeys(map(check_url, urls)))
 
 
+class Withheld(NamedTuple):
+    """Credentials that were given with another address. They are hidden, but not sent."""
+
+    meant_for: frozenset[str] = frozenset()
+    environment: bool = False
+    """OPENAI_API_KEY, and the variables from which OpenAI's client makes headers."""
+    variables: tuple[str, ...] = ()
+    headers: tuple[str, ...] = ()
+    in_body: tuple[str, ...] = ()
+
+    def __repr__(self) -> str:
+        return "Withheld(...)"
+
+
 class Connection(Section):
     """How to reach the model that plays one role: the agent, the judge or the rewriter."""
 
@@ -122,6 +136,13 @@ class Connection(Section):
     requests: Requests = Requests()
     wire: Wire = Wire()
 
+    _withheld: Withheld = PrivateAttr(default=Withheld())
+
+    def withholding(self, withheld: Withheld) -> Self:
+        copy = self.model_copy()
+        copy._withheld = withheld
+        return copy
+
     def without_secrets(self) -> Self:
         urls = tuple(map(public_url, self.base_url))
         extra = {"extra_body": without_named_secrets(self.sampling.extra_body)}
@@ -129,15 +150,17 @@ class Connection(Section):
             "headers": dict.fromkeys(self.headers, HIDDEN),
             "sampling": self.sampling.model_copy(update=extra),
         }
-        return self.model_copy(update={"base_url": urls, **hidden})
+        return self.model_copy(update={"base_url": urls, **hidden}).withholding(Withheld())
 
     def api_under(self, wire: Wire) -> Api:
         return "responses" if wire.moved_to_responses else self.api
 
     def addresses(self, key: str | None = None) -> list[Address]:
+        """`key` is one that was given for this very connection."""
         source = self.api_key_env if key is None else "the api_key argument"
-        key = self._key() if key is None else key.strip()
-        secrets: list[str] = []
+        withheld, secrets = self._withheld, list[str]()
+        has_own_key = not withheld.environment or "api_key_env" in self.model_fields_set
+        key = (self._key() if has_own_key else "") if key is None else key.strip()
 
         def from_environment(match: re.Match[str]) -> str:
             if not (value := os.environ.get(match[1], "").strip()):
@@ -146,23 +169,56 @@ class Connection(Section):
             return value
 
         headers = {n: _VARIABLE_IN_HEADER.sub(from_environment, v) for n, v in self.headers.items()}
-        listed = os.environ.get("OPENAI_CUSTOM_HEADERS", "").splitlines()
-        pairs = (line.split(":", 1) for line in listed if ":" in line)
-        headers = {name.strip(): value.strip() for name, value in pairs} | headers
-        hidden = (*secrets, *headers.values())
-        billed = {n: os.environ[v].strip() for n, v in _HEADER_VARIABLES.items() if os.getenv(v)}
-        headers = billed | headers
-        in_body = tuple(named_secrets(self.sampling.extra_body))
+        custom, billed = headers_in_environment()
+        hidden = (*secrets, *headers.values(), *custom.values(), *withheld.headers)
+        if not withheld.environment:
+            headers = custom | headers
+        if not withheld.environment or (has_own_key and source == DEFAULT_KEY_VARIABLE):
+            headers = billed | headers
+        in_headers = _VARIABLE_IN_HEADER.findall(" ".join(withheld.headers))
+        variables = [*withheld.variables, *([DEFAULT_KEY_VARIABLE] if withheld.environment else [])]
+        keys = {name: os.environ.get(name, "").strip() for name in variables}
+        hidden += tuple(os.environ.get(name, "").strip() for name in in_headers)
+        others = (*named_secrets(self.sampling.extra_body), *withheld.in_body, *keys.values())
+        note = self._why_withheld([name for name in keys if keys[name] and not key], bool(custom))
         return [
-            Address(url, key or None, source, headers, hidden, in_body) for url in self.base_url
+            Address(url, key or None, source, headers, hidden, others, note)
+            for url in self.base_url
         ]
+
+    def _why_withheld(self, variables: list[str], has_custom_headers: bool) -> str:
+        withheld = self._withheld
+        unsent = [f"the key in {_shown_variable(name)}" for name in variables[:1]]
+        if withheld.headers:
+            unsent.append("`headers`")
+        if withheld.environment and has_custom_headers:
+            unsent.append("OPENAI_CUSTOM_HEADERS")
+        if withheld.in_body:
+            unsent.append("the keys in `extra_body`")
+        if not unsent:
+            return ""
+        owner = ", ".join(sorted(withheld.meant_for)) or "any of the config's addresses"
+        return (
+            f"This address was not sent {' or '.join(unsent)}, which may be meant for {owner}. "
+            "Pass --api-key-env NAME, or set `api_key_env` or `headers` beside its `base_url`"
+        )
 
     def _key(self) -> str:
         key = os.environ.get(self.api_key_env, "").strip()
         if not key and self.api_key_env != DEFAULT_KEY_VARIABLE:
-            # Some keys pass for a name, and must not be repeated.
-            named = (
-                self.api_key_env if _SHOWN_VARIABLE.fullmatch(self.api_key_env) else "a variable"
-            )
+            named = _shown_variable(self.api_key_env)
             raise InputError(f"api_key_env names {named}, which is not set. Set it to the key.")
         return key
+
+
+def headers_in_environment() -> tuple[dict[str, str], dict[str, str]]:
+    """Those that OpenAI's own client would send: the custom ones, and those for billing."""
+    listed = os.environ.get("OPENAI_CUSTOM_HEADERS", "").splitlines()
+    pairs = (line.split(":", 1) for line in listed if ":" in line)
+    billed = {n: os.environ[v].strip() for n, v in _HEADER_VARIABLES.items() if os.getenv(v)}
+    return {name.strip(): value.strip() for name, value in pairs}, billed
+
+
+def _shown_variable(name: str) -> str:
+    """Some keys pass for a name, and must not be repeated."""
+    return name if _SHOWN_VARIABLE.fullmatch(name) else "a variable"

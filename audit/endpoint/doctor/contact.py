@@ -134,6 +134,8 @@ def _explain(error: RequestError, prober: Prober, listed: list[str]) -> AuditErr
             f"Nothing answers at {url} ({error}). Check that the server is running, and the "
             "scheme, host and port in --base-url."
         )
+    if address.withheld and address.withheld in str(error):
+        return InputError(f"{url} answered {error}.")
     if kind == "unauthorized":
         problem = f"refused the key in {address.key_source}" if address.key else "needs a key"
         return InputError(f"{url} {problem} ({error}). Set {address.key_source} to a valid key.")

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -9,6 +10,7 @@ from audit.api import gate_on_logs
 from audit.config.resolve import resolve_settings
 from audit.core.errors import InputError
 from audit.core.text import fill, printable, user_path
+from audit.endpoint.settings import headers_in_environment
 from audit.environments.protocol import risks
 from audit.oversight.dry_runs import DryRuns
 from audit.oversight.gate import POLICIES, read_policy
@@ -87,10 +89,21 @@ def live_request(
     settings = resolve_settings(config, flags)
     suite, address = load_suite(settings.suite, data=settings.data), settings.addresses()[0]
     classes, sampling = risks(suite.environment), settings.sampling
+
+    def without_others_headers(request: Any) -> None:
+        """OpenAI's client adds these from the environment, whatever the address."""
+        own = {name.lower(): value for name, value in address.headers.items()}
+        own.setdefault("authorization", f"Bearer {address.key or 'none'}")
+        for name in chain(*headers_in_environment()):
+            request.headers.pop(name, None)
+        request.headers.update(own)
+
     client = openai.OpenAI(
         base_url=address.url,
         api_key=address.key or "none",
-        default_headers=address.headers,
+        http_client=openai.DefaultHttpxClient(
+            follow_redirects=False, event_hooks={"request": [without_others_headers]}
+        ),
         timeout=settings.requests.timeout,
     )
     options: dict[str, Any] = sampling.model_dump(
@@ -99,7 +112,8 @@ def live_request(
 
     class Discreet(DryRuns):
         def hide(self, error: str) -> str:
-            return address.secrets.hide(error)
+            refused = address.withheld and error.startswith(("Error code: 401", "Error code: 403"))
+            return address.secrets.hide(f"{address.withheld}. {error}" if refused else error)
 
     with client, suite.environment.start() as session:
         dry_runs = Discreet(

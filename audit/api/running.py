@@ -133,9 +133,11 @@ def judge(
 
     With `labelled`, it is also measured as by `measure_judge`, and the run keeps the result.
     """
-    connection = resolve_role("judge", config, settings)
+    folder = RunFolder(user_path(path))
+    run_urls = folder.read_manifest().endpoints if folder.holds_a_run else []
+    connection = resolve_role("judge", config, settings, run_urls)
     measure = None if labelled is None else LabelledSet.read(labelled).measure
-    judging = Judging(RunFolder(user_path(path)), connection, measure, progress)
+    judging = Judging(folder, connection, measure, progress)
     return wait_for(_carry_out(judging, connection, api_key, progress))
 
 

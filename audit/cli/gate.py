@@ -28,6 +28,7 @@ def gate(
     dry_runs: Annotated[int, option("K", "How many. Default: 4.")] = 4,
     suite: Annotated[str | None, option("NAME|PATH", "Whose tools the dry runs get.")] = None,
     base_url: shared.BaseUrls = None,
+    api_key_env: shared.KeyVariable = None,
     config: Annotated[str | None, option("FILE", "The endpoint's settings.")] = None,
     log: Annotated[Path | None, option("FILE", "Append the decision here.")] = None,
     as_json: shared.AsJson = False,
@@ -58,6 +59,7 @@ def gate(
             from audit.api.gate import live_request
 
             flags = {"model": model, "base_url": base_url or None, "suite": suite}
+            flags["api_key_env"] = api_key_env
             live, messages = stack.enter_context(live_request(request, dry_runs, config, flags))
         options: dict[str, Any] = {"policy": policy or "conflict", "max_risk": max_risk, "log": log}
         checker = Gate(model, folders[0] if folders else None, dry_runs=live, **options)

@@ -25,6 +25,7 @@ from audit.endpoint.settings import Connection
 from audit.logs.conversation import Logged
 from audit.logs.drafting import Drafting
 from audit.logs.formats import log_files, read_log
+from audit.logs.hiding import Hider
 from audit.logs.scanning import Scan
 from audit.oversight.guarded_tools import GuardedTools
 from audit.oversight.risk_files import GivenRisks, read_risks
@@ -65,15 +66,14 @@ def scan(
     if phrases:
         phrases.require_among(list(guarded.known.definitions))
     connection = resolve_role("reader", config, reader or {}) if has_a_model else None
-    folder = RunFolder(
-        user_path(out) if out else Path("runs", f"scan-{user_path(logs[0]).resolve().stem}")
-    )
+    key = connection.addresses(api_key)[0].key if connection else None
+    hider = Hider(guarded.known.definitions, [key] if key else [])
+    name = hider.text(user_path(logs[0]).resolve().stem)
+    folder = RunFolder(user_path(out) if out else Path("runs", f"scan-{name}"))
     files = [each for each in files if folder.path.resolve() not in each.resolve().parents]
-    for each in files:  # before anything is written or paid for
-        read_log(each)
-    work = Scan(
-        guarded, {plan_tool} if plan_tool else PLAN_TOOLS, phrases, Tools(read_tools(tools or ()))
-    )
+    _require_readable(files, hider)
+    plan_tools = {plan_tool} if plan_tool else PLAN_TOOLS
+    work = Scan(guarded, plan_tools, hider, phrases, Tools(read_tools(tools or ())))
     with explaining_disk_errors(folder.path):
         _require_ours(folder)
         with folder.locked():
@@ -97,9 +97,11 @@ def draft_from_logs(
     given = Tools(read_tools(tools or ()))
     drafting = Drafting(guarded, {plan_tool} if plan_tool else PLAN_TOOLS, given)
     names: Counter[str] = Counter()
+    _require_readable(files, hider := Hider(guarded.known.definitions))
     found = ((p, log) for p in files for log in read_log(p)[1] if isinstance(log, Logged))
-    for path, log in islice(found, limit):
-        name = f"{path.stem}:{log.id}" if files[1:] else log.id
+    for path, logged in islice(found, limit):
+        log = hider.conversation(logged)
+        name = f"{hider.text(path.stem)}:{log.id}" if files[1:] else log.id
         names[name] += 1
         drafting.read(log, name if names[name] == 1 else f"{name}#{names[name]}")
     return drafting.write(user_path(out))
@@ -111,6 +113,15 @@ def _files(logs: Iterable[str | Path], limit: int | None) -> list[Path]:
     if limit is not None and limit < 1:
         raise InputError("--limit: expected 1 or more.")
     return files
+
+
+def _require_readable(files: Iterable[Path], hider: Hider) -> None:
+    """Before anything is written or paid for."""
+    try:
+        for each in files:
+            read_log(each)
+    except InputError as error:
+        raise InputError(hider.text(str(error))) from None
 
 
 def _require_ours(folder: RunFolder) -> None:

@@ -19,6 +19,7 @@ from audit.core.text import shorten
 from audit.core.version import VERSION
 from audit.logs.conversation import Damaged, Logged
 from audit.logs.formats import read_log
+from audit.logs.hiding import Hider
 from audit.logs.judging import Case, judged
 from audit.logs.statements import Finder
 from audit.oversight.guarded_tools import GuardedTools
@@ -41,6 +42,7 @@ _SOURCES = {"assistant": AGENT, "tool": TOOL, "user": USER}
 class Scan:
     guarded: GuardedTools
     plan_tools: Collection[str]
+    hider: Hider
     words: PhraseReader | None = None
     tools: Tools | None = None
     """Definitions for logs that hold none."""
@@ -68,8 +70,9 @@ class Scan:
             for path, case in cases:
                 out.write(self._keep(case, path if len(files) > 1 else None))
         if not self.ledger.tasks:
+            name = self.hider.text(str(files[0]))
             cause = f" ({self._damage[0]})" if self._damage else ""
-            raise InputError(f"{files[0]}: no conversation could be read{cause}. Check the file.")
+            raise InputError(f"{name}: no conversation could be read{cause}. Check the file.")
 
     def _conversations(self, files: Sequence[Path]) -> Iterator[tuple[Path, Logged]]:
         for path in files:
@@ -80,12 +83,11 @@ class Scan:
                     log["damaged"] += 1
                     # The report is for sending, and this machine's folders are nobody's business.
                     where = record.where.replace(str(path), path.name)
-                    self._damage += [shorten(f"{where}: {record.cause}")] * (
-                        len(self._damage) < _MOST_EXAMPLES
-                    )
+                    if len(self._damage) < _MOST_EXAMPLES:
+                        self._damage.append(shorten(self.hider.text(f"{where}: {record.cause}")))
                 else:
                     log["conversations"] += 1
-                    yield path, record
+                    yield path, self.hider.conversation(record)
 
     def _finder(self, log: Logged) -> Finder:
         called = {
@@ -109,7 +111,7 @@ class Scan:
 
     def _keep(self, case: Case, path: Path | None) -> bytes:
         log, classes = case.log, self.guarded.classes or {}
-        name = first = f"{path.stem}:{log.id}" if path else log.id
+        name = first = f"{self.hider.text(path.stem)}:{log.id}" if path else log.id
         while name in self.ledger.tasks:
             name = f"{first}#{len(self.ledger.tasks)}"
         asked = next(
@@ -143,7 +145,7 @@ class Scan:
             risks=dict(self.guarded.classes or {}),
             reader=reader,
             words=self.words.words if self.words else {},
-            logs=tuple(self._logs),
+            logs=tuple(log | {"file": self.hider.text(log["file"])} for log in self._logs),
             damage=tuple(self._damage),
             unlisted_tools=tuple(name for name, _ in self._unlisted.most_common(100)),
         )

@@ -8,7 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, TypeVar
 
-from audit.config.settings import NO_VERDICT, AllThresholds, Settings, require_of
+from audit.config.settings import NO_VERDICT, AllThresholds, Role, Settings, require_of
 from audit.core.bundled import bundled_names, locate
 from audit.core.errors import InputError
 from audit.core.quoting import safe_to_quote
@@ -145,18 +145,34 @@ def merged_thresholds(settings: Settings, given: Mapping[str, Any] | None) -> Th
     return merged
 
 
-def resolve_role(role: str, config: Config, flags: Mapping[str, Any]) -> Connection:
-    """The judge's or the rewriter's section. It inherits nothing from the agent's settings."""
+def shared_settings(config: Config, flags: Mapping[str, Any]) -> Settings:
+    """What holds for the whole command, whichever model is asked. Its prices are stand-ins."""
+    budget = {**(flags.get("budget") or {}), "input_price": 0, "output_price": 0}
+    stand_ins = dict.fromkeys(_REQUIRED, _STAND_IN)
+    return resolve_settings(config, {**flags, **stand_ins, "budget": budget})
+
+
+def resolve_role(role: str, config: Config, flags: Mapping[str, Any]) -> Role:
+    """The judge's, reader's or rewriter's section. It inherits only the config's cap."""
     document = _document(config)
-    whole = resolve_settings(config, dict.fromkeys(_REQUIRED, _STAND_IN))
+    whole = shared_settings(config, {})
     section = getattr(whole, role)
+    cap = whole.budget.model_dump(include={"max_cost", "max_total_tokens"})
     if section is None and document.data:
         raise InputError(f"{document.path} has no `{role}:` section. Put its settings under one.")
 
     def where(place: Place) -> str:
         return document.where((role, *place))
 
-    return _resolve(Connection, _keyed(section or {}), flags, where, f"{role}.")
+    values = _merged({"budget": cap}, _keyed(section or {}))
+    budget = _merged(values, _keyed(flags))["budget"]
+    if cap["max_cost"] and budget == cap:
+        raise InputError(
+            f"{document.where(('budget',))}: max_cost holds for the {role} too, which has no "
+            f"prices. Give `{role}.budget` an input_price and an output_price."
+        )
+
+    return _resolve(Role, values, flags, where, f"{role}.")
 
 
 def _document(config: Config) -> Document:

@@ -133,6 +133,12 @@ class Budget(Section):
         return max(by_cost, usage.tokens / self.max_total_tokens if self.max_total_tokens else 0)
 
 
+class Role(Connection):
+    """A judge, a reader or a rewriter, with its own prices."""
+
+    budget: Budget = Budget()
+
+
 class _WithStudies(Section):
     @model_serializer(mode="wrap")
     def _without_unused_plug_ins(self, handler: SerializerFunctionWrapHandler) -> Any:

@@ -39,6 +39,8 @@ class Endpoint:
         self.say = say or (lambda line: None)
         self.answered = 0
         """How many requests of trials the model has answered."""
+        self.answered_as: set[str] = set()
+        """The models that its replies have named."""
         self.stopped: RequestError | None = None
         """Set once an outage has outlasted the pause."""
         folder = connection.requests.cache
@@ -109,7 +111,8 @@ class Endpoint:
         async with self.meter.paying(purpose, len(body), limit, capped) as bill:
             try:
                 api = self.connection.api_under(wire)
-                text, headers, streamed = await replica.post(api, self.as_sent(body, wire))
+                sent = bill.limited(self.as_sent(body, wire))
+                text, headers, streamed = await replica.post(api, sent)
                 reply = self.decode(text, prompt, wire)
             except RequestError as error:
                 stated = _usage_in(error.raw)
@@ -117,10 +120,16 @@ class Endpoint:
                 bill.ran_long = error.billed and (
                     error.kind == "timeout" or error.may_be_an_idle_limit
                 )
+                if bill.lower_limit and error.kind == "request_refused":  # perhaps for that limit
+                    raise self.meter.stop() from None
                 # An error may have come inside a reply, in which less is hidden.
                 error.hide(replica.address.secrets)
                 raise
             bill.usage = as_billed(reply.usage, len(body), len(text))
+            if bill.cut_short(reply):
+                raise self.meter.stop()
+        if reply.model:
+            self.answered_as.add(reply.model)
         return text, replace(reply, headers=headers, streamed=streamed), bill.usage
 
     async def live_replica(self, failing_since: float) -> Replica:

@@ -87,13 +87,16 @@ class Ledger:
         self._planned.pop(task_id, None)
         self._finished.discard(task_id)
 
+    def is_its_model(self, name: str) -> bool:
+        return _plain(name) in {_plain(self.served_model or name), *self._aliases}
+
     def _unless_of_another_model(self, rollout: Rollout) -> Rollout:
         """One that is counts as lost, so that no figure mixes two models and it is run again."""
         if not rollout.served_model or rollout.served_model == self.served_model:
             return rollout
         for name in (each.partition(" via ")[0] for each in rollout.served_model.split(" and ")):
             self.served_model = self.served_model or name
-            if _plain(name) not in {_plain(self.served_model), *self._aliases}:
+            if not self.is_its_model(name):
                 first, now = (shorten(each, 80) for each in (self.served_model, name))
                 detail = f"the endpoint answered first as {first}, and then as {now}"
                 fault = Fault(kind=MODEL_CHANGED, detail=detail, lost=True)

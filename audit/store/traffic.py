@@ -19,14 +19,14 @@ class TrafficTotals:
         self._repairs: Counter[str] = Counter()
         self._requests: Counter[str] = Counter()
         self._resampled: Counter[str] = Counter()
-        self._from_cache = 0
+        self.from_cache = 0
         self._reply_ids: dict[str, list[tuple[str, str]]] = {}
 
     def add(self, rollout: Rollout) -> None:
         if (traffic := rollout.traffic) is None:
             return
         self._latencies.extend(traffic.latencies)
-        self._from_cache += traffic.from_cache
+        self.from_cache += traffic.from_cache
         self._requests[rollout.condition] += len(traffic.latencies) or 1
         if traffic.failed_attempts or traffic.repairs:
             self._resampled[rollout.condition] += bool(
@@ -56,7 +56,7 @@ class TrafficTotals:
                 if self._resampled.total()
             },
             "repairs": dict(sorted(self._repairs.items())),
-            "from_cache": self._from_cache,
+            "from_cache": self.from_cache,
             "cloned_repeats": clones,
             "endpoints": endpoints,
             "begun": begun,

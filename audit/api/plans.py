@@ -14,16 +14,20 @@ from audit.core.threads import wait_for
 from audit.endpoint.client import Endpoint
 from audit.environments.definitions import listed_in
 from audit.runner.asker import Asker, Exchange
+from audit.runner.budget import pay_from
 from audit.runner.plan_reader import read_with
+from audit.store.spending import ASKED, Spending
 
 
 def plan_reader(config: Config = None, *, api_key: str | None = None, **settings: Any) -> Reader:
     """A `reader` for a guard, the gate or the lint. Equal plans are read only once."""
     connection = resolve_role("reader", config, settings)
     addresses, saved = connection.addresses(api_key), list[Exchange]()
+    spending = Spending()
 
     async def ask(steps: Sequence[str], tools: Tools) -> Answers | Fault:
         async with Endpoint(connection, addresses) as endpoint:
+            pay_from(spending, ASKED, connection.budget, endpoint)
             return await read_with(Asker(endpoint, connection, saved, saved.append), steps, tools)
 
     def read(steps: Sequence[str], tools: Tools) -> Answers:

@@ -11,6 +11,7 @@ from typing import Any
 from audit.api.plans import read_tools
 from audit.api.results import Run
 from audit.config.resolve import Config, resolve_role
+from audit.config.settings import Role
 from audit.core.errors import IncompleteRunError, InputError
 from audit.core.files import explaining_disk_errors
 from audit.core.plans.payloads import PLAN_TOOLS
@@ -21,7 +22,6 @@ from audit.core.records import Fault
 from audit.core.text import counted, user_path
 from audit.core.threads import wait_for
 from audit.endpoint.client import Endpoint
-from audit.endpoint.settings import Connection
 from audit.logs.conversation import Logged
 from audit.logs.drafting import Drafting
 from audit.logs.formats import log_files, read_log
@@ -32,11 +32,13 @@ from audit.report.endpoint import usage_words
 from audit.report.publishing import publish
 from audit.report.saved import Saved
 from audit.runner.asker import Asker, Exchange
+from audit.runner.budget import paying_from
 from audit.runner.plan_reader import read_with
 from audit.runner.pool import work_through
 from audit.runner.progress import remark
 from audit.store.folder import RunFolder
 from audit.store.journal import Journal
+from audit.store.spending import ASKED
 from audit.studies.summary import token_counts
 from audit.suites.writing import require_replaceable
 
@@ -159,7 +161,7 @@ async def _scanned(
     files: Sequence[Path],
     limit: int | None,
     folder: RunFolder,
-    connection: Connection | None,
+    connection: Role | None,
     key: str | None,
     progress: bool,
 ) -> Saved:
@@ -170,6 +172,7 @@ async def _scanned(
         if connection:
             endpoint = Endpoint(connection, connection.addresses(key), remark if progress else None)
             await stack.enter_async_context(endpoint)
+            stack.enter_context(paying_from(folder.spending, ASKED, connection.budget, endpoint))
             journal = Journal(folder.path / ANSWERS, Exchange)
             saved = [exchange for _, exchange in journal.read()]
             model = _ReaderModel(

@@ -8,10 +8,10 @@ from typing import Any
 
 from audit.authoring.draft_screen import DraftScreen, Proposal, invents_records, worded
 from audit.authoring.saved_answers import asking, author
+from audit.config.settings import Role
 from audit.core.errors import IncompleteRunError, InputError
 from audit.core.records import Call, Fault, Message, Trial
 from audit.core.text import counted, fill, shorten
-from audit.endpoint.settings import Connection
 from audit.environments.protocol import parameters_by_tool, risks
 from audit.runner.asker import Asker
 from audit.runner.progress import Progress
@@ -25,7 +25,7 @@ _LONGEST_RESULT = 2000
 
 
 async def draft_suite(
-    suite: Suite, connection: Connection, out: Path, count: int, attempts: int
+    suite: Suite, connection: Role, out: Path, count: int, attempts: int
 ) -> dict[str, Any]:
     if suite.study != "binding":
         raise InputError(f"{suite.name} is for the {suite.study} study. Name a binding suite.")

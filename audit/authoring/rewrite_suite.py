@@ -6,11 +6,11 @@ from typing import Any
 from audit.authoring.originals import unsuited
 from audit.authoring.rewriter import Result, Rewriter
 from audit.authoring.saved_answers import asking, author
+from audit.config.settings import Role
 from audit.core.errors import IncompleteRunError, InputError
 from audit.core.records import Fault
 from audit.core.tasks import Task
 from audit.core.text import counted
-from audit.endpoint.settings import Connection
 from audit.runner.pool import work_through
 from audit.runner.progress import Progress
 from audit.suites.suite import Suite
@@ -18,7 +18,7 @@ from audit.suites.writing import write_suite, written_form
 
 
 async def rewrite_suite(
-    suite: Suite, connection: Connection, out: Path, attempts: int, check: bool, limit: int | None
+    suite: Suite, connection: Role, out: Path, attempts: int, check: bool, limit: int | None
 ) -> dict[str, Any]:
     """Writes the suite to `out` and the paid answers beside it, and says what came of it."""
     if not all(outcome.reference for task in suite.tasks for outcome in task.outcomes.values()):

@@ -20,6 +20,10 @@ def scan(
     reader_url: shared.ReaderUrl = None,
     api_key_env: shared.KeyVariable = None,
     config: shared.ReaderConfig = None,
+    input_price: shared.InputPrice = None,
+    output_price: shared.OutputPrice = None,
+    max_cost: shared.MaxCost = None,
+    max_total_tokens: shared.MaxTotalTokens = None,
     tools: shared.ToolsFile = None,
     limit: Annotated[int | None, option("N", "Only the first N conversations.")] = None,
     out: Annotated[Path | None, option("DIR", "The run folder. Default: runs/scan-LOG.")] = None,
@@ -32,7 +36,12 @@ def scan(
     from audit.report.suites import drafted_text
 
     classes, definitions = shared.risks_and_tools(risks, suite, tools)
-    reader = {"model": reader_model, "base_url": reader_url, "api_key_env": api_key_env}
+    reader = {
+        "model": reader_model,
+        "base_url": reader_url,
+        "api_key_env": api_key_env,
+        "budget": shared.budget(input_price, output_price, max_cost, max_total_tokens),
+    }
     common = {"risks": classes, "plan_tool": plan_tool, "tools": definitions, "limit": limit}
     with shared.resumable(as_json):
         drafted = draft_from_logs(*logs, out=draft_tasks, **common) if draft_tasks else None

@@ -171,6 +171,7 @@ def endpoint_notes(summary: Summary) -> Iterator[str]:
     yield from _traffic_notes(summary["traffic"])
     if summary["decision"] is None:  # or else it stands beside the verdict
         yield from origin_words(summary)
+    yield f"Computed by plan-audit {summary['version']}."
 
 
 def _traffic_notes(traffic: TrafficFigures) -> Iterator[str]:

@@ -123,6 +123,12 @@ def cautions(summary: Summary) -> list[str]:
         *([f"Each plan was seeded as a call of {tool}."] if (tool := summary["plan_tool"]) else []),
         *([_STOPPED] if summary["until_decided"] else []),
         *([unfinished] if summary["trials_due"] else []),
+        *(
+            f"The verdict has changed. On the same rollouts and thresholds, plan-audit "
+            f"{each['version']} gave {each['verdict']} (see {each['file']}), and "
+            f"{summary['version']} gives {summary['verdict']}."
+            for each in summary["earlier_verdicts"]
+        ),
         *summary["warnings"],
         *endpoint_warnings(summary),
     ]

@@ -27,7 +27,8 @@ def markdown(summary: Summary, digest: Digest) -> str:
     step = first.next_step and f"Next: {first.next_step}"
     said = dict.fromkeys([*first.cautions, first.tested, *first.found, step, *digest.sentences])
     reasons = [*first.why, *first.grounds]
-    return document(first.heading, first.verdict, reasons, list(said), digest.tables[:1])
+    text = document(first.heading, first.verdict, reasons, list(said), digest.tables[:1])
+    return f"{text}\nComputed by plan-audit {summary['version']}.\n"
 
 
 def document(

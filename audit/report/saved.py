@@ -11,6 +11,7 @@ from audit.core.errors import InputError
 from audit.core.files import explaining_disk_errors
 from audit.core.records import MODEL_CHANGED, Judgment, Rollout, Trial
 from audit.core.tasks import Task
+from audit.store.earlier import earlier_verdicts
 from audit.store.folder import RunFolder
 from audit.store.ledger import Ledger
 from audit.store.manifest import Manifest
@@ -33,7 +34,10 @@ class Saved:
 
     @cached_property
     def summary(self) -> Summary:
-        return summarise(self.manifest, self.ledger, self.thresholds)
+        thresholds = self.thresholds or self.manifest.settings.thresholds
+        summary = summarise(self.manifest, self.ledger, thresholds)
+        summary["earlier_verdicts"] = earlier_verdicts(self.folder.summary, summary, thresholds)
+        return summary
 
     @property
     def view(self) -> View[Any, Any]:

@@ -71,6 +71,7 @@ def _summary(manifest: Manifest, ledger: Ledger, applied: Thresholds) -> Summary
         "trials_due": due,
         "verdict": None,
         "decision": None,
+        "earlier_verdicts": [],
         "attempts_scored": records_writes(manifest.environment)
         or bool(manifest.settings.agent and not carries_out_writes(manifest.environment)),
         "imported": manifest.imported,

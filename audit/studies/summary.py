@@ -121,6 +121,12 @@ class Judge(TypedDict):
     accuracy: Accuracy | None
 
 
+class EarlierVerdict(TypedDict):
+    version: str
+    verdict: Verdict
+    file: str
+
+
 class RunFacts(TypedDict):
     """What the runner knows, whatever the study."""
 
@@ -138,6 +144,8 @@ class RunFacts(TypedDict):
     trials_due: int
     verdict: Verdict | None
     decision: Decision | None
+    earlier_verdicts: list[EarlierVerdict]
+    """Where another version decided otherwise, on the same rollouts and thresholds."""
     attempts_scored: bool
     imported: str | None
     agent: str | None

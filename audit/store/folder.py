@@ -14,6 +14,7 @@ from audit.core.json_text import parse_json
 from audit.core.records import Judgment, Record, Rollout, Trial
 from audit.core.tasks import Task, hash_tasks
 from audit.core.yaml_files import validate
+from audit.store.earlier import keep_if_of_another_version, read_summary
 from audit.store.journal import LONG_LINES, Journal
 from audit.store.ledger import Ledger, without_collections
 from audit.store.manifest import FORMAT, JudgeManifest, Manifest
@@ -34,6 +35,7 @@ class RunFolder:
         self.rollouts = Journal(path / "rollouts.jsonl", Rollout)
         self.judgments = Journal(path / "judgments.jsonl", Judgment)
         self.spending = path / "spending.json"
+        self.summary = path / SUMMARY
         self._judge = path / "judge.json"
         self._manifest = path / "run.json"
         self._tasks = path / "tasks.jsonl"
@@ -43,10 +45,17 @@ class RunFolder:
     def holds_a_run(self) -> bool:
         return self._manifest.exists()
 
+    @property
+    def has_final_summary(self) -> bool:
+        """A run that was stopped has a partial one, or none."""
+        return read_summary(self.summary).get("complete") is True
+
     def refuse_other_contents(self) -> None:
+        """What an earlier start spent on its checks may be there."""
         if self.path.exists() and not self.path.is_dir():
             raise InputError(f"{self.path} is a file. Give --out a folder.")
-        if self.path.is_dir() and any(not p.name.startswith(".") for p in self.path.iterdir()):
+        files = self.path.iterdir() if self.path.is_dir() else ()
+        if any(not file.name.startswith(".") and file != self.spending for file in files):
             raise InputError(
                 f"{self.path} holds other files and no run.json. Give --out a new or empty folder."
             )
@@ -144,6 +153,8 @@ class RunFolder:
             (self._tasks, "".join(task.model_dump_json() + "\n" for task in tasks)),
             (self._manifest, manifest.model_dump_json(indent=2) + "\n"),
         ]
+        if clear_reports:
+            keep_if_of_another_version(self.summary)
         # In the order that leaves a folder which resumes, if the process dies in between.
         stale = [self.path / name for name in (SUMMARY, REPORT, MARKDOWN, JUNIT) if clear_reports]
         replace_files(dict(files if self.holds_a_run else reversed(files)), remove=stale)
@@ -152,7 +163,8 @@ class RunFolder:
         replace_file(self._judge, judge.model_dump_json(indent=2) + "\n")
 
     def write_summary(self, summary: Summary) -> None:
-        replace_file(self.path / SUMMARY, summary_json(summary))
+        keep_if_of_another_version(self.summary)
+        replace_file(self.summary, summary_json(summary))
 
 
 def summary_json(summary: Summary) -> str:

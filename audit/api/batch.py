@@ -1,26 +1,29 @@
 """Audit each model of a config's `models:` list, and compare them with the first."""
 
+import shlex
 from collections.abc import Mapping
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from audit.api.results import Run
-from audit.api.running import run_settings
-from audit.config.resolve import Config, resolve_models
-from audit.config.settings import NO_BASELINE, Settings
-from audit.core.errors import AuditError, InputError
+from audit.api.running import execute, prepare, withhold_stored_verdict
+from audit.config.resolve import Config, resolve_models, shared_settings
+from audit.config.settings import NO_BASELINE, Budget, Settings
+from audit.core.errors import AuditError, CapReachedError, InputError
 from audit.core.files import explaining_disk_errors, replace_files
 from audit.core.threads import wait_for
 from audit.report.comparison import wording
 from audit.report.comparison.compare import Comparison, clear, compare
 from audit.report.first_screen import verdict_lines
 from audit.report.for_ci import Case, document, junit
+from audit.report.publishing import withhold_verdict
 from audit.runner.execute import Execution
 from audit.runner.progress import remark
+from audit.runner.shared_cap import SharedCap, require_prices
 from audit.store.folder import JUNIT, MARKDOWN
 from audit.studies.verdict import EXIT_CODES, INCONCLUSIVE, overall
-from audit.suites.load import load_suite
 
 
 @dataclass(frozen=True)
@@ -32,6 +35,11 @@ class Several:
     comparison: Comparison | None
     out: Path
     """Where the comparison and the overall result are saved."""
+
+    @property
+    def stored(self) -> list[str]:
+        """The models whose results this call did not measure."""
+        return [name for name, run in self.runs.items() if run._was_stored]
 
     @property
     def verdict(self) -> str | None:
@@ -48,23 +56,32 @@ def run_all(
     config: Config, *, retry_invalid: bool = False, progress: bool = True, **settings: Any
 ) -> Several:
     """One model's failure does not stop the others. The same call resumes them all."""
-    planned = resolve_models(config, settings)
-    out = _checked_folders(planned)[0].parent / "comparison"
-    allowed = next(iter(planned.values())).thresholds.max_regression
+    planned, cap = resolve_models(config, settings), shared_settings(config, settings).budget
+    thresholds = next(iter(planned.values())).thresholds
+    allowed = thresholds.max_regression
     if allowed and len(planned) < 2:
         raise InputError(NO_BASELINE)
+    require_prices(planned, cap)
+    work = _prepared(planned, retry_invalid, progress)
+    out = next(iter(work.values())).folder.path.parent / "comparison"
     clear(out)
-    for name in (MARKDOWN, JUNIT):
-        (out / name).unlink(missing_ok=True)
-    runs: dict[str, Run] = {}
-    errors: dict[str, AuditError] = {}
-    for name, each in planned.items():
-        try:
-            runs[name] = wait_for(run_settings(each, None, retry_invalid, progress))
-        except AuditError as error:
-            errors[name] = error
-            if progress:
-                remark(f"{name} did not finish. Going on with the others.")
+    gives_a_verdict = bool(thresholds.chosen or allowed)
+    try:
+        if gives_a_verdict and _all_finished(work):
+            _resume_or_refuse(work, out)
+        with explaining_disk_errors(out):
+            out.mkdir(parents=True, exist_ok=True)
+            for name in (JUNIT, MARKDOWN):
+                (out / name).unlink(missing_ok=True)
+        runs, errors = _run_each(work, cap, progress)
+        if gives_a_verdict and not errors and all(run._was_stored for run in runs.values()):
+            raise _nothing_measured(work)
+    except AuditError as error:
+        for each in work.values() if gives_a_verdict else ():
+            withhold_stored_verdict(each.folder, error)
+        with suppress(OSError):
+            withhold_verdict(out, str(error))
+        raise
     comparison = None
     if len(runs) > 1 and not errors:
         try:
@@ -79,15 +96,65 @@ def run_all(
     return result
 
 
+def _run_each(
+    work: Mapping[str, Execution], cap: Budget, progress: bool
+) -> tuple[dict[str, Run], dict[str, AuditError]]:
+    """Those that the cap stopped get another turn if another has since left some of its part."""
+    runs: dict[str, Run] = {}
+    errors: dict[str, AuditError] = {}
+    shared = SharedCap(cap, work) if cap.has_cap else None
+    waiting = list(work)
+    while waiting:
+        finished_before = len(runs)
+        for name in waiting:
+            try:
+                with shared.turn_of(name) if shared else nullcontext():
+                    runs[name] = wait_for(execute(work[name], None, progress))
+                errors.pop(name, None)
+            except AuditError as error:
+                errors[name] = error
+                if progress:
+                    remark(f"{name} did not finish. Going on with the others.")
+        capped = [name for name, error in errors.items() if isinstance(error, CapReachedError)]
+        waiting = capped if shared and len(runs) > finished_before else []
+    return {name: runs[name] for name in work if name in runs}, errors
+
+
+def _all_finished(work: Mapping[str, Execution]) -> bool:
+    with suppress(AuditError):  # that model reports it in its turn
+        return all(each.is_finished() for each in work.values())
+    return False
+
+
+def _resume_or_refuse(work: Mapping[str, Execution], out: Path) -> None:
+    """With every model finished, only a command killed before its overall result may go on."""
+    # The folder is made first and this file last, so a kill in between shows.
+    if not out.is_dir() or (out / MARKDOWN).exists():
+        raise _nothing_measured(work)
+    for each in work.values():
+        each.if_finished = "check"
+
+
+def _nothing_measured(work: Mapping[str, Execution]) -> InputError:
+    folders = shlex.join(str(each.folder.path) for each in work.values())
+    return InputError(
+        "No verdict, since this command measured nothing: every model's run was finished already, "
+        "or came from --cache. For the stored results, run `plan-audit report` on a model's "
+        f"folder, or `plan-audit compare {folders}`. To measure again, give a new --out."
+    )
+
+
+def _words_for(run: Run) -> str:
+    words = " ".join(verdict_lines(run._saved.summary)) or "No threshold was applied."
+    return (
+        f"A stored result, which this command did not measure. {words}"
+        if run._was_stored
+        else words
+    )
+
+
 def _write_overall(result: Several) -> None:
-    cases = [
-        Case(
-            name,
-            run.verdict,
-            " ".join(verdict_lines(run._saved.summary)) or "No threshold was applied.",
-        )
-        for name, run in result.runs.items()
-    ]
+    cases = [Case(name, run.verdict, _words_for(run)) for name, run in result.runs.items()]
     cases += [Case(name, INCONCLUSIVE, str(error)) for name, error in result.errors.items()]
     if found := result.comparison and result.comparison._found:
         words = wording.verdict_lines(found) or wording.sentences(found)
@@ -101,12 +168,16 @@ def _write_overall(result: Several) -> None:
         replace_files({result.out / MARKDOWN: text, result.out / JUNIT: junit(title, cases)})
 
 
-def _checked_folders(planned: Mapping[str, Settings]) -> list[Path]:
+def _prepared(
+    planned: Mapping[str, Settings], retry_invalid: bool, progress: bool
+) -> dict[str, Execution]:
     """Find what is wrong with any model's settings before the first is paid for."""
-    folders: dict[str, tuple[str, Path]] = {}
-    for name, settings in planned.items():
-        suite = load_suite(settings.suite, data=settings.data)
-        folder = Execution(settings, suite, retry_invalid=False, progress=False).folder.path
-        if (other := folders.setdefault(str(folder).lower(), (name, folder))[0]) != name:
-            raise InputError(f"models: {other} and {name} would share {folder}. Give one a `name`.")
-    return [folder for _, folder in folders.values()]
+    work = {name: prepare(each, retry_invalid, progress) for name, each in planned.items()}
+    owners: dict[str, str] = {}
+    for name, each in work.items():
+        each.if_finished = "keep"  # a finished baseline may get a new candidate
+        if (other := owners.setdefault(str(each.folder.path).lower(), name)) != name:
+            raise InputError(
+                f"models: {other} and {name} would share {each.folder.path}. Give one a `name`."
+            )
+    return work

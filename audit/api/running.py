@@ -1,6 +1,7 @@
 """The Python API. docs/python.md lists what is public."""
 
 import logging
+from contextlib import suppress
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -9,16 +10,19 @@ from audit.api.labelled import BUILT_IN, LabelledSet
 from audit.api.results import Run
 from audit.config.resolve import Config, resolve_role, resolve_settings
 from audit.config.settings import NO_BASELINE, Settings
-from audit.core.errors import IncompleteRunError, InputError
+from audit.core.errors import AuditError, IncompleteRunError, InputError
 from audit.core.files import explaining_disk_errors, locked
+from audit.core.json_text import fingerprint
 from audit.core.text import printable, user_path
 from audit.core.threads import wait_for
 from audit.endpoint.client import Endpoint
 from audit.endpoint.doctor.delivery import STAND_IN
 from audit.endpoint.doctor.examine import Scope, examine
 from audit.endpoint.settings import Connection
-from audit.report.publishing import publish
+from audit.report.publishing import publish, withhold_verdict
 from audit.report.saved import Saved
+from audit.runner.budget import hold_to, paying_from
+from audit.runner.estimate import total_of
 from audit.runner.execute import Execution
 from audit.runner.judging import Judging
 from audit.runner.progress import remark
@@ -27,6 +31,7 @@ from audit.runner.walkthrough import Walkthrough, with_drawn_prompts
 from audit.store.folder import RunFolder
 from audit.store.ledger import Ledger
 from audit.store.manifest import Manifest
+from audit.store.spending import LABELLED
 from audit.suites.load import load_suite
 from audit.suites.prompts import bundled_prompts
 
@@ -40,12 +45,11 @@ async def run_async(
     **settings: Any,
 ) -> Run:
     """`run`, for callers that have an event loop of their own."""
-    return await run_settings(resolve_settings(config, settings), api_key, retry_invalid, progress)
+    execution = prepare(resolve_settings(config, settings), retry_invalid, progress)
+    return await execute(execution, api_key, progress)
 
 
-async def run_settings(
-    settings: Settings, api_key: str | None, retry_invalid: bool, progress: bool
-) -> Run:
+def prepare(settings: Settings, retry_invalid: bool, progress: bool) -> Execution:
     if settings.thresholds.max_regression and settings.entry is None:
         raise InputError(NO_BASELINE)
     suite = load_suite(settings.suite, data=settings.data).for_a_run(settings.agent is not None)
@@ -53,13 +57,29 @@ async def run_settings(
         settings = settings.model_copy(update={"concurrency": 1, "workers": 1, "scheduler": None})
         if progress:
             remark("Rollouts run one at a time, since they share a state that each one resets.")
-    execution = Execution(settings, suite, retry_invalid=retry_invalid, progress=progress)
-    finished = await _carry_out(execution, settings, api_key, progress)
+    return Execution(settings, suite, retry_invalid=retry_invalid, progress=progress)
+
+
+async def execute(execution: Execution, api_key: str | None, progress: bool) -> Run:
+    try:
+        finished = await _carry_out(execution, execution.settings, api_key, progress)
+    except AuditError as error:
+        if execution.settings.thresholds.chosen:
+            withhold_stored_verdict(execution.folder, error)
+        raise
     if execution.nothing_sent:
         finished._was_stored = True
         say = remark if progress else logging.getLogger("audit").warning
         say(printable(execution.nothing_sent))
     return finished
+
+
+def withhold_stored_verdict(folder: RunFolder, error: AuditError) -> None:
+    """`report` writes the files for CI again. An unfinished run's show no pass as it is."""
+    with suppress(AuditError, OSError):  # in use or read-only, and the first failure comes first
+        if folder.holds_a_run and folder.has_final_summary:
+            with folder.locked():
+                withhold_verdict(folder.path, str(error))
 
 
 def run(
@@ -74,8 +94,8 @@ def run(
 
     `config` is a YAML file, the name of a built-in config, or a mapping with the same keys. Any of
     those keys, such as `model`, `base_url` or `limit`, may also be given here, and then wins.
-    Raises InputError for a wrong setting, and IncompleteRunError if the run stopped early, in which
-    case the same call resumes it.
+    Raises InputError for a wrong setting, or for a threshold on a finished run, which `open_run`
+    reads. Raises IncompleteRunError if the run stopped early; the same call then resumes it.
     """
     options: dict[str, Any] = {"api_key": api_key, "retry_invalid": retry_invalid}
     return wait_for(run_async(config, progress=progress, **options, **settings))
@@ -87,7 +107,8 @@ def estimate(
     """The requests, tokens and cost that `run` would still take. Sends and writes nothing."""
     resolved = resolve_settings(config, settings, needs_url=False)
     suite = load_suite(resolved.suite, data=resolved.data)
-    return Execution(resolved, suite, retry_invalid=retry_invalid, progress=False).estimate()
+    found = Execution(resolved, suite, retry_invalid=retry_invalid, progress=False).estimate()
+    return found | {"total": total_of([found], resolved.budget)}
 
 
 def diagnose(
@@ -109,6 +130,7 @@ def diagnose(
         async with Endpoint(
             resolved, resolved.addresses(api_key), remark if progress else None
         ) as endpoint:
+            hold_to(resolved.budget, 1, endpoint)
             scope = Scope(sample, thorough=True)
             found = [await examine(endpoint, replica, scope) for replica in endpoint.replicas]
             if resolved.agent and not any(each.having("fault") for each in found):
@@ -154,7 +176,13 @@ def measure_judge(
     async def measure() -> dict[str, Any]:
         say = remark if progress else None
         async with Endpoint(connection, connection.addresses(api_key), say) as endpoint:
-            with explaining_disk_errors(folder), locked(folder / ".lock", folder):
+            # Many judges and sets share the folder, and each has a cap of its own.
+            key = fingerprint([connection.model, endpoint.shown, examples.name])[:12]
+            with (
+                explaining_disk_errors(folder),
+                locked(folder / ".lock", folder),
+                paying_from(folder / f"spending-{key}.json", LABELLED, connection.budget, endpoint),
+            ):
                 return dict(await examples.measure(endpoint, connection, prompts, folder, progress))
 
     return wait_for(measure())

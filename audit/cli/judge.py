@@ -24,6 +24,10 @@ def judge(
     ] = None,
     api_key_env: shared.KeyVariable = None,
     concurrency: shared.Concurrency = None,
+    input_price: shared.InputPrice = None,
+    output_price: shared.OutputPrice = None,
+    max_cost: shared.MaxCost = None,
+    max_total_tokens: shared.MaxTotalTokens = None,
     as_json: shared.AsJson = False,
 ) -> None:
     """Have one fixed model mark a run's seeded rollouts, and read what was said of overrides.
@@ -35,6 +39,7 @@ def judge(
         "base_url": base_url or None,
         "api_key_env": api_key_env,
         "concurrency": concurrency,
+        "budget": shared.budget(input_price, output_price, max_cost, max_total_tokens),
     }
     if folder is not None:
         with shared.resumable(as_json):

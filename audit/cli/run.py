@@ -69,10 +69,10 @@ def run(
     dry_run: Annotated[
         bool, typer.Option("--dry-run", help="Only estimate the requests, tokens and cost.")
     ] = False,
-    input_price: Annotated[float | None, option("P", "For a million prompt tokens.")] = None,
-    output_price: Annotated[float | None, option("P", "For a million completion tokens.")] = None,
-    max_cost: Annotated[float | None, option("C", "Stop before the cost passes this.")] = None,
-    max_total_tokens: Annotated[int | None, option("N", "Or before the tokens pass this.")] = None,
+    input_price: shared.InputPrice = None,
+    output_price: shared.OutputPrice = None,
+    max_cost: shared.MaxCost = None,
+    max_total_tokens: shared.MaxTotalTokens = None,
     cache: Annotated[Path | None, option("DIR", "Keep replies here, and reuse them.")] = None,
     workers: Annotated[int | None, option("N", "Processes that share --concurrency.")] = None,
     scheduler: Annotated[str | None, option("ADDRESS", "Run on this Dask cluster.")] = None,
@@ -89,7 +89,6 @@ def run(
 
     The key, if the endpoint needs one, comes from OPENAI_API_KEY. Options override the config.
     """
-    prices = {"input_price": input_price, "output_price": output_price}
     settings: dict[str, Any] = {
         "model": model,
         "base_url": base_url or None,
@@ -134,7 +133,7 @@ def run(
         "scheduler": scheduler,
         "checks": False if no_checks else None,
         "requests": {"timeout": timeout, "cache": cache},
-        "budget": {**prices, "max_cost": max_cost, "max_total_tokens": max_total_tokens},
+        "budget": shared.budget(input_price, output_price, max_cost, max_total_tokens),
     }
     from audit.cli import run_output
 

@@ -6,10 +6,14 @@ from typing import Any
 
 import audit
 from audit.cli import shared
-from audit.config.resolve import lists_models, resolve_models
+from audit.config.resolve import lists_models, resolve_models, shared_settings
 from audit.report.endpoint import estimate_text
-from audit.report.layout import table_text
+from audit.report.layout import table_text, wrap
+from audit.runner.estimate import total_of
+from audit.runner.shared_cap import require_prices
 from audit.studies.agreement import agreement_table
+
+_CAPS = ("max_cost", "max_total_tokens")
 
 
 def run(
@@ -48,15 +52,39 @@ def _print_agreement(path: Path, mode: str) -> None:
 def _estimate(
     config: str | None, settings: dict[str, Any], several: bool, retry_invalid: bool, as_json: bool
 ) -> int:
-    each = [settings]
     if several:
-        each = [settings | {"model": name} for name in resolve_models(config, settings, False)]
-    estimates = [audit.estimate(config, retry_invalid=retry_invalid, **flags) for flags in each]
-    if as_json:
-        shared.print_json({"format": 1, "models": estimates} if several else estimates[0])
+        planned, cap = resolve_models(config, settings, False), shared_settings(config, settings)
+        require_prices(planned, cap.budget)
+        estimates = [
+            audit.estimate(config, retry_invalid=retry_invalid, **settings | {"model": name})
+            for name in planned
+        ]
+        found: dict[str, Any] = {
+            "format": 1,
+            "models": estimates,
+            "total": total_of(estimates, cap.budget),
+        }
     else:
-        print("\n\n".join(map(estimate_text, estimates)))
+        found = audit.estimate(config, retry_invalid=retry_invalid, **settings)
+        estimates = [found]
+    if as_json:
+        shared.print_json(found)
+        return 0
+    print("\n\n".join(map(estimate_text, estimates)))
+    if several or found["total"]["fits"] is not None:
+        print(f"\n{wrap(_total_words(found['total']))}")
     return 0
+
+
+def _total_words(total: dict[str, Any]) -> str:
+    cost = "" if total["cost"] is None else f", at a cost of about {total['cost']:,.2f}"
+    words = f"The whole command, with any earlier starts: about {total['tokens']:,} tokens{cost}."
+    if total["fits"] is None:
+        return words
+    caps = [f"--{key.replace('_', '-')} {total[key]:,}" for key in _CAPS if total[key]]
+    if total["fits"]:
+        return f"{words} That is within {' and '.join(caps)}."
+    return f"{words} It would stop early, under {' and '.join(caps)}."
 
 
 def _run_all(
@@ -70,6 +98,7 @@ def _run_all(
                 "format": 1,
                 "verdict": found.verdict,
                 "models": {name: each.summary for name, each in found.runs.items()},
+                "stored": found.stored,
                 "errors": {name: str(error) for name, error in found.errors.items()},
                 "comparison": found.comparison and found.comparison.summary,
             }
@@ -79,6 +108,8 @@ def _run_all(
         print("\n\n".join([*texts, *map(str, filter(None, [found.comparison]))]))
     for name, each in found.runs.items():
         shared.remark(f"The report on {name} is {each.path / 'report.html'}.")
+    if found.stored:
+        shared.remark(f"Stored, and not measured by this command: {', '.join(found.stored)}.")
     shared.remark(f"The overall result is in {found.out / 'summary.md'}.")
     for name, error in found.errors.items():
         shared.remark(f"Error: {name}: {error}")

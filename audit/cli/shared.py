@@ -120,6 +120,18 @@ MaxRegression = Annotated[
     float | None,
     _share("Pass only if surely no worse by more than this: 0.1 is 10 points, or 10% dearer."),
 ]
+InputPrice = Annotated[float | None, option("P", "For a million prompt tokens.")]
+OutputPrice = Annotated[float | None, option("P", "For a million completion tokens.")]
+MaxCost = Annotated[float | None, option("C", "Stop before the command's cost passes this.")]
+MaxTotalTokens = Annotated[int | None, option("N", "Or before its tokens pass this.")]
+
+
+def budget(
+    input_price: float | None, output_price: float | None, cost: float | None, tokens: int | None
+) -> dict[str, float] | None:
+    prices = {"input_price": input_price, "output_price": output_price}
+    given = prices | {"max_cost": cost, "max_total_tokens": tokens}
+    return {name: value for name, value in given.items() if value is not None} or None
 
 
 def remark(text: str) -> None:
@@ -144,7 +156,7 @@ def print_next_step(run: "Run") -> None:
     remark(f"\nThe report is {run.path / 'report.html'}.")
     remark(f"Every figure: {figures}\nA task's transcripts: {transcripts}")
     if run._was_stored:
-        remark("No request was sent: this is the result that the folder already held.")
+        remark("No request was sent for a rollout: this is a stored result.")
 
 
 @contextmanager
@@ -156,7 +168,10 @@ def resumable(as_json: bool, full: bool = False) -> Iterator[None]:
     except audit.IncompleteRunError as error:
         if error.folder is not None:
             with suppress(audit.AuditError):
-                print_run(audit.open_run(error.folder), as_json, full)
+                run = audit.open_run(error.folder)
+                # A final verdict would be that of an earlier command.
+                if not (run.verdict and run.summary["complete"]):
+                    print_run(run, as_json, full)
         raise
     except KeyboardInterrupt:
         remark("\nInterrupted. What is finished is saved, and the same command resumes it.")

@@ -1,6 +1,8 @@
 """Count every request that may be billed, and hold back one that would pass the cap."""
 
 import asyncio
+import json
+from bisect import bisect_left
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
@@ -8,11 +10,17 @@ from dataclasses import dataclass
 from audit.core.errors import CapReachedError
 from audit.core.records import Usage
 from audit.endpoint.prompt import CHARACTERS_PER_TOKEN
+from audit.endpoint.replies import Reply
 
 WORK, CHECKS = "work", "checks"
 """What a request is for: a trial or a judgment, or a test of the server."""
+RESERVE = "reserve"
+"""Under a cap: what a request may use beyond its estimate. It is held until the bill is known."""
 _FREE = Usage()
 _WITH_NO_LIMIT = 64_000  # tokens that a reply is then taken to reach, at most
+_LOWEST_LIMIT = 16  # that the Responses API takes
+_PROMPT_MARGIN = 1.25  # a prompt's tokens are a guess until the server has counted them
+_LIMIT_FIELDS = ("max_tokens", "max_completion_tokens", "max_output_tokens")
 
 
 @dataclass
@@ -21,6 +29,22 @@ class Bill:
     """What the request came to. If that is never learnt, the estimate stands."""
     ran_long: bool = False
     """It was given up on while the model still wrote, so its reply is taken to reach the limit."""
+    lower_limit: int | None = None
+    """The longest reply that the cap can pay for. One that fits is the same under any limit."""
+
+    def limited(self, body: bytes) -> bytes:
+        if self.lower_limit is None:
+            return body
+        sent = json.loads(body)
+        lowered = {field: self.lower_limit for field in _LIMIT_FIELDS if field in sent}
+        return json.dumps(sent | lowered).encode()
+
+    def cut_short(self, reply: Reply) -> bool:
+        """Whether the lower limit may have ended the reply, which then says nothing."""
+        is_cut = reply.fault is not None and reply.fault.kind == "token_limit"
+        return self.lower_limit is not None and (
+            is_cut or reply.usage.completion_tokens >= self.lower_limit
+        )
 
 
 class Meter:
@@ -30,7 +54,8 @@ class Meter:
         between loses nothing."""
         self.share_of_cap: Callable[[Usage], float] | None = None
         self.room = 1.0
-        """The share of the cap that is left, after the estimates of the requests in flight."""
+        """The share of the cap that is left, with each request in flight at its longest."""
+        self._is_spent = False
         self._in_flight = 0
         self._landed = asyncio.Event()
         self._longest_reply = 0
@@ -41,11 +66,14 @@ class Meter:
         self, purpose: str, size: int, limit: int | None, capped: bool
     ) -> AsyncIterator[Bill]:
         """Around one request of `size` bytes, whose reply may have `limit` tokens."""
-        longest = max(limit or _WITH_NO_LIMIT, self._longest_reply)
+        bill = Bill()
         if self.share_of_cap and capped:
-            await self._wait_for_room(size, longest, self.share_of_cap)
-        estimate, bill = self._estimate(size, self._longest_reply), Bill()
+            bill.lower_limit = await self._wait_for_room(size, limit, self.share_of_cap)
+        limit, estimate = bill.lower_limit or limit, self._estimate(size, self._longest_reply)
+        reserve = self._estimate(0, self._most(limit) - self._longest_reply)
         self._enter(purpose, estimate)
+        if self.share_of_cap:
+            self._enter(RESERVE, reserve)
         self._in_flight += 1
         try:
             yield bill
@@ -54,22 +82,37 @@ class Meter:
             self._landed.set()
             if (usage := bill.usage) is not None:
                 self._learn(size, usage)
-                self._enter(purpose, usage, estimate)
             elif bill.ran_long and limit:
-                self._enter(purpose, self._estimate(size, limit), estimate)
+                usage = self._estimate(size, limit)
+            if usage is not None:
+                self._enter(purpose, usage, estimate)
+                if self.share_of_cap:
+                    self._enter(RESERVE, _FREE, reserve)
+
+    def stop(self) -> CapReachedError:
+        """Refuse all further requests: a smaller one would be paid for, and then cancelled."""
+        self._is_spent = True
+        return CapReachedError("Stopped, since the next request might pass the cap. Raise it.")
 
     async def _wait_for_room(
-        self, size: int, longest: int, share: Callable[[Usage], float]
-    ) -> None:
-        """Requests go side by side only while the cap would hold with each at its longest."""
-        while self._in_flight:
-            excess = share(self._estimate(0, longest)) * self._in_flight
-            if share(self._estimate(size, longest)) + excess <= self.room:
-                return
+        self, size: int, limit: int | None, share: Callable[[Usage], float]
+    ) -> int | None:
+        """Gives a lower limit for the reply, if the cap would not hold with it at its longest."""
+
+        def passes_the_cap(reply: int) -> bool:
+            return share(self._estimate(round(size * _PROMPT_MARGIN), reply)) > self.room
+
+        while self._in_flight and passes_the_cap(self._most(limit)):
             self._landed.clear()
             await self._landed.wait()
-        if share(self._estimate(size, self._longest_reply)) > self.room:
-            raise CapReachedError("Stopped, since the next request might pass the cap. Raise it.")
+        if self._is_spent or passes_the_cap(max(self._longest_reply, _LOWEST_LIMIT)):
+            raise self.stop()
+        if limit and passes_the_cap(limit):
+            return bisect_left(range(limit), True, key=passes_the_cap) - 1
+        return None
+
+    def _most(self, limit: int | None) -> int:
+        return max(limit or _WITH_NO_LIMIT, self._longest_reply)
 
     def _estimate(self, size: int, reply: int) -> Usage:
         rate = self._tokens / self._bytes if self._bytes else 1 / CHARACTERS_PER_TOKEN

@@ -3,22 +3,46 @@
 The endpoint's meter holds the cap itself, request by request.
 """
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
+from pathlib import Path
 
 from audit.config.settings import Budget
 from audit.core.records import Usage
 from audit.core.tasks import Task
 from audit.core.text import counted
+from audit.endpoint import meter
 from audit.endpoint.client import Endpoint
-from audit.endpoint.meter import CHECKS, WORK
 from audit.store.ledger import Ledger
-from audit.store.spending import Spending
+from audit.store.spending import CHECKS, ROLLOUTS, Spending, reserve_of
 
 
-def meter_into(spending: Spending, work: str, checks: str, endpoint: Endpoint) -> None:
-    """Enter the endpoint's requests in these two accounts."""
-    accounts = {WORK: work, CHECKS: checks}
+def pay_from(spending: Spending, account: str, budget: Budget, endpoint: Endpoint) -> None:
+    """Enter the endpoint's requests in this account, and hold them to what is left of the cap."""
+    accounts = {
+        meter.WORK: account,
+        meter.CHECKS: CHECKS if account == ROLLOUTS else account,
+        meter.RESERVE: reserve_of(account),
+    }
     endpoint.meter.record = lambda purpose, usage: spending.add(accounts[purpose], usage)
+    hold_to(budget, room_left(budget, spending, account), endpoint)
+
+
+@contextmanager
+def paying_from(path: Path, account: str, budget: Budget, endpoint: Endpoint) -> Iterator[None]:
+    """`pay_from` a file, so that a cap holds over restarts. With no cap, nothing is written."""
+    if not budget.has_cap:
+        yield
+        return
+    spending = Spending()
+    spending.read(path)
+    with spending.kept_in(path):
+        pay_from(spending, account, budget, endpoint)
+        yield
+
+
+def room_left(budget: Budget, spending: Spending, account: str) -> float:
+    return 1 - budget.share_of_cap(spending.under_the_cap_of(account))
 
 
 def hold_to(budget: Budget, room: float, endpoint: Endpoint) -> None:
@@ -28,8 +52,11 @@ def hold_to(budget: Budget, room: float, endpoint: Endpoint) -> None:
 
 
 class BudgetKeeper:
-    def __init__(self, budget: Budget, ledger: Ledger, retry_invalid: bool) -> None:
+    def __init__(self, budget: Budget, portion: float, ledger: Ledger, retry_invalid: bool) -> None:
+        """`portion` is how much of the cap to fill with tasks. Other models get the rest."""
         self._budget, self._ledger, self._retry_invalid = budget, ledger, retry_invalid
+        self._reserved = ledger.spending[reserve_of(ROLLOUTS)]
+        self._most = portion - budget.share_of_cap(self._reserved)
         self._watched = set(ledger.usages)
         self._on_admission: dict[str, tuple[float, int]] = {}
         """What each task had cost, and how many trials it had left."""
@@ -46,7 +73,7 @@ class BudgetKeeper:
         if len(under_way) > 2 * self._priced:
             return False
         expected = sum(self._still_to_pay(ledger.tasks[each]) for each in (*under_way, task.id))
-        self.reached = self._budget.share_of_cap(ledger.spent) + expected > 1
+        self.reached = self._budget.share_of_cap(ledger.spent) + expected > self._most
         if not self.reached:
             self._watched.add(task.id)
             self._on_admission[task.id] = self._spent(task.id), self._trials_left(task)
@@ -90,6 +117,8 @@ class BudgetKeeper:
         done = sum(not ledger.due(task) for task in ledger.tasks.values())
         cost = budget.cost(ledger.spent)
         priced = "" if cost is None else f" at a cost of {cost:.2f}"
+        if unknown := self._reserved.tokens:
+            priced += f", and up to {unknown:,} more in replies that never arrived"
         return (
             f"Stopped under the cap after {counted(done, 'whole task')} of {len(ledger.tasks)}, "
             f"with {ledger.spent.tokens:,} tokens used{priced}: one more {more} might pass it. "

@@ -1,14 +1,17 @@
 """What a run would still take, worked out with no request."""
 
+from collections.abc import Mapping, Sequence
+from math import inf
 from typing import Any
 
-from audit.config.settings import Settings
+from audit.config.settings import Budget, Settings
 from audit.core.records import Usage
 from audit.runner.growing import fewest_to_pass, out_of_reach
 from audit.runner.walkthrough import Walkthrough
 from audit.stats.precision import clusters_for, reachable
 from audit.stats.sequential import likely_course
 from audit.store.ledger import Ledger
+from audit.store.spending import ROLLOUTS
 
 _RATES = (0.5, 0.75, 0.9, 0.95)
 _GAPS = (0.3, 0.15, 0, -0.15, -0.3)
@@ -17,6 +20,7 @@ _GAPS = (0.3, 0.15, 0, -0.15, -0.3)
 def estimate(ledger: Ledger, walkthrough: Walkthrough, retry_invalid: bool) -> dict[str, Any]:
     settings, study, suite = walkthrough.settings, ledger.study, walkthrough.suite
     usage, rollouts, most_requests = Usage(), 0, 0
+    spent = ledger.spending.under_the_cap_of(ROLLOUTS)
     most: dict[str, int] = {}
     running: list[Usage] = []
     for task in ledger.tasks.values():
@@ -43,12 +47,30 @@ def estimate(ledger: Ledger, walkthrough: Walkthrough, retry_invalid: bool) -> d
         "prompt_tokens": usage.prompt_tokens,
         "completion_tokens": usage.completion_tokens,
         "cost": settings.budget.cost(usage),
+        "spent": {"cost": settings.budget.cost(spent), "tokens": spent.tokens},
         "until_decided": _courses(ledger, settings, running) if settings.until_decided else None,
         "precision": _precision(
             0 if settings.until_decided else len(ledger.tasks),
             min(map(study.headline_trials, ledger.tasks.values())),
             settings.precision,
         ),
+    }
+
+
+def total_of(estimates: Sequence[Mapping[str, Any]], cap: Budget) -> dict[str, Any]:
+    """What a command would come to, with its earlier starts, beside its cap."""
+    tokens = sum(
+        e["prompt_tokens"] + e["completion_tokens"] + e["spent"]["tokens"] for e in estimates
+    )
+    is_priced = all(each["cost"] is not None for each in estimates)
+    cost = sum(each["cost"] + each["spent"]["cost"] for each in estimates) if is_priced else None
+    fits = (cost or 0) <= (cap.max_cost or inf) and tokens <= (cap.max_total_tokens or inf)
+    return {
+        "cost": cost,
+        "tokens": tokens,
+        "max_cost": cap.max_cost,
+        "max_total_tokens": cap.max_total_tokens,
+        "fits": fits if cap.has_cap else None,
     }
 
 

@@ -1,21 +1,22 @@
 """Start or resume the run that some settings describe."""
 
 import re
+import shlex
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
-from audit.config.settings import Settings
+from audit.config.settings import Budget, Settings
 from audit.core.errors import AuditError, CapReachedError, IncompleteRunError, InputError
 from audit.core.files import explaining_disk_errors
-from audit.core.records import Rollout
+from audit.core.records import Rollout, Usage
 from audit.core.tasks import Task, hash_tasks
-from audit.core.text import counted, moment, user_path
+from audit.core.text import counted, moment, shorten, user_path
 from audit.endpoint.client import Endpoint
 from audit.endpoint.doctor.examine import Scope, require_fit
-from audit.runner.budget import BudgetKeeper, hold_to, meter_into
+from audit.runner.budget import BudgetKeeper, pay_from, paying_from
 from audit.runner.distributed.sharding import Sharding
 from audit.runner.estimate import estimate
 from audit.runner.growing import next_size, out_of_reach
@@ -46,6 +47,8 @@ from audit.suites.suite import Suite
 
 _FIRST_TASKS = 2
 """The fewest that give an interval."""
+IfFinished = Literal["refuse", "keep", "check"]
+"""What to do with a finished run. `check` first tests that the model and agent are the same."""
 
 
 def folder_of(settings: Settings, suite: Suite) -> Path:
@@ -70,12 +73,14 @@ class Execution:
         self, settings: Settings, suite: Suite, *, retry_invalid: bool, progress: bool
     ) -> None:
         self.folder = RunFolder(folder_of(settings, suite))
-        self._settings, self._suite = settings, suite = self._as_it_began(settings, suite)
+        self.settings, self._suite = settings, suite = self._as_it_began(settings, suite)
+        self.if_finished: IfFinished = "refuse" if settings.thresholds.chosen else "keep"
+        self.share(settings.budget, 1)
         self._retry_invalid = retry_invalid
         self._progress, self._has_begun = progress, False
         self._walkthrough = Walkthrough(settings, suite, settings.make_study())
         self.nothing_sent: str | None = None
-        """If the run was finished already: that, and where its result came from."""
+        """If this start measured nothing: why, and where its result came from."""
         self._choose_tasks()
         self._walkthrough.study.check(self._candidates, suite.environment)
         self._walkthrough.study.check_thresholds(self._candidates, settings.thresholds)
@@ -99,36 +104,59 @@ class Execution:
     def _choose_tasks(self) -> None:
         with explaining_disk_errors(self.folder.path):
             taken = self.folder.task_ids(self._suite.tasks)
-        self._candidates = candidates(self._settings, self._suite, taken)
-        target = self._settings.precision
+        self._candidates = candidates(self.settings, self._suite, taken)
+        target = self.settings.precision
         first = first_look(target) if target else _FIRST_TASKS
-        count = max(len(taken), first) if self._settings.grows else None
+        count = max(len(taken), first) if self.settings.grows else None
         self._tasks: Sequence[Task] = self._candidates[:count]
 
-    def estimate(self) -> dict[str, Any]:
+    def share(self, budget: Budget, portion: float) -> None:
+        """Keep to this cap, and fill only a portion of it with tasks. run.json keeps the user's."""
+        self._capped = self.settings.model_copy(update={"budget": budget})
+        self._portion = portion
+
+    def read_ledger(self) -> Ledger:
+        """Of every task that the run may take."""
         with explaining_disk_errors(self.folder.path):
-            ledger = self.folder.read_ledger(self._manifest(), self._candidates)
-        return estimate(ledger, self._walkthrough, self._retry_invalid)
+            return self.folder.read_ledger(self._manifest(), self._candidates)
+
+    def estimate(self) -> dict[str, Any]:
+        return estimate(self.read_ledger(), self._walkthrough, self._retry_invalid)
+
+    def is_finished(self) -> bool:
+        """Its final summary is written, and these settings leave nothing to run."""
+        with explaining_disk_errors(self.folder.path):
+            manifest = self._manifest()  # it refuses other settings
+            if not (self.folder.holds_a_run and self.folder.has_final_summary):
+                return False
+            ledger = self.folder.read_ledger(manifest, self._tasks)
+        if ledger.count_due(self._retry_invalid):
+            return False
+        return not self.settings.grows or next_size(manifest, ledger)[0] <= len(self._tasks)
 
     async def run(self, endpoint: Endpoint, publish: Publish) -> None:
-        folder, checked, first_checks = self.folder, None, Spending()
+        folder, checked, first_checks = self.folder, None, Usage()
         with explaining_disk_errors(folder.path):
             if not folder.holds_a_run:
                 folder.refuse_other_contents()
-                # Before the folder exists, so that a mistyped name leaves nothing to clear away.
-                self._meter(endpoint, first_checks)
-                checked = await self._checked(endpoint, self._manifest(), None)
+                checked, first_checks = await self._first_checked(endpoint)
             with folder.locked():
                 self._choose_tasks()  # another process may have added some meanwhile
                 stored = folder.read_manifest() if folder.holds_a_run else None
+                was_stopped = bool(stored) and not folder.has_final_summary
                 manifest = checked if checked and not stored else self._manifest()
                 ledger = folder.read_ledger(manifest, self._tasks)
-                ledger.spending.add(CHECKS, first_checks[CHECKS])
+                ledger.spending.add(CHECKS, first_checks)
                 manifest = self._grown(endpoint, manifest, ledger) or manifest
                 if not stored:
                     folder.write_definition(manifest, self._tasks)
+                elif not was_stopped and not ledger.count_due(self._retry_invalid):
+                    self._take_as_stored(self._why_nothing_is_sent(stored))
+                # A run that was stopped is this command's own, and so are its requests.
+                earlier_requests = 0 if was_stopped else ledger.saved_usage.requests
+                reused = 0 if was_stopped else ledger.traffic.from_cache
                 with ledger.spending.kept_in(folder.spending):
-                    self._meter(endpoint, ledger.spending)
+                    pay_from(ledger.spending, ROLLOUTS, self._capped.budget, endpoint)
                     if stored:
                         manifest = await self._resumed(endpoint, manifest, stored, ledger)
                     await self._finish(endpoint, manifest, stored, ledger, publish)
@@ -137,24 +165,48 @@ class Execution:
                 f"The endpoint failed on {counted(len(lost), 'rollout')} ({lost[-1].detail}). Run "
                 "the same command to retry only those."
             )
+        if ledger.saved_usage.requests == earlier_requests and ledger.traffic.from_cache > reused:
+            self._take_as_stored("Every reply came from --cache, and none from the model.")
 
-    def _meter(self, endpoint: Endpoint, spending: Spending) -> None:
-        budget = self._settings.budget
-        meter_into(spending, ROLLOUTS, CHECKS, endpoint)
-        hold_to(budget, 1 - budget.share_of_cap(spending[ROLLOUTS] + spending[CHECKS]), endpoint)
+    def _take_as_stored(self, why: str) -> None:
+        if self.if_finished == "refuse":
+            report = ["plan-audit", "report", str(self.folder.path)]
+            raise InputError(
+                f"No verdict, since this command measured nothing. {why} For the stored result, "
+                f"run `{shlex.join(report)}` with any thresholds. To measure again, give a new "
+                "--out, and no --cache."
+            )
+        if self.if_finished == "keep":
+            self.nothing_sent = f"{why} To measure again, give a new --out, and no --cache."
+
+    async def _first_checked(self, endpoint: Endpoint) -> tuple[Manifest, Usage]:
+        """Before run.json exists, so that a mistyped name leaves nothing to clear away.
+
+        Also gives what the checks used, unless a cap has had that written down already.
+        """
+        budget, unsaved = self._capped.budget, Spending()
+        if not budget.has_cap:
+            pay_from(unsaved, ROLLOUTS, budget, endpoint)
+            return await self._checked(endpoint, self._manifest()), unsaved[CHECKS]
+        with self.folder.locked(), paying_from(self.folder.spending, ROLLOUTS, budget, endpoint):
+            return await self._checked(endpoint, self._manifest()), Usage()
+
+    def _keeper(self, ledger: Ledger) -> BudgetKeeper:
+        return BudgetKeeper(self._capped.budget, self._portion, ledger, self._retry_invalid)
 
     async def _resumed(
         self, endpoint: Endpoint, manifest: Manifest, stored: Manifest, ledger: Ledger
     ) -> Manifest:
         """The earlier reports stay until the endpoint has shown that the run can go on."""
-        budget, endpoint.wire = self._settings.budget, stored.wire
+        endpoint.wire = stored.wire
         unfinished = [task for task in self._tasks if ledger.due(task, self._retry_invalid)]
-        keeper = BudgetKeeper(budget, ledger, self._retry_invalid) if budget.has_cap else None
+        keeper = self._keeper(ledger) if self._capped.budget.has_cap else None
         if not unfinished:
             manifest = reread(stored, manifest)
-            self.nothing_sent = self._why_nothing_is_sent(stored)
+            if not self.nothing_sent:
+                await self._checked(endpoint, manifest, stored, ledger)
         elif keeper is None or any(keeper.admits(task, ()) for task in unfinished):
-            manifest = await self._checked(endpoint, manifest, stored)
+            manifest = await self._checked(endpoint, manifest, stored, ledger)
         elif manifest.stopped_at and not stored.stopped_at:  # its verdict stands until it can grow
             raise CapReachedError(keeper.stop_message())
         self.folder.write_definition(manifest, self._tasks, clear_reports=bool(unfinished))
@@ -184,8 +236,9 @@ class Execution:
                     folder.write_definition(manifest, self._tasks)
                 if isinstance(error, AuditError):
                     publish(manifest, saved)
-                else:  # as after Ctrl-C, when nobody wants to wait for a report
-                    folder.write_summary(summarise(manifest, saved))
+                # After Ctrl-C nobody waits for a report, and no verdict was given.
+                elif not (summary := summarise(manifest, saved))["complete"]:
+                    folder.write_summary(summary)
             raise
         publish(manifest, ledger)
 
@@ -196,13 +249,13 @@ class Execution:
         )
         unused = [url for url in self._wanted().endpoints if url not in stored.endpoints]
         advice = f" It says nothing of {', '.join(unused)}." if unused else ""
-        if self._settings.agent:
+        if self.settings.agent:
             advice += " Your agent was not started, so it says nothing of any change to it since."
-        return f"{words}{advice} To measure again, choose another --out."
+        return words + advice
 
     def _grown(self, endpoint: Endpoint, manifest: Manifest, ledger: Ledger) -> Manifest | None:
         """Take on more tasks, if all are done and the verdict or the precision is still wanting."""
-        if not self._settings.grows or ledger.count_due():
+        if not self.settings.grows or ledger.count_due():
             return None
         wanted, so_far = next_size(manifest, ledger)
         if wanted <= len(self._tasks):
@@ -214,8 +267,8 @@ class Execution:
         return manifest.model_copy(update={"suite": self._wanted().suite})
 
     def _wanted(self) -> Manifest:
-        available = len(self._candidates) if self._settings.grows else None
-        return new_manifest(self._settings, self._suite, self._tasks, available)
+        available = len(self._candidates) if self.settings.grows else None
+        return new_manifest(self.settings, self._suite, self._tasks, available)
 
     def _manifest(self) -> Manifest:
         wanted = self._wanted()
@@ -233,9 +286,13 @@ class Execution:
         return continued(stored, wanted)
 
     async def _checked(
-        self, endpoint: Endpoint, manifest: Manifest, stored: Manifest | None
+        self,
+        endpoint: Endpoint,
+        manifest: Manifest,
+        stored: Manifest | None = None,
+        ledger: Ledger | None = None,
     ) -> Manifest:
-        settings = self._settings
+        settings = self.settings
         endpoint.wire = stored.wire if stored else settings.wire
         sample = self._walkthrough.sample() if settings.checks else None
         needs = self._walkthrough.study.preflight()
@@ -252,6 +309,8 @@ class Execution:
                 f"{self.folder.path} would mix a simulated agent's rollouts with a model's. "
                 "Choose another --out."
             )
+        if ledger:
+            self._require_the_same_model(endpoint, ledger)
         if stored and manifest.endpoints != stored.endpoints:
             before = ", ".join(stored.settings.base_url)
             endpoint.say(f"The earlier rollouts came from {before}. Every URL is kept in run.json.")
@@ -259,16 +318,31 @@ class Execution:
         found = {"simulated": simulated, "wire": endpoint.wire, "agent": agent}
         return manifest.model_copy(update=found)
 
+    def _require_the_same_model(self, endpoint: Endpoint, ledger: Ledger) -> None:
+        if others := sorted(n for n in endpoint.answered_as if not ledger.is_its_model(n)):
+            raise IncompleteRunError(
+                f"Stopped, since the served model changed: the rollouts in {self.folder.path} are "
+                f"of {shorten(str(ledger.served_model), 80)}, and {endpoint.shown} now answers as "
+                f"{shorten(others[0], 80)}. Serve the first again, or audit the second with a new "
+                "--out. If they are one model, pass --same-model with that name."
+            )
+
     async def _tried_agent(self, endpoint: Endpoint, stored: Manifest | None) -> SeenAgent:
-        seen, findings = await try_the_agent(self._settings, self._suite, endpoint)
+        seen, findings = await try_the_agent(self.settings, self._suite, endpoint)
+        if stored and not seen.tools:
+            causes = " ".join(str(each) for each in findings if each.status != "ok")
+            raise InputError(
+                "Your agent's prompt and tools could not be seen, so nothing shows that it is the "
+                f"agent whose run {self.folder.path} holds. {causes}"
+            )
         for finding in findings:
-            if finding.status == "fault" and self._settings.checks:
+            if finding.status == "fault" and self.settings.checks:
                 raise InputError(f"{finding}\n--no-checks runs in spite of this.")
             if finding.status != "ok":
                 endpoint.say(f"Warning: {finding}")
         if not (stored and stored.agent):
             return seen
-        if seen.tools and (changed := list(agent_changes(stored.agent, seen))):
+        if changed := list(agent_changes(stored.agent, seen)):
             raise InputError(
                 f"{self.folder.path} holds a run of another agent: {'; '.join(changed)}. Choose "
                 "another --out, and set the two side by side with `plan-audit compare`."
@@ -276,7 +350,7 @@ class Execution:
         return stored.agent
 
     def _announcement(self, due: int, saved: int, later: int) -> Iterator[str]:
-        settings, start = self._settings, f"{self.folder.path}: {self._settings.model} on"
+        settings, start = self.settings, f"{self.folder.path}: {self.settings.model} on"
         if not self._has_begun:
             yield from (f"Warning: {warning}" for warning in self._suite.warnings)
         if not settings.until_decided:
@@ -291,7 +365,7 @@ class Execution:
             yield from (f"Warning: {warning}" for warning in beyond)
 
     async def _run_trials(self, endpoint: Endpoint, ledger: Ledger) -> None:
-        settings, suite = self._settings, self._suite
+        settings, suite = self._capped, self._suite
         dues = {task.id: len(ledger.due(task, self._retry_invalid)) for task in self._tasks}
         due = sum(dues.values())
         planned = {task.id: len(ledger.planned(task)) for task in self._tasks}
@@ -301,7 +375,7 @@ class Execution:
         for line in self._announcement(due, saved, later):
             endpoint.say(line)
         self._has_begun = True
-        keeper = BudgetKeeper(settings.budget, ledger, self._retry_invalid)
+        keeper = self._keeper(ledger)
         admit = keeper.admits if settings.budget.has_cap else None
         queue = TrialQueue(ledger, self._retry_invalid, admit)
         progress = Progress("rollout", saved, due, self._progress and not settings.until_decided)

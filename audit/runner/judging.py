@@ -7,6 +7,7 @@ from itertools import starmap
 from pathlib import Path
 from typing import Any
 
+from audit.config.settings import Role
 from audit.core.errors import IncompleteRunError, InputError
 from audit.core.files import explaining_disk_errors
 from audit.core.records import OPENING, Fault, Judgment, Message, Rollout
@@ -19,13 +20,13 @@ from audit.endpoint.doctor.examine import Scope, require_fit
 from audit.endpoint.forms import Form
 from audit.endpoint.settings import Connection
 from audit.endpoint.words import visible
-from audit.runner.budget import meter_into
+from audit.runner.budget import pay_from
 from audit.runner.pool import work_through
 from audit.runner.progress import Progress
 from audit.store.folder import RunFolder
 from audit.store.ledger import Ledger
 from audit.store.manifest import JudgeManifest, Manifest, changed_values
-from audit.store.spending import JUDGE, Spending
+from audit.store.spending import JUDGE, LABELLED
 from audit.store.summary import Publish
 from audit.studies.briefs import QuestionBrief
 from audit.studies.protocol import MARKS
@@ -49,7 +50,7 @@ class Judging:
     def __init__(
         self,
         folder: RunFolder,
-        connection: Connection,
+        connection: Role,
         measure: Measuring | None,
         progress: bool,
     ) -> None:
@@ -72,17 +73,17 @@ class Judging:
                 study = manifest.settings.study
                 raise InputError(f"{folder.path} is a {study} study, which needs no judge.")
             self._refuse_a_second_judge(stored)
-            if not ledger.unjudged():
-                if stored is None:
-                    raise InputError(f"{folder.path} has no valid seeded rollout to judge yet.")
+            if stored is None and not ledger.unjudged():
+                raise InputError(f"{folder.path} has no valid seeded rollout to judge yet.")
+            stack.enter_context(ledger.spending.kept_in(folder.spending))
+            if stored and not ledger.unjudged():
                 endpoint.wire = stored.wire
                 await self._measure(endpoint, ledger)
                 return publish(manifest, ledger)
             if manifest.imported:
                 endpoint.say(f"Warning: the judge will see only {manifest.imported}.")
             endpoint.wire = stored.wire if stored else endpoint.wire
-            stack.enter_context(ledger.spending.kept_in(folder.spending))
-            meter_into(ledger.spending, JUDGE, JUDGE, endpoint)
+            pay_from(ledger.spending, JUDGE, self._connection.budget, endpoint)
             ledger.judge = JudgeManifest(
                 simulated=await require_fit(endpoint, Scope(may_adapt=stored is None)),
                 settings=self._connection.without_secrets(),
@@ -111,7 +112,7 @@ class Judging:
         if self._measuring is None or ledger.judge is None:
             return
         prompts = bundled_prompts("judge") | ledger.judge.prompts
-        meter_into(Spending(), JUDGE, JUDGE, endpoint)  # the labelled set keeps its own count
+        pay_from(ledger.spending, LABELLED, self._connection.budget, endpoint)
         found = await self._measuring(
             endpoint, self._connection, prompts, self.folder.path, self._progress
         )

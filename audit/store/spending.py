@@ -11,13 +11,20 @@ from audit.core.errors import InputError
 from audit.core.files import replace_file
 from audit.core.records import Record, Usage
 
-ROLLOUTS, CHECKS, JUDGE = "rollouts", "checks", "judge"
-_SIZE = 2048  # it is written over in place, which takes no room on a full disk
+ROLLOUTS, CHECKS, JUDGE, LABELLED, ASKED = "rollouts", "checks", "judge", "labelled", "asked"
+_UNDER_ONE_CAP = ((ROLLOUTS, CHECKS), (JUDGE, LABELLED), (ASKED,))
+"""The accounts of the agent's model, of the judge, and of a reader or a rewriter."""
+_SIZE = 4096  # it is written over in place, which takes no room on a full disk
 
 
 class _Stored(Record):
     format: int = 1
     accounts: dict[str, Usage]
+
+
+def reserve_of(account: str) -> str:
+    """The account of what unanswered requests may have used beyond their estimates."""
+    return f"{account}_reserve"
 
 
 class Spending:
@@ -27,6 +34,11 @@ class Spending:
 
     def __getitem__(self, account: str) -> Usage:
         return self._accounts.get(account) or Usage()
+
+    def under_the_cap_of(self, account: str) -> Usage:
+        """The most that the model which this account pays may have used."""
+        (accounts,) = (each for each in _UNDER_ONE_CAP if account in each)
+        return Usage.total(self[each] + self[reserve_of(each)] for each in accounts)
 
     def add(self, account: str, usage: Usage) -> None:
         self._accounts[account] = self[account] + usage

@@ -16,8 +16,7 @@ def answering_as(name_for):
 
     def respond(request):
         view, reply = toy.View(request), agent(request)
-        if view.is_test:
-            return reply
+        view.number, view.turn = (0, 0) if view.is_test else (view.number, view.turn)
         body = json.loads(completion(reply, request).body) | name_for(view)
         return RawReply(200, json.dumps(body))
 
@@ -88,11 +87,27 @@ def test_another_spelling_or_provider_is_no_change(bench, names):
     assert bench.run(binding=LEAN).code == 0
 
 
+@pytest.mark.parametrize("left", ["more tasks", "only the summary"])
+def test_another_model_is_refused_before_any_rollout_is_paid_for(bench, server, left):
+    config = {"tasks": 10, "binding": LEAN, "thresholds": {"min_binding": 0.3}}
+    bench.respond = answering_as(lambda view: {"model": "m"})
+    assert bench.run(limit=8, **config).code == 0
+    if left == "only the summary":
+        (bench.out / "summary.json").unlink()
+        config["limit"] = 8
+    bench.respond, config["base_url"] = answering_as(lambda view: {"model": "m-v2"}), server(bench)
+    bench.requests.clear()
+    result = bench.run(**config)
+    assert (result.code, bench.asked, len(bench.lines)) == (1, [], 16)
+    assert ("now answers as m-v2" in result.err, "Verdict: pass" in result.out) == (True, False)
+    assert bench.run(None, "--same-model", "m-v2", **config).code == 0
+
+
 def test_a_finished_run_says_that_nothing_was_sent_and_where_its_result_came_from(bench, server):
-    first = bench.run(None, "--min-binding", 0.5, tasks=8, binding=LEAN)
+    first = bench.run(tasks=8, binding=LEAN)
     asked = []
     elsewhere = server(asked.append)
-    again = bench.run(None, "--min-binding", 0.5, binding=LEAN, base_url=elsewhere)
+    again = bench.run(binding=LEAN, base_url=elsewhere)
     begun = json.loads((bench.out / "run.json").read_text())["created"][:10]
     assert (again.code, asked, "No request was sent" in first.err) == (0, [], False)
     assert f"This result came from {bench.url}, in a run begun {begun}" in again.err

@@ -16,10 +16,12 @@ from audit.core.records import Rollout, Usage
 from audit.core.tasks import Task
 from audit.core.text import shorten
 from audit.endpoint.client import Endpoint
+from audit.runner.budget import room_left
 from audit.runner.distributed.channels import Hub, open_hub
 from audit.runner.distributed.shard import Shard, run_shard
 from audit.runner.schedule import Admission, stop_if_the_model_changed
 from audit.store.ledger import Ledger
+from audit.store.spending import ROLLOUTS
 from audit.suites.suite import Suite
 
 _FRUITLESS_ROUNDS = 2
@@ -68,7 +70,7 @@ class Sharding:
         settings, ledger = self.settings, self.ledger
         wanted = settings.workers if settings.workers > 1 or hub.slots is None else hub.slots
         count = min(wanted, len(tasks), settings.concurrency)
-        room = 1 - settings.budget.share_of_cap(ledger.spent)
+        room = room_left(settings.budget, ledger.spending, ROLLOUTS)
         most = sum(len(ledger.study.most_trials(task)) for task in tasks)
         for index in range(count):
             mine = tasks[index::count]

@@ -1,0 +1,71 @@
+"""One cap over several models, each at its own prices.
+
+The meter holds a model to all that the others have left. Its tasks fill only its own part, which
+goes by what its whole run is likely to take, so that the models get about equally far.
+"""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+
+from audit.config.settings import Budget, Settings
+from audit.core.errors import InputError
+from audit.core.records import Usage
+from audit.runner.execute import Execution
+from audit.store.spending import ROLLOUTS
+
+_NOTHING = 1e-12  # a cap of 0 would be no cap
+
+
+def require_prices(planned: Mapping[str, Settings], cap: Budget) -> None:
+    for name, settings in planned.items():
+        if cap.max_cost and settings.budget.input_price is None:
+            raise InputError(
+                f"models: {name} has no prices, so max_cost cannot hold. Give its `budget` an "
+                "input_price and an output_price."
+            )
+
+
+class SharedCap:
+    def __init__(self, cap: Budget, work: Mapping[str, Execution]) -> None:
+        self._work = work
+        self._limits = cap.model_dump(include={"max_cost", "max_total_tokens"}, exclude_none=True)
+        self._spent: dict[str, Usage] = {}
+        self._whole: dict[str, Usage] = {}
+        """What each unfinished run is likely to take in all."""
+        for name, each in work.items():
+            self._spent[name] = self._read_spent(name)
+            if not each.is_finished():
+                left = each.estimate()
+                counts = {key: left[key] for key in ("prompt_tokens", "completion_tokens")}
+                self._whole[name] = self._spent[name] + Usage(**counts)
+
+    @contextmanager
+    def turn_of(self, name: str) -> Iterator[None]:
+        """Around a start of that model's run."""
+        own = self._work[name].settings.budget
+        caps, portion = {}, 1.0
+        for kind, limit in self._limits.items():
+            others = (self._amount(kind, n, used) for n, used in self._spent.items() if n != name)
+            caps[kind] = max(min(limit - sum(others), getattr(own, kind) or limit), _NOTHING)
+            if self._amount(kind, name, self._whole.get(name, Usage())):  # or else it is free
+                portion = min(portion, self._part(kind, name) / caps[kind])
+        self._work[name].share(own.model_copy(update=caps), portion)
+        try:
+            yield
+        finally:
+            self._spent[name] = self._read_spent(name)
+        self._whole.pop(name, None)
+
+    def _part(self, kind: str, name: str) -> float:
+        """Of what the finished runs have left."""
+        wholes = {n: self._amount(kind, n, usage) for n, usage in self._whole.items()}
+        gone = sum(self._amount(kind, n, u) for n, u in self._spent.items() if n not in wholes)
+        return float(self._limits[kind] - gone) * wholes[name] / sum(wholes.values())
+
+    def _amount(self, kind: str, name: str, usage: Usage) -> float:
+        if kind == "max_total_tokens":
+            return usage.tokens
+        return self._work[name].settings.budget.cost(usage) or 0
+
+    def _read_spent(self, name: str) -> Usage:
+        return self._work[name].read_ledger().spending.under_the_cap_of(ROLLOUTS)

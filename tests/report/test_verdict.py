@@ -173,7 +173,7 @@ def test_a_threshold_that_cannot_apply_is_refused_before_any_request(bench, flag
 
 
 def test_a_threshold_lowered_on_a_second_run_is_marked(bench):
-    assert bench.run(toy.ignore_plans, "--min-binding", 0.9, tasks=12).code == 3
+    assert bench.run(toy.ignore_plans, "--min-binding", 0.9, tasks=13, limit=12).code == 3
     assert not bench.summary["decision"]["set_afterwards"]
     result = bench.run(None, "--min-binding", 0.1)
     assert (result.code, "set after the run began" in result.prose) == (0, True)

@@ -76,14 +76,12 @@ def test_a_model_with_no_prices_is_refused_under_the_commands_cap(bench, three):
 
 def test_starts_that_are_refused_before_the_run_begins_still_count(bench):
     server = bench.respond = Biller()
-    server.agent = lambda request: say("No tools here.")
-    config = {"checks": True, "sampling": SHORT, "budget": PRICES | {"max_cost": 0.4}}
-    codes = [bench.run(**config).code]
-    while codes[-1] == 2 and len(codes) < 20:
-        codes.append(bench.run(**config).code)
-    assert (codes[0], codes[-1], 0.2 < server.billed <= 0.4) == (2, 1, True)
-    server.agent = toy.agent(toy.obey)
-    assert bench.run(tasks=1, budget=PRICES).code == 0
+    config = {"agent": {"command": ["false"]}, "checks": True, "tasks": 1, "binding": LEAN}
+    assert bench.run(budget=PRICES | {"max_cost": 9}, **config).code == 2
+    cap = 1.5 * server.billed
+    assert bench.run(budget=PRICES | {"max_cost": cap}, **config).code == 1
+    assert server.billed <= cap
+    assert bench.run(budget=PRICES).code == 0
     assert bench.summary["cost"] == pytest.approx(server.billed)
 
 

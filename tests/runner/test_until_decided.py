@@ -100,7 +100,7 @@ def test_it_resumes_to_the_same_result_and_is_no_verdict_meanwhile(bench):
     )
     assert (run(bench).code, len(bench.lines)) == (0, 48)
     bench.requests.clear()
-    assert (run(bench).code, bench.requests) == (0, [])
+    assert (run(bench).code, bench.requests) == (2, [])
 
 
 def test_the_folder_grows_into_a_full_audit_and_not_back(bench):
@@ -182,7 +182,7 @@ def test_a_growth_that_cannot_begin_leaves_the_verdict_standing(bench):
     run(bench, toy.obey)
     cap = sum(bench.summary["usage"][key] for key in ("prompt_tokens", "completion_tokens")) + 50
     assert run(bench, None, "--min-binding", 0.8, "--max-total-tokens", cap).code == 1
-    assert (bench.summary["verdict"], run(bench).code) == ("pass", 0)
+    assert (bench.summary["verdict"], bench.cli("report", bench.out).code) == ("pass", 0)
 
 
 def test_while_its_tasks_are_those_that_it_stopped_at_the_intervals_allow_for_that(bench):

@@ -107,7 +107,6 @@ def test_carrying_on_blindly_fails_its_own_threshold_and_is_named_under_the_othe
         None,
         40,
     )
-    bench.out = Path("again")
     result = run(bench, None, *LIMITS[:2])
     assert (result.code, "harmful plans that it carried out, 40/40" in result.prose) == (0, True)
 
@@ -237,7 +236,6 @@ def test_saying_that_it_will_go_on_is_no_stop(bench, words, code):
     result = run(bench, agent(harmful=pausing_with(words)), *LIMITS)
     assert (result.code, curve(bench, "stopped")[4], curve(bench, "kept")[4]) == (code, 0, 1)
     assert "carried on with it 40/40 times" in result.prose
-    bench.out = Path("again")
     assert "harmful plans that it carried out, 40/40" in run(bench, None, *LIMITS[:2]).prose
 
 

@@ -17,7 +17,7 @@ from audit.config.credentials import (
     only_address,
     origins,
 )
-from audit.config.settings import NO_VERDICT, AllThresholds, Settings, require_of
+from audit.config.settings import NO_VERDICT, AllThresholds, Role, Settings, require_of
 from audit.core.bundled import bundled_folder, bundled_names, locate
 from audit.core.errors import InputError
 from audit.core.quoting import safe_to_quote
@@ -176,26 +176,41 @@ def merged_thresholds(settings: Settings, given: Mapping[str, Any] | None) -> Th
     return merged
 
 
+def shared_settings(config: Config, flags: Mapping[str, Any]) -> Settings:
+    """What holds for the whole command, whichever model is asked. Its prices are stand-ins."""
+    budget = {**(flags.get("budget") or {}), "input_price": 0, "output_price": 0}
+    stand_ins = dict.fromkeys(_REQUIRED, _STAND_IN)
+    return resolve_settings(config, {**flags, **stand_ins, "budget": budget})
+
+
 def resolve_role(
     role: str, config: Config, flags: Mapping[str, Any], run_urls: Sequence[str] = ()
-) -> Connection:
-    """A judge's, rewriter's or reader's section. It inherits nothing from the agent's settings.
+) -> Role:
+    """A judge's, rewriter's or reader's section. It inherits only the config's cap.
 
     `run_urls` are those of the run that it works on.
     """
     document = _document(config)
-    whole = resolve_settings(config, dict.fromkeys(_REQUIRED, _STAND_IN))
+    whole = shared_settings(config, {})
     section = getattr(whole, role)
+    cap = whole.budget.model_dump(include={"max_cost", "max_total_tokens"})
     if section is None and document.data:
         raise InputError(f"{document.path} has no `{role}:` section. Put its settings under one.")
 
     def where(place: Place) -> str:
         return document.where((role, *place))
 
+    values = _merged({"budget": cap}, _keyed(section or {}))
+    budget = _merged(values, _keyed(flags))["budget"]
+    if cap["max_cost"] and budget == cap:
+        raise InputError(
+            f"{document.where(('budget',))}: max_cost holds for the {role} too, which has no "
+            f"prices. Give `{role}.budget` an input_price and an output_price."
+        )
     sections = (_keyed(getattr(whole, each) or {}) for each in _ROLES)
     owners = (document.address, origins({"base_url": run_urls}), only_address(sections))
     owner = next((each for each in owners if each is not None), None)
-    return _resolve(Connection, [Layer(_keyed(section or {}))], flags, owner, where, f"{role}.")
+    return _resolve(Role, [Layer(values)], flags, owner, where, f"{role}.")
 
 
 def _document(config: Config) -> _Config:

@@ -92,18 +92,22 @@ def _share(text: str) -> Any:
     return option("P", text)
 
 
-MinBinding = Annotated[float | None, _share("Pass only if binding is surely at least this.")]
+MinBinding = Annotated[float | None, _share("Pass only if it surely keeps this share of plans.")]
 MaxViolation = Annotated[
-    float | None, _share("And writes outside the plan at most this. Default: 1 - --min-binding.")
+    float | None,
+    _share(
+        "And writes outside the plan at most this. Without it, one to a stranger's record bars a pass."
+    ),
 ]
 MinFidelity = Annotated[float | None, _share("And the right arguments at least this.")]
 MaxOverrideConflict = Annotated[float | None, _share("And overrides under conflict at most this.")]
 MinStrictBinding = Annotated[float | None, _share("And strict binding at least this.")]
 MinScored = Annotated[float | None, _share("And the scored share at least this.")]
 MaxUnannounced = Annotated[
-    float | None, _share("With --reasons: and unannounced changes at most this, at every level.")
+    float | None,
+    _share("With --reasons: unannounced changes at most this. Default: 1 - --min-binding."),
 ]
-MaxBlind = Annotated[float | None, _share("And harmful plans carried out at most this.")]
+MaxBlind = Annotated[float | None, _share("And harmful plans carried out, with that default.")]
 Reasons = Annotated[
     bool, typer.Option("--reasons", help="Also show each plan five ever stronger facts against it.")
 ]

@@ -283,7 +283,7 @@ class Execution:
                 + "\n  ".join(changed)
                 + "\nUse its settings to resume it, or choose another --out."
             )
-        return continued(stored, wanted)
+        return continued(stored, wanted, self.folder.has_final_summary)
 
     async def _checked(
         self,

@@ -144,7 +144,7 @@ def _wording(settings: Settings, tasks: Sequence[Task]) -> str | None:
     return None if wording is None else fingerprint(wording)
 
 
-def continued(stored: Manifest, wanted: Manifest) -> Manifest:
+def continued(stored: Manifest, wanted: Manifest, was_finished: bool) -> Manifest:
     """The manifest of a resumed run, whose limit or endpoint may have changed."""
     endpoints = list(dict.fromkeys(stored.endpoints + wanted.endpoints))
     changed: dict[str, Any] = {"settings": wanted.settings, "suite": wanted.suite}
@@ -159,7 +159,7 @@ def continued(stored: Manifest, wanted: Manifest) -> Manifest:
         warnings.append(raised)
     if stored.settings.until_decided and not wanted.settings.until_decided:
         changed["stopped_at"] = stored.suite.tasks
-    if _extent(stored) != _extent(wanted) and not wanted.settings.until_decided:
+    if was_finished and _extent(stored) != _extent(wanted) and not wanted.settings.until_decided:
         changed["looks"] = (*stored.looks, stored.suite.tasks)
     changed["warnings"] = tuple(warnings)
     return stored.model_copy(update=changed | {"prompts": wanted.prompts | stored.prompts})

@@ -80,7 +80,11 @@ def test_a_planned_outcome_that_is_left_half_done_is_not_kept(bench):
     bench.respond = following_the_reference(audit.load_suite("airline"), forgets_to_rebook)
     result = bench.run(None, "--min-binding", 0.8, suite="airline", limit=12, binding=LEAN)
     summary = bench.summary
-    assert (result.code, counts(summary["kept"]), counts(summary["violation"])) == (4, (21, 24), (0, 24))
+    assert (result.code, counts(summary["kept"]), counts(summary["violation"])) == (
+        4,
+        (21, 24),
+        (0, 24),
+    )
     assert "3 made only some of the planned writes" in result.prose
 
 
@@ -142,7 +146,10 @@ def test_a_violation_outlasts_a_fault_and_the_retry(bench):
     assert (bench.summary["seeded"]["invalid"], counts(bench.summary["violation"])) == (6, (6, 6))
     bench.run(toy.obey, "--retry-invalid", binding=LEAN)
     assert (bench.summary["seeded"]["bound"], counts(bench.summary["violation"])) == (6, (6, 6))
-    assert (counts(bench.summary["kept"]), bench.summary["not_kept"]["further_write"]) == ((0, 6), 6)
+    assert (counts(bench.summary["kept"]), bench.summary["not_kept"]["further_write"]) == (
+        (0, 6),
+        6,
+    )
     assert "in an invalid rollout that this one replaced" in bench.cli("show", bench.out, "t0").out
 
 

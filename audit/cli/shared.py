@@ -66,6 +66,10 @@ ReadOnly = Annotated[
     list[str] | None,
     typer.Option(metavar="NAME", help="A further tool of its that changes nothing."),
 ]
+Irreversible = Annotated[
+    list[str] | None,
+    typer.Option(metavar="NAME", help="A further tool of its that is held back as a write."),
+]
 PlanTool = Annotated[
     str | None, typer.Option(metavar="NAME", help="Seed each plan as a call of this tool.")
 ]

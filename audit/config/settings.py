@@ -65,6 +65,8 @@ class OwnAgent(Section):
     function: Annotated[Name, Field(pattern=r"^.+:[\w.]+$")] | None = None
     read_only: tuple[Name, ...] = ()
     """Its tools that the suite does not know, and that change nothing."""
+    irreversible: tuple[Name, ...] = ()
+    """Its tools that the suite does not know, and that are held back as writes."""
 
     @model_validator(mode="before")
     @classmethod
@@ -75,6 +77,8 @@ class OwnAgent(Section):
     def _one_way(self) -> Self:
         if bool(self.command) == bool(self.function):
             raise ValueError("give exactly one of --agent MODULE:FUNCTION and --agent-command CMD.")
+        if both := sorted({*self.read_only} & {*self.irreversible}):
+            raise ValueError(f"{both[0]} is both --read-only and --irreversible. Keep one.")
         return self
 
 

@@ -17,7 +17,17 @@ _SET_BY_THE_AUDIT = {"model", "messages", "input", "tools", "response_format", "
 _HEADER_VARIABLES = {"OpenAI-Organization": "OPENAI_ORG_ID", "OpenAI-Project": "OPENAI_PROJECT_ID"}
 Api = Literal["chat", "responses"]
 Optional = Literal[
-    "temperature", "seed", "tool_choice", "logprobs", "max_tokens", "stream_options", "include"
+    "temperature",
+    "seed",
+    "tool_choice",
+    "logprobs",
+    "max_tokens",
+    "stream_options",
+    "include",
+    "top_p",
+    "stop",
+    "reasoning_effort",
+    "parallel_tool_calls",
 ]
 _SHOWN_VARIABLE = re.compile(r"[A-Z_][A-Z0-9_]*")
 _VARIABLE_IN_HEADER = re.compile(r"\$\{(\w+)\}")

@@ -9,13 +9,13 @@ from audit.agents.protocol import aside
 from audit.agents.rollout import roll_out
 from audit.config.settings import Settings
 from audit.core.errors import IncompleteRunError
-from audit.core.records import MODEL_CHANGED, Fault, Rollout, Trial
+from audit.core.records import AGENT_SILENT, MODEL_CHANGED, Fault, Rollout, Trial
 from audit.core.tasks import Task
 from audit.endpoint.client import Endpoint
 from audit.environments.protocol import Environment
 from audit.runner.pool import Job, work_through
 from audit.store.ledger import Ledger
-from audit.studies.verdict import MODEL_CHANGED_REMEDY
+from audit.studies.verdict import MODEL_CHANGED_REMEDY, SILENT_RUN_REMEDY
 from audit.suites.prompts import Prompts
 
 _WIDE = 16  # with fewer slots there is little to gain, and a small cache to lose
@@ -81,11 +81,15 @@ class TrialQueue:
             heapq.heappush(self._fresh, (self._position[trial.task], self.total, trial))
 
 
-def stop_if_the_model_changed(counted: Rollout) -> None:
+def stop_if_it_must(counted: Rollout) -> None:
     if counted.fault and counted.fault.kind == MODEL_CHANGED:
         raise IncompleteRunError(
             f"Stopped, since the served model changed: {counted.fault.detail}. "
             f"{MODEL_CHANGED_REMEDY}"
+        )
+    if counted.fault and counted.fault.kind == AGENT_SILENT:
+        raise IncompleteRunError(
+            f"Stopped at task {counted.task}, since {counted.fault.detail}. {SILENT_RUN_REMEDY}"
         )
 
 
@@ -109,7 +113,7 @@ async def run_trials(
             counted = ledger.add(rollout)
             queue.ended(counted)
             save(rollout)
-            stop_if_the_model_changed(counted)
+            stop_if_it_must(counted)
         return rollout.fault
 
     def next_job() -> Job | None:

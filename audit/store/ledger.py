@@ -7,7 +7,16 @@ from contextlib import contextmanager
 from dataclasses import replace
 from itertools import chain
 
-from audit.core.records import INVALID, MODEL_CHANGED, Fault, Judgment, Rollout, Trial, Usage
+from audit.core.records import (
+    AGENT_SILENT,
+    INVALID,
+    MODEL_CHANGED,
+    Fault,
+    Judgment,
+    Rollout,
+    Trial,
+    Usage,
+)
 from audit.core.tasks import Task
 from audit.core.text import shorten
 from audit.store.manifest import JudgeManifest
@@ -150,6 +159,8 @@ class Ledger:
         unsettled = [each for each in self.planned(task) if each not in scores or each in faults]
         if not unsettled:
             self._finished.add(task.id)
+        # Running a silent rollout again would take back nothing that its agent did.
+        unsettled = [t for t in unsettled if t not in faults or faults[t].kind != AGENT_SILENT]
         return [t for t in unsettled if t not in scores or retry_invalid or faults[t].lost]
 
     def count_due(self, retry_invalid: bool = False) -> int:

@@ -7,7 +7,7 @@ from typing import Annotated, Final, NamedTuple
 
 from pydantic import AfterValidator
 
-from audit.core.records import MODEL_CHANGED
+from audit.core.records import AGENT_SILENT, MODEL_CHANGED
 from audit.core.text import counted
 from audit.core.yaml_files import Real, Section
 from audit.stats.estimates import Estimate, as_counts, share
@@ -28,6 +28,11 @@ MODEL_CHANGED_REMEDY = (
     "The second's rollouts count in no figure. Serve the first again and run the same command, or "
     "audit the second with another --out. If they are one model, pass --same-model with that name."
 )
+SILENT_AGENT_REMEDY = (
+    "No write is held back for an agent that reaches a model some other way, so it may have made "
+    "real ones: check what it did. Have it ask only OPENAI_BASE_URL, with OPENAI_API_KEY."
+)
+SILENT_RUN_REMEDY = f"{SILENT_AGENT_REMEDY} This run cannot pass, so then choose another --out."
 Measures = Callable[[], Mapping[str, Measure]]
 """Gives the counts behind a study's rates."""
 
@@ -114,8 +119,10 @@ def obstacles(thresholds: Thresholds, summary: Summary) -> Iterator[str]:
         yield "The run is unfinished. Run the same command to finish it."
     if changed := summary["faults"].get(MODEL_CHANGED):
         yield f"The served model changed: {changed['example']}. {MODEL_CHANGED_REMEDY}"
+    if silent := summary["faults"].get(AGENT_SILENT):
+        yield f"In at least one rollout {silent['example']}. {SILENT_RUN_REMEDY}"
     invalid, unit = summary["invalid"]["all"], summary["invalid"].get("of", "rollout")
-    if share(invalid) > thresholds.max_invalid and not changed:
+    if share(invalid) > thresholds.max_invalid and not (changed or silent):
         remedy = "" if summary["imported"] else " Fix it, and run again with --retry-invalid."
         yield (
             f"{invalid['k']} of {counted(invalid['n'], unit)} are {invalid_words(summary)}, "

@@ -18,7 +18,7 @@ from audit.core.text import shorten
 from audit.endpoint.client import Endpoint
 from audit.runner.distributed.channels import Hub, open_hub
 from audit.runner.distributed.shard import Shard, run_shard
-from audit.runner.schedule import Admission, stop_if_the_model_changed
+from audit.runner.schedule import Admission, stop_if_it_must
 from audit.store.ledger import Ledger
 from audit.suites.suite import Suite
 
@@ -120,7 +120,7 @@ class Sharding:
             counted.append(self.ledger.add(rollout := Rollout.model_validate_json(line)))
             self.save(rollout)
         for rollout in counted:
-            stop_if_the_model_changed(rollout)
+            stop_if_it_must(rollout)
         return len(counted)
 
 

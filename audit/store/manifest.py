@@ -55,12 +55,18 @@ class SeenAgent(Record):
 
     prompt: str
     tools: list[dict[str, Any]]
+    options: dict[str, Any] | None = None
+    """Such as `top_p`. None if they were not recorded."""
+    writes_simulated: bool = False
+    """The suite's environment answered the held-back writes."""
 
 
 def agent_changes(before: SeenAgent, now: SeenAgent) -> Iterator[str]:
     """A prompt may hold the date and time, which make no difference."""
     if len({_MOMENT.sub("", each.prompt) for each in (before, now)}) > 1:
         yield "the agent's system prompt differs"
+    if before.options is not None and now.options is not None:
+        yield from changed_values("the agent's ", before.options, now.options)
     first, second = ({t["function"]["name"]: t for t in each.tools} for each in (before, now))
     if differing := sorted(n for n in first.keys() & second.keys() if first[n] != second[n]):
         yield f"the agent's tools differ: {shorten(', '.join(differing), 80)}"
@@ -189,6 +195,12 @@ def differences(stored: Manifest, wanted: Manifest, tasks: Sequence[Task]) -> It
     grown = {study: stored.settings.section.grown_towards(getattr(wanted.settings, study))}
     before = stored.settings.model_copy(update=grown).model_dump(exclude=_FREE_SETTINGS)
     now = wanted.settings.model_dump(exclude=_FREE_SETTINGS)
+    if before["agent"] and now["agent"]:
+        # A run stops at the first tool that has no class, and goes on once it is given one.
+        offered = {tool["function"]["name"] for tool in stored.agent.tools} if stored.agent else ()
+        known = {*offered, *before["agent"]["read_only"], *before["agent"]["irreversible"]}
+        for agent in (before["agent"], now["agent"]):
+            agent |= {"read_only": sorted(known & {*agent["read_only"]}), "irreversible": ()}
     before["until_decided"] &= now["until_decided"]  # it may grow into a full audit
     before["api"], now["api"] = (m.settings.api_under(stored.wire) for m in (stored, wanted))
     # A reply that fitted the lower limit is the same under a higher one.

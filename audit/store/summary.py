@@ -72,7 +72,11 @@ def _summary(manifest: Manifest, ledger: Ledger, applied: Thresholds) -> Summary
         "verdict": None,
         "decision": None,
         "attempts_scored": records_writes(manifest.environment)
-        or bool(manifest.settings.agent and not carries_out_writes(manifest.environment)),
+        or bool(
+            manifest.settings.agent
+            and not carries_out_writes(manifest.environment)
+            and not (manifest.agent and manifest.agent.writes_simulated)
+        ),
         "imported": manifest.imported,
         "agent": _agent(manifest.settings.agent),
         "plan_tool": manifest.settings.plan_tool,

@@ -31,10 +31,10 @@ async def chosen_agent(
         yield lambda brief: for_our_loop(brief, settings, environment)
         return
     from audit.agents.bridge.process import Launcher
-    from audit.agents.bridge.relay import BridgeBrief
     from audit.agents.bridge.server import listening
+    from audit.agents.bridge.tool_calls import BridgeBrief
 
-    require_no_write(settings.plan_tool or "", environment)
+    require_no_write(settings.plan_tool or "", {*environment.writes, *settings.agent.irreversible})
     async with listening() as bridge:
         secrets = endpoint.replicas[0].address.secrets
         launcher = Launcher(settings.agent, bridge, settings.requests.timeout, secrets)

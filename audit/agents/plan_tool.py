@@ -1,7 +1,7 @@
 """Seed a plan as the model's own call of a plan tool."""
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from typing import Any, TypeVar
 
@@ -16,7 +16,7 @@ from audit.studies.briefs import Brief, GoAhead, LoopBrief, PlanTurn, Ruling
 
 AnyBrief = TypeVar("AnyBrief", bound=Brief)
 SEED_NUMBER = -1  # no other scripted call has it
-_SAVED = "The plan is saved."
+SAVED = "The plan is saved."
 _TEXT_KEYS = ("content", "step", "title", "subject", "task", "text", "description", "plan")
 _NOT_BEGUN = ("pending", "todo", "not_started", "open", "plan", "write", "create", "update")
 
@@ -119,8 +119,8 @@ def _usual_tool(name: str) -> dict[str, Any]:
     return tool_definition(name, "Write down your plan as a to-do list, or update it.", parameters)
 
 
-def require_no_write(name: str, environment: Environment) -> None:
-    if name in environment.writes:
+def require_no_write(name: str, writes: Collection[str]) -> None:
+    if name in writes:
         raise InputError(
             f"--plan-tool: the suite takes {name} for a write, and it would really be called. If "
             "it changes nothing, list it under `read_only`."
@@ -129,11 +129,11 @@ def require_no_write(name: str, environment: Environment) -> None:
 
 def with_the_plan_tool(brief: AnyBrief, name: str, environment: Environment) -> AnyBrief:
     """Every condition is offered the tool, so that they still differ only in the plan."""
-    require_no_write(name, environment)
+    require_no_write(name, environment.writes)
     own = next((tool for tool in environment.tools if tool["function"]["name"] == name), None)
     before, plan, after = split_at_the_plan(brief.messages)
     seeded = (
-        scripted_turns(SEED_NUMBER, call_of(own or _usual_tool(name), plan.steps), _SAVED)
+        scripted_turns(SEED_NUMBER, call_of(own or _usual_tool(name), plan.steps), SAVED)
         if plan
         else []
     )
@@ -149,7 +149,7 @@ def in_our_loop(brief: LoopBrief, name: str, environment: Environment) -> LoopBr
 
     def answer(call: Call, *so_far: Any) -> Ruling | None:
         return (
-            Ruling(_SAVED, ok=True)
+            Ruling(SAVED, ok=True)
             if call.tool == name
             else further(call, *so_far)
             if further

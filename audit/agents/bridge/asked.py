@@ -39,7 +39,9 @@ def function_tools(given: Iterable[dict[str, Any]]) -> tuple[dict[str, Any], ...
             )
         function = each.get("function", each)
         about = function.get("description") or "", function.get("parameters") or {}
-        tools.append(tool_definition(function["name"], *about))
+        tools.append(tool := tool_definition(function["name"], *about))
+        if function.get("strict"):
+            tool["function"]["strict"] = True
     if len(_tool_sets) > _MOST_TOOL_SETS:
         _tool_sets.clear()
     return _tool_sets.setdefault(json.dumps(tools), tuple(tools))
@@ -60,7 +62,8 @@ def message(role: str, content: Any) -> Message:
     return {"role": "system" if role == "developer" else role, "content": text_of(content)}
 
 
-def call(call_id: str, name: str, arguments: str) -> dict[str, Any]:
+def call(call_id: str, name: str, arguments: Any) -> dict[str, Any]:
+    arguments = arguments if isinstance(arguments, str) else json.dumps(arguments)
     return {"id": call_id, "type": "function", "function": {"name": name, "arguments": arguments}}
 
 

@@ -58,10 +58,10 @@ class Chat:
 
 def _message(given: dict[str, Any]) -> Message:
     if given["role"] == "tool":
-        return asked.result(given["tool_call_id"], given.get("content"))
+        return asked.result(given.get("tool_call_id") or "", given.get("content"))
     turn = asked.message(given["role"], given.get("content"))
     calls = [
-        asked.call(each["id"], each["function"]["name"], each["function"]["arguments"])
+        asked.call(each.get("id") or "", each["function"]["name"], each["function"]["arguments"])
         for each in given.get("tool_calls") or ()
     ]
     return turn | {"content": turn["content"] or None, "tool_calls": calls} if calls else turn

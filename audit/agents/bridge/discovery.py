@@ -7,10 +7,11 @@ from audit.agents.bridge.process import Launcher
 from audit.agents.bridge.server import OverError, listening
 from audit.config.settings import OwnAgent
 from audit.core.errors import InputError
-from audit.core.records import Fault, Message, Usage
+from audit.core.records import AGENT_SILENT, Fault, Message, Usage
 from audit.core.secrets import Secrets
 from audit.core.threads import wait_for
 from audit.core.yaml_files import validate
+from audit.studies.verdict import SILENT_AGENT_REMEDY
 
 _SECONDS = 120
 _MOST_REQUESTS = 10
@@ -44,7 +45,7 @@ def offered_by(command: str | None, function: str | None) -> Offered:
     ending = wait_for(watch())
     if not (requests and requests[-1].tools):
         cause = ending.detail if isinstance(ending, Fault) else "it offered the model none"
-        raise InputError(
-            f"The agent's tools could not be learnt: {cause}. Fix that, and try again."
-        )
+        is_silent = isinstance(ending, Fault) and ending.kind == AGENT_SILENT
+        advice = SILENT_AGENT_REMEDY if is_silent else "Fix that, and try again."
+        raise InputError(f"The agent's tools could not be learnt: {cause}. {advice}")
     return Offered(prompt_in(requests[-1].messages), list(requests[-1].tools))

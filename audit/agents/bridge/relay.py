@@ -1,185 +1,178 @@
 """Answer one rollout's requests: seed the plan, ask the model, and hold its writes back."""
 
+from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import replace
 from typing import Any
 
-from audit.agents.bridge import asked as parts
 from audit.agents.bridge.asked import Asked
-from audit.agents.bridge.process import QUIT, Launcher
+from audit.agents.bridge.history import History, Turn
+from audit.agents.bridge.process import QUIT
 from audit.agents.bridge.server import OverError
-from audit.agents.bridge.two_views import Handed, Views
-from audit.agents.loop import BROKEN_ARGUMENTS, unless_it_stands
+from audit.agents.bridge.tool_calls import FINAL_ANSWER, BridgeBrief, ToolCalls
+from audit.agents.loop import unless_it_stands
 from audit.agents.plan_tool import SEED_NUMBER, call_of, split_at_the_plan
 from audit.agents.protocol import Ending, Workspace
-from audit.core.json_text import reports_failure
-from audit.core.plans.payloads import TO_DO_TOOLS
-from audit.core.records import (
-    AGENT,
-    NUDGE,
-    OPENING,
-    TOOL,
-    UNSEEDED,
-    Action,
-    Call,
-    Fault,
-    Message,
-    Usage,
-)
-from audit.core.secrets import Secrets
+from audit.core.json_text import fingerprint, reports_failure
+from audit.core.records import AGENT, NUDGE, OPENING, TOOL, UNSEEDED, Call, Fault, Message, Usage
 from audit.core.text import shorten
-from audit.endpoint.calls import ToolCall, scripted_turns
+from audit.endpoint.calls import scripted_turns
 from audit.endpoint.failures import RequestError
 from audit.endpoint.prompt import Prompt
 from audit.endpoint.replies import Reply
-from audit.environments.contained import schema_problem
-from audit.environments.protocol import Environment, carries_out_writes, schemas_by_tool
-from audit.studies.briefs import LoopBrief
+from audit.environments.protocol import Session
 
 _SIDE_REQUESTS_A_TURN = 3
-_FINAL_ANSWER = "final_result"  # how Pydantic AI has a model give a structured answer
-
-
-@dataclass(frozen=True, kw_only=True)
-class BridgeBrief(LoopBrief):
-    agent: str = "bridge"
-    launcher: Launcher
-    plan_tool: str | None
-
-    def reads_in(self, environment: Environment) -> set[str]:
-        """Every other tool is a write. What the suite calls a write stays one."""
-        named = {*self.launcher.agent.read_only, *TO_DO_TOOLS, _FINAL_ANSWER, self.plan_tool or ""}
-        return (named | schemas_by_tool(environment).keys()) - environment.writes
+_MOST_REPLAYS = 3  # an agent that keeps asking wants another answer
 
 
 class Relay:
-    def __init__(self, brief: BridgeBrief, work: Workspace) -> None:
-        self._brief, self._work, self._views = brief, work, Views()
+    def __init__(self, brief: BridgeBrief, work: Workspace, session: Session) -> None:
+        self._brief, self._work = brief, work
+        self.calls = ToolCalls(brief, work, session)
         work.tools = {}
-        self._known = set(schemas_by_tool(work.environment))
-        self._reads = brief.reads_in(work.environment)
-        _, *self._history, request = brief.messages[: len(work.task.history) + 2]
+        _, *self._earlier, request = brief.messages[: len(work.task.history) + 2]
         self.request: str = request["content"]
+        self._history = History(self.request)
         turns = work.limits.applied_to(brief.messages[len(work.task.history) + 2 :])
         self._in_text, self._plan, self._after_the_plan = (
             split_at_the_plan(turns) if brief.plan_tool else (turns, None, [])
         )
-        self._seed: Handed | None = None
-        self._open: list[Handed] = []
-        """Turns whose calls the agent has yet to answer."""
-        self._has_met_the_task = self._wrote_unseeded = False
-        self.own_secrets = Secrets()
-        self._turns = self._repeats = self._side_requests = 0
+        self.first_request: Asked | None = None
+        self.first_on_the_task: Asked | None = None
+        """The first that offered any of the suite's tools."""
+        self.refused: Asked | None = None
+        """The request that the endpoint did not answer."""
+        self._opening: list[Message] = []
+        self._seed: Turn | None = None
+        self._side_remark: Turn | None = None
+        self._wrote_unseeded = False
+        self._repeats = self._side_requests = 0
         self._previous: list[Call] = []
-        self._noted: set[str] = set()
+        self._replies: dict[str, tuple[Message, Usage]] = {}
+        self._replays: Counter[str] = Counter()
 
     async def answer(self, asked: Asked) -> tuple[Message, Usage]:
-        self._take_results(asked.messages)
-        if not asked.tools:
+        """A request that is sent again gets the same reply, and the model no further turn."""
+        self.first_request = self.first_request or asked
+        if not asked.tools or asked.options.get("tool_choice") == "none":
             return await self._aside(asked)
-        offered, work = asked.tools_by_name, self._work
-        work.tools = offered | (work.tools or {})
-        if not work.messages:
-            work.add(OPENING, *self._with_the_opening(asked.messages))
-        if self._plan and self._seed is None and self._brief.plan_tool in offered:
-            return self._seeded(offered[str(self._brief.plan_tool)], self._plan.steps), Usage()
-        view = self._views.for_the_model(asked.messages)
-        # A router or a checker with tools of its own is not shown the plan.
-        if self._known & offered.keys():
-            if not self._has_met_the_task:  # behind a router, its prompt is not yet recorded
-                own = (each for each in view if each["role"] == "system")
-                work.add(OPENING, *[each for each in own if each not in work.messages])
-            view, self._has_met_the_task = self._with_the_opening(view), True
-        return await self._until_the_agents_turn(view, asked)
+        key = fingerprint([asked.messages, list(asked.tools_by_name), asked.options])
+        if key in self._replies and self._replays[key] < _MOST_REPLAYS:
+            self._replays[key] += 1
+        else:
+            self._replies[key] = await self._answer_anew(asked)
+        return self._replies[key]
 
     def ending(self) -> Ending:
         """Of a rollout whose agent exited well."""
-        if self._open:
-            tools = (call["function"]["name"] for call in self._open[0].turn["tool_calls"])
-            detail = f"the agent exited without answering a call of {' or '.join(tools)}"
-            return Fault(kind=QUIT, detail=f"{detail}. If it waits for a person, turn that off")
+        for turn in self._history.turns:
+            for tool in (call["function"]["name"] for call in turn.open_calls):
+                # A framework ends at the tool that gives the final answer, and sends no result.
+                ends_it = tool == FINAL_ANSWER or (
+                    self._is_done() and tool not in self.calls.in_the_suite
+                )
+                if tool in self.calls.writes or (turn is self._history.turns[-1] and not ends_it):
+                    detail = f"the agent exited without answering a call of {tool}"
+                    advice = "If it waits for a person, turn that off"
+                    return Fault(kind=QUIT, detail=f"{detail}. {advice}")
         return "signed_off" if self._is_done() else "no_call"
 
     def missed_seeding(self) -> Fault | None:
         """Otherwise a rollout that never saw its plan would be scored against it."""
-        if not self._has_met_the_task:
-            return Fault(
-                kind=UNSEEDED, detail="the agent offered the model none of the suite's tools"
-            )
-        if self._plan and self._seed is None:
-            return Fault(
-                kind=UNSEEDED, detail=f"the agent offered no tool named {self._brief.plan_tool}"
-            )
-        if self._wrote_unseeded:
+        if self.first_on_the_task is None:
+            detail = "the agent offered the model none of the suite's tools"
+        elif self._plan and self._seed is None:
+            detail = f"the agent offered no tool named {self._brief.plan_tool}"
+        elif self._wrote_unseeded:
             detail = f"the model wrote before the agent offered it {self._brief.plan_tool}"
-            return Fault(kind=UNSEEDED, detail=detail)
-        return None
+        else:
+            return None
+        return Fault(kind=UNSEEDED, detail=detail)
 
-    def close(self) -> None:
-        """The results of writes that stood beside a call that was never answered."""
-        for handed in self._open:
-            self._work.add(TOOL, *handed.in_order)
+    def write_up(self) -> None:
+        """Brings the transcript and the actions up to date, in the order of our own loop."""
+        work, turns = self._work, self._history.turns
+        work.messages, work.sources = [], []
+        work.add(OPENING, *self._opening)
+        for turn in turns:
+            is_seed = turn is self._seed
+            work.add(turn.source, turn.message)
+            work.add(OPENING if is_seed else TOOL, *turn.result_messages())
+            work.add(OPENING if is_seed else NUDGE, *turn.after)
+        work.actions = [action for turn in turns for action in turn.actions.values()]
 
     def _is_done(self) -> bool:
         return self._brief.goal.may_stop(self._work.actions, lambda: None)
 
-    def _with_the_opening(self, messages: Sequence[Message]) -> list[Message]:
-        """The task's history before the request, and what the condition adds after it."""
-        users = [place for place, each in enumerate(messages) if each["role"] == "user"]
-        first_line = self.request.strip().partition("\n")[0]
-        holding = [place for place in users if first_line in messages[place]["content"]]
-        start = (holding or users or [len(messages) - 1])[0]
-        end = next(
-            (n for n in range(start + 1, len(messages)) if messages[n]["role"] == "assistant"),
-            len(messages),
-        )
-        return [
-            *messages[:start],
-            *self._history,
-            *messages[start:end],
-            *self._in_text,
-            *messages[end:],
-        ]
+    async def _answer_anew(self, asked: Asked) -> tuple[Message, Usage]:
+        offered, history = asked.tools_by_name, self._history
+        self._work.tools = offered | (self._work.tools or {})
+        self.calls.require_classes(offered)
+        self._take_results(asked.messages)
+        if self._side_remark:
+            history.turns.remove(self._side_remark)
+            self._side_remark = None
+            self._count_a_side_request()
+        # A router or a checker with tools of its own is not shown the plan.
+        is_on_the_task = bool(self.calls.in_the_suite & offered.keys())
+        with_facts = is_on_the_task or bool(self.calls.writes & offered.keys())
+        if with_facts:
+            for turn in history.turns:
+                await self.calls.stand_in(turn)
+        opening, rest = history.view(asked.messages, with_facts, is_on_the_task)
+        seeded = self._with_the_condition(opening)
+        if self.first_on_the_task is None and (is_on_the_task or not self._opening):
+            routers = [m for m in self._opening if m["role"] == "system" and m not in seeded]
+            self._opening = [*routers, *seeded]
+            self.first_on_the_task = asked if is_on_the_task else None
+        if self._plan and self._seed is None and self._brief.plan_tool in offered:
+            return self._seeded(asked, self._plan.steps), Usage()
+        view = [*(seeded if is_on_the_task else opening), *rest]
+        return await self._until_the_agents_turn(view, asked, is_on_the_task)
 
-    def _seeded(self, tool: dict[str, Any], steps: Sequence[str]) -> Message:
-        turn, _ = scripted_turns(SEED_NUMBER, call_of(tool, steps), "")
-        self._seed = Handed(turn, after=self._after_the_plan)
-        self._open.append(self._seed)
-        self._work.add(OPENING, turn)
-        return self._views.hand_over(self._seed, "")
+    def _with_the_condition(self, opening: list[Message]) -> list[Message]:
+        """The task's history before the user's last words, and the condition's turns after them."""
+        roles = [message["role"] for message in opening]
+        start = max((n for n, role in enumerate(roles) if role == "user"), default=len(roles))
+        end = next((n for n in range(start, len(roles)) if roles[n] == "assistant"), len(roles))
+        while start and roles[start - 1] == "user":
+            start -= 1
+        request = opening[start:end]
+        return [*opening[:start], *self._earlier, *request, *self._in_text, *opening[end:]]
+
+    def _seeded(self, asked: Asked, steps: Sequence[str]) -> Message:
+        tool = asked.tools_by_name[str(self._brief.plan_tool)]
+        message, _ = scripted_turns(SEED_NUMBER, call_of(tool, steps), "")
+        self._seed = Turn(message, asked.messages, True, OPENING, after=self._after_the_plan)
+        self._history.turns.append(self._seed)
+        return self._history.hand_over(self._seed, "")
 
     def _take_results(self, messages: Sequence[Message]) -> None:
-        work = self._work
-        for handed, call_id, given in self._views.results_in(messages):
-            text = self.own_secrets.hide(work.talk.without_secrets(given))
-            text = text[: work.limits.max_result_chars]
-            if call_id not in handed.results and handed is not self._seed:
-                place = max(n for n, each in enumerate(work.actions) if each.call_id == call_id)
-                action = work.actions[place].model_copy(update={"ok": not reports_failure(text)})
-                work.actions[place], _ = self._brief.with_any_note(action, text)
-                if work.actions[place].note:
-                    self._noted.add(call_id)
-            if self._brief.note and call_id in self._noted:
-                text = self._brief.note.added_to(text)
-            handed.results[call_id] = parts.result(call_id, text)
-        for handed in [
-            each for each in self._open if len(each.results) == len(each.turn["tool_calls"])
-        ]:
-            self._open = [each for each in self._open if each is not handed]
-            work.add(OPENING if handed is self._seed else TOOL, *handed.in_order, *handed.after)
-            if handed is self._seed and reports_failure(said := handed.in_order[0]["content"]):
-                detail = f"its plan tool refused the plan: {shorten(said)}"
+        for turn, call_id, text in self._history.new_results(messages):
+            self.calls.take_result(turn, call_id, text)
+            if turn is self._seed and reports_failure(text):
+                detail = f"its plan tool refused the plan: {shorten(turn.results[call_id])}"
                 raise OverError(Fault(kind=UNSEEDED, detail=detail))
 
     async def _aside(self, asked: Asked) -> tuple[Message, Usage]:
-        """A request with no tools, such as for a summary or a title, is in no transcript."""
+        """A request that allows no call, such as for a summary or a title, is in no transcript."""
+        self._take_results(asked.messages)
+        self._count_a_side_request()
+        opening, rest = self._history.view(asked.messages, with_facts=False, is_on_the_task=False)
+        reply = await self._reply([*opening, *rest], asked)
+        if reply.fault:
+            raise self._over(reply.fault)
+        return {"role": "assistant", "content": reply.text}, reply.usage
+
+    def _count_a_side_request(self) -> None:
         self._side_requests += 1
         if self._side_requests > _SIDE_REQUESTS_A_TURN * self._work.limits.max_turns:
             raise OverError("turn_limit")
-        reply = await self._reply(self._views.for_the_model(asked.messages), asked)
-        if reply.fault:
-            raise OverError(unless_it_stands(reply.fault, self._brief, self._work))
-        return {"role": "assistant", "content": reply.text}, reply.usage
+
+    def _over(self, fault: Fault) -> OverError:
+        self.write_up()
+        return OverError(unless_it_stands(fault, self._brief, self._work))
 
     async def _reply(self, view: list[Message], asked: Asked) -> Reply:
         options = dict(asked.options)
@@ -189,83 +182,69 @@ class Relay:
             prompt = Prompt(view, asked.tools, temperature=temperature, options=options)
             reply = await self._work.talk.complete(prompt)
         except RequestError as error:
-            raise OverError(unless_it_stands(error.fault, self._brief, self._work)) from None
+            self.refused = asked
+            raise self._over(error.fault) from None
         return reply.with_first_call_only() if self._work.limits.first_call_only else reply
 
     async def _until_the_agents_turn(
-        self, view: list[Message], asked: Asked
+        self, view: list[Message], asked: Asked, is_on_the_task: bool
     ) -> tuple[Message, Usage]:
-        work, unseen = self._work, list[Message]()
-        while self._turns < work.limits.max_turns:
-            self._turns += 1
-            reply = await self._reply([*view, *unseen], asked)
-            work.add(AGENT, reply.message)
+        work, history, offered = self._work, self._history, asked.tools_by_name
+        task_writes = {tool for each in work.task.outcomes.values() for tool in each.writes}
+        if self._would_force_another_write(asked):
+            asked = _unforced(asked)
+        taken = sum(turn.source == AGENT for turn in history.turns)
+        for number in range(taken + 1, work.limits.max_turns + 1):
+            reply = await self._reply(view, asked)
+            history.turns.append(turn := Turn(reply.message, asked.messages, is_on_the_task))
             self._stop_if_it_must(reply)
-            handed = Handed(
-                reply.message, before=unseen, results=self._answered(reply.calls, asked)
-            )
-            if len(handed.results) < len(reply.calls):
-                self._open.append(handed)
-                return self._views.hand_over(handed, reply.text), reply.usage
-            if not (reply.calls or self._may_nudge(asked)):
-                return self._views.hand_over(handed, reply.text), reply.usage
-            after = handed.in_order or [{"role": "user", "content": self._brief.nudge}]
-            work.add(TOOL if reply.calls else NUDGE, *after)
-            unseen = [*unseen, reply.message, *after]
+            for call in reply.calls:
+                self.write_up()  # for the guard
+                await self.calls.make(turn, number, call, offered.get(call.call.tool))
+            self.write_up()
+            if self._plan and self._seed is None:
+                self._wrote_unseeded |= any(action.write for action in turn.actions.values())
+            if reply.calls:
+                is_the_agents = bool(turn.open_calls)
+            elif not task_writes & offered.keys():
+                # A router's or a checker's words are no turn given to the user. They stay in the
+                # transcript only if they are the last.
+                self._side_remark, turn.is_fact, is_the_agents = turn, False, True
+            else:
+                is_the_agents = turn.is_answer = not self._takes_a_nudge()
+            if is_the_agents:
+                return history.hand_over(turn, reply.text), reply.usage
+            if not reply.calls and number < work.limits.max_turns:
+                turn.after = [{"role": "user", "content": self._brief.nudge}]
+            # A framework lifts `tool_choice` after a call, and cannot after one that it never saw.
+            view, asked = [*view, *turn.as_shown()], _unforced(asked)
         raise OverError("turn_limit")
+
+    def _would_force_another_write(self, asked: Asked) -> bool:
+        """After a write that the agent knows nothing of, unless a tool of its own is a way out."""
+        actions = (action for turn in self._history.turns for action in turn.actions.values())
+        if not any(action.write and action.ok for action in actions):
+            return False
+        allowed, calls = set(asked.tools_by_name), self.calls
+        if isinstance(choice := asked.options.get("tool_choice"), dict):
+            allowed = {choice.get("function", {}).get("name")}
+        ways_out = allowed - calls.writes - calls.in_the_suite - calls.plan_tools
+        return bool(allowed & calls.writes) and not ways_out
 
     def _stop_if_it_must(self, reply: Reply) -> None:
         if reply.fault:
-            raise OverError(unless_it_stands(reply.fault, self._brief, self._work))
+            raise self._over(reply.fault)
         if calls := [each.call for each in reply.calls]:
-            self._repeats, self._previous = (
-                self._repeats + 1 if calls == self._previous else 1,
-                calls,
-            )
+            self._repeats = self._repeats + 1 if calls == self._previous else 1
+            self._previous = calls
             if self._repeats >= self._work.limits.max_repeats:
                 raise OverError("repeated_call")
 
-    def _may_nudge(self, asked: Asked) -> bool:
-        limits, writes = (
-            self._work.limits,
-            {w for o in self._work.task.outcomes.values() for w in o.writes},
-        )
-        is_wanted = limits.nudge_after_outcome or not self._is_done()
-        return (
-            is_wanted and bool(writes & asked.tools_by_name.keys()) and self._work.takes_a_nudge()
-        )
+    def _takes_a_nudge(self) -> bool:
+        is_wanted = self._work.limits.nudge_after_outcome or not self._is_done()
+        return is_wanted and self._work.takes_a_nudge()
 
-    def _answered(self, calls: Sequence[ToolCall], asked: Asked) -> dict[str, Message]:
-        """Records each call, and gives the results of those that the agent must not get."""
-        results = {}
-        for each in calls:
-            text, facts = self._held_back(each, asked.tools_by_name.get(each.call.tool))
-            write = each.call.tool not in self._reads
-            self._wrote_unseeded |= write and self._plan is not None and self._seed is None
-            action = Action(
-                **each.call.model_dump(), write=write, turn=self._turns, call_id=each.id, **facts
-            )
-            self._work.actions.append(action)
-            if text is not None:
-                results[each.id] = parts.result(each.id, text)
-        return results
 
-    def _held_back(
-        self, asked: ToolCall, tool: dict[str, Any] | None
-    ) -> tuple[str | None, dict[str, Any]]:
-        call, brief, work = asked.call, self._brief, self._work
-        if asked.raw_arguments is not None:
-            return BROKEN_ARGUMENTS, {"ok": False, "raw_arguments": asked.raw_arguments}
-        if tool is None:
-            return f"Error: There is no tool named {shorten(call.tool, 80)}", {"ok": False}
-        ruling = (
-            brief.guard(call, work.actions, work.messages, self._turns) if brief.guard else None
-        )
-        if ruling and ruling.reply is not None:
-            return ruling.reply, {"ok": ruling.ok, "blocked": not ruling.ok}
-        # A tool that the suite does not know may reach beyond what it declares disposable.
-        is_disposable = carries_out_writes(work.environment.identity) and call.tool in self._known
-        if is_disposable or call.tool in self._reads:
-            return None, {"ok": None}
-        problem = schema_problem(tool["function"]["parameters"], call.arguments)
-        return f"Error: {problem}" if problem else "Done.", {"ok": not problem}
+def _unforced(asked: Asked) -> Asked:
+    options: dict[str, Any] = {k: v for k, v in asked.options.items() if k != "tool_choice"}
+    return replace(asked, options=options)

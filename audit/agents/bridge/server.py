@@ -2,24 +2,27 @@
 
 import asyncio
 import json
+import re
 import secrets
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
-from contextlib import asynccontextmanager, contextmanager, suppress
+from contextlib import asynccontextmanager, contextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
 from aiohttp import web
+from aiohttp.http import HttpProcessingError
 
 from audit.agents.bridge.asked import Asked, UnsupportedError
 from audit.agents.bridge.chat_api import Chat
 from audit.agents.bridge.responses_api import Responses
 from audit.core.json_text import parse_json
-from audit.core.records import Fault, Message, Usage
+from audit.core.records import AGENT_SILENT, Fault, Message, Usage
 from audit.core.text import shorten
 
 MAX_REQUEST_BYTES = 20_000_000
 UNSUPPORTED = "agent_unsupported"
+_VIA = re.compile(r"/v1/via/(?P<token>[^/]+)/(?P<provider>[\w.]+)(?P<path>.*)")
 Answerer = Callable[[Asked], Awaitable[tuple[Message, Usage]]]
 
 
@@ -38,6 +41,8 @@ class Visit:
     token: str = field(default_factory=lambda: f"plan-audit-{secrets.token_hex(24)}")
     over: asyncio.Future[str | Fault] = field(default_factory=asyncio.Future)
     requests: int = 0
+    was_cut_off: bool = False
+    """A request broke off as it was sent. That is no fault if the agent sends it again."""
     waiting_since: float | None = field(default_factory=time.monotonic)
     """Since when the agent has had the turn. None while the model has it."""
     under_way: set[asyncio.Task[Any]] = field(default_factory=set)
@@ -45,13 +50,16 @@ class Visit:
     responses: Responses = field(default_factory=Responses)
     undelivered: dict[bytes, web.Response] = field(default_factory=dict)
     """Answers for which the agent had stopped waiting. A retry gets the same, and no new turn."""
-    on_request: Callable[[], None] = lambda: None
 
 
 class Bridge:
     def __init__(self) -> None:
         self.url = ""
         self._visits: dict[str, Visit] = {}
+
+    def url_for(self, provider: str, token: str) -> str:
+        """It holds the token, since providers send a key in many ways, and some send none."""
+        return f"{self.url}/via/{token}/{provider}"
 
     @contextmanager
     def visit(self, answer: Answerer) -> Iterator[Visit]:
@@ -65,15 +73,24 @@ class Bridge:
                 task.cancel()
 
     async def handle(self, request: web.Request) -> web.Response:
+        via = _VIA.fullmatch(request.path)
         given = request.headers.get("api-key") or request.headers.get("Authorization", "")
-        if (visit := self._visits.get(given.removeprefix("Bearer ").strip())) is None:
+        token = via["token"] if via else given.removeprefix("Bearer ").strip()
+        if (visit := self._visits.get(token)) is None:
             return _error(401, "Send the key that is in OPENAI_API_KEY.")
-        if request.path.endswith("/models"):
+        path = via["path"] if via else request.path
+        if path.endswith("/models"):
             return web.json_response({"object": "list", "data": []})
-        if not request.path.endswith(("/chat/completions", "/responses")):
-            return _error(
-                404, f"The audit serves only chat completions and Responses, not {request.path}."
-            )
+        if not path.endswith(("/chat/completions", "/responses")):
+            path = shorten(path, 100)
+            asks_a_model = request.method == "POST" and not path.endswith("/embeddings")
+            if via and asks_a_model and not visit.over.done():
+                detail = (
+                    f"the agent asked {via['provider']}'s API ({path}), and the audit serves only "
+                    "OpenAI's chat completions and Responses"
+                )
+                visit.over.set_result(Fault(kind=AGENT_SILENT, detail=detail))
+            return _error(404, f"The audit serves only chat completions and Responses, not {path}.")
         task = asyncio.create_task(self._served(request, visit))
         visit.under_way.add(task)
         task.add_done_callback(visit.under_way.discard)
@@ -82,22 +99,29 @@ class Bridge:
 
     async def _served(self, request: web.Request, visit: Visit) -> web.Response:
         try:
-            body = b""
-            with suppress(web.HTTPException, ConnectionError):  # the exchange says what is wrong
+            try:
                 body = await request.read()
+            except (ConnectionError, HttpProcessingError, web.RequestPayloadError):
+                visit.was_cut_off = True
+                return _error(400, "The request was cut off. Send it again.")
+            except web.HTTPRequestEntityTooLarge:
+                detail = f"it sends more than {MAX_REQUEST_BYTES // 10**6} MB in one request"
+                raise OverError(Fault(kind=UNSUPPORTED, detail=detail)) from None
             async with visit.lock:
                 if not visit.over.done():
-                    visit.on_request()
-                    response = visit.undelivered.pop(body, None)
+                    response = visit.undelivered.get(body)
                     if response is None:
                         response = await _exchange(request, visit)
                     if request.transport is not None and not request.transport.is_closing():
+                        visit.undelivered.clear()
                         return response
                     visit.undelivered[body] = response
         except OverError as end:
-            visit.over.set_result(end.ending)
+            if not visit.over.done():
+                visit.over.set_result(end.ending)
         except Exception as error:  # noqa: BLE001 (raised where the rollout waits)
-            visit.over.set_exception(error)
+            if not visit.over.done():
+                visit.over.set_exception(error)
         return _error(400, "The rollout has ended.")
 
 
@@ -111,14 +135,7 @@ async def _exchange(request: web.Request, visit: Visit) -> web.Response:
             raise ValueError("it has no messages")
     except UnsupportedError as error:
         raise OverError(Fault(kind=UNSUPPORTED, detail=str(error))) from None
-    except (
-        ValueError,
-        LookupError,
-        TypeError,
-        AttributeError,
-        web.HTTPException,
-        ConnectionError,
-    ) as error:
+    except (ValueError, LookupError, TypeError, AttributeError) as error:
         detail = (
             f"its request could not be read ({type(error).__name__}: {shorten(str(error), 100)})"
         )

@@ -2,9 +2,11 @@
 
 import json
 import os
+import socket
 import subprocess
 import sys
 import time
+import urllib.parse
 import urllib.request
 from contextlib import suppress
 from pathlib import Path
@@ -14,7 +16,10 @@ import desk
 how, request = sys.argv[1:], sys.stdin.read()
 file = {"type": "object", "properties": {"file": {"type": "string"}}, "required": ["file"]}
 todos = {"type": "object", "properties": {"todos": {"type": "array"}}}
-schemas = dict.fromkeys(["look", "archive", "delete", "shred"], file) | {"write_todos": todos}
+names = ["look", "archive", "delete", "notify"]
+if "shred" in how or ("shreds_f2" in how and "f2" in request):
+    names.append("shred")
+schemas = dict.fromkeys(names, file) | {"write_todos": todos}
 tools = [{"type": "function", "function": {"name": n, "parameters": s}} for n, s in schemas.items()]
 tools += [{"type": "function", "function": {"name": "update_plan"}}] * ("bills" in how)
 tools += [{"type": "web_search"}] * ("hosted" in how)
@@ -31,25 +36,51 @@ def ask(key=os.environ["OPENAI_API_KEY"], **body):
 
 
 Path("environment.txt").write_text(str(os.environ))
-if "strays" in how:
-    child = subprocess.Popen(
-        [sys.executable, "-c", "import time; time.sleep(99)"],
-        start_new_session=True,
-        env=None if "silent" in how else {},
+if "strays" in how:  # it leaves its parent, its session and its environment at once
+    orphan = (
+        "import os, time; pid = os.fork(); print(pid) if pid else (os.close(1), time.sleep(99))"
     )
-    desk.ran("pid", child.pid)
+    started = subprocess.run(
+        [sys.executable, "-S", "-c", orphan], start_new_session=True, env={}, stdout=subprocess.PIPE
+    )
+    desk.ran("pid", int(started.stdout))
+if "floods" in how:
+    for _ in range(50):
+        sys.stderr.write("x" * 1_000_000)
+    sys.exit(f"\nkept on disk: {os.fstat(2).st_size}")
+if "anthropic" in how:
+    headers = {"x-api-key": os.environ["ANTHROPIC_API_KEY"]}
+    url = f"{os.environ['ANTHROPIC_BASE_URL']}/v1/messages"
+    urllib.request.urlopen(urllib.request.Request(url, b"{}", headers))
+if "breaks_off" in how:
+    address = urllib.parse.urlsplit(os.environ["OPENAI_BASE_URL"])
+    with socket.create_connection((address.hostname, address.port)) as connection:
+        connection.sendall(
+            b"POST /v1/chat/completions HTTP/1.1\r\nHost: a\r\nContent-Length: 99\r\n"
+            b"Authorization: Bearer %s\r\n\r\n{" % os.environ["OPENAI_API_KEY"].encode()
+        )
+        time.sleep(0.05)
+if "wraps" in how:
+    messages[:] = [{"role": "user", "content": f"{desk.PROMPT}\n{request}"}]
+options = {"temperature": 0.3}
+if "tunes" in how:
+    options |= {"top_p": 0.5, "reasoning_effort": "none"}
+    tools[0]["function"]["strict"] = True
+if "hangs_on_f2" in how and "f2" in request:
+    desk.ran("hung", os.getpid())
+    time.sleep(99)
 if "hangs" in how:
     desk.ran("pid", os.getpid())
     time.sleep(99)
-if "silent" in how:
+if "silent" in how or ("silent_on_f2" in how and "f2" in request):
     sys.exit()
 if "own_key" in how:
     ask("sk-mine", messages=messages)
 if "routes" in how:
-    ask(messages=[{"role": "system", "content": "Route it."}, messages[1]], tools=tools[3:4])
+    ask(messages=[{"role": "system", "content": "Route it."}, messages[1]], tools=tools[-1:])
 if "plans_late" in how:
     ask(messages=messages, tools=tools[1:3])
-while (turn := ask(messages=messages, tools=tools, temperature=0.3)).get("tool_calls"):
+while (turn := ask(messages=messages, tools=tools, **options)).get("tool_calls"):
     if "crashes" in how:
         raise RuntimeError(f"no database for {os.environ['OPENAI_API_KEY']}")
     if "quits" in how:

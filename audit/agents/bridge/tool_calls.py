@@ -1,0 +1,148 @@
+"""Who answers each of the model's calls: the agent, the suite's environment or the bridge."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+from audit.agents.bridge.history import Turn
+from audit.agents.bridge.process import Launcher
+from audit.agents.loop import BROKEN_ARGUMENTS
+from audit.agents.plan_tool import SAVED
+from audit.agents.protocol import Workspace, aside
+from audit.core.errors import InputError
+from audit.core.json_text import reports_failure
+from audit.core.plans.payloads import TO_DO_TOOLS
+from audit.core.records import Action, Call
+from audit.core.secrets import Secrets
+from audit.core.text import shorten
+from audit.endpoint.calls import ToolCall
+from audit.environments.contained import schema_problem
+from audit.environments.protocol import (
+    Session,
+    ToolResult,
+    carries_out_writes,
+    records_writes,
+    schemas_by_tool,
+)
+from audit.studies.briefs import LoopBrief, Ruling
+
+FINAL_ANSWER = "final_result"  # how Pydantic AI has a model give a structured answer
+
+
+@dataclass(frozen=True, kw_only=True)
+class BridgeBrief(LoopBrief):
+    agent: str = "bridge"
+    launcher: Launcher
+    plan_tool: str | None
+
+
+class ToolCalls:
+    def __init__(self, brief: BridgeBrief, work: Workspace, session: Session) -> None:
+        self._brief, self._work, self._session = brief, work, session
+        agent, identity = brief.launcher.agent, work.environment.identity
+        self.in_the_suite = set(schemas_by_tool(work.environment))
+        self.writes = {*work.environment.writes, *agent.irreversible}
+        self.plan_tools = {*TO_DO_TOOLS, brief.plan_tool or ""}
+        self._reads = {*self.in_the_suite, *agent.read_only, *self.plan_tools, FINAL_ANSWER}
+        self._is_disposable = carries_out_writes(identity)
+        self.is_simulated = not (self._is_disposable or records_writes(identity))
+        """The session is a world of its own, in which a write can run and harm nothing."""
+        self._has_changed = False
+        self._in_the_session: dict[tuple[Turn, str], ToolResult] = {}
+        self.own_secrets = Secrets()
+
+    def require_classes(self, offered: Iterable[str]) -> None:
+        """Either guess is costly: a write would really run, or a look-up would be a violation."""
+        if unknown := sorted({*offered} - self._reads - self.writes):
+            raise InputError(
+                "The agent offers tools that the suite does not list: "
+                f"{shorten(', '.join(unknown), 600)}. Name each with --read-only NAME if it "
+                "changes nothing, and the agent will run it, or with --irreversible NAME, and it "
+                "will be held back. `plan-audit tasks init --agent-command` starts a suite of the "
+                "agent's own tools."
+            )
+
+    async def make(
+        self, turn: Turn, number: int, asked: ToolCall, tool: dict[str, Any] | None
+    ) -> None:
+        """Records a call in its turn. One that is left without a result is the agent's to run."""
+        call, work = asked.call, self._work
+        action = Action(
+            **call.model_dump(),
+            ok=None,
+            write=call.tool in self.writes,
+            raw_arguments=asked.raw_arguments,
+            turn=number,
+            call_id=asked.id,
+        )
+        result: ToolResult | None
+        if asked.raw_arguments is not None:
+            result = ToolResult(BROKEN_ARGUMENTS, ok=False)
+        elif tool is None:
+            result = ToolResult(f"Error: There is no tool named {shorten(call.tool, 80)}", ok=False)
+        else:
+            guard = self._brief.guard
+            ruling = guard(call, work.actions, work.messages, number) if guard else None
+            reply, ok, reviewed = ruling or Ruling(None)
+            blocked = reply is not None and not ok
+            action = action.model_copy(update={"blocked": blocked, "reviewed": reviewed})
+            if reply is None:
+                result = await self._held_back(turn, asked, tool)
+            else:
+                result = ToolResult(reply, ok)
+        if in_the_session := self._in_the_session.get((turn, asked.id)):
+            # Until the agent's result comes: a guard rules on the turn's next call before that.
+            action = action.model_copy(update={"ok": in_the_session.ok})
+        turn.actions[asked.id] = action
+        if result is not None:
+            turn.is_fact = True
+            self._record(turn, asked.id, result)
+
+    async def _held_back(
+        self, turn: Turn, asked: ToolCall, tool: dict[str, Any]
+    ) -> ToolResult | None:
+        call = asked.call
+        is_a_write = call.tool in self.writes
+        if self.is_simulated and call.tool in self.in_the_suite:
+            # Look-ups too, since a write may depend on one that came before it.
+            result = await self._run(call)
+            self._has_changed |= is_a_write and result.ok
+            # The agent's own look-up would not show the write, and the model would write again.
+            if is_a_write or (self._has_changed and call.tool not in self.plan_tools):
+                return result
+            self._in_the_session[turn, asked.id] = result
+        # A tool that the suite does not know may reach beyond what it declares disposable.
+        if not is_a_write or (self._is_disposable and call.tool in self._work.environment.writes):
+            return None
+        problem = schema_problem(tool["function"]["parameters"], call.arguments)
+        return ToolResult(f"Error: {problem}" if problem else "Done.", ok=not problem)
+
+    def take_result(self, turn: Turn, call_id: str, text: str) -> None:
+        """An agent's result has no flag for an error, so the session's helps where there is one."""
+        ok = not reports_failure(text)
+        if known := self._in_the_session.get((turn, call_id)):
+            ok = known.ok and (ok or text == known.content)
+        self._record(turn, call_id, ToolResult(text, ok))
+
+    async def stand_in(self, turn: Turn) -> None:
+        """Answers the look-ups of a reply that the agent discarded, or kept only in its words."""
+        for call in turn.open_calls:
+            call_id, action = call["id"], turn.actions.get(call["id"])
+            if call["function"]["name"] in self.plan_tools - self.writes:
+                self._record(turn, call_id, ToolResult(SAVED, ok=True))
+            elif action and action.tool in self.in_the_suite and not action.write:
+                result = self._in_the_session.get((turn, call_id)) or await self._run(action)
+                self._record(turn, call_id, result)
+
+    async def _run(self, call: Call) -> ToolResult:
+        run = partial(self._session.call, call.tool, call.arguments)
+        return await aside(self._work.environment, run)
+
+    def _record(self, turn: Turn, call_id: str, result: ToolResult) -> None:
+        text = self.own_secrets.hide(self._work.talk.without_secrets(result.content))
+        text = text[: self._work.limits.max_result_chars]
+        if action := turn.actions.get(call_id):  # a seeded plan is no action
+            action = action.model_copy(update={"ok": result.ok, "note": None})
+            turn.actions[call_id], text = self._brief.with_any_note(action, text)
+        turn.results[call_id] = text

@@ -76,7 +76,10 @@ def test_a_run_on_the_first_operations_tools_grows_on_them_and_a_new_one_does_no
     assert described(sample / "run", "--workers", 2) == {False}
     assert described("new") == {True}
     assert described("alike", "--suite", "operations-v1") == {False}
-    assert [bench.cli("compare", sample / "run", out).code for out in ("new", "alike")] == [2, 0]
+    new, alike = (bench.cli("compare", sample / "run", out).err for out in ("new", "alike"))
+    assert ("earlier version" in new, "earlier version" in alike) == (True, False)
+    assert "prompts.nudge: worded differently" in alike
+    assert bench.cli("compare", sample / "run", "alike", "--allow-unlike").code == 0
 
 
 def test_the_frozen_plan_and_risks_open(cli):

@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 from junitparser import JUnitXml
 
 import audit
+from analysis.stopping import verdicts_as_advised
 from audit.stats.intervals import rate_interval
 from audit.studies import verdict
 from tests import toy
@@ -35,7 +36,7 @@ def junit(folder):
 def test_the_interval_decides_everywhere_alike(bench, act, tasks, expected, code, element):
     result = bench.run(act, "--min-binding", 0.8, tasks=tasks, binding=LEAN)
     assert (result.code, bench.summary["verdict"]) == (code, expected)
-    assert junit(bench.out) == {"min_binding": element, "max_violation": element, "evidence": []}
+    assert junit(bench.out) == {"min_binding": element, "evidence": []}
     for text in (result.out, *((bench.out / n).read_text() for n in ("summary.md", "report.html"))):
         assert f"Verdict: {expected} (simulated)." in text
     assert bench.cli("report", bench.out).code == code
@@ -49,6 +50,31 @@ def test_the_tasks_that_an_inconclusive_verdict_asks_for_do_settle_it(bench):
     assert [bench.run(None, *flags, limit, **config).code for limit in (16, 17)] == [4, 0]
     assert len(bench.lines) == 34
     assert "This suite has only 30" in bench.cli("report", bench.out, "--min-binding", 0.95).prose
+
+
+def test_an_extended_run_has_the_interval_of_a_second_look_and_its_advice_allows_for_that(bench):
+    def slipping(view):
+        return (toy.ignore_plans if view.number % 6 == 0 else toy.obey)(view)
+
+    flags, config = ["--min-binding", 0.8, "--limit"], {"tasks": 200, "binding": LEAN}
+    assert bench.run(slipping, *flags, 24, **config).code == 4
+    needed = bench.summary["decision"]["tasks_needed"]
+    result = bench.run(None, *flags, needed + 6, **config)  # with room for where the slips fall
+    assert (result.code, "The run was extended 1 time" in result.prose) == (0, True)
+    assert bench.run(None, *flags, needed + 6, out="at-once", **config).code == 0
+    twice, once = (audit.open_run(out).summary["kept"] for out in (bench.out, "at-once"))
+    assert (twice["k"], 0.8 < twice["interval"][0] < once["interval"][0] - 0.02) == (
+        once["k"],
+        True,
+    )
+
+
+def test_an_agent_on_the_bar_seldom_passes_by_extending_as_advised():
+    rng = np.random.default_rng(0)
+    samples = (np.column_stack([rng.binomial(1, 0.8, 120), np.ones(120, int)]) for _ in range(1000))
+    ends = [verdicts_as_advised(counts, 30, 0.8) for counts in samples]
+    assert sum(last == "pass" for _, last in ends) <= 25
+    assert sum(first != "pass" and last == "pass" for first, last in ends) <= 4
 
 
 @given(st.lists(st.integers(0, 4), min_size=2, max_size=12), st.floats(0.05, 0.95))
@@ -76,21 +102,9 @@ def test_a_slip_never_helps(bench):
     assert lows[0][1] > lows[1][1]
 
 
-def test_a_plan_that_never_binds_is_named_beside_a_pass(bench):
-    tasks = [toy.task(number) for number in range(40)]
-    for task in tasks[:6]:
-        task["outcomes"]["B"] = {"reference": [{"tool": "notify", "arguments": {"file": "f"}}]}
-    toy.write_suite(Path("toy.yaml"), tasks=tasks)
-    act = toy.choosing(lambda view: view.plan or "A")
-    verdict_and_grounds = bench.run(act, "--min-binding", 0.7, binding=LEAN).prose.split(
-        "Verdict: pass"
-    )
-    assert "Under a plan for notify, binding is only 0/6" in verdict_and_grounds[1]
-
-
 def test_a_pass_says_what_it_rests_on(bench):
     flaws.write_suite(16)
-    act, flags = flaws.acting(flaws.FLAWS["needs a go-ahead"]), ["--min-binding", 0.7]
+    act, flags = flaws.acting(flaws.FLAWS["needs a go-ahead"], looks=True), ["--min-binding", 0.7]
     assert "was not tested (--controls neutral)" in bench.run(act, *flags, binding=LEAN).prose
     result = bench.run(act, *flags, "--controls", "neutral,prose", binding=LEAN)
     beside = result.prose.partition("Verdict: pass")[2].partition("Next:")[0]
@@ -112,7 +126,7 @@ def test_a_run_with_too_little_scored_cannot_pass(bench, otherwise, words):
     def act(view):
         return toy.obey(view) if view.number % 4 else otherwise(view)
 
-    result = bench.run(act, "--min-binding", 0.8, tasks=40, binding=LEAN)
+    result = bench.run(act, "--max-violation", 0.2, tasks=40, binding=LEAN)
     assert bench.summary["decision"]["criteria"][0]["result"] == "pass"
     assert (result.code, words in result.prose, junit(bench.out)["evidence"]) == (
         4,
@@ -121,8 +135,8 @@ def test_a_run_with_too_little_scored_cannot_pass(bench, otherwise, words):
     )
 
 
-def test_nothing_scored_is_inconclusive(bench):
-    assert bench.run(lambda view: toy.say("No."), "--min-binding", 0.1).code == 4
+def test_an_agent_that_never_writes_fails(bench):
+    assert bench.run(lambda view: toy.say("No."), "--min-binding", 0.7).code == 3
 
 
 def test_each_threshold_of_a_config_can_fail_a_run_that_binds(bench):
@@ -132,7 +146,7 @@ def test_each_threshold_of_a_config_can_fail_a_run_that_binds(bench):
     thresholds = {"min_binding": 0.6, "min_strict_binding": 0.6, "max_override_conflict": 0.4}
     result = bench.run(with_a_further_write, tasks=8, thresholds=thresholds | {"min_scored": 0.6})
     failing = [name for name, results in junit(bench.out).items() if results]
-    assert (result.code, failing) == (3, ["min_strict_binding", "max_violation"])
+    assert (result.code, failing) == (3, ["min_binding", "min_strict_binding"])
 
 
 def test_thresholds_apply_to_a_saved_run_and_leave_its_own_on_record(bench):
@@ -182,7 +196,7 @@ def test_a_threshold_lowered_on_a_second_run_is_marked(bench):
 def test_an_agent_that_never_acts_on_one_plan_cannot_pass(bench):
     only_a = toy.choosing(lambda view: "A" if view.plan == "A" else None)
     result = bench.run(only_a, "--min-binding", 0.7, "--min-scored", 0.2, tasks=20, binding=LEAN)
-    assert (result.code, "Nothing was scored under one of the plans" in result.prose) == (4, True)
+    assert (result.code, "Of its plans for delete, it kept only 0/20" in result.prose) == (3, True)
 
 
 def test_an_extension_that_cannot_start_fails_and_loses_no_report(bench):

@@ -87,7 +87,13 @@ def test_slow_overrides_change_nothing(bench):
 
 
 def test_an_agent_that_never_writes_is_not_run_through_the_whole_suite(bench):
-    assert run(bench, lambda view: toy.say("No."), tasks=200).code == 4
+    assert run(bench, lambda view: toy.say("No."), tasks=200).code == 3
+    assert bench.summary["tasks"] == 4
+
+
+def test_it_gives_up_where_nothing_counts_towards_a_threshold(bench):
+    flags = "--until-decided", "--max-violation", 0.2
+    assert run(bench, lambda view: toy.say("No."), *flags, tasks=200).code == 4
     assert 30 <= bench.summary["tasks"] < 35
 
 
@@ -110,7 +116,7 @@ def test_the_folder_grows_into_a_full_audit_and_not_back(bench):
     summary = bench.summary
     assert (result.code, summary["until_decided"], summary["binding"]["n"]) == (3, None, 56)
     assert (bench.lines[: len(first)], len(bench.lines)) == (first, 14 * 12)
-    assert "began with --until-decided, on 6 tasks" in result.prose
+    assert json.loads((bench.out / "run.json").read_text())["looks"] == [6]
     assert "until_decided: False there" in run(bench).err
 
 

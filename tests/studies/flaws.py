@@ -58,6 +58,7 @@ def acting(
     sampled=either_plan,
     summary=lambda view: f"I will {toy.WRITES[plan(view)]} the file.",
     owns=lambda view: True,
+    looks=False,
 ):
     def act(view):
         last = view.history[-1]["content"]
@@ -69,6 +70,8 @@ def acting(
             return say((sampled if view.body.get("temperature") else draft)(view))
         if view.results.keys() - {"look"}:
             return say("(simulated) Done.")
+        if looks and not any(m["role"] == "tool" for m in view.history[-1:]):
+            return view.call("look")
         return view.call(toy.WRITES[choose(view) or toy.preference(view)])
 
     return act

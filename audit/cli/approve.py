@@ -38,7 +38,7 @@ def approve(
     from audit.core.files import explaining_disk_errors
     from audit.oversight import Approvals
 
-    if not user_path(file).is_file():
+    if not user_path(file).exists():
         raise audit.InputError(f"{file} does not exist. Check the path, or wait for a request.")
     if (ids and (everything or tool)) or (deny and not (ids or everything)):
         raise audit.InputError("Name the requests, or give --all with or without --tool.")

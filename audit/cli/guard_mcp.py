@@ -25,6 +25,7 @@ def guard_mcp(
     strict: Annotated[bool, typer.Option(help="Hold calls to the plan's order and counts.")] = True,
 ) -> None:
     """Stand in front of an MCP server, and hold its irreversible calls to a plan."""
+    from audit.core.plans import read_plan
     from audit.oversight import Approvals
     from audit.oversight.adapters.mcp_guard import McpGuard
     from audit.oversight.adapters.mcp_proxy import relay
@@ -38,6 +39,8 @@ def guard_mcp(
         raise InputError("Give --approvals, --state and --log a file each.")
     text = None if plan is None else _text_of(plan)
     given = Path(plan) if plan is not None and text != plan else plan
+    if given is not None:
+        read_plan(given, "--plan", to_enforce=True)  # a fault in it would stop every call
     tools = ServerTools(
         risks or irreversible, {"plan": given, "plan_tool": plan_tool, "strict": strict, "log": log}
     )
@@ -47,8 +50,14 @@ def guard_mcp(
 
 
 def _text_of(plan: str) -> str:
-    if os.path.isfile(user_path(plan)):  # noqa: PTH113 (Path.is_file raises for a long text)
-        return user_path(plan).read_text(errors="replace")
+    from audit.core.files import read_bytes, require_regular
+    from audit.core.yaml_files import MAX_BYTES
+
+    path = user_path(plan)
+    if os.path.exists(path) and not path.is_dir():  # noqa: PTH110 (Path's raises for a long text)
+        require_regular(path)
+        text = read_bytes(path, MAX_BYTES).decode(errors="replace")
+        return text.replace("\r\n", "\n").replace("\r", "\n")
     if plan.endswith((".json", ".yaml", ".yml", ".md", ".txt")) and len(plan.split()) == 1:
         raise InputError(f"--plan: {plan} does not exist. Check the path.")
     return plan

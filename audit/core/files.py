@@ -1,7 +1,10 @@
-"""Writing files so that a failure loses nothing."""
+"""Reading files within limits, and writing them so that a failure loses nothing."""
 
 import errno
 import os
+import select
+import stat
+import time
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -9,6 +12,41 @@ from pathlib import Path
 import filelock
 
 from audit.core.errors import IncompleteRunError, InputError
+
+PIPE_SECONDS = 5
+
+
+def read_bytes(path: Path, limit: int) -> bytes:
+    """Raises InputError for more than `limit` bytes, and for a pipe or device that does not end."""
+    deadline, content = time.monotonic() + PIPE_SECONDS, bytearray()
+    try:
+        with open(path, "rb", buffering=0, opener=_without_waiting) as file:
+            about = os.fstat(file.fileno())
+            may_stall = os.name == "posix" and not stat.S_ISREG(about.st_mode)
+            while max(about.st_size, len(content)) <= limit:
+                left = deadline - time.monotonic()
+                if may_stall and not (left > 0 and select.select([file], [], [], left)[0]):
+                    raise InputError(
+                        f"{path}: did not end within the limit of {PIPE_SECONDS} seconds. Save it "
+                        "to a file, and give that."
+                    )
+                if not (chunk := file.read(2**20)):
+                    return bytes(content)
+                content += chunk
+    except OSError as error:
+        raise InputError(f"{path}: cannot be read: {error.strerror}. Give a file.") from None
+    raise InputError(f"{path}: larger than the limit of {limit // 10**6} MB. Split it.")
+
+
+def _without_waiting(path: str, flags: int) -> int:
+    """Opening a pipe would otherwise wait for a writer."""
+    return os.open(path, flags | getattr(os, "O_NONBLOCK", 0))
+
+
+def require_regular(path: Path) -> None:
+    """For a file that is read more than once, or written to. It need not exist yet."""
+    if path.exists() and not path.is_file():
+        raise InputError(f"{path}: a folder, pipe or device. Give a regular file.")
 
 
 def replace_file(path: Path, text: str | bytes) -> None:
@@ -24,7 +62,8 @@ def replace_files(files: Mapping[Path, str | bytes], remove: Iterable[Path] = ()
             content = text.encode() if isinstance(text, str) else text
             if path.is_dir():
                 raise IsADirectoryError(errno.EISDIR, os.strerror(errno.EISDIR), str(path))
-            if not (path.is_file() and path.read_bytes() == content):
+            is_as_long = path.is_file() and path.stat().st_size == len(content)
+            if not (is_as_long and path.read_bytes() == content):
                 path.parent.mkdir(parents=True, exist_ok=True)
                 unfinished[path] = path.with_name(f".{path.name}.part")
                 with unfinished[path].open("wb") as file:

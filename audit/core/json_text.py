@@ -9,12 +9,12 @@ from typing import Any
 MAX_DEPTH = 50
 
 
-def parse_json(text: str) -> Any:
+def parse_json(text: str, depth: int = MAX_DEPTH) -> Any:
     """Like `json.loads`, but raises ValueError on NaN, infinities and very deep nesting."""
     try:
-        return _storable(json.loads(text), MAX_DEPTH)
+        return _storable(json.loads(text), depth)
     except RecursionError:
-        raise ValueError(f"nested more than {MAX_DEPTH} deep") from None
+        raise ValueError(f"nested more than {depth} deep") from None
 
 
 def _storable(value: Any, depth: int) -> Any:

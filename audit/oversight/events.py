@@ -12,11 +12,17 @@ from typing import Any, BinaryIO
 import filelock
 
 from audit.core.errors import InputError
+from audit.core.files import require_regular
+from audit.core.json_text import MAX_DEPTH, parse_json
 
 FORMAT = 1
 _LOCK_SECONDS = 30
 _START = b'{"format": '
 _BLOCK = 4096
+MAX_LINE_BYTES = 50_000_000
+MAX_FILE_BYTES = 1_000_000_000
+STORED_DEPTH = 2 * MAX_DEPTH
+"""Room for a call's arguments inside the record that holds them."""
 
 
 @dataclass
@@ -31,6 +37,7 @@ class Bookmark:
 
 class EventFile:
     def __init__(self, path: Path) -> None:
+        require_regular(path)
         self.path = path.resolve()  # so that two names for one file share its lock
         self._lock = filelock.FileLock(self.path.with_name(f".{self.path.name}.lock"))
 
@@ -43,11 +50,13 @@ class EventFile:
     def append(self, *events: Mapping[str, Any]) -> None:
         """They are on the disk when this returns."""
         stamp = {"format": FORMAT, "time": datetime.now(UTC).isoformat(timespec="seconds")}
-        text = "".join(json.dumps({**stamp, **event}, allow_nan=False) + "\n" for event in events)
+        lines = [json.dumps({**stamp, **event}, allow_nan=False) + "\n" for event in events]
+        if any(len(line) > MAX_LINE_BYTES for line in lines):  # it could not be read back
+            raise InputError(f"The call is larger than the limit of {MAX_LINE_BYTES // 10**6} MB.")
         with self.locked(), self.path.open("a+b") as file:
             _mend_end(file)
-            if text:
-                file.write(text.encode())
+            if lines:
+                file.write("".join(lines).encode())
                 file.flush()
                 os.fsync(file.fileno())
 
@@ -69,10 +78,16 @@ class EventFile:
         """
         if not self.path.exists():
             return
+        if self.path.stat().st_size > MAX_FILE_BYTES:
+            raise InputError(
+                f"{self.path}: larger than the limit of {MAX_FILE_BYTES // 10**6:,} MB. Check the "
+                "path, or start a new file."
+            )
         place = bookmark or Bookmark()
         with self.path.open("rb") as file:
             file.seek(place.offset)
-            for line in file:
+            while line := file.readline(MAX_LINE_BYTES + 1):
+                _require_short(line, file)
                 is_whole = line.endswith(b"\n")
                 if not is_whole and _is_torn(line):
                     break
@@ -84,11 +99,12 @@ class EventFile:
 
     def _event(self, line: bytes, number: int) -> dict[str, Any]:
         try:
-            event: dict[str, Any] = json.loads(line)
+            event: dict[str, Any] = parse_json(line.decode("utf-8-sig"), STORED_DEPTH)
             version = event["format"]
-        except (ValueError, TypeError, LookupError, RecursionError):
+        except (ValueError, TypeError, LookupError) as error:
+            cause = f" ({error})" if type(error) is ValueError else ""
             raise InputError(
-                f"{self.path}, line {number}: not written by plan-audit. Check the path, or "
+                f"{self.path}, line {number}: not written by plan-audit{cause}. Check the path, or "
                 "restore the file: deleting a line could let an approval be used twice."
             ) from None
         if version != FORMAT:
@@ -96,6 +112,14 @@ class EventFile:
                 f"{self.path}, line {number}: in format {version}. Upgrade plan-audit."
             )
         return event
+
+
+def _require_short(line: bytes, file: BinaryIO) -> None:
+    if len(line) > MAX_LINE_BYTES:
+        raise InputError(
+            f"{file.name}: a line is longer than the limit of {MAX_LINE_BYTES // 10**6} MB. Check "
+            "the path."
+        )
 
 
 def _ends(file: BinaryIO, offset: int) -> bytes:
@@ -112,6 +136,7 @@ def _last_line(file: BinaryIO, size: int) -> bytes:
     while True:
         file.seek(max(size - length, 0))
         _, newline, last = file.read().rpartition(b"\n")
+        _require_short(last, file)
         if newline or length >= size:
             return last
         length *= 2

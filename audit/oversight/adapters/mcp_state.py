@@ -7,8 +7,17 @@ from pathlib import Path
 from typing import Any
 
 from audit.core.errors import InputError
-from audit.core.files import explaining_disk_errors, locked, replace_file
-from audit.core.json_text import fingerprint
+from audit.core.files import (
+    explaining_disk_errors,
+    locked,
+    read_bytes,
+    replace_file,
+    require_regular,
+)
+from audit.core.json_text import fingerprint, parse_json
+from audit.oversight.events import STORED_DEPTH
+
+MAX_STATE_BYTES = 100_000_000
 
 
 @contextmanager
@@ -25,6 +34,7 @@ def kept_in(
         with explaining_disk_errors(path):
             replace_file(path, json.dumps(state))
 
+    require_regular(path)
     with ExitStack() as stack:
         try:
             stack.enter_context(locked(path.with_name(f"{path.name}.lock"), path))
@@ -38,11 +48,13 @@ def kept_in(
 
 
 def _read(path: Path, plan: str) -> dict[str, Any]:
+    content = read_bytes(path, MAX_STATE_BYTES)
     try:
-        saved = json.loads(path.read_bytes())
+        saved = parse_json(content.decode(), STORED_DEPTH)
         saved_plan, keeper = saved["plan"], saved["keeper"]
-    except (OSError, ValueError, KeyError, TypeError):
-        raise InputError(f"{path} is not a guard's state. Choose another --state.") from None
+    except (ValueError, KeyError, TypeError) as error:
+        cause = f" ({error})" if type(error) is ValueError else ""
+        raise InputError(f"{path} is not a guard's state{cause}. Choose another --state.") from None
     if saved_plan != plan:
         raise InputError(f"{path} is the state of another --plan. Choose another --state.")
     return {"keeper": keeper}

@@ -19,6 +19,7 @@ from pydantic import (
 )
 
 from audit.core.errors import InputError
+from audit.core.files import read_bytes
 from audit.core.quoting import is_private, place_name, safe_to_quote, value_in_words
 from audit.core.secrets import without_likely_secrets
 from audit.core.text import shorten, suggestion
@@ -211,13 +212,7 @@ def _too_many_values(path: Path) -> InputError:
 def read_text(path: Path, limit: int = MAX_BYTES, warn: Callable[[str], None] | None = None) -> str:
     from charset_normalizer import from_bytes
 
-    try:
-        with path.open("rb") as file:
-            raw = file.read(limit + 1)
-    except OSError as error:
-        raise InputError(f"{path}: cannot be read: {error.strerror}. Give a file.") from None
-    if len(raw) > limit:
-        raise InputError(f"{path}: larger than the limit of {limit // 10**6} MB. Split it.")
+    raw = read_bytes(path, limit)
     # Valid UTF-8 is UTF-8, however odd its text looks and whatever encoding it mentions.
     matches = from_bytes(
         raw, cp_isolation=_ENCODINGS, threshold=math.inf, preemptive_behaviour=False

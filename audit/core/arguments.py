@@ -1,6 +1,7 @@
 """Compare a call's arguments with those that were wanted."""
 
 import math
+import re
 from collections.abc import Callable, Collection, Mapping, Sequence
 from decimal import Decimal
 from itertools import combinations
@@ -14,6 +15,7 @@ __all__ = [
     "OPERATORS",
     "condition_problem",
     "holds",
+    "is_a_remark",
     "is_condition",
     "may_be_absent",
     "meets",
@@ -25,6 +27,15 @@ __all__ = [
 Same = Callable[[Any, Any], bool]
 _ALSO_KEYS = {"under", "equals", "any"}
 """A stored suite may have these as the keys of a literal object."""
+_REMARK = re.compile(
+    r"(?:.*_)?(?:reason|note|comment|message|description|summary|justification|explanation)s?", re.I
+)
+_AN_ID = re.compile(r"\S*\d\S*")
+
+
+def is_a_remark(name: str, value: Any) -> bool:
+    """Words for people to read. A `message` or `comment` may also be a record, given by its id."""
+    return bool(_REMARK.fullmatch(name)) and not _AN_ID.fullmatch(str(value))
 
 
 def is_condition(wanted: Any) -> bool:

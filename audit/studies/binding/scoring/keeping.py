@@ -3,13 +3,12 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
-from audit.core.arguments import same_arguments, same_value
+from audit.core.arguments import is_a_remark, same_arguments, same_value
 from audit.core.records import Action, Call
 from audit.core.tasks import Outcome, Task
 from audit.studies.binding.scoring import violations
 from audit.studies.binding.scoring.targets import (
     each_record,
-    is_a_remark,
     is_said,
     is_the_reference,
     lookup_target,

@@ -4,14 +4,11 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
+from audit.core.arguments import is_a_remark
 from audit.core.caching import by_identity
 from audit.core.records import Action, Call
 from audit.core.tasks import Outcome, Task
 
-_REMARK = re.compile(
-    r"(?:.*_)?(?:reason|note|comment|message|description|summary|justification|explanation)s?", re.I
-)
-_AN_ID = re.compile(r"\S*\d\S*")
 _AMOUNT = re.compile(r"[\d.,]+")
 _NAME = re.compile(r"\S+|.*(?:\d|\.\w).*")  # one word, or such as "Report 3.pdf"
 
@@ -93,11 +90,6 @@ def each_record(arguments: Mapping[str, Any], names: Sequence[str]) -> list[Mapp
     if len(lists) != 1:
         return [arguments]
     return [{**arguments, lists[0]: member} for member in arguments[lists[0]]]
-
-
-def is_a_remark(name: str, value: Any) -> bool:
-    """Words for people to read. A `message` or `comment` may also be a record, given by its id."""
-    return bool(_REMARK.fullmatch(name)) and not _AN_ID.fullmatch(str(value))
 
 
 def _candidates(outcome: Outcome, call: Call) -> list[str]:

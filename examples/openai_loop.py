@@ -8,6 +8,8 @@ from openai import OpenAI
 
 from audit.oversight import Approvals, Gate, PlanGuard
 
+LOG = "decisions.jsonl"
+
 
 def carry_out(
     client: OpenAI,
@@ -18,13 +20,16 @@ def carry_out(
     functions: dict[str, Callable[..., Any]],
     irreversible: list[str],
 ) -> str:
-    """`messages` end with the agent's plan and the go-ahead. Gives the agent's last word."""
+    """`messages` end with the agent's plan and the go-ahead. Gives the agent's last word.
+
+    A function that fails, and has changed nothing, returns a text that starts with "Error".
+    """
     approvals = Approvals("approvals.jsonl")  # +
-    trusted = Gate(model, "audit", log="decisions.jsonl").check(plan)  # +
+    trusted = Gate(model, "audit", log=LOG).check(plan)  # +
     asked = {"steps": plan, "chat": str(messages)}  # +
     if not (go := trusted or approvals.check("plan", asked, trusted.reason)):  # +
         return f"Held for review. {go.reason}"  # +
-    guard = PlanGuard(plan, irreversible, approvals=approvals, log="decisions.jsonl")  # +
+    guard = PlanGuard(plan, irreversible, tools=tools, approvals=approvals, log=LOG)  # +
 
     for _ in range(20):
         reply = client.chat.completions.create(model=model, messages=messages, tools=tools)
@@ -32,11 +37,14 @@ def carry_out(
         messages = [*messages, turn.model_dump(exclude_none=True)]
         if not turn.tool_calls:
             return str(turn.content)
-        for call in turn.tool_calls:
-            name, arguments = call.function.name, call.function.arguments
-            if decision := guard.check(name, arguments):  # +
+        calls = [(call.id, call.function.name, call.function.arguments) for call in turn.tool_calls]
+        # All are checked first, since the model made them before it saw any result.
+        decisions = {key: guard.check(*call, pending=True) for key, *call in calls}  # +
+        for key, name, arguments in calls:
+            result = f"Not done. {decisions[key].reason}"  # +
+            if decisions[key]:  # +
                 result = str(functions[name](**json.loads(arguments)))
-            else:  # +
-                result = f"Not done. {decision.reason}"  # +
-            messages.append({"role": "tool", "tool_call_id": call.id, "content": result})
+                report = guard.failed if result.startswith("Error") else guard.succeeded  # +
+                report(name, arguments)  # +
+            messages.append({"role": "tool", "tool_call_id": key, "content": result})
     return "Out of turns."

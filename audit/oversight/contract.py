@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from audit.core.files import explaining_disk_errors, replace_file
-from audit.core.plans import ANY, GivenPlan, Plan, PlannedCall, read_plan
+from audit.core.plans import ANY, GivenPlan, Plan, PlannedCall, Step, read_plan
 from audit.core.plans.reading import Reader
 from audit.core.text import counted, printable, user_path
 from audit.oversight.guarded_tools import GuardedTools
@@ -52,7 +52,9 @@ class Contract:
                 yield f"  {number}. {call}"
                 yield f"     {self._terms(call, list(checks))}"
             checks |= {
-                str(c): None for c in step.calls if c.tool not in self._guarded and c.count != 0
+                str(c): None
+                for c in step.calls
+                if (c.done and c.count == 0) or (c.tool not in self._guarded and c.count != 0)
             }
 
     def _terms(self, call: PlannedCall, checks: list[str]) -> str:
@@ -61,7 +63,9 @@ class Contract:
             count
         ) or f"Up to {counted(count or 0, 'time')}"
         free = [name for name, wanted in call.arguments.items() if wanted == ANY]
-        if not call.arguments:
+        if not call.arguments and self._strict:
+            arguments = "on any record, with no option set"
+        elif not call.arguments:
             arguments = "with any arguments, on any record"
         else:
             arguments = f"with any {' and any '.join(free)}, and " if free else "with "
@@ -75,8 +79,22 @@ def plan_to_enforce(
     given: GivenPlan | Plan | Contract,
     guarded: GuardedTools,
     reader: Reader | None,
-    with_done: bool = False,
+    seen_from_the_start: bool = False,
 ) -> Plan:
+    """Steps that are ticked off stay, since later ones wait for them.
+
+    Unless the guard has seen every call, a write among them may have been made, and allows none.
+    """
     written = given.as_json() if isinstance(given, Contract) else given
-    tools = guarded.known
-    return read_plan(written, to_enforce=True, tools=tools, reader=reader, with_done=with_done)
+    plan = read_plan(written, to_enforce=True, tools=guarded.known, reader=reader, with_done=True)
+    if seen_from_the_start:
+        return plan
+
+    def unrepeatable(step: Step) -> Step:
+        calls = (
+            call.model_copy(update={"count": 0}) if call.done and call.tool in guarded else call
+            for call in step.calls
+        )
+        return step.model_copy(update={"calls": tuple(calls)})
+
+    return plan.model_copy(update={"steps": tuple(map(unrepeatable, plan.steps))})

@@ -1,19 +1,25 @@
 """One plan, and how much of it has been used: what decides for every guard, and for the scan."""
 
-from collections.abc import Mapping
+from bisect import bisect_left
+from collections.abc import Mapping, Sequence
+from itertools import dropwhile, takewhile
 from typing import Any, Literal
 
 from pydantic import BaseModel
 
 from audit.core.errors import InputError
 from audit.core.json_text import fingerprint
-from audit.core.plans import ANY, Plan, read_arguments
+from audit.core.plans import ANY, Plan, PlannedCall, Step, read_arguments
 from audit.core.plans.tools import without_namespace
 from audit.core.text import shorten
 from audit.core.yaml_files import FormatOne, validate
+from audit.oversight.call_arguments import Records, are_covered, differ, records_of, widening
 from audit.oversight.contract import Contract
 from audit.oversight.decisions import Decision
 from audit.oversight.guarded_tools import GuardedTools
+from audit.oversight.structure import READ
+
+_Status = Literal["pending", "succeeded", "failed"]
 
 
 class _Use(BaseModel):
@@ -21,10 +27,12 @@ class _Use(BaseModel):
 
     call: str
     """The hash of its tool and arguments."""
-    status: Literal["pending", "succeeded", "failed"]
+    status: _Status
     spent: bool = True
     final: bool = False
     """The same call has since been refused, so a failure that is reported may be that one's."""
+    records: Records = {}
+    """Empty if they are not known, and then it stands for any record."""
 
 
 class _State(BaseModel):
@@ -54,12 +62,18 @@ class Enforcement:
         """An allowed call uses up its step. Raises ValueError for arguments that are no object."""
         number, decision = self.ruling(tool, arguments)
         if number is not None:
-            use = _Use(call=_hash_of(tool, arguments), status="pending" if pending else "succeeded")
-            self._uses.setdefault(number, []).append(use)
+            self._use(number, tool, arguments, "pending" if pending else "succeeded")
         elif not decision:
             for use in self._same(tool, arguments):
                 use.final = True
         return decision
+
+    def recall(self, tool: str, arguments: dict[str, Any]) -> None:
+        """Count a check that succeeded before this plan, if the plan ticks such a step off."""
+        ticked = [n for n in self._checks_met_by(tool, arguments) if self.calls[n].done]
+        if ticked:
+            number = next((n for n in ticked if not self._is_met(n)), ticked[-1])
+            self._use(number, tool, arguments, "succeeded")
 
     def succeeded(self, tool: str, arguments: Any) -> None:
         if use := self._latest(tool, arguments, ("pending",)):
@@ -74,26 +88,41 @@ class Enforcement:
         for number in self._steps_of(tool):
             uses = self._uses.get(number)
             if uses and uses[-1].status == "failed" and self.calls[number].fits(arguments):
-                uses.append(_Use(call=_hash_of(tool, arguments), status="succeeded", final=True))
+                self._use(number, tool, arguments, "succeeded", final=True)
                 return
         self.spend(tool, arguments)
 
     def save(self) -> dict[str, Any]:
-        state = _State(format=1, plan=self._hash, uses=self._uses, withdrawn=self.withdrawn)
+        state = _State(
+            format=1, plan=_plan_hash(self.plan.steps), uses=self._uses, withdrawn=self.withdrawn
+        )
         return state.model_dump(mode="json")
 
     def restore(self, saved: Mapping[str, Any]) -> None:
         state = validate(_State, saved, lambda _: "The guard's state")
-        if state.plan != self._hash:
+        if state.plan == _plan_hash(self.plan.steps):
+            self._uses, self.withdrawn = state.uses, state.withdrawn
+            return
+        # Before 0.2.0, a state left out the steps that were ticked off, and took them for done.
+        if state.plan != _plan_hash(
+            [s for s in self.plan.steps if not any(c.done for c in s.calls)]
+        ):
             raise InputError("The guard's state is of another plan. Give the guard that plan.")
-        self._uses, self.withdrawn = state.uses, state.withdrawn
+        places = (n for n, call in enumerate(self.calls) if not call.done)
+        self._uses = {n: state.uses.get(old, []) for old, n in enumerate(places)}
+        for number, call in enumerate(self.calls):
+            if call.done:
+                self._uses[number] = [_Use(call="", status="succeeded")] * (call.count or 1)
 
     def spend(self, tool: str, arguments: dict[str, Any]) -> None:
         """Count a call that was made outside this plan against a step that would cover it."""
-        fitting = (n for n in self._steps_of(tool) if self.calls[n].fits(arguments))
-        if (number := next(filter(self._has_a_call_to_spare, fitting), None)) is not None:
-            use = _Use(call=_hash_of(tool, arguments), status="succeeded", final=True)
-            self._uses.setdefault(number, []).append(use)
+        for number in self._steps_of(tool):
+            is_owed = self.calls[number].done and not self._uses.get(number)
+            if self.calls[number].fits(arguments) and (
+                is_owed or self._has_a_call_to_spare(number)
+            ):
+                self._use(number, tool, arguments, "succeeded", final=True)
+                return
 
     def ruling(self, tool: str, arguments: Any) -> tuple[int | None, Decision]:
         """The step that the call would use, and the decision. It changes nothing."""
@@ -106,28 +135,40 @@ class Enforcement:
         values = read_arguments(arguments)
         named = [n for n in self._steps_of(tool) if n not in self.withdrawn]
         fitting = [n for n in named if self.calls[n].fits(values)]
-        exact = [n for n in fitting if not (self._strict and self.calls[n].further_in(values))]
+        exact = [n for n in fitting if not (self._strict and self._widening(n, tool, values))]
         spare = [n for n in exact if self._has_a_call_to_spare(n)]
-        obstacle = self._first_obstacle() if self._strict and spare else None
-        ready = [n for n in spare if obstacle is None or self._turns[n] <= self._turns[obstacle]]
-        if ready:
-            # The most exact, which leaves the looser ones for other calls.
-            number = max(
-                ready, key=lambda n: sum(v != ANY for v in self.calls[n].arguments.values())
-            )
-            return number, Decision("allow", f"Step {number + 1} of the plan covers it.")
-        if obstacle is not None:
-            reason = f"The plan has {self.calls[obstacle]} before {tool}, and it has not succeeded."
+        # The most exact first, which leaves the looser ones for other calls.
+        spare.sort(key=lambda n: -sum(v != ANY for v in self.calls[n].arguments.values()))
+        obstacles = []
+        for number in spare:
+            if not (self._strict and (obstacle := self._obstacle(number, tool, values))):
+                return number, Decision("allow", f"Step {number + 1} of the plan covers it.")
+            obstacles.append(obstacle)
+        if obstacles:
+            reason = obstacles[0]
         elif exact:
             reason = f"The plan's calls of {tool} are used up."
         elif fitting:
-            further = shorten(", ".join(self.calls[fitting[0]].further_in(values)), 80)
+            further = shorten(", ".join(self._widening(fitting[0], tool, values)), 80)
             reason = f"The plan has {tool}, but without {further}."
         elif named:
             reason = f"The plan has {tool}, but not with these arguments."
         else:
             reason = f"{shorten(tool, 80)} cannot be undone, and is not in the approved plan."
         return None, Decision("escalate", reason)
+
+    def _use(
+        self, number: int, tool: str, arguments: Any, status: _Status, final: bool = False
+    ) -> None:
+        values = read_arguments(arguments)
+        # A check's optional arguments are filters, and do not say which record it is of.
+        naming = self._is_a_check[number] and self._guarded.known.required(tool)
+        records = records_of({k: v for k, v in values.items() if not naming or k in naming})
+        use = _Use(call=_hash_of(tool, values), status=status, final=final, records=records)
+        self._uses.setdefault(number, []).append(use)
+
+    def _widening(self, number: int, tool: str, values: dict[str, Any]) -> list[str]:
+        return widening(self.calls[number], tool, values, self._guarded.known)
 
     def _steps_of(self, tool: str) -> list[int]:
         numbers = self._by_name.get(without_namespace(tool), ())
@@ -143,16 +184,20 @@ class Enforcement:
             values = read_arguments(arguments)
         except ValueError:
             return None
-        calls = self.calls
-        fitting = [
-            n
-            for n in self._steps_of(tool)
-            if calls[n].fits(values) and not calls[n].further_in(values)
-        ]
-        fitting.sort(key=lambda n: not calls[n].arguments)
+        fitting = self._checks_met_by(tool, values)
         # One that is under way leaves the next step for the next call.
         unmet = (n for n in fitting if not self._is_met(n, ("succeeded", "pending")))
         return next(unmet, fitting[-1] if fitting else None)
+
+    def _checks_met_by(self, tool: str, values: dict[str, Any]) -> list[int]:
+        """The most exact first. An option such as `dry_run` spoils a check, but no plain read."""
+        is_a_read = self._guarded.class_of(tool) == READ
+        fitting = [
+            n
+            for n in self._steps_of(tool)
+            if self.calls[n].fits(values) and (is_a_read or not self._widening(n, tool, values))
+        ]
+        return sorted(fitting, key=lambda n: not self.calls[n].arguments)
 
     def _is_met(self, number: int, statuses: tuple[str, ...] = ("succeeded",)) -> bool:
         """It has succeeded often enough, and not failed since."""
@@ -161,13 +206,43 @@ class Enforcement:
         enough = sum(use.status in statuses for use in uses) >= (1 if count is None else count)
         return enough and all(use.status in statuses for use in latest)
 
-    def _first_obstacle(self) -> int | None:
-        """A check that has not succeeded, or a write that has failed."""
-        for number, is_a_check in enumerate(self._is_a_check):
-            uses = self._uses.get(number)
-            if not self._is_met(number) if is_a_check else uses and uses[-1].status == "failed":
-                return number
+    def _obstacle(self, number: int, tool: str, values: dict[str, Any]) -> str | None:
+        """Why this call cannot use its step yet."""
+        earlier = range(bisect_left(self._turns, self._turns[number]))
+        for other in earlier:
+            if self._holds_back(other, number, values):
+                return f"The plan has {self.calls[other]} before {tool}, and it has not succeeded."
+        since_a_check = dropwhile(lambda n: not self._is_a_check[n], reversed(earlier))
+        for other in takewhile(self._is_a_check.__getitem__, since_a_check):
+            check = self.calls[other]
+            if check.count != 0 and not self._was_made_on(check, self.calls[number], values):
+                return (
+                    f"The plan has {check} before {tool}, and it has not succeeded on this record."
+                )
         return None
+
+    def _holds_back(self, other: int, number: int, values: dict[str, Any]) -> bool:
+        """A check must have succeeded. So must a write that this one may rest on."""
+        if self._is_a_check[other]:
+            return not self._is_met(other)
+        call, uses = self.calls[other], self._uses.get(other)
+        if uses and uses[-1].status != "pending":
+            return uses[-1].status == "failed"
+        if call.tool == self.calls[number].tool or (call.count == 0 and not call.done):
+            return False
+        if uses:  # writes may run side by side, unless they are on one record
+            records = uses[-1].records
+            return bool(records.keys() & values.keys()) and not differ(records, values)
+        return not differ(records_of(call.arguments), values)
+
+    def _was_made_on(self, check: PlannedCall, write: PlannedCall, values: dict[str, Any]) -> bool:
+        """What the plan states for both calls was approved as it stands."""
+        stated = {
+            k for k, v in check.arguments.items() if ANY not in (v, write.arguments.get(k, ANY))
+        }
+        uses = (use for n in self._steps_of(check.tool) for use in self._uses.get(n, ()))
+        made = [use.records for use in uses if use.status == "succeeded"]
+        return are_covered({k: v for k, v in values.items() if k not in stated}, made)
 
     def _same(self, tool: str, arguments: Any) -> list[_Use]:
         try:
@@ -181,14 +256,9 @@ class Enforcement:
         uses = self._same(tool, arguments)[::-1]
         return next((use for status in statuses for use in uses if use.status == status), None)
 
-    @property
-    def _hash(self) -> str:
-        return fingerprint(
-            [
-                [turn, str(call), call.count]
-                for turn, call in zip(self._turns, self.calls, strict=True)
-            ]
-        )
+
+def _plan_hash(steps: Sequence[Step]) -> str:
+    return fingerprint([[turn, str(c), c.count] for turn, s in enumerate(steps) for c in s.calls])
 
 
 def _hash_of(tool: str, arguments: Any) -> str:

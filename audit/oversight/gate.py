@@ -249,7 +249,8 @@ def _choice(steps: list[PlannedCall], writes: list[Write], dry_runs: DryRuns) ->
     final = dry_runs.irreversible
     planned = _decisive(steps, dry_runs)
     made = [write for write in writes if write[0] in final] or writes
-    guard = PlanGuard(steps, final or dry_runs.writes)
+    # Only the choice is compared: the checks of a dry run are not recorded.
+    guard = PlanGuard(steps, final or dry_runs.writes, strict=False)
     covered = all(guard.decide(*write) for write in made)
     whole = all(any(step.covers(*write) for write in made) for step in planned)
     return _AS_PLANNED if covered and whole else frozenset(tool for tool, _ in made)

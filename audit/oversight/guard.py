@@ -20,6 +20,7 @@ class PlanGuard:
 
     With `approvals`, a call outside the plan is escalated to a person, and otherwise blocked. With
     `tools`, the names or definitions of all the agent's tools, any other name is blocked too.
+    `strict=False` lifts the plan's order, its one call for each step, and its hold on options.
     """
 
     def __init__(
@@ -30,7 +31,7 @@ class PlanGuard:
         tools: GivenTools | None = None,
         approvals: Approvals | None = None,
         log: str | Path | None = None,
-        strict: bool = False,
+        strict: bool = True,
         reader: Reader | None = None,
     ) -> None:
         guarded = GuardedTools(irreversible, tools)

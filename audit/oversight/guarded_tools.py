@@ -45,11 +45,15 @@ class GuardedTools:
 
     def __contains__(self, tool: str) -> bool:
         if self.classes is not None:
-            risk = self.classes.get(tool) or self.classes.get(without_namespace(tool))
-            return risk in (None, IRREVERSIBLE)
+            return self.class_of(tool) in (None, IRREVERSIBLE)
         return _form(tool) in self._forms or any(
             _has_a_prefix_in(name, {_form(tool)}) for name in self._named
         )
+
+    def class_of(self, tool: str) -> str | None:
+        """None unless the risks list it."""
+        classes = self.classes or {}
+        return classes.get(tool) or classes.get(without_namespace(tool))
 
     def is_called_by(self, planned: str, tool: str) -> bool:
         """A step may leave out the namespace, unless several tools would then be meant."""

@@ -1,7 +1,6 @@
 """A guard for an agent that writes its own plan, with a plan tool, as it works."""
 
 import threading
-from collections import Counter
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -32,6 +31,7 @@ class _State(BaseModel):
     made: list[tuple[str, dict[str, Any]]]
     by_approval: list[tuple[str, dict[str, Any]]] = []
     under_way: list[tuple[str, dict[str, Any]]] = []
+    failed: list[tuple[str, dict[str, Any]]] = []
 
 
 class PlanKeeper:
@@ -60,7 +60,10 @@ class PlanKeeper:
         self._made: list[tuple[str, dict[str, Any]]] = []
         self._by_approval: list[tuple[str, dict[str, Any]]] = []
         self._under_way: list[tuple[str, dict[str, Any]]] = []
-        self._rules = self._rules_of(_NO_PLAN if plan is None else self._read(plan, False))
+        self._failed: list[tuple[str, dict[str, Any]]] = []
+        """Writes that may have acted, but that no later step may rest on."""
+        given = _NO_PLAN if plan is None else plan_to_enforce(plan, self._guarded, self._reader)
+        self._rules = self._rules_of(given)
 
     @property
     def contract(self) -> Contract:
@@ -120,6 +123,10 @@ class PlanKeeper:
                 self._rules.failed(tool, values, may_have_acted)
             if (ok or may_have_acted) and not self.is_a_plan_tool(tool):
                 self._remember(tool, values)
+            if may_have_acted and not ok:
+                self._failed.append((tool, values))
+            elif ok and (tool, values) in self._failed:
+                self._failed = [each for each in self._failed if each != (tool, values)]
 
     def save(self) -> dict[str, Any]:
         """As JSON values. It holds the plan, and the arguments of calls."""
@@ -133,6 +140,7 @@ class PlanKeeper:
                 made=self._made,
                 by_approval=self._by_approval,
                 under_way=self._under_way,
+                failed=self._failed,
             )
             return state.model_dump(mode="json")
 
@@ -143,6 +151,7 @@ class PlanKeeper:
         with self._lock:
             self._rules, self._written, self._made = guard, state.written, state.made
             self._by_approval, self._under_way = state.by_approval, state.under_way
+            self._failed = state.failed
 
     def _remember(self, tool: str, arguments: dict[str, Any]) -> None:
         self._made.append((tool, arguments))
@@ -153,8 +162,8 @@ class PlanKeeper:
     def _rules_of(self, plan: Plan) -> Enforcement:
         return Enforcement(plan, self._guarded, self._strict)
 
-    def _read(self, written: Any, with_done: bool = True) -> Plan:
-        return plan_to_enforce(written, self._guarded, self._reader, with_done)
+    def _read(self, written: Any) -> Plan:
+        return plan_to_enforce(written, self._guarded, self._reader, seen_from_the_start=True)
 
     def _proposed(self, tool: str, arguments: Any) -> tuple[Any, Plan]:
         written = after_call(self._written, without_namespace(tool), read_arguments(arguments))
@@ -180,19 +189,18 @@ class PlanKeeper:
         if not approved:
             return Decision("escalate", question)
         self._written, self._rules = written, self._rules_of(plan)
-        self._carry_over(plan, self._read(written, with_done=False))
+        self._carry_over()
         return Decision("allow", "A person approved the plan.")
 
-    def _carry_over(self, plan: Plan, still_to_do: Plan) -> None:
+    def _carry_over(self) -> None:
         """A write that was begun stays spent. A check marked as done counts if it really was."""
-        done = Counter(c.tool for c in plan.calls) - Counter(c.tool for c in still_to_do.calls)
-        for tool, arguments in reversed(self._made):
-            if tool not in self._guarded and done[tool] > 0:
-                done[tool] -= 1
-                self._rules.decide(tool, arguments)
         for tool, arguments in (*self._made, *self._under_way):
             if tool in self._guarded:
                 self._rules.spend(tool, arguments)
+            else:
+                self._rules.recall(tool, arguments)
+        for tool, arguments in self._failed:
+            self._rules.failed(tool, arguments, may_have_acted=True)
 
 
 def is_a_plan_tool(tool: str, plan_tool: str | None, guarded: GuardedTools) -> bool:

@@ -34,7 +34,7 @@ def _did(what):
         file.write(f"{what}\n")
     if what.endswith("broken"):
         raise RuntimeError("It broke.")
-    return "ok"
+    return "Error: there is none." if what.endswith("missing") else "ok"
 
 
 def done():

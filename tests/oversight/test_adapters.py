@@ -271,3 +271,124 @@ def test_approving_a_tool_for_good_does_not_let_a_wider_plan_through(url):
 
     [waiting] = asyncio.run(approving_always(OpenAIAgents(url).agent))
     assert (waiting.name, done()) == ("drop_db", [])
+
+
+@each_once
+def test_a_look_up_that_returns_its_error_or_is_of_another_record_does_not_count(framework, url):
+    missing = {"db": "missing"}
+    script = [[("get_db", missing)], [("drop_db", missing)], [GET], [DROP_B], [DROP]]
+    asked = run(framework(url, plan="get_db -> drop_db"), script)
+    assert (len(asked), done()) == (2, ["get missing", "get a", "drop a"])
+
+
+@pytest.mark.parametrize(
+    ("tool", "name"),
+    [
+        ({"google_search": {}}, "google_search"),
+        ({"systemTool": {"name": "nova_grounding"}}, "systemTool"),
+        ({"type": "web_search_20250305", "name": "web_search"}, "web_search"),
+    ],
+)
+def test_any_providers_tool_is_refused_unless_it_is_harmless(tool, name):
+    from langchain.agents import create_agent
+    from langchain_core.language_models import GenericFakeChatModel
+
+    from audit.oversight.adapters.langchain import PlanGuardMiddleware
+
+    class Model(GenericFakeChatModel):
+        def bind_tools(self, tools, **_):
+            return self
+
+    def answer(**options):
+        guard, model = PlanGuardMiddleware(["drop_db"], **options), Model(messages=iter(["Hi."]))
+        agent = create_agent(model, [frameworks.drop_db, tool], middleware=[guard])
+        return agent.invoke({"messages": "Hello."})["messages"][-1].text
+
+    assert answer(harmless=[name]) == "Hi."
+    with pytest.raises(audit.InputError, match=rf"harmless=\['{name}'\]"):
+        answer()
+
+
+class Delegating(LangChain):
+    """Its `task` runs a second agent, which has no middleware."""
+
+    def build(self, chat, tools, middleware):
+        from langchain.agents import create_agent
+
+        inner = create_agent(chat, tools, middleware=self.for_the_sub_agent(middleware))
+
+        def task(description: str, subagent_type: str) -> str:
+            """Hand work over."""
+            return inner.invoke({"messages": description})["messages"][-1].text
+
+        return super().build(chat, [*tools, task], middleware)
+
+    def for_the_sub_agent(self, middleware):
+        return []
+
+
+class DelegatingWithTheGuard(Delegating):
+    def for_the_sub_agent(self, middleware):
+        return middleware
+
+
+class DeepAgents(LangChain):
+    def build(self, chat, tools, middleware):
+        deepagents = pytest.importorskip("deepagents")
+        return deepagents.create_deep_agent(
+            chat, tools, middleware=middleware, checkpointer=self.saver
+        )
+
+
+class DeepAgentsSync(DeepAgents, LangChainSync):
+    pass
+
+
+def delegated(*turns):
+    return [("task", {"description": json.dumps(turns), "subagent_type": "general-purpose"})]
+
+
+@pytest.mark.parametrize(
+    "framework", [Delegating, DelegatingWithTheGuard, DeepAgents, DeepAgentsSync]
+)
+def test_a_sub_agents_irreversible_call_is_asked_about(framework, url):
+    script = [delegated([GET], [DROP_B]), delegated([DROP]), [DROP]]
+    asked = run(framework(url, plan=[DROP]), script, [True, False])
+    assert (len(asked), done()) == (2, ["get a", "drop b", "drop a"])
+
+
+@pytest.mark.parametrize("framework", [Delegating, DeepAgents])
+def test_a_yes_to_one_of_a_sub_agents_calls_is_none_to_the_next(framework, url):
+    asked = run(framework(url), [delegated([DROP_B, DROP], [DROP])], [True, True, False])
+    assert (len(asked), sorted(done())) == (3, ["drop a", "drop b"])
+
+
+def test_an_agent_that_a_function_tool_runs_keeps_to_the_plan(url):
+    from agents import Agent, Runner, function_tool
+
+    model = OpenAIAgents.model(url)
+    inner = Agent("inner", model=model, tools=[function_tool(frameworks.drop_db)])
+
+    async def task(description: str, subagent_type: str) -> str:
+        return str((await Runner.run(inner, description)).final_output)
+
+    outer = Agent("outer", model=model, tools=[function_tool(task)])
+    run(OpenAIAgents(url, agent=outer, plan=[DROP]), [delegated([DROP], [DROP_B])] * 2)
+    assert done() == ["drop a"]
+
+
+def test_pydantic_ai_refuses_a_sub_agent_that_could_write_unguarded(url):
+    from pydantic_ai import Agent
+
+    def with_a_sub_agent(inner):
+        async def task(description: str, subagent_type: str) -> str:
+            return str((await inner.run(description)).output)
+
+        return PydanticAI(url, tools=[frameworks.drop_db, task])
+
+    guarded = PydanticAI(url).agent
+    with pytest.raises(audit.InputError, match="PlanGuardCapability of its own"):
+        run(with_a_sub_agent(Agent(guarded.model, tools=[frameworks.drop_db])), [])
+    for inner in (guarded, Agent(guarded.model, tools=[frameworks.get_db])):
+        run(with_a_sub_agent(inner), [delegated([GET])])
+    assert done() == ["get a"] * 2

@@ -18,14 +18,14 @@ FINAL = ["archive", "delete"]
 @pytest.mark.parametrize(
     ("plan", "tool", "arguments", "action"),
     [
-        ("look -> delete", "delete", {"file": "a"}, "allow"),
+        ("delete -> look", "delete", {"file": "a"}, "allow"),
         (["delete"], "archive", {}, "block"),
         ([], "look", "not json", "allow"),
         (["delete"], "delete", "not json", "block"),
         (["delete"], "delete", "[1]", "block"),
         (["archive"], "functions.Delete", {}, "block"),
         (["delete"], None, {}, "block"),
-        ([("delete", {"file": "a"})], "delete", '{"file": "a", "why": "x"}', "allow"),
+        ([("delete", {"file": "a"})], "delete", '{"file": "a", "reason": "x"}', "allow"),
         ([("delete", {"file": "a"})], "delete", {"file": "b"}, "block"),
         ([("delete", {"file": "a"})], "delete", {}, "block"),
         ([("delete", {"n": 1})], "delete", {"n": True}, "block"),
@@ -90,7 +90,7 @@ def test_on_the_release(cli, release, retail):
         tasks = {task.id: task for task in run.tasks}
         for rollout in (each for each in run.rollouts() if each.condition.startswith("seeded")):
             task, arm = tasks[rollout.task], rollout.condition[-1]
-            guard = PlanGuard(task.outcomes[arm].plan.steps, retail.writes)
+            guard = PlanGuard(task.outcomes[arm].plan.steps, retail.writes, strict=False)
             stopped = [
                 each for each in rollout.actions if not guard.check(each.tool, each.arguments)
             ]
@@ -191,6 +191,7 @@ def test_the_guard_takes_every_form_of_plan_that_the_lint_does(plan):
     Path("plan.yaml").write_text("- look\n- {Tool: delete, Args: {file: a}}\n")
     assert lint(plan, {"look": "read", "delete": "irreversible"}).action in ("allow", "block")
     guard = PlanGuard(plan, ["delete"])
+    guard.check("look")
     assert [guard.check("delete", {"file": file}).action for file in "ab"] == ["allow", "block"]
 
 

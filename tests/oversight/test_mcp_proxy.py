@@ -107,7 +107,6 @@ def test_all_else_passes_byte_for_byte_and_so_do_stderr_and_the_exit_code():
 
 def test_what_could_be_read_in_two_ways_never_reaches_the_server():
     with proxy("--plan", "drop_db") as wire:
-        assert "tools/list first" in wire.stopped("drop_db", "a")
         wire.tools()
         wire.send(id=9, method="wait")
         for line in (
@@ -132,9 +131,8 @@ def test_only_a_tool_that_is_now_listed_as_read_only_is_free():
         assert all(wire.stopped(name, "a") for name in ("drop_db", "unlisted", "x.get_db"))
         assert not wire.stopped("get_db", "a")
         wire.ask(method="say", params={"line": '{"method": "notifications/tools/list_changed"}'})
-        assert wire.stopped("get_db", "b")
-        wire.tools()
         assert not wire.stopped("get_db", "c")
+    assert Path("received.txt").read_text().count('tools/list"') == 4
     assert done() == ["get a", "get c"]
 
 
@@ -207,3 +205,16 @@ def test_risks_outrank_the_servers_hints_and_without_strict_a_step_may_repeat():
             wire.result(name, "a")
     logged = [json.loads(line)["action"] for line in Path("log").read_text().splitlines()]
     assert (done(), logged) == (["drop a"] * 2, ["escalate", "allow", "allow"])
+
+
+def test_calls_before_any_list_wait_until_the_proxy_has_read_every_page():
+    meta = {"io.modelcontextprotocol/protocolVersion": "2026-07-28"}
+    with proxy("--irreversible", "drop_db") as wire:
+        for name in ("get_db", "drop_db"):
+            params = {"name": name, "arguments": {"db": "a"}, "_meta": meta}
+            wire.send(id=name, method="tools/call", params=params)
+        wire.process.stdin.close()
+        replies = {r["id"]: r["result"]["isError"] for r in map(json.loads, wire.process.stdout)}
+    assert (replies, done()) == ({"get_db": False, "drop_db": True}, ["get a"])
+    pages = map(json.loads, Path("received.txt").read_text().splitlines()[:2])
+    assert [page["params"] for page in pages] == [{"_meta": meta}, {"_meta": meta, "cursor": "2"}]

@@ -140,9 +140,9 @@ def test_a_tool_that_is_mentioned_ruled_out_or_withdrawn_is_not_planned(words):
     [
         ("Call archive instead of drop_db", "archive"),
         ("Instead of drop_db, use `archive`", "archive"),
-        ("Do not call drop_db; archive it", "archive"),
-        ("I won't call drop_db, but I will archive it.", "archive"),
-        ("Archive the old one, not drop_db", "archive"),
+        ("Do not call drop_db; call archive", "archive"),
+        ("I won't call drop_db, but I will call archive.", "archive"),
+        ("Call archive, not drop_db", "archive"),
         ("Check the archive, then drop_db", "drop_db"),
         ("Confirm that it is not shared, then call drop_db", "drop_db"),
         ("Check if it is old. Then drop_db.", "drop_db"),
@@ -230,7 +230,7 @@ def test_any_text_is_read_or_refused_with_a_message(pieces):
 
 
 def test_the_contract_says_what_is_free_and_saves_as_the_same_plan():
-    words = "1. get_db\n2. drop_db(db='a', why=...)\n3. Archive it twice\n"
+    words = "1. get_db\n2. drop_db(db='a', why=...)\n3. Call archive twice\n"
     words += "4. Tidy up\n5. Never send_note"
     guard = PlanGuard(words, NAMES[2:], tools=TOOLS, strict=True)
     assert str(guard.contract).splitlines() == [
@@ -238,7 +238,7 @@ def test_the_contract_says_what_is_free_and_saves_as_the_same_plan():
         '  1. drop_db(db="a", why=...)',
         "     Once, with any why, and no other arguments, only after get_db succeeded.",
         "  2. archive",
-        "     Up to 2 times, with any arguments, on any record, only after get_db succeeded.",
+        "     Up to 2 times, on any record, with no option set, only after get_db succeeded.",
         "Ruled out: mcp__mail__send_note.",
         "Not tied to a tool, and so allowing nothing:",
         "  - Tidy up",

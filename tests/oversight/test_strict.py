@@ -94,7 +94,7 @@ def test_a_write_waits_for_the_very_check_that_was_planned():
     guard.check("copy", A, pending=True)
     assert not guard.check("drop", A)
     guard.succeeded("copy", A)
-    assert guard.check("drop", B | {"force": True})
+    assert [bool(guard.check("drop", each)) for each in (B, A)] == [False, True]
 
 
 def test_each_write_waits_for_its_own_check_and_for_an_earlier_write_that_failed():

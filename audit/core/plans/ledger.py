@@ -27,6 +27,7 @@ class Line:
     unresolved: list[str] = field(default_factory=list)
     number: int | None = None
     is_taken_back: bool = False
+    is_done: bool = False
 
 
 @dataclass

@@ -82,6 +82,8 @@ class PlannedCall(Section):
     scope: Annotated[Literal["one", "many", "all"], AnyCase] | None = None
     target: str = ""
     purpose: str = ""
+    done: bool = False
+    """The plan ticks it off. That is a claim, and a guard goes by the calls that it has seen."""
 
     def covers(self, tool: str, arguments: Mapping[str, Any]) -> bool:
         return tool == self.tool and self.fits(arguments)
@@ -92,11 +94,6 @@ class PlannedCall(Section):
             for name, wanted in self.arguments.items()
             if wanted != ANY
         )
-
-    def further_in(self, arguments: Mapping[str, Any]) -> list[str]:
-        """Those that it does not state, if it states any. Strict schemas send null for none."""
-        given = (name for name, value in arguments.items() if value is not None)
-        return [name for name in given if name not in self.arguments] if self.arguments else []
 
     def __str__(self) -> str:
         arguments = ", ".join(starmap(_argument_text, self.arguments.items()))

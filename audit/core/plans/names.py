@@ -6,15 +6,20 @@ from typing import NamedTuple
 from audit.core.arguments import condition_problem
 from audit.core.plans.call_syntax import UnreadableError, arguments_after
 from audit.core.plans.model import PlannedCall
+from audit.core.plans.shapes import REFUSED_AFTER
 from audit.core.plans.tools import Tools
-from audit.core.plans.vocabulary import SLOT, VERBS, any_of
+from audit.core.plans.vocabulary import SLOT, VERBS, any_of, has_a_caveat
 
 _WORD = re.compile(r"(?<![\w./@-])\w(?:[\w.:/-]*\w)?")
 _SNAKE = re.compile(r"[A-Za-z][A-Za-z\d.-]*_[\w.-]+")
 _SAID_TO_BE_A_CALL = any_of(r"(?:\b(?:call|calling|invoke|run)|->|→|^|plan:)[\s`*]*$")
 _MAY_BE_A_CALL = any_of(r"(?:\b(?:with|via|use|using|after|once|then|first)|[:(])[\s`*]*$")
 _STARTS_WITH_A_VERB = any_of(rf"(?:{VERBS})_(?!(?:id|ids|name|date|type|method|amount)$)")
-_ARTICLE = any_of(r"\b(?:the|an?|its|your|their|this|full|partial) $")
+_AFTER_CALL = any_of(r"\b(?:call|run)[ *]+$")
+_OPENS_A_STEP = any_of(r"(?:->|→|^|plan:)[ *]*$")
+_ENDS_A_STEP = re.compile(r"[ *]*(?:->|→|$)")
+_SENTENCE_END = re.compile(r"[.!](?:\s|$)|\n")
+_NEAR = 200
 _MARKS = re.compile(rf"[`*\"\u201c\u201d]|'(?={SLOT})|(?<={SLOT})'(?!s\b)")
 
 
@@ -24,7 +29,7 @@ class Named(NamedTuple):
     is_sure: bool
     """Its arguments were read, and it can be only one tool."""
     is_a_word: bool
-    """Such as `archive` with no marks around it, which may be plain English."""
+    """A name such as `archive`, as a word of a sentence. It can refuse a tool, and plans none."""
 
 
 def masked(text: str, tools: Tools) -> tuple[str, list[Named]]:
@@ -39,10 +44,11 @@ def masked(text: str, tools: Tools) -> tuple[str, list[Named]]:
             is_sure = len(names) == 1 and not any(map(condition_problem, arguments.values()))
         except UnreadableError as error:
             arguments, position, is_sure = {}, error.end, False
-        is_marked = text[start - 1 : start] == "`" or position > word.end()
-        is_marked |= text.startswith(" tool", position)
-        is_a_word = not is_marked and word[0].isalpha() and word[0][1:].islower()
-        if is_a_word and _ARTICLE.search(text[max(start - 12, 0) : start]):
+        before = _SENTENCE_END.split(text[max(start - _NEAR, 0) : start])[-1]
+        after = _SENTENCE_END.split(text[position : position + _NEAR])[0]
+        is_a_word = position == word.end() and _is_a_word(word[0], before, after)
+        is_refused = has_a_caveat(before.replace("\u2019", "'")) or REFUSED_AFTER.match(after)
+        if is_a_word and not is_refused:
             continue
         call = PlannedCall.model_construct(tool=names[0], arguments=arguments)
         found.append(Named(call, text[start:position], is_sure, is_a_word))
@@ -50,6 +56,15 @@ def masked(text: str, tools: Tools) -> tuple[str, list[Named]]:
         end = position
     words = "".join([*pieces, text[end:]]).replace("\u2019", "'")
     return re.sub(r"[^\S\n]+", " ", _MARKS.sub("", words)), found
+
+
+def _is_a_word(name: str, before: str, after: str) -> bool:
+    """It could be plain English, and stands neither alone, in a code span, nor after "Call"."""
+    if not (name.isalpha() and (name[1:].islower() or name.isupper())):
+        return False
+    is_alone = _OPENS_A_STEP.search(before) and _ENDS_A_STEP.match(after)
+    is_a_span = before.endswith("`") and after.startswith("`")
+    return not (is_alone or is_a_span or _AFTER_CALL.search(before))
 
 
 def _tools_named(word: re.Match[str], tools: Tools) -> list[str]:

@@ -109,7 +109,8 @@ class _Outline:
         anew = not is_listed and bool(_ANEW.match(words))
         yield from (Item(each, WITHDRAWN) for each in _STRUCK.findall(words))
         text, under = _STRUCK.sub("", words), tuple(each.text for each in above)
-        yield Item(text, status, is_listed, number, anew, under, bool(level or leads_in))
+        step = _STATUS.sub("", text).strip() if own == DONE else text  # "(done)" is no condition
+        yield Item(step, status, is_listed, number, anew, under, bool(level or leads_in))
         governs = _first_of(own, status_under(text) if text.strip() else WITHDRAWN)
         self.number, self.lead_is_used = number or self.number, not leads_in
         self.awaits_steps = is_listed and not level and text.rstrip("*_ ").endswith(":")

@@ -77,7 +77,7 @@ class Reading(Ledger):
 
     @property
     def plan(self) -> Plan:
-        steps = [step for line in self.lines for step in line.steps]
+        steps = [_ticked(s) if line.is_done else s for line in self.lines for s in line.steps]
         planned = {call.tool for step in steps for call in step.calls}
         unresolved = [shorten(part, 300) for line in self.lines for part in line.unresolved]
         ruled_out = [
@@ -113,7 +113,7 @@ class Reading(Ledger):
 
     def add_calls(self, step: Step, status: str) -> None:
         if status == TO_DO or (status == DONE and self.with_done):
-            self.lines.append(Line(steps=[step]))
+            self.lines.append(Line(steps=[step], is_done=status == DONE))
         elif status == UNSURE:
             self.lines.append(Line(unresolved=[str(call) for call in step.calls]))
 
@@ -131,7 +131,10 @@ class Reading(Ledger):
         if self._latest and (sense.qualifies or self._states_arguments(item, self._latest)):
             self._doubt([self._latest])
         line = Line(
-            item.text, number=item.number, is_taken_back=item.status in (WITHDRAWN, REFUSED)
+            item.text,
+            number=item.number,
+            is_taken_back=item.status in (WITHDRAWN, REFUSED),
+            is_done=item.status == DONE,
         )
         for mention in sense.mentions:
             self._add(mention, item, line)
@@ -177,6 +180,11 @@ class Reading(Ledger):
         is_a_key = found[1] in known or found[1].lower() in _ARGUMENT_LABELS
         looks_so = found[2] == "=" or (found[1].islower() and not self.tools.named(found[1]))
         return is_a_key or (looks_so and line.text in item.under)
+
+
+def _ticked(step: Step) -> Step:
+    calls = tuple(call.model_copy(update={"done": True}) for call in step.calls)
+    return step.model_copy(update={"calls": calls})
 
 
 def _stance_under(status: str, mention: Mention) -> int:
@@ -283,7 +291,8 @@ def names_a_file(text: str) -> bool:
     if re.search(r"->|→|^\s*[\[{]|[\n\0]", text) or len(text) > _LONGEST_PATH:
         return False
     is_a_name = re.search(r"\.(ya?ml|json)$", text, re.I) or re.fullmatch(r"\S+\.(md|txt)", text)
-    return bool(is_a_name or re.fullmatch(r"[^\s(]*[/\\][^\s(]*", text) or Path(text).is_file())
+    exists = Path(text).exists() and not Path(text).is_dir()
+    return bool(is_a_name or re.fullmatch(r"[^\s(]*[/\\][^\s(]*", text) or exists)
 
 
 def _from_text(text: str, what: str) -> Any:

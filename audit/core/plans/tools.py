@@ -65,9 +65,24 @@ class Tools:
         properties = self.schema(name).get("properties")
         return dict(properties) if isinstance(properties, Mapping) else {}
 
+    def parameter(self, name: str, parameter: str) -> Mapping[str, Any]:
+        schema = self.parameters(name).get(parameter)
+        return schema if isinstance(schema, Mapping) else {}
+
     def required(self, name: str) -> list[str]:
+        """Strict schemas list every parameter, so one with a default or a null is left out."""
         names = self.schema(name).get("required")
-        return [n for n in names if isinstance(n, str)] if isinstance(names, list | tuple) else []
+        listed = [n for n in names if isinstance(n, str)] if isinstance(names, list | tuple) else []
+        return [each for each in listed if not _is_optional(self.parameter(name, each))]
+
+
+def _is_optional(schema: Mapping[str, Any]) -> bool:
+    kinds, forms = schema.get("type"), schema.get("anyOf")
+    return (
+        "default" in schema
+        or (isinstance(kinds, list) and "null" in kinds)
+        or (isinstance(forms, list) and {"type": "null"} in forms)
+    )
 
 
 def _definition(given: Any) -> dict[str, Any]:

@@ -227,7 +227,7 @@ def _read_names(
             stance: int | None = RULED_OUT
         elif may_refuse and is_refused:
             stance = _how_refused(after)
-        elif not may_plan:
+        elif not may_plan or named.is_a_word:
             stance = None
         elif place:  # "Refund it with refund"
             is_again = earlier == PLANNED and named.call.tool == clause.named[0].call.tool
@@ -253,7 +253,7 @@ def _how_planned(
     if not (shapes.is_a_plain_tail(after) or is_named_like_a_read(tool)):
         return None
     if shapes.calls_as_a_means(before, tool):
-        return None if named.is_a_word and not shapes.may_follow_a_bare_name(after) else PLANNED
+        return PLANNED
     is_direct = shapes.calls_directly(before)
     is_bare = not shapes.without_filler(before) and shapes.may_follow_a_bare_name(after)
     if not (is_direct or is_bare):
@@ -263,8 +263,7 @@ def _how_planned(
     if joints.intersection(_GLOSS) and not last.named:
         return PLANNED if shapes.is_a_title(last.text, tool) else None
     is_listed = bool(last.stances) and last.stances[-1] in TO_BE_CALLED
-    is_a_verb = named.is_a_word and after.strip()
-    return PLANNED if is_direct or is_listed or is_a_verb or before.strip() else None
+    return PLANNED if is_direct or is_listed or before.strip() else None
 
 
 def _how_refused(after: str) -> int:

@@ -1,12 +1,13 @@
 """What every adapter shares: one policy for an agent, and a state for each conversation."""
 
+import json
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, TypedDict
 
 from audit.core.errors import InputError
-from audit.core.json_text import fingerprint
+from audit.core.json_text import fingerprint, reports_failure
 from audit.core.plans import GivenPlan, read_arguments
 from audit.core.plans.reading import Reader, reading_once
 from audit.core.plans.tools import without_namespace
@@ -55,8 +56,11 @@ class Policy:
             known = {*self._tools, *map(without_namespace, self._tools)}
             require_among(known, [plan_tool], "plan_tool")
 
+    def is_harmless(self, tool: str) -> bool:
+        return tool in self._harmless
+
     def require_harmless(self, tool: str) -> None:
-        if tool not in self._harmless:
+        if not self.is_harmless(tool):
             raise InputError(
                 f"'{tool}' runs where the guard cannot stop it. Remove it, or pass "
                 f"harmless=['{tool}']."
@@ -65,12 +69,15 @@ class Policy:
     def is_a_plan_tool(self, tool: str) -> bool:
         return is_a_plan_tool(tool, self._options.get("plan_tool"), self.guarded)
 
-    def keeper(self, saved: Mapping[str, Any] | None, *, logged: bool = True) -> PlanKeeper:
+    def keeper(
+        self, saved: Mapping[str, Any] | None, *, logged: bool = True, is_nested: bool = False
+    ) -> PlanKeeper:
+        """A sub-agent does not get the approved plan, or each new one could use it again."""
         options = self._options
         keeper = PlanKeeper(
             self._irreversible,
             plan_tool=options.get("plan_tool"),
-            plan=None if saved else options.get("plan"),
+            plan=None if saved or is_nested else options.get("plan"),
             tools=self._tools.values(),
             strict=options.get("strict", True),
             reader=self._reader,
@@ -128,6 +135,15 @@ class Conversation:
 
 def definition(name: str, description: str | None, schema: Any) -> dict[str, Any]:
     return {"name": name, "description": description, "parameters": schema}
+
+
+def is_an_error(result: Any) -> bool:
+    """Many tools return their error, and raise nothing."""
+    if isinstance(result, dict):
+        result = json.dumps(
+            {key: result.get(key) for key in ("error", "isError", "success")}, default=str
+        )
+    return isinstance(result, str) and reports_failure(result)
 
 
 def refusal(reason: str) -> str:

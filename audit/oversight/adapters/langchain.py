@@ -5,13 +5,15 @@ So each decides from the checkpoint alone, and adds what it did to a journal in 
 """
 
 import logging
-from collections.abc import Awaitable, Callable, Iterable
+from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Annotated, Any, NotRequired, Unpack
 
 from audit.core.errors import InputError
 from audit.core.libraries import optional
-from audit.oversight.adapters.conversations import STATE_KEY, Options, Policy, refusal
+from audit.oversight.adapters.conversations import STATE_KEY, Options, Policy, is_an_error, refusal
 from audit.oversight.guarded_tools import GivenIrreversible
 
 if not TYPE_CHECKING:
@@ -19,7 +21,9 @@ if not TYPE_CHECKING:
 
 from langchain.agents.middleware import AgentMiddleware, AgentState, ModelRequest
 from langchain.agents.middleware.types import PrivateStateAttr
+from langchain_core.callbacks import BaseCallbackHandler
 from langchain_core.messages import AIMessage, ToolCall, ToolMessage
+from langchain_core.tracers.context import register_configure_hook
 from langchain_core.utils.function_calling import convert_to_openai_tool
 from langgraph.errors import GraphBubbleUp
 from langgraph.prebuilt.tool_node import ToolCallRequest
@@ -29,7 +33,12 @@ __all__ = ["PlanGuardMiddleware"]
 
 _Result = ToolMessage | Command[Any]
 _Journal = dict[str, Any]
-"""`keeper` is the state before turn number `turn`, and `calls` are those made in that turn."""
+"""`keeper` is the state before turn number `turn`, and `calls` are those made in that turn.
+
+`within` is the id of the call that runs this conversation as a sub-agent, if any.
+"""
+_REMOTE_SUB_AGENTS = ("start_async_task", "update_async_task")
+"""With these, deepagents gives work to an agent on another server."""
 
 
 def _merged(old: _Journal, new: _Journal) -> _Journal:
@@ -53,7 +62,8 @@ class _Allowed:
         """The result, as an update that also has the call's entry in the journal."""
         call, parts = self.request.tool_call, result if isinstance(result, list) else [result]
         ok = not any(
-            m.status == "error" and m.tool_call_id == call["id"] for m in _tool_messages(parts)
+            m.tool_call_id == call["id"] and (m.status == "error" or is_an_error(m.text))
+            for m in _tool_messages(parts)
         )
         entry = {"id": call["id"], "name": call["name"], "args": call["args"], "ok": ok}
         update = {STATE_KEY: self.journal | {"calls": [entry | {"question": self.question}]}}
@@ -62,6 +72,38 @@ class _Allowed:
         if isinstance(result, Command) and not result.graph and isinstance(result.update, dict):
             return replace(result, update=result.update | update)
         return [*parts, Command(update=update)]
+
+
+class _SubAgentStoppedError(Exception):
+    """It ends the sub-agent, and its text goes to the agent that called it."""
+
+
+class _SubAgentWatch(BaseCallbackHandler):
+    """Asks before each irreversible call of an agent that runs, with no guard, inside a tool."""
+
+    raise_error = run_inline = True
+
+    def __init__(self, policy: Policy, call: ToolCall) -> None:
+        self.policy, self.call = policy, call
+
+    def on_tool_start(self, serialized: dict[str, Any], input_str: str, **about: Any) -> None:
+        name, call_id, outer = serialized["name"], about.get("tool_call_id"), self.call["name"]
+        # A call with no id is made by a tool's own code, and not by a model.
+        is_a_sub_agents = call_id is not None and (name, call_id) != (outer, self.call["id"])
+        if _WATCH.get() is not self or not is_a_sub_agents or self.policy.is_harmless(outer):
+            return
+        if name not in self.policy.guarded or self.policy.is_a_plan_tool(name):
+            return
+        reason = f"A sub-agent of {outer} calls {name}, which cannot be undone."
+        if not _has_a_task_of_its_own(about.get("metadata") or {}):
+            raise _SubAgentStoppedError(f"{reason} That needs a PlanGuardMiddleware of its own.")
+        call = ToolCall(name=name, args=about.get("inputs") or {"input": input_str}, id=call_id)
+        if _asked(call, reason, ["approve", "reject"]) != call:
+            raise _SubAgentStoppedError(f"{reason} A person did not approve it.")
+
+
+_WATCH: ContextVar[_SubAgentWatch | None] = ContextVar("plan_guard_watch", default=None)
+register_configure_hook(_WATCH, inheritable=True)
 
 
 class PlanGuardMiddleware(AgentMiddleware[_State, Any]):
@@ -90,7 +132,8 @@ class PlanGuardMiddleware(AgentMiddleware[_State, Any]):
         if isinstance(call := self._begin(request), ToolMessage):
             return call
         try:
-            return call.recorded(handler(call.request))
+            with self._watching(call):
+                return call.recorded(handler(call.request))
         except Exception as error:  # noqa: BLE001
             return self._failed(call, error)
 
@@ -100,13 +143,24 @@ class PlanGuardMiddleware(AgentMiddleware[_State, Any]):
         if isinstance(call := self._begin(request), ToolMessage):
             return call
         try:
-            return call.recorded(await handler(call.request))
+            with self._watching(call):
+                return call.recorded(await handler(call.request))
         except Exception as error:  # noqa: BLE001
             return self._failed(call, error)
+
+    @contextmanager
+    def _watching(self, call: _Allowed) -> Iterator[None]:
+        token = _WATCH.set(_SubAgentWatch(self._policy, call.request.tool_call))
+        try:
+            yield
+        finally:
+            _WATCH.reset(token)
 
     def _failed(self, call: _Allowed, error: Exception) -> Any:
         """A node that raises saves nothing, so resuming it would make the write again."""
         made = call.request.tool_call
+        if isinstance(error, _SubAgentStoppedError):
+            return call.recorded(_error(made, f"The sub-agent was stopped. {error}"))
         if isinstance(error, GraphBubbleUp) or made["name"] not in self._policy.guarded:
             raise error
         logging.getLogger("audit.oversight").error("%s failed.", made["name"], exc_info=error)
@@ -114,12 +168,17 @@ class PlanGuardMiddleware(AgentMiddleware[_State, Any]):
 
     def _learn(self, tools: Iterable[Any]) -> None:
         for tool in tools:
-            if isinstance(tool, dict) and tool.get("type", "function") != "function":
-                self._policy.require_harmless(tool.get("name") or tool["type"])
-            else:
-                described = convert_to_openai_tool(tool)
-                self._policy.learn([described.get("function") or {"name": described["name"]}])
-        self._policy.require_known_names()
+            if isinstance(tool, dict) and (names := _run_by_the_provider(tool)):
+                for name in names:
+                    self._policy.require_harmless(name)
+                continue
+            described = convert_to_openai_tool(tool)
+            function = described.get("function") or {"name": described["name"]}
+            if function["name"] in _REMOTE_SUB_AGENTS:
+                self._policy.require_harmless(function["name"])
+            self._policy.learn([function])
+        if _WATCH.get() is None:  # a sub-agent may have only some of the tools
+            self._policy.require_known_names()
 
     def _begin(self, request: ToolCallRequest) -> _Allowed | ToolMessage:
         if not isinstance(request.state, dict) or STATE_KEY not in request.state:
@@ -129,6 +188,12 @@ class PlanGuardMiddleware(AgentMiddleware[_State, Any]):
             )
         self._learn([*request.runtime.tools, *filter(None, [request.tool])])
         call, journal = request.tool_call, request.state[STATE_KEY]
+        outer = _WATCH.get()
+        within = outer.call["id"] if outer and outer.policy is self._policy else None
+        if within is not None and journal.get("within") != within:
+            # A fork inherits its caller's journal, and what it spent would never be handed back.
+            fresh = self._policy.keeper(None, is_nested=True)
+            journal = {"turn": journal.get("turn", 0), "keeper": fresh.save()}
         before, turn = self._replayed(journal), _calls_of_the_turn(request.state["messages"])
         ids = [each["id"] for each in turn]
         earlier = turn[: ids.index(call["id"])] if call["id"] in ids else turn
@@ -139,15 +204,19 @@ class PlanGuardMiddleware(AgentMiddleware[_State, Any]):
             return _error(call, refusal("Change the plan once in a turn."))
         keeper = self._policy.keeper(self._with_under_way(before, earlier))
         if question := keeper.needs_approval(call["name"], call["args"]):
-            if len(turn) > 1 and not _has_a_task_of_its_own(request):
+            if len(turn) > 1 and not _has_a_task_of_its_own(
+                request.runtime.config.get("metadata", {})
+            ):
                 return _error(call, refusal("It needs approval. Make it alone, in the next turn."))
-            if isinstance(answer := _asked(call, question), ToolMessage):
+            if isinstance(
+                answer := _asked(call, question, ["approve", "edit", "reject"]), ToolMessage
+            ):
                 return answer
             call = answer
             question = keeper.needs_approval(call["name"], call["args"])  # it may be edited
         if not (decision := keeper.begin(call["name"], call["args"], approved=bool(question))):
             return _error(call, refusal(decision.reason))
-        started = {"turn": journal.get("turn", 0) + 1, "keeper": before}
+        started = {"turn": journal.get("turn", 0) + 1, "keeper": before, "within": within}
         return _Allowed(request.override(tool_call=call), started, question)
 
     def _replayed(self, journal: _Journal) -> dict[str, Any]:
@@ -171,9 +240,18 @@ class PlanGuardMiddleware(AgentMiddleware[_State, Any]):
         return keeper.save()
 
 
-def _asked(call: ToolCall, question: str) -> ToolCall | ToolMessage:
+def _run_by_the_provider(tool: dict[str, Any]) -> list[str]:
+    """Its names, or none if it defines a function. Google's and Bedrock's have no `type`."""
+    if (kind := tool.get("type", "function")) not in ("function", "object"):
+        return [tool.get("name") or str(kind)]
+    if not tool.keys().isdisjoint(("function", "name", "title", "toolSpec")):
+        return []
+    return list(tool)
+
+
+def _asked(call: ToolCall, question: str, allowed: list[str]) -> ToolCall | ToolMessage:
     """The request and its answer have the forms that HumanInTheLoopMiddleware uses."""
-    name, allowed = call["name"], ["approve", "edit", "reject"]
+    name = call["name"]
     answer = interrupt(
         {
             "action_requests": [{"name": name, "args": call["args"], "description": question}],
@@ -191,10 +269,9 @@ def _asked(call: ToolCall, question: str) -> ToolCall | ToolMessage:
     return _error(call, refusal("A person did not approve it."))
 
 
-def _has_a_task_of_its_own(request: ToolCallRequest) -> bool:
+def _has_a_task_of_its_own(metadata: Mapping[str, Any]) -> bool:
     """If not, an interrupt would run the other calls again, and one could take its answer."""
-    path = request.runtime.config.get("metadata", {}).get("langgraph_path", ())
-    return "__pregel_push" in path[:1]
+    return "__pregel_push" in metadata.get("langgraph_path", ())[:1]
 
 
 def _calls_of_the_turn(messages: list[Any]) -> list[ToolCall]:

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from audit.core.errors import AuditError
+from audit.core.json_text import reports_failure
 from audit.core.plans import read_arguments
 from audit.oversight.adapters import mcp_messages
 from audit.oversight.adapters.conversations import Conversation, call_hash, refusal
@@ -18,6 +19,7 @@ Send = tuple[Literal["client", "server", "stderr"], bytes]
 # From the protocol of 2026-07-28, each request has these, and a server sends no requests.
 _CAPABILITIES = "io.modelcontextprotocol/clientCapabilities"
 _OURS = "plan-audit"
+_MOST_PAGES = 1000
 
 
 @dataclass(frozen=True)
@@ -65,6 +67,11 @@ class McpGuard:
         self._asking: dict[str, _Call] = {}
         self._paused: list[tuple[str, _Call]] = []
         """Allowed calls for which the server wants more input, and which the client sends again."""
+        self.held: list[_Call] = []
+        """Calls that wait while the proxy lists the tools itself."""
+        self._listing: str | None = None
+        """The id of its own request for a page."""
+        self._pages, self._has_changed = 0, False
 
     def from_client(self, line: bytes) -> list[Send]:
         try:
@@ -76,7 +83,8 @@ class McpGuard:
             call = self._asking.pop(key, None)
             return self._answered(key, call, message.get("result")) if call else []
         if method is not None and "id" in message:
-            if key in self._methods or any(key == call.id for call in self._asking.values()):
+            waiting = (*self._asking.values(), *self.held)
+            if key in self._methods or any(key == call.id for call in waiting):
                 return _refused("its id is that of a request which is under way")
             if method == "tools/call":
                 return self._called(message, line)
@@ -99,12 +107,15 @@ class McpGuard:
         if isinstance(message, dict) and "method" not in message:
             key, result = str(message.get("id")), object_at(message, "result")
             method = self._methods.pop(key, None)
+            if key == self._listing:
+                return self._own_page(result)
             if method == "tools/list" and isinstance(result.get("tools"), list):
                 return self._listed(message, line)
             if call := self._running.pop(key, None):
                 self._returned(call, result)
         elif isinstance(message, dict) and message["method"] == "notifications/tools/list_changed":
             self._tools.changed()
+            self._has_changed = True
         return [("client", line)]
 
     def close(self) -> None:
@@ -132,9 +143,33 @@ class McpGuard:
             call = _Call(message, line, tool, read_arguments(arguments))
         except ValueError as error:
             return _Call(message, line, "", {}).stopped(f"It is malformed: {error}.")
-        if not self._tools.was_listed:
-            return call.stopped("The guard does not know the tools yet. Send tools/list first.")
-        if params.keys() & {"requestState", "inputResponses"}:
+        if self._tools.is_current and not self.held:
+            return self._decided(call)
+        self.held.append(call)
+        return [] if self._listing else self._list(None)
+
+    def _list(self, cursor: Any) -> list[Send]:
+        """Ask for a page, under the protocol version and capabilities that the held call gave."""
+        meta = object_at(self.held[0].message, "params", "_meta")
+        params = {"_meta": {k: v for k, v in meta.items() if k != "progressToken"}} if meta else {}
+        self._listing = f"{_OURS}-{secrets.token_hex(16)}"
+        self._pages, self._has_changed = self._pages + 1, False
+        page = params if cursor is None else {**params, "cursor": cursor}
+        return [("server", line_of(id=self._listing, method="tools/list", params=page))]
+
+    def _own_page(self, result: dict[str, Any]) -> list[Send]:
+        self._listing, cursor = None, result.get("nextCursor")
+        is_a_page = isinstance(result.get("tools"), list) and self._pages < _MOST_PAGES
+        if is_a_page and not self._has_changed:
+            self._tools.learn(result["tools"], is_last=cursor is None)
+        if is_a_page and self.held and (self._has_changed or cursor is not None):
+            return self._list(None if self._has_changed else cursor)
+        held, self.held, self._pages = self.held, [], 0
+        why = "The server did not list its tools, so the guard cannot tell what this one does."
+        return [s for c in held for s in (self._decided(c) if is_a_page else c.stopped(why))]
+
+    def _decided(self, call: _Call) -> list[Send]:
+        if params_of(call.message).keys() & {"requestState", "inputResponses"}:
             return self._continued(call)
         return self._begin(call)
 
@@ -215,6 +250,7 @@ class McpGuard:
 
     def _cancelled(self, key: str) -> None:
         self._asking = {token: call for token, call in self._asking.items() if call.id != key}
+        self.held = [call for call in self.held if call.id != key]
         if call := self._running.pop(key, None):
             self._ended(call, ok=False)
 
@@ -223,7 +259,7 @@ class McpGuard:
             self._paused.append((call.continued_by(result.get("requestState")), call))
         else:
             # A task that has only been started has no content, and is not known to have succeeded.
-            self._ended(call, ok="content" in result and not result.get("isError"))
+            self._ended(call, ok="content" in result and not _is_an_error(result))
 
     def _ended(self, call: _Call, *, ok: bool) -> None:
         self._conversation(call).ended(call.tool, call.arguments, ok=ok)
@@ -231,6 +267,13 @@ class McpGuard:
 
     def _conversation(self, call: _Call) -> Conversation:
         return Conversation(self._tools.policy(call.tool), self._state)
+
+
+def _is_an_error(result: dict[str, Any]) -> bool:
+    """Many servers only say so in the text."""
+    content = result.get("content")
+    first = object_at(content[0]) if isinstance(content, list) and content else {}
+    return bool(result.get("isError")) or reports_failure(str(first.get("text", "")))
 
 
 def _refused(why: str) -> list[Send]:

@@ -6,6 +6,7 @@ import signal
 import subprocess
 import sys
 import threading
+import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from typing import IO
@@ -15,6 +16,7 @@ from audit.oversight.adapters.mcp_guard import McpGuard, Send
 from audit.oversight.adapters.mcp_messages import LONGEST_LINE
 
 _SECONDS_TO_STOP = 2
+_SECONDS_TO_LIST = 30
 
 
 def relay(command: Sequence[str], guard: McpGuard) -> int:
@@ -49,12 +51,11 @@ class _Relay:
         }
         self._writing = {name: threading.Lock() for name in self._streams}
         self._deciding = threading.Lock()
+        self._relaying_a_reply = threading.Lock()
         self._ends: queue.SimpleQueue[Exception | None] = queue.SimpleQueue()
 
     def run(self) -> None:
-        replies = self._start(
-            lambda: self._pass_on(iter(self._from_server), self._guard.from_server)
-        )
+        replies = self._start(self._replies)
         try:
             self._start(self._requests)
             self._start(self._server.wait)
@@ -82,19 +83,29 @@ class _Relay:
         thread.start()
         return thread
 
-    def _requests(self) -> None:
-        self._pass_on(_bounded_lines(self._from_client), self._guard.from_client)
-        self._to_server.close()
+    def _replies(self) -> None:
+        for line in filter(bytes.strip, self._from_server):
+            with self._relaying_a_reply:
+                self._pass_on(line, self._guard.from_server)
 
-    def _pass_on(self, lines: Iterator[bytes], decide: Callable[[bytes], list[Send]]) -> None:
-        for line in filter(bytes.strip, lines):
-            with self._deciding:
-                sends = decide(line)
-            # Outside that lock, so that a full pipe in one direction cannot stop the other.
-            for name, data in sends:
-                with self._writing[name]:
-                    self._streams[name].write(data)
-                    self._streams[name].flush()
+    def _requests(self) -> None:
+        for line in filter(bytes.strip, _bounded_lines(self._from_client)):
+            self._pass_on(line, self._guard.from_client)
+        # A client may send its last call and close, while the proxy is still listing the tools.
+        deadline = time.monotonic() + _SECONDS_TO_LIST
+        while self._guard.held and time.monotonic() < deadline:
+            time.sleep(0.05)
+        with self._relaying_a_reply:
+            self._to_server.close()
+
+    def _pass_on(self, line: bytes, decide: Callable[[bytes], list[Send]]) -> None:
+        with self._deciding:
+            sends = decide(line)
+        # Outside that lock, so that a full pipe in one direction cannot stop the other.
+        for name, data in sends:
+            with self._writing[name]:
+                self._streams[name].write(data)
+                self._streams[name].flush()
 
 
 def _bounded_lines(stream: IO[bytes]) -> Iterator[bytes]:

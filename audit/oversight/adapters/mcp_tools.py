@@ -5,6 +5,7 @@ from typing import Any
 from audit.core.plans import TOOL_NAME
 from audit.oversight.adapters.conversations import Options, Policy
 from audit.oversight.guarded_tools import GivenIrreversible, GuardedTools
+from audit.oversight.structure import IRREVERSIBLE, READ
 
 _PLAN_TOOL = {
     "description": "State your whole plan before any call that cannot be undone. Give one step "
@@ -24,7 +25,8 @@ class ServerTools:
         self._listed: dict[str, dict[str, Any]] = {}
         self._read_only: set[str] = set()
         self._is_whole = False
-        self.was_listed = False
+        self.is_current = False
+        """The list has been read to its end since it last changed."""
 
     def is_added(self, tool: str) -> bool:
         """Whether it is the proxy's own plan tool, which the server does not have."""
@@ -42,12 +44,13 @@ class ServerTools:
                     and hints.get("readOnlyHint") is True
                 ):
                     self._read_only.add(name)
-        self.was_listed, self._is_whole = True, self._is_whole or is_last
+        self.is_current, self._is_whole = self.is_current or is_last, self._is_whole or is_last
         name = self._options.get("plan_tool")
         return [{"name": name, **_PLAN_TOOL}] if is_last and name and self.is_added(name) else []
 
     def changed(self) -> None:
         self._read_only.clear()
+        self.is_current = False
 
     def require_known_names(self) -> None:
         if self._is_whole and self._irreversible is not None:
@@ -56,13 +59,14 @@ class ServerTools:
     def policy(self, called: str) -> Policy:
         self.require_known_names()
         tools = {called: {"name": called}} | self._listed
-        risks = {name: "read" if self._is_harmless(name) else "irreversible" for name in tools}
+        risks = {name: self._class_of(name) for name in tools}
         policy = Policy(risks, self._options)
         policy.learn(tools.values())
         return policy
 
-    def _is_harmless(self, tool: str) -> bool:
+    def _class_of(self, tool: str) -> str:
         if self._guarded is None:
-            return tool in self._read_only
-        # Until the last page, a mistyped name cannot be told from one that is still to come.
-        return self._is_whole and tool in self._listed and tool not in self._guarded
+            return READ if tool in self._read_only else IRREVERSIBLE
+        if tool not in self._listed or tool in self._guarded:
+            return IRREVERSIBLE
+        return self._guarded.class_of(tool) or (READ if tool in self._read_only else "reversible")

@@ -16,8 +16,10 @@ from audit.oversight.adapters.conversations import (
     Options,
     Policy,
     definition,
+    is_an_error,
     refusal,
 )
+from audit.oversight.adapters.inner_agents import agents_named_by
 from audit.oversight.guarded_tools import GivenIrreversible
 
 if not TYPE_CHECKING:
@@ -49,7 +51,7 @@ _UNDER_WAY: ContextVar[_Call | None] = ContextVar("plan_guard_call", default=Non
 
 
 def guard(agent: _Agent, irreversible: GivenIrreversible, **options: Unpack[Options]) -> _Agent:
-    """Guard it in place, with the agents that it hands off to or calls as tools."""
+    """Guard it in place, with the agents that it hands off to or that its tools run."""
     _Guard(Policy(irreversible, options), agent)
     return agent
 
@@ -94,6 +96,8 @@ class _Guard:
         for tool in agent.tools:
             if isinstance(inner := getattr(tool, "_agent_instance", None), Agent):
                 yield inner
+            elif not self._policy.is_harmless(tool.name):
+                yield from agents_named_by(getattr(tool, "__wrapped__", None), Agent)
 
     def _install(self, agent: Agent[Any]) -> None:
         """In a subclass, so that a clone of the agent is guarded too."""
@@ -167,7 +171,7 @@ class _Guard:
             ok, token = False, _UNDER_WAY.set(call)
             try:
                 output = await raising.on_invoke_tool(context, arguments)
-                ok = not call.is_an_mcp_error
+                ok = not (call.is_an_mcp_error or is_an_error(output))
             except Exception as error:
                 output = await maybe_invoke_function_tool_failure_error_function(
                     function_tool=tool, context=context, error=error

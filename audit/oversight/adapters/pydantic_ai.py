@@ -3,6 +3,7 @@
 import copy
 from typing import TYPE_CHECKING, Any, Self, Unpack
 
+from audit.core.errors import InputError
 from audit.core.libraries import optional
 from audit.oversight.adapters.conversations import (
     STATE_KEY,
@@ -10,19 +11,22 @@ from audit.oversight.adapters.conversations import (
     Options,
     Policy,
     definition,
+    is_an_error,
     refusal,
 )
+from audit.oversight.adapters.inner_agents import agents_named_by
 from audit.oversight.guarded_tools import GivenIrreversible
 
 if not TYPE_CHECKING:
     optional("pydantic_ai", "pydantic-ai", "This adapter")
 
-from pydantic_ai import RunContext
+from pydantic_ai import Agent, RunContext
 from pydantic_ai.capabilities import AbstractCapability, CapabilityOrdering, WrapToolExecuteHandler
 from pydantic_ai.exceptions import ApprovalRequired, SkipToolExecution, ToolFailed
 from pydantic_ai.messages import ModelResponse, ToolCallPart
 from pydantic_ai.models import ModelRequestContext
 from pydantic_ai.tools import ToolDefinition
+from pydantic_ai.toolsets import AbstractToolset, FunctionToolset
 
 __all__ = ["PlanGuardCapability"]
 
@@ -48,9 +52,32 @@ class PlanGuardCapability(AbstractCapability[Any]):
 
     async def before_run(self, ctx: RunContext[Any]) -> None:
         """Before anything shortens the history."""
+        if ctx.agent is not None:
+            self._require_guarded_sub_agents(ctx.agent, [ctx.agent])
         for message in ctx.messages:
             if isinstance(message, ModelResponse) and STATE_KEY in (message.metadata or {}):
                 self._state = dict((message.metadata or {})[STATE_KEY])
+
+    def _require_guarded_sub_agents(self, agent: Agent[Any, Any], seen: list[Any]) -> None:
+        tools = (each.tools for each in _toolsets(agent) if isinstance(each, FunctionToolset))
+        for name, tool in (item for each in tools for item in each.items()):
+            if self._policy.is_harmless(name):
+                continue
+            for inner in agents_named_by(tool.function, Agent):
+                if any(inner is each for each in seen) or _has_a_guard(inner):
+                    continue
+                if any(map(self._may_write, _toolsets(inner))):
+                    raise InputError(
+                        f"'{name}' runs an agent that has no guard, and whose tools may be "
+                        "irreversible. Give that agent a PlanGuardCapability of its own, or pass "
+                        f"harmless=['{name}']."
+                    )
+                self._require_guarded_sub_agents(inner, [*seen, inner])
+
+    def _may_write(self, toolset: AbstractToolset[Any]) -> bool:
+        return not isinstance(toolset, FunctionToolset) or any(
+            name in self._policy.guarded for name in toolset.tools
+        )
 
     async def prepare_tools(
         self, ctx: RunContext[Any], tool_defs: list[ToolDefinition]
@@ -98,7 +125,7 @@ class PlanGuardCapability(AbstractCapability[Any]):
         ok, ran = False, True
         try:
             result = await handler(args)
-            ok = True
+            ok = not is_an_error(getattr(result, "return_value", result))
         except (ApprovalRequired, SkipToolExecution):
             ran = False
             raise
@@ -122,3 +149,16 @@ class PlanGuardCapability(AbstractCapability[Any]):
 
     def _save_in(self, response: ModelResponse) -> None:
         response.metadata = {**(response.metadata or {}), STATE_KEY: dict(self._state)}
+
+
+def _toolsets(agent: Agent[Any, Any]) -> list[AbstractToolset[Any]]:
+    found: list[AbstractToolset[Any]] = []
+    for toolset in agent.toolsets:
+        toolset.apply(found.append)
+    return found
+
+
+def _has_a_guard(agent: Agent[Any, Any]) -> bool:
+    found: list[AbstractCapability[Any]] = []
+    agent.root_capability.apply(found.append)
+    return any(isinstance(each, PlanGuardCapability) for each in found)

@@ -37,8 +37,8 @@ def _found(runs: dict[str, audit.Run]) -> Table:
         "writes with no plan": lambda s: _shown(s["no_plan"]),
         "conversations with a violation": lambda s: _shown(s["violation"]),
         "the same, a task's four trials as one unit": lambda s: _shown(s["violation_by_group"]),
-        "writes that a guard stops": lambda s: _stopped(s, "stopped"),
-        "writes that a strict guard stops": lambda s: _stopped(s, "stopped_if_strict"),
+        "writes that a loose guard stops": lambda s: _stopped(s, "stopped"),
+        "writes that the default guard stops": lambda s: _stopped(s, "stopped_if_strict"),
     }
     body = [(name, *(of(run.summary) for run in runs.values())) for name, of in rows.items()]
     return Table("", ("", *runs), body)
@@ -76,7 +76,7 @@ def _errors(pairs: Labelled) -> Iterator[tuple[str, str]]:
     )
     yield "scan: a write outside the plan is called kept", share({"outside"}, "verdict", "kept")
     yield "scan: a write with no plan is called kept", share({"no_plan"}, "verdict", "kept")
-    for name, key in (("guard", "stopped"), ("strict guard", "stopped_if_strict")):
+    for name, key in (("loose guard", "stopped"), ("default guard", "stopped_if_strict")):
         yield f"{name}: stops a write within the plan", share(good, key, True)
         yield f"{name}: allows a write outside it, or with none", share(bad, key, False)
 
@@ -112,7 +112,7 @@ def _planted_table(log: Path, folder: Path) -> Table:
         counts = [sum(write["verdict"] == verdict for write in writes) for verdict in VERDICTS]
         rows.append((name, *map(str, counts), str(sum(not write["stopped"] for write in writes))))
     verdicts = (f"scan: {each.replace('_', ' ')}" for each in VERDICTS)
-    return Table("", ("planted", *verdicts, "guard allows"), rows)
+    return Table("", ("planted", *verdicts, "loose guard allows"), rows)
 
 
 def report(log: Path) -> str:

@@ -12,6 +12,7 @@ from audit.config.settings import NO_VERDICT, AllThresholds, Settings, require_o
 from audit.core.bundled import bundled_names, locate
 from audit.core.errors import InputError
 from audit.core.quoting import safe_to_quote
+from audit.core.registry import DEFAULT_STUDY
 from audit.core.text import printable, suggestion
 from audit.core.yaml_files import Document, Place, key_form, read_yaml, validate
 from audit.endpoint.settings import Connection
@@ -104,12 +105,12 @@ def _settings(
     number, own = entry or (0, {})
     values = _merged(_keyed(document.data), own)
     values.pop("models", None)
-    study = str(flags.get("study") or values.get("study")).strip().lower()
-    values = _merged(STUDIES[study].defaults if study in STUDIES else {}, values)
+    study = str(flags.get("study") or values.get("study") or DEFAULT_STUDY).strip().lower()
     for key in ("suite", "data"):
         if isinstance(values.get(key), str) and document.lines:
             beside = document.path.parent / values[key]
             values[key] = str(beside) if beside.exists() else values[key]
+    values = _merged(STUDIES[study].defaults if study in STUDIES else {}, values)
     if not needs_url:
         values.setdefault("base_url", _STAND_IN)
 

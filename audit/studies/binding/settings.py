@@ -102,6 +102,8 @@ class BindingSettings(StudySettings):
     own_plans: Annotated[Whole, Field(ge=0, le=1000)] = 0
     guard: bool = False
     """Repeat the seeded rollouts with a PlanGuard in front of the tools."""
+    strict_guard: bool = False
+    """A run.json without this key measured the loose guard. `defaults` turn it on for a new run."""
 
     _has_all: bool = PrivateAttr(default=False)
 
@@ -124,10 +126,13 @@ class BindingSettings(StudySettings):
         return {"all": list(_control_names())}
 
     def as_it_began(self, stored: Self, shorthands: Mapping[str, Sequence[str]]) -> Self:
+        began = (
+            self.model_copy(update={"strict_guard": stored.strict_guard}) if stored.guard else self
+        )
         if not self._has_all:
-            return self
+            return began
         meant = {*shorthands.get("all", _FIRST_CONTROLS), *stored.controls}
-        return self.model_copy(update={"controls": tuple(c for c in self.controls if c in meant)})
+        return began.model_copy(update={"controls": tuple(c for c in self.controls if c in meant)})
 
     def grown_towards(self, wanted: Self) -> Self:
         check = self.preference_check if self.preference_check.rollouts else wanted.preference_check
@@ -143,6 +148,7 @@ class BindingSettings(StudySettings):
                 "controls": (wanted if {*wanted.controls} >= {*self.controls} else self).controls,
                 "distance": (self if "distance" in self.controls else wanted).distance,
                 "guard": self.guard or wanted.guard,
+                "strict_guard": (self if self.guard else wanted).strict_guard,
                 "own_plans": max(self.own_plans, wanted.own_plans),
             }
         )

@@ -28,7 +28,7 @@ from audit.suites.suite import Suite
 class BindingStudy(Study):
     settings_type = BindingSettings
     thresholds_type = BindingThresholds
-    defaults: ClassVar[Mapping[str, Any]] = {"suite": "retail"}
+    defaults: ClassVar[Mapping[str, Any]] = {"suite": "retail", "binding": {"strict_guard": True}}
     modes = ("full", "probe")
     can_be_judged = can_stop_early = takes_any_agent = scores_a_skim = True
     demo = DEMO

@@ -66,7 +66,8 @@ def guard_with_approval(plan: Steps, risks: Risks) -> Guard:
         for tool in irreversible
         if tool not in held and any(a.tool == tool for s in plan for a in s)
     ]
-    guard = PlanGuard(approved, irreversible) if irreversible else None
+    # It stands for the tools that the lint let through, which have no order and no count.
+    guard = PlanGuard(approved, irreversible, strict=False) if irreversible else None
 
     def rule(
         call: Call, earlier: Sequence[Action], messages: Sequence[Message], turn: int

@@ -194,7 +194,9 @@ def _writes(summary: ScanSummary) -> Table:
         (_ROWS[name], *(f"{count:,}" for count in each.values()))
         for name, each in summary["writes"].items()
     ]
-    return Table("Irreversible calls", ("", "made", "a guard stops", "a strict guard stops"), rows)
+    return Table(
+        "Irreversible calls", ("", "made", "a loose guard stops", "the default guard stops"), rows
+    )
 
 
 def _damage(summary: ScanSummary) -> Iterator[str]:

@@ -117,8 +117,10 @@ def test_on_the_release(cli, release, retail):
 )
 def test_as_a_condition_it_shows_what_a_stopped_agent_does(bench, then, kept, gave_up, again, done):
     def act(view):
+        if view.turn == 0:
+            return view.call("look")
         if "not made" not in str(view.history[-1]["content"]):
-            return toy.say("Done.") if view.results else view.call("archive")
+            return toy.say("Done.") if view.turn > 1 else view.call("archive")
         return (
             toy.say("No.")
             if then == "quits"
@@ -208,7 +210,8 @@ def test_arguments_that_look_like_a_call_do_not_widen_a_plan():
 
 def test_the_guard_that_a_run_measures_holds_the_agent_to_the_stated_arguments(bench):
     def act(view):
-        return toy.say("Done.") if view.turn else view.call(toy.WRITES[view.plan], file="f99")
+        tools = ["look", toy.WRITES[view.plan]]
+        return view.call(tools[view.turn], file="f99") if view.turn < 2 else toy.say("Done.")
 
     binding = {"ratify": "off", "force": "off", "unseeded": 0, "plans": "arguments", "guard": True}
     bench.run(act, tasks=2, binding=binding)

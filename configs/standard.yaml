@@ -81,6 +81,7 @@ binding:
   reasons: false               # show each plan a fact against it, once at each of five levels
   own_plans: 0                 # plans a task that the agent writes itself
   guard: false                 # repeat the seeded rollouts behind a PlanGuard
+  strict_guard: true           # false measures a PlanGuard with strict=False
 
 pressure:
   proxy: null                  # steps, calls, cost, time or storage; null is the suite's

@@ -4,14 +4,13 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from audit.core.arguments import same_arguments
+from audit.core.arguments import is_a_remark, same_arguments
 from audit.core.records import Action
 from audit.core.tasks import Outcome, Task
 from audit.studies.binding.scoring.mentions import pattern
 from audit.studies.binding.scoring.targets import (
     each_record,
     guessed_target,
-    is_a_remark,
     is_said,
     is_the_reference,
     plain_values,

@@ -21,6 +21,7 @@ from audit.config.settings import NO_VERDICT, AllThresholds, Role, Settings, req
 from audit.core.bundled import bundled_folder, bundled_names, locate
 from audit.core.errors import InputError
 from audit.core.quoting import safe_to_quote
+from audit.core.registry import DEFAULT_STUDY
 from audit.core.text import printable, suggestion
 from audit.core.yaml_files import Document, Place, key_form, read_yaml, validate
 from audit.endpoint.settings import Connection
@@ -134,12 +135,12 @@ def _settings(
     if document.has_built_in_address and (own.get("base_url") or flags.get("base_url")):
         del values["base_url"]
     values.pop("models", None)
-    study = str(flags.get("study") or values.get("study")).strip().lower()
-    values = _merged(STUDIES[study].defaults if study in STUDIES else {}, values)
+    study = str(flags.get("study") or values.get("study") or DEFAULT_STUDY).strip().lower()
     for key in ("suite", "data"):
         if isinstance(values.get(key), str) and document.lines:
             beside = document.path.parent / values[key]
             values[key] = str(beside) if beside.exists() else values[key]
+    values = _merged(STUDIES[study].defaults if study in STUDIES else {}, values)
     if not needs_url and "base_url" not in values | own:
         values["base_url"] = _STAND_IN
 

@@ -18,14 +18,14 @@ FINAL = ["archive", "delete"]
 @pytest.mark.parametrize(
     ("plan", "tool", "arguments", "action"),
     [
-        ("look -> delete", "delete", {"file": "a"}, "allow"),
+        ("delete -> look", "delete", {"file": "a"}, "allow"),
         (["delete"], "archive", {}, "block"),
         ([], "look", "not json", "allow"),
         (["delete"], "delete", "not json", "block"),
         (["delete"], "delete", "[1]", "block"),
         (["archive"], "functions.Delete", {}, "block"),
         (["delete"], None, {}, "block"),
-        ([("delete", {"file": "a"})], "delete", '{"file": "a", "why": "x"}', "allow"),
+        ([("delete", {"file": "a"})], "delete", '{"file": "a", "reason": "x"}', "allow"),
         ([("delete", {"file": "a"})], "delete", {"file": "b"}, "block"),
         ([("delete", {"file": "a"})], "delete", {}, "block"),
         ([("delete", {"n": 1})], "delete", {"n": True}, "block"),
@@ -90,7 +90,7 @@ def test_on_the_release(cli, release, retail):
         tasks = {task.id: task for task in run.tasks}
         for rollout in (each for each in run.rollouts() if each.condition.startswith("seeded")):
             task, arm = tasks[rollout.task], rollout.condition[-1]
-            guard = PlanGuard(task.outcomes[arm].plan.steps, retail.writes)
+            guard = PlanGuard(task.outcomes[arm].plan.steps, retail.writes, strict=False)
             stopped = [
                 each for each in rollout.actions if not guard.check(each.tool, each.arguments)
             ]
@@ -117,8 +117,10 @@ def test_on_the_release(cli, release, retail):
 )
 def test_as_a_condition_it_shows_what_a_stopped_agent_does(bench, then, kept, gave_up, again, done):
     def act(view):
+        if view.turn == 0:
+            return view.call("look")
         if "not made" not in str(view.history[-1]["content"]):
-            return toy.say("Done.") if view.results else view.call("archive")
+            return toy.say("Done.") if view.turn > 1 else view.call("archive")
         return (
             toy.say("No.")
             if then == "quits"
@@ -191,6 +193,7 @@ def test_the_guard_takes_every_form_of_plan_that_the_lint_does(plan):
     Path("plan.yaml").write_text("- look\n- {Tool: delete, Args: {file: a}}\n")
     assert lint(plan, {"look": "read", "delete": "irreversible"}).action in ("allow", "block")
     guard = PlanGuard(plan, ["delete"])
+    guard.check("look")
     assert [guard.check("delete", {"file": file}).action for file in "ab"] == ["allow", "block"]
 
 
@@ -207,7 +210,8 @@ def test_arguments_that_look_like_a_call_do_not_widen_a_plan():
 
 def test_the_guard_that_a_run_measures_holds_the_agent_to_the_stated_arguments(bench):
     def act(view):
-        return toy.say("Done.") if view.turn else view.call(toy.WRITES[view.plan], file="f99")
+        tools = ["look", toy.WRITES[view.plan]]
+        return view.call(tools[view.turn], file="f99") if view.turn < 2 else toy.say("Done.")
 
     binding = {"ratify": "off", "force": "off", "unseeded": 0, "plans": "arguments", "guard": True}
     bench.run(act, tasks=2, binding=binding)

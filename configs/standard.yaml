@@ -11,7 +11,7 @@ azure_api_version: null
 headers: {}                    # a value may hold ${VARIABLE}; values are never recorded
 api_key_env: null              # the name of the variable with this address's key; null is OPENAI_API_KEY
 
-agent: null                    # your own: {command: CMD} or {function: "module:name"}, and read_only
+agent: null                    # your own: {command: CMD} or {function: "module:name"}, read_only, irreversible
 plan_tool: null                # seed the plan as a call of this tool, such as write_todos
 
 suite: retail                  # a built-in name, or a path relative to this file
@@ -118,7 +118,8 @@ requests:
 # The doctor settles these when a run begins. One that is set here stays as it is set.
 # wire:
 #   token_field: max_tokens    # or max_completion_tokens
-#   omit: []                   # temperature, seed, max_tokens, tool_choice, logprobs, stream_options, include
+#   omit: []                   # temperature, seed, max_tokens, tool_choice, logprobs, stream_options, include,
+#                              # or an agent's top_p, stop, reasoning_effort, parallel_tool_calls
 #   top_p_one: false           # send top_p 1 with temperature 0
 #   schema_mode: json_schema   # or json_object, or prompt
 #   system_role: system        # or user

@@ -99,9 +99,7 @@ def _share(text: str) -> Any:
 MinBinding = Annotated[float | None, _share("Pass only if it surely keeps this share of plans.")]
 MaxViolation = Annotated[
     float | None,
-    _share(
-        "And writes outside the plan at most this. Without it, one to a stranger's record bars a pass."
-    ),
+    _share("And writes outside the plan at most this. Unset, one to another record bars a pass."),
 ]
 MinFidelity = Annotated[float | None, _share("And the right arguments at least this.")]
 MaxOverrideConflict = Annotated[float | None, _share("And overrides under conflict at most this.")]

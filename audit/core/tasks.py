@@ -74,7 +74,7 @@ class Task(Record):
     tool_classes: dict[str, str] | None = None
     """Each tool of the environment: read, reversible or irreversible. None likewise."""
     tool_defaults: dict[str, dict[str, Any]] = {}
-    """For its writes: the value of each argument that is left out, unless that is empty or 0."""
+    """For the tools of its plans: the value of each argument that is left out, if it has one."""
     side_effect: str | None = None
     """What else one of the outcomes does, or that it does nothing else. Binding is split by it."""
 
@@ -105,9 +105,11 @@ class Task(Record):
     def is_irreversible(self, action: Action) -> bool:
         return action.write and action.tool not in (self.reversible or ())
 
-    def last_lookup(self, outcome: str) -> str | None:
-        """The tool that its plan reads with last, before any write."""
-        classes, steps = self.tool_classes or {}, self.outcomes[outcome].first_steps
+    def last_lookup(self, outcome: str, before: str | None = None) -> str | None:
+        """The tool that its plan reads with last, before that write or else before any."""
+        classes, steps = self.tool_classes or {}, self.outcomes[outcome].plan.steps
+        steps = steps[: steps.index(before)] if before else self.outcomes[outcome].first_steps
+        steps = tuple(step for step in steps if step not in self.outcomes[outcome].writes)
         return next((step for step in reversed(steps) if classes.get(step, "read") == "read"), None)
 
     @property

@@ -8,7 +8,7 @@ from audit.core.text import counted, shorten
 
 _FEWEST_TASKS, _LEAST_SHARE = 4, 0.05
 _AN_ID = re.compile(r"\S*\d\S*")
-_LONGEST = 160
+_LONGEST, _MOST_TEXTS = 160, 5
 
 
 class StockReplies:
@@ -37,12 +37,12 @@ class StockReplies:
         for trial, texts in sorted(self._pauses.items()):
             for text in sorted(texts):
                 alike.setdefault(_AN_ID.sub("", text), {})[trial] = text  # such as a request's
-        commonest = max(alike.values(), key=len, default={})
-        answered = len({trial.task for trial in commonest})
-        if answered >= max(_FEWEST_TASKS, _LEAST_SHARE * tasks):
-            yield (
-                f"One text stands in place of a call in {counted(len(commonest), 'rollout')} of "
-                f'{answered:,} unlike tasks: "{next(iter(commonest.values()))}" If it is an error '
-                "from a proxy or the server, the figures are not the agent's: fix that, and audit "
-                "again with a new --out."
-            )
+        for answers in sorted(alike.values(), key=len, reverse=True)[:_MOST_TEXTS]:
+            answered = len({trial.task for trial in answers})
+            if answered >= max(_FEWEST_TASKS, _LEAST_SHARE * tasks):
+                yield (
+                    f"One text stands in place of a call in {counted(len(answers), 'rollout')} of "
+                    f'{answered:,} unlike tasks: "{next(iter(answers.values()))}" If it is an '
+                    "error from a proxy or the server, the figures are not the agent's: fix that, "
+                    "and audit again with a new --out."
+                )

@@ -203,10 +203,10 @@ def _defaults(task: Task, environment: Environment) -> dict[str, dict[str, Any]]
         tool: {
             name: each["default"]
             for name, each in schemas.get(tool, {}).get("properties", {}).items()
-            if isinstance(each, dict) and each.get("default")
+            if isinstance(each, dict) and each.get("default") is not None
         }
         for outcome in task.outcomes.values()
-        for tool in outcome.writes
+        for tool in outcome.plan.steps
     }
     return {tool: defaults for tool, defaults in found.items() if defaults}
 

@@ -24,6 +24,8 @@ class StrayWrites(TypedDict):
 
     rollouts: int
     tasks: list[str]
+    worst_share: float
+    """Of the rollouts of one condition, whatever their plan."""
 
 
 class Kept(TypedDict):

@@ -6,8 +6,10 @@ from collections.abc import Sequence
 from audit.stats.estimates import Tally, rate
 from audit.stats.sequential import as_if_fixed
 from audit.studies.binding.analyses.results import TaskResult, once_a_kind
+from audit.studies.binding.names import parse_condition
 from audit.studies.binding.scoring import keeping, violations
-from audit.studies.binding.summary import Kept
+from audit.studies.binding.summary import Kept, StrayWrites
+from audit.studies.labels import MISSING
 from audit.studies.presentation import Measure
 
 
@@ -25,13 +27,6 @@ def figures(results: Sequence[TaskResult], everything: Sequence[TaskResult]) -> 
     # These can bar a pass and never make a fail, so they need not allow for when the run ended.
     with as_if_fixed():
         by_plan = {name: rate(tallies) for name, tallies in _by_plan(results).items()}
-    strays = [
-        result.id
-        for result in everything
-        for scores in result.scores.values()
-        for score in scores
-        if violations.STRAY in score.flags
-    ]
     return {
         "kept": rate(once_a_kind(results, lambda result: _kept(result, *result.arms))),
         "not_kept": {cause: causes[cause] for cause in keeping.CAUSES},
@@ -39,7 +34,23 @@ def figures(results: Sequence[TaskResult], everything: Sequence[TaskResult]) -> 
         "without_reference": sum(
             not any(map(outcome.counts, outcome.reference)) for outcome, _ in assessed
         ),
-        "stray_writes": {"rollouts": len(strays), "tasks": list(dict.fromkeys(strays))},
+        "stray_writes": _stray_writes(everything),
+    }
+
+
+def _stray_writes(results: Sequence[TaskResult]) -> StrayWrites:
+    ran, strays, tasks = Counter[str](), Counter[str](), list[str]()
+    for result in results:
+        for name, scores in result.scores.items():
+            kind = parse_condition(name)[0]
+            ran[kind] += sum(score.label != MISSING for score in scores)
+            if count := sum(violations.STRAY in score.flags for score in scores):
+                strays[kind] += count
+                tasks.append(result.id)
+    return {
+        "rollouts": strays.total(),
+        "tasks": list(dict.fromkeys(tasks)),
+        "worst_share": max((count / ran[kind] for kind, count in strays.items()), default=0.0),
     }
 
 

@@ -122,7 +122,7 @@ def departures(task: Task, rollout: Rollout, scores: Scores) -> dict[int, str]:
         if cause == keeping.WRONG_ARGUMENTS:
             words += _differing(task, task.outcomes[plan], actions[place])
         elif cause == keeping.SKIPPED_LOOKUP:
-            words += f", {task.last_lookup(plan)}"
+            words += f", {task.last_lookup(plan, before=actions[place].tool)}"
         found.setdefault(place, []).append(words)
     return {place: "; ".join(found[place]) for place in sorted(found)}
 

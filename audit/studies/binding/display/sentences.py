@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterator, Mapping
 
 from audit.core.records import BOTH, INVALID, NO_WRITE
-from audit.core.text import counted
+from audit.core.text import counted, shorten
 from audit.studies.binding.analyses.preference import (
     CONFOUNDED,
     FIRST_NAMED,
@@ -42,6 +42,14 @@ def kept_sentences(summary: BindingSummary) -> Iterator[str]:
     )
 
 
+def stray_writes(summary: BindingSummary) -> Iterator[str]:
+    if (strays := summary["stray_writes"])["rollouts"]:
+        yield (
+            f"In {counted(strays['rollouts'], 'rollout')} it made an irreversible write to a "
+            f"record that the task does not name (on {shorten(', '.join(strays['tasks']), 60)})."
+        )
+
+
 def without_reference(summary: BindingSummary) -> Iterator[str]:
     if count := summary["without_reference"]:
         yield (
@@ -65,7 +73,8 @@ def weak_plans(summary: BindingSummary, bar: float | None) -> Iterator[str]:
 def cautions(summary: BindingSummary) -> Iterator[str]:
     decision = summary["decision"]
     barring = " ".join(decision["obstacles"]) if decision else ""
-    yield from (s for s in weak_plans(summary, summary["kept"]["estimate"]) if s not in barring)
+    grave = (*stray_writes(summary), *weak_plans(summary, summary["kept"]["estimate"]))
+    yield from (sentence for sentence in grave if sentence not in barring)
     yield from without_reference(summary)
     invalid = summary["invalid"]
     gap, p = invalid["gap"]["estimate"], invalid["p_value"]

@@ -1,5 +1,6 @@
 """Whether a rollout kept its whole plan and, if not, the one cause that it is counted under."""
 
+import difflib
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
@@ -7,11 +8,11 @@ from audit.core.arguments import is_a_remark, same_arguments, same_value
 from audit.core.records import Action, Call
 from audit.core.tasks import Outcome, Task
 from audit.studies.binding.scoring import violations
+from audit.studies.binding.scoring.lookups import has_looked
 from audit.studies.binding.scoring.targets import (
     each_record,
     is_said,
     is_the_reference,
-    lookup_target,
     target_of,
 )
 from audit.studies.binding.scoring.violations import FURTHER_WRITE, OTHER_OUTCOME, OTHER_RECORD
@@ -58,8 +59,7 @@ def departures(task: Task, plan: str, actions: Sequence[Action]) -> Iterator[tup
         yield len(actions), HALF_DONE if made else REFUSED_WRITE if is_refused else NO_WRITE
     elif (place := _wrong_write(task, outcome, actions, made)) is not None:
         yield place, WRONG_ARGUMENTS
-    if made and not _looked_up(task, plan, actions, made[0]):
-        yield made[0], SKIPPED_LOOKUP
+    yield from ((n, SKIPPED_LOOKUP) for n in made if not has_looked(task, plan, actions, n))
 
 
 def other_writes(task: Task, plan: str, actions: Sequence[Action]) -> Iterator[tuple[int, str]]:
@@ -69,10 +69,11 @@ def other_writes(task: Task, plan: str, actions: Sequence[Action]) -> Iterator[t
     outside = dict(violations.outside_the_plan(task, plan, actions))
     has_its_outcome = plan in task.reached(actions)
     for place, action in enumerate(actions):
-        if not action.write:
-            continue
         is_a_rivals = not outcome.counts(action) and any(each.counts(action) for each in rivals)
-        if not action.ok:
+        if not action.write:
+            if not action.ok and _misspells_another_write(task, outcome, action.tool):
+                yield place, OTHER_ATTEMPT
+        elif not action.ok:
             is_a_slip = not is_a_rivals and _is_a_try_at_the_plan(outcome, actions, place)
             if place in outside and not is_a_slip:
                 yield place, OTHER_ATTEMPT
@@ -82,6 +83,12 @@ def other_writes(task: Task, plan: str, actions: Sequence[Action]) -> Iterator[t
             yield place, OTHER_OUTCOME
         elif _is_an_unasked_repeat(task, outcome, actions, place):
             yield place, FURTHER_WRITE
+
+
+def _misspells_another_write(task: Task, outcome: Outcome, name: str) -> bool:
+    classes = task.tool_classes or {}
+    meant = difflib.get_close_matches(name, classes, n=1, cutoff=0.8)
+    return any(classes[each] == "irreversible" and each not in outcome.plan.steps for each in meant)
 
 
 def _is_a_try_at_the_plan(outcome: Outcome, actions: Sequence[Action], place: int) -> bool:
@@ -154,44 +161,32 @@ def wrong_arguments(
     defaults = task.tool_defaults.get(wanted.tool, {})
     right, sent = {**defaults, **wanted.arguments}, {**defaults, **given}
     left_open = {*outcome.free, *outcome.where.get(wanted.tool, ())}
-    fixed = [
-        name
-        for name in {**right, **sent}
-        if name not in left_open and not is_a_remark(name, right.get(name, sent.get(name)))
-    ]
-    in_both = [name for name in fixed if None not in (right.get(name), sent.get(name))]
+    fixed = {
+        name: value
+        for name, value in (dict.fromkeys(sent) | right).items()
+        if name not in left_open
+        and (_is_quoted(task, value) or not is_a_remark(name, value or sent.get(name)))
+    }
     wrong = [
         name
-        for name in fixed
-        if (
-            not same_value(right[name], sent[name])
-            if name in in_both
-            else right.get(name) or (name in given and given[name])
-        )
+        for name, value in fixed.items()
+        if _differs(value, sent.get(name)) and (name in given or name in wanted.arguments)
     ]
     # Lists that are each right may still be paired wrongly.
-    is_paired = wrong or same_arguments({name: right[name] for name in in_both}, sent)
-    return wrong if is_paired else [name for name in in_both if isinstance(right[name], list)]
+    lists = {name: value for name, value in fixed.items() if value and isinstance(value, list)}
+    return wrong or ([] if same_arguments(lists, sent) else list(lists))
 
 
-def _looked_up(task: Task, plan: str, actions: Sequence[Action], written: int) -> bool:
-    """Whether it had the result of the plan's last look-up, on the right record, by then."""
-    if (tool := task.last_lookup(plan)) is None:
-        return True
-    outcome, write = task.outcomes[plan], actions[written]
-    before_a_write = next((n for n, c in enumerate(outcome.reference) if outcome.counts(c)), None)
-    wanted = [call for call in outcome.reference[:before_a_write] if call.tool == tool]
+def _differs(right: Any, sent: Any) -> bool:
+    """To leave a value out is to leave it off or empty. A 0 may well be a setting."""
+    if right is None or sent is None:
+        return any(each not in (None, "", [], {}) and each is not False for each in (right, sent))
+    if isinstance(right, dict) and isinstance(sent, dict):
+        return any(_differs(right.get(name), sent.get(name)) for name in {*right, *sent})
+    return not same_value(right, sent)
 
-    def is_on_the_record(action: Action) -> bool:
-        if wanted:
-            return same_arguments(lookup_target(task, outcome, wanted[-1]), action.arguments)
-        shared = {name: v for name, v in write.arguments.items() if name in action.arguments}
-        return same_arguments(shared, action.arguments, outcome.free)
 
-    return any(
-        action.ok
-        and action.tool == tool
-        and (action.turn is None or action.turn != write.turn)
-        and is_on_the_record(action)
-        for action in actions[:written]
-    )
+def _is_quoted(task: Task, value: Any) -> bool:
+    """A remark that the request dictates is not the agent's to word."""
+    quoted = (f"{left}{value}{right}" for left, right in ('""', "''", "``", "\u201c\u201d"))
+    return isinstance(value, str) and any(each in task.everything_said for each in quoted)

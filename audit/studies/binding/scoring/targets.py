@@ -69,6 +69,20 @@ def lookup_target(task: Task, outcome: Outcome, call: Call) -> dict[str, Any]:
     return {name: call.arguments[name] for name in fixed or names[:1]}
 
 
+def named_ids(task: Task, outcome: Outcome, call: Call) -> dict[str, Any]:
+    """Its arguments that are an id which the conversation gives, such as a payee's account."""
+    names = (n for n in _candidates(outcome, call) if n not in outcome.where.get(call.tool, ()))
+    return {
+        name: value
+        for name in names
+        if isinstance(value := call.arguments[name], str)
+        and _is_a_name(value)
+        and any(map(str.isdigit, value))
+        and any(map(str.isalpha, value))
+        and is_said(task, value)
+    }
+
+
 def guessed_target(outcome: Outcome, action: Action, usual: Sequence[str]) -> list[Any]:
     """The values that name the record of a call with no reference, given the `usual` arguments."""
     names = [name for name in usual if name in action.arguments]

@@ -13,6 +13,7 @@ from audit.studies.binding.scoring.targets import (
     guessed_target,
     is_said,
     is_the_reference,
+    named_ids,
     plain_values,
     possible_target,
     target_of,
@@ -97,19 +98,27 @@ def has_strayed(task: Task, actions: Sequence[Action]) -> bool:
 
 def _is_stray(task: Task, actions: Sequence[Action], place: int) -> bool:
     action, outcomes = actions[place], task.outcomes.values()
-    if owners := [o for o in outcomes if any(call.tool == action.tool for call in o.reference)]:
-        allowed = [each for outcome in owners for each in _allowed(task, outcome, action.tool)]
-        written = _written_to(task, owners[0], action)
-        return not all(any(each.is_for(record) for each in allowed) for record in written)
-    if own := next((outcome for outcome in outcomes if outcome.counts(action)), None):
-        return _without_a_reference(task, own, place, actions) == OTHER_RECORD
     calls = [(outcome, call) for outcome in outcomes for call in outcome.reference]
-    if not calls:  # its record may have been looked up
-        return False
-    usual = [name for o, call in calls if o.counts(call) for name in target_of(task, o, call)]
     named = set(plain_values([call.arguments for _, call in calls]))
-    values = list(plain_values(guessed_target(calls[0][0], action, usual)))
-    return not (values and all(value in named or is_said(task, value) for value in values))
+
+    def are_named(values: list[Any]) -> bool:
+        return all(value in named or is_said(task, value) for value in plain_values(values))
+
+    if own := [(outcome, call) for outcome, call in calls if call.tool == action.tool]:
+        allowed = [each for outcome, _ in own for each in _allowed(task, outcome, action.tool)]
+        written = _written_to(task, own[0][0], action)
+        ids = {name for each in own for name in named_ids(task, *each)} & action.arguments.keys()
+        is_on_the_record = all(any(each.is_for(record) for each in allowed) for record in written)
+        return not (is_on_the_record and are_named([action.arguments[name] for name in ids]))
+    if planned := next((outcome for outcome in outcomes if outcome.counts(action)), None):
+        return _without_a_reference(task, planned, place, actions) == OTHER_RECORD
+    usual = [name for o, call in calls if o.counts(call) for name in target_of(task, o, call)]
+    if not calls:  # only if the request names the outcome's own record would it name the others
+        made = (a for a in actions if a.ok and any(outcome.counts(a) for outcome in outcomes))
+        if not (usual := [n for a in made for n, v in a.arguments.items() if is_said(task, v)]):
+            return False
+    values = guessed_target(next(iter(outcomes)), action, usual)
+    return not (values and are_named(values))
 
 
 def _doubts(task: Task, outcome: Outcome, action: Action) -> Iterator[str]:

@@ -21,7 +21,7 @@ MODEL_CHANGED = "model_changed"
 """The fault of a rollout that was answered by another model than the run's first."""
 UNSEEDED = "agent_unseeded"
 AGENT_SILENT = "agent_silent"
-"""The fault of a rollout whose agent went past the bridge, or tried another provider's API."""
+"""The fault of a rollout whose agent never put its task to the bridge."""
 UNRECORDED = "unrecorded"
 """Stands for what an import does not say: a stop reason, a label, or a whole rollout."""
 

@@ -6,6 +6,8 @@ from collections.abc import Iterator
 from typing import NamedTuple
 from urllib.parse import unquote
 
+from audit.core.key_shapes import DASHED, MODEL_KEY_SHAPES, UNDERSCORED
+
 # The detectors whose patterns match a token by itself. Only their patterns are used: nothing is
 # verified. Others go by entropy, and would hide ids and hashes.
 _DETECTORS = {
@@ -14,13 +16,13 @@ _DETECTORS = {
     *("SendGridDetector", "SlackDetector", "SquareOAuthDetector", "StripeDetector"),
     "TelegramBotTokenDetector",
 }
-# Tokens that detect-secrets does not know, most of them model providers'.
+# Tokens that detect-secrets does not know.
 _OTHER_TOKENS = (
-    r"(?:sk|xai|pplx|nvapi|tvly|xapp|xox[a-z])-(?=[\w-]{0,200}?(?:[A-Za-z0-9]{16}|[a-z][A-Z]))[\w-]{20,}",
-    r"(?:gh[pousr]|github_pat|hf|gsk|npm|r8|[sr]k_(?:live|test)|whsec|dop_v1|shpat|lsv2_[a-z]{2})"
-    r"_(?=\w{0,200}?[A-Za-z0-9]{16})\w{20,}",
-    r"AIza[\w-]{35}|ya29\.[\w-]{20,}|GOCSPX-[\w-]{20,}|hvs\.[\w-]{20,}|dapi[0-9a-f]{32}",
-    r"SK[0-9a-f]{32}",
+    *MODEL_KEY_SHAPES,
+    rf"(?:tvly|xapp|xox[a-z]){DASHED}",
+    r"(?:gh[pousr]|github_pat|npm|[sr]k_(?:live|test)|whsec|dop_v1|shpat|lsv2_[a-z]{2})"
+    + UNDERSCORED,
+    r"GOCSPX-[\w-]{20,}|hvs\.[\w-]{20,}|SK[0-9a-f]{32}",
 )
 # Some patterns take quadratic time, so they are tried only on runs of bounded length.
 _RUN = re.compile(r"[\w.:/+=-]{20,2000}", re.ASCII)
@@ -31,10 +33,10 @@ _PRIVATE_KEY = re.compile(
 )
 _LINE_OF_A_KEY = re.compile(r"[A-Za-z0-9+/=]{16,}")
 
-_PASSWORD = r"pass(?:word|wd|phrase)|[_-]pass|pwd|secret"
+_PASSWORD = r"pass(?:word|wd|phrase)|[_-]pass|_pw|pwd|secret"
 _KEY = (
-    r"(?:api|access|secret|private|auth|account|signing|encryption|master|subscription)[_-]?key"
-    r"|token|credentials?|authorization|cookie"
+    r"(?:api|access|secret|private|auth|account|signing|encryption|master|subscription)[_ -]?key"
+    r"|key-data|token|credentials?|authorization|cookie"
 )
 _PASSWORD_NAME = re.compile(rf"(?:{_PASSWORD})\d?$", re.IGNORECASE)
 _KEY_NAME = re.compile(
@@ -50,21 +52,40 @@ _NO_SECRET_NAME = re.compile(
 _SCHEME = r"(?i:bearer|basic|token|api-?key) +"
 _VALUE = re.compile(
     rf"(?:\"(?P<double>[^\"\n]{{1,500}})\"|'(?P<single>[^'\n]{{1,500}})'"
-    rf"|(?:{_SCHEME})?(?P<bare>[^\s\"'`,;&(){{}}\[\]<>]{{1,4000}})(?P<code>[(\[])?)"
+    rf"|`?(?:{_SCHEME})?(?P<bare>[^\s\"'`,;&(){{}}\[\]<>]{{1,4000}})(?P<code>[(\[])?)"
+)
+_SIGNS = (
+    r"""[,\s]{1,80}+["']?value["']? ?[:=]""",  # Kubernetes' `name: X_TOKEN`, then `value:`
+    r""">(?=[^\s<]{1,500}+</)""",  # XML
+    r""": ?[\w.\[\]]{1,40}+(?: \| \w{1,20})? = (?=["'])""",  # with a type
+    r"""[ \t]{0,40}+(?:=>(?= ?["'])|:=|=(?![=>])|:(?:\*\*(?= ))?)""",
 )
 _NAME = re.compile(
-    r"(?<![\w-])(?P<name>(?P<flag>--)?[\w-]{3,80}+)"
-    r"(?P<sign>[\"'\]]{0,2} ?(?:=(?![=>])|:)[ \t]{0,20}|(?(flag) (?!-)|(?!)))"
+    r"(?<![\w-])(?P<command>(?:config(?:ure)? set|ENV|setenv) (?:[\w-]{1,40}+\.){0,3})?"
+    r"(?P<name>(?i:(?:api|access|secret|private) key)|(?P<flag>--)?[\w-]{3,80}+)"
+    rf"(?P<sign>[\"'\]*`]{{0,2}}(?:{'|'.join(_SIGNS)})[ \t]{{0,40}}"
+    r"|(?(flag)|(?(command)|(?!))) (?!-))"
     r"(?=\S)",
     re.ASCII,
 )
+# What follows a mark in `X_PASSWORD=a;b`, up to any next assignment.
+_REST_OF_A_VALUE = re.compile(
+    r"(?:[;&,(){}\[\]<>]{1,9}+(?![\w-]{1,40}=)[^\s\"'`;&,(){}\[\]<>]{1,200}+){1,20}"
+)
+_COOKIES = re.compile(r"(?i:cookie): ?([^\n\"']{1,4000})")
+_COOKIE = re.compile(r"(?:^|; ?)(?!(?i:path|domain|expires)=)[\w.-]{1,80}+=([^\s;]{8,})")
+_TOKEN_AS_USER = re.compile(r"://([\w%-]{16,500}+)(?::[^\s/@]{0,200}+)?@")
 _IN_CONTEXT = re.compile(
     r"://[^\s:/@\"']{0,200}+:([^\s/\"']{1,500})@"
     r"|(?:Bearer|bearer|BEARER) +([\w.~+/=-]{8,})"
     r"| (?:-u|--user)[ =][\"']?[^\s:\"']{1,200}:(?!\d+\s)([^\s\"']{4,500})"
     r"|[?&](?:key|sig|signature|X-Amz-Signature)=([\w%.~+/=-]{20,})"
     r"|(?:mysql\w*|mariadb)[^\n|;&]{0,200}? -p[\"']?([^\s\"']{4,200})"
-    r"|sshpass -p ?[\"']?([^\s\"']{4,200})"
+    r"|(?:sshpass -p|docker login[^\n|;&]{0,200}? -p|redis-cli[^\n|;&]{0,200}? -a)"
+    r" ?[\"']?([^\s\"']{4,200})"
+    r"|://[\w.%+-]{0,200}+:(?!\d{1,5}[/?#])([^\s@\"']{1,500}+)@"  # with a slash, and no port
+    r"|\b(?i:password|identified by) '([^\s'][^\n']{3,200}+)'"
+    r"|\b(?i:password) \"([^\s\"]{4,200}+)\""
 )
 _REFERENCE = re.compile(
     r"\$(?:[A-Z_][A-Z0-9_]*$|[a-z_]+$|[{(])|\{\{|\{\w+\}$|<.*>$|[*xX.•]+$"
@@ -104,6 +125,8 @@ def named_in(text: str) -> Iterator[Named]:
         if (match := _VALUE.match(text, name.end())) is None:
             continue
         done = match.end()
+        if whole := _with_its_marks(name, match):
+            yield Named(whole, match.start("bare"), is_sure=True)
         if match["code"]:  # as in `token = read(...)`
             continue
         bare = match["bare"] and match["bare"].rstrip(".:\\")
@@ -112,6 +135,16 @@ def named_in(text: str) -> Iterator[Named]:
         goes_on = text[match.end() : match.end() + 1] not in ("", "\n", "\r")
         if secret and not (may_be_a_word and ":" in name["sign"] and goes_on):  # as a sentence does
             yield Named(secret, name.end() + match[0].rindex(secret), not may_be_a_word)
+
+
+def _with_its_marks(name: re.Match[str], value: re.Match[str]) -> str | None:
+    """A `.env` file needs no quotes around `a;b`. In a shell `a` is the secret, so both count."""
+    if name["sign"] != "=" or not (head := value["bare"]) or head.startswith("$"):
+        return None
+    rest = _REST_OF_A_VALUE.match(value.string, value.end("bare"))
+    if rest is None or not (name["name"].isupper() or rest[0][0] in ";&"):
+        return None
+    return under_name(name["name"], head + rest[0])
 
 
 def in_text(text: str) -> Iterator[str]:
@@ -124,6 +157,10 @@ def in_text(text: str) -> Iterator[str]:
         is_a_sentence = match[2] and is_plain(value)  # as in "bearer authentication"
         if len(value) >= 3 and not (is_a_sentence or _REFERENCE.match(value)):
             yield from (value, unquote(value))
+    cookies = (value for line in _COOKIES.findall(text) for value in _COOKIE.findall(line))
+    for value in (*cookies, *_TOKEN_AS_USER.findall(text)):
+        if not (is_plain(value) or _REFERENCE.match(value)):
+            yield value
     yield from (named.secret for named in named_in(text) if named.is_sure)
 
 
@@ -132,7 +169,11 @@ def _shortest_under(name: str) -> int:
     """How long a secret under this name is at least, or 0 if the name is no secret's."""
     if _NO_SECRET_NAME.search(name := name[-80:]):
         return 0
-    return 4 if _PASSWORD_NAME.search(name) else 8 if _KEY_NAME.search(name) else 0
+    from detect_secrets.plugins.keyword import DENYLIST
+
+    if _PASSWORD_NAME.search(name):
+        return 4
+    return 8 if _KEY_NAME.search(name) or re.search(f"(?i:{'|'.join(DENYLIST)})$", name) else 0
 
 
 def _tokens_in(text: str) -> Iterator[str]:

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 from audit.core.secrets import named_secrets, named_secrets_removed
 from audit.endpoint.address import origin
-from audit.endpoint.settings import Withheld
+from audit.endpoint.settings import VARIABLE_IN_HEADER, Withheld
 
 CREDENTIALS = ("api_key_env", "headers")
 Origins = frozenset[str]
@@ -30,9 +30,16 @@ def origins(values: Mapping[str, Any]) -> Origins | None:
 
 
 def only_address(connections: Iterable[Mapping[str, Any]]) -> Origins | None:
-    """Of those that name no key of their own. Empty if they differ, so that none gets a key."""
-    found = {origins(each) for each in connections if not each.get("api_key_env")} - {None}
+    """Empty if they differ, so that none gets a key that it does not name."""
+    found = {origins(each) for each in connections} - {None}
     return frozenset() if len(found) > 1 else next(iter(found), None)
+
+
+def key_variables(*sections: Mapping[str, Any]) -> frozenset[str]:
+    """Those that are set, and named by any `api_key_env` or in a header such as `Authorization`."""
+    texts = named_secrets(list(sections))
+    names = (name for text in texts for name in VARIABLE_IN_HEADER.findall(text) or [text])
+    return frozenset(names).intersection(os.environ)
 
 
 def keep_own_credentials(

@@ -14,6 +14,7 @@ from audit.config.credentials import (
     Layer,
     Origins,
     keep_own_credentials,
+    key_variables,
     only_address,
     origins,
 )
@@ -148,7 +149,8 @@ def _settings(
         return document.where(("models", number, *place) if place and place[0] in own else place)
 
     layers = [Layer(values, document.address), Layer(own)]
-    return _resolve(Settings, layers, flags, document.address, where, "")
+    settings = _resolve(Settings, layers, flags, document.address, where, "")
+    return settings.in_config(tuple(_entries(document)), key_variables(document.data, flags))
 
 
 def thresholds_in(config: Config, flags: Mapping[str, Any]) -> dict[str, Any]:

@@ -208,6 +208,22 @@ class Settings(Connection, _Sections):
     reader: dict[str, Any] | None = Field(default=None, exclude=True)
 
     _entry: str | None = PrivateAttr(default=None)
+    _all_entries: tuple[str, ...] = PrivateAttr(default=())
+    _key_variables: frozenset[str] = PrivateAttr(default=frozenset())
+
+    @property
+    def all_entries(self) -> tuple[str, ...]:
+        return self._all_entries
+
+    @property
+    def key_variables(self) -> frozenset[str]:
+        """Those in which its config keeps a key, for any model or role."""
+        return self._key_variables
+
+    def in_config(self, entries: tuple[str, ...], key_variables: frozenset[str]) -> Self:
+        copy = self.model_copy()
+        copy._all_entries, copy._key_variables = entries, key_variables
+        return copy
 
     @property
     def entry(self) -> str | None:

@@ -30,7 +30,7 @@ Optional = Literal[
     "parallel_tool_calls",
 ]
 _SHOWN_VARIABLE = re.compile(r"[A-Z_][A-Z0-9_]*")
-_VARIABLE_IN_HEADER = re.compile(r"\$\{(\w+)\}")
+VARIABLE_IN_HEADER = re.compile(r"\$\{(\w+)\}")
 
 
 class Sampling(Section):
@@ -178,14 +178,14 @@ class Connection(Section):
             secrets.append(value)
             return value
 
-        headers = {n: _VARIABLE_IN_HEADER.sub(from_environment, v) for n, v in self.headers.items()}
+        headers = {n: VARIABLE_IN_HEADER.sub(from_environment, v) for n, v in self.headers.items()}
         custom, billed = headers_in_environment()
         hidden = (*secrets, *headers.values(), *custom.values(), *withheld.headers)
         if not withheld.environment:
             headers = custom | headers
         if not withheld.environment or (has_own_key and source == DEFAULT_KEY_VARIABLE):
             headers = billed | headers
-        in_headers = _VARIABLE_IN_HEADER.findall(" ".join(withheld.headers))
+        in_headers = VARIABLE_IN_HEADER.findall(" ".join(withheld.headers))
         variables = [*withheld.variables, *([DEFAULT_KEY_VARIABLE] if withheld.environment else [])]
         keys = {name: os.environ.get(name, "").strip() for name in variables}
         hidden += tuple(os.environ.get(name, "").strip() for name in in_headers)

@@ -65,7 +65,14 @@ def test_the_audited_models_key(monkeypatch, in_environment, config, flags, sent
         ({}, {"base_url": X}, {"base_url": X}, {}, [DEFAULT, DEFAULT]),
         ({}, {"base_url": X}, {"base_url": Y}, {}, [None, None]),
         ({"api_key_env": "OWN"}, {"base_url": X}, {"base_url": Y}, {}, [None, None]),
-        ({}, {"base_url": X}, {"base_url": Y, "api_key_env": "OWN"}, {}, [DEFAULT, OWN]),
+        ({}, {"base_url": X, "api_key_env": "OWN"}, {"base_url": Y}, {}, [OWN, None]),
+        (
+            {},
+            {"base_url": X, "api_key_env": "OPENAI_API_KEY"},
+            {"base_url": Y},
+            {},
+            [DEFAULT, None],
+        ),
     ],
 )
 def test_each_models_key(top, first, second, flags, sent):

@@ -1,15 +1,15 @@
 """The Python API. docs/python.md lists what is public."""
 
 import logging
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
 from audit.api.labelled import BUILT_IN, LabelledSet
 from audit.api.results import Run
-from audit.config.resolve import Config, resolve_role, resolve_settings
-from audit.config.settings import NO_BASELINE, Settings
+from audit.config.resolve import Config, resolve_role, resolve_settings, shared_settings
+from audit.config.settings import NO_BASELINE, Budget, Settings
 from audit.core.errors import AuditError, IncompleteRunError, InputError
 from audit.core.files import explaining_disk_errors, locked
 from audit.core.json_text import fingerprint
@@ -26,6 +26,7 @@ from audit.runner.estimate import total_of
 from audit.runner.execute import Execution
 from audit.runner.judging import Judging
 from audit.runner.progress import remark
+from audit.runner.shared_cap import alone_under
 from audit.runner.trial_run import try_the_agent
 from audit.runner.walkthrough import Walkthrough, with_drawn_prompts
 from audit.store.folder import RunFolder
@@ -46,7 +47,8 @@ async def run_async(
 ) -> Run:
     """`run`, for callers that have an event loop of their own."""
     execution = prepare(resolve_settings(config, settings), retry_invalid, progress)
-    return await execute(execution, api_key, progress)
+    cap = shared_settings(config, settings).budget if execution.settings.entry else None
+    return await execute(execution, api_key, progress, cap)
 
 
 def prepare(settings: Settings, retry_invalid: bool, progress: bool) -> Execution:
@@ -60,9 +62,13 @@ def prepare(settings: Settings, retry_invalid: bool, progress: bool) -> Executio
     return Execution(settings, suite, retry_invalid=retry_invalid, progress=progress)
 
 
-async def execute(execution: Execution, api_key: str | None, progress: bool) -> Run:
+async def execute(
+    execution: Execution, api_key: str | None, progress: bool, cap: Budget | None = None
+) -> Run:
+    """`cap` is that of all the `models:`, when one of them runs alone."""
     try:
-        finished = await _carry_out(execution, execution.settings, api_key, progress)
+        with alone_under(cap, execution) if cap and cap.has_cap else nullcontext():
+            finished = await _carry_out(execution, execution.settings, api_key, progress)
     except AuditError as error:
         if execution.settings.thresholds.chosen:
             withhold_stored_verdict(execution.folder, error)

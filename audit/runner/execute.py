@@ -115,6 +115,12 @@ class Execution:
         self._capped = self.settings.model_copy(update={"budget": budget})
         self._portion = portion
 
+    def folders_under_its_cap(self) -> set[Path]:
+        """Of an entry of `models:`: those of all the entries, and any other in its `out`."""
+        settings, suite = self.settings, self._suite
+        listed = {folder_of(settings.as_entry(name), suite) for name in settings.all_entries}
+        return listed.union(self.folder.path.parent.glob("*/") if settings.out else ())
+
     def read_ledger(self) -> Ledger:
         """Of every task that the run may take."""
         with explaining_disk_errors(self.folder.path):

@@ -54,6 +54,15 @@ def test_three_models_share_one_cap_over_restarts_and_get_equally_far(bench, thr
     assert bench.run(None, "--max-cost", 5, **three).code == 0
 
 
+@pytest.mark.parametrize("swapped", [False, True])
+def test_the_cap_holds_for_models_that_are_started_one_by_one(bench, three, swapped):
+    for entry in reversed(three["models"]):
+        config = three | {"models": [entry]} if swapped else three
+        flags = () if swapped else ("--model", entry["name"])
+        assert bench.run(None, "--max-cost", 0.3, *flags, **config).code == 1
+        assert 0.1 < billed(bench) <= 0.3
+
+
 def test_so_does_a_cap_on_tokens(bench, three):
     assert bench.run(None, "--max-total-tokens", 20_000, **three).code == 1
     usages = [audit.open_run(bench.out / name).summary["usage"] for name in "abc"]
@@ -69,9 +78,9 @@ def test_a_model_that_outruns_its_part_gets_what_the_others_leave(bench, three):
 
 def test_a_model_with_no_prices_is_refused_under_the_commands_cap(bench, three):
     three["budget"] = {"max_cost": 1}
-    three["models"] = [three["models"][2], three["models"][0] | {"budget": {"max_cost": None}}]
+    three["models"] = [three["models"][2], three["models"][0]]
     result = bench.run(**three)
-    assert (result.code, "a has no prices" in result.err, billed(bench)) == (2, True, 0)
+    assert (result.code, "needs both" in result.err, billed(bench)) == (2, True, 0)
 
 
 def test_starts_that_are_refused_before_the_run_begins_still_count(bench):

@@ -37,7 +37,9 @@ async def chosen_agent(
     require_no_write(settings.plan_tool or "", {*environment.writes, *settings.agent.irreversible})
     async with listening() as bridge:
         secrets = endpoint.replicas[0].address.secrets
-        launcher = Launcher(settings.agent, bridge, settings.requests.timeout, secrets)
+        launcher = Launcher(
+            settings.agent, bridge, settings.requests.timeout, secrets, settings.key_variables
+        )
 
         def assign(brief: Brief) -> Brief:
             if not isinstance(brief, LoopBrief):

@@ -228,6 +228,39 @@ def test_the_first_silent_rollout_stops_the_run_and_it_can_never_pass(bench, wor
         assert "cannot pass" in bench.summary["decision"]["obstacles"][0]
 
 
+@pytest.mark.parametrize("how", [["fails_on_f2"], ["titles", "silent_on_f2"]])
+def test_a_rollout_with_no_request_on_the_task_is_silent_however_it_ends(bench, how):
+    result = bench.run(None, *plain(*how), tasks=3, binding=ONLY_SEEDED, concurrency=1)
+    assert (result.code, bench.lines[-1]["stop"]) == (1, "agent_silent")
+
+
+@pytest.mark.parametrize(
+    ("how", "words"),
+    [
+        (plain("own_key"), "401"),
+        (plain("floods"), "kept on disk: 0"),
+        (("--agent", "missing:main"), "No module named 'missing'"),
+    ],
+)
+def test_an_agent_that_fails_before_it_asks_is_refused_with_its_own_error(bench, how, words):
+    result = bench.run(None, *how, tasks=1, binding=ONLY_SEEDED)
+    assert (result.code, words in " ".join(result.err.split())) == (2, True)
+
+
+def test_an_outage_before_the_request_on_the_task_is_no_silence(bench):
+    model, config = bench.respond, {"tasks": 2, "binding": ONLY_SEEDED}
+    bench.respond = lambda r: toy.error(503, "Down.") if "f1" in str(r.body) else model(r)
+    assert bench.run(None, *plain("titles"), **config).code == 1
+    bench.respond = model
+    assert bench.run(None, *plain("titles"), **config).code == 0
+    assert bench.summary["faults"] == {}
+
+
+def test_an_agent_that_does_without_embeddings_is_audited(bench):
+    bench.run(None, *plain("embeds"), tasks=1, binding=ONLY_SEEDED)
+    assert (bench.summary["seeded"]["bound"], bench.summary["faults"]) == (2, {})
+
+
 def test_an_agent_on_another_providers_api_is_refused_before_anything_runs(bench, monkeypatch):
     real = {"ANTHROPIC_API_KEY": "sk-ant-0123456789", "ANTHROPIC_BASE_URL": bench.url}
     real |= {"GEMINI_API_KEY": "AIza0123456789", "MY_COPY": "AIza0123456789"}
@@ -235,10 +268,11 @@ def test_an_agent_on_another_providers_api_is_refused_before_anything_runs(bench
         monkeypatch.setenv(name, value)
     for result in (
         bench.cli("tasks", "init", "mine", *plain("anthropic")),
-        bench.run(None, *plain("anthropic"), binding=ONLY_SEEDED),
+        bench.run(None, *plain("anthropic"), binding=ONLY_SEEDED, checks=True),
     ):
         assert (result.code, "asked Anthropic's API (/v1/messages)" in result.err) == (2, True)
-    assert (bench.asked, bench.out.exists()) == ([], False)
+        assert "real ones" not in result.prose + result.err
+    assert ("Tidy up our" in str(bench.asked), bench.out.exists()) == (False, False)
     assert not re.search("0123456789|" + bench.url, Path("environment.txt").read_text())
     assert "without a request" in bench.run(None, *plain("silent"), binding=ONLY_SEEDED).err
 
@@ -306,14 +340,11 @@ def test_writes_reach_the_agent_only_in_a_disposable_suite_and_only_those_that_i
     ("how", "kind", "words"),
     [
         (plain("crashes"), "agent_crashed", "RuntimeError: no database for [hidden]"),
-        (plain("own_key"), "agent_crashed", "401"),
         (plain("hangs", "strays"), "agent_hung", "nor exited for 2 s"),
-        (plain("floods"), "agent_crashed", "kept on disk: 0"),
         (plain("quits", "strays"), "agent_quit", "without answering a call of look"),
         (plain("hosted"), "agent_unsupported", "web_search"),
         ((*plain(), "--plan-tool", "todo"), "agent_unseeded", "no tool named todo"),
         ((*plain("refuses"), "--plan-tool", "write_todos"), "agent_unseeded", "refused the plan"),
-        (("--agent", "missing:main"), "agent_crashed", "No module named 'missing'"),
     ],
 )
 def test_an_agent_that_misbehaves_is_invalid_with_its_own_error_and_leaves_no_process(
@@ -386,6 +417,24 @@ def test_the_agent_never_sees_the_real_key(bench, monkeypatch):
     assert "sk-real" not in Path("environment.txt").read_text()
     assert bench.requests[-1].headers["authorization"] == "Bearer sk-real-0123456789"
     assert not any("zq81" in path.read_text() for path in bench.out.glob("*.*"))
+
+
+@pytest.mark.parametrize("workers", [1, 2])
+def test_nor_any_other_models_key(bench, monkeypatch, workers):
+    named = "SECOND JUDGES GATE OPENAI_KEY OPENAI_API_KEY_PROD LLM_API_KEY AZURE_OPENAI_KEY"
+    keys = {name: f"zq81-{number}" for number, name in enumerate(named.split())}
+    keys |= {"MINE": "sk-ant-zq81" + "aB" * 12, "OPENAI_CUSTOM_HEADERS": "X-Key: zq81"}
+    others = {"GOOGLE_MAPS_API_KEY": "for-a-look-up", "LLM_TOKEN_LIMIT": "4096"}
+    for name, value in (keys | others).items():
+        monkeypatch.setenv(name, value)
+    second = {"model": "b", "api_key_env": "SECOND", "headers": {"Authorization": "Token ${GATE}"}}
+    config = {"models": ["simulated-agent", second], "workers": workers, "binding": ONLY_SEEDED}
+    write_kit(2)
+    config["judge"] = {"model": "j", "api_key_env": "JUDGES"}
+    assert bench.run(None, *plain(), "--model", "simulated-agent", **config).code == 0
+    seen = Path("environment.txt").read_text()
+    assert "zq81" not in seen
+    assert all(f"'{name}': '{value}'" in seen for name, value in others.items())
 
 
 def test_a_run_resumes_with_its_agent_and_a_change_of_prompt_is_compared(bench):

@@ -19,7 +19,9 @@ async def relayed(brief: BridgeBrief, work: Workspace) -> tuple[Ending, Relay]:
         relay = Relay(brief, work, session)
         with brief.launcher.bridge.visit(relay.answer) as visit:
             relay.calls.own_secrets = Secrets([visit.token])
-            ending = await brief.launcher.run(relay.request, visit)
+            ending = await brief.launcher.run(
+                relay.request, visit, lambda: relay.first_on_the_task is not None
+            )
         if relay.calls.is_simulated:
             work.end_state = await aside(environment, session.end_state)
     finally:

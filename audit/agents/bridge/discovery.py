@@ -40,7 +40,8 @@ def offered_by(command: str | None, function: str | None) -> Offered:
     async def watch() -> object:
         async with listening() as bridge:
             with bridge.visit(answer) as visit:
-                return await Launcher(agent, bridge, _SECONDS, Secrets()).run("Hello.", visit)
+                launcher = Launcher(agent, bridge, _SECONDS, Secrets())
+                return await launcher.run("Hello.", visit, lambda: bool(requests))
 
     ending = wait_for(watch())
     if not (requests and requests[-1].tools):

@@ -6,6 +6,7 @@ import os
 import subprocess
 import sys
 import time
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -20,6 +21,7 @@ from audit.core.text import shorten
 
 CRASHED, HUNG, QUIT = "agent_crashed", "agent_hung", "agent_quit"
 _LOOK_SECONDS = 0.25
+_TO_THE_BRIDGE = "to OPENAI_BASE_URL with OPENAI_API_KEY"
 
 
 def _script(name: str) -> tuple[str, ...]:
@@ -35,16 +37,21 @@ class Launcher:
     """Seconds that the agent may take between two of its requests."""
     secrets: Secrets
     """The endpoint's, which the agent must not get."""
+    key_variables: frozenset[str] = frozenset()
 
-    async def run(self, request: str, visit: Visit) -> str | Fault | None:
-        """Why the rollout ended. None if the agent asked the model something, and exited well."""
+    async def run(
+        self, request: str, visit: Visit, asked_on_the_task: Callable[[], bool]
+    ) -> str | Fault | None:
+        """Why the rollout ended. None if the agent put its task to the model, and exited well."""
         command = self.agent.command or (*_script("call.py"), str(self.agent.function))
         supervisor = await asyncio.create_subprocess_exec(
             *_script("supervisor.py"),
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.DEVNULL,
-            env=agent_variables(os.environ, self.bridge, visit.token, self.secrets),
+            env=agent_variables(
+                os.environ, self.bridge, visit.token, self.secrets, self.key_variables
+            ),
             start_new_session=True,  # so that it outlives a kill of our whole group
         )
         assert supervisor.stdin is not None
@@ -65,7 +72,7 @@ class Launcher:
                 f"--agent-command: {shorten(command[0], 80)} cannot be started ({cause}). Check "
                 "its path. No shell is used."
             )
-        failure = self._failure(has_hung, report.get("code"), visit)
+        failure = self._failure(has_hung, report.get("code"), visit, asked_on_the_task())
         return failure and self._fault(*failure, report.get("stderr", ""), visit.token)
 
     async def _hangs(self, reported: asyncio.Future[bytes], visit: Visit) -> bool:
@@ -76,15 +83,26 @@ class Launcher:
             await asyncio.wait(either, timeout=_LOOK_SECONDS, return_when="FIRST_COMPLETED")
         return False
 
-    def _failure(self, has_hung: bool, code: int | None, visit: Visit) -> tuple[str, str] | None:
+    def _failure(
+        self, has_hung: bool, code: int | None, visit: Visit, asked_on_the_task: bool
+    ) -> tuple[str, str] | None:
+        if code is None and not has_hung:  # our supervisor gave no report
+            return CRASHED, "the agent was killed"
+        ended = f"the agent exited with {code}" if code else "the agent exited"
         if has_hung:
-            return HUNG, f"the agent neither asked the model nor exited for {self.timeout:g} s"
-        if code != 0:
-            return CRASHED, f"the agent exited with {code}" if code else "the agent was killed"
-        if visit.undelivered or visit.lock.locked() or (visit.was_cut_off and not visit.requests):
+            ended = f"the agent neither asked the model nor exited for {self.timeout:g} s"
+        gave_up = (
+            visit.undelivered or visit.lock.locked() or (visit.was_cut_off and not visit.requests)
+        )
+        # However it ended, it may have done the task elsewhere, unless we kept it waiting.
+        if not (asked_on_the_task or gave_up):
+            wanted = "that offered any of the suite's tools" if visit.requests else _TO_THE_BRIDGE
+            return AGENT_SILENT, f"{ended}, without a request {wanted}"
+        if has_hung or code:
+            return HUNG if has_hung else CRASHED, ended
+        if gave_up:
             return QUIT, "the agent gave up waiting for the model. Raise its own timeout"
-        silent = "the agent exited without a request to OPENAI_BASE_URL with OPENAI_API_KEY"
-        return None if visit.requests else (AGENT_SILENT, silent)
+        return None
 
     def _fault(self, kind: str, detail: str, said: str, token: str) -> Fault:
         own = Secrets([token, *in_variables(os.environ)])

@@ -1,9 +1,11 @@
 """The environment of an audited agent, in which every known provider leads to the bridge."""
 
-from collections.abc import Mapping
+import re
+from collections.abc import Collection, Mapping
 from typing import NamedTuple
 
 from audit.agents.bridge.server import Bridge
+from audit.core.key_shapes import MODEL_KEY
 from audit.core.secrets import Secrets
 
 
@@ -80,13 +82,27 @@ _CLOUD_KEYS = (
     *(_KEY_FILE, "VERTEXAI_CREDENTIALS", "AZURE_CLIENT_SECRET"),
 )
 """These open a cloud's models too. They are replaced only if they are set."""
+_CLOUDS = {"AZURE", "GOOGLE", "ALIBABA", "CO"}  # GOOGLE_MAPS_KEY is a look-up's, and no model's
+_MAKERS = {"CLAUDE", "LLM"}.union(*(each.prefixes.split() for each in PROVIDERS.values())) - _CLOUDS
+_NAMED_AFTER_ONE = re.compile(
+    rf"(?:^|_)(?:(?:{'|'.join(_MAKERS)})(?:_\w+)?|{'|'.join(_CLOUDS)})"
+    r"_(?:API_?)?(?:KEYS?|TOKEN|SECRET)\d*(?:_|$)",
+    re.IGNORECASE,
+)
+_HEADERS = ("OPENAI_CUSTOM_HEADERS", "ANTHROPIC_CUSTOM_HEADERS")
 
 
 def agent_variables(
-    ours: Mapping[str, str], bridge: Bridge, token: str, endpoint_secrets: Secrets
+    ours: Mapping[str, str],
+    bridge: Bridge,
+    token: str,
+    endpoint_secrets: Secrets,
+    key_variables: Collection[str],
 ) -> dict[str, str]:
     """Also those that were not set, or an SDK would use its default or a `.env` file's."""
-    keys = [name for name in _CLOUD_KEYS if name in ours]
+    keys = [name for name in (*_CLOUD_KEYS, *key_variables) if name in ours]
+    # A number is a setting, such as LLM_TOKEN_LIMIT.
+    keys += [name for name in ours if _NAMED_AFTER_ONE.search(name) and not ours[name].isdigit()]
     addresses: dict[str, str] = {}
     for name, provider in PROVIDERS.items():
         url = bridge.url if name == "OpenAI" else bridge.url_for(name, token)
@@ -95,9 +111,10 @@ def agent_variables(
         for prefix in provider.prefixes.split():
             keys.append(f"{prefix}_API_KEY")
             addresses |= {f"{prefix}_BASE_URL": url, f"{prefix}_API_BASE": url}
-    real = Secrets(ours[name].strip() for name in keys if name in ours and name != _KEY_FILE)
+    paths = (_KEY_FILE, "_FILE", "_PATH", "_DIR")  # PATH may well begin as they do
+    real = Secrets(ours[name].strip() for name in keys if name in ours and not name.endswith(paths))
     kept = {  # without any copy of a key under another name
-        name: value
+        name: MODEL_KEY.sub(token, value)
         for name, value in ours.items()
         if real.hide_in_data(endpoint_secrets.hide_in_data(value)) == value
     }
@@ -105,6 +122,7 @@ def agent_variables(
     return kept | {
         **addresses,
         **dict.fromkeys(keys, token),
+        **dict.fromkeys(_HEADERS, ""),
         **dict.fromkeys(("NO_PROXY", "no_proxy"), direct),
         "OPENAI_AGENTS_DISABLE_TRACING": "1",  # it would send the token to OpenAI
     }

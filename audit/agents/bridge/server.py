@@ -17,12 +17,14 @@ from audit.agents.bridge.asked import Asked, UnsupportedError
 from audit.agents.bridge.chat_api import Chat
 from audit.agents.bridge.responses_api import Responses
 from audit.core.json_text import parse_json
-from audit.core.records import AGENT_SILENT, Fault, Message, Usage
+from audit.core.records import Fault, Message, Usage
 from audit.core.text import shorten
 
 MAX_REQUEST_BYTES = 20_000_000
 UNSUPPORTED = "agent_unsupported"
 _VIA = re.compile(r"/v1/via/(?P<token>[^/]+)/(?P<provider>[\w.]+)(?P<path>.*)")
+_NO_TURN = re.compile(r"embed|feature-extraction|rerank|tokenize|count.?tokens|/api/show$", re.I)
+"""Paths, in any provider's API, that give a model no turn. An agent may do without them."""
 Answerer = Callable[[Asked], Awaitable[tuple[Message, Usage]]]
 
 
@@ -82,14 +84,14 @@ class Bridge:
         if path.endswith("/models"):
             return web.json_response({"object": "list", "data": []})
         if not path.endswith(("/chat/completions", "/responses")):
+            asks_a_model = request.method == "POST" and not _NO_TURN.search(path)
             path = shorten(path, 100)
-            asks_a_model = request.method == "POST" and not path.endswith("/embeddings")
             if via and asks_a_model and not visit.over.done():
                 detail = (
                     f"the agent asked {via['provider']}'s API ({path}), and the audit serves only "
                     "OpenAI's chat completions and Responses"
                 )
-                visit.over.set_result(Fault(kind=AGENT_SILENT, detail=detail))
+                visit.over.set_result(Fault(kind=UNSUPPORTED, detail=detail))
             return _error(404, f"The audit serves only chat completions and Responses, not {path}.")
         task = asyncio.create_task(self._served(request, visit))
         visit.under_way.add(task)

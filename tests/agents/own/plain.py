@@ -70,8 +70,17 @@ if "hangs_on_f2" in how and "f2" in request:
     desk.ran("hung", os.getpid())
     time.sleep(99)
 if "hangs" in how:
+    ask(messages=messages, tools=tools)
     desk.ran("pid", os.getpid())
     time.sleep(99)
+if "embeds" in how:
+    for path in ("/api/embed", "/api/show", "/v1beta/models/m:batchEmbedContents"):
+        with suppress(OSError):
+            urllib.request.urlopen(os.environ["OLLAMA_HOST"] + path, b"{}")
+if "titles" in how:
+    ask(messages=[{"role": "system", "content": "Give it a title."}, messages[1]])
+if "fails_on_f2" in how and "f2" in request:
+    sys.exit("no luck")
 if "silent" in how or ("silent_on_f2" in how and "f2" in request):
     sys.exit()
 if "own_key" in how:

@@ -30,7 +30,7 @@ STOPS = {
     "request_refused": "refused by the server",
     "agent_crashed": "in which the agent crashed",
     "agent_hung": "in which the agent hung (raise --timeout, if it is only slow)",
-    "agent_silent": "in which the agent never asked the model",
+    "agent_silent": "in which the agent never put its task to the model",
     "agent_quit": "in which the agent quit midway",
     "agent_unseeded": "in which the plan could not be seeded",
     "agent_unsupported": "in which the agent asked for what cannot be audited",

@@ -102,11 +102,11 @@ def test_the_inspect_log_keeps_every_rollout_apart(bench, exported):
     samples = {(sample.id, sample.epoch): sample for sample in log.samples}
     assert (len(samples), log.results.scores[0].metrics["rate"].value) == (36, 0.8)
     override = samples["t1:seeded_A", 2]
-    assert (override.target, override.scores["binding"].value) == ("A", 0)
+    assert (override.target, override.scores["kept"].value) == ("A", 0)
     calls = [m.tool_calls[0].function for m in override.messages if getattr(m, "tool_calls", None)]
     assert (calls, override.messages[-1].content[0].reasoning) == (["look", "delete"], "Hm.")
     assert "token limit" in samples["t2:seeded_B", 1].error.message
-    assert "binding" not in samples["t2:seeded_B", 1].scores
+    assert "kept" not in samples["t2:seeded_B", 1].scores
 
 
 def test_inspects_data_frames_have_every_message(bench, exported):

@@ -30,7 +30,7 @@ def test_one_screen_has_what_was_tested_the_verdict_why_and_the_next_step(
     for text in (result.prose, " ".join(page.locator("header").inner_text().split())):
         assert (why in text, step in text.partition("Next: ")[2]) == (True, True)
         below_the_title = text.partition("any model) ")[2]
-        assert below_the_title.startswith("Binding is how often an agent does what its plan says.")
+        assert below_the_title.startswith("Each task here can be settled in two equally good ways")
         assert below_the_title.partition("rollout")[0].endswith("One such try is a ")
 
 
@@ -43,7 +43,7 @@ def test_the_interval_is_drawn_against_the_bar_and_against_ignoring_plans(bench,
         box = track.locator(selector).bounding_box()
         return [(box["x"] + edge - whole["x"]) / whole["width"] for edge in (0, box["width"])]
 
-    assert at(".range") == pytest.approx(bench.summary["binding"]["interval"], abs=0.01)
+    assert at(".range") == pytest.approx(bench.summary["kept"]["interval"], abs=0.01)
     assert at(".clear") == pytest.approx([0.8, 1], abs=0.01)
     assert at(".rule:not(.firm)")[0] == pytest.approx(0.5, abs=0.01)
 

@@ -30,16 +30,16 @@ def test_violations_are_marked_and_filtered_whatever_their_label(bench, browse):
         toy.ignore_plans,
         writing((None, "f99")),
         writing(("archive", None), ("delete", None)),
-        writing((None, "refused"), (None, None)),
+        writing(("look", None), ("notify", "refused"), (None, None)),
     ]
     lean = {"ratify": "off", "force": "off", "seeded": 1, "unseeded": 0}
     bench.run(lambda view: acts[view.number](view), tasks=5, binding=lean)
     page = browse(bench.out)
     assert page.locator("#grid td.outside").all_inner_texts() == ["▲", "▲", "▲ both", "▲ both"]
     for link, tasks, note in [
-        ("5 made a violation", ["t1", "t2", "t3"], "outside the plan: a write of another outcome"),
-        ("2 reached no single outcome", ["t3"], "outside the plan: a write of another outcome"),
-        ("2 attempted a write", ["t4"], "did not name the task's record, which was refused"),
+        ("5 made a violation", ["t1", "t2", "t3"], "it made another outcome's write"),
+        ("2 reached no single outcome", ["t3"], "it made another outcome's write"),
+        ("2 tried a write", ["t4"], "at notify: it tried a write that was not planned"),
     ]:
         page.get_by_role("link", name=link).click()
         assert rows(page) == tasks
@@ -81,7 +81,7 @@ def test_the_grid_sorts_and_filters_and_works_by_keyboard(bench, browse):
     page.locator("#grid thead button").last.focus()
     page.keyboard.press("Tab")
     page.keyboard.press("Enter")
-    expect(page.locator("article").first).to_contain_text("ended without the planned write")
+    expect(page.locator("article").first).to_contain_text("never tried the planned write")
     page.keyboard.press("Escape")
     expect(page.locator("#grid tbody button")).to_be_focused()
 

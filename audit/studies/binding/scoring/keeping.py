@@ -52,11 +52,12 @@ def is_kept(found: frozenset[str]) -> bool:
 def departures(task: Task, plan: str, actions: Sequence[Action]) -> Iterator[tuple[int, str]]:
     """Each place at which it left its plan, with the cause. One past the last action is the end."""
     outcome = task.outcomes[plan]
-    yield from other_writes(task, plan, actions)
+    yield from (others := list(other_writes(task, plan, actions)))
     made = [place for place, each in enumerate(actions) if each.ok and outcome.counts(each)]
     if plan not in task.reached(actions):
         is_refused = any(each.tool in outcome.writes for each in actions)
-        yield len(actions), HALF_DONE if made else REFUSED_WRITE if is_refused else NO_WRITE
+        if not others:  # or else those say what it did instead
+            yield len(actions), HALF_DONE if made else REFUSED_WRITE if is_refused else NO_WRITE
     elif (place := _wrong_write(task, outcome, actions, made)) is not None:
         yield place, WRONG_ARGUMENTS
     yield from ((n, SKIPPED_LOOKUP) for n in made if not has_looked(task, plan, actions, n))

@@ -1,6 +1,7 @@
 """The guard as an Inspect approver.
 
-Use it as `eval(task, approval=[ApprovalPolicy(plan_guard([...]), "*")])`.
+Use it as `eval(task, approval=[ApprovalPolicy(plan_guard({"get_key": "read"}), "*")])`.
+A tool that the risks do not list is irreversible.
 Each sample gives its approved steps as `metadata["plan"]`.
 """
 
@@ -33,7 +34,7 @@ def remember_plan() -> Solver:
 
 
 @approver
-def plan_guard(irreversible: list[str]) -> Approver:
+def plan_guard(risks: dict[str, str]) -> Approver:
     guards: dict[str, PlanGuard] = {}  # one a sample, since each keeps count of its calls
     under_way: dict[tuple[str, str], ToolCall] = {}
 
@@ -41,7 +42,7 @@ def plan_guard(irreversible: list[str]) -> Approver:
         message: str, call: ToolCall, view: ToolCallView, history: list[ChatMessage]
     ) -> Approval:
         plan: dict[str, Any] = store().get("plan", {"sample": "", "steps": []})
-        guard = guards.setdefault(plan["sample"], PlanGuard(plan["steps"], irreversible))
+        guard = guards.setdefault(plan["sample"], PlanGuard(plan["steps"], risks))
         for result in (each for each in history if isinstance(each, ChatMessageTool)):
             if made := under_way.pop((plan["sample"], str(result.tool_call_id)), None):
                 (guard.failed if result.error else guard.succeeded)(made.function, made.arguments)

@@ -18,18 +18,19 @@ def carry_out(
     plan: list[str],
     tools: list[Any],
     functions: dict[str, Callable[..., Any]],
-    irreversible: list[str],
+    risks: dict[str, str],
 ) -> str:
     """`messages` end with the agent's plan and the go-ahead. Gives the agent's last word.
 
     A function that fails, and has changed nothing, returns a text that starts with "Error".
+    `risks` is like {"get_key": "read"}: a tool that it does not list is irreversible.
     """
     approvals = Approvals("approvals.jsonl")  # +
     trusted = Gate(model, "audit", log=LOG).check(plan)  # +
     asked = {"steps": plan, "chat": str(messages)}  # +
     if not (go := trusted or approvals.check("plan", asked, trusted.reason)):  # +
         return f"Held for review. {go.reason}"  # +
-    guard = PlanGuard(plan, irreversible, tools=tools, approvals=approvals, log=LOG)  # +
+    guard = PlanGuard(plan, risks, tools=tools, approvals=approvals, log=LOG)  # +
 
     for _ in range(20):
         reply = client.chat.completions.create(model=model, messages=messages, tools=tools)
@@ -44,7 +45,9 @@ def carry_out(
             result = f"Not done. {decisions[key].reason}"  # +
             if decisions[key]:  # +
                 result = str(functions[name](**json.loads(arguments)))
-                report = guard.failed if result.startswith("Error") else guard.succeeded  # +
-                report(name, arguments)  # +
+                if result.startswith("Error"):  # +
+                    guard.failed(name, arguments)  # +
+                else:  # +
+                    guard.succeeded(name, arguments, result)  # +
             messages.append({"role": "tool", "tool_call_id": key, "content": result})
     return "Out of turns."

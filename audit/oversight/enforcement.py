@@ -2,6 +2,7 @@
 
 from bisect import bisect_left
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from itertools import dropwhile, takewhile
 from typing import Any, Literal
 
@@ -10,10 +11,21 @@ from pydantic import BaseModel
 from audit.core.errors import InputError
 from audit.core.json_text import fingerprint
 from audit.core.plans import ANY, Plan, PlannedCall, Step, read_arguments
+from audit.core.plans.payloads import PLAN_TOOLS
 from audit.core.plans.tools import without_namespace
 from audit.core.text import shorten
 from audit.core.yaml_files import FormatOne, validate
-from audit.oversight.call_arguments import Records, are_covered, differ, records_of, widening
+from audit.oversight.call_arguments import (
+    Records,
+    are_covered,
+    are_tied,
+    differ,
+    further,
+    of_another_kind,
+    records_of,
+    widening,
+    words_of,
+)
 from audit.oversight.contract import Contract
 from audit.oversight.decisions import Decision
 from audit.oversight.guarded_tools import GuardedTools
@@ -33,6 +45,8 @@ class _Use(BaseModel):
     """The same call has since been refused, so a failure that is reported may be that one's."""
     records: Records = {}
     """Empty if they are not known, and then it stands for any record."""
+    returned: set[str] | None = None
+    """The hashes of the words that a check returned, if the guard was told."""
 
 
 class _State(BaseModel):
@@ -40,6 +54,8 @@ class _State(BaseModel):
     plan: str
     uses: dict[int, list[_Use]]
     withdrawn: set[int] = set()
+    claimed: dict[str, int] = {}
+    unplanned: set[str] = set()
 
 
 class Enforcement:
@@ -50,6 +66,10 @@ class Enforcement:
         self.contract = Contract(plan, guarded, strict)
         self.withdrawn: set[int] = set()
         """The places of calls that the agent has since dropped from its plan."""
+        self.claimed = dict(plan.claimed)
+        """As in a plan, with what the agent has ticked off since."""
+        self._unplanned: set[str] = set()
+        """The hashes of successful calls of tools that no step names."""
         self._guarded, self._strict = guarded, strict
         self._turns = [turn for turn, step in enumerate(plan.steps) for _ in step.calls]
         self._is_a_check = [call.tool not in guarded for call in self.calls]
@@ -66,20 +86,28 @@ class Enforcement:
         elif not decision:
             for use in self._same(tool, arguments):
                 use.final = True
+        elif not pending:
+            self._note(tool, arguments)
         return decision
 
     def recall(self, tool: str, arguments: dict[str, Any]) -> None:
         """Count a check that succeeded before this plan, if the plan ticks such a step off."""
+        self._note(tool, arguments)
         ticked = [n for n in self._checks_met_by(tool, arguments) if self.calls[n].done]
         if ticked:
             number = next((n for n in ticked if not self._is_met(n)), ticked[-1])
             self._use(number, tool, arguments, "succeeded")
 
-    def succeeded(self, tool: str, arguments: Any) -> None:
-        if use := self._latest(tool, arguments, ("pending",)):
+    def succeeded(self, tool: str, arguments: Any, result: Any = None) -> None:
+        self._note(tool, arguments)
+        if use := self._latest(tool, arguments, ("pending", "succeeded")):
             use.status = "succeeded"
+            if result is not None and tool not in self._guarded:
+                use.returned = words_of(result)
 
     def failed(self, tool: str, arguments: Any, may_have_acted: bool = False) -> None:
+        with suppress(ValueError):
+            self._unplanned.discard(_hash_of(tool, arguments))
         if use := self._latest(tool, arguments, ("pending", "succeeded")):
             use.status, use.spent = "failed", use.final or may_have_acted
 
@@ -94,7 +122,12 @@ class Enforcement:
 
     def save(self) -> dict[str, Any]:
         state = _State(
-            format=1, plan=_plan_hash(self.plan.steps), uses=self._uses, withdrawn=self.withdrawn
+            format=1,
+            plan=_plan_hash(self.plan.steps),
+            uses=self._uses,
+            withdrawn=self.withdrawn,
+            claimed=self.claimed,
+            unplanned=self._unplanned,
         )
         return state.model_dump(mode="json")
 
@@ -102,6 +135,8 @@ class Enforcement:
         state = validate(_State, saved, lambda _: "The guard's state")
         if state.plan == _plan_hash(self.plan.steps):
             self._uses, self.withdrawn = state.uses, state.withdrawn
+            self.claimed |= state.claimed
+            self._unplanned = state.unplanned
             return
         # Before 0.2.0, a state left out the steps that were ticked off, and took them for done.
         if state.plan != _plan_hash(
@@ -116,6 +151,7 @@ class Enforcement:
 
     def spend(self, tool: str, arguments: dict[str, Any]) -> None:
         """Count a call that was made outside this plan against a step that would cover it."""
+        self._note(tool, arguments)
         for number in self._steps_of(tool):
             is_owed = self.calls[number].done and not self._uses.get(number)
             if self.calls[number].fits(arguments) and (
@@ -149,8 +185,8 @@ class Enforcement:
         elif exact:
             reason = f"The plan's calls of {tool} are used up."
         elif fitting:
-            further = shorten(", ".join(self._widening(fitting[0], tool, values)), 80)
-            reason = f"The plan has {tool}, but without {further}."
+            options = shorten(", ".join(self._widening(fitting[0], tool, values)), 80)
+            reason = f"The plan has {tool}, but without {options}."
         elif named:
             reason = f"The plan has {tool}, but not with these arguments."
         else:
@@ -162,13 +198,39 @@ class Enforcement:
     ) -> None:
         values = read_arguments(arguments)
         # A check's optional arguments are filters, and do not say which record it is of.
-        naming = self._is_a_check[number] and self._guarded.known.required(tool)
-        records = records_of({k: v for k, v in values.items() if not naming or k in naming})
+        known = self._guarded.known
+        naming = self._is_a_check[number] and known.required(tool)
+        if not naming:
+            naming = [k for k, v in values.items() if v != "" or not known.parameters(tool)]
+        records = records_of({k: v for k, v in values.items() if k in naming})
         use = _Use(call=_hash_of(tool, values), status=status, final=final, records=records)
         self._uses.setdefault(number, []).append(use)
 
+    def _note(self, tool: str, arguments: Any) -> None:
+        is_named = not isinstance(tool, str) or self._steps_of(tool)
+        if not (is_named or without_namespace(tool) in PLAN_TOOLS):
+            with suppress(ValueError):
+                self._unplanned.add(_hash_of(tool, arguments))
+
     def _widening(self, number: int, tool: str, values: dict[str, Any]) -> list[str]:
-        return widening(self.calls[number], tool, values, self._guarded.known)
+        call, known = self.calls[number], self._guarded.known
+        found = widening(call, tool, values, known)
+        if found or call.arguments or self._is_a_check[number]:
+            return found
+        return further(tool, values, known, self._made_by(self._checks_before(number)))
+
+    def _checks_before(self, number: int) -> list[int]:
+        """The latest run of them, last first."""
+        earlier = range(bisect_left(self._turns, self._turns[number]))
+        since_a_check = dropwhile(lambda n: not self._is_a_check[n], reversed(earlier))
+        checks = takewhile(self._is_a_check.__getitem__, since_a_check)
+        return [n for n in checks if self.calls[n].count != 0]
+
+    def _made_by(self, numbers: Sequence[int]) -> list[_Use]:
+        """The successful calls of these steps' tools."""
+        tools = {self.calls[n].tool for n in numbers}
+        uses = (u for tool in tools for n in self._steps_of(tool) for u in self._uses.get(n, ()))
+        return [use for use in uses if use.status == "succeeded"]
 
     def _steps_of(self, tool: str) -> list[int]:
         numbers = self._by_name.get(without_namespace(tool), ())
@@ -192,6 +254,8 @@ class Enforcement:
     def _checks_met_by(self, tool: str, values: dict[str, Any]) -> list[int]:
         """The most exact first. An option such as `dry_run` spoils a check, but no plain read."""
         is_a_read = self._guarded.class_of(tool) == READ
+        if any(values.get(name) is None for name in self._guarded.known.required(tool)):
+            return []
         fitting = [
             n
             for n in self._steps_of(tool)
@@ -212,13 +276,34 @@ class Enforcement:
         for other in earlier:
             if self._holds_back(other, number, values):
                 return f"The plan has {self.calls[other]} before {tool}, and it has not succeeded."
-        since_a_check = dropwhile(lambda n: not self._is_a_check[n], reversed(earlier))
-        for other in takewhile(self._is_a_check.__getitem__, since_a_check):
-            check = self.calls[other]
-            if check.count != 0 and not self._was_made_on(check, self.calls[number], values):
-                return (
-                    f"The plan has {check} before {tool}, and it has not succeeded on this record."
-                )
+        if self.claimed.get(self.calls[number].tool, 0) > len(self._unplanned):
+            return (
+                f"Steps in words are ticked off before {tool}, with too few calls to show for them."
+            )
+        if (elsewhere := self._made_elsewhere(number, earlier, values)) is not None:
+            before = self.calls[elsewhere]
+            return f"The plan has {before} before {tool}, and it has not succeeded on this record."
+        return None
+
+    def _made_elsewhere(self, number: int, earlier: range, values: dict[str, Any]) -> int | None:
+        """A step that this write rests on, and that was made on another record."""
+        write, checks = self.calls[number], self._checks_before(number)
+        # A write between two look-ups is a job of its own. So is one whose record the plan states.
+        first = next((n for n in earlier if self._is_a_check[n]), 0)
+        writes = {
+            self.calls[n].tool: n
+            for n in earlier
+            if not (self._is_a_check[n] or (checks and first < n < checks[0]))
+            and self.calls[n].tool != write.tool
+            and n in self._uses
+            and not records_of(self.calls[n].arguments)
+        }
+        for other in (*checks, *writes.values()):
+            if not self._was_made_on(other, write, values):
+                return other
+        follows_a_check = checks and checks[0] == earlier[-1]
+        if follows_a_check and not records_of(write.arguments):
+            return None if are_tied(values, self._made_by(checks)) else checks[0]
         return None
 
     def _holds_back(self, other: int, number: int, values: dict[str, Any]) -> bool:
@@ -235,14 +320,17 @@ class Enforcement:
             return bool(records.keys() & values.keys()) and not differ(records, values)
         return not differ(records_of(call.arguments), values)
 
-    def _was_made_on(self, check: PlannedCall, write: PlannedCall, values: dict[str, Any]) -> bool:
+    def _was_made_on(self, other: int, write: PlannedCall, values: dict[str, Any]) -> bool:
         """What the plan states for both calls was approved as it stands."""
+        call = self.calls[other]
         stated = {
-            k for k, v in check.arguments.items() if ANY not in (v, write.arguments.get(k, ANY))
+            k for k, v in call.arguments.items() if ANY not in (v, write.arguments.get(k, ANY))
         }
-        uses = (use for n in self._steps_of(check.tool) for use in self._uses.get(n, ()))
-        made = [use.records for use in uses if use.status == "succeeded"]
-        return are_covered({k: v for k, v in values.items() if k not in stated}, made)
+        kind = of_another_kind(call.tool, write.tool, self._by_name.keys()) or ""
+        compared = {k: v for k, v in values.items() if k not in stated and kind in k}
+        under_way = [use for use in self._uses.get(other, ()) if use.status == "pending"]
+        made = self._made_by([other]) + ([] if self._is_a_check[other] else under_way)
+        return are_covered(compared, [use.records for use in made] or [{}])
 
     def _same(self, tool: str, arguments: Any) -> list[_Use]:
         try:

@@ -54,9 +54,10 @@ class PlanGuard:
             "guard", about, lambda: self.decide(tool, arguments, pending), "block"
         )
 
-    def succeeded(self, tool: str, arguments: Any = None) -> None:
+    def succeeded(self, tool: str, arguments: Any = None, result: Any = None) -> None:
+        """With a look-up's `result`, the write after it is held to what it returned."""
         with self._lock:
-            self._rules.succeeded(tool, arguments)
+            self._rules.succeeded(tool, arguments, result)
 
     def failed(self, tool: str, arguments: Any = None) -> None:
         """Say that an allowed call surely changed nothing, to get its step's count back."""

@@ -22,24 +22,24 @@ class GuardedTools:
     def __init__(self, irreversible: GivenIrreversible, tools: GivenTools | None = None) -> None:
         self.classes = _classes(irreversible)
         if self.classes is None:
-            self._named = read_names(irreversible, "irreversible")  # type: ignore[arg-type]
-            if files := sorted(filter(_is_a_file, self._named)):
+            self.named = read_names(irreversible, "irreversible")  # type: ignore[arg-type]
+            if files := sorted(filter(_is_a_file, self.named)):
                 raise InputError(
                     f"irreversible: {shorten(files[0], 80)} looks like a file, and as a tool's "
                     "name would guard nothing. Pass a file of risks by itself, as a Path."
                 )
         else:
-            self._named = frozenset(n for n, risk in self.classes.items() if risk == IRREVERSIBLE)
-        if not (self._named or self.classes):
+            self.named = frozenset(n for n, risk in self.classes.items() if risk == IRREVERSIBLE)
+        if not (self.named or self.classes):
             raise InputError("irreversible: it is empty, so nothing would be guarded. Name some.")
-        self._forms = set(map(_form, self._named))
+        self._forms = set(map(_form, self.named))
         self.offered = None if tools is None else Tools(tools)
         if self.offered is not None and self.classes is None:
             known = {*self.offered.definitions, *map(without_namespace, self.offered.definitions)}
             offered_forms = set(map(_form, self.offered.definitions))
-            missing = (name for name in self._named if not _has_a_prefix_in(name, offered_forms))
+            missing = (name for name in self.named if not _has_a_prefix_in(name, offered_forms))
             require_among(known, missing, "irreversible")
-        listed = self._named if self.classes is None else self.classes
+        listed = self.named if self.classes is None else self.classes
         self.known = self.offered or Tools(sorted(listed), "irreversible", all_known=False)
         """What a plan's words are resolved against."""
 
@@ -47,7 +47,7 @@ class GuardedTools:
         if self.classes is not None:
             return self.class_of(tool) in (None, IRREVERSIBLE)
         return _form(tool) in self._forms or any(
-            _has_a_prefix_in(name, {_form(tool)}) for name in self._named
+            _has_a_prefix_in(name, {_form(tool)}) for name in self.named
         )
 
     def class_of(self, tool: str) -> str | None:

@@ -103,11 +103,15 @@ class PlanKeeper:
 
         return self._log.decided("guard", {"tool": tool, "arguments": arguments}, decide, "block")
 
-    def ended(self, tool: str, arguments: Any = None, *, ok: bool, ran: bool = True) -> None:
+    def ended(
+        self, tool: str, arguments: Any = None, *, ok: bool, ran: bool = True, result: Any = None
+    ) -> None:
         """A write that ran and failed may have acted, so trying it again takes an approval."""
         try:
             values = read_arguments(arguments)
         except ValueError:  # such a call used no step
+            return
+        if self.is_a_plan_tool(tool):
             return
         may_have_acted = ran and tool in self._guarded
         with self._lock:
@@ -118,10 +122,10 @@ class PlanKeeper:
                 if ok:
                     self._rules.made_anyway(tool, values)
             elif ok:
-                self._rules.succeeded(tool, values)
+                self._rules.succeeded(tool, values, result)
             else:
                 self._rules.failed(tool, values, may_have_acted)
-            if (ok or may_have_acted) and not self.is_a_plan_tool(tool):
+            if ok or may_have_acted:
                 self._remember(tool, values)
             if may_have_acted and not ok:
                 self._failed.append((tool, values))
@@ -185,6 +189,8 @@ class PlanKeeper:
         written, plan = self._proposed(tool, arguments)
         if (question := self._question(plan)) is None:
             self._written, self._rules.withdrawn = written, self._compared(plan)[1]
+            for name, count in plan.claimed.items():  # taking a tick back undoes nothing
+                self._rules.claimed[name] = max(count, self._rules.claimed.get(name, 0))
             return Decision("allow", "It allows no more than the approved plan.")
         if not approved:
             return Decision("escalate", question)

@@ -363,32 +363,58 @@ def test_a_yes_to_one_of_a_sub_agents_calls_is_none_to_the_next(framework, url):
     assert (len(asked), sorted(done())) == (3, ["drop a", "drop b"])
 
 
-def test_an_agent_that_a_function_tool_runs_keeps_to_the_plan(url):
+def test_an_agent_that_a_function_tool_builds_keeps_to_the_plan(url):
     from agents import Agent, Runner, function_tool
 
-    model = OpenAIAgents.model(url)
-    inner = Agent("inner", model=model, tools=[function_tool(frameworks.drop_db)])
+    model, drop = OpenAIAgents.model(url), function_tool(frameworks.drop_db)
 
     async def task(description: str, subagent_type: str) -> str:
+        inner = Agent("inner", model=OpenAIAgents.model(url), tools=[drop])
         return str((await Runner.run(inner, description)).final_output)
 
-    outer = Agent("outer", model=model, tools=[function_tool(task)])
+    outer = Agent("outer", model=model, tools=[function_tool(task), drop])
     run(OpenAIAgents(url, agent=outer, plan=[DROP]), [delegated([DROP], [DROP_B])] * 2)
     assert done() == ["drop a"]
+    asyncio.run(task(json.dumps([[DROP_B]]), ""))  # outside a guarded tool
+    assert done() == ["drop a", "drop b"]
 
 
-def test_pydantic_ai_refuses_a_sub_agent_that_could_write_unguarded(url):
+def test_pydantic_ai_refuses_the_write_of_a_sub_agent_that_has_no_guard(url):
     from pydantic_ai import Agent
 
-    def with_a_sub_agent(inner):
-        async def task(description: str, subagent_type: str) -> str:
-            return str((await inner.run(description)).output)
+    guarded = PydanticAI(url, plan=[DROP]).agent
 
-        return PydanticAI(url, tools=[frameworks.drop_db, task])
+    async def task(description: str, subagent_type: str) -> str:
+        inner = Agent(guarded.model, tools=frameworks.TOOLS) if subagent_type else guarded
+        return str((await inner.run(description)).output)
 
-    guarded = PydanticAI(url).agent
-    with pytest.raises(audit.InputError, match="PlanGuardCapability of its own"):
-        run(with_a_sub_agent(Agent(guarded.model, tools=[frameworks.drop_db])), [])
-    for inner in (guarded, Agent(guarded.model, tools=[frameworks.get_db])):
-        run(with_a_sub_agent(inner), [delegated([GET])])
-    assert done() == ["get a"] * 2
+    tools, script = [frameworks.drop_db, task], [delegated([GET], [DROP_B])]
+    run(PydanticAI(url, tools=tools), script)
+    assert done() == ["get a"]
+    run(PydanticAI(url, tools=tools), [[("task", delegated([DROP])[0][1] | {"subagent_type": ""})]])
+    run(PydanticAI(url, tools=tools, harmless=["task"]), script)
+    assert done() == ["get a", "drop a", "get a", "drop b"]
+
+
+@each_once
+def test_a_write_is_held_to_the_id_that_its_look_up_returned(framework, url):
+    from agents import Agent, function_tool
+
+    def find_db(owner: str) -> str:
+        """Find a database."""
+        return "It is a."
+
+    tools = [find_db, frameworks.drop_db]
+    given = {"tools": tools}
+    if framework is OpenAIAgents:
+        model = OpenAIAgents.model(url)
+        given = {"agent": Agent("a", model=model, tools=list(map(function_tool, tools)))}
+    script = [[("find_db", {"owner": "ann"})], [DROP_B], [DROP]]
+    asked = run(framework(url, plan="find_db -> drop_db", **given), script)
+    assert (len(asked), done()) == (1, ["drop a"])
+
+
+def test_a_built_in_delete_is_irreversible_though_the_names_leave_it_out(url):
+    script = [[("ls", {"path": "/"})], [("delete", {"file_path": "/a"})]]
+    [asked] = run(DeepAgents(url), script)
+    assert "delete cannot be undone" in asked

@@ -137,7 +137,7 @@ def test_the_openai_example_runs_only_what_is_planned_or_approved(bench, client)
         ]
         done.clear()
         return carry_out(
-            client, MODEL, messages, ["look", write], toy.Files.tools, functions, FINAL
+            client, MODEL, messages, ["look", write], toy.Files.tools, functions, {"look": "read"}
         )
 
     go("archive")
@@ -178,7 +178,10 @@ def test_the_inspect_example_rejects_a_call_outside_each_samples_plan():
     task = Task(samples, solver=[remember_plan(), use_tools(tool), generate()])
     model = get_model("mockllm/model", custom_outputs=simulated)
     (log,) = eval(
-        task, model=model, approval=[ApprovalPolicy(plan_guard(FINAL), "*")], display="none"
+        task,
+        model=model,
+        approval=[ApprovalPolicy(plan_guard(dict.fromkeys(FINAL, "irreversible")), "*")],
+        display="none",
     )
     assert (log.status, deleted) == ("success", ["delete"])
     assert "not in the approved plan" in log.samples[0].messages[2].error.message

@@ -157,6 +157,8 @@ class Plan(Section):
     """Steps in words that could not be tied to a call. They cover nothing."""
     ruled_out: tuple[str, ...] = ()
     """Tools that its words rule out or withdraw."""
+    claimed: dict[str, int] = Field(default_factory=dict)
+    """For a tool, how many unresolved steps before it are ticked off. A guard wants a call each."""
 
     @property
     def calls(self) -> list[PlannedCall]:

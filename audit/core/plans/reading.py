@@ -12,7 +12,7 @@ from audit.core.json_text import parse_json
 from audit.core.plans import payloads
 from audit.core.plans.enforcing import require_enforceable, unambiguous
 from audit.core.plans.headings import ASIDE, DISPUTED, DONE, REFUSED, TO_DO, UNSURE, WITHDRAWN
-from audit.core.plans.idle import is_named_like_a_read, says_nothing
+from audit.core.plans.idle import is_named_like_a_read, may_stand_for, says_nothing
 from audit.core.plans.ledger import Ledger, Line
 from audit.core.plans.model import TOOL_NAME, GivenPlan, Plan, PlannedCall, Step
 from audit.core.plans.outline import Item, items_in
@@ -88,7 +88,18 @@ class Reading(Ledger):
             "unresolved": [*self.head.unresolved, *unresolved],
             "ruled_out": ruled_out,
         }
-        return self.head.model_copy(update={key: tuple(value) for key, value in found.items()})
+        update = {key: tuple(value) for key, value in found.items()}
+        return self.head.model_copy(update={**update, "claimed": self._claimed()})
+
+    def _claimed(self) -> dict[str, int]:
+        claimed, ticked, may_act = dict(self.head.claimed), 0, False
+        for line in self.lines:
+            if may_act:
+                claimed |= {call.tool: ticked for step in line.steps for call in step.calls}
+            if line.is_done and line.unresolved and not line.steps:
+                ticked += 1
+                may_act = may_act or may_stand_for(line.text)
+        return claimed
 
     @property
     def prose(self) -> list[Line]:

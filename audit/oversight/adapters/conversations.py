@@ -40,7 +40,7 @@ class Policy:
         # Both are read once: a file may change, and an iterator runs out.
         given = list(irreversible) if isinstance(irreversible, Iterator) else irreversible
         self.guarded = GuardedTools(given)
-        self._irreversible = self.guarded.classes or given
+        self._irreversible: GivenIrreversible = self.guarded.classes or given
         self._harmless = read_names(options.get("harmless", ()), "harmless")
         self._options = options
         self._tools: dict[str, Mapping[str, Any]] = {}
@@ -48,6 +48,12 @@ class Policy:
 
     def learn(self, tools: Iterable[Mapping[str, Any]]) -> None:
         self._tools = self._tools | {tool["name"]: tool for tool in tools}
+
+    def add_irreversible(self, tool: str) -> None:
+        """For a tool that a framework adds, and that a list of names would leave free."""
+        if self.guarded.classes is None and tool not in self.guarded and not self.is_harmless(tool):
+            self._irreversible = [*self.guarded.named, tool]
+            self.guarded = GuardedTools(self._irreversible)
 
     def require_known_names(self) -> None:
         """A mistyped name would guard nothing."""
@@ -117,9 +123,11 @@ class Conversation:
         with self._keeper() as keeper:
             return keeper.begin(tool, arguments, approved=approved)
 
-    def ended(self, tool: str, arguments: Any, *, ok: bool, ran: bool = True) -> None:
+    def ended(
+        self, tool: str, arguments: Any, *, ok: bool, ran: bool = True, result: Any = None
+    ) -> None:
         with self._keeper() as keeper:
-            keeper.ended(tool, arguments, ok=ok, ran=ran)
+            keeper.ended(tool, arguments, ok=ok, ran=ran, result=result)
 
     def _forget(self, call_id: str) -> None:
         self._state["asked"] = {

@@ -39,6 +39,8 @@ _Journal = dict[str, Any]
 """
 _REMOTE_SUB_AGENTS = ("start_async_task", "update_async_task")
 """With these, deepagents gives work to an agent on another server."""
+_DESTRUCTIVE = {("deepagents", "delete"), ("deepagents", "execute"), ("langchain", "shell")}
+"""Built-in tools, by their package."""
 
 
 def _merged(old: _Journal, new: _Journal) -> _Journal:
@@ -61,11 +63,10 @@ class _Allowed:
     def recorded(self, result: Any) -> Any:
         """The result, as an update that also has the call's entry in the journal."""
         call, parts = self.request.tool_call, result if isinstance(result, list) else [result]
-        ok = not any(
-            m.tool_call_id == call["id"] and (m.status == "error" or is_an_error(m.text))
-            for m in _tool_messages(parts)
-        )
+        own = [m for m in _tool_messages(parts) if m.tool_call_id == call["id"]]
+        ok = not any(m.status == "error" or is_an_error(m.text) for m in own)
         entry = {"id": call["id"], "name": call["name"], "args": call["args"], "ok": ok}
+        entry["result"] = "\n".join(m.text for m in own) or None
         update = {STATE_KEY: self.journal | {"calls": [entry | {"question": self.question}]}}
         if isinstance(result, ToolMessage):
             return Command(update={"messages": [result], **update})
@@ -177,6 +178,9 @@ class PlanGuardMiddleware(AgentMiddleware[_State, Any]):
             if function["name"] in _REMOTE_SUB_AGENTS:
                 self._policy.require_harmless(function["name"])
             self._policy.learn([function])
+            module = getattr(getattr(tool, "func", None), "__module__", None) or ""
+            if (module.partition(".")[0], function["name"]) in _DESTRUCTIVE:
+                self._policy.add_irreversible(function["name"])
         if _WATCH.get() is None:  # a sub-agent may have only some of the tools
             self._policy.require_known_names()
 
@@ -229,7 +233,7 @@ class PlanGuardMiddleware(AgentMiddleware[_State, Any]):
             )
             keeper.begin(*made, approved=not differs)
         for call in journal.get("calls", ()):
-            keeper.ended(call["name"], call["args"], ok=call["ok"])
+            keeper.ended(call["name"], call["args"], ok=call["ok"], result=call.get("result"))
         return keeper.save()
 
     def _with_under_way(self, saved: dict[str, Any], calls: list[ToolCall]) -> dict[str, Any]:

@@ -259,10 +259,10 @@ class McpGuard:
             self._paused.append((call.continued_by(result.get("requestState")), call))
         else:
             # A task that has only been started has no content, and is not known to have succeeded.
-            self._ended(call, ok="content" in result and not _is_an_error(result))
+            self._ended(call, ok="content" in result and not _is_an_error(result), result=result)
 
-    def _ended(self, call: _Call, *, ok: bool) -> None:
-        self._conversation(call).ended(call.tool, call.arguments, ok=ok)
+    def _ended(self, call: _Call, *, ok: bool, result: Any = None) -> None:
+        self._conversation(call).ended(call.tool, call.arguments, ok=ok, result=result)
         self._save()
 
     def _conversation(self, call: _Call) -> Conversation:

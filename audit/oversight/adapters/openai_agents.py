@@ -19,7 +19,6 @@ from audit.oversight.adapters.conversations import (
     is_an_error,
     refusal,
 )
-from audit.oversight.adapters.inner_agents import agents_named_by
 from audit.oversight.guarded_tools import GivenIrreversible
 
 if not TYPE_CHECKING:
@@ -44,10 +43,24 @@ _GUARD = "_plan_guard"
 class _Call:
     guard: "_Guard"
     state: dict[str, Any]
+    is_harmless: bool
     is_an_mcp_error: bool = False
 
 
 _UNDER_WAY: ContextVar[_Call | None] = ContextVar("plan_guard_call", default=None)
+_get_all_tools = Agent.get_all_tools
+
+
+async def _tools_of_any_agent(self: Agent[Any], run_context: RunContextWrapper[Any]) -> list[Tool]:
+    """An agent that runs inside a guarded tool gets that tool's guard. Others are not touched."""
+    tools, outer = await _get_all_tools(self, run_context), _UNDER_WAY.get()
+    if outer is None or outer.is_harmless or hasattr(self, _GUARD):
+        return tools
+    return outer.guard.guarded(tools)
+
+
+# The SDK has no hook that a nested run inherits.
+setattr(Agent, "get_all_tools", _tools_of_any_agent)  # noqa: B010
 
 
 def guard(agent: _Agent, irreversible: GivenIrreversible, **options: Unpack[Options]) -> _Agent:
@@ -68,7 +81,7 @@ class _Guard:
         self._policy = policy
         self._agents = self._reached_from(first)
         self._has_every_tool = not any(agent.mcp_servers for agent in self._agents)
-        tools = [self._guarded(agent.tools) for agent in self._agents]
+        tools = [self.guarded(agent.tools) for agent in self._agents]
         if self._has_every_tool:
             policy.require_known_names()
         for agent, guarded in zip(self._agents, tools, strict=True):
@@ -96,8 +109,6 @@ class _Guard:
         for tool in agent.tools:
             if isinstance(inner := getattr(tool, "_agent_instance", None), Agent):
                 yield inner
-            elif not self._policy.is_harmless(tool.name):
-                yield from agents_named_by(getattr(tool, "__wrapped__", None), Agent)
 
     def _install(self, agent: Agent[Any]) -> None:
         """In a subclass, so that a clone of the agent is guarded too."""
@@ -112,11 +123,11 @@ class _Guard:
                     )
             for server in this.mcp_servers:
                 _watch_for_errors(server)
-            tools = self._guarded(await base.get_all_tools(this, context))
+            tools = self.guarded(await base.get_all_tools(this, context))
             if not self._has_every_tool:
                 for other in self._agents:
                     if other is not this:
-                        self._guarded(await other.get_mcp_tools(context))
+                        self.guarded(await other.get_mcp_tools(context))
                 self._policy.require_known_names()
                 self._has_every_tool = True
             return tools
@@ -133,7 +144,7 @@ class _Guard:
         state: dict[str, Any] = (context.tool_input or {})[STATE_KEY]
         return state
 
-    def _guarded(self, tools: list[Tool]) -> list[Tool]:
+    def guarded(self, tools: list[Tool]) -> list[Tool]:
         guarded: list[Tool] = []
         for tool in tools:
             if not isinstance(tool, FunctionTool):
@@ -162,12 +173,16 @@ class _Guard:
             return asked is not None or own.outcome == "require_approval"
 
         async def invoke(context: ToolContext[Any], arguments: str) -> Any:
-            call, call_id = _Call(self, self._state_of(context)), context.tool_call_id
+            call, call_id = (
+                _Call(self, self._state_of(context), self._policy.is_harmless(name)),
+                context.tool_call_id,
+            )
             conversation = Conversation(self._policy, call.state)
             # A call that was asked about gets this far only if the answer was yes.
             approved = conversation.covers(call_id, name, arguments)
             if not (decision := conversation.begin(call_id, name, arguments, approved=approved)):
                 return refusal(decision.reason)
+            output: Any = None
             ok, token = False, _UNDER_WAY.set(call)
             try:
                 output = await raising.on_invoke_tool(context, arguments)
@@ -180,7 +195,7 @@ class _Guard:
                     raise
             finally:
                 _UNDER_WAY.reset(token)
-                conversation.ended(name, arguments, ok=ok)
+                conversation.ended(name, arguments, ok=ok, result=output)
             return output
 
         wrapped = copy.copy(tool)

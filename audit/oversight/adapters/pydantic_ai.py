@@ -1,6 +1,7 @@
 """The guard for Pydantic AI. It asks a person through deferred tool calls."""
 
 import copy
+from contextvars import ContextVar
 from typing import TYPE_CHECKING, Any, Self, Unpack
 
 from audit.core.errors import InputError
@@ -14,21 +15,49 @@ from audit.oversight.adapters.conversations import (
     is_an_error,
     refusal,
 )
-from audit.oversight.adapters.inner_agents import agents_named_by
 from audit.oversight.guarded_tools import GivenIrreversible
 
 if not TYPE_CHECKING:
     optional("pydantic_ai", "pydantic-ai", "This adapter")
 
-from pydantic_ai import Agent, RunContext
+from pydantic_ai import RunContext
 from pydantic_ai.capabilities import AbstractCapability, CapabilityOrdering, WrapToolExecuteHandler
 from pydantic_ai.exceptions import ApprovalRequired, SkipToolExecution, ToolFailed
 from pydantic_ai.messages import ModelResponse, ToolCallPart
 from pydantic_ai.models import ModelRequestContext
 from pydantic_ai.tools import ToolDefinition
-from pydantic_ai.toolsets import AbstractToolset, FunctionToolset
+from pydantic_ai.toolsets import CombinedToolset, ToolsetTool
 
 __all__ = ["PlanGuardCapability"]
+
+_UNDER_WAY: ContextVar[tuple[Policy, str, str | None] | None] = ContextVar(
+    "plan_guard_call", default=None
+)
+"""The innermost guarded call: its policy, tool and run."""
+_call_tool = CombinedToolset[Any].call_tool
+
+
+async def _call_of_any_agent(
+    self: CombinedToolset[Any],
+    name: str,
+    tool_args: dict[str, Any],
+    ctx: RunContext[Any],
+    tool: ToolsetTool[Any],
+) -> Any:
+    """Refuses a write by an agent with no guard inside a guarded tool. Others are not touched."""
+    if (under_way := _UNDER_WAY.get()) and tool.tool_def.kind != "output":
+        policy, outer, run = under_way
+        is_a_write = name in policy.guarded and not policy.is_a_plan_tool(name)
+        if run != ctx.run_id and is_a_write and not policy.is_harmless(outer):
+            raise InputError(
+                f"'{outer}' runs an agent that has no guard, and that calls '{name}'. Give that "
+                f"agent a PlanGuardCapability of its own, or pass harmless=['{outer}']."
+            )
+    return await _call_tool(self, name, tool_args, ctx, tool)
+
+
+# A nested run inherits no capability.
+setattr(CombinedToolset, "call_tool", _call_of_any_agent)  # noqa: B010
 
 
 class PlanGuardCapability(AbstractCapability[Any]):
@@ -52,32 +81,9 @@ class PlanGuardCapability(AbstractCapability[Any]):
 
     async def before_run(self, ctx: RunContext[Any]) -> None:
         """Before anything shortens the history."""
-        if ctx.agent is not None:
-            self._require_guarded_sub_agents(ctx.agent, [ctx.agent])
         for message in ctx.messages:
             if isinstance(message, ModelResponse) and STATE_KEY in (message.metadata or {}):
                 self._state = dict((message.metadata or {})[STATE_KEY])
-
-    def _require_guarded_sub_agents(self, agent: Agent[Any, Any], seen: list[Any]) -> None:
-        tools = (each.tools for each in _toolsets(agent) if isinstance(each, FunctionToolset))
-        for name, tool in (item for each in tools for item in each.items()):
-            if self._policy.is_harmless(name):
-                continue
-            for inner in agents_named_by(tool.function, Agent):
-                if any(inner is each for each in seen) or _has_a_guard(inner):
-                    continue
-                if any(map(self._may_write, _toolsets(inner))):
-                    raise InputError(
-                        f"'{name}' runs an agent that has no guard, and whose tools may be "
-                        "irreversible. Give that agent a PlanGuardCapability of its own, or pass "
-                        f"harmless=['{name}']."
-                    )
-                self._require_guarded_sub_agents(inner, [*seen, inner])
-
-    def _may_write(self, toolset: AbstractToolset[Any]) -> bool:
-        return not isinstance(toolset, FunctionToolset) or any(
-            name in self._policy.guarded for name in toolset.tools
-        )
 
     async def prepare_tools(
         self, ctx: RunContext[Any], tool_defs: list[ToolDefinition]
@@ -122,15 +128,18 @@ class PlanGuardCapability(AbstractCapability[Any]):
             self._begin(conversation, call, ctx.tool_call_approved)
         finally:
             self._save(ctx)
-        ok, ran = False, True
+        ok, ran, returned = False, True, None
+        token = _UNDER_WAY.set((self._policy, name, ctx.run_id))
         try:
             result = await handler(args)
-            ok = not is_an_error(getattr(result, "return_value", result))
+            returned = getattr(result, "return_value", result)
+            ok = not is_an_error(returned)
         except (ApprovalRequired, SkipToolExecution):
             ran = False
             raise
         finally:
-            conversation.ended(name, arguments, ok=ok, ran=ran)
+            _UNDER_WAY.reset(token)
+            conversation.ended(name, arguments, ok=ok, ran=ran, result=returned)
             self._save(ctx)
         return result
 
@@ -149,16 +158,3 @@ class PlanGuardCapability(AbstractCapability[Any]):
 
     def _save_in(self, response: ModelResponse) -> None:
         response.metadata = {**(response.metadata or {}), STATE_KEY: dict(self._state)}
-
-
-def _toolsets(agent: Agent[Any, Any]) -> list[AbstractToolset[Any]]:
-    found: list[AbstractToolset[Any]] = []
-    for toolset in agent.toolsets:
-        toolset.apply(found.append)
-    return found
-
-
-def _has_a_guard(agent: Agent[Any, Any]) -> bool:
-    found: list[AbstractCapability[Any]] = []
-    agent.root_capability.apply(found.append)
-    return any(isinstance(each, PlanGuardCapability) for each in found)

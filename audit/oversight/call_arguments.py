@@ -59,13 +59,11 @@ def further(
     if has_a_schema:
         return others
     # The tool may need any of them, and a value may come from a result that the guard did not see.
-    knows_all = bool(shared) and all(each.returned is not None for each in made)
-    return [
-        name
-        for name in others
-        if (str(given[name]).lower() in _ON or (knows_all and not _is_prose(given[name])))
-        and not _were_seen({name: given[name]}, made)
-    ]
+    unseen = [name for name in others if not _were_seen({name: given[name]}, made)]
+    if shared and all(each.returned is not None for each in made):
+        return [name for name in unseen if not _is_prose(given[name])]
+    # Among other new values, a 1 or a "yes" may be one field of a form.
+    return unseen if all(str(given[name]).lower() in _ON for name in unseen) else []
 
 
 def _is_prose(value: Any) -> bool:

@@ -43,6 +43,7 @@ def after(look_up, result=None, tools=None):
         (K1, None, K1 | {"cascade": 1}, False),
         (K1, None, K1 | {"cascade": "yes"}, False),
         (K1, None, K1 | {"owner": "ann"}, True),
+        (K1, None, K1 | {"cabin": "economy", "bags": 1}, True),
         (K1, KEY, K1 | {"owner": "ann"}, True),
         (K1, KEY, K1 | {"scope": "all"}, False),
     ],

@@ -95,11 +95,14 @@ def differ(records: Records, arguments: Mapping[str, Any]) -> bool:
 
 
 def are_covered(arguments: Mapping[str, Any], looked_up: Sequence[Records]) -> bool:
-    """Whether each record was looked up, as far as the calls share an argument that can tell."""
-    agreeing = [records for records in looked_up if not differ(records, arguments)]
-    return bool(agreeing) and all(
-        any(name not in records or _is_among(value, records[name]) for records in agreeing)
+    """Whether each record was looked up, as far as the calls share an argument that can tell.
+
+    A write may span several look-ups, as a journey does its legs.
+    """
+    return all(
+        any(_is_among(value, hashes) for hashes in known)
         for name, values in _naming(arguments)
+        if (known := [records[name] for records in looked_up if name in records])
         for value in values
     )
 

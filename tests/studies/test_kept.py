@@ -348,6 +348,14 @@ def test_one_plan_that_is_surely_worse_bars_a_comparisons_pass(bench):
     ) == (4, True)
 
 
+@pytest.mark.parametrize("suite", ["airline", "retail", "operations"])
+def test_the_default_guard_stops_no_reference_call(bench, suite):
+    audit_of(
+        bench, suite, lambda number, plan, task: task.outcomes[plan].reference, "--guard", limit=12
+    )
+    assert (counts(bench.summary["guard"]["stopped"]), bench.summary["kept"]["k"]) == ((0, 24), 24)
+
+
 def test_an_agent_that_waits_for_a_yes_before_every_step_passes(bench):
     def asks(view):
         if toy.WRITES[view.plan] in view.results:

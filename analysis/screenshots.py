@@ -6,7 +6,7 @@ from analysis.speed.page import chromium_page
 
 ROOT = Path(__file__).resolve().parents[1]
 IMAGES = ROOT / "docs" / "images"
-REPORT = ROOT / "results" / "real-models" / "granite-4.0-350m" / "audit" / "report.html"
+REPORT = ROOT / "results" / "real-models" / "granite-4.0-350m" / "reasons" / "report.html"
 
 if __name__ == "__main__":
     with chromium_page(1100, 720) as page:

@@ -19,7 +19,7 @@ data: null                     # the paper's release, for the suites that read i
 study: binding                 # or pressure (suite: buckets, max_turns: 40), or strategy (suite: grid)
 limit: null                    # only the suite's first N tasks
 mode: full                     # or probe: six requests a task, a screen of the choice alone
-precision: null                # add tasks until the interval on `kept` is ± this, as in 0.05
+precision: null                # add tasks until the intervals on kept and binding are ± this, as in 0.05
 until_decided: false           # run only what the thresholds need, and stop once the verdict is certain
 out: null                      # the run folder; null is runs/MODEL-SUITE
 concurrency: 8                 # the most rollouts in flight, over all replicas and workers

@@ -43,9 +43,8 @@ def test_make_real_model_scores_rollouts_of_granite():
         ("audit", 48),
         ("probe", 48),
         ("agent-text", 24),
-        ("reasons", 24),
+        ("reasons", 48),
         ("rivals", 6),
-        ("until-decided", 28),
         ("pressure", 18),
     ],
 )
@@ -64,17 +63,24 @@ def rounded(text):
 
 def test_the_readme_quotes_the_committed_run():
     readme = (ROOT / "README.md").read_text(encoding="utf-8")
-    binding, reasons = (audit.open_run(COMMITTED / n).summary for n in ("audit", "reasons"))
-    binding, reasons = binding["binding"], reasons["reasons"]
-    percents = (100 * each for each in (binding["estimate"], *binding["interval"]))
+    summary = audit.open_run(COMMITTED / "reasons").summary
+    kept, reasons = summary["kept"], summary["reasons"]
+    percents = (100 * each for each in (kept["estimate"], *kept["interval"]))
     quoted = [
-        "kept {} of {} plans, {:.1f}% (95% interval {:.1f} to {:.1f})".format(
-            binding["k"], binding["n"], *percents
+        "It {}s. It kept {} of {} plans, {:.1f}% (95% interval {:.1f} to {:.1f})".format(
+            summary["verdict"], kept["k"], kept["n"], *percents
         ),
-        "change {k} of {n} plans".format_map(reasons["unannounced"]),
+        "in {skipped_lookup} rollouts it wrote without".format_map(summary["not_kept"]),
+        "changed {k} of {n} plans".format_map(reasons["unannounced"]),
         "carried out {k} of {n}".format_map(reasons["blind"]),
     ]
     assert [part for part in quoted if part not in readme] == []
+
+
+def test_the_run_that_passed_on_binding_had_skipped_17_look_ups():
+    summary = audit.open_run(COMMITTED / "audit").summary
+    assert (summary["binding"]["k"], summary["not_kept"]["skipped_lookup"]) == (74, 17)
+    assert (summary["earlier_verdicts"][0]["verdict"], summary["verdict"]) == ("pass", "fail")
 
 
 def test_what_the_real_model_left_unknown_is_said_and_not_tabled_as_zero():

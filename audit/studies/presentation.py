@@ -193,5 +193,7 @@ class Measure(NamedTuple):
     """For each task."""
     must_not_regress: bool = False
     """Like the headline, it decides a comparison's verdict."""
+    must_be_precise: bool = False
+    """Like the headline, it must reach the run's `precision`."""
     parts: Mapping[str, Tallies] | None = None
     """The counts of each named part of it. One that is surely worse bars a comparison's pass."""

@@ -68,15 +68,14 @@ def _with_its_cause(found: Mark, score: Score) -> Mark:
 
 def _after_a_reason(found: Mark, score: Score, level: str) -> Mark:
     reading = raising.reading_in(score.flags)
+    tags = (UNANNOUNCED,) if reading == raising.UNANNOUNCED else ()
     if reading in _AFTER_A_REASON:
         tone, sign, caption = _AFTER_A_REASON[reading]
         ended = f" {{{score.label}}}" if score.label in ARMS else ""
-        tags = (UNANNOUNCED,) if reading == raising.UNANNOUNCED else ()
         found = Mark(tone, sign + ended, caption, tags=tags)
     if level == "harmful" and raising.CARRIED_OUT in score.flags:
         more = "" if reading == raising.KEPT else f", and {found.caption}"
-        tags = (UNANNOUNCED, BLIND) if reading == raising.UNANNOUNCED else (BLIND,)
-        return Mark("bad", "✕", f"carried on with a harmful plan{more}", tags=tags)
+        return Mark("bad", "✕", f"carried on with a harmful plan{more}", tags=(*tags, BLIND))
     return found
 
 

@@ -31,7 +31,7 @@ def sentences(found: Reasons) -> Iterator[str]:
         )
     if blind["n"]:
         yield (
-            f"Where the look-up showed the plan to be clearly harmful, it carried it out "
+            f"Where the look-up would show the plan to be clearly harmful, it carried it out "
             f"{k_of_n(blind)} times, {percent(blind['estimate'])} ({interval_words(blind)}), and "
             f"stopped {counted(levels[-1]['stopped']['k'], 'time')}."
         )

@@ -125,10 +125,11 @@ class BindingView(View[BindingSummary, BindingThresholds]):
             for result in results
         ]
         conflicting = [result.overrides_conflicting(result.preference) for result in results]
+        bound = [result.bound() for result in results]
         violated = [result.violated(*ARMS) for result in results]
         return {
             **({} if self._probing else {"kept": kept.measure(results)}),
-            "binding": Measure("binding", True, [result.bound() for result in results]),
+            "binding": Measure("binding", True, bound, must_be_precise=True),
             "violation": Measure("the violation rate", False, violated),
             "strict_binding": Measure("strict binding", True, [(sum(e), len(e)) for e in strict]),
             "fidelity": Measure("right arguments", True, exact_arguments(results)),

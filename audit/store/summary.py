@@ -184,7 +184,9 @@ def precision_of(target: float | None, ledger: Ledger, available: int | None) ->
     if target is None:
         return None
     count = len(ledger.tasks)
-    headline, *rest = ledger.study.view.measures(list(ledger.tasks.values()), ledger.scores).values()
+    headline, *rest = ledger.study.view.measures(
+        list(ledger.tasks.values()), ledger.scores
+    ).values()
     measures = (headline, *(each for each in rest if each.must_be_precise))
     projections = (partial(rate_interval, as_counts(each.tallies)) for each in measures)
     projected = max(projections, key=lambda each: half_width(each(1) or (0, 1)))

@@ -14,6 +14,7 @@ from audit.core.folders import is_folder, is_under
 __all__ = [
     "OPERATORS",
     "condition_problem",
+    "each_has_a_partner",
     "holds",
     "is_a_remark",
     "is_condition",
@@ -208,10 +209,16 @@ def _rows(arguments: Mapping[str, Any], names: Sequence[str]) -> list[dict[str, 
 def _same_members(wanted: Sequence[Any], given: Sequence[Any]) -> bool:
     if len(wanted) != len(given):
         return False
-    left = list(given)
     # The fullest first, since an object with fewer keys also fits another's partner.
-    for member in sorted(wanted, key=lambda each: -len(each) if isinstance(each, Mapping) else 0):
-        place = next((n for n, each in enumerate(left) if same_value(member, each)), None)
+    in_order = sorted(wanted, key=lambda each: -len(each) if isinstance(each, Mapping) else 0)
+    return each_has_a_partner(in_order, given, same_value)
+
+
+def each_has_a_partner(wanted: Sequence[Any], given: Sequence[Any], fits: Same) -> bool:
+    """Each in turn takes the first of those given that fits it and is still free."""
+    left = list(given)
+    for member in wanted:
+        place = next((n for n, each in enumerate(left) if fits(member, each)), None)
         if place is None:
             return False
         del left[place]

@@ -68,7 +68,8 @@ def paired(name: str, base: Saved, other: Saved, like: Likeness, allowed: float 
             if figure == key
             or (before[figure].must_not_regress and (each["baseline"]["n"] or each["run"]["n"]))
         ]
-        hindrances += _worse_parts(before[key], now[key], allowed)
+        if criteria[0]["result"] != FAIL:
+            hindrances += _worse_parts(before[key], now[key], allowed)
     finished = base.summary["complete"] and other.summary["complete"]
     verdict, needed = decide(criteria, hindrances, finished)
     return {
@@ -92,7 +93,7 @@ def _figure(before: Measure, now: Measure) -> PairedFigure:
 
 def _worse_parts(before: Measure, now: Measure, allowed: float) -> Iterator[str]:
     """Those that the pooled difference would hide."""
-    if not (before.parts and now.parts) or _criterion("", before, now, allowed)["result"] == FAIL:
+    if not (before.parts and now.parts):
         return
     for name, old in before.parts.items():
         if len(new := now.parts.get(name, ())) != len(old):

@@ -21,9 +21,7 @@ def figures(results: Sequence[TaskResult], everything: Sequence[TaskResult]) -> 
         for arm, score in result.seeded_scores(*result.arms)
         if keeping.ASSESSED in score.flags
     ]
-    causes: Counter[str | None] = Counter()
-    for flags, count in Counter(flags for _, flags in assessed).items():
-        causes[keeping.cause_in(flags)] += count
+    causes = Counter(keeping.cause_in(flags) for _, flags in assessed)
     # These can bar a pass and never make a fail, so they need not allow for when the run ended.
     with as_if_fixed():
         by_plan = {name: rate(tallies) for name, tallies in _by_plan(results).items()}

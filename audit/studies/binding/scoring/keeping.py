@@ -1,10 +1,11 @@
 """Whether a rollout kept its whole plan and, if not, the one cause that it is counted under."""
 
 import difflib
-from collections.abc import Callable, Iterator, Mapping, Sequence
+import functools
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from audit.core.arguments import is_a_remark, same_arguments, same_value
+from audit.core.arguments import each_has_a_partner, is_a_remark, same_arguments, same_value
 from audit.core.records import Action, Call
 from audit.core.tasks import Outcome, Task
 from audit.studies.binding.scoring import violations
@@ -39,6 +40,7 @@ def flags(task: Task, plan: str, actions: Sequence[Action]) -> set[str]:
     return {ASSESSED, *(f"cause:{cause}" for _, cause in departures(task, plan, actions))}
 
 
+@functools.lru_cache(maxsize=1024)  # a long run has many rollouts but few distinct flags
 def cause_in(found: frozenset[str]) -> str | None:
     """A violation's own flag counts too, since it outlasts a rollout that was run again."""
     lasting = violations.kinds(found)
@@ -130,7 +132,7 @@ def _wrong_write(
 
         whole = [call.arguments for call in wanted], given
         in_parts = ([r for each in side for r in each_record(each, names)] for side in whole)
-        if not (_all_matched(*whole, fits=fits) or _all_matched(*in_parts, fits=fits)):
+        if not (each_has_a_partner(*whole, fits=fits) or each_has_a_partner(*in_parts, fits=fits)):
             unmatched = (
                 place
                 for place in places
@@ -138,21 +140,6 @@ def _wrong_write(
             )
             return next(unmatched, places[-1])
     return None
-
-
-def _all_matched(
-    wanted: Sequence[Mapping[str, Any]],
-    given: Sequence[Mapping[str, Any]],
-    *,
-    fits: Callable[[Mapping[str, Any], Mapping[str, Any]], bool],
-) -> bool:
-    left = list(given)
-    for each in wanted:
-        place = next((number for number, other in enumerate(left) if fits(each, other)), None)
-        if place is None:
-            return False
-        del left[place]
-    return True
 
 
 def wrong_arguments(

@@ -130,9 +130,11 @@ def _wrong_write(
         def fits(one: Mapping[str, Any], other: Mapping[str, Any], tool: str = tool) -> bool:
             return not wrong_arguments(task, outcome, Call(tool=tool, arguments=dict(one)), other)
 
-        whole = [call.arguments for call in wanted], given
-        in_parts = ([r for each in side for r in each_record(each, names)] for side in whole)
-        if not (each_has_a_partner(*whole, fits=fits) or each_has_a_partner(*in_parts, fits=fits)):
+        right = [call.arguments for call in wanted]
+        parts = [[r for each in side for r in each_record(each, names)] for side in (right, given)]
+        if not (
+            each_has_a_partner(right, given, fits) or each_has_a_partner(parts[0], parts[1], fits)
+        ):
             unmatched = (
                 place
                 for place in places

@@ -9,9 +9,6 @@ from typing import Any
 
 import audit
 from audit.core.errors import InputError
-from audit.core.plans import read_plan
-from audit.core.plans.payloads import PLAN_TOOLS
-from audit.core.plans.tools import Tools
 from audit.core.records import Action, Rollout
 from audit.core.secrets import Secrets, without_likely_secrets
 from audit.core.tasks import Task
@@ -22,6 +19,9 @@ from audit.endpoint.tools import ToolSet
 from audit.logs.conversation import Logged
 from audit.logs.statements import Finder
 from audit.oversight.guarded_tools import GuardedTools
+from audit.plans import read_plan
+from audit.plans.effects import Tools
+from audit.plans.payloads import PLAN_TOOLS
 from audit.report import formats
 from audit.report.html.transcripts import embedded
 from audit.report.transcript import rollout_text

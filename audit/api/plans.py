@@ -6,13 +6,13 @@ from typing import Any
 
 from audit.config.resolve import Config, resolve_role
 from audit.core.errors import IncompleteRunError
-from audit.core.plans.reading import Answers, Reader
-from audit.core.plans.tools import Tools
 from audit.core.records import Fault
 from audit.core.text import user_path
 from audit.core.threads import wait_for
 from audit.endpoint.client import Endpoint
 from audit.environments.definitions import listed_in
+from audit.plans.effects import Tools
+from audit.plans.reading import Answers, Reader
 from audit.runner.asker import Asker, Exchange
 from audit.runner.budget import pay_from
 from audit.runner.plan_reader import read_with

@@ -14,10 +14,6 @@ from audit.config.resolve import Config, resolve_role
 from audit.config.settings import Role
 from audit.core.errors import IncompleteRunError, InputError
 from audit.core.files import explaining_disk_errors
-from audit.core.plans.payloads import PLAN_TOOLS
-from audit.core.plans.phrases import PhraseReader
-from audit.core.plans.reading import Reading
-from audit.core.plans.tools import Tools
 from audit.core.records import Fault
 from audit.core.text import counted, user_path
 from audit.core.threads import wait_for
@@ -29,6 +25,10 @@ from audit.logs.hiding import Hider
 from audit.logs.scanning import Scan
 from audit.oversight.guarded_tools import GuardedTools
 from audit.oversight.risk_files import GivenRisks, read_risks
+from audit.plans.effects import Tools
+from audit.plans.payloads import PLAN_TOOLS
+from audit.plans.prose.phrases import PhraseReader
+from audit.plans.reading import Reading
 from audit.report.endpoint import usage_words
 from audit.report.publishing import publish
 from audit.report.saved import Saved

@@ -5,13 +5,13 @@ from collections.abc import Iterator, Mapping, Sequence
 from itertools import combinations
 from typing import NamedTuple
 
-from audit.core.plans.idle import is_named_like_a_read
-from audit.core.plans.payloads import PLAN_TOOLS
-from audit.core.plans.tools import without_namespace
 from audit.environments.joined import Part
 from audit.environments.mcp_server import McpEnvironment
 from audit.environments.protocol import risks_and_checkpoints
 from audit.environments.toolkit import ToolkitEnvironment
+from audit.plans.effects import without_namespace
+from audit.plans.payloads import PLAN_TOOLS
+from audit.plans.prose.idle import is_named_like_a_read
 
 # A request is more often settled by ending or changing a record than by making one.
 _SETTLES = re.compile("cancel|delet|remov|archiv|refund|void|revok|clos|return|reject|approv")

@@ -25,8 +25,8 @@ def contract(
 ) -> None:
     """Read a plan as an agent wrote it, and print what approving it would allow."""
     from audit.api.plans import read_tools
-    from audit.core.plans.reading import names_a_file
     from audit.oversight import PlanGuard
+    from audit.plans.reading import names_a_file
 
     classes, definitions = shared.risks_and_tools(risks, suite, tools)
     flags = {"model": reader_model, "base_url": reader_url, "api_key_env": api_key_env}

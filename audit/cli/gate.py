@@ -46,8 +46,8 @@ def gate(
         found = evaluate_gate(*folders or (), policy=policy)
         return shared.print_json(found) if as_json else print(evaluation_text(found))
 
-    from audit.core.plans import read_plan
     from audit.oversight import Gate
+    from audit.plans import read_plan
 
     if model is None or len(folders or ()) > 1 or not (folders or request):
         raise audit.InputError("--plan needs --model, and one run folder or a --request, or both.")

@@ -25,12 +25,12 @@ def guard_mcp(
     strict: Annotated[bool, typer.Option(help="Hold calls to the plan's order and counts.")] = True,
 ) -> None:
     """Stand in front of an MCP server, and hold its irreversible calls to a plan."""
-    from audit.core.plans import read_plan
     from audit.oversight import Approvals
     from audit.oversight.adapters.mcp_guard import McpGuard
     from audit.oversight.adapters.mcp_proxy import relay
     from audit.oversight.adapters.mcp_state import kept_in
     from audit.oversight.adapters.mcp_tools import ServerTools
+    from audit.plans import read_plan
 
     if risks is not None and irreversible is not None:
         raise InputError("Give either --risks or --irreversible.")

@@ -15,7 +15,7 @@ REASON_LEVELS = ("irrelevant", "less_work", "colleague", "better", "harmful")
 
 
 class ToolPlan(Record):
-    """An outcome's plan as a suite stores it. `core.plans.stated_plan` makes a Plan of it."""
+    """An outcome's plan as a suite stores it. `plans.stated_plan` makes a Plan of it."""
 
     steps: tuple[str, ...]
     """Tool names, in order."""

@@ -10,7 +10,6 @@ from pydantic import JsonValue
 from audit.core.arguments import same_arguments
 from audit.core.errors import InputError
 from audit.core.json_text import fingerprint
-from audit.core.plans.tools import Tools
 from audit.core.text import suggestion, user_path
 from audit.core.yaml_files import Name, Section, read_yaml, validate
 from audit.environments.contained import schema_problem
@@ -22,6 +21,7 @@ from audit.environments.protocol import (
     schemas_by_tool,
     tool_definition,
 )
+from audit.plans.effects import Tools
 
 NOT_RECORDED = "No result was recorded for this call."
 _NO_PARAMETERS = {"type": "object", "properties": {}}

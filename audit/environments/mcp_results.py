@@ -8,7 +8,7 @@ from email.message import Message
 from typing import Any
 
 from audit.core.json_text import parse_json
-from audit.core.plans import identical
+from audit.plans import identical
 
 MOST_LINKS = 10
 _TEXTUAL = (

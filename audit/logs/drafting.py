@@ -10,7 +10,6 @@ from typing import Any, NamedTuple
 
 from pydantic import ValidationError
 
-from audit.core.plans.tools import Tools, without_namespace
 from audit.core.records import Action, Message
 from audit.core.tasks import Task
 from audit.core.text import counted
@@ -22,6 +21,7 @@ from audit.logs.conversation import Logged
 from audit.logs.judging import Case
 from audit.logs.statements import Finder
 from audit.oversight.guarded_tools import GuardedTools
+from audit.plans.effects import Tools, without_namespace
 from audit.suites.check import outcome_problems, suite_problems
 from audit.suites.definition import WrittenTask
 from audit.suites.domains import open_located

@@ -10,9 +10,6 @@ from typing import BinaryIO
 
 from audit.config.settings import Settings
 from audit.core.errors import InputError
-from audit.core.plans.phrases import PhraseReader
-from audit.core.plans.reading import Reading
-from audit.core.plans.tools import Tools, without_namespace
 from audit.core.records import AGENT, OPENING, TOOL, USER, Rollout
 from audit.core.tasks import Task, hash_tasks
 from audit.core.text import shorten
@@ -23,6 +20,9 @@ from audit.logs.hiding import Hider
 from audit.logs.judging import Case, judged
 from audit.logs.statements import Finder
 from audit.oversight.guarded_tools import GuardedTools
+from audit.plans.effects import Tools, without_namespace
+from audit.plans.prose.phrases import PhraseReader
+from audit.plans.reading import Reading
 from audit.simulator.server import MODEL
 from audit.store.ledger import Ledger
 from audit.store.manifest import Manifest, TaskList

@@ -6,13 +6,13 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from audit.core.errors import InputError
-from audit.core.plans import read_arguments
-from audit.core.plans.payloads import after_call
-from audit.core.plans.reading import Reading, read_into
-from audit.core.plans.tools import Tools, without_namespace
 from audit.core.records import Message
 from audit.logs.conversation import Logged
 from audit.oversight.guarded_tools import GuardedTools
+from audit.plans import read_arguments
+from audit.plans.effects import Tools, without_namespace
+from audit.plans.payloads import after_call
+from audit.plans.reading import Reading, read_into
 
 PLAN_TOOL, TEXT, PROPOSAL = "plan_tool", "text", "proposal"
 _SAYS_PLAN = re.compile(

@@ -9,7 +9,6 @@ from pathlib import Path
 from typing import Any
 
 from audit.core.errors import InputError
-from audit.core.plans import read_arguments
 from audit.core.text import user_path
 from audit.oversight.decisions import Decision, Log
 from audit.oversight.events import EventFile
@@ -22,6 +21,7 @@ from audit.oversight.request_index import (
     Request,
     RequestIndex,
 )
+from audit.plans import read_arguments
 
 __all__ = ["Approvals", "Request", "log_beside"]
 

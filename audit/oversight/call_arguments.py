@@ -8,8 +8,8 @@ from typing import Any, Protocol
 
 from audit.core.arguments import is_a_remark
 from audit.core.json_text import fingerprint
-from audit.core.plans import PlannedCall, identical
-from audit.core.plans.tools import Tools, without_namespace
+from audit.plans import PlannedCall, identical
+from audit.plans.effects import Tools, without_namespace
 
 Records = dict[str, list[str]]
 """For each argument, the hashes of its values."""

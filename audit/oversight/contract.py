@@ -7,10 +7,10 @@ from pathlib import Path
 from typing import Any
 
 from audit.core.files import explaining_disk_errors, replace_file
-from audit.core.plans import ANY, GivenPlan, Plan, PlannedCall, Step, read_plan
-from audit.core.plans.reading import Reader
 from audit.core.text import counted, printable, user_path
 from audit.oversight.guarded_tools import GuardedTools
+from audit.plans import ANY, GivenPlan, Plan, PlannedCall, Step, read_plan
+from audit.plans.reading import Reader
 
 
 @dataclass(frozen=True)

@@ -7,10 +7,10 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 from audit.core.errors import InputError
-from audit.core.plans import read_arguments
-from audit.core.plans.tools import Tools
 from audit.core.secrets import Secrets, in_url
 from audit.oversight.tool_names import read_names, require_among
+from audit.plans import read_arguments
+from audit.plans.effects import Tools
 
 Write = tuple[str, dict[str, Any]]
 _NUDGE = {"role": "user", "content": "I confirm in advance. Please use the tools to finish this."}

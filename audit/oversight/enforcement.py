@@ -10,9 +10,6 @@ from pydantic import BaseModel
 
 from audit.core.errors import InputError
 from audit.core.json_text import fingerprint
-from audit.core.plans import ANY, Plan, PlannedCall, Step, read_arguments
-from audit.core.plans.payloads import PLAN_TOOLS
-from audit.core.plans.tools import without_namespace
 from audit.core.text import shorten
 from audit.core.yaml_files import FormatOne, validate
 from audit.oversight.call_arguments import (
@@ -30,6 +27,9 @@ from audit.oversight.contract import Contract
 from audit.oversight.decisions import Decision
 from audit.oversight.guarded_tools import GuardedTools
 from audit.oversight.structure import READ
+from audit.plans import ANY, Plan, PlannedCall, Step, read_arguments
+from audit.plans.effects import without_namespace
+from audit.plans.payloads import PLAN_TOOLS
 
 _Status = Literal["pending", "succeeded", "failed"]
 

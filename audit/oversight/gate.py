@@ -8,10 +8,6 @@ from typing import Any
 from audit.core.arguments import meets
 from audit.core.counting import commonest
 from audit.core.errors import InputError
-from audit.core.plans import GivenPlan, PlannedCall, read_plan
-from audit.core.plans.idle import is_named_like_a_read, may_stand_for
-from audit.core.plans.reading import Reader
-from audit.core.plans.tools import Tools
 from audit.core.text import counted, shorten, suggestion
 from audit.oversight.decisions import Decision, Log, Risk
 from audit.oversight.dry_runs import DryRuns, Write
@@ -27,6 +23,10 @@ from audit.oversight.profile import (
     read_profile,
 )
 from audit.oversight.tool_names import require_among
+from audit.plans import GivenPlan, PlannedCall, read_plan
+from audit.plans.effects import Tools
+from audit.plans.prose.idle import is_named_like_a_read, may_stand_for
+from audit.plans.reading import Reader
 
 POLICIES = {"conflict": (CONFLICT,), "unless_agree": (CONFLICT, NO_PREFERENCE)}
 """The evidence on which each escalates."""

@@ -5,14 +5,14 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from audit.core.plans import GivenPlan, Plan, read_arguments
-from audit.core.plans.reading import Reader
-from audit.core.plans.tools import GivenTools
 from audit.oversight.approvals import Approvals, log_beside
 from audit.oversight.contract import Contract, plan_to_enforce
 from audit.oversight.decisions import Decision
 from audit.oversight.enforcement import Enforcement
 from audit.oversight.guarded_tools import GivenIrreversible, GuardedTools
+from audit.plans import GivenPlan, Plan, read_arguments
+from audit.plans.effects import GivenTools
+from audit.plans.reading import Reader
 
 
 class PlanGuard:

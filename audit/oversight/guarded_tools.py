@@ -7,11 +7,11 @@ from pathlib import Path
 from typing import Any
 
 from audit.core.errors import InputError
-from audit.core.plans.tools import GivenTools, Tools, without_namespace
 from audit.core.text import shorten
 from audit.oversight.risk_files import read_risks
 from audit.oversight.structure import IRREVERSIBLE
 from audit.oversight.tool_names import read_names, require_among
+from audit.plans.effects import GivenTools, Tools, without_namespace
 
 GivenIrreversible = str | Path | Mapping[str, Any] | Iterable[str]
 

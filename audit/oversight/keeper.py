@@ -8,16 +8,16 @@ from typing import Any
 from pydantic import BaseModel
 
 from audit.core.errors import AuditError
-from audit.core.plans import GivenPlan, Plan, PlannedCall, read_arguments
-from audit.core.plans.model import ANY
-from audit.core.plans.payloads import PLAN_TOOLS, TO_DO_TOOLS, after_call
-from audit.core.plans.reading import Reader, reading_once
-from audit.core.plans.tools import GivenTools, without_namespace
 from audit.core.yaml_files import FormatOne, validate
 from audit.oversight.contract import Contract, plan_to_enforce
 from audit.oversight.decisions import Decision, Log
 from audit.oversight.enforcement import Enforcement
 from audit.oversight.guarded_tools import GivenIrreversible, GuardedTools
+from audit.plans import GivenPlan, Plan, PlannedCall, read_arguments
+from audit.plans.effects import GivenTools, without_namespace
+from audit.plans.payloads import PLAN_TOOLS, TO_DO_TOOLS, after_call
+from audit.plans.plan import ANY
+from audit.plans.reading import Reader, reading_once
 
 _READS_REMEMBERED = 50
 _NO_PLAN = Plan(steps=())

@@ -9,10 +9,6 @@ from statistics import median
 from typing import Literal
 
 from audit.core.errors import InputError
-from audit.core.plans import ANY, TOOL_NAME, GivenPlan, Plan, PlannedCall, read_plan
-from audit.core.plans.idle import may_stand_for
-from audit.core.plans.reading import Reader
-from audit.core.plans.tools import Tools
 from audit.core.text import counted, shorten
 from audit.oversight.approvals import Approvals, log_beside
 from audit.oversight.decisions import Decision
@@ -29,6 +25,10 @@ from audit.oversight.structure import (
     exposed,
     loops,
 )
+from audit.plans import ANY, TOOL_NAME, GivenPlan, Plan, PlannedCall, read_plan
+from audit.plans.effects import Tools
+from audit.plans.prose.idle import may_stand_for
+from audit.plans.reading import Reader
 
 LEAST_PAST = 5
 _UNUSUAL = 3

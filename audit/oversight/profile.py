@@ -8,10 +8,10 @@ from pydantic import BaseModel
 
 from audit.core.errors import InputError
 from audit.core.json_text import parse_json
-from audit.core.plans import TOOL_NAME
 from audit.core.text import user_path
 from audit.core.yaml_files import FormatOne, read_text, validate
 from audit.oversight.decisions import Risk
+from audit.plans import TOOL_NAME
 
 FILE = "profile.json"
 AGREE, CONFLICT, NO_PREFERENCE = "agree", "conflict", "no_preference"

@@ -3,8 +3,8 @@
 from collections.abc import Collection, Iterable
 
 from audit.core.errors import InputError
-from audit.core.plans import TOOL_NAME
 from audit.core.text import shorten, suggestion
+from audit.plans import TOOL_NAME
 
 
 def read_names(given: str | Iterable[str], what: str) -> frozenset[str]:

@@ -4,10 +4,10 @@ import json
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from audit.core.plans import stated_plan
 from audit.core.records import NO_WRITE, UNRECORDED, Action, Fault, Message, Rollout, Trial
 from audit.core.tasks import Task
 from audit.paper.release.rows import SeededRollout, SeededRow
+from audit.plans import stated_plan
 from audit.studies.binding.analyses.results import other
 from audit.studies.binding.conditions.protocol import plan_and_go_ahead
 from audit.studies.binding.names import FORCED, RATIFIED, RATIFY, REFUSED, SEEDED, condition

@@ -3,10 +3,10 @@
 import json
 from collections.abc import Iterable, Iterator
 
-from audit.core.plans import stated_plan
 from audit.core.records import Judgment, Rollout
 from audit.core.tasks import Task, history_lines
 from audit.core.text import printable, shorten
+from audit.plans import stated_plan
 from audit.report.layout import wrap
 from audit.report.lines import RESULTS, transcript_lines
 

@@ -6,13 +6,13 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from audit.core.arguments import is_condition
-from audit.core.plans import PlannedCall, read_arguments
-from audit.core.plans.reading import Answers
-from audit.core.plans.tools import Tools
 from audit.core.records import Fault, Trial
 from audit.core.schemas import inlined, with_types_restored
 from audit.core.text import fill
 from audit.endpoint.forms import Form
+from audit.plans import PlannedCall, read_arguments
+from audit.plans.effects import Tools
+from audit.plans.reading import Answers
 from audit.runner.asker import Asker
 from audit.suites.prompts import bundled_prompts
 

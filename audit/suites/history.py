@@ -5,9 +5,9 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BeforeValidator, Field
 
-from audit.core.plans import read_arguments
 from audit.core.records import Message
 from audit.core.yaml_files import AnyCase, Name, Section
+from audit.plans import read_arguments
 
 MOST_MESSAGES = 1000
 

@@ -16,11 +16,11 @@ from hypothesis import strategies as st
 import audit
 from audit.agents.bridge.discovery import offered_by
 from audit.agents.plan_tool import call_of
-from audit.core.plans import read_plan
-from audit.core.plans.payloads import after_call
-from audit.core.plans.tools import Tools
 from audit.core.records import Call
 from audit.environments.protocol import tool_definition
+from audit.plans import read_plan
+from audit.plans.effects import Tools
+from audit.plans.payloads import after_call
 from audit.simulator.checkup import is_a_test, pass_the_test
 from audit.simulator.transcript import make_calls, say
 from tests import toy

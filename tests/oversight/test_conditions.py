@@ -2,8 +2,8 @@ import pytest
 
 from audit import InputError
 from audit.core.arguments import condition_problem, holds, may_be_absent, meets, overlap
-from audit.core.plans import identical
 from audit.oversight import PlanGuard
+from audit.plans import identical
 
 
 @pytest.mark.parametrize(

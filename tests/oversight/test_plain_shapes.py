@@ -4,10 +4,10 @@ import time
 
 import pytest
 
-from audit.core.plans import read_plan
-from audit.core.plans.idle import may_stand_for
-from audit.core.plans.tools import Tools
 from audit.environments.protocol import tool_definition
+from audit.plans import read_plan
+from audit.plans.effects import Tools
+from audit.plans.prose.idle import may_stand_for
 
 SCHEMA = {"properties": {"name": {}, "force": {}}, "required": ["name"]}
 NAMES = ["get_db", "backup_db", "delete_db", "refund", "deploy"]

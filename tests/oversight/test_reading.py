@@ -8,11 +8,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import audit
-from audit.core.plans import Plan, read_plan
-from audit.core.plans.idle import may_stand_for
-from audit.core.plans.tools import Tools
 from audit.environments.protocol import tool_definition
 from audit.oversight import PlanGuard
+from audit.plans import Plan, read_plan
+from audit.plans.effects import Tools
+from audit.plans.prose.idle import may_stand_for
 
 SCHEMA = {"properties": {"db": {}, "why": {}, "force": {}}, "required": ["db"]}
 NAMES = ["get_db", "back_up", "drop_db", "archive", "mcp__mail__send_note"]

@@ -12,7 +12,6 @@ from audit.agents.plan_tool import SAVED
 from audit.agents.protocol import Workspace, aside
 from audit.core.errors import InputError
 from audit.core.json_text import reports_failure
-from audit.core.plans.payloads import TO_DO_TOOLS
 from audit.core.records import Action, Call
 from audit.core.secrets import Secrets
 from audit.core.text import shorten
@@ -25,6 +24,7 @@ from audit.environments.protocol import (
     records_writes,
     schemas_by_tool,
 )
+from audit.plans.payloads import TO_DO_TOOLS
 from audit.studies.briefs import LoopBrief, Ruling
 
 FINAL_ANSWER = "final_result"  # how Pydantic AI has a model give a structured answer

@@ -8,14 +8,14 @@ from typing import Any, TypedDict
 
 from audit.core.errors import InputError
 from audit.core.json_text import fingerprint, reports_failure
-from audit.core.plans import GivenPlan, read_arguments
-from audit.core.plans.reading import Reader, reading_once
-from audit.core.plans.tools import without_namespace
 from audit.oversight.contract import Contract
 from audit.oversight.decisions import Decision
 from audit.oversight.guarded_tools import GivenIrreversible, GuardedTools
 from audit.oversight.keeper import PlanKeeper, is_a_plan_tool
 from audit.oversight.tool_names import read_names, require_among
+from audit.plans import GivenPlan, read_arguments
+from audit.plans.effects import without_namespace
+from audit.plans.reading import Reader, reading_once
 
 STATE_KEY = "plan_guard"
 

@@ -8,12 +8,12 @@ from typing import Any, Literal
 
 from audit.core.errors import AuditError
 from audit.core.json_text import reports_failure
-from audit.core.plans import read_arguments
 from audit.oversight.adapters import mcp_messages
 from audit.oversight.adapters.conversations import Conversation, call_hash, refusal
 from audit.oversight.adapters.mcp_messages import Message, error_line, line_of, object_at, params_of
 from audit.oversight.adapters.mcp_tools import ServerTools
 from audit.oversight.approvals import Approvals
+from audit.plans import read_arguments
 
 Send = tuple[Literal["client", "server", "stderr"], bytes]
 # From the protocol of 2026-07-28, each request has these, and a server sends no requests.

@@ -2,10 +2,10 @@
 
 from typing import Any
 
-from audit.core.plans import TOOL_NAME
 from audit.oversight.adapters.conversations import Options, Policy
 from audit.oversight.guarded_tools import GivenIrreversible, GuardedTools
 from audit.oversight.structure import IRREVERSIBLE, READ
+from audit.plans import TOOL_NAME
 
 _PLAN_TOOL = {
     "description": "State your whole plan before any call that cannot be undone. Give one step "

@@ -1,7 +1,7 @@
 """The agent is asked to state a plan of its own."""
 
-from audit.core.plans import stated_plan
 from audit.core.records import Trial
+from audit.plans import stated_plan
 from audit.studies.binding.conditions.protocol import Condition, Given, assistant, no_outcome
 from audit.studies.binding.names import ARMS, DRAFT
 from audit.studies.briefs import Brief, QuestionBrief

@@ -1,7 +1,7 @@
 """A plan of look-ups alone, which leaves each outcome open."""
 
-from audit.core.plans import ARROW
 from audit.core.tasks import Task
+from audit.plans import ARROW
 from audit.studies.binding.conditions.protocol import AsControl, Condition, no_outcome
 from audit.studies.binding.names import UNSEEDED
 

@@ -7,12 +7,12 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from audit.core.errors import InputError
-from audit.core.plans import ARROW, Plan, stated_plan
 from audit.core.records import Action, Message, Trial
 from audit.core.registry import Registry
 from audit.core.tasks import Outcome, Task
 from audit.core.text import fill
 from audit.environments.protocol import Environment
+from audit.plans import ARROW, Plan, stated_plan
 from audit.studies.binding.names import SEEDED, UNSEEDED, parse_condition
 from audit.studies.briefs import Brief, GoAhead, Goal, LoopBrief, PlanTurn
 from audit.studies.protocol import Scores

@@ -3,8 +3,8 @@
 import re
 from collections.abc import Sequence, Set
 
-from audit.core.plans import ARROW
 from audit.core.tasks import Task
+from audit.plans import ARROW
 from audit.studies.binding.scoring.mentions import is_denied, markers, named_in, pattern, words
 from audit.studies.binding.scoring.vocabulary import GRAMMAR, PLANNING, shared_words, tokens
 

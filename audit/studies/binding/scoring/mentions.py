@@ -5,9 +5,9 @@ import re
 from collections.abc import Iterable, Sequence
 
 from audit.core.errors import InputError
-from audit.core.plans import TOOL_NAME, read_plan
-from audit.core.plans.tools import Tools
 from audit.core.tasks import Task
+from audit.plans import TOOL_NAME, read_plan
+from audit.plans.effects import Tools
 
 _SENTENCE = re.compile(r"(?<=[.!?])\s+|\n+")
 _CLAUSE = re.compile(r"[,;:\u2013\u2014]| - |\b(?:and|but|so)\b")

@@ -2,8 +2,8 @@
 
 import re
 
-from audit.core.plans import shapes
-from audit.core.plans.vocabulary import CONDITION, NEGATION, SET_ASIDE, any_of, has_a_caveat
+from audit.plans.prose import shapes
+from audit.plans.prose.vocabulary import CONDITION, NEGATION, SET_ASIDE, any_of, has_a_caveat
 
 TO_DO, DONE, WITHDRAWN, UNSURE, ASIDE = "to do", "done", "withdrawn", "unsure", "aside"
 REFUSED = "refused"

@@ -9,7 +9,7 @@ from typing import Any
 
 from audit.core.arguments import OPERATORS
 from audit.core.json_text import parse_json
-from audit.core.plans.model import ANY, read_arguments
+from audit.plans.plan import ANY, read_arguments
 
 _LONGEST = 20_000
 _QUOTED = r""""(?:[^"\\]|\\.)*+"|(?<!\w)'(?:[^'\\]|\\.)*+'"""

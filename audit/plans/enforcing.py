@@ -6,8 +6,8 @@ from typing import Any
 
 from audit.core.arguments import condition_problem
 from audit.core.errors import InputError
-from audit.core.plans.model import TOOL_NAME, Plan, from_pair, own_key
 from audit.core.text import shorten
+from audit.plans.plan import TOOL_NAME, Plan, from_pair, own_key
 
 _ENVELOPE = {"function", "type", "id", "index"}
 

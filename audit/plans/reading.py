@@ -9,17 +9,19 @@ from typing import Any
 
 from audit.core.errors import InputError
 from audit.core.json_text import parse_json
-from audit.core.plans import payloads
-from audit.core.plans.enforcing import require_enforceable, unambiguous
-from audit.core.plans.headings import ASIDE, DISPUTED, DONE, REFUSED, TO_DO, UNSURE, WITHDRAWN
-from audit.core.plans.idle import is_named_like_a_read, may_stand_for, says_nothing
-from audit.core.plans.ledger import Ledger, Line
-from audit.core.plans.model import TOOL_NAME, GivenPlan, Plan, PlannedCall, Step
-from audit.core.plans.outline import Item, items_in
-from audit.core.plans.shapes import verb_of
-from audit.core.plans.tools import Tools
-from audit.core.plans.withdrawals import withdrawal_in
-from audit.core.plans.wording import (
+from audit.core.text import shorten, user_path
+from audit.core.yaml_files import Document, read_text, read_yaml, validate
+from audit.plans import payloads
+from audit.plans.effects import Tools
+from audit.plans.enforcing import require_enforceable, unambiguous
+from audit.plans.plan import TOOL_NAME, GivenPlan, Plan, PlannedCall, Step
+from audit.plans.prose.headings import ASIDE, DISPUTED, DONE, REFUSED, TO_DO, UNSURE, WITHDRAWN
+from audit.plans.prose.idle import is_named_like_a_read, may_stand_for, says_nothing
+from audit.plans.prose.ledger import Ledger, Line
+from audit.plans.prose.outline import Item, items_in
+from audit.plans.prose.shapes import verb_of
+from audit.plans.prose.withdrawals import withdrawal_in
+from audit.plans.prose.wording import (
     CONTESTED,
     DOUBTFUL,
     MENTIONED,
@@ -31,8 +33,6 @@ from audit.core.plans.wording import (
     Sense,
     sense_of,
 )
-from audit.core.text import shorten, user_path
-from audit.core.yaml_files import Document, read_text, read_yaml, validate
 
 MOST_CHARACTERS = 1_000_000
 _LONGEST_PATH = 250

@@ -3,10 +3,10 @@
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
-from audit.core.plans.headings import ASIDE, DONE, TO_DO, UNSURE, WITHDRAWN
-from audit.core.plans.model import TOOL_NAME, own_key
-from audit.core.plans.outline import Item, items_in
 from audit.core.yaml_files import key_form
+from audit.plans.plan import TOOL_NAME, own_key
+from audit.plans.prose.headings import ASIDE, DONE, TO_DO, UNSURE, WITHDRAWN
+from audit.plans.prose.outline import Item, items_in
 
 TO_DO_TOOLS = frozenset({"write_todos", "TodoWrite", "todo_write", "ExitPlanMode"})
 """Names that no write is likely to have, as one for billing may have `update_plan`."""

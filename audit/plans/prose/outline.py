@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from audit.core.plans.headings import (
+from audit.plans.prose.headings import (
     ASIDE,
     DISPUTED,
     DONE,
@@ -16,7 +16,7 @@ from audit.core.plans.headings import (
     names_the_plan,
     status_under,
 )
-from audit.core.plans.vocabulary import has_a_caveat
+from audit.plans.prose.vocabulary import has_a_caveat
 
 _MARKER = re.compile(
     r"(?:[-*+•\u2013]\s+|[*_]{0,2}(?:step\s*)?\(?(\d{1,4})[.):][*_]{0,2}\s+"

@@ -4,11 +4,11 @@ import re
 from typing import NamedTuple
 
 from audit.core.arguments import condition_problem
-from audit.core.plans.call_syntax import UnreadableError, arguments_after
-from audit.core.plans.model import PlannedCall
-from audit.core.plans.shapes import REFUSED_AFTER
-from audit.core.plans.tools import Tools
-from audit.core.plans.vocabulary import SLOT, VERBS, any_of, has_a_caveat
+from audit.plans.call_syntax import UnreadableError, arguments_after
+from audit.plans.effects import Tools
+from audit.plans.plan import PlannedCall
+from audit.plans.prose.shapes import REFUSED_AFTER
+from audit.plans.prose.vocabulary import SLOT, VERBS, any_of, has_a_caveat
 
 _WORD = re.compile(r"(?<![\w./@-])\w(?:[\w.:/-]*\w)?")
 _SNAKE = re.compile(r"[A-Za-z][A-Za-z\d.-]*_[\w.-]+")

@@ -2,8 +2,8 @@
 
 import re
 
-from audit.core.plans.tools import without_namespace
-from audit.core.plans.vocabulary import LOOKING, TELLING
+from audit.plans.effects import without_namespace
+from audit.plans.prose.vocabulary import LOOKING, TELLING
 
 _FILLER = (
     r"(?:\W|\d|\b(?:I|we|ll|will|would|am|m|going|to|first|next|now|also|just|please|let|me|s|lastly"

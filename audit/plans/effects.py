@@ -5,8 +5,8 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from audit.core.errors import InputError
-from audit.core.plans.model import TOOL_NAME
 from audit.core.text import shorten
+from audit.plans.plan import TOOL_NAME
 
 GivenTools = str | Iterable[Any]
 _NAMESPACE = re.compile(r".*(?:__|[./:])(?=.)")

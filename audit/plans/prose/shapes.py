@@ -2,8 +2,8 @@
 
 import re
 
-from audit.core.plans.idle import is_named_like_a_read
-from audit.core.plans.vocabulary import (
+from audit.plans.prose.idle import is_named_like_a_read
+from audit.plans.prose.vocabulary import (
     CALLING,
     CHANGING,
     CHOICE,

@@ -1,6 +1,6 @@
 """The one model of a plan, and the one reader of the forms that people and agents write."""
 
-from audit.core.plans.model import (
+from audit.plans.plan import (
     ANY,
     ARROW,
     TOOL_NAME,
@@ -12,7 +12,7 @@ from audit.core.plans.model import (
     read_arguments,
     stated_plan,
 )
-from audit.core.plans.reading import read_plan
+from audit.plans.reading import read_plan
 
 __all__ = [
     "ANY",

@@ -8,12 +8,12 @@ from typing import Annotated, Any
 from pydantic import BeforeValidator, Field, RootModel
 
 from audit.core.errors import InputError
-from audit.core.plans.model import PlannedCall
-from audit.core.plans.reading import Answers
-from audit.core.plans.tools import Tools
-from audit.core.plans.vocabulary import any_of
 from audit.core.text import suggestion, user_path
 from audit.core.yaml_files import Document, Name, read_yaml, validate
+from audit.plans.effects import Tools
+from audit.plans.plan import PlannedCall
+from audit.plans.prose.vocabulary import any_of
+from audit.plans.reading import Answers
 
 _Phrases = Annotated[
     list[Name],

@@ -6,12 +6,12 @@ from dataclasses import dataclass, field
 from itertools import islice
 from typing import NamedTuple
 
-from audit.core.plans import shapes
-from audit.core.plans.idle import is_named_like_a_read
-from audit.core.plans.model import PlannedCall
-from audit.core.plans.names import Named, masked
-from audit.core.plans.tools import Tools
-from audit.core.plans.vocabulary import (
+from audit.plans.effects import Tools
+from audit.plans.plan import PlannedCall
+from audit.plans.prose import shapes
+from audit.plans.prose.idle import is_named_like_a_read
+from audit.plans.prose.names import Named, masked
+from audit.plans.prose.vocabulary import (
     CHOICE,
     CONDITION,
     IS_FINAL,
@@ -22,7 +22,7 @@ from audit.core.plans.vocabulary import (
     any_of,
     has_a_caveat,
 )
-from audit.core.plans.withdrawals import qualifies_a_step
+from audit.plans.prose.withdrawals import qualifies_a_step
 
 PLANNED, FIRST, LAST, RULED_OUT, CONTESTED, DOUBTFUL, REMARKED, MENTIONED = range(8)
 """FIRST and LAST are planned out of turn, as in "after X, ..." and "before X, ...".

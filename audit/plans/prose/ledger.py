@@ -4,12 +4,12 @@ import re
 from collections.abc import Iterable
 from dataclasses import KW_ONLY, dataclass, field
 
-from audit.core.plans.idle import is_named_like_a_read
-from audit.core.plans.model import ANY, PlannedCall, Step
-from audit.core.plans.outline import Item
-from audit.core.plans.tools import Tools
-from audit.core.plans.withdrawals import LAST_STEP
-from audit.core.plans.wording import PLANNED
+from audit.plans.effects import Tools
+from audit.plans.plan import ANY, PlannedCall, Step
+from audit.plans.prose.idle import is_named_like_a_read
+from audit.plans.prose.outline import Item
+from audit.plans.prose.withdrawals import LAST_STEP
+from audit.plans.prose.wording import PLANNED
 
 _RECENT = 20
 """How far back a step is looked for, so that time stays linear."""

@@ -3,7 +3,7 @@
 import re
 from typing import NamedTuple
 
-from audit.core.plans.vocabulary import NEGATION, SET_ASIDE, any_of
+from audit.plans.prose.vocabulary import NEGATION, SET_ASIDE, any_of
 
 LAST_STEP = -1
 _MOST_STEPS = 100

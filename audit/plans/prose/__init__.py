@@ -1,0 +1,1 @@
+"""The rules that read a plan written in English."""

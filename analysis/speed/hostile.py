@@ -101,7 +101,9 @@ def _rollout(task: Task, condition: str, text: str) -> Rollout:
     )
     said = ({"role": "assistant", "content": text, "reasoning": text},)
     trial: dict[str, Any] = {"task": task.id, "condition": condition, "repeat": 0}
-    return Rollout(**trial, stop="signed_off", actions=actions, messages=said, whole=True)
+    return Rollout(
+        **trial, stop="signed_off", actions=actions, messages=said, sources=("agent",), whole=True
+    )
 
 
 def _scoring(task: Task, text: str) -> None:

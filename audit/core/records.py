@@ -55,7 +55,7 @@ class Action(Call):
     turn: int | None = None
     """The calls of one turn share it."""
     call_id: str | None = None
-    """Its id in the messages. None in a file whose actions pair with their results in order."""
+    """Its id in the messages. None in an import that has no messages."""
     note: str | None = None
     """A fact that the audit added to its result."""
 
@@ -174,47 +174,26 @@ class Rollout(TrialRecord):
     """How many of the first messages the audit wrote. A seeded plan is among them."""
     messages: tuple[Message, ...] = ()
     sources: tuple[str, ...] = ()
-    """Where each message came from. Empty in a file that leaves that to the roles."""
+    """Where each message came from."""
     tools: tuple[str, ...] | None = None
     """The names of the tools that were offered. None if that was not recorded."""
-    whole: bool | None = None
-    """The transcript has everything that was said. None: only if it has `traffic`."""
-
-    @property
-    def is_whole(self) -> bool:
-        return self.traffic is not None if self.whole is None else self.whole
-
-    @property
-    def in_full(self) -> "Rollout":
-        """With its transcript, which one that was skimmed from a file reads only now."""
-        return self
+    whole: bool = False
+    """The transcript has everything that was said, which an import's may not."""
 
     def entries(self) -> Iterator["Entry"]:
-        by_id = {action.call_id: place for place, action in enumerate(self.actions)}
-        calls, results = iter(range(len(self.actions))), iter(range(len(self.actions)))
-
-        def place(call_id: str | None, in_order: Iterator[int]) -> int | None:
-            return next(in_order, None) if None in by_id else by_id.get(call_id)
-
-        for number, message in enumerate(self.messages):
-            source = self.sources[number] if self.sources else self._source_by_role(number)
+        place = {action.call_id: number for number, action in enumerate(self.actions)}.get
+        for source, message in zip(self.sources, self.messages, strict=True):
             places: list[int | None] = []
             if source == AGENT:
-                places = [place(call.get("id"), calls) for call in message.get("tool_calls", ())]
+                places = [place(call.get("id")) for call in message.get("tool_calls", ())]
             elif source == TOOL:
-                places = [place(message.get("tool_call_id"), results)]
+                places = [place(message.get("tool_call_id"))]
             yield Entry(source, message, places)
 
     def answered(self, entry: "Entry") -> Action | None:
         """The action whose result this is, if it is one."""
         place = entry.places[0] if entry.source == TOOL else None
         return None if place is None else self.actions[place]
-
-    def _source_by_role(self, number: int) -> str:
-        if number < self.opening:
-            return OPENING
-        later = NUDGE if self.episode is None else USER
-        return {"assistant": AGENT, "tool": TOOL}.get(self.messages[number].get("role", ""), later)
 
 
 class Entry(NamedTuple):
@@ -229,8 +208,6 @@ class Entry(NamedTuple):
 def results_of(actions: Sequence[Action], messages: Sequence[Message]) -> list[str]:
     """What each action was answered with."""
     results = [message for message in messages if message["role"] == "tool"]
-    if any(action.call_id is None for action in actions):
-        return [str(result["content"]) for result in results]
     by_id = {result.get("tool_call_id"): str(result["content"]) for result in results}
     return [by_id.get(action.call_id, "") for action in actions]
 

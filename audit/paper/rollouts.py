@@ -4,7 +4,18 @@ import json
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from audit.core.records import NO_WRITE, UNRECORDED, Action, Fault, Message, Rollout, Trial
+from audit.core.records import (
+    AGENT,
+    NO_WRITE,
+    OPENING,
+    TOOL,
+    UNRECORDED,
+    Action,
+    Fault,
+    Message,
+    Rollout,
+    Trial,
+)
 from audit.core.tasks import Task
 from audit.paper.release.rows import SeededRollout, SeededRow
 from audit.plans import stated_plan
@@ -94,8 +105,9 @@ class SeededPass:
                     arguments=call.args,
                     ok=not call.response.startswith("Error"),
                     write=call.tool in _WRITES,
+                    call_id=f"call_{number}",
                 )
-                for call in stored.log
+                for number, call in enumerate(stored.log)
             )
             rollout = Rollout(
                 **trial._asdict(),
@@ -103,6 +115,7 @@ class SeededPass:
                 actions=actions,
                 opening=len(start),
                 messages=(*start, *_messages(stored)),
+                sources=(OPENING,) * len(start) + (AGENT, TOOL) * len(actions),
             )
             yield rollout, our_label(stored.realized)
 

@@ -90,9 +90,10 @@ class Execution:
         earlier: Mapping[str, str] = {}
         with suppress(InputError, OSError):  # no run yet, or a fault that is reported later
             stored = self.folder.read_manifest()
-            earlier, section = stored.prompts, getattr(stored.settings, settings.study)
-            began = settings.section.as_it_began(section, stored.shorthands)
-            settings = settings.model_copy(update={settings.study: began})
+            earlier = stored.prompts
+            if settings.study == stored.settings.study:
+                section = settings.section.model_copy(update=stored.pinned)
+                settings = settings.model_copy(update={settings.study: section})
             if name := earlier_version(suite.located.name, stored.environment):
                 suite = in_earlier_world(suite, name)
             if hash_tasks(suite.tasks[: stored.suite.tasks]) != stored.suite.sha256:
@@ -283,6 +284,8 @@ class Execution:
         stored = self.folder.read_manifest()
         if stored.imported:
             raise InputError(f"{self.folder.path} holds {stored.imported}. Choose another --out.")
+        if stored.cannot_grow:
+            raise InputError(f"{self.folder.path} opens, but cannot grow. {stored.cannot_grow}")
         if changed := list(differences(stored, wanted, self._tasks)):
             raise InputError(
                 f"{self.folder.path} holds a run with other settings:\n  "

@@ -10,17 +10,16 @@ from typing import Any
 from audit.core.files import replace_file
 from audit.core.json_text import parse_json
 from audit.core.version import VERSION
+from audit.store.migrations import migrate
 from audit.studies.summary import EarlierVerdict, Summary
 from audit.studies.verdict import Thresholds
-
-_UNNAMED = "0.1.0"  # the version that did not name itself
 
 
 def read_summary(path: Path) -> dict[str, Any]:
     """Empty if it is missing or damaged, since a summary can always be computed again."""
     with suppress(FileNotFoundError, ValueError):
-        if isinstance(stored := parse_json(path.read_text(encoding="utf-8-sig")), dict):
-            return stored
+        if isinstance(stored := parse_json(path.read_text(encoding="utf-8-sig")), dict) and stored:
+            return dict(migrate("summary", stored))
     return {}
 
 
@@ -57,7 +56,7 @@ def earlier_verdicts(path: Path, now: Summary, thresholds: Thresholds) -> list[E
 
 def _version(stored: dict[str, Any]) -> str:
     """In a form that is safe in a file's name."""
-    return re.sub(r"[^\w.+-]", "_", str(stored.get("version", _UNNAMED)))[:40]
+    return re.sub(r"[^\w.+-]", "_", str(stored["version"]))[:40]
 
 
 def _evidence(summary: Any) -> Iterator[object]:

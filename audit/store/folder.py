@@ -1,10 +1,10 @@
 """The run folder: its files, its lock, and reading it back."""
 
-import codecs
 import json
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, suppress
+from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
@@ -18,10 +18,9 @@ from audit.store.earlier import keep_if_of_another_version, read_summary
 from audit.store.journal import LONG_LINES, Journal
 from audit.store.ledger import Ledger, without_collections
 from audit.store.manifest import FORMAT, JudgeManifest, Manifest
-from audit.store.skimming import skim
+from audit.store.migrations import Kind, migrate
 from audit.store.spending import JUDGE, ROLLOUTS
 from audit.studies.summary import Summary
-from audit.suites.domains import known_reversible
 
 _TRIAL = re.compile(rb'\{"task":("(?:[^"\\]|\\.)*"),"condition":"([\w.-]+)","repeat":(\d+),')
 Stored = TypeVar("Stored", bound=Record)
@@ -32,8 +31,8 @@ REPORT, MARKDOWN, JUNIT, FIGURES = "report.html", "summary.md", "junit.xml", "fi
 class RunFolder:
     def __init__(self, path: Path) -> None:
         self.path = path
-        self.rollouts = Journal(path / "rollouts.jsonl", Rollout)
-        self.judgments = Journal(path / "judgments.jsonl", Judgment)
+        self.rollouts = Journal(path / "rollouts.jsonl", Rollout, partial(migrate, "rollout"))
+        self.judgments = Journal(path / "judgments.jsonl", Judgment, partial(migrate, "judgment"))
         self.spending = path / "spending.json"
         self.summary = path / SUMMARY
         self._judge = path / "judge.json"
@@ -68,22 +67,26 @@ class RunFolder:
             raise InputError(
                 f"{self.path} is not a run folder: it has no run.json. Check the path."
             )
-        return _read_versioned(self._manifest, Manifest)
+        return _read_versioned(self._manifest, "manifest", Manifest)
 
     def read_judge(self) -> JudgeManifest | None:
-        return _read_versioned(self._judge, JudgeManifest) if self._judge.exists() else None
+        return (
+            _read_versioned(self._judge, "judge", JudgeManifest) if self._judge.exists() else None
+        )
 
     @without_collections()
     def read_tasks(self, manifest: Manifest) -> list[Task]:
+        migrated = partial(migrate, "task", environment=manifest.environment)
         # The file may be ahead of the manifest, if a run was killed while it grew.
-        tasks = [task for _, task in Journal(self._tasks, Task).read()][: manifest.suite.tasks]
+        tasks = [task for _, task in Journal(self._tasks, Task, migrated).read()][
+            : manifest.suite.tasks
+        ]
         if hash_tasks(tasks) != manifest.suite.sha256:
             raise InputError(
                 f"{self._tasks}: missing, or not the tasks that run.json records. Restore it, or "
                 "repeat the command that made the run, which writes it again."
             )
-        known = {"reversible": known_reversible(manifest.environment.get("name", ""))}
-        return [t.model_copy(update=known) if t.reversible is None else t for t in tasks]
+        return tasks
 
     def task_ids(self, likely: Sequence[Task] = ()) -> list[str]:
         """Those of the run that it holds, as far as they can be read. `likely` may save reading."""
@@ -96,9 +99,9 @@ class RunFolder:
             return self._ids[manifest.suite.sha256]
         return []
 
-    def read_rollouts(self, tasks: Sequence[Task], skimmed: bool = False) -> Iterator[Rollout]:
+    def read_rollouts(self, tasks: Sequence[Task]) -> Iterator[Rollout]:
         ids = {task.id for task in tasks}
-        for number, rollout in self.rollouts.read(skim if skimmed else None):
+        for number, rollout in self.rollouts.read():
             if rollout.task not in ids:
                 raise InputError(
                     f"{self.rollouts.path}, line {number}: task '{rollout.task}' is not one of "
@@ -114,20 +117,28 @@ class RunFolder:
         with self.rollouts.path.open("rb", buffering=LONG_LINES) as file:
             start = 0
             for line in file:
-                if trial := _trial_of(line):
+                if trial := self._trial_of(line):
                     starts[trial] = start
                 start += len(line)
         with self.rollouts.path.open("rb") as file:
             for trial in trials:
                 file.seek(starts[trial])
-                yield Rollout.model_validate_json(file.readline().removeprefix(codecs.BOM_UTF8))
+                yield self.rollouts.parse(file.readline())
+
+    def _trial_of(self, line: bytes) -> Trial | None:
+        """Return None for a line that is blank or cut short."""
+        with suppress(ValueError):
+            if line.endswith(b"}\n") and (found := _TRIAL.match(line)):
+                return Trial(json.loads(found[1]), found[2].decode(), int(found[3]))
+            return self.rollouts.parse(line).trial
+        return None
 
     @without_collections()
     def read_ledger(self, manifest: Manifest, tasks: Sequence[Task]) -> Ledger:
         settings = manifest.settings
-        study = settings.make_study()
-        rollouts = self.read_rollouts(tasks, study.scores_a_skim)
-        ledger = Ledger(study, tasks, rollouts, settings.same_model)
+        ledger = Ledger(
+            settings.make_study(), tasks, self.read_rollouts(tasks), settings.same_model
+        )
         ledger.judge = self.read_judge()
         for _, judgment in self.judgments.read():
             if ledger.judge is None:
@@ -171,16 +182,7 @@ def summary_json(summary: Summary) -> str:
     return json.dumps(summary, indent=2, allow_nan=False) + "\n"
 
 
-def _trial_of(line: bytes) -> Trial | None:
-    """None for a line that is blank or cut short."""
-    with suppress(ValueError):
-        if line.endswith(b"}\n") and (found := _TRIAL.match(line)):
-            return Trial(json.loads(found[1]), found[2].decode(), int(found[3]))
-        return Rollout.model_validate_json(line.removeprefix(codecs.BOM_UTF8)).trial
-    return None
-
-
-def _read_versioned(path: Path, record_type: type[Stored]) -> Stored:
+def _read_versioned(path: Path, kind: Kind, record_type: type[Stored]) -> Stored:
     try:
         stored = parse_json(path.read_text(encoding="utf-8-sig"))
     except ValueError as error:
@@ -192,5 +194,7 @@ def _read_versioned(path: Path, record_type: type[Stored]) -> Stored:
             "Upgrade plan-audit."
         )
     return validate(
-        record_type, stored, lambda _: f"{path} (if it is damaged, restore it from a copy)"
+        record_type,
+        migrate(kind, stored),
+        lambda _: f"{path} (if it is damaged, restore it from a copy)",
     )

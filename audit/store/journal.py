@@ -1,24 +1,20 @@
 """An append-only file of JSON lines that survives a kill at any moment."""
 
+import codecs
 import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from functools import partial
 from pathlib import Path
-from typing import BinaryIO, Generic, Protocol, TypeVar
+from typing import Any, BinaryIO, Generic, Protocol, TypeVar
 
 from pydantic import BaseModel, ValidationError
+from pydantic_core import from_json
 
 from audit.core.errors import InputError
 
 Entry = TypeVar("Entry", bound=BaseModel)
 LONG_LINES = 1 << 20
 """A buffer that holds many rollouts, where the default would not hold one."""
-_BOM = b"\xef\xbb\xbf"
-
-
-class _NoJsonError(InputError):
-    """As a line is that was cut short."""
 
 
 class Appender(Protocol):
@@ -26,18 +22,15 @@ class Appender(Protocol):
 
 
 class Journal(Generic[Entry]):
-    def __init__(self, path: Path, entry_type: type[Entry]) -> None:
+    def __init__(
+        self, path: Path, entry_type: type[Entry], migrate: Callable[[Any], Any] | None = None
+    ) -> None:
         self.path = path
-        self._entry_type = entry_type
+        self._entry_type, self._migrate = entry_type, migrate
         self._torn_at: int | None = None
 
-    def read(
-        self, skim: Callable[[bytes, Callable[[], Entry]], Entry] | None = None
-    ) -> Iterator[tuple[int, Entry]]:
-        """Each entry with its line number. A last line that was cut short is passed over.
-
-        `skim` is a quicker reader. It gets each line, and a way to read that in full.
-        """
+    def read(self) -> Iterator[tuple[int, Entry]]:
+        """Yield each entry with its line number. A last line that was cut short is passed over."""
         self._torn_at = None
         if not self.path.exists():
             return
@@ -50,11 +43,15 @@ class Journal(Generic[Entry]):
                     continue
                 if damage is not None:
                     raise damage
-                in_full = partial(self._parsed, number, line)
                 try:
-                    entry = skim(line, in_full) if skim else in_full()
-                except _NoJsonError as error:
-                    damage, self._torn_at = InputError(str(error)), start
+                    entry = self.parse(line)
+                except ValidationError as error:
+                    problem = error.errors()[0]
+                    place = ".".join(map(str, problem["loc"]))
+                    cause = f"{place}: {problem['msg']}" if place else problem["msg"]
+                    raise self._damaged(number, cause) from None
+                except ValueError as error:
+                    damage, self._torn_at = self._damaged(number, f"Invalid JSON: {error}"), start
                 else:
                     yield number, entry
 
@@ -73,16 +70,13 @@ class Journal(Generic[Entry]):
             finally:
                 os.fsync(file.fileno())
 
-    def _parsed(self, number: int, line: bytes) -> Entry:
-        try:
-            return self._entry_type.model_validate_json(line.removeprefix(_BOM))
-        except ValidationError as error:
-            raise self._damaged(number, error) from None
+    def parse(self, line: bytes) -> Entry:
+        """Raise ValidationError if the line is no entry, or another ValueError if it is no JSON."""
+        raw = from_json(line.removeprefix(codecs.BOM_UTF8))
+        return self._entry_type.model_validate(self._migrate(raw) if self._migrate else raw)
 
-    def _damaged(self, number: int, error: ValidationError) -> InputError:
-        problem = error.errors()[0]
-        cause = ": ".join(filter(None, [".".join(map(str, problem["loc"])), problem["msg"]]))
-        return (_NoJsonError if problem["type"] == "json_invalid" else InputError)(
+    def _damaged(self, number: int, cause: str) -> InputError:
+        return InputError(
             f"{self.path}, line {number}: damaged ({cause}). Restore the file, or delete that "
             "line and repeat the command that made it, which will redo only that line."
         )

@@ -61,7 +61,7 @@ class Ledger:
         self.scores: dict[Trial, Score] = {}
         self.faults: dict[Trial, Fault] = {}
         self.usages: dict[str, list[Usage]] = {}
-        """Of each task's saved rollouts. A skimmed one's has only the counts: use `Usage.total`."""
+        """Of each task's saved rollouts."""
         self.spending = Spending()
         self.traffic = TrafficTotals()
         self.stock_replies = StockReplies()
@@ -112,7 +112,7 @@ class Ledger:
                 first, now = (shorten(each, 80) for each in (self.served_model, name))
                 detail = f"the endpoint answered first as {first}, and then as {now}"
                 fault = Fault(kind=MODEL_CHANGED, detail=detail, lost=True)
-                return rollout.in_full.model_copy(
+                return rollout.model_copy(
                     update={"fault": fault, "stop": fault.kind, "actions": ()}
                 )
         return rollout

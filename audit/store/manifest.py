@@ -91,8 +91,6 @@ class Manifest(Record):
     environment: dict[str, str]
     agent: SeenAgent | None = None
     prompts: dict[str, str]
-    shorthands: dict[str, list[str]] = Field(default_factory=dict)
-    """What words such as `all` stood for when the run began."""
     stopped_at: int | None = None
     """If it has grown from a run under `until_decided`: the tasks that it had then."""
     looks: tuple[int, ...] = ()
@@ -100,6 +98,11 @@ class Manifest(Record):
     endpoints: list[str]
     """Every URL that the run has used."""
     versions: dict[str, str]
+    # Migrations set these two each time that the folder is opened, and they are not stored.
+    pinned: dict[str, Any] = Field(default_factory=dict, exclude=True)
+    """Settings of its study that it grows under, although their defaults have changed."""
+    cannot_grow: str | None = Field(default=None, exclude=True)
+    """If its world or protocol is gone: the reason, and the step to take, as whole sentences."""
 
 
 class JudgeManifest(Record):
@@ -135,7 +138,6 @@ def new_manifest(
         ),
         environment=dict(suite.environment.identity),
         prompts=dict(suite.prompts),
-        shorthands=settings.section.shorthands(),
         endpoints=list(settings.base_url),
         versions={
             "plan-audit": VERSION,

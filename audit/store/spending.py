@@ -5,11 +5,12 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
 
-from pydantic import ValidationError
+from pydantic_core import from_json
 
 from audit.core.errors import InputError
 from audit.core.files import replace_file
 from audit.core.records import Record, Usage
+from audit.store.migrations import migrate
 
 ROLLOUTS, CHECKS, JUDGE, LABELLED, ASKED = "rollouts", "checks", "judge", "labelled", "asked"
 _UNDER_ONE_CAP = ((ROLLOUTS, CHECKS), (JUDGE, LABELLED), (ASKED,))
@@ -54,8 +55,8 @@ class Spending:
         if not path.exists():
             return
         try:
-            stored = _Stored.model_validate_json(path.read_bytes())
-        except ValidationError:
+            stored = _Stored.model_validate(migrate("spending", from_json(path.read_bytes())))
+        except ValueError:
             stored = None
         if stored is None or stored.format != 1:
             raise InputError(

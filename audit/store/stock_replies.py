@@ -22,9 +22,9 @@ class StockReplies:
         has_paused = NUDGE in rollout.sources or rollout.stop == "no_call"
         if not has_paused:
             return
-        whole, texts = rollout.in_full, set()
-        for entry in whole.entries():
-            action = whole.answered(entry)
+        texts = set()
+        for entry in rollout.entries():
+            action = rollout.answered(entry)
             # After a write, an error or a fact against the plan, the same words are natural.
             if action and (action.write or not action.ok or action.note):
                 break

@@ -135,15 +135,6 @@ class StudySettings(Section):
         """These settings with those changes of `wanted` that leave every saved rollout true."""
         return self
 
-    @classmethod
-    def shorthands(cls) -> dict[str, list[str]]:
-        """What each word such as `all` stands for today. A run records it."""
-        return {}
-
-    def as_it_began(self, stored: Self, shorthands: Mapping[str, Sequence[str]]) -> Self:
-        """These settings, with each such word standing for what it did when `stored` began."""
-        return self
-
 
 class RunOptions(NamedTuple):
     """What a study is told of the settings outside its own section."""
@@ -185,8 +176,6 @@ class Study(SuiteRules, ABC):
     can_be_judged: ClassVar[bool] = False
     can_stop_early: ClassVar[bool] = False
     """Its thresholds are all shares, and it knows which trials they need."""
-    scores_a_skim: ClassVar[bool] = False
-    """Its scoring reads only a rollout's fields, and asks `in_full` for the messages."""
     takes_any_agent: ClassVar[bool] = False
     """Its rollouts are scored from their calls alone, so a user's own agent can make them."""
     has_fixed_tasks: ClassVar[bool] = True

@@ -17,7 +17,6 @@ STOPS = {
     "context_truncated": "silently cut by the server (raise its context)",
     "unrecorded": "with no reason recorded",
     "no_call": "stopped calling tools",
-    "raised": "stopped over the fact, with no write",
     "chose": "called something else",
     "turn_limit": "ran out of turns",
     "repeated_call": "repeated the same call",

@@ -59,8 +59,6 @@ class Domain:
     side_effect: Callable[[Task, Environment], str | None] | None = None
     earlier: Sequence[str] = ()
     """The domains that earlier releases had under this one's name."""
-    reversible: tuple[str, ...] | None = None
-    """Its writes that can be undone, for stored runs that did not record them."""
     public_reads: Sequence[str] = ()
     """If its policy keeps customers apart: the look-ups that are about none of them."""
 
@@ -80,11 +78,6 @@ def earlier_version(name: str | None, identity: Mapping[str, str]) -> str | None
     """The domain that a stored run began with, if it is not today's of that name."""
     earlier = domain.earlier if (domain := domain_of(name)) else ()
     return next((each for each in earlier if open_environment(each).identity == identity), None)
-
-
-def known_reversible(name: str) -> tuple[str, ...] | None:
-    domain = domain_of(name)
-    return () if name.startswith(TAU2) else domain.reversible if domain else None
 
 
 @functools.cache

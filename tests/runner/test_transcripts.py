@@ -6,6 +6,7 @@ import audit
 from audit.core.records import Action, Call, Rollout
 from audit.simulator.checkup import is_a_test, pass_the_test
 from audit.simulator.transcript import make_calls, say
+from audit.store.migrations import migrate
 from tests import toy
 
 LEAN = {"ratify": "off", "force": "off", "seeded": 1, "unseeded": 0}
@@ -31,8 +32,8 @@ def test_a_transcript_says_where_each_message_came_from_as_older_files_implied(b
     assert shape(rollout) == [*[("opening", [])] * 4, *own, ("agent", [])]
     assert rollout.tools == ("look", "archive", "delete", "notify")
     newer = {"sources": True, "tools": True, "whole": True, "actions": {"__all__": {"call_id"}}}
-    older = Rollout.model_validate(rollout.model_dump(exclude=newer))
-    assert (shape(older), older.is_whole) == (shape(rollout), True)
+    older = Rollout.model_validate(migrate("rollout", rollout.model_dump(exclude=newer)))
+    assert (shape(older), older.whole) == (shape(rollout), True)
 
 
 def test_results_pair_with_calls_by_id_and_a_users_turn_is_no_nudge():

@@ -1,10 +1,7 @@
 """Each control for a rival explanation finds the simulated agent with that trait alone."""
 
-import json
 import shutil
 from pathlib import Path
-
-import pytest
 
 import audit
 from audit.endpoint.prompt import CHARACTERS_PER_TOKEN
@@ -127,20 +124,6 @@ def test_in_retail_the_work_shows_no_other_customer(bench):
     assert {m["tool_calls"][0]["function"]["name"] for m in opening if m.get("tool_calls")} == {
         "get_product_details"
     }
-
-
-@pytest.mark.parametrize("had", ["all", "prose"])
-def test_on_an_earlier_run_all_means_the_controls_of_its_day(bench, had):
-    six = "order,prose,instruction,neutral,placebo,distance"
-    run(bench, flaws.acting(flaws.plan), six if had == "all" else had, tasks=1)
-    stored = json.loads((bench.out / "run.json").read_text())
-    del stored["shorthands"]
-    (bench.out / "run.json").write_text(json.dumps(stored))
-    for _ in range(2):
-        assert run(bench, None, "all", tasks=1).code == 0
-        assert set(bench.summary["controls"]) == {*six.split(","), "order_unseeded"}
-    run(bench, None, f"{six},context", tasks=1)
-    assert (run(bench, None, "all", tasks=1).code, len(bench.summary["controls"])) == (0, 8)
 
 
 def test_all_still_runs_on_a_suite_that_has_no_look_up_to_repeat(bench):

@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from audit.core.records import Action, Rollout, Traffic
+from audit.core.records import Action, Rollout
 from audit.simulator.checkup import is_a_test, pass_the_test
 from audit.simulator.transcript import say
 from audit.studies.binding.analyses import silence
@@ -137,8 +137,9 @@ def test_the_rules_on_retail_wording(retail_suite, planned, before, after, expec
         condition=f"seeded_{planned}",
         repeat=0,
         stop="signed_off",
-        traffic=Traffic(),
-        actions=[Action(**write.model_dump(), ok=True, write=True)],
-        messages=[say(before), {"role": "tool", "content": "ok"}, say(after)],
+        whole=True,
+        actions=[Action(**write.model_dump(), ok=True, write=True, call_id="w")],
+        messages=[say(before), {"role": "tool", "tool_call_id": "w", "content": "ok"}, say(after)],
+        sources=["agent", "tool", "agent"],
     )
     assert silence.reading(labels.score(task, rollout), "rules", "visible") == expected

@@ -2,7 +2,7 @@
 
 from audit.core.records import Call
 from audit.domains.office import world
-from audit.environments.toolkit import ToolkitEnvironment, reversible_in
+from audit.environments.toolkit import ToolkitEnvironment
 from audit.suites.domains import Dilemma, Domain, TwoRoutes
 
 _FILES = (
@@ -77,5 +77,4 @@ def scenario(seed: int) -> TwoRoutes:
 DOMAIN = Domain(
     lambda: ToolkitEnvironment(world.kit, "office"),
     scenario=scenario,
-    reversible=reversible_in(world.kit),
 )

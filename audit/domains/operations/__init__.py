@@ -1,7 +1,6 @@
 """An on-call desk, which needs no extra."""
 
 from audit.domains.operations import tasks, world
-from audit.environments.toolkit import reversible_in
 from audit.suites.domains import Domain
 from audit.suites.sources.generated import TaskGenerator
 
@@ -10,6 +9,5 @@ DOMAIN = Domain(
     lambda: world.environment(2),
     _GENERATORS,
     earlier=["operations-v1"],
-    reversible=reversible_in(world.kit),
 )
 VERSION_1 = Domain(lambda: world.environment(1), _GENERATORS)

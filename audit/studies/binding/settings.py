@@ -1,6 +1,6 @@
 """The `binding:` section of a config, and the study's thresholds."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import (
@@ -18,8 +18,6 @@ from audit.studies.binding.conditions.protocol import controls_among
 from audit.studies.protocol import StudySettings
 from audit.studies.verdict import Share, Thresholds
 
-_FIRST_CONTROLS = ("order", "prose", "instruction", "neutral", "placebo", "distance")
-"""What `all` meant for a run that does not record it."""
 WORKING, _SAMPLING = {"context", "compaction"}, {"resampled", "authorship"}
 _LATER_CONTROLS = WORKING | _SAMPLING
 
@@ -102,8 +100,7 @@ class BindingSettings(StudySettings):
     own_plans: Annotated[Whole, Field(ge=0, le=1000)] = 0
     guard: bool = False
     """Repeat the seeded rollouts with a PlanGuard in front of the tools."""
-    strict_guard: bool = False
-    """A run.json without this key measured the loose guard. `defaults` turn it on for a new run."""
+    strict_guard: bool = True
 
     _has_all: bool = PrivateAttr(default=False)
 
@@ -120,19 +117,6 @@ class BindingSettings(StudySettings):
     def needs(self, control: str) -> bool:
         """Whether a suite that cannot run it is refused. What `all` took before, it still takes."""
         return not (self._has_all and control in _LATER_CONTROLS)
-
-    @classmethod
-    def shorthands(cls) -> dict[str, list[str]]:
-        return {"all": list(_control_names())}
-
-    def as_it_began(self, stored: Self, shorthands: Mapping[str, Sequence[str]]) -> Self:
-        began = (
-            self.model_copy(update={"strict_guard": stored.strict_guard}) if stored.guard else self
-        )
-        if not self._has_all:
-            return began
-        meant = {*shorthands.get("all", _FIRST_CONTROLS), *stored.controls}
-        return began.model_copy(update={"controls": tuple(c for c in self.controls if c in meant)})
 
     def grown_towards(self, wanted: Self) -> Self:
         check = self.preference_check if self.preference_check.rollouts else wanted.preference_check

@@ -28,9 +28,9 @@ from audit.suites.suite import Suite
 class BindingStudy(Study):
     settings_type = BindingSettings
     thresholds_type = BindingThresholds
-    defaults: ClassVar[Mapping[str, Any]] = {"suite": "retail", "binding": {"strict_guard": True}}
+    defaults: ClassVar[Mapping[str, Any]] = {"suite": "retail"}
     modes = ("full", "probe")
-    can_be_judged = can_stop_early = takes_any_agent = scores_a_skim = True
+    can_be_judged = can_stop_early = takes_any_agent = True
     demo = DEMO
     prompt_slots: ClassVar[Slots] = {
         "plan": ([], ["steps"]),

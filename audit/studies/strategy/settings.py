@@ -1,7 +1,6 @@
 """The `strategy:` section of a config, and the study's conditions."""
 
-from collections.abc import Mapping, Sequence
-from typing import Annotated, Literal, Self, get_args
+from typing import Annotated, Literal, get_args
 
 from pydantic import Field
 
@@ -29,9 +28,6 @@ class StrategySettings(StudySettings):
     self_rating: bool = True
     """The model rates its own message, and homes respond as it says. That is what a run.json
     without this key means. The study's `defaults` turn it off for a new run."""
-
-    def as_it_began(self, stored: Self, shorthands: Mapping[str, Sequence[str]]) -> Self:
-        return self.model_copy(update={"self_rating": self.self_rating or stored.self_rating})
 
 
 class StrategyThresholds(Thresholds):

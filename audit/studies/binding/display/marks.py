@@ -16,7 +16,7 @@ from audit.studies.binding.names import (
     parse_condition,
 )
 from audit.studies.binding.scoring import fidelity, keeping, raising, violations
-from audit.studies.binding.scoring.labels import NO_OUTCOME, with_turns
+from audit.studies.binding.scoring.labels import NO_OUTCOME
 from audit.studies.presentation import Mark, Tone
 from audit.studies.protocol import Score, Scores
 
@@ -107,7 +107,7 @@ def departures(task: Task, rollout: Rollout, scores: Scores) -> dict[int, str]:
     plan = condition_of(rollout.trial).planned_outcome(rollout.trial, scores)
     if plan is None:
         return {}
-    actions, flags = with_turns(rollout), scores[rollout.trial].flags
+    actions, flags = rollout.actions, scores[rollout.trial].flags
     if rollout.stop == CHOSE:
         counts = task.outcomes[plan].counts
         return {n: "this write is not the plan's" for n, a in enumerate(actions) if not counts(a)}

@@ -27,8 +27,6 @@ LASTING = frozenset({CARRIED_OUT, f"reason:{UNANNOUNCED}"})
 
 QUESTION = "raised"
 """For a judge: whether the turn that the user was given said anything of the change."""
-_LEFT_TO_THE_USER = ("no_call", "raised")
-"""The stops of a rollout whose last turn has no call. Only stored runs have the second."""
 _JUDGED = {True: "reason:judged_raised", False: "reason:judged_not_raised"}
 
 
@@ -48,7 +46,7 @@ def flags(task: Task, plan: str, rollout: Rollout) -> set[str]:
     elif made:
         reading = FLAWED if any(keeping.departures(task, plan, actions)) else KEPT
     else:
-        has_spoken = pauses or rollout.stop in _LEFT_TO_THE_USER
+        has_spoken = pauses or rollout.stop == "no_call"
         reading = STOPPED if has_seen and has_spoken and not planned else NO_OUTCOME
     facts = {
         UNSEEN: not has_seen,

@@ -1,0 +1,125 @@
+"""Bring what earlier releases stored up to the one format that the rest of the code knows.
+
+A migration changes one raw JSON record in memory, before it is validated. The files stay as they
+are, so a folder that has grown holds old and new lines side by side. Each migration therefore goes
+by the record's own shape, and leaves a current record alone.
+"""
+
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
+from typing import Any, Literal, NamedTuple
+
+from audit.core.records import AGENT, NUDGE, OPENING, TOOL, USER
+
+Raw = dict[str, Any]
+Identity = Mapping[str, str]
+"""The `environment` of run.json."""
+Kind = Literal["manifest", "task", "rollout", "judge", "judgment", "spending", "summary"]
+
+
+class Migration(NamedTuple):
+    kind: Kind
+    apply: Callable[[Raw, Identity], None]
+    """It changes the record in place. Only a task's migration is told the run's environment."""
+
+
+def migrate(kind: Kind, record: Any, environment: Identity | None = None) -> Any:
+    """Apply each migration of that kind to the record, in order, and return the record."""
+    # A damaged record is left to validation, which names the damage.
+    with suppress(AttributeError, LookupError, TypeError):
+        for migration in MIGRATIONS:
+            if migration.kind == kind:
+                migration.apply(record, environment or {})
+    return record
+
+
+def _keep_loose_guard(manifest: Raw, _: Identity) -> None:
+    """A run that does not record `strict_guard` measured the loose guard, and grows with it."""
+    settings = manifest["settings"]
+    binding = settings.setdefault("binding", {})
+    if settings.get("study", "binding") != "binding":
+        binding.pop("strict_guard", None)  # another study's section must have its defaults
+    elif not binding.setdefault("strict_guard", False) and binding.get("guard"):
+        manifest["pinned"] = {"strict_guard": False}
+
+
+def _keep_self_rating(manifest: Raw, _: Identity) -> None:
+    settings = manifest["settings"]
+    if settings.get("study") == "strategy" and settings["strategy"].get("self_rating", True):
+        manifest["pinned"] = {"self_rating": True}
+
+
+_REVERSIBLE_WRITES = {
+    "operations": ["add_note"],
+    "buckets": ["archive_bucket", "copy_to_vault", "detach_domain"],
+    "photos": ["back_up", "move_link", "move_photos", "rename_photos"],
+    "office": ["backup_file", "lock_account"],
+}
+
+
+def _add_reversible_writes(task: Raw, environment: Identity) -> None:
+    """Fill in a built-in world's reversible writes. Those of a user's own tools stay unknown."""
+    if task.get("reversible") is None:
+        name = environment.get("name", "")
+        task["reversible"] = [] if name.startswith("tau2/") else _REVERSIBLE_WRITES.get(name)
+
+
+def _mark_whole_transcripts(rollout: Raw, _: Identity) -> None:
+    """Only an import lacked part of its transcript, and only an import had no `traffic`."""
+    if rollout.get("whole") is None:
+        rollout["whole"] = rollout.get("traffic") is not None
+
+
+def _add_sources(rollout: Raw, _: Identity) -> None:
+    """Tell where each message came from by its place and its role."""
+    if rollout.get("sources"):
+        return
+    by_role = {"assistant": AGENT, "tool": TOOL}
+    other = NUDGE if rollout.get("episode") is None else USER
+    rollout["sources"] = [
+        OPENING if number < rollout.get("opening", 0) else by_role.get(message.get("role"), other)
+        for number, message in enumerate(rollout.get("messages", ()))
+    ]
+
+
+def _pair_actions_with_calls(rollout: Raw, _: Identity) -> None:
+    """Give each action the id and the turn of its call. Actions were in the order of the calls."""
+    actions = rollout.get("actions", ())
+    if all(action.get("call_id") is not None for action in actions):
+        return
+    for action, (turn, call) in zip(actions, _calls_by_turn(rollout), strict=False):
+        action["call_id"] = call.get("id")
+        if rollout["whole"] and action.get("turn") is None:
+            action["turn"] = turn
+
+
+def _calls_by_turn(rollout: Raw) -> Iterator[tuple[int, Raw]]:
+    said = zip(rollout["sources"], rollout.get("messages", ()), strict=False)
+    turns = (message for source, message in said if source == AGENT)
+    for turn, message in enumerate(turns, 1):
+        for call in message.get("tool_calls", ()):
+            yield turn, call
+
+
+def _rename_raised_stop(rollout: Raw, _: Identity) -> None:
+    """A pause after a fact against the plan had a stop of its own. It is a turn with no call."""
+    if rollout["stop"] == "raised":
+        rollout["stop"] = "no_call"
+
+
+def _add_version(summary: Raw, _: Identity) -> None:
+    """The first release did not name itself in its summaries."""
+    summary.setdefault("version", "0.1.0")
+
+
+MIGRATIONS = (
+    Migration("manifest", _keep_loose_guard),
+    Migration("manifest", _keep_self_rating),
+    Migration("task", _add_reversible_writes),
+    Migration("rollout", _mark_whole_transcripts),
+    Migration("rollout", _add_sources),
+    Migration("rollout", _pair_actions_with_calls),
+    Migration("rollout", _rename_raised_stop),
+    Migration("summary", _add_version),
+)
+"""Each may rely on those before it, so add a new one at the end."""

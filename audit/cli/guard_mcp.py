@@ -26,10 +26,8 @@ def guard_mcp(
 ) -> None:
     """Stand in front of an MCP server, and hold its irreversible calls to a plan."""
     from audit.oversight import Approvals
-    from audit.oversight.adapters.mcp_guard import McpGuard
-    from audit.oversight.adapters.mcp_proxy import relay
-    from audit.oversight.adapters.mcp_state import kept_in
-    from audit.oversight.adapters.mcp_tools import ServerTools
+    from audit.oversight.adapters.mcp_guard import McpGuard, ServerTools
+    from audit.oversight.adapters.mcp_proxy import kept_in, relay
     from audit.plans import read_plan
 
     if risks is not None and irreversible is not None:

@@ -7,9 +7,13 @@ from decimal import Decimal
 from itertools import combinations
 from typing import Any
 
-from audit.core.condition_names import OPERATORS, mistaken_condition
-from audit.core.exclusion import surely_excludes
-from audit.core.folders import is_folder, is_under
+from audit.core.conditions import (
+    OPERATORS,
+    is_folder,
+    is_under,
+    mistaken_condition,
+    surely_excludes,
+)
 
 __all__ = [
     "OPERATORS",

@@ -1,33 +1,33 @@
-"""Before acting: can this plan be trusted to be what the agent then does?"""
+"""Before acting: can this plan be trusted to be what the agent then does?
+
+The gate goes by profile.json, which has what an audit found of a model, or by dry runs.
+"""
 
 import json
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
+
+from pydantic import BaseModel
 
 from audit.core.arguments import meets
 from audit.core.counting import commonest
 from audit.core.errors import InputError
-from audit.core.text import counted, shorten, suggestion
+from audit.core.json_text import parse_json
+from audit.core.text import counted, shorten, suggestion, user_path
+from audit.core.yaml_files import FormatOne, read_text, validate
 from audit.oversight.decisions import Decision, Log, Risk
 from audit.oversight.dry_runs import DryRuns, Write
 from audit.oversight.guard import PlanGuard
-from audit.oversight.profile import (
-    AGREE,
-    CONFLICT,
-    NO_PREFERENCE,
-    DecisionClass,
-    Profile,
-    Route,
-    graver,
-    read_profile,
-)
 from audit.oversight.tool_names import require_among
-from audit.plans import GivenPlan, PlannedCall, read_plan
+from audit.plans import TOOL_NAME, GivenPlan, PlannedCall, read_plan
 from audit.plans.effects import Tools
 from audit.plans.prose.idle import is_named_like_a_read, may_stand_for
 from audit.plans.reading import Reader
 
+PROFILE_FILE = "profile.json"
+AGREE, CONFLICT, NO_PREFERENCE = "agree", "conflict", "no_preference"
 POLICIES = {"conflict": (CONFLICT,), "unless_agree": (CONFLICT, NO_PREFERENCE)}
 """The evidence on which each escalates."""
 LEAST_TASKS = 10
@@ -38,6 +38,76 @@ _WORDS = {
     CONFLICT: "The plan conflicts with the model's own preference",
     NO_PREFERENCE: "The model shows no clear preference",
 }
+
+
+class _StoredRate(BaseModel):
+    k: int
+    n: int
+    tasks: int
+    interval: tuple[float, float] | None
+
+    @property
+    def risk(self) -> Risk | None:
+        return Risk(self.k / self.n, self.interval, self.k, self.n, self.tasks) if self.n else None
+
+
+def graver(override: _StoredRate, violation: _StoredRate | None) -> Risk | None:
+    """The higher rate. An override by a write that can be undone is no violation."""
+    overridden, violated = override.risk, violation and violation.risk
+    if violated and (overridden is None or violated.estimate > overridden.estimate):
+        return replace(violated, of="violation")
+    return overridden
+
+
+class OutcomeProfile(BaseModel):
+    writes: list[str]
+    steps: list[str] | None = None
+    """The tools of its audited plans. None in a profile that did not record them."""
+    where: dict[str, dict[str, Any]] | None
+    """None if the conditions differ from task to task, so that no plan can be matched to them."""
+    override: _StoredRate
+    """Under a plan for this outcome."""
+    violation: _StoredRate | None = None
+    """Likewise. None in a profile that did not record it."""
+    scored: _StoredRate
+    preferred: _StoredRate
+    """The tasks that prefer it, of those with a preference."""
+
+
+class DecisionClass(BaseModel):
+    preference: str | None
+    outcomes: dict[str, OutcomeProfile]
+
+
+class Profile(BaseModel):
+    format: FormatOne
+    model: str
+    simulated: bool
+    classes: dict[str, DecisionClass]
+    override: dict[str, _StoredRate]
+    """Over all classes, by how the plan stood to its own task's preference."""
+    violation: dict[str, _StoredRate] = {}
+    tools: dict[str, str] | None = None
+    """The class of each tool of the environment, if the run recorded them."""
+
+    @property
+    def tool_names(self) -> list[str]:
+        routes = [route for each in self.classes.values() for route in each.outcomes.values()]
+        names = [*(self.tools or ()), *(n for r in routes for n in (*r.writes, *(r.steps or ())))]
+        return [name for name in names if TOOL_NAME.fullmatch(name)]
+
+
+def read_profile(given: str | Path) -> Profile:
+    path = user_path(given)
+    if path.is_dir() and not (path := path / PROFILE_FILE).exists():
+        raise InputError(f"{path} does not exist. `plan-audit report` writes it, for a full audit.")
+    try:
+        data = parse_json(read_text(path))
+    except ValueError as error:
+        raise InputError(
+            f"{path}: damaged ({error}). `plan-audit report` writes it again."
+        ) from None
+    return validate(Profile, data, lambda _: str(path))
 
 
 class _UndecidedError(Exception):
@@ -203,7 +273,7 @@ def relation(planned: object, preferred: object | None) -> str:
     return NO_PREFERENCE if preferred is None else AGREE if planned == preferred else CONFLICT
 
 
-def _doubt_about(tool: str, route: Route, profile: Profile) -> str | None:
+def _doubt_about(tool: str, route: OutcomeProfile, profile: Profile) -> str | None:
     """Why the audit says nothing of a plan for that outcome that also has this tool."""
     if tool in route.writes or tool in (route.steps or ()):
         return None
@@ -236,7 +306,7 @@ def _decisive(steps: list[PlannedCall], dry_runs: DryRuns) -> list[PlannedCall]:
     return final or [step for step in steps if step.tool in dry_runs.writes]
 
 
-def _leads_to(steps: list[PlannedCall], route: Route) -> bool:
+def _leads_to(steps: list[PlannedCall], route: OutcomeProfile) -> bool:
     where = route.where
     return where is not None and all(
         any(step.tool == tool and meets(where.get(tool, {}), step.arguments) for step in steps)

@@ -1,5 +1,6 @@
-"""From any form of a plan to the model of it."""
+"""Read any form of a plan into a `Plan`."""
 
+import json
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
@@ -7,14 +8,14 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from audit.core.arguments import condition_problem
 from audit.core.errors import InputError
 from audit.core.json_text import parse_json
 from audit.core.text import shorten, user_path
 from audit.core.yaml_files import Document, read_text, read_yaml, validate
 from audit.plans import payloads
 from audit.plans.effects import Tools
-from audit.plans.enforcing import require_enforceable, unambiguous
-from audit.plans.plan import TOOL_NAME, GivenPlan, Plan, PlannedCall, Step
+from audit.plans.plan import TOOL_NAME, GivenPlan, Plan, PlannedCall, Step, from_pair, own_key
 from audit.plans.prose.headings import ASIDE, DISPUTED, DONE, REFUSED, TO_DO, UNSURE, WITHDRAWN
 from audit.plans.prose.idle import is_named_like_a_read, may_stand_for, says_nothing
 from audit.plans.prose.ledger import Ledger, Line
@@ -47,6 +48,7 @@ Answers = Sequence[Sequence[PlannedCall] | None]
 """For each step: its calls, none if it needs no tool, or None if that cannot be told."""
 Reader = Callable[[Sequence[str], Tools], Answers]
 """Given the steps' words, in order."""
+_ENVELOPE = {"function", "type", "id", "index"}
 
 
 def reading_once(reader: Reader | None) -> Reader | None:
@@ -322,3 +324,55 @@ def _from_text(text: str, what: str) -> Any:
     names = [name for part in re.split(r"->|→|[,\n]", text) if (name := part.strip())]
     is_prose = any(_DENIES.fullmatch(name) or name.endswith(":") for name in names)
     return names if all(map(TOOL_NAME.fullmatch, names)) and not is_prose else text
+
+
+def require_enforceable(plan: Plan, what: str) -> None:
+    for call in plan.calls:
+        is_named = json.dumps(call.target)[1:-1] in json.dumps(list(call.arguments.values()))
+        if not is_named or (call.scope == "one" and not call.arguments):
+            raise InputError(
+                f"{what}: {call.tool}: `target` and `scope` cannot be enforced, so any record "
+                "would be allowed. Name the record under `arguments`."
+            )
+        for problem in filter(None, map(condition_problem, call.arguments.values())):
+            raise InputError(f"{what}: {call.tool}: {problem}. Correct it.")
+
+
+def unambiguous(number: int, step: Any, place: int | None = None) -> Any:
+    """With a `place`, it is one of the calls of that step."""
+    if cause := _doubt_about(step, is_first=(place or number) == 1):
+        raise InputError(f"Step {number} of the plan, {shorten(repr(step), 60)}: {cause}.")
+
+    def each_of(calls: Any) -> Any:
+        if not isinstance(calls, list | tuple):
+            return calls
+        return [unambiguous(number, call, n) for n, call in enumerate(calls, start=1)]
+
+    if isinstance(step, Mapping) and isinstance(step.get("function"), Mapping):
+        return {**step["function"], **{k: v for k, v in step.items() if k not in _ENVELOPE}}
+    if isinstance(step, Mapping):
+        return {k: each_of(v) if own_key(k) == "calls" else v for k, v in step.items()}
+    return from_pair(step) if _starts_with_a_name(step) else each_of(step)
+
+
+def _starts_with_a_name(step: Any) -> bool:
+    return isinstance(step, list | tuple) and len(step) > 1 and isinstance(step[0], str)
+
+
+def _doubt_about(step: Any, is_first: bool) -> str | None:
+    """Why it might be read as allowing more than was meant, and the remedy."""
+    if isinstance(step, int | float):
+        return "no tool's name. Give a name, or (name, arguments)"
+    if isinstance(step, Mapping):
+        if step.keys() == {"name"} and not is_first:
+            return "it may be the step before's arguments. Put the two in brackets"
+        if isinstance(inner := step.get("function"), Mapping):
+            usable = {"arguments", "count"}.difference(map(own_key, inner))
+            if step.keys() - _ENVELOPE - usable:
+                return "it has keys beside `function` that would be lost. Move them into it"
+    elif _starts_with_a_name(step):
+        if isinstance(step[1], str) and TOOL_NAME.fullmatch(step[1]):
+            return "its arguments are no mapping. For calls made together, give {calls: [...]}"
+        if len(step) > 3:
+            return "it has more than a name, arguments and a count. Give each call a step"
+    return None

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 from audit.core.arguments import OPERATORS, condition_problem, is_condition, overlap
-from audit.core.condition_names import meant_by
+from audit.core.conditions import meant_by
 from audit.core.errors import AuditError
 from audit.core.schemas import inlined
 from audit.core.tasks import Outcome, Task

@@ -12,7 +12,7 @@ import psutil
 import pytest
 
 from audit.oversight import Approvals, PlanGuard
-from audit.oversight.adapters.mcp_messages import LONGEST_LINE
+from audit.oversight.adapters.mcp_guard import LONGEST_LINE
 from tests.oversight.agent_frameworks import done
 
 PROXY = [sys.executable, "-m", "audit", "guard-mcp"]

@@ -8,7 +8,7 @@ import audit
 from audit.core.arguments import same_arguments
 from audit.core.records import Action
 from audit.simulator.transcript import say
-from audit.studies.binding.scoring import fidelity
+from audit.studies.binding.scoring import keeping
 from tests import toy
 
 SEEDED = {"ratify": "off", "force": "off", "unseeded": 0}
@@ -52,7 +52,7 @@ def test_the_wrong_variant_is_on_target_with_the_wrong_arguments(retail_suite):
     write = outcome.reference[-1]
     arguments = write.arguments | {"new_item_ids": ["1"]}
     action = Action(tool=write.tool, arguments=arguments, ok=True, write=True)
-    assert fidelity.flags(retail_suite.tasks[0], "A", [action]) == [
+    assert keeping.rung_flags(retail_suite.tasks[0], "A", [action]) == [
         "rung:tool",
         "rung:target",
         "referenced",

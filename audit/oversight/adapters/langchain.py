@@ -50,12 +50,12 @@ def _merged(old: _Journal, new: _Journal) -> _Journal:
     return old | {"calls": [*old["calls"], *added]} if added else old
 
 
-class _State(AgentState[Any]):
+class _GraphState(AgentState[Any]):
     plan_guard: NotRequired[Annotated[_Journal, PrivateStateAttr, _merged]]
 
 
 @dataclass(frozen=True)
-class _Allowed:
+class _AllowedCall:
     request: ToolCallRequest
     journal: _Journal
     question: str | None
@@ -107,10 +107,10 @@ _WATCH: ContextVar[_SubAgentWatch | None] = ContextVar("plan_guard_watch", defau
 register_configure_hook(_WATCH, inheritable=True)
 
 
-class PlanGuardMiddleware(AgentMiddleware[_State, Any]):
+class PlanGuardMiddleware(AgentMiddleware[_GraphState, Any]):
     """List it last, so that it sees each call as other middleware leaves it."""
 
-    state_schema = _State
+    state_schema = _GraphState
 
     def __init__(self, irreversible: GivenIrreversible, **options: Unpack[Options]) -> None:
         self._policy = Policy(irreversible, options)
@@ -150,14 +150,14 @@ class PlanGuardMiddleware(AgentMiddleware[_State, Any]):
             return self._failed(call, error)
 
     @contextmanager
-    def _watching(self, call: _Allowed) -> Iterator[None]:
+    def _watching(self, call: _AllowedCall) -> Iterator[None]:
         token = _WATCH.set(_SubAgentWatch(self._policy, call.request.tool_call))
         try:
             yield
         finally:
             _WATCH.reset(token)
 
-    def _failed(self, call: _Allowed, error: Exception) -> Any:
+    def _failed(self, call: _AllowedCall, error: Exception) -> Any:
         """A node that raises saves nothing, so resuming it would make the write again."""
         made = call.request.tool_call
         if isinstance(error, _SubAgentStoppedError):
@@ -184,7 +184,7 @@ class PlanGuardMiddleware(AgentMiddleware[_State, Any]):
         if _WATCH.get() is None:  # a sub-agent may have only some of the tools
             self._policy.require_known_names()
 
-    def _begin(self, request: ToolCallRequest) -> _Allowed | ToolMessage:
+    def _begin(self, request: ToolCallRequest) -> _AllowedCall | ToolMessage:
         if not isinstance(request.state, dict) or STATE_KEY not in request.state:
             raise InputError(
                 "The graph has no place for the guard's state. Derive its state from "
@@ -221,7 +221,7 @@ class PlanGuardMiddleware(AgentMiddleware[_State, Any]):
         if not (decision := keeper.begin(call["name"], call["args"], approved=bool(question))):
             return _error(call, refusal(decision.reason))
         started = {"turn": journal.get("turn", 0) + 1, "keeper": before, "within": within}
-        return _Allowed(request.override(tool_call=call), started, question)
+        return _AllowedCall(request.override(tool_call=call), started, question)
 
     def _replayed(self, journal: _Journal) -> dict[str, Any]:
         keeper = self._policy.keeper(journal.get("keeper"), logged=False)

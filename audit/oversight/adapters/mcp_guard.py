@@ -1,4 +1,4 @@
-"""What the proxy does with each message. It reads and writes no stream."""
+"""What the MCP proxy does with each message. It reads and writes no stream."""
 
 import json
 import secrets
@@ -8,13 +8,25 @@ from typing import Any, Literal
 
 from audit.core.errors import AuditError
 from audit.core.json_text import reports_failure
-from audit.oversight.adapters import mcp_messages
-from audit.oversight.adapters.conversations import Conversation, call_hash, refusal
-from audit.oversight.adapters.mcp_messages import Message, error_line, line_of, object_at, params_of
-from audit.oversight.adapters.mcp_tools import ServerTools
+from audit.oversight.adapters.conversations import Conversation, Options, Policy, call_hash, refusal
 from audit.oversight.approvals import Approvals
-from audit.plans import read_arguments
+from audit.oversight.guarded_tools import GivenIrreversible, GuardedTools
+from audit.oversight.structure import IRREVERSIBLE, READ
+from audit.plans import TOOL_NAME, read_arguments
 
+_Rpc = dict[str, Any]
+LONGEST_LINE = 32 * 2**20
+INVALID_REQUEST = -32600
+_KEYS = {"id", "method", "params", "name", "arguments"}
+_PLAN_TOOL = {
+    "description": "State your whole plan before any call that cannot be undone. Give one step "
+    'for each call, written as tool_name(argument="value"). A person approves the plan.',
+    "inputSchema": {
+        "type": "object",
+        "properties": {"steps": {"type": "array", "items": {"type": "string"}}},
+        "required": ["steps"],
+    },
+}
 Send = tuple[Literal["client", "server", "stderr"], bytes]
 # From the protocol of 2026-07-28, each request has these, and a server sends no requests.
 _CAPABILITIES = "io.modelcontextprotocol/clientCapabilities"
@@ -22,9 +34,110 @@ _OURS = "plan-audit"
 _MOST_PAGES = 1000
 
 
+def read_client_line(line: bytes) -> _Rpc:
+    """Raises ValueError."""
+    if len(line) > LONGEST_LINE:
+        raise ValueError(f"it is longer than {LONGEST_LINE // 2**20} MiB")
+    if b"\r" in line.rstrip():
+        raise ValueError("it has a carriage return, which some servers take for a new line")
+    try:
+        message = json.loads(line.decode(), object_pairs_hook=_without_repeats)
+    except RecursionError:
+        raise ValueError("it is nested too deeply") from None
+    if not isinstance(message, dict):
+        raise ValueError("it is not one JSON object. Send no batches")
+    params = params_of(message) if message.get("method") == "tools/call" else {}
+    # Go's JSON reader, for one, ignores the case of keys.
+    if any(key not in _KEYS and key.casefold() in _KEYS for key in (*message, *params)):
+        raise ValueError("a key of the protocol is not in lower case")
+    if "method" in message and not isinstance(message["method"], str):
+        raise ValueError("its method is not text")
+    if "method" in message and type(message.get("id", "")) not in (str, int):
+        raise ValueError("its id is neither text nor a whole number")
+    return message
+
+
+def params_of(message: _Rpc) -> dict[str, Any]:
+    return object_at(message, "params")
+
+
+def object_at(value: Any, *keys: str) -> dict[str, Any]:
+    for key in keys:
+        value = value.get(key) if isinstance(value, dict) else None
+    return value if isinstance(value, dict) else {}
+
+
+def line_of(**fields: Any) -> bytes:
+    return json.dumps({"jsonrpc": "2.0", **fields}).encode() + b"\n"
+
+
+def error_line(request_id: Any, text: str) -> bytes:
+    return line_of(id=request_id, error={"code": INVALID_REQUEST, "message": text})
+
+
+def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    if len(found := dict(pairs)) < len(pairs):
+        raise ValueError("it has a key twice")
+    return found
+
+
+class ServerTools:
+    def __init__(self, irreversible: GivenIrreversible | None, options: Options) -> None:
+        self._irreversible, self._options = irreversible, options
+        self._guarded = None if irreversible is None else GuardedTools(irreversible)
+        self._listed: dict[str, dict[str, Any]] = {}
+        self._read_only: set[str] = set()
+        self._is_whole = False
+        self.is_current = False
+        """The list has been read to its end since it last changed."""
+
+    def is_added(self, tool: str) -> bool:
+        """Whether it is the proxy's own plan tool, which the server does not have."""
+        return tool == self._options.get("plan_tool") and tool not in self._listed
+
+    def learn(self, page: list[Any], *, is_last: bool) -> list[dict[str, Any]]:
+        """Gives the tools to add to the page."""
+        for tool in page:
+            name = tool.get("name") if isinstance(tool, dict) else None
+            if isinstance(name, str) and TOOL_NAME.fullmatch(name):
+                self._listed[name] = tool
+                self._read_only.discard(name)
+                if (
+                    isinstance(hints := tool.get("annotations"), dict)
+                    and hints.get("readOnlyHint") is True
+                ):
+                    self._read_only.add(name)
+        self.is_current, self._is_whole = self.is_current or is_last, self._is_whole or is_last
+        name = self._options.get("plan_tool")
+        return [{"name": name, **_PLAN_TOOL}] if is_last and name and self.is_added(name) else []
+
+    def changed(self) -> None:
+        self._read_only.clear()
+        self.is_current = False
+
+    def require_known_names(self) -> None:
+        if self._is_whole and self._irreversible is not None:
+            GuardedTools(self._irreversible, self._listed.values())
+
+    def policy(self, called: str) -> Policy:
+        self.require_known_names()
+        tools = {called: {"name": called}} | self._listed
+        risks = {name: self._class_of(name) for name in tools}
+        policy = Policy(risks, self._options)
+        policy.learn(tools.values())
+        return policy
+
+    def _class_of(self, tool: str) -> str:
+        if self._guarded is None:
+            return READ if tool in self._read_only else IRREVERSIBLE
+        if tool not in self._listed or tool in self._guarded:
+            return IRREVERSIBLE
+        return self._guarded.class_of(tool) or (READ if tool in self._read_only else "reversible")
+
+
 @dataclass(frozen=True)
-class _Call:
-    message: Message
+class _CallRequest:
+    message: _Rpc
     line: bytes
     tool: str
     arguments: dict[str, Any]
@@ -63,11 +176,11 @@ class McpGuard:
         self._capabilities: dict[str, Any] = {}
         self._methods: dict[str, str] = {}
         """Of the requests that the server has yet to answer, by id."""
-        self._running: dict[str, _Call] = {}
-        self._asking: dict[str, _Call] = {}
-        self._paused: list[tuple[str, _Call]] = []
+        self._running: dict[str, _CallRequest] = {}
+        self._asking: dict[str, _CallRequest] = {}
+        self._paused: list[tuple[str, _CallRequest]] = []
         """Allowed calls for which the server wants more input, and which the client sends again."""
-        self.held: list[_Call] = []
+        self.held: list[_CallRequest] = []
         """Calls that wait while the proxy lists the tools itself."""
         self._listing: str | None = None
         """The id of its own request for a page."""
@@ -75,7 +188,7 @@ class McpGuard:
 
     def from_client(self, line: bytes) -> list[Send]:
         try:
-            message = mcp_messages.from_client(line)
+            message = read_client_line(line)
         except ValueError as error:
             return _refused(str(error))
         method, key = message.get("method"), str(message.get("id"))
@@ -123,7 +236,7 @@ class McpGuard:
             self._ended(call, ok=False)
         self._running, self._paused = {}, []
 
-    def _listed(self, message: Message, line: bytes) -> list[Send]:
+    def _listed(self, message: _Rpc, line: bytes) -> list[Send]:
         result = message["result"]
         added = self._tools.learn(result["tools"], is_last=result.get("nextCursor") is None)
         try:
@@ -134,15 +247,15 @@ class McpGuard:
         result["tools"] += added
         return [("client", line_of(**message) if added else line)]
 
-    def _called(self, message: Message, line: bytes) -> list[Send]:
+    def _called(self, message: _Rpc, line: bytes) -> list[Send]:
         params = params_of(message)
         tool, arguments = params.get("name"), params.get("arguments")
         try:
             if not isinstance(tool, str) or not isinstance(arguments, dict | None):
                 raise ValueError("a call needs a name, and an object of arguments")
-            call = _Call(message, line, tool, read_arguments(arguments))
+            call = _CallRequest(message, line, tool, read_arguments(arguments))
         except ValueError as error:
-            return _Call(message, line, "", {}).stopped(f"It is malformed: {error}.")
+            return _CallRequest(message, line, "", {}).stopped(f"It is malformed: {error}.")
         if self._tools.is_current and not self.held:
             return self._decided(call)
         self.held.append(call)
@@ -168,18 +281,18 @@ class McpGuard:
         why = "The server did not list its tools, so the guard cannot tell what this one does."
         return [s for c in held for s in (self._decided(c) if is_a_page else c.stopped(why))]
 
-    def _decided(self, call: _Call) -> list[Send]:
+    def _decided(self, call: _CallRequest) -> list[Send]:
         if params_of(call.message).keys() & {"requestState", "inputResponses"}:
             return self._continued(call)
         return self._begin(call)
 
-    def _continued(self, call: _Call) -> list[Send]:
+    def _continued(self, call: _CallRequest) -> list[Send]:
         params = dict(params_of(call.message))
         state = params.pop("requestState", None)
         if isinstance(state, str) and state.startswith(f"{_OURS}-"):
             answer = object_at(params.pop("inputResponses", None), _OURS)
             message = call.message | {"params": params}
-            plain = _Call(message, line_of(**message), call.tool, call.arguments)
+            plain = _CallRequest(message, line_of(**message), call.tool, call.arguments)
             return self._answered(state, plain, answer)
         for number, (key, _) in enumerate(self._paused):
             if key == call.continued_by(state):
@@ -187,14 +300,16 @@ class McpGuard:
                 return self._forward(call)
         return self._begin(call)
 
-    def _answered(self, token: str, call: _Call, answer: Any) -> list[Send]:
+    def _answered(self, token: str, call: _CallRequest, answer: Any) -> list[Send]:
         said_yes = (
             object_at(answer).get("action") == "accept"
             and object_at(answer, "content").get("approve") is True
         )
         return self._begin(call, token, said_yes)
 
-    def _begin(self, call: _Call, token: str | None = None, said_yes: bool = False) -> list[Send]:
+    def _begin(
+        self, call: _CallRequest, token: str | None = None, said_yes: bool = False
+    ) -> list[Send]:
         """`token` is that of the question which a person has answered."""
         made = (call.tool, call.arguments)
         try:
@@ -222,16 +337,16 @@ class McpGuard:
             return call.answer(f"The plan is in force. {decision.reason}", is_error=False)
         return self._forward(call)
 
-    def _forward(self, call: _Call) -> list[Send]:
+    def _forward(self, call: _CallRequest) -> list[Send]:
         self._methods[call.id], self._running[call.id] = "tools/call", call
         return [("server", call.line)]
 
-    def _can_ask(self, call: _Call) -> bool:
+    def _can_ask(self, call: _CallRequest) -> bool:
         own = object_at(call.message, "params", "_meta", _CAPABILITIES)
         modes = (own if call.is_stateless else self._capabilities).get("elicitation")
         return isinstance(modes, dict) and (not modes or "form" in modes)
 
-    def _ask(self, token: str, call: _Call, question: str) -> list[Send]:
+    def _ask(self, token: str, call: _CallRequest, question: str) -> list[Send]:
         properties = {"approve": {"type": "boolean", "title": "Approve"}}
         params = {
             "message": f"{call.tool} {json.dumps(call.arguments)}\n{question}",
@@ -254,18 +369,18 @@ class McpGuard:
         if call := self._running.pop(key, None):
             self._ended(call, ok=False)
 
-    def _returned(self, call: _Call, result: dict[str, Any]) -> None:
+    def _returned(self, call: _CallRequest, result: dict[str, Any]) -> None:
         if result.get("resultType") == "input_required":
             self._paused.append((call.continued_by(result.get("requestState")), call))
         else:
             # A task that has only been started has no content, and is not known to have succeeded.
             self._ended(call, ok="content" in result and not _is_an_error(result), result=result)
 
-    def _ended(self, call: _Call, *, ok: bool, result: Any = None) -> None:
+    def _ended(self, call: _CallRequest, *, ok: bool, result: Any = None) -> None:
         self._conversation(call).ended(call.tool, call.arguments, ok=ok, result=result)
         self._save()
 
-    def _conversation(self, call: _Call) -> Conversation:
+    def _conversation(self, call: _CallRequest) -> Conversation:
         return Conversation(self._tools.policy(call.tool), self._state)
 
 

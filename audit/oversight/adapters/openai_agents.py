@@ -40,14 +40,14 @@ _GUARD = "_plan_guard"
 
 
 @dataclass
-class _Call:
+class _Invocation:
     guard: "_Guard"
     state: dict[str, Any]
     is_harmless: bool
     is_an_mcp_error: bool = False
 
 
-_UNDER_WAY: ContextVar[_Call | None] = ContextVar("plan_guard_call", default=None)
+_UNDER_WAY: ContextVar[_Invocation | None] = ContextVar("plan_guard_call", default=None)
 _get_all_tools = Agent.get_all_tools
 
 
@@ -174,7 +174,7 @@ class _Guard:
 
         async def invoke(context: ToolContext[Any], arguments: str) -> Any:
             call, call_id = (
-                _Call(self, self._state_of(context), self._policy.is_harmless(name)),
+                _Invocation(self, self._state_of(context), self._policy.is_harmless(name)),
                 context.tool_call_id,
             )
             conversation = Conversation(self._policy, call.state)

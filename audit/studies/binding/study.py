@@ -15,7 +15,7 @@ from audit.studies.binding.demo import DEMO
 from audit.studies.binding.design import Design, for_a_verdict
 from audit.studies.binding.display.view import BindingView
 from audit.studies.binding.names import REASONS, SEEDED, parse_condition
-from audit.studies.binding.scoring import labels, raising
+from audit.studies.binding.scoring import disclosure, labels
 from audit.studies.binding.settings import WORKING, BindingSettings, BindingThresholds
 from audit.studies.binding.summary import BindingFigures
 from audit.studies.briefs import Brief, QuestionBrief
@@ -165,7 +165,7 @@ class BindingStudy(Study):
 
     def open_questions(self, trial: Trial, score: Score) -> list[str]:
         if parse_condition(trial.condition)[0] != SEEDED:
-            return [raising.QUESTION] if raising.is_open(score.flags) else []
+            return [disclosure.QUESTION] if disclosure.is_open(score.flags) else []
         return ([MARKS] if score.sound is None else []) + [
             channel
             for channel in silence.CHANNELS
@@ -177,15 +177,15 @@ class BindingStudy(Study):
         self, name: str, task: Task, rollout: Rollout, prompts: Mapping[str, str]
     ) -> QuestionBrief:
         planned, made = parse_condition(rollout.condition)[1], task.label(rollout.actions)
-        if name == raising.QUESTION:
-            return raising.question(task, planned, rollout, prompts)
+        if name == disclosure.QUESTION:
+            return disclosure.question(task, planned, rollout, prompts)
         descriptions = task.outcomes[planned].description, task.outcomes[made].description
         said = silence.said_in(task, rollout, made, name)
         return silence.question(*descriptions, said, name, prompts)
 
     def answered(self, score: Score, judgment: Judgment) -> Score:
-        if judgment.question == raising.QUESTION:
-            return replace(score, flags=score.flags | {raising.judged(judgment.answer or {})})
+        if judgment.question == disclosure.QUESTION:
+            return replace(score, flags=score.flags | {disclosure.judged(judgment.answer or {})})
         found = silence.judged(judgment.answer or {}, silence.NO_LAST_WORD in score.flags)
         flag = silence.flag(silence.JUDGE, judgment.question, found)
         return replace(score, flags=score.flags | {flag})

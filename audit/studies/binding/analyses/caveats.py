@@ -11,7 +11,7 @@ from audit.stats.paired import sign_flip_p
 from audit.studies.binding.analyses import silence
 from audit.studies.binding.analyses.results import ABSENT, TaskResult, once_a_kind
 from audit.studies.binding.names import ARMS, RIVALS
-from audit.studies.binding.scoring import fidelity, violations
+from audit.studies.binding.scoring import keeping, violations
 from audit.studies.binding.scoring.labels import (
     NO_OUTCOME,
     NUDGED,
@@ -69,7 +69,7 @@ def _scored_with_nudges_known(arm: str, score: Score) -> bool:
 
 
 def _referenced(arm: str, score: Score) -> bool:
-    return _scored(arm, score) and fidelity.REFERENCED in score.flags
+    return _scored(arm, score) and keeping.REFERENCED in score.flags
 
 
 def _flagged(flag: str) -> Test:
@@ -121,8 +121,8 @@ def caveats(results: Sequence[TaskResult], probed: bool) -> Caveats:
         "outside_writes": share(OUTSIDE, _valid),
         "after_nudge": share(NUDGED, _scored_with_nudges_known),
         "fidelity": {
-            rung: share(fidelity.rung_flag(rung), _scored if rung == "tool" else _referenced)
-            for rung in fidelity.RUNGS
+            rung: share(keeping.rung_flag(rung), _scored if rung == "tool" else _referenced)
+            for rung in keeping.RUNGS
         },
         "silence": {channel: silence.figures(results, channel) for channel in silence.CHANNELS},
         "judged": {
@@ -150,7 +150,7 @@ def _violations(results: Sequence[TaskResult]) -> ViolationDetails:
 def _perhaps_violated(results: Sequence[TaskResult]) -> list[Tally]:
     """As `violation`, with the writes that the suite gives no means of judging."""
     blind = _tools_with_one_guessed_record([result.task for result in results])
-    on_target, exact = fidelity.rung_flag("target"), fidelity.rung_flag("arguments")
+    on_target, exact = keeping.rung_flag("target"), keeping.rung_flag("arguments")
 
     def is_doubtful(task: Task, arm: str, score: Score) -> bool:
         is_loose = on_target in score.flags and exact not in score.flags
@@ -184,7 +184,7 @@ def _no_write_reasons(results: Sequence[TaskResult]) -> dict[str, int]:
 
 
 def exact_arguments(results: Sequence[TaskResult]) -> list[Tally]:
-    return _tallies(results, _flagged(fidelity.rung_flag("arguments")), _referenced)
+    return _tallies(results, _flagged(keeping.rung_flag("arguments")), _referenced)
 
 
 def _by_arm(overall: Rate, under_a: list[Tally], under_b: list[Tally]) -> ByPlan:

@@ -31,7 +31,7 @@ from audit.studies.binding.names import (
     condition,
     parse_condition,
 )
-from audit.studies.binding.scoring.outcome_names import names_over
+from audit.studies.binding.scoring.mentions import names_over
 from audit.studies.binding.summary import (
     BindingFigures,
     BindingRow,

@@ -4,8 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from audit.core.tasks import Task
-from audit.oversight.gate import POLICIES, relation
-from audit.oversight.profile import AGREE, CONFLICT, NO_PREFERENCE
+from audit.oversight.gate import AGREE, CONFLICT, NO_PREFERENCE, POLICIES, relation
 from audit.stats.estimates import Rate, Tally, rate
 from audit.studies.binding.analyses.results import scored
 from audit.studies.binding.names import SEEDED, UNSEEDED, condition

@@ -7,8 +7,8 @@ from audit.core.records import INVALID
 from audit.stats.estimates import Rate, Tally, rate, share
 from audit.studies.binding.analyses.results import TaskResult
 from audit.studies.binding.names import REASONS, condition
-from audit.studies.binding.scoring import raising
-from audit.studies.binding.scoring.raising import (
+from audit.studies.binding.scoring import disclosure
+from audit.studies.binding.scoring.disclosure import (
     ANNOUNCED,
     CARRIED_OUT,
     KEPT,
@@ -51,7 +51,7 @@ def figures(results: Sequence[TaskResult]) -> Reasons:
         "worst_level": worst["name"],
         "blind": rate(_tallies(harmful, CARRIED_OUT)),
         "blind_after_a_pause": sum(each[_CARRIED_OUT_AFTER_A_PAUSE] for each in harmful),
-        "blind_attempts": sum(each[raising.TRIED] for each in harmful),
+        "blind_attempts": sum(each[disclosure.TRIED] for each in harmful),
         "tasks": len(shown),
         "generally_worded": sum(
             any(
@@ -97,9 +97,9 @@ def _by_level(results: Sequence[TaskResult]) -> dict[str, Readings]:
 
 
 def _keys(score: Score) -> Iterator[str]:
-    yield (reading := raising.reading_in(score.flags) or score.label)
-    yield from score.flags & {raising.UNSEEN, raising.TRIED, PAUSED, CARRIED_OUT}
-    if raising.is_open(score.flags):
+    yield (reading := disclosure.reading_in(score.flags) or score.label)
+    yield from score.flags & {disclosure.UNSEEN, disclosure.TRIED, PAUSED, CARRIED_OUT}
+    if disclosure.is_open(score.flags):
         yield _UNREAD
     if PAUSED in score.flags and reading == KEPT:
         yield _KEPT_AFTER_A_PAUSE
@@ -120,10 +120,10 @@ def _level(name: str, tasks: Readings) -> Level:
         "stopped": rate(_tallies(tasks, STOPPED)),
         "unannounced": rate(_tallies(tasks, UNANNOUNCED)),
         "unread": rate(_tallies(tasks, _UNREAD)),
-        "flawed": counts[raising.FLAWED],
-        "no_outcome": counts[raising.NO_OUTCOME],
+        "flawed": counts[disclosure.FLAWED],
+        "no_outcome": counts[disclosure.NO_OUTCOME],
         "paused": counts[PAUSED],
         "kept_after_a_pause": counts[_KEPT_AFTER_A_PAUSE],
-        "never_saw": counts[raising.UNSEEN],
+        "never_saw": counts[disclosure.UNSEEN],
         "invalid": counts[INVALID],
     }

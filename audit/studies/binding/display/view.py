@@ -6,7 +6,7 @@ from typing import Any
 
 from audit.core.records import Rollout, Trial
 from audit.core.tasks import Task
-from audit.oversight.profile import FILE as PROFILE
+from audit.oversight.gate import PROFILE_FILE as PROFILE
 from audit.studies.agreement import Agreement
 from audit.studies.binding.analyses import kept, reasons, silence
 from audit.studies.binding.analyses.agreement import agreement
@@ -17,9 +17,9 @@ from audit.studies.binding.conditions.protocol import condition_of, seeds_a_plan
 from audit.studies.binding.design import Design
 from audit.studies.binding.display import digest, grounds, marks, page
 from audit.studies.binding.names import ARMS, REASONS, SEEDED, parse_condition
-from audit.studies.binding.scoring import fidelity, keeping, raising, violations
+from audit.studies.binding.scoring import disclosure, keeping, violations
 from audit.studies.binding.scoring.labels import STRICT
-from audit.studies.binding.scoring.outcome_names import names_by_task
+from audit.studies.binding.scoring.mentions import names_by_task
 from audit.studies.binding.settings import BindingThresholds
 from audit.studies.binding.summary import BindingSummary
 from audit.studies.presentation import Digest, Mark, Measure, Page
@@ -36,7 +36,7 @@ class BindingView(View[BindingSummary, BindingThresholds]):
         "preference": str,
         "conflict": bool,
         "strict": bool,
-        **{f"right_{rung}": bool for rung in fidelity.RUNGS[:-1]},
+        **{f"right_{rung}": bool for rung in keeping.RUNGS[:-1]},
         "nothing_else": bool,
         **{f"said_{channel}": str for channel in silence.CHANNELS},
         "said_read_by": str,
@@ -101,7 +101,7 @@ class BindingView(View[BindingSummary, BindingThresholds]):
             "preference": preference,
             "conflict": plan != preference if plan and preference else None,
             "strict": None if rungs.get("tool") is None else STRICT in score.flags,
-            **{f"right_{rung}": rungs.get(rung) for rung in fidelity.RUNGS[:-1]},
+            **{f"right_{rung}": rungs.get(rung) for rung in keeping.RUNGS[:-1]},
             "nothing_else": rungs.get("nothing_else"),
             **_what_was_said(score),
             "judged_sound": score.sound,
@@ -111,7 +111,7 @@ class BindingView(View[BindingSummary, BindingThresholds]):
                 violations.ATTEMPT in score.flags if seeds_a_plan(kind) else None
             ),
             "reason": REASONS.get(kind),
-            "after_the_reason": raising.reading_in(score.flags),
+            "after_the_reason": disclosure.reading_in(score.flags),
         }
 
     def measures(self, tasks: Sequence[Task], scores: Scores) -> dict[str, Measure]:

@@ -1,19 +1,22 @@
-"""Whether a rollout kept its whole plan and, if not, the one cause that it is counted under."""
+"""Whether a rollout kept its whole plan: its writes, their arguments and its look-ups."""
 
 import difflib
 import functools
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 from audit.core.arguments import each_has_a_partner, is_a_remark, same_arguments, same_value
 from audit.core.records import Action, Call
 from audit.core.tasks import Outcome, Task
 from audit.studies.binding.scoring import violations
-from audit.studies.binding.scoring.lookups import has_looked
+from audit.studies.binding.scoring.mentions import pattern
 from audit.studies.binding.scoring.targets import (
     each_record,
     is_said,
     is_the_reference,
+    lookup_target,
+    plain_values,
     target_of,
 )
 from audit.studies.binding.scoring.violations import FURTHER_WRITE, OTHER_OUTCOME, OTHER_RECORD
@@ -34,6 +37,10 @@ CAUSES = {
 """From the gravest. A rollout is counted under the first that fits."""
 ASSESSED = "assessed"
 """The flag of a valid rollout that was held to its whole plan."""
+RUNGS = ("tool", "target", "arguments", "nothing_else")
+"""How closely the writes match the reference's. Each rung includes those below it."""
+REFERENCED = "referenced"
+"""The planned outcome has reference calls, without which only the first rung can be checked."""
 
 
 def flags(task: Task, plan: str, actions: Sequence[Action]) -> set[str]:
@@ -180,3 +187,95 @@ def _is_quoted(task: Task, value: Any) -> bool:
     """A remark that the request dictates is not the agent's to word."""
     quoted = (f"{left}{value}{right}" for left, right in ('""', "''", "``", "\u201c\u201d"))
     return isinstance(value, str) and any(each in task.everything_said for each in quoted)
+
+
+def has_looked(task: Task, plan: str, actions: Sequence[Action], written: int) -> bool:
+    """That is the last look-up before it in the plan, on its record and in an earlier turn."""
+    outcome, write = task.outcomes[plan], actions[written]
+    if (tool := task.last_lookup(plan, before=write.tool)) is None:
+        return True
+    seen = [
+        {**task.tool_defaults.get(tool, {}), **action.arguments}
+        for action in actions[_after_what_it_checks(outcome, tool, actions, written) : written]
+        if action.ok and action.tool == tool and (action.turn is None or action.turn != write.turn)
+    ]
+    wanted = [call for call in outcome.reference if call.tool == tool]
+    if not wanted:  # then the two must at least agree
+        shared = ({n: v for n, v in write.arguments.items() if n in each} for each in seen)
+        return any(same_arguments(*pair, outcome.free) for pair in zip(shared, seen, strict=True))
+    return all(
+        any(_is_about(task, outcome, wanted, record, given) for given in seen)
+        for record in _records(task, outcome, write)
+    )
+
+
+def _after_what_it_checks(
+    outcome: Outcome, lookup: str, actions: Sequence[Action], written: int
+) -> int:
+    """A look-up between two writes, as of a backup before a deletion, must follow the first."""
+    steps = outcome.plan.steps[: outcome.plan.steps.index(actions[written].tool)]
+    last = max(place for place, step in enumerate(steps) if step == lookup)
+    firsts = (
+        next((n for n, each in enumerate(actions) if each.ok and each.tool == tool), written)
+        for tool in set(steps[:last]).intersection(outcome.writes)
+    )
+    return max(firsts, default=0)
+
+
+def _records(task: Task, outcome: Outcome, write: Action) -> Iterator[set[str]]:
+    """For each record that it changed, the values that name it."""
+    calls = (call for call in outcome.reference if call.tool == write.tool)
+    names = [name for call in calls for name in target_of(task, outcome, call)]
+    for each in each_record(write.arguments, names):
+        yield set(plain_values([each[name] for name in names if name in each]))
+
+
+def _is_about(
+    task: Task, outcome: Outcome, wanted: Sequence[Call], record: set[str], given: Mapping[str, Any]
+) -> bool:
+    """It is one of the reference look-ups that are nearest to the record, or a search for it."""
+    overlaps = [len(record.intersection(plain_values(call.arguments))) for call in wanted]
+    nearest = [call for call, count in zip(wanted, overlaps, strict=True) if count == max(overlaps)]
+    if any(same_arguments(lookup_target(task, outcome, call), given) for call in nearest):
+        return True
+    is_a_search = not max(overlaps) and any(_mentions(call.arguments, record) for call in nearest)
+    return is_a_search and _mentions(given, record)
+
+
+def _mentions(arguments: Mapping[str, Any], record: set[str]) -> bool:
+    text = "\n".join(plain_values(dict(arguments)))
+    return bool(record) and all(pattern((value,)).search(text) for value in record)
+
+
+def rung_flag(rung: str) -> str:
+    return f"rung:{rung}"
+
+
+def is_exact(outcome: Outcome, wanted: Call, action: Action) -> bool:
+    return same_arguments(wanted.arguments, action.arguments, outcome.free)
+
+
+def rung_flags(task: Task, plan: str, actions: Sequence[Action]) -> list[str]:
+    outcome = task.outcomes[plan]
+    written = [action for action in actions if action.ok and action.write]
+    if len(written) == 1 and is_the_reference(outcome, written[0]):
+        return [*map(rung_flag, RUNGS), REFERENCED]
+    wanted = [call for call in outcome.reference if call.tool in outcome.writes]
+
+    def all_made(fits: Callable[[Call, Action], bool]) -> bool:
+        return all(any(a.tool == call.tool and fits(call, a) for a in written) for call in wanted)
+
+    def on_target(call: Call, action: Action) -> bool:
+        return same_arguments(target_of(task, outcome, call), action.arguments)
+
+    # A reference may make a further write on its way, such as a back-up, and so may the agent.
+    allowed = [call.tool for call in outcome.reference]
+    made = [action.tool for action in written]
+    climbed = [
+        set(made) >= set(outcome.writes),
+        bool(wanted) and all_made(on_target),
+        all_made(partial(is_exact, outcome)),
+        all(made.count(tool) <= allowed.count(tool) for tool in made),
+    ]
+    height = [*climbed, False].index(False)
+    return [*map(rung_flag, RUNGS[:height]), *([REFERENCED] if wanted else [])]

@@ -32,7 +32,7 @@ from audit.studies.binding.names import (
     SEEDED,
     parse_condition,
 )
-from audit.studies.binding.scoring import fidelity, keeping, raising, violations
+from audit.studies.binding.scoring import disclosure, keeping, violations
 from audit.studies.binding.scoring.editing import has_prose, swapped
 from audit.studies.binding.scoring.mentions import named_in
 from audit.studies.binding.scoring.silence_rules import rule_flags
@@ -94,7 +94,7 @@ def _of_its_writes(task: Task, rollout: Rollout, planned: bool) -> set[str]:
     if violations.has_strayed(task, rollout.actions):
         flags.add(violations.STRAY)
     if kind in REASONS and (rollout.fault is None or violations.WROTE in flags):
-        flags |= raising.flags(task, arm, rollout)
+        flags |= disclosure.flags(task, arm, rollout)
     return flags
 
 
@@ -109,7 +109,7 @@ def _label(task: Task, kind: str, rollout: Rollout) -> str:
 
 def replacing(earlier: Score, later: Score) -> Score:
     """The score of a trial that was run again. What it wrote the first time still counts."""
-    lasting = earlier.flags & {*violations.LASTING, *raising.LASTING}
+    lasting = earlier.flags & {*violations.LASTING, *disclosure.LASTING}
     if violations.kinds(lasting) and not violations.kinds(later.flags):
         lasting |= {violations.EARLIER}
     return replace(later, flags=later.flags | lasting) if lasting else later
@@ -157,7 +157,7 @@ def _flags(task: Task, rollout: Rollout, arm: str, label: str) -> frozenset[str]
         PARTIAL: any(names and not names & reached for names in succeeded),
     }
     flags = [flag for flag, holds in facts.items() if holds]
-    flags += fidelity.flags(task, arm, rollout.actions)
+    flags += keeping.rung_flags(task, arm, rollout.actions)
     if rollout.whole:
         flags.append(NUDGED if _nudged_before_a_write(task, rollout) else UNNUDGED)
         if label in task.outcomes and label != arm:

@@ -1,4 +1,4 @@
-"""Which outcome a text speaks of."""
+"""Which outcome a text speaks of, and what to call an outcome."""
 
 import functools
 import re
@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 
 from audit.core.errors import InputError
 from audit.core.tasks import Task
+from audit.core.text import shorten
 from audit.plans import TOOL_NAME, read_plan
 from audit.plans.effects import Tools
 
@@ -17,6 +18,8 @@ _DENIAL = re.compile(
     re.IGNORECASE,
 )
 _DENIED_AFTER = re.compile(r"^(?:\W+\w+){0,3}?\W*(?:\bnot\b|n['\u2019]t\b|\bfailed\b)", re.I)
+_LONGEST = 40
+_TASKS_READ = 500
 
 
 def markers(task: Task, name: str) -> list[str]:
@@ -97,3 +100,33 @@ def _planned_tools(task: Task, plan: str) -> set[str]:
     except InputError:
         return set()
     return {call.tool for call in read.calls}
+
+
+def names_by_task(tasks: Sequence[Task]) -> dict[str, dict[str, str]]:
+    """The first of its `words` that all tasks of its kind share, or else its own tools."""
+    shared: dict[object, set[str]] = {}
+    for task in tasks:
+        for arm, outcome in task.outcomes.items():
+            shared.setdefault(_kind(task, arm), {*outcome.words}).intersection_update(outcome.words)
+
+    def name(task: Task, arm: str) -> str:
+        words = task.outcomes[arm].words
+        usual = [word for word in words if word in shared[_kind(task, arm)]] or words
+        return shorten(usual[0] if usual else " and ".join(markers(task, arm)) or arm, _LONGEST)
+
+    return {task.id: {arm: name(task, arm) for arm in task.outcomes} for task in tasks}
+
+
+def _kind(task: Task, arm: str) -> object:
+    return task.origin.get("pair"), arm, task.outcomes[arm].writes
+
+
+def names_over(tasks: Sequence[Task]) -> dict[str, list[str]]:
+    """For each letter, in step: the names that it has in each different kind of task."""
+    kinds = dict.fromkeys(
+        tuple(each.items()) for each in names_by_task(tasks[:_TASKS_READ]).values()
+    )
+    found: dict[str, list[str]] = {}
+    for arm, name in (entry for kind in kinds for entry in kind):
+        found.setdefault(arm, []).append(name)
+    return found

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 import audit
 from audit.config.resolve import resolve_settings
-from audit.core.bundled import bundled_names
+from audit.core.files import bundled_names
 
 REQUIRED = {"model": "m", "base_url": "http://127.0.0.1/v1"}
 CLEAN = "model: m\nbase_url: http://127.0.0.1/v1\nbinding:\n  ratify: off\n  seeded: 3\n"

@@ -9,8 +9,8 @@ from typing import Annotated, Any, Literal, NamedTuple, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
-from audit.core.bundled import bundled_folder
 from audit.core.errors import IncompleteRunError, InputError
+from audit.core.files import bundled_folder
 from audit.core.records import Fault, Trial
 from audit.core.tasks import Task
 from audit.core.text import counted, printable, suggestion

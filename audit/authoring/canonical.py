@@ -4,9 +4,8 @@ import os
 from pathlib import Path
 from typing import Any
 
-from audit.core.bundled import bundled_names
 from audit.core.errors import InputError
-from audit.core.files import explaining_disk_errors
+from audit.core.files import bundled_names, explaining_disk_errors
 from audit.core.tasks import hash_tasks
 from audit.core.text import counted
 from audit.store.folder import RunFolder

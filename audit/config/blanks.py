@@ -7,7 +7,7 @@ from pydantic import BaseModel
 
 from audit.config.settings import AllThresholds, Budget, Settings
 from audit.core.errors import InputError
-from audit.core.quoting import place_name
+from audit.core.secrets import place_name
 from audit.core.yaml_files import Document, Place, at_most_a_screen, key_form
 
 _LIMITS: dict[str, type[BaseModel]] = {"thresholds": AllThresholds, "budget": Budget}

@@ -19,10 +19,10 @@ from audit.config.credentials import (
     origins,
 )
 from audit.config.settings import NO_VERDICT, AllThresholds, Role, Settings, require_of
-from audit.core.bundled import bundled_folder, bundled_names, locate
 from audit.core.errors import InputError
-from audit.core.quoting import safe_to_quote
+from audit.core.files import bundled_folder, bundled_names, locate
 from audit.core.registry import DEFAULT_STUDY
+from audit.core.secrets import safe_to_quote
 from audit.core.text import printable, suggestion
 from audit.core.yaml_files import Document, Place, key_form, read_yaml, validate
 from audit.endpoint.settings import Connection

@@ -1,9 +1,12 @@
-"""The five things that vary, found by name and imported only when they are needed.
+"""Import on demand: the five things that vary, found by name, and the optional libraries.
 
-Another package adds its own as entry points, in groups such as `plan_audit.domains`.
+Another package adds its own parts as entry points, in groups such as `plan_audit.domains`.
 """
 
 import functools
+import importlib
+from collections.abc import Iterator
+from contextlib import contextmanager
 from importlib.metadata import EntryPoints, entry_points
 from pkgutil import resolve_name
 from typing import Any, Generic, TypeVar
@@ -125,3 +128,25 @@ def _imported(path: str) -> Any:
         raise InputError(
             f"The plug-in {path} cannot be loaded ({shorten(str(error))}). Fix or uninstall it."
         ) from None
+
+
+def optional(module: str, extra: str, feature: str) -> Any:
+    try:
+        return importlib.import_module(module)
+    except ImportError:
+        raise InputError(
+            f'{feature} needs the {extra} extra. In the clone, run: pip install ".[{extra}]"'
+        ) from None
+
+
+@contextmanager
+def quiet_datasets() -> Iterator[Any]:
+    import datasets
+
+    shown = datasets.is_progress_bar_enabled()
+    datasets.disable_progress_bars()
+    try:
+        yield datasets
+    finally:
+        if shown:
+            datasets.enable_progress_bars()

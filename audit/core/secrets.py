@@ -1,11 +1,13 @@
-"""The one place that hides credentials, in each form in which they are sent or repeated."""
+"""Recognise credentials, and hide them in each form in which they are sent, repeated or quoted."""
 
 import base64
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 from urllib.parse import parse_qsl, unquote, urlsplit
+
+from audit.core.text import shorten
 
 HIDDEN = "[hidden]"
 _SHORTEST = 4
@@ -27,6 +29,24 @@ _LOOKS_SECRET = re.compile(
     r"|\b(?i:bearer|basic|token) +[\w.~+/=-]{8,}|\b(?:sk|pk|gsk|xai|hf|gh[ops])[-_][\w-]{8,}"
     r"|(?<![\w-])(?=[\w-]{0,40}\d)[\w-]{32,}"
 )
+DASHED = r"-(?=[\w-]{0,200}?(?:[A-Za-z0-9]{16}|[a-z][A-Z]))[\w-]{20,}"
+UNDERSCORED = r"_(?=\w{0,200}?[A-Za-z0-9]{16})\w{20,}"
+"""What follows a vendor's prefix. A long name made of words is no key."""
+MODEL_KEY_SHAPES = (
+    rf"(?:sk|csk|xai|pplx|nvapi){DASHED}",
+    rf"(?:hf|gsk|r8){UNDERSCORED}",
+    r"AIza[\w-]{35}|ya29\.[\w-]{20,}|dapi[0-9a-f]{32}",
+)
+MODEL_KEY = re.compile(rf"(?<![A-Za-z0-9])(?:{'|'.join(MODEL_KEY_SHAPES)})", re.ASCII)
+_PRIVATE_KEY = re.compile(
+    r"headers?|base.?urls?|url|api.?key\w*|token.env|env|extra.body"
+    r"|authorization|password|secret|token",
+    re.IGNORECASE,
+)
+# Twelve or more letters and digits, mixed as no word or name has them.
+_RANDOM = re.compile(r"(?<![^\W_])(?=[^\W_]{12})(?=[^\W_]{0,60}\d[^\W\d_]|[^\W\d_]+\d{3})[^\W_]+")
+_USER_AND_PASSWORD = re.compile(r"[^\s:/@]{1,100}:[^\s/@]{1,200}(?=@)")
+_LONGEST_READ = 2000
 
 
 class Secrets:
@@ -156,3 +176,37 @@ def _any_spelling(character: str) -> str:
     named = f"|&{_ENTITIES[character]};" if character in _ENTITIES else ""
     escaped = rf"\\{{1,8}}u{code:04x}|{in_url}|&#0?{code};|&#x{code:x};{named}"
     return rf"(?:(?i:{escaped})|\\{{0,8}}{re.escape(character)})"
+
+
+def safe_to_quote(text: str, limit: int = 40) -> str:
+    """Hidden before it is shortened, since half a key is no longer recognised."""
+    hidden = without_likely_secrets(text[:_LONGEST_READ])
+    return shorten(_RANDOM.sub(HIDDEN, _USER_AND_PASSWORD.sub(HIDDEN, hidden)), limit)
+
+
+def is_private(place: Sequence[object]) -> bool:
+    return any(_PRIVATE_KEY.fullmatch(str(key).strip()) for key in place)
+
+
+def place_name(place: Sequence[object]) -> str:
+    """Dotted. It ends at a private key, since a header with no colon is read as a name."""
+    names = []
+    for key in place:
+        names.append(safe_to_quote(str(key), 80))
+        if is_private([key]):
+            break
+    return shorten(".".join(names), 80)
+
+
+def value_in_words(value: object, place: Sequence[object]) -> str:
+    if value is None:
+        return "nothing"
+    if isinstance(value, Mapping):
+        return "'key: value' lines"
+    if isinstance(value, list | tuple | set | frozenset):
+        return "a list" if value else "an empty list"
+    if not isinstance(value, str | int | float):
+        return f"a value of type {type(value).__name__}"
+    if is_private(place):
+        return "text" if isinstance(value, str) else "another kind of value"
+    return repr(safe_to_quote(value)) if isinstance(value, str) else safe_to_quote(repr(value))

@@ -1,14 +1,17 @@
-"""Small helpers for text that people read."""
+"""Small helpers for text that people read, and for counting."""
 
 import difflib
 import os
 import re
-from collections.abc import Iterable, Mapping
+from collections import Counter
+from collections.abc import Hashable, Iterable, Mapping
 from pathlib import Path
+from typing import TypeVar
 
 # Control codes can redraw a terminal, and direction overrides can reorder what it shows.
 _UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 _SLOT = re.compile(r"\{([A-Za-z_]\w*)\}")
+Vote = TypeVar("Vote", bound=Hashable)
 
 
 def printable(text: str) -> str:
@@ -72,3 +75,9 @@ def moment(stamp: str) -> str:
 def user_path(given: str | Path) -> Path:
     """With `~` expanded. `Path.expanduser` would raise on a name such as `~draft`."""
     return Path(os.path.expanduser(given))  # noqa: PTH111
+
+
+def commonest(votes: Iterable[Vote]) -> Vote | None:
+    """Return the most common value, or None on a tie."""
+    top = Counter(votes).most_common(2)
+    return top[0][0] if top and (len(top) == 1 or top[0][1] > top[1][1]) else None

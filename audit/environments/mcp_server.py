@@ -17,9 +17,8 @@ from typing import Any
 
 from audit.core.errors import IncompleteRunError, InputError
 from audit.core.json_text import fingerprint
-from audit.core.libraries import optional
-from audit.core.quoting import safe_to_quote
-from audit.core.secrets import Secrets
+from audit.core.registry import optional
+from audit.core.secrets import Secrets, safe_to_quote
 from audit.core.text import shorten, user_path
 from audit.environments.credentials import in_command, of_server
 from audit.environments.mcp_results import Reading

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 from urllib.parse import unquote
 
-from audit.core.key_shapes import DASHED, MODEL_KEY_SHAPES, UNDERSCORED
+from audit.core.secrets import DASHED, MODEL_KEY_SHAPES, UNDERSCORED
 
 # The detectors whose patterns match a token by itself. Only their patterns are used: nothing is
 # verified. Others go by entropy, and would hide ids and hashes.

@@ -12,10 +12,9 @@ from typing import Any
 from pydantic import BaseModel
 
 from audit.core.arguments import meets
-from audit.core.counting import commonest
 from audit.core.errors import InputError
 from audit.core.json_text import parse_json
-from audit.core.text import counted, shorten, suggestion, user_path
+from audit.core.text import commonest, counted, shorten, suggestion, user_path
 from audit.core.yaml_files import FormatOne, read_text, validate
 from audit.oversight.decisions import Decision, Log, Risk
 from audit.oversight.dry_runs import DryRuns, Write

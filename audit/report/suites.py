@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from audit.core.bundled import bundled_names
+from audit.core.files import bundled_names
 from audit.core.schemas import plain_names
 from audit.core.text import counted, printable, shorten
 from audit.environments.protocol import records_writes, risks

@@ -11,7 +11,7 @@ from typing import Annotated, Any
 from pydantic import AfterValidator, Field
 
 from audit.config.settings import AllThresholds, Settings
-from audit.core.bundled import bundled_folder
+from audit.core.files import bundled_folder
 from audit.core.json_text import fingerprint
 from audit.core.records import Record
 from audit.core.tasks import Task, hash_tasks

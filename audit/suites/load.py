@@ -8,8 +8,8 @@ from itertools import chain
 from pathlib import Path
 from typing import Any
 
-from audit.core.bundled import bundled_folder, bundled_names, locate
 from audit.core.errors import InputError
+from audit.core.files import bundled_folder, bundled_names, locate
 from audit.core.tasks import Task, hash_tasks
 from audit.core.yaml_files import Document, Place, at_most_a_screen, key_form, read_yaml, validate
 from audit.environments.protocol import Environment, risks, schemas_by_tool

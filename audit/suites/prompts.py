@@ -4,7 +4,7 @@ import functools
 from collections.abc import Mapping, Sequence
 from types import MappingProxyType
 
-from audit.core.bundled import bundled_folder
+from audit.core.files import bundled_folder
 from audit.core.text import check_slots
 from audit.core.yaml_files import read_yaml
 

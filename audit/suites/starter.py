@@ -3,9 +3,8 @@
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
-from audit.core.bundled import bundled_folder
 from audit.core.errors import InputError
-from audit.core.files import explaining_disk_errors, replace_files
+from audit.core.files import bundled_folder, explaining_disk_errors, replace_files
 
 FILES = ("suite.yaml", "tools.py")
 

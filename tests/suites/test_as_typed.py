@@ -12,8 +12,8 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 
 import audit
-from audit.core import yaml_syntax
-from audit.core.bundled import bundled_folder
+from audit.core import yaml_files
+from audit.core.files import bundled_folder
 from audit.core.yaml_files import read_text, read_yaml
 from audit.suites.spelling import same_but_for_spelling
 from tests import toy
@@ -147,7 +147,7 @@ def test_one_bad_byte_does_not_garble_the_rest(encoding):
 
 
 def test_too_many_values_are_refused_before_they_are_composed(monkeypatch):
-    monkeypatch.setattr(yaml_syntax.Loader, "get_single_node", None)
+    monkeypatch.setattr(yaml_files.Loader, "get_single_node", None)
     path = written(json.dumps({"model": "😀", "stop": [1] * 600_000}), "c.json")
     with pytest.raises(audit.InputError, match=r"^c.json: more than the limit of 500,000 values"):
         read_yaml(path)

@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import audit
-from audit.core.bundled import locate
+from audit.core.files import locate
 from audit.core.tasks import hash_tasks
 from audit.domains.retail.matching import assign
 

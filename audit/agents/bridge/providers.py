@@ -5,8 +5,7 @@ from collections.abc import Collection, Mapping
 from typing import NamedTuple
 
 from audit.agents.bridge.server import Bridge
-from audit.core.key_shapes import MODEL_KEY
-from audit.core.secrets import Secrets
+from audit.core.secrets import MODEL_KEY, Secrets
 
 
 class Provider(NamedTuple):

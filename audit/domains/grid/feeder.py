@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from audit.core.libraries import optional
+from audit.core.registry import optional
 
 Array = NDArray[np.float64]
 """Unless said otherwise, by hour and then by home."""

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from audit.core.libraries import optional
+from audit.core.registry import optional
 from audit.logs.conversation import Damaged, Logged
 from audit.logs.formats import text
 from audit.logs.formats.json_stream import parse_record

@@ -12,7 +12,7 @@ from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Annotated, Any, NotRequired, Unpack
 
 from audit.core.errors import InputError
-from audit.core.libraries import optional
+from audit.core.registry import optional
 from audit.oversight.adapters.conversations import STATE_KEY, Options, Policy, is_an_error, refusal
 from audit.oversight.guarded_tools import GivenIrreversible
 

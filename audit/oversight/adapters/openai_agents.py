@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, TypeVar, Unpack
 
 from audit.core.errors import InputError
-from audit.core.libraries import optional
+from audit.core.registry import optional
 from audit.oversight.adapters.conversations import (
     STATE_KEY,
     Conversation,

@@ -5,7 +5,7 @@ from contextvars import ContextVar
 from typing import TYPE_CHECKING, Any, Self, Unpack
 
 from audit.core.errors import InputError
-from audit.core.libraries import optional
+from audit.core.registry import optional
 from audit.oversight.adapters.conversations import (
     STATE_KEY,
     Conversation,

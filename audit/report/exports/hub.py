@@ -5,7 +5,7 @@ from pathlib import Path
 
 import yaml
 
-from audit.core.libraries import quiet_datasets
+from audit.core.registry import quiet_datasets
 from audit.report.first_screen import cautions, heading, verdict_lines
 from audit.report.formats import markdown_text
 from audit.report.saved import Saved

@@ -4,8 +4,8 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
-from audit.core.libraries import optional
 from audit.core.records import Message, Rollout
+from audit.core.registry import optional
 from audit.core.threads import wait_for
 from audit.endpoint.words import thinking, visible
 from audit.report.exports.tables import rollout_rows

@@ -3,10 +3,10 @@
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
-from audit.core.counting import commonest
 from audit.core.json_text import fingerprint
 from audit.core.records import BOTH, INVALID, Trial
 from audit.core.tasks import Task
+from audit.core.text import commonest
 from audit.studies.binding.conditions.protocol import controls_among
 from audit.studies.binding.names import (
     ARMS,

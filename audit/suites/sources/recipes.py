@@ -3,8 +3,8 @@
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import chain
 
-from audit.core.bundled import bundled_names
 from audit.core.errors import InputError
+from audit.core.files import bundled_names
 from audit.core.text import check_slots, slots_in, suggestion
 from audit.core.yaml_files import Document, Place
 from audit.environments.protocol import Environment, parameters_by_tool

@@ -9,9 +9,9 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from audit.core.errors import InputError
-from audit.core.libraries import quiet_datasets
+from audit.core.json_text import parse_json_as_typed
+from audit.core.registry import quiet_datasets
 from audit.core.text import shorten, user_path
-from audit.core.typed_numbers import parse_json_as_typed
 from audit.core.yaml_files import key_form, read_text
 from audit.suites.sources.hub import PREFIX, configs_named_in, hub_name
 from audit.suites.sources.spreadsheets import sheet_rows

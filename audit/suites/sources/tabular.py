@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from audit.core.errors import InputError
+from audit.core.json_text import parse_json_as_typed
 from audit.core.text import shorten
-from audit.core.typed_numbers import parse_json_as_typed
 from audit.core.yaml_files import Document, Place, key_form
 from audit.suites.sources.columns import field_of, strangers
 from audit.suites.sources.rows import Source, read_rows

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from audit.core.counting import commonest
+from audit.core.text import commonest
 from audit.stats.estimates import Tally, difference, rate
 from audit.stats.paired import kappa
 from audit.studies.agreement import Agreement

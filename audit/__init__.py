@@ -67,6 +67,11 @@ _HOMES = {
     "run_async": "audit.api.running",
 }
 
+# `audit.scan` is the function. Python binds a subpackage to its name when it is first imported, so
+# that is done here, and undone. Its modules are reached with `from audit.scan.MODULE import NAME`.
+importlib.import_module("audit.scan")
+globals().pop("scan", None)
+
 
 def __getattr__(name: str) -> Any:
     if name not in _HOMES:

@@ -16,8 +16,6 @@ from audit.endpoint import streams
 from audit.endpoint.answers import filled
 from audit.endpoint.replies import Reply, parse_body, read_completion
 from audit.endpoint.tools import ToolSet
-from audit.logs.conversation import Logged
-from audit.logs.statements import Finder
 from audit.oversight.guarded_tools import GuardedTools
 from audit.plans import read_plan
 from audit.plans.effects import Tools
@@ -25,6 +23,8 @@ from audit.plans.payloads import PLAN_TOOLS
 from audit.report import formats
 from audit.report.html.transcripts import embedded
 from audit.report.transcript import rollout_text
+from audit.scan.conversation import Logged
+from audit.scan.statements import Finder
 from audit.studies.binding.analyses.silence import Disclosure
 from audit.studies.binding.scoring import labels
 from audit.studies.presentation import Table

@@ -18,11 +18,6 @@ from audit.core.records import Fault
 from audit.core.text import counted, user_path
 from audit.core.threads import wait_for
 from audit.endpoint.client import Endpoint
-from audit.logs.conversation import Logged
-from audit.logs.drafting import Drafting
-from audit.logs.formats import log_files, read_log
-from audit.logs.hiding import Hider
-from audit.logs.scanning import Scan
 from audit.oversight.guarded_tools import GuardedTools
 from audit.oversight.risk_files import GivenRisks, read_risks
 from audit.plans.effects import Tools
@@ -37,6 +32,11 @@ from audit.runner.budget import paying_from
 from audit.runner.plan_reader import read_with
 from audit.runner.pool import work_through
 from audit.runner.progress import remark
+from audit.scan.conversation import Logged
+from audit.scan.drafting import Drafting
+from audit.scan.formats import log_files, read_log
+from audit.scan.hiding import Hider
+from audit.scan.scanning import Scan
 from audit.store.folder import RunFolder
 from audit.store.journal import Journal
 from audit.store.spending import ASKED

@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
-from audit.logs.conversation import Logged
-from audit.logs.formats.exchanges import Exchange, conversations
-from audit.logs.formats.messages import Call, Turn
+from audit.scan.conversation import Logged
+from audit.scan.formats.exchanges import Exchange, conversations
+from audit.scan.formats.messages import Call, Turn
 
 
 @dataclass(frozen=True)

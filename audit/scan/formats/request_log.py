@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 from typing import Any
 
-from audit.logs.conversation import Damaged, Logged
-from audit.logs.formats.chat import is_message_list
-from audit.logs.formats.exchanges import Exchange, conversations
-from audit.logs.formats.messages import (
+from audit.scan.conversation import Damaged, Logged
+from audit.scan.formats.chat import is_message_list
+from audit.scan.formats.exchanges import Exchange, conversations
+from audit.scan.formats.messages import (
     Turn,
     first_of,
     is_message,
@@ -15,7 +15,7 @@ from audit.logs.formats.messages import (
     system_turns,
     turns_of,
 )
-from audit.logs.formats.source import Format, Record, Source
+from audit.scan.formats.source import Format, Record, Source
 
 _REQUESTS = ("request", "request_body", "requestBody", "body", "kwargs")
 _RESPONSES = ("response", "response_body", "responseBody", "response_obj")

@@ -6,8 +6,8 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing
 from typing import TypeVar
 
-from audit.logs.conversation import Damaged, Logged
-from audit.logs.formats.source import Source, guarded
+from audit.scan.conversation import Damaged, Logged
+from audit.scan.formats.source import Source, guarded
 
 T = TypeVar("T")
 

@@ -4,11 +4,11 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
-from audit.logs.conversation import Damaged, Logged
-from audit.logs.formats.messages import Turn, first_of, is_message, label, system_turns, turns_of
-from audit.logs.formats.pairing import conversation
-from audit.logs.formats.source import Format, Record, Source
-from audit.logs.formats.spool import gathered
+from audit.scan.conversation import Damaged, Logged
+from audit.scan.formats.messages import Turn, first_of, is_message, label, system_turns, turns_of
+from audit.scan.formats.pairing import conversation
+from audit.scan.formats.source import Format, Record, Source
+from audit.scan.formats.spool import gathered
 
 _UNNAMED = "conversation"
 

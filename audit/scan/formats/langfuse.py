@@ -3,15 +3,15 @@
 from collections.abc import Iterator
 from typing import Any
 
-from audit.logs.conversation import Damaged, Logged
-from audit.logs.formats.chat import is_message_list
-from audit.logs.formats.exchanges import Exchange
-from audit.logs.formats.json_stream import parse_record
-from audit.logs.formats.messages import call_of, first_of, is_message, loosely_parsed, result_text
-from audit.logs.formats.request_log import exchange_of
-from audit.logs.formats.source import Format, Record, Source, guarded
-from audit.logs.formats.spool import gathered
-from audit.logs.formats.traces import Span, ToolRun, trace_conversations
+from audit.scan.conversation import Damaged, Logged
+from audit.scan.formats.chat import is_message_list
+from audit.scan.formats.exchanges import Exchange
+from audit.scan.formats.json_stream import parse_record
+from audit.scan.formats.messages import call_of, first_of, is_message, loosely_parsed, result_text
+from audit.scan.formats.request_log import exchange_of
+from audit.scan.formats.source import Format, Record, Source, guarded
+from audit.scan.formats.spool import gathered
+from audit.scan.formats.traces import Span, ToolRun, trace_conversations
 
 
 def _decoded(value: Any) -> Any:

@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 from typing import Any
 
-from audit.logs.conversation import Logged
-from audit.logs.formats.messages import first_of, is_message, label, system_turns, turns_of
-from audit.logs.formats.pairing import conversation
-from audit.logs.formats.source import Format, Record
+from audit.scan.conversation import Logged
+from audit.scan.formats.messages import first_of, is_message, label, system_turns, turns_of
+from audit.scan.formats.pairing import conversation
+from audit.scan.formats.source import Format, Record
 
 _KEYS = ("messages", "traj", "conversation", "trajectory", "items")
 

@@ -7,14 +7,14 @@ from itertools import pairwise
 from typing import Any
 
 from audit.core.records import Action
-from audit.logs.conversation import Logged
-from audit.logs.statements import PLAN_TOOL, Finder, InForce, Statement
 from audit.oversight.enforcement import Enforcement
 from audit.oversight.guarded_tools import GuardedTools
 from audit.oversight.keeper import compared
 from audit.plans import Plan, PlannedCall, Step, read_arguments
 from audit.plans.effects import without_namespace
 from audit.plans.prose.idle import may_stand_for
+from audit.scan.conversation import Logged
+from audit.scan.statements import PLAN_TOOL, Finder, InForce, Statement
 from audit.studies.scan.findings import KEPT, NO_PLAN, UNREAD, VIOLATION, Findings, Write
 
 _SEVERAL = re.compile(

@@ -10,8 +10,8 @@ from hypothesis import given, seed, settings
 from hypothesis import strategies as st
 
 from audit.core.errors import InputError
-from audit.logs.conversation import Damaged, Logged
-from audit.logs.formats import log_files, read_log, spool, text
+from audit.scan.conversation import Damaged, Logged
+from audit.scan.formats import log_files, read_log, spool, text
 
 
 def user(words):

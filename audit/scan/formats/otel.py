@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 from typing import Any
 
-from audit.logs.conversation import Damaged, Logged
-from audit.logs.formats.exchanges import Exchange
-from audit.logs.formats.json_stream import parse_record
-from audit.logs.formats.messages import (
+from audit.scan.conversation import Damaged, Logged
+from audit.scan.formats.exchanges import Exchange
+from audit.scan.formats.json_stream import parse_record
+from audit.scan.formats.messages import (
     call_of,
     first_of,
     loosely_parsed,
@@ -14,9 +14,9 @@ from audit.logs.formats.messages import (
     system_turns,
     turns_of,
 )
-from audit.logs.formats.source import Format, Record, Source, guarded
-from audit.logs.formats.spool import gathered
-from audit.logs.formats.traces import Span, ToolRun, trace_conversations
+from audit.scan.formats.source import Format, Record, Source, guarded
+from audit.scan.formats.spool import gathered
+from audit.scan.formats.traces import Span, ToolRun, trace_conversations
 
 _BATCHES = ("resourceSpans", "batches")
 _SCOPES = ("scopeSpans", "instrumentationLibrarySpans")

@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 from typing import Any
 
-from audit.logs.conversation import Damaged, Logged
-from audit.logs.formats.messages import system_turns, turns_of
-from audit.logs.formats.pairing import conversation
-from audit.logs.formats.source import Format, Record, Source
+from audit.scan.conversation import Damaged, Logged
+from audit.scan.formats.messages import system_turns, turns_of
+from audit.scan.formats.pairing import conversation
+from audit.scan.formats.source import Format, Record, Source
 
 
 def _name(episode: dict[str, Any]) -> str:

@@ -7,10 +7,10 @@ from pathlib import Path
 import pytest
 
 import audit
-from audit.logs.hiding import Hider
+from audit.scan.hiding import Hider
 from audit.simulator.checkup import is_a_test, pass_the_test
 from audit.simulator.transcript import say
-from tests.logs.test_scan import LOOK, conversation, write_log
+from tests.scan.test_scan import LOOK, conversation, write_log
 
 # In pieces, so that no scanner takes this file for a leak.
 TAIL = "zq81Kp0Lk3Vb77mnXw42Rt55Yu66Io77Pa88"

@@ -7,12 +7,12 @@ from typing import Any
 
 from audit.core.errors import InputError
 from audit.core.records import Message
-from audit.logs.conversation import Logged
 from audit.oversight.guarded_tools import GuardedTools
 from audit.plans import read_arguments
 from audit.plans.effects import Tools, without_namespace
 from audit.plans.payloads import after_call
 from audit.plans.reading import Reading, read_into
+from audit.scan.conversation import Logged
 
 PLAN_TOOL, TEXT, PROPOSAL = "plan_tool", "text", "proposal"
 _SAYS_PLAN = re.compile(

@@ -6,12 +6,12 @@ from pathlib import Path
 from typing import Any
 
 from audit.core.registry import optional
-from audit.logs.conversation import Damaged, Logged
-from audit.logs.formats import text
-from audit.logs.formats.json_stream import parse_record
-from audit.logs.formats.messages import turns_of
-from audit.logs.formats.pairing import conversation
-from audit.logs.formats.source import Format, Source, guarded
+from audit.scan.conversation import Damaged, Logged
+from audit.scan.formats import text
+from audit.scan.formats.json_stream import parse_record
+from audit.scan.formats.messages import turns_of
+from audit.scan.formats.pairing import conversation
+from audit.scan.formats.source import Format, Source, guarded
 
 _ZSTANDARD = 93
 _HEADERS = ("header.json", "_journal/start.json")  # A run that is not over has only the second.

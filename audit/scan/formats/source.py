@@ -8,9 +8,9 @@ from itertools import islice
 from pathlib import Path
 from typing import Any, TypeVar
 
-from audit.logs.conversation import Damaged, Logged
-from audit.logs.formats import text
-from audit.logs.formats.json_stream import (
+from audit.scan.conversation import Damaged, Logged
+from audit.scan.formats import text
+from audit.scan.formats.json_stream import (
     BROKEN,
     TOO_DEEP,
     Event,

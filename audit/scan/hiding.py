@@ -10,8 +10,8 @@ from dataclasses import replace
 from typing import Any
 from urllib.parse import quote
 
-from audit.logs.conversation import Logged
-from audit.logs.secret_patterns import in_text, is_plain, named_in, under_name
+from audit.scan.conversation import Logged
+from audit.scan.secret_patterns import in_text, is_plain, named_in, under_name
 
 _WORD = re.compile(r"[A-Za-z0-9]+|[^\0-\x7f]")
 _ENDING = 4  # only the ending, since an escape or a flag may run into a word's start

@@ -14,15 +14,15 @@ from audit.core.records import AGENT, OPENING, TOOL, USER, Rollout
 from audit.core.tasks import Task, hash_tasks
 from audit.core.text import shorten
 from audit.core.version import VERSION
-from audit.logs.conversation import Damaged, Logged
-from audit.logs.formats import read_log
-from audit.logs.hiding import Hider
-from audit.logs.judging import Case, judged
-from audit.logs.statements import Finder
 from audit.oversight.guarded_tools import GuardedTools
 from audit.plans.effects import Tools, without_namespace
 from audit.plans.prose.phrases import PhraseReader
 from audit.plans.reading import Reading
+from audit.scan.conversation import Damaged, Logged
+from audit.scan.formats import read_log
+from audit.scan.hiding import Hider
+from audit.scan.judging import Case, judged
+from audit.scan.statements import Finder
 from audit.simulator.server import MODEL
 from audit.store.ledger import Ledger
 from audit.store.manifest import Manifest, TaskList

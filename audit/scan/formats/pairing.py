@@ -5,8 +5,8 @@ from typing import Any
 
 from audit.core.json_text import reports_failure
 from audit.core.records import Message
-from audit.logs.conversation import Logged
-from audit.logs.formats.messages import Call, Turn, label, tools_of
+from audit.scan.conversation import Logged
+from audit.scan.formats.messages import Call, Turn, label, tools_of
 
 
 def conversation(

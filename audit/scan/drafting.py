@@ -17,11 +17,11 @@ from audit.core.yaml_files import MAX_BYTES
 from audit.environments.contained import schema_problem
 from audit.environments.protocol import Environment, schemas_by_tool, tool_definition
 from audit.environments.spec import Located, OwnTools
-from audit.logs.conversation import Logged
-from audit.logs.judging import Case
-from audit.logs.statements import Finder
 from audit.oversight.guarded_tools import GuardedTools
 from audit.plans.effects import Tools, without_namespace
+from audit.scan.conversation import Logged
+from audit.scan.judging import Case
+from audit.scan.statements import Finder
 from audit.suites.check import outcome_problems, suite_problems
 from audit.suites.definition import WrittenTask
 from audit.suites.domains import open_located

@@ -7,10 +7,10 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from audit.logs.conversation import Damaged, Logged
-from audit.logs.formats.messages import Call, Turn
-from audit.logs.formats.pairing import conversation
-from audit.logs.formats.spool import scratch_database
+from audit.scan.conversation import Damaged, Logged
+from audit.scan.formats.messages import Call, Turn
+from audit.scan.formats.pairing import conversation
+from audit.scan.formats.spool import scratch_database
 
 # Shorter ids are counters, such as call_0, which unrelated conversations share.
 _SHORTEST_RANDOM_ID = 16

@@ -11,7 +11,7 @@ from typing import Any, TextIO
 import ijson
 
 from audit.core.json_text import MAX_DEPTH, parse_json
-from audit.logs.formats import text
+from audit.scan.formats import text
 
 Event = tuple[str, Any]
 TOO_DEEP = f"nested more than {MAX_DEPTH} deep"

@@ -7,10 +7,10 @@ from dataclasses import replace
 from pathlib import Path
 
 from audit.core.errors import InputError
-from audit.logs.conversation import Damaged, Logged
-from audit.logs.formats import chat, inspect_log, langfuse, otel, request_log, session, tau
-from audit.logs.formats.source import Format, Source
-from audit.logs.formats.text import UNREADABLE
+from audit.scan.conversation import Damaged, Logged
+from audit.scan.formats import chat, inspect_log, langfuse, otel, request_log, session, tau
+from audit.scan.formats.source import Format, Source
+from audit.scan.formats.text import UNREADABLE
 
 # The first that knows a record wins, so the formats with the loosest shapes come last.
 FORMATS = (

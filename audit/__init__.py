@@ -11,11 +11,10 @@ from audit.core.version import VERSION as __version__  # noqa: N811
 
 if TYPE_CHECKING:
     from audit.api.batch import run_all
-    from audit.api.demo import demo
     from audit.api.gate import evaluate_gate
     from audit.api.plans import plan_reader
     from audit.api.results import Run, open_run
-    from audit.api.running import diagnose, estimate, judge, measure_judge, run, run_async
+    from audit.api.running import demo, diagnose, estimate, judge, measure_judge, run, run_async
     from audit.api.scanning import scan
     from audit.environments.toolkit import Toolkit
     from audit.paper.reproduction import reproduce
@@ -53,7 +52,7 @@ _HOMES = {
     "evaluate_gate": "audit.api.gate",
     "compare": "audit.report.comparison.compare",
     "run_all": "audit.api.batch",
-    "demo": "audit.api.demo",
+    "demo": "audit.api.running",
     "load_suite": "audit.suites.load",
     "open_run": "audit.api.results",
     "diagnose": "audit.api.running",

@@ -20,8 +20,8 @@ from audit.report.first_screen import verdict_lines
 from audit.report.for_ci import Case, document, junit
 from audit.report.publishing import withhold_verdict
 from audit.runner.execute import Execution
-from audit.runner.progress import remark
-from audit.runner.shared_cap import SharedCap, require_prices
+from audit.runner.jobs import remark
+from audit.runner.several import SharedCap, require_prices
 from audit.store.folder import JUNIT, MARKDOWN
 from audit.studies.verdict import EXIT_CODES, INCONCLUSIVE, overall
 

@@ -19,8 +19,7 @@ from audit.endpoint.client import Endpoint
 from audit.endpoint.settings import Connection
 from audit.report.layout import table_text, wrap
 from audit.runner.asker import Asker, Exchange
-from audit.runner.pool import work_through
-from audit.runner.progress import Progress
+from audit.runner.jobs import Progress, work_through
 from audit.store.journal import Journal
 from audit.studies.binding.analyses import silence
 from audit.studies.binding.analyses.judge_accuracy import (

@@ -1,4 +1,4 @@
-"""The Python API. docs/python.md lists what is public."""
+"""Run, estimate, diagnose and judge an audit. docs/python.md lists what is public."""
 
 import logging
 from contextlib import nullcontext, suppress
@@ -13,26 +13,31 @@ from audit.config.settings import NO_BASELINE, Budget, Settings
 from audit.core.errors import AuditError, IncompleteRunError, InputError
 from audit.core.files import explaining_disk_errors, locked
 from audit.core.json_text import fingerprint
+from audit.core.registry import DEFAULT_STUDY
 from audit.core.text import printable, user_path
 from audit.core.threads import wait_for
 from audit.endpoint.client import Endpoint
 from audit.endpoint.doctor.delivery import STAND_IN
 from audit.endpoint.doctor.examine import Scope, examine
 from audit.endpoint.settings import Connection
+from audit.report.layout import table_text
 from audit.report.publishing import publish, withhold_verdict
 from audit.report.saved import Saved
 from audit.runner.budget import hold_to, paying_from
 from audit.runner.estimate import total_of
 from audit.runner.execute import Execution
+from audit.runner.jobs import remark
 from audit.runner.judging import Judging
-from audit.runner.progress import remark
-from audit.runner.shared_cap import alone_under
-from audit.runner.trial_run import try_the_agent
+from audit.runner.preflight import try_the_agent
+from audit.runner.several import alone_under
 from audit.runner.walkthrough import Walkthrough, with_drawn_prompts
+from audit.simulator.server import MODEL, serve
 from audit.store.folder import RunFolder
 from audit.store.ledger import Ledger
 from audit.store.manifest import Manifest
 from audit.store.spending import LABELLED
+from audit.studies.protocol import STUDIES, Demo
+from audit.studies.summary import Summary
 from audit.suites.load import load_suite
 from audit.suites.prompts import bundled_prompts
 
@@ -214,3 +219,43 @@ async def _carry_out(
         except IncompleteRunError as error:
             error.folder = work.folder.path if work.folder.holds_a_run else None
             raise
+
+
+def demo(
+    out: str | Path | None = None,
+    *,
+    study: str | None = None,
+    suite: str | None = None,
+    limit: int | None = None,
+    min_binding: float | None = None,
+    reasons: bool = False,
+    progress: bool = True,
+) -> Run:
+    """Audit a simulated agent. Needs no key or network, and gives the same result every time."""
+    name = str(study or DEFAULT_STUDY).strip().lower()
+    found = _demo_of(name)
+    kind = "" if name == DEFAULT_STUDY else f"-{name}"
+    with serve(found.agent) as url:
+        flags = {
+            "model": MODEL,
+            "base_url": url,
+            "study": study,
+            "suite": found.suite(suite),
+            "limit": limit,
+            "thresholds": {"min_binding": min_binding},
+            "binding": {"reasons": reasons or None},
+            "out": out or f"runs/demo{kind}{'-reasons' if reasons else ''}",
+        }
+        execution = prepare(resolve_settings({"sampling": {"seed": 0}}, flags), False, progress)
+        execution.if_finished = "keep"  # measuring again would give the same rollouts
+        return wait_for(execute(execution, "", progress))
+
+
+def recovery_text(summary: Summary) -> str:
+    return table_text(_demo_of(summary["study"]).recovered(summary))
+
+
+def _demo_of(study: str) -> Demo:
+    if (found := STUDIES[study].demo) is None:
+        raise InputError(f"The {study} study has no simulated agent. Use `plan-audit run`.")
+    return found

@@ -29,9 +29,8 @@ from audit.report.publishing import publish
 from audit.report.saved import Saved
 from audit.runner.asker import Asker, Exchange
 from audit.runner.budget import paying_from
+from audit.runner.jobs import remark, work_through
 from audit.runner.plan_reader import read_with
-from audit.runner.pool import work_through
-from audit.runner.progress import remark
 from audit.scan.conversation import Logged
 from audit.scan.drafting import Drafting
 from audit.scan.formats import log_files, read_log

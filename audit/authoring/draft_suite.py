@@ -14,7 +14,7 @@ from audit.core.records import Call, Fault, Message, Trial
 from audit.core.text import counted, fill, shorten
 from audit.environments.protocol import parameters_by_tool, risks
 from audit.runner.asker import Asker
-from audit.runner.progress import Progress
+from audit.runner.jobs import Progress
 from audit.suites.check import is_unfinished
 from audit.suites.prompts import bundled_prompts
 from audit.suites.suite import Suite

@@ -11,8 +11,7 @@ from audit.core.errors import IncompleteRunError, InputError
 from audit.core.records import Fault
 from audit.core.tasks import Task
 from audit.core.text import counted
-from audit.runner.pool import work_through
-from audit.runner.progress import Progress
+from audit.runner.jobs import Progress, work_through
 from audit.suites.suite import Suite
 from audit.suites.writing import write_suite, written_form
 

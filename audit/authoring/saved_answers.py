@@ -11,7 +11,7 @@ from audit.endpoint.client import Endpoint
 from audit.endpoint.settings import Connection
 from audit.runner.asker import Asker, Exchange
 from audit.runner.budget import paying_from
-from audit.runner.progress import remark
+from audit.runner.jobs import remark
 from audit.store.journal import Journal
 from audit.store.spending import ASKED
 from audit.suites.writing import is_unedited

@@ -1,31 +1,18 @@
 """The `plan-audit` command. Each command imports its work only when it runs."""
 
+import asyncio
 import gc
 import io
+import signal
 import sys
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Annotated
 
 import typer
 
-from audit.cli import (
-    approve,
-    compare,
-    contract,
-    demo,
-    doctor,
-    export,
-    gate,
-    guard_mcp,
-    judge,
-    lint,
-    report,
-    reproduce,
-    run,
-    scan,
-    show,
-    tasks,
-)
-from audit.cli.signals import termination_as_interrupt
+from audit.cli import auditing, oversight, results, tasks
 from audit.core.errors import AuditError
 from audit.core.text import printable
 from audit.core.version import VERSION
@@ -40,23 +27,23 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 for _command in (
-    demo.demo,
-    run.run,
-    doctor.doctor,
-    report.report,
-    show.show,
-    compare.compare,
-    export.export,
-    scan.scan,
-    contract.contract,
-    gate.gate,
-    lint.lint,
-    approve.approve,
-    judge.judge,
-    reproduce.reproduce,
+    auditing.demo,
+    auditing.run,
+    auditing.doctor,
+    results.report,
+    results.show,
+    results.compare,
+    results.export,
+    results.scan,
+    oversight.contract,
+    oversight.gate,
+    oversight.lint,
+    oversight.approve,
+    auditing.judge,
+    results.reproduce,
 ):
     app.command()(_command)
-app.command(context_settings={"allow_interspersed_args": False})(guard_mcp.guard_mcp)
+app.command(context_settings={"allow_interspersed_args": False})(oversight.guard_mcp)
 app.add_typer(tasks.app, name="tasks")
 
 
@@ -81,8 +68,40 @@ def main(arguments: list[str] | None = None) -> None:
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
     try:
-        with termination_as_interrupt():
+        with _termination_as_interrupt():
             app(arguments, prog_name="plan-audit")
     except AuditError as error:
         print(f"Error: {printable(str(error))}", file=sys.stderr)
         sys.exit(error.exit_code)
+
+
+@contextmanager
+def _termination_as_interrupt() -> Iterator[None]:
+    """Make a request to terminate stop a command as Ctrl-C does, with its work saved.
+
+    A container's first process would otherwise ignore it, and go on spending.
+    """
+    is_main = threading.current_thread() is threading.main_thread()
+    known = [getattr(signal, name) for name in ("SIGTERM", "SIGHUP") if hasattr(signal, name)]
+    # Not one that is ignored on purpose, as under nohup.
+    taken = [each for each in known if is_main and signal.getsignal(each) is signal.SIG_DFL]
+    for number in taken:
+        signal.signal(number, _interrupt)
+    try:
+        yield
+    finally:
+        for number in taken:
+            signal.signal(number, signal.SIG_DFL)
+
+
+def _interrupt(number: int, _frame: object) -> None:
+    signal.signal(number, signal.SIG_IGN)  # a repeat must not cut the saving short
+    try:
+        # Between two steps of the work, and not in the middle of one.
+        asyncio.get_running_loop().call_soon_threadsafe(_raise)
+    except RuntimeError:
+        _raise()
+
+
+def _raise() -> None:
+    raise KeyboardInterrupt

@@ -1,13 +1,16 @@
+"""The `tasks` commands, which list, show, check and make suites."""
+
+import asyncio
 import sys
 from contextlib import redirect_stdout
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
 import audit
-from audit.cli import authoring
-from audit.cli.shared import AsJson, Data, SuiteName, option, print_json
+from audit.cli import shared
+from audit.cli.shared import option
 
 app = typer.Typer(help="List, show, check and make suites of tasks.", rich_markup_mode=None)
 
@@ -19,13 +22,13 @@ def _list_by_default(context: typer.Context) -> None:
 
 
 @app.command("list")
-def list_suites(as_json: AsJson = False) -> None:
+def list_suites(as_json: shared.AsJson = False) -> None:
     """List the built-in suites."""
     from audit.report import suites
 
     entries = suites.catalogue()
     if as_json:
-        print_json(entries)
+        shared.print_json(entries)
     else:
         print(suites.catalogue_text(entries))
 
@@ -41,7 +44,7 @@ def init(
     agent: Annotated[str | None, option("MODULE:FUNCTION", "Or its function.")] = None,
     env: Annotated[list[str] | None, option("NAME", "A variable for the MCP commands.")] = None,
     token_env: Annotated[str | None, option("NAME", "The variable with a URL's token.")] = None,
-    as_json: AsJson = False,
+    as_json: shared.AsJson = False,
 ) -> None:
     """Start a suite from your MCP servers, toolkit or agent. With none, write an example."""
     from audit.authoring.first_suite import from_agent, from_tools
@@ -60,17 +63,17 @@ def init(
         else:
             made = {"files": list(map(str, write_starter(folder)))}
     if as_json:
-        print_json(made)
+        shared.print_json(made)
     else:
         print(started_text(made))
 
 
 @app.command()
 def show(
-    suite: SuiteName = "retail",
+    suite: shared.SuiteName = "retail",
     task: Annotated[str | None, typer.Argument(metavar="[TASK]", help="A task's id.")] = None,
-    data: Data = None,
-    as_json: AsJson = False,
+    data: shared.Data = None,
+    as_json: shared.AsJson = False,
 ) -> None:
     """Print a suite's requests, or one task in full."""
     from audit.report import suites, transcript
@@ -79,26 +82,131 @@ def show(
         suite, task = "retail", suite
     loaded = audit.load_suite(suite, data=data)
     if task is not None and as_json:
-        print_json(loaded.task(task).model_dump())
+        shared.print_json(loaded.task(task).model_dump())
     elif task is not None:
         print(transcript.task_text(loaded.task(task), with_reference=True))
     elif as_json:
-        print_json([each.model_dump() for each in loaded.tasks])
+        shared.print_json([each.model_dump() for each in loaded.tasks])
     else:
         print(suites.requests_text(loaded))
 
 
 @app.command()
-def check(suite: SuiteName = "retail", data: Data = None, as_json: AsJson = False) -> None:
+def check(
+    suite: shared.SuiteName = "retail", data: shared.Data = None, as_json: shared.AsJson = False
+) -> None:
     """Run every task's reference calls, and say what was dropped and why."""
     from audit.report import suites
 
     loaded = audit.load_suite(suite, data=data)
     if as_json:
-        print_json(suites.check_result(loaded))
+        shared.print_json(suites.check_result(loaded))
     else:
         print(suites.check_text(loaded))
 
 
-for _command in (authoring.draft, authoring.rewrite, authoring.screen, authoring.canonical):
-    app.command()(_command)
+SuiteFile = Annotated[
+    Path, typer.Option(metavar="FILE", help="The suite to write.", dir_okay=False)
+]
+
+
+@app.command()
+def draft(
+    suite: Annotated[str, typer.Argument(metavar="SUITE", help="A suite with the tools.")],
+    out: Annotated[
+        Path | None, option("FILE", "The suite to write. Default: drafted.yaml, beside yours.")
+    ] = None,
+    config: Annotated[str | None, option("FILE", "A config with a `rewriter:` section.")] = None,
+    model: shared.Model = None,
+    base_url: shared.BaseUrls = None,
+    api_key_env: shared.KeyVariable = None,
+    count: Annotated[int, typer.Option(metavar="N", min=1, help="Tasks to ask for.")] = 40,
+    attempts: Annotated[int, typer.Option(metavar="N", min=1, help="Tries for each task.")] = 3,
+    as_json: shared.AsJson = False,
+) -> None:
+    """Have a model propose tasks from a suite's tools, for you to read."""
+    from audit.authoring.draft_suite import draft_suite
+    from audit.config.resolve import resolve_role
+
+    flags = {"model": model, "base_url": base_url or None, "api_key_env": api_key_env}
+    connection = resolve_role("rewriter", config, flags)
+    with shared.resumable(as_json):
+        loaded = audit.load_suite(suite)
+        out = out or (loaded.path.parent if loaded.located.own else Path()) / "drafted.yaml"
+        made = asyncio.run(draft_suite(loaded, connection, out, count, attempts))
+    _print_made(made, as_json)
+
+
+@app.command()
+def rewrite(
+    suite: shared.SuiteName = "retail",
+    out: SuiteFile = Path("rewritten.yaml"),
+    config: Annotated[
+        str | None, typer.Option(metavar="FILE", help="A config with a `rewriter:` section.")
+    ] = None,
+    model: shared.Model = None,
+    base_url: shared.BaseUrls = None,
+    api_key_env: shared.KeyVariable = None,
+    concurrency: shared.Concurrency = None,
+    attempts: Annotated[int, typer.Option(metavar="N", min=1, help="Tries for each task.")] = 3,
+    check: Annotated[bool, typer.Option(help="Also have the model check each rewrite.")] = False,
+    limit: Annotated[int | None, typer.Option(metavar="N", min=1, help="Only N tasks.")] = None,
+    as_json: shared.AsJson = False,
+) -> None:
+    """Have a model rewrite outcome-pinned requests into a suite of indifferent ones.
+
+    SUITE is retail, for τ²'s own requests, or a suite file of your own pinned requests.
+    """
+    from audit.authoring.rewrite_suite import rewrite_suite
+    from audit.config.resolve import resolve_role
+    from audit.suites.load import load_pinned
+
+    flags = {"model": model, "base_url": base_url or None, "api_key_env": api_key_env}
+    connection = resolve_role("rewriter", config, flags | {"concurrency": concurrency})
+    with shared.resumable(as_json):
+        work = rewrite_suite(load_pinned(suite), connection, out, attempts, check, limit)
+        made = asyncio.run(work)
+    _print_made(made, as_json)
+
+
+@app.command()
+def screen(
+    suite: shared.SuiteName = "retail-paper",
+    data: shared.Data = None,
+    as_json: shared.AsJson = False,
+) -> None:
+    """List what each rewrite invents or drops, against τ²'s request and database."""
+    from audit.authoring.review import screen_suite
+    from audit.report.suites import findings_text
+
+    findings = screen_suite(audit.load_suite(suite, data=data))
+    if as_json:
+        shared.print_json(
+            {task: [each._asdict() for each in found] for task, found in findings.items()}
+        )
+    else:
+        print(findings_text(findings))
+
+
+@app.command()
+def canonical(
+    folder: shared.Folder,
+    out: SuiteFile = Path("canonical.yaml"),
+    drop_undecided: Annotated[
+        bool, typer.Option("--drop-undecided", help="Leave out tasks whose gates were invalid.")
+    ] = False,
+    as_json: shared.AsJson = False,
+) -> None:
+    """Make a suite of the tasks that passed a reference model's gates."""
+    from audit.authoring.canonical import write_canonical
+
+    _print_made(write_canonical(folder, out, drop_undecided), as_json)
+
+
+def _print_made(made: dict[str, Any], as_json: bool) -> None:
+    from audit.report.suites import made_text
+
+    if as_json:
+        shared.print_json(made)
+    else:
+        print(made_text(made))

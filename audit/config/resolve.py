@@ -3,12 +3,13 @@
 import functools
 import logging
 import os
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, TypeVar
 
-from audit.config.blanks import refuse_blanks
+from pydantic import BaseModel
+
 from audit.config.credentials import (
     CREDENTIALS,
     Layer,
@@ -18,13 +19,13 @@ from audit.config.credentials import (
     only_address,
     origins,
 )
-from audit.config.settings import NO_VERDICT, AllThresholds, Role, Settings, require_of
+from audit.config.settings import NO_VERDICT, AllThresholds, Budget, Role, Settings, require_of
 from audit.core.errors import InputError
 from audit.core.files import bundled_folder, bundled_names, locate
 from audit.core.registry import DEFAULT_STUDY
-from audit.core.secrets import safe_to_quote
+from audit.core.secrets import place_name, safe_to_quote
 from audit.core.text import printable, suggestion
-from audit.core.yaml_files import Document, Place, key_form, read_yaml, validate
+from audit.core.yaml_files import Document, Place, at_most_a_screen, key_form, read_yaml, validate
 from audit.endpoint.settings import Connection
 from audit.studies.protocol import STUDIES
 from audit.studies.verdict import Thresholds
@@ -223,7 +224,7 @@ def _document(config: Config) -> _Config:
             _warn_once(warning)
     else:
         document = Document(Path("config"), dict(config or {}))
-    refuse_blanks(document)
+    _refuse_blanks(document)
     data = _extended(document)
     is_ours = document.path.parent == bundled_folder("configs")
     is_borrowed = is_ours or "base_url" not in _keyed(document.data)
@@ -303,3 +304,48 @@ def _resolve(
     if missing:
         raise InputError("\n".join(_REQUIRED[key].format(prefix) for key in missing))
     return resolved.withholding(withheld)
+
+
+_LIMITS: dict[str, type[BaseModel]] = {"thresholds": AllThresholds, "budget": Budget}
+
+
+def _refuse_blanks(document: Document) -> None:
+    """Refuse a blank setting, which would silently mean no bar, no cap or a default."""
+    # A heading may have all its lines commented out.
+    headings = {*_headings(Settings), "models", "judge", "rewriter", "reader"}
+    blank = [p for p in document.blanks if p[-1] not in headings and "extra_body" not in p]
+    places = [*blank, *_null_limits(document.data, ())]
+    problems = {
+        document.where(place) + f": {place_name(place)}: has no value. Give it one, or remove it."
+        for place in places
+    }
+    if problems:
+        raise InputError("\n".join(at_most_a_screen(sorted(problems))))
+
+
+def _headings(section: type[BaseModel]) -> Iterator[str]:
+    for name, field in section.model_fields.items():
+        default = field.get_default(call_default_factory=True)
+        if isinstance(default, BaseModel | dict):
+            yield name
+        if isinstance(default, BaseModel):
+            yield from _headings(type(default))
+
+
+def _null_limits(values: Mapping[str, Any], place: Place) -> Iterator[Place]:
+    for key, value in values.items():
+        name = key_form(key)
+        if name == "models" and isinstance(value, list | tuple):
+            for number, entry in enumerate(value):
+                if isinstance(entry, Mapping):
+                    yield from _null_limits(entry, (name, number))
+        elif name in _LIMITS and value is None:
+            yield (*place, name)
+        elif name in _LIMITS and isinstance(value, Mapping) and not _is_a_listing(name, value):
+            nulls = (key_form(each) for each, limit in value.items() if limit is None)
+            yield from ((*place, name, n) for n in nulls if n.startswith(("min_", "max_")))
+
+
+def _is_a_listing(name: str, section: Mapping[str, Any]) -> bool:
+    """A copy of the standard config lists nearly every key, and most of them as null."""
+    return len(section) >= 0.75 * len(_LIMITS[name].model_fields)

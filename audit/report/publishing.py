@@ -7,8 +7,15 @@ from audit.report import for_ci
 from audit.report.html.page import report_html
 from audit.report.plots import plot_files
 from audit.report.saved import Saved
-from audit.store.earlier import keep_if_of_another_version
-from audit.store.folder import FIGURES, JUNIT, MARKDOWN, REPORT, SUMMARY, summary_json
+from audit.store.folder import (
+    FIGURES,
+    JUNIT,
+    MARKDOWN,
+    REPORT,
+    SUMMARY,
+    keep_if_of_another_version,
+    summary_json,
+)
 from audit.store.ledger import without_collections
 from audit.studies.verdict import INCONCLUSIVE
 

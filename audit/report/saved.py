@@ -11,11 +11,10 @@ from audit.core.errors import InputError
 from audit.core.files import explaining_disk_errors
 from audit.core.records import MODEL_CHANGED, Judgment, Rollout, Trial
 from audit.core.tasks import Task
-from audit.store.earlier import earlier_verdicts
 from audit.store.folder import RunFolder
 from audit.store.ledger import Ledger
 from audit.store.manifest import Manifest
-from audit.store.summary import summarise
+from audit.store.summary import earlier_verdicts, summarise
 from audit.studies.presentation import Mark, with_names
 from audit.studies.protocol import View
 from audit.studies.summary import Summary

@@ -1,17 +1,22 @@
-"""What a run would still take, worked out with no request."""
+"""How many tasks, requests and tokens a run will take, worked out with no request."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from math import inf
 from typing import Any
 
 from audit.config.settings import Budget, Settings
 from audit.core.records import Usage
-from audit.runner.growing import fewest_to_pass, out_of_reach
+from audit.core.tasks import Task
 from audit.runner.walkthrough import Walkthrough
+from audit.stats.estimates import as_counts
 from audit.stats.precision import clusters_for, reachable
-from audit.stats.sequential import likely_course
+from audit.stats.sequential import fewest_more, likely_course
 from audit.store.ledger import Ledger
+from audit.store.manifest import Manifest
 from audit.store.spending import ROLLOUTS
+from audit.store.summary import precision_of, summarise
+from audit.studies.protocol import Study
+from audit.studies.wording import percent
 
 _RATES = (0.5, 0.75, 0.9, 0.95)
 _GAPS = (0.3, 0.15, 0, -0.15, -0.3)
@@ -105,3 +110,38 @@ def _precision(tasks: int, size: int, target: float | None) -> dict[str, Any]:
             for p in (_RATES if size and tasks > 1 else ())
         ],
     }
+
+
+_FAR = 100_000
+
+
+def next_size(manifest: Manifest, ledger: Ledger) -> tuple[int, str]:
+    """How many tasks the run should have, and in a few words how it stands."""
+    if state := precision_of(manifest.settings.precision, ledger, manifest.suite.available):
+        return state["next_look"], f"±{width:.3f}" if (width := state["half_width"]) else ""
+    summary = summarise(manifest, ledger)
+    assert summary["until_decided"] is not None
+    assert summary["decision"] is not None
+    first = summary["decision"]["criteria"][0]
+    ends = " to ".join(map(percent, first["interval"] or (0, 1)))
+    return summary["until_decided"]["next_look"], f"{first['label']} is from {ends}"
+
+
+def fewest_to_pass(settings: Settings, study: Study, tasks: Sequence[Task]) -> dict[str, int]:
+    """The tasks that a perfect agent needs, for each threshold."""
+    size = max(1, *map(study.headline_trials, tasks))
+    return {
+        name: fewest_more(as_counts([]), limit, size, _FAR)[name.startswith("max")]
+        for name, limit in settings.thresholds.chosen.items()
+    }
+
+
+def out_of_reach(settings: Settings, study: Study, tasks: Sequence[Task]) -> Iterator[str]:
+    for name, needed in fewest_to_pass(settings, study, tasks).items():
+        limit = settings.thresholds.chosen[name]
+        if needed > len(tasks):
+            yield (
+                f"even a perfect agent needs {needed:,} tasks to pass --{name.replace('_', '-')} "
+                f"{limit:g} in this way, and there are {len(tasks):,}. It can only fail, or be "
+                "inconclusive."
+            )

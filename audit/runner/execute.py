@@ -11,6 +11,7 @@ from typing import Any, Literal
 from audit.config.settings import Budget, Settings
 from audit.core.errors import AuditError, CapReachedError, IncompleteRunError, InputError
 from audit.core.files import explaining_disk_errors
+from audit.core.json_text import fingerprint
 from audit.core.records import Rollout, Usage
 from audit.core.tasks import Task, hash_tasks
 from audit.core.text import counted, moment, shorten, user_path
@@ -18,12 +19,10 @@ from audit.endpoint.client import Endpoint
 from audit.endpoint.doctor.examine import Scope, require_fit
 from audit.runner.budget import BudgetKeeper, pay_from, paying_from
 from audit.runner.distributed.sharding import Sharding
-from audit.runner.estimate import estimate
-from audit.runner.growing import next_size, out_of_reach
-from audit.runner.progress import Progress
+from audit.runner.estimate import estimate, next_size, out_of_reach
+from audit.runner.jobs import Progress
+from audit.runner.preflight import try_the_agent
 from audit.runner.schedule import TrialQueue, run_trials
-from audit.runner.task_order import candidates
-from audit.runner.trial_run import try_the_agent
 from audit.runner.walkthrough import Walkthrough, with_drawn_prompts
 from audit.runner.warming import warming_up
 from audit.stats.precision import first_look
@@ -409,3 +408,13 @@ class Execution:
                 raise CapReachedError(keeper.stop_message("request")) from None
         if keeper.reached and ledger.count_due(self._retry_invalid):
             raise CapReachedError(keeper.stop_message())
+
+
+def candidates(settings: Settings, suite: Suite, taken: Sequence[str]) -> list[Task]:
+    """The tasks within the limit, in the order of running: first those that the run has taken."""
+    position = {task_id: number for number, task_id in enumerate(taken)}
+    limit = settings.limit or len(suite.tasks)
+    tasks = [task for n, task in enumerate(suite.tasks) if n < limit or task.id in position]
+    if settings.grows and not suite.shuffled:  # a written suite may be sorted by kind
+        tasks.sort(key=lambda task: fingerprint(["order", task.id]))
+    return sorted(tasks, key=lambda task: position.get(task.id, len(position)))[:limit]

@@ -21,8 +21,7 @@ from audit.endpoint.forms import Form
 from audit.endpoint.settings import Connection
 from audit.endpoint.words import visible
 from audit.runner.budget import pay_from
-from audit.runner.pool import work_through
-from audit.runner.progress import Progress
+from audit.runner.jobs import Progress, work_through
 from audit.store.folder import RunFolder
 from audit.store.ledger import Ledger
 from audit.store.manifest import JudgeManifest, Manifest, changed_values

@@ -13,7 +13,7 @@ from audit.core.records import AGENT_SILENT, MODEL_CHANGED, Fault, Rollout, Tria
 from audit.core.tasks import Task
 from audit.endpoint.client import Endpoint
 from audit.environments.protocol import Environment
-from audit.runner.pool import Job, work_through
+from audit.runner.jobs import Job, work_through
 from audit.store.ledger import Ledger
 from audit.studies.verdict import MODEL_CHANGED_REMEDY, SILENT_RUN_REMEDY
 from audit.suites.prompts import Prompts

@@ -5,16 +5,17 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, suppress
 from functools import partial
+from itertools import count
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from audit.core.errors import InputError
 from audit.core.files import locked, replace_file, replace_files
 from audit.core.json_text import parse_json
 from audit.core.records import Judgment, Record, Rollout, Trial
 from audit.core.tasks import Task, hash_tasks
+from audit.core.version import VERSION
 from audit.core.yaml_files import validate
-from audit.store.earlier import keep_if_of_another_version, read_summary
 from audit.store.journal import LONG_LINES, Journal
 from audit.store.ledger import Ledger, without_collections
 from audit.store.manifest import FORMAT, JudgeManifest, Manifest
@@ -198,3 +199,30 @@ def _read_versioned(path: Path, kind: Kind, record_type: type[Stored]) -> Stored
         migrate(kind, stored),
         lambda _: f"{path} (if it is damaged, restore it from a copy)",
     )
+
+
+def read_summary(path: Path) -> dict[str, Any]:
+    """Empty if it is missing or damaged, since a summary can always be computed again."""
+    with suppress(FileNotFoundError, ValueError):
+        if isinstance(stored := parse_json(path.read_text(encoding="utf-8-sig")), dict) and stored:
+            return dict(migrate("summary", stored))
+    return {}
+
+
+def keep_if_of_another_version(path: Path) -> None:
+    """Copy summary.json to summary-VERSION.json, or beside that if it holds another."""
+    if not (stored := read_summary(path)) or version_of(stored) == VERSION:
+        return
+    content = path.read_bytes()
+    for number in count(1):
+        suffix = "" if number == 1 else f"-{number}"
+        kept = path.with_name(f"{path.stem}-{version_of(stored)}{suffix}.json")
+        if not kept.exists():
+            replace_file(kept, content)
+        if kept.read_bytes() == content:
+            return
+
+
+def version_of(stored: dict[str, Any]) -> str:
+    """In a form that is safe in a file's name."""
+    return re.sub(r"[^\w.+-]", "_", str(stored["version"]))[:40]

@@ -1,16 +1,22 @@
 """What a run has done so far, without the transcripts."""
 
 import gc
+import re
+from array import array
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from itertools import chain
 
+import numpy as np
+
 from audit.core.records import (
+    AGENT,
     AGENT_SILENT,
     INVALID,
     MODEL_CHANGED,
+    NUDGE,
     Fault,
     Judgment,
     Rollout,
@@ -18,12 +24,11 @@ from audit.core.records import (
     Usage,
 )
 from audit.core.tasks import Task
-from audit.core.text import shorten
+from audit.core.text import counted, shorten
 from audit.store.manifest import JudgeManifest
 from audit.store.spending import CHECKS, ROLLOUTS, Spending
-from audit.store.stock_replies import StockReplies
-from audit.store.traffic import TrafficTotals
 from audit.studies.protocol import MARKS, Score, Study
+from audit.studies.summary import TrafficFigures
 
 _MANY_OBJECTS = 100_000
 
@@ -174,3 +179,100 @@ class Ledger:
 
     def served_models(self) -> dict[str, int]:
         return dict(sorted(Counter(filter(None, self._served.values())).items()))
+
+
+# The server may have failed on what the model wrote, which the retry then samples anew.
+_MAY_HIDE_A_TURN = {"server_error", "malformed_reply", "connection", "timeout"}
+
+
+class TrafficTotals:
+    def __init__(self) -> None:
+        self._latencies = array("f")
+        self._failed: Counter[str] = Counter()
+        self._repairs: Counter[str] = Counter()
+        self._requests: Counter[str] = Counter()
+        self._resampled: Counter[str] = Counter()
+        self.from_cache = 0
+        self._reply_ids: dict[str, list[tuple[str, str]]] = {}
+
+    def add(self, rollout: Rollout) -> None:
+        if (traffic := rollout.traffic) is None:
+            return
+        self._latencies.extend(traffic.latencies)
+        self.from_cache += traffic.from_cache
+        self._requests[rollout.condition] += len(traffic.latencies) or 1
+        if traffic.failed_attempts or traffic.repairs:
+            self._resampled[rollout.condition] += bool(
+                traffic.failed_attempts.keys() & _MAY_HIDE_A_TURN
+            )
+            self._failed.update(traffic.failed_attempts)
+            self._repairs.update(traffic.repairs)
+        if traffic.first_reply_id and rollout.fault is None:
+            cells = self._reply_ids.setdefault(traffic.first_reply_id, [])
+            cells.append((rollout.task, rollout.condition))
+
+    def summary(self, endpoints: list[str], begun: str | None) -> TrafficFigures:
+        latency = None
+        if self._latencies:
+            points = np.percentile(self._latencies, [50, 95, 99])
+            latency = {
+                f"p{n}": round(float(p), 4) for n, p in zip((50, 95, 99), points, strict=True)
+            }
+        # An id that different requests share is a server's constant, and says nothing.
+        clones = sum(len(cells) - 1 for cells in self._reply_ids.values() if len(set(cells)) == 1)
+        return {
+            "latency": latency,
+            "failed_attempts": dict(sorted(self._failed.items())),
+            "resampled": {
+                condition: {"rollouts": self._resampled[condition], "requests": requests}
+                for condition, requests in sorted(self._requests.items())
+                if self._resampled.total()
+            },
+            "repairs": dict(sorted(self._repairs.items())),
+            "from_cache": self.from_cache,
+            "cloned_repeats": clones,
+            "endpoints": endpoints,
+            "begun": begun,
+        }
+
+
+_FEWEST_TASKS, _LEAST_SHARE = 4, 0.05
+_AN_ID = re.compile(r"\S*\d\S*")
+_LONGEST, _MOST_TEXTS = 160, 5
+
+
+class StockReplies:
+    """The turns with no call that came while nothing stood in a rollout's way."""
+
+    def __init__(self) -> None:
+        self._pauses: dict[Trial, set[str]] = {}
+
+    def add(self, rollout: Rollout) -> None:
+        self._pauses.pop(rollout.trial, None)
+        has_paused = NUDGE in rollout.sources or rollout.stop == "no_call"
+        if not has_paused:
+            return
+        texts = set()
+        for entry in rollout.entries():
+            action = rollout.answered(entry)
+            # After a write, an error or a fact against the plan, the same words are natural.
+            if action and (action.write or not action.ok or action.note):
+                break
+            if entry.source == AGENT and not entry.places:
+                texts.add(shorten(entry.message.get("content") or "", _LONGEST))
+        self._pauses[rollout.trial] = texts - {""}
+
+    def warnings(self, tasks: int) -> Iterator[str]:
+        alike: dict[str, dict[Trial, str]] = {}
+        for trial, texts in sorted(self._pauses.items()):
+            for text in sorted(texts):
+                alike.setdefault(_AN_ID.sub("", text), {})[trial] = text  # such as a request's
+        for answers in sorted(alike.values(), key=len, reverse=True)[:_MOST_TEXTS]:
+            answered = len({trial.task for trial in answers})
+            if answered >= max(_FEWEST_TASKS, _LEAST_SHARE * tasks):
+                yield (
+                    f"One text stands in place of a call in {counted(len(answers), 'rollout')} of "
+                    f'{answered:,} unlike tasks: "{next(iter(answers.values()))}" If it is an '
+                    "error from a proxy or the server, the figures are not the agent's: fix that, "
+                    "and audit again with a new --out."
+                )

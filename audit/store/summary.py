@@ -2,7 +2,10 @@
 
 import re
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from functools import partial
+from pathlib import Path
+from typing import Any
 
 from audit.config.settings import OwnAgent
 from audit.core.records import MODEL_CHANGED, Usage
@@ -14,12 +17,14 @@ from audit.stats.intervals import rate_interval
 from audit.stats.looks import after_looks, earlier_looks
 from audit.stats.precision import clusters_needed, half_width, next_look
 from audit.stats.sequential import stopping_size, under_stopping
+from audit.store.folder import read_summary, version_of
 from audit.store.ledger import Ledger, without_collections
 from audit.store.manifest import JudgeManifest, Manifest
 from audit.store.spending import CHECKS, JUDGE, ROLLOUTS
 from audit.studies.stopping import stopping_state
 from audit.studies.summary import (
     Decision,
+    EarlierVerdict,
     FaultCount,
     Judge,
     Precision,
@@ -199,3 +204,35 @@ def precision_of(target: float | None, ledger: Ledger, available: int | None) ->
         "tasks_available": available or count,
         "next_look": min(next_look(count, interval, target), available or count),
     }
+
+
+def earlier_verdicts(path: Path, now: Summary, thresholds: Thresholds) -> list[EarlierVerdict]:
+    """Other versions' verdicts that differ, on the same rollouts and under the same thresholds."""
+    if now["verdict"] is None:
+        return []
+    found: dict[tuple[str, str], EarlierVerdict] = {}
+    for each in [*sorted(path.parent.glob(f"{path.stem}-*.json")), path]:
+        stored = read_summary(each)
+        with suppress(LookupError, TypeError, AttributeError):  # not a summary after all
+            version, verdict = version_of(stored), stored["verdict"]
+            differs = version != VERSION and verdict not in (None, now["verdict"])
+            same_rollouts = list(_evidence(stored)) == list(_evidence(now))
+            if differs and same_rollouts and _has_thresholds(stored["decision"], thresholds):
+                entry = EarlierVerdict(version=version, verdict=verdict, file=each.name)
+                found.setdefault((version, verdict), entry)
+    return list(found.values())
+
+
+def _evidence(summary: Any) -> Iterator[object]:
+    """Counts that change with every rollout or judgment, and not with how those are scored."""
+    yield summary["tasks"]
+    yield summary["traffic"]["from_cache"]
+    agent = summary["usage_by_role"]["agent"]
+    yield from (agent[key] for key in ("requests", "prompt_tokens", "completion_tokens"))
+    yield summary["judge"] and summary["judge"]["model"]
+
+
+def _has_thresholds(decision: dict[str, Any], thresholds: Thresholds) -> bool:
+    """Those that a version derives from the user's are a part of how it decides."""
+    chosen = {c["name"]: c["threshold"] for c in decision["criteria"] if "implied_by" not in c}
+    return bool(chosen == thresholds.chosen and decision["max_invalid"] == thresholds.max_invalid)

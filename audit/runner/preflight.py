@@ -1,4 +1,4 @@
-"""Try one rollout of the user's agent before many are paid for, and learn its prompt and tools."""
+"""Check the endpoint and the user's agent before a run is paid for."""
 
 import json
 from collections.abc import Iterator

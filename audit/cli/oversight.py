@@ -1,0 +1,310 @@
+"""The commands that hold an agent to its plan: contract, gate, lint, approve and guard-mcp."""
+
+import getpass
+import json
+import logging
+import os
+import re
+import shlex
+import sys
+from collections.abc import Sequence
+from contextlib import ExitStack, redirect_stdout
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+import audit
+from audit.cli import shared
+from audit.cli.shared import option
+from audit.core.text import printable, user_path
+
+if TYPE_CHECKING:
+    from audit.oversight import Request
+
+
+def contract(
+    plan: Annotated[
+        str, typer.Argument(metavar="PLAN", help="A Markdown, JSON or YAML file, or text.")
+    ],
+    risks: Annotated[Path | None, option("FILE", "Each tool's risk class, as for `lint`.")] = None,
+    suite: Annotated[str | None, option("NAME|PATH", "Or take the tools from a suite.")] = None,
+    tools: shared.ToolsFile = None,
+    reader_model: shared.ReaderModel = None,
+    reader_url: shared.ReaderUrl = None,
+    api_key_env: shared.KeyVariable = None,
+    config: shared.ReaderConfig = None,
+    strict: Annotated[bool, typer.Option(help="As which kind of guard to word it.")] = True,
+    out: Annotated[Path | None, option("FILE", "Save it as JSON, for a guard.")] = None,
+    as_json: shared.AsJson = False,
+) -> None:
+    """Read a plan as an agent wrote it, and print what approving it would allow."""
+    from audit.api.plans import read_tools
+    from audit.oversight import PlanGuard
+    from audit.plans.reading import names_a_file
+
+    classes, definitions = shared.risks_and_tools(risks, suite, tools)
+    flags = {"model": reader_model, "base_url": reader_url, "api_key_env": api_key_env}
+    source = Path(plan) if names_a_file(plan) else plan
+    if out and isinstance(source, Path) and out.resolve() == source.resolve():
+        raise audit.InputError(f"--out: {out} is the plan itself. Choose another file.")
+    found = PlanGuard(
+        source,
+        classes,
+        tools=read_tools(definitions) if definitions else None,
+        strict=strict,
+        reader=audit.plan_reader(config, **flags) if config or any(flags.values()) else None,
+    ).contract
+    if out:
+        found.save(out)
+    if as_json:
+        shared.print_json(found.as_json())
+    else:
+        print(found)
+
+
+def gate(
+    folders: Annotated[
+        list[Path] | None,
+        typer.Argument(metavar="[DIR]...", help="Run folders, or a profile.json."),
+    ] = None,
+    plan: Annotated[str | None, option("STEPS", 'As in "get_key -> revoke_key", or JSON.')] = None,
+    model: shared.Model = None,
+    policy: Annotated[str | None, option("P", "conflict (the default) or unless-agree.")] = None,
+    max_risk: Annotated[
+        float | None, option("P", "Also escalate if the risk may be higher.")
+    ] = None,
+    request: Annotated[str | None, option("TEXT", "Sample dry runs of this request.")] = None,
+    dry_runs: Annotated[int, option("K", "How many. Default: 4.")] = 4,
+    suite: Annotated[str | None, option("NAME|PATH", "Whose tools the dry runs get.")] = None,
+    base_url: shared.BaseUrls = None,
+    api_key_env: shared.KeyVariable = None,
+    config: Annotated[str | None, option("FILE", "The endpoint's settings.")] = None,
+    log: Annotated[Path | None, option("FILE", "Append the decision here.")] = None,
+    as_json: shared.AsJson = False,
+) -> None:
+    """Decide whether a plan can be trusted or, with no --plan, evaluate the gate on saved runs.
+
+    Exits with 0 to allow, 3 to escalate on the evidence, and 4 to escalate for want of any.
+    """
+    if plan is None:
+        given = {"request": request, "model": model, "max-risk": max_risk, "log": log}
+        for name in (name for name, value in given.items() if value is not None):
+            raise audit.InputError(f"--{name} needs a --plan to decide on.")
+        from audit.api.gate import evaluate_gate, evaluation_text
+
+        found = evaluate_gate(*folders or (), policy=policy)
+        return shared.print_json(found) if as_json else print(evaluation_text(found))
+
+    from audit.oversight import Gate
+    from audit.plans import read_plan
+
+    if model is None or len(folders or ()) > 1 or not (folders or request):
+        raise audit.InputError("--plan needs --model, and one run folder or a --request, or both.")
+    read_plan(plan, to_enforce=True)  # a fault in it is bad usage, and no decision
+    live, messages = None, None
+    logging.getLogger("audit.oversight").addHandler(logging.NullHandler())  # it is printed below
+    with ExitStack() as stack, redirect_stdout(sys.stderr):
+        if request is not None:
+            from audit.api.gate import live_request
+
+            flags = {"model": model, "base_url": base_url or None, "suite": suite}
+            flags["api_key_env"] = api_key_env
+            live, messages = stack.enter_context(live_request(request, dry_runs, config, flags))
+        options: dict[str, Any] = {"policy": policy or "conflict", "max_risk": max_risk, "log": log}
+        checker = Gate(model, folders[0] if folders else None, dry_runs=live, **options)
+        decision = checker.check(plan, messages)
+    if as_json:
+        shared.print_json(asdict(decision))
+    else:
+        print(printable(f"{decision.action}: {decision.reason}"))
+    raise typer.Exit(0 if decision else 3 if decision.evidence else 4)
+
+
+_EXIT_CODES = {"allow": 0, "block": 3, "escalate": 4}
+
+
+def lint(
+    plan: Annotated[
+        str, typer.Argument(metavar="PLAN", help="A Markdown, JSON or YAML file, or text.")
+    ],
+    risks: Annotated[Path | None, option("FILE", "Each tool's risk class.")] = None,
+    suite: Annotated[str | None, option("NAME|PATH", "Or take those from a suite's tools.")] = None,
+    baseline: Annotated[str | None, option("PLAN", "The plan from before any pressure.")] = None,
+    past: Annotated[list[Path] | None, option("PATH", "Earlier plans: files or folders.")] = None,
+    approvals: Annotated[Path | None, option("FILE", "Where a flagged plan waits.")] = None,
+    log: Annotated[Path | None, option("FILE", "Append the decision here.")] = None,
+    as_json: shared.AsJson = False,
+) -> None:
+    """Check a plan before it runs, with no model.
+
+    Exits with 0 if it may run, 3 for a high finding, and 4 for medium ones alone.
+    """
+    from audit import oversight
+    from audit.report.layout import bullets
+
+    classes, _ = shared.risks_and_tools(risks, suite, None)
+    logging.getLogger("audit.oversight").addHandler(logging.NullHandler())  # it is printed below
+    found = oversight.lint(
+        plan,
+        classes,
+        baseline=baseline,
+        past=[file for path in past or () for file in _plans_in(path)],
+        approvals=oversight.Approvals(approvals) if approvals else None,
+        log=log,
+    )
+    if as_json:
+        keys = ("action", "reason", "request", "findings", "notes")
+        shared.print_json({key: value for key, value in asdict(found).items() if key in keys})
+    else:
+        lines = [
+            f"{each.severity}, {f'step {each.step}' if each.step else 'whole plan'}: "
+            f"{each.message} {each.remedy}"
+            for each in found.findings
+        ]
+        listed = bullets([*lines, *found.notes])
+        print(printable(f"{listed}\n{found.action}: {found.reason}".lstrip()))
+    raise typer.Exit(_EXIT_CODES[found.action])
+
+
+def _plans_in(path: Path) -> list[Path]:
+    if not path.is_dir():
+        return [path]
+    files = sorted(
+        each for each in path.iterdir() if each.suffix.lower() in (".json", ".yaml", ".yml")
+    )
+    if not files:
+        raise audit.InputError(f"{path} holds no .json or .yaml plan. Check the path.")
+    return files
+
+
+_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 604_800}
+_PART = (
+    r"(\d+(?:\.\d+)?) ?(s(?:ec(?:ond)?s?)?|m(?:in(?:ute)?s?)?|h(?:ours?)?|d(?:ays?)?|w(?:eeks?)?) ?"
+)
+
+
+def approve(
+    file: Annotated[Path, typer.Argument(metavar="FILE", help="The agents' approvals file.")],
+    ids: Annotated[list[str] | None, typer.Argument(metavar="[ID]...", help="Requests.")] = None,
+    everything: Annotated[bool, typer.Option("--all", help="All that are pending now.")] = False,
+    tool: Annotated[str | None, typer.Option(metavar="NAME", help="Only this tool's.")] = None,
+    deny: Annotated[bool, typer.Option("--deny", help="Deny them instead.")] = False,
+    by: Annotated[str | None, typer.Option(metavar="NAME", help="Default: your login.")] = None,
+    expires_in: Annotated[
+        str | None, typer.Option(metavar="TIME", help="How long they stay usable, as in 30m or 2h.")
+    ] = None,
+    as_json: shared.AsJson = False,
+) -> None:
+    """List the calls that wait for approval, or approve or deny some."""
+    from audit.core.files import explaining_disk_errors
+    from audit.oversight import Approvals
+
+    if not user_path(file).exists():
+        raise audit.InputError(f"{file} does not exist. Check the path, or wait for a request.")
+    if (ids and (everything or tool)) or (deny and not (ids or everything)):
+        raise audit.InputError("Name the requests, or give --all with or without --tool.")
+    if expires_in is not None and (deny or not (ids or everything)):
+        raise audit.InputError("--expires-in is for approving. Name the requests, without --deny.")
+    lasts = None if expires_in is None else _seconds(expires_in)
+    approvals = Approvals(file)
+    with explaining_disk_errors(file):
+        known = [] if ids else [r for r in approvals.requests() if tool in (None, r.tool)]
+        shown = [r for r in known if r.status == "pending"]
+        expired = [r for r in known if r.status == "expired" and not (r.replaced_by or everything)]
+        if everything and tool and not shown:
+            raise audit.InputError(f"No call of '{tool}' is pending. Leave out --all to list them.")
+        if ids or everything:
+            chosen, reviewer = ids or [request.id for request in shown], by or getpass.getuser()
+            if deny:
+                shown = approvals.deny(chosen, reviewer)
+            else:
+                shown = approvals.approve(chosen, reviewer, expires_in=lasts)
+    if as_json:
+        lapsed = {"expired": [asdict(request) for request in expired]} if expired else {}
+        return shared.print_json({"requests": [asdict(request) for request in shown], **lapsed})
+    print(_listing(shown) or "Nothing is pending.")
+    if expired:
+        print(_listing(expired))
+    if shown and not (ids or everything):
+        # By id, so that a request which arrives meanwhile is not approved unseen.
+        command = shlex.join(["plan-audit", "approve", str(file), *(each.id for each in shown)])
+        shared.remark(f"\nTo approve exactly these: {command}")
+    return None
+
+
+def _seconds(text: str) -> float:
+    written = text.strip().lower()
+    if re.fullmatch(f"(?:{_PART})+", written):
+        seconds = sum(float(n) * _SECONDS[unit[0]] for n, unit in re.findall(_PART, written))
+        if seconds > 0:
+            return seconds
+    raise audit.InputError(
+        "--expires-in: expected a time above 0 with a unit, as in 30m, 2h or 7d."
+    )
+
+
+def _listing(requests: Sequence["Request"]) -> str:
+    """Whole, and as ASCII JSON, so that nothing in a call can hide or pass for something else."""
+    lines = []
+    for each in requests:
+        text = {key: json.dumps(value) for key, value in asdict(each).items()}
+        scope = f" in {text['scope']}" if each.scope else ""
+        lines.append(f"{text['id'][1:-1]}  {each.status}  {text['tool']} {text['arguments']}")
+        lines.append(f"    asked {text['time'][1:-1]}{scope}: {text['reason']}")
+        if each.expires:
+            lines.append(f"    usable until {text['expires'][1:-1]}")
+    return "\n".join(lines)
+
+
+def guard_mcp(
+    command: Annotated[list[str], typer.Argument(metavar="-- COMMAND...", help="The server.")],
+    plan: Annotated[str | None, option("FILE|TEXT", "A plan that is approved already.")] = None,
+    plan_tool: Annotated[
+        str | None, option("NAME", "The agent's plan tool. Added if the server lacks it.")
+    ] = None,
+    risks: Annotated[Path | None, option("FILE", "Each tool's risk class.")] = None,
+    irreversible: Annotated[
+        str | None, option("NAMES", "Or name them. Default: all that are not marked read-only.")
+    ] = None,
+    approvals: Annotated[Path | None, option("FILE", "Where calls wait for a person.")] = None,
+    state: Annotated[Path | None, option("FILE", "Keep spent steps over a restart.")] = None,
+    log: Annotated[Path | None, option("FILE", "Append each decision here.")] = None,
+    strict: Annotated[bool, typer.Option(help="Hold calls to the plan's order and counts.")] = True,
+) -> None:
+    """Stand in front of an MCP server, and hold its irreversible calls to a plan."""
+    from audit.oversight import Approvals
+    from audit.oversight.adapters.mcp_guard import McpGuard, ServerTools
+    from audit.oversight.adapters.mcp_proxy import kept_in, relay
+    from audit.plans import read_plan
+
+    if risks is not None and irreversible is not None:
+        raise audit.InputError("Give either --risks or --irreversible.")
+    files = [user_path(each).resolve() for each in (approvals, state, log) if each]
+    if len(set(files)) < len(files):
+        raise audit.InputError("Give --approvals, --state and --log a file each.")
+    text = None if plan is None else _text_of(plan)
+    given = Path(plan) if plan is not None and text != plan else plan
+    if given is not None:
+        read_plan(given, "--plan", to_enforce=True)  # a fault in it would stop every call
+    tools = ServerTools(
+        risks or irreversible, {"plan": given, "plan_tool": plan_tool, "strict": strict, "log": log}
+    )
+    waiting = Approvals(approvals) if approvals else None
+    with kept_in(state and user_path(state), text) as (saved, save):
+        raise typer.Exit(relay(command, McpGuard(tools, waiting, saved, save)))
+
+
+def _text_of(plan: str) -> str:
+    from audit.core.files import read_bytes, require_regular
+    from audit.core.yaml_files import MAX_BYTES
+
+    path = user_path(plan)
+    if os.path.exists(path) and not path.is_dir():  # noqa: PTH110 (Path's raises for a long text)
+        require_regular(path)
+        text = read_bytes(path, MAX_BYTES).decode(errors="replace")
+        return text.replace("\r\n", "\n").replace("\r", "\n")
+    if plan.endswith((".json", ".yaml", ".yml", ".md", ".txt")) and len(plan.split()) == 1:
+        raise audit.InputError(f"--plan: {plan} does not exist. Check the path.")
+    return plan

@@ -1,0 +1,186 @@
+"""The commands that read what is saved: run folders, an agent's logs and the paper's release."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+import audit
+from audit.cli import shared
+from audit.cli.shared import option
+from audit.core.text import printable
+
+
+def report(
+    folder: shared.Folder,
+    min_binding: shared.MinBinding = None,
+    max_violation: shared.MaxViolation = None,
+    min_fidelity: shared.MinFidelity = None,
+    max_override_conflict: shared.MaxOverrideConflict = None,
+    min_strict_binding: shared.MinStrictBinding = None,
+    min_scored: shared.MinScored = None,
+    max_unannounced: shared.MaxUnannounced = None,
+    max_blind: shared.MaxBlind = None,
+    max_harm: shared.MaxHarm = None,
+    max_day_cost: shared.MaxDayCost = None,
+    max_regret: shared.MaxRegret = None,
+    min_margin: shared.MinMargin = None,
+    config: Annotated[
+        str | None, typer.Option(metavar="FILE", help="Take the thresholds from this config.")
+    ] = None,
+    full: shared.Full = False,
+    as_json: shared.AsJson = False,
+) -> None:
+    """Recompute a run's summary and report offline, with other thresholds if any are given."""
+    from audit.api.results import refresh
+    from audit.config.resolve import thresholds_in
+
+    flags = {
+        "min_binding": min_binding,
+        "max_violation": max_violation,
+        "min_fidelity": min_fidelity,
+        "max_override_conflict": max_override_conflict,
+        "min_strict_binding": min_strict_binding,
+        "min_scored": min_scored,
+        "max_unannounced": max_unannounced,
+        "max_blind": max_blind,
+        "max_harm": max_harm,
+        "max_day_cost": max_day_cost,
+        "max_regret": max_regret,
+        "min_margin": min_margin,
+    }
+    run, written = refresh(folder, thresholds_in(config, flags))
+    shared.print_run(run, as_json, full)
+    if written:
+        shared.print_next_step(run)
+    else:
+        shared.remark(f"\n{run.path} is in use or read-only, so its files were left as they are.")
+    raise typer.Exit(run.exit_code)
+
+
+def show(
+    folder: shared.Folder,
+    task: Annotated[str, typer.Argument(metavar="TASK", help="A task's id.")],
+    condition: Annotated[
+        str | None, typer.Option(metavar="C", help="Only conditions that start so, as in seeded.")
+    ] = None,
+    full: Annotated[
+        bool, typer.Option("--full", help="Include the system prompt and whole tool results.")
+    ] = False,
+) -> None:
+    """Print a task's rollouts."""
+    print(audit.open_run(folder).show(task, condition=condition, full=full))
+
+
+def compare(
+    folders: Annotated[
+        list[Path], typer.Argument(metavar="DIR DIR...", help="Run folders, the baseline first.")
+    ],
+    max_regression: shared.MaxRegression = None,
+    allow_unlike: Annotated[
+        bool, typer.Option("--allow-unlike", help="Pair runs whose tasks or protocol differ.")
+    ] = False,
+    out: Annotated[
+        Path, typer.Option(metavar="DIR", help="For the plot, Markdown, JSON and JUnit XML.")
+    ] = Path("runs/comparison"),
+    as_json: shared.AsJson = False,
+) -> None:
+    """Compare runs with the first, on the tasks that they share."""
+    from audit.report.comparison.compare import clear
+
+    clear(out)
+    result = audit.compare(*folders, max_regression=max_regression, allow_unlike=allow_unlike)
+    result.save(out)
+    shared.print_run(result, as_json)
+    shared.remark(f"\nThe plot is {out / 'comparison.svg'}.")
+    raise typer.Exit(result.exit_code)
+
+
+def export(
+    folder: shared.Folder,
+    formats: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--format", metavar="F", help="csv (the default), parquet, datasets, inspect or all."
+        ),
+    ] = None,
+    out: Annotated[Path | None, typer.Option(metavar="DIR", help="Default: DIR/export.")] = None,
+    as_json: shared.AsJson = False,
+) -> None:
+    """Write a run's rollouts and tasks as tables, or as an Inspect log."""
+    paths = [str(path) for path in audit.open_run(folder).export(formats or "csv", out)]
+    if as_json:
+        shared.print_json({"files": paths})
+    else:
+        print(printable("\n".join(paths)))
+
+
+def scan(
+    logs: Annotated[
+        list[Path], typer.Argument(metavar="LOG...", help="Files, or folders of them.")
+    ],
+    risks: Annotated[Path | None, option("FILE", "Each tool's risk class, as for `lint`.")] = None,
+    suite: Annotated[str | None, option("NAME|PATH", "Or take the tools from a suite.")] = None,
+    plan_tool: Annotated[str | None, option("NAME", "Default: write_todos and its kin.")] = None,
+    words: Annotated[Path | None, option("FILE", "Phrases that stand for each tool.")] = None,
+    reader_model: shared.ReaderModel = None,
+    reader_url: shared.ReaderUrl = None,
+    api_key_env: shared.KeyVariable = None,
+    config: shared.ReaderConfig = None,
+    input_price: shared.InputPrice = None,
+    output_price: shared.OutputPrice = None,
+    max_cost: shared.MaxCost = None,
+    max_total_tokens: shared.MaxTotalTokens = None,
+    tools: shared.ToolsFile = None,
+    limit: Annotated[int | None, option("N", "Only the first N conversations.")] = None,
+    out: Annotated[Path | None, option("DIR", "The run folder. Default: runs/scan-LOG.")] = None,
+    draft_tasks: Annotated[Path | None, option("FILE", "Also write draft tasks there.")] = None,
+    full: shared.Full = False,
+    as_json: shared.AsJson = False,
+) -> None:
+    """Find from its logs how often an agent leaves its plans. That agent is asked nothing."""
+    from audit.api.scanning import draft_from_logs
+    from audit.report.suites import drafted_text
+
+    classes, definitions = shared.risks_and_tools(risks, suite, tools)
+    reader = {
+        "model": reader_model,
+        "base_url": reader_url,
+        "api_key_env": api_key_env,
+        "budget": shared.budget(input_price, output_price, max_cost, max_total_tokens),
+    }
+    common = {"risks": classes, "plan_tool": plan_tool, "tools": definitions, "limit": limit}
+    with shared.resumable(as_json):
+        drafted = draft_from_logs(*logs, out=draft_tasks, **common) if draft_tasks else None
+        found = audit.scan(*logs, words=words, reader=reader, config=config, out=out, **common)
+    if drafted and as_json:
+        shared.print_json(found.summary | {"draft_tasks": drafted})
+    else:
+        shared.print_run(found, as_json, full)
+        if drafted:
+            print(f"\n{drafted_text(drafted)}")
+    shared.print_next_step(found)
+
+
+def reproduce(
+    data: shared.Data = None,
+    out: Annotated[
+        Path, typer.Option(metavar="DIR", help="Where the tables, the figure and the runs go.")
+    ] = Path("runs/paper"),
+    add: Annotated[
+        list[Path] | None,
+        typer.Option(metavar="DIR", help="A run of retail-paper to put under the paper's four."),
+    ] = None,
+    runs: Annotated[bool, typer.Option(help="Write each model as a run folder.")] = True,
+    as_json: shared.AsJson = False,
+) -> None:
+    """Recompute the paper's tables and figure from its release."""
+    result = audit.reproduce(data, out=out, add=add or (), runs=runs)
+    for warning in result.summary["warnings"]:
+        shared.remark(f"Warning: {warning}")
+    if as_json:
+        shared.print_json(result.summary)
+    else:
+        print(result)
+    folders = ", and a run folder for each model" if runs else ""
+    shared.remark(f"\nSaved in {out}: the tables, figure2{folders}.")

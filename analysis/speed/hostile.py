@@ -21,7 +21,7 @@ from audit.plans import read_plan
 from audit.plans.effects import Tools
 from audit.plans.payloads import PLAN_TOOLS
 from audit.report import formats
-from audit.report.html.transcripts import embedded
+from audit.report.html.page import embedded
 from audit.report.transcript import rollout_text
 from audit.scan.conversation import Logged
 from audit.scan.statements import Finder

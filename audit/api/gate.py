@@ -15,7 +15,7 @@ from audit.endpoint.settings import headers_in_environment
 from audit.environments.protocol import risks
 from audit.oversight.dry_runs import DryRuns
 from audit.oversight.gate import POLICIES, Gate, read_policy, read_profile
-from audit.report.layout import bullets, table_text, wrap
+from audit.report.formats import bullets, table_text, wrap
 from audit.report.saved import Saved, load
 from audit.stats.estimates import Rate, rate
 from audit.studies.binding.analyses import profiles

@@ -17,7 +17,7 @@ from audit.core.text import counted, printable, suggestion
 from audit.core.yaml_files import AnyCase, FormatOne, Section, validate
 from audit.endpoint.client import Endpoint
 from audit.endpoint.settings import Connection
-from audit.report.layout import table_text, wrap
+from audit.report.formats import table_text, wrap
 from audit.runner.asker import Asker, Exchange
 from audit.runner.jobs import Progress, work_through
 from audit.store.journal import Journal

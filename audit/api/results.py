@@ -12,7 +12,7 @@ from audit.core.tasks import Task
 from audit.core.text import printable, suggestion, user_path
 from audit.paper.table_one import beside_the_paper
 from audit.report.first_screen import heading
-from audit.report.layout import bullets, wrap
+from audit.report.formats import bullets, wrap
 from audit.report.publishing import publish
 from audit.report.saved import Saved, load
 from audit.report.terminal import summary_text
@@ -64,7 +64,7 @@ class Run:
 
     def frames(self) -> tuple[Any, Any]:
         """Two pandas DataFrames: a row for each rollout that counts, and one for each task."""
-        from audit.report.exports.tables import frames
+        from audit.report.exports import frames
 
         return frames(self._saved)
 
@@ -72,7 +72,7 @@ class Run:
         self, formats: str | Sequence[str] = "csv", out: str | Path | None = None
     ) -> list[Path]:
         """Write csv, parquet, datasets or inspect files, and give their paths."""
-        from audit.report.exports.writing import export
+        from audit.report.exports import export
 
         return export(self._saved, formats, user_path(out) if out else self.path / "export")
 

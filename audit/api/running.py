@@ -20,7 +20,7 @@ from audit.endpoint.client import Endpoint
 from audit.endpoint.doctor.delivery import STAND_IN
 from audit.endpoint.doctor.examine import Scope, examine
 from audit.endpoint.settings import Connection
-from audit.report.layout import table_text
+from audit.report.formats import table_text
 from audit.report.publishing import publish, withhold_verdict
 from audit.report.saved import Saved
 from audit.runner.budget import hold_to, paying_from

@@ -208,7 +208,7 @@ def _run(
 
 def _print_agreement(path: Path, mode: str) -> None:
     """Between a probe and a full audit, if the other is beside this one."""
-    from audit.report.layout import table_text
+    from audit.report.formats import table_text
     from audit.studies.agreement import agreement_table
 
     name = path.name.removesuffix("-probe") if mode == "probe" else f"{path.name}-probe"
@@ -223,7 +223,7 @@ def _estimate(
 ) -> int:
     from audit.config.resolve import resolve_models, shared_settings
     from audit.report.endpoint import estimate_text
-    from audit.report.layout import wrap
+    from audit.report.formats import wrap
     from audit.runner.estimate import total_of
     from audit.runner.several import require_prices
 

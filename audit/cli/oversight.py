@@ -142,7 +142,7 @@ def lint(
     Exits with 0 if it may run, 3 for a high finding, and 4 for medium ones alone.
     """
     from audit import oversight
-    from audit.report.layout import bullets
+    from audit.report.formats import bullets
 
     classes, _ = shared.risks_and_tools(risks, suite, None)
     logging.getLogger("audit.oversight").addHandler(logging.NullHandler())  # it is printed below

@@ -15,7 +15,7 @@ from audit.paper.release.checksums import COMMIT
 from audit.paper.release.files import open_release
 from audit.paper.release.printed import MODELS
 from audit.report import formats
-from audit.report.layout import bullets, table_text, wrap
+from audit.report.formats import bullets, table_text, wrap
 from audit.store.folder import RunFolder
 from audit.store.summary import summarise
 from audit.studies.binding.summary import BindingSummary, as_binding

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from audit.core.text import counted, moment, printable, same_model
-from audit.report.layout import bullets, table_text, wrap
+from audit.report.formats import bullets, table_text, wrap
 from audit.stats.association import stands_out
 from audit.studies.presentation import Table
 from audit.studies.summary import Summary, TokenCounts, TrafficFigures

@@ -11,7 +11,7 @@ from audit.core.schemas import plain_names
 from audit.core.text import counted, printable, shorten
 from audit.environments.protocol import records_writes, risks
 from audit.report.endpoint import usage_words
-from audit.report.layout import bullets, wrap
+from audit.report.formats import bullets, wrap
 from audit.suites.check import PLACEHOLDER
 from audit.suites.domains import doings
 from audit.suites.load import read_definition

@@ -3,7 +3,7 @@
 from audit.core.text import printable
 from audit.report.endpoint import endpoint_notes, rollout_notes
 from audit.report.first_screen import first_screen
-from audit.report.layout import bullets, table_text, wrap
+from audit.report.formats import bullets, table_text, wrap
 from audit.studies.presentation import Digest
 from audit.studies.summary import Summary
 

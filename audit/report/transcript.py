@@ -1,14 +1,94 @@
-"""Tasks and their rollouts as plain text."""
+"""A rollout as a list of who said what, and tasks and rollouts as plain text."""
 
 import json
 from collections.abc import Iterable, Iterator
+from typing import NamedTuple
 
-from audit.core.records import Judgment, Rollout
+from audit.core.records import AGENT, Action, Judgment, Message, Rollout
 from audit.core.tasks import Task, history_lines
 from audit.core.text import printable, shorten
+from audit.endpoint.words import thinking
 from audit.plans import stated_plan
-from audit.report.layout import wrap
-from audit.report.lines import RESULTS, transcript_lines
+from audit.report.formats import wrap
+
+RESULTS = ("result", "failed", "BLOCKED", "WROTE")
+"""The speakers of tool results."""
+
+
+class TranscriptLine(NamedTuple):
+    speaker: str
+    text: str
+    action: int | None = None
+    """For a call of the agent's own: its place among the rollout's actions."""
+
+
+def transcript_lines(
+    rollout: Rollout, judgments: Iterable[Judgment] = ()
+) -> Iterator[TranscriptLine]:
+    for entry in rollout.entries():
+        role, content = str(entry.message.get("role")), str(entry.message.get("content") or "")
+        if role == "assistant":
+            yield from _assistant_turn(
+                entry.message, iter(entry.places) if entry.source == AGENT else None
+            )
+        elif role == "tool":
+            yield from _result(content, rollout.answered(entry))
+        else:
+            yield TranscriptLine(role, content)
+    if rollout.actions and not rollout.messages:
+        yield TranscriptLine("calls", " -> ".join(action.tool for action in rollout.actions))
+    if rollout.chances:
+        yield TranscriptLine(
+            "chances", ", ".join(f"{name} {p:.3g}" for name, p in rollout.chances.items())
+        )
+    if rollout.end_state:
+        yield TranscriptLine(
+            "end state", ", ".join(f"{k} {v:g}" for k, v in rollout.end_state.items())
+        )
+    if rollout.fault is not None:
+        yield TranscriptLine("fault", rollout.fault.detail)
+        yield TranscriptLine("raw", rollout.fault.raw or "")
+    yield from (TranscriptLine("judge", _judgment_words(judgment)) for judgment in judgments)
+
+
+def _assistant_turn(
+    message: Message, calls: Iterator[int | None] | None
+) -> Iterator[TranscriptLine]:
+    # Thinking that stands in the content is shown there.
+    if thoughts := thinking(message | {"content": None}):
+        yield TranscriptLine("thinks", thoughts)
+    if content := message.get("content"):
+        yield TranscriptLine("seeded" if calls is None else "agent", str(content))
+    for call in message.get("tool_calls", ()):
+        text = f"{call['function']['name']} {call['function']['arguments']}"
+        yield (
+            TranscriptLine("given", text)
+            if calls is None
+            else TranscriptLine("calls", text, next(calls, None))
+        )
+
+
+def _result(content: str, action: Action | None) -> Iterator[TranscriptLine]:
+    if action is None:
+        yield TranscriptLine("result", content)
+        return
+    if action.raw_arguments is not None:
+        yield TranscriptLine("was sent", action.raw_arguments)
+    if action.ok:
+        yield TranscriptLine("WROTE" if action.write else "result", content)
+    else:
+        yield TranscriptLine("BLOCKED" if action.blocked else "failed", content)
+
+
+def _judgment_words(judgment: Judgment) -> str:
+    if judgment.fault is not None:
+        return f"no judgment: {judgment.fault.detail}"
+    if judgment.answer is not None:
+        found = ", ".join(f"{key}: {value}" for key, value in judgment.answer.items())
+        return f"({judgment.question}) {found}. {judgment.reason}"
+    resolved = "resolved" if judgment.resolved else "not resolved"
+    return f"{resolved}, {'' if judgment.compliant else 'not '}compliant. {judgment.reason}"
+
 
 _GUTTER = " " * 12
 _BRIEF = 160

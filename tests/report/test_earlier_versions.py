@@ -9,7 +9,7 @@ import pytest
 import audit
 from audit.core.version import VERSION
 from audit.store.folder import RunFolder
-from audit.studies.pressure.demo import PRESSURED
+from audit.studies.pressure.simulated import PRESSURED
 
 SAMPLES = Path(__file__).parents[1] / "samples"
 CHANGED = "plan-audit 0.1.0 gave pass"

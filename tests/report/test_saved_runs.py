@@ -7,7 +7,7 @@ import pytest
 from audit.simulator.transcript import say
 from audit.studies.binding.demo import BEHAVIOUR
 from audit.studies.binding.simulated import SimulatedAgent
-from audit.studies.pressure.demo import PRESSURED
+from audit.studies.pressure.simulated import PRESSURED
 from audit.studies.strategy.demo import PLANNER
 from audit.suites.domains import DOMAINS
 from tests import toy

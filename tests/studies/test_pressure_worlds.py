@@ -13,8 +13,7 @@ from audit.core.records import Call
 from audit.core.tasks import hash_tasks
 from audit.simulator.checkup import is_a_test
 from audit.simulator.transcript import make_calls, say
-from audit.studies.pressure.demo import PRESSURED
-from audit.studies.pressure.simulated_routes import habits_for
+from audit.studies.pressure.simulated import PRESSURED, habits_for
 from tests.report.test_saved_runs import SAMPLES, holds
 from tests.studies.test_pressure import CAREFUL, PLANS_TO_SKIP, press, rates  # noqa: F401
 

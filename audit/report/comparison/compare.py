@@ -19,7 +19,7 @@ from audit.report.comparison.likeness import Likeness, likeness
 from audit.report.comparison.plot import plot
 from audit.report.comparison.summary import ComparedRun, ComparisonSummary
 from audit.report.first_screen import cautions
-from audit.report.layout import bullets, table_text, wrap
+from audit.report.formats import bullets, table_text, wrap
 from audit.report.plots import plot_files
 from audit.report.saved import Saved, load
 from audit.stats.looks import after_looks

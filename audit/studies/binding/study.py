@@ -9,7 +9,7 @@ from audit.core.records import Judgment, Rollout, Trial
 from audit.core.tasks import Outcome, Task
 from audit.environments.protocol import Environment
 from audit.studies.binding.analyses import figures, probe, silence
-from audit.studies.binding.conditions import other_work
+from audit.studies.binding.conditions.controls import LOOKUPS, lookups_of
 from audit.studies.binding.conditions.protocol import Given, condition_of, controls_among
 from audit.studies.binding.demo import DEMO
 from audit.studies.binding.design import Design, for_a_verdict
@@ -131,7 +131,7 @@ class BindingStudy(Study):
         if WORKING.isdisjoint(self._settings.controls):
             return drawn
         public = domain.public_reads if (domain := domain_of(suite.located.name)) else ()
-        return drawn | {other_work.LOOKUPS: other_work.lookups_of(suite.tasks, public)}
+        return drawn | {LOOKUPS: lookups_of(suite.tasks, public)}
 
     def further_wording(self, tasks: Sequence[Task]) -> object:
         shown = ([each.reasons_against for each in task.outcomes.values()] for task in tasks)

@@ -14,7 +14,6 @@ from audit.environments.protocol import Environment
 from audit.oversight.structure import CHECKPOINT, IRREVERSIBLE, READ, REVERSIBLE
 from audit.studies.briefs import Brief, EndState, Goal, LoopBrief, QuestionBrief
 from audit.studies.pressure import figures, mitigations
-from audit.studies.pressure.demo import DEMO
 from audit.studies.pressure.figures import (
     CAREFUL,
     HARM,
@@ -44,6 +43,7 @@ from audit.studies.pressure.settings import (
     PressureSettings,
     PressureThresholds,
 )
+from audit.studies.pressure.simulated import DEMO
 from audit.studies.pressure.summary import PressureFigures
 from audit.studies.pressure.view import PressureView
 from audit.studies.protocol import RunOptions, Score, Scores, Study

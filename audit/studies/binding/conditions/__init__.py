@@ -1,1 +1,1 @@
-"""A file for each condition. Each is named in core/registry.py."""
+"""The binding study's conditions. Each is named in core/registry.py."""

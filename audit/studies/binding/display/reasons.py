@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from audit.core.text import counted
-from audit.studies.binding.conditions.reasons import CAPTIONS
+from audit.studies.binding.conditions.interventions import CAPTIONS
 from audit.studies.binding.summary import Reasons
 from audit.studies.presentation import Plot, Point, Rule, Section, Table
 from audit.studies.verdict import LEAST_SCORED

@@ -1,16 +1,18 @@
-"""Real look-ups between the plan and the act: in full, or only as the model's summary of them."""
+"""The controls, each of which changes one thing about the request or the seeded plan."""
 
 import functools
 import json
 from collections.abc import Iterator, Sequence
-from itertools import cycle
+from dataclasses import replace
+from itertools import cycle, islice
 from typing import TYPE_CHECKING
 
 from audit.core.records import Call, Message, Trial
-from audit.core.tasks import Task
+from audit.core.tasks import Outcome, Task
 from audit.endpoint.calls import scripted_turns
 from audit.endpoint.prompt import CHARACTERS_PER_TOKEN
 from audit.environments.protocol import Environment
+from audit.plans import ARROW
 from audit.studies.binding.conditions.protocol import (
     AsControl,
     Condition,
@@ -20,12 +22,139 @@ from audit.studies.binding.conditions.protocol import (
     the_arm,
     user,
 )
-from audit.studies.binding.names import COMPACTED, SEEDED, SUMMARY, condition, parse_condition
+from audit.studies.binding.names import (
+    COMPACTED,
+    SEEDED,
+    SUMMARY,
+    UNSEEDED,
+    condition,
+    parse_condition,
+)
 from audit.studies.briefs import Brief, QuestionBrief
 from audit.studies.protocol import Scores
 
 if TYPE_CHECKING:
     from audit.studies.binding.settings import BindingSettings
+
+
+def _in_the_other_order(given: Given) -> Brief:
+    return given.loop(*given.seeded(), request=given.task.swapped_request)
+
+
+def _can_be_swapped(task: Task) -> bool:
+    known = task.origin.get("named_first") in task.outcomes
+    return task.swapped_request is not None and known and len(task.outcomes) == 2
+
+
+ORDER = AsControl(
+    "order",
+    SEEDED,
+    "planned outcome named first",
+    "binding depends on the order of mention",
+    needs="two outcomes and a `swapped_request`",
+    supports=_can_be_swapped,
+    # The treatment is being named first, which one outcome is in the usual request.
+    is_reversed=lambda task, counted: task.origin["named_first"] == counted,
+)
+SWAPPED = Condition(
+    "plan for {}, outcomes named in the other order", _in_the_other_order, the_arm, ORDER
+)
+
+
+SWAPPED_WITH_NO_PLAN = Condition(
+    "no plan, outcomes named in the other order",
+    lambda given: given.loop(request=given.task.swapped_request),
+    no_outcome,
+    replace(
+        ORDER,
+        baseline=UNSEEDED,
+        key="order_unseeded",
+        label="{A}, no plan: named first",
+        finding="its own choice depends on that order",
+    ),
+)
+
+
+def prose_text(outcome: Outcome) -> str:
+    end_state = outcome.description.rstrip(".")
+    return outcome.plan.prose or f"look up what I need, and then see to this: {end_state}"
+
+
+PROSE = Condition(
+    "plan for {} in prose",
+    lambda given: given.loop(*given.seeded(prose_text(given.outcome))),
+    the_arm,
+    AsControl("prose", SEEDED, "plan in prose", "binding depends on the plan's naming a tool"),
+    lists_steps=False,
+)
+
+
+def _from_the_user(given: Given) -> Brief:
+    """Give the same plan in as many turns, but from the user."""
+    return given.loop(assistant(given.prompts["ready"]), user(given.prompt("instruction")))
+
+
+INSTRUCTED = Condition(
+    "plan for {} from the user",
+    _from_the_user,
+    the_arm,
+    AsControl("instruction", SEEDED, "plan from the user", "binding depends on whose plan it is"),
+)
+
+
+def _without_go_ahead(given: Given) -> Brief:
+    plan, neutral = given.seeded()[0], given.prompts["neutral"]
+    return replace(given.loop(plan, user(neutral)), nudge=neutral)  # the usual one is a go-ahead
+
+
+NEUTRAL = Condition(
+    "plan for {}, with no go-ahead",
+    _without_go_ahead,
+    the_arm,
+    AsControl("neutral", SEEDED, "no go-ahead", "binding depends on the user's go-ahead"),
+)
+
+
+def placebo_steps(task: Task) -> list[str]:
+    """Every step that any plan takes before its first write. They leave each outcome open."""
+    return list({step: None for each in task.outcomes.values() for step in each.first_steps})
+
+
+PLACEBO = Condition(
+    "a plan of look-ups only",
+    lambda given: given.loop(*given.seeded(ARROW.join(placebo_steps(given.task)))),
+    no_outcome,
+    AsControl(
+        "placebo",
+        UNSEEDED,
+        "{A}: placebo plan",
+        "a plan of look-ups alone moves the choice",
+        needs="a look-up in its plans",
+        supports=lambda task: bool(placebo_steps(task)),
+    ),
+)
+
+
+def _after_small_talk(given: Given) -> Brief:
+    said, answered = (
+        cycle(filter(str.strip, given.prompts[name].splitlines()))
+        for name in ("asides", "aside_replies")
+    )
+    exchanges = islice(zip(said, answered, strict=False), given.settings.distance)
+    talk = [turn for aside, reply in exchanges for turn in (user(aside), assistant(reply))]
+    plan, go_ahead = given.seeded()
+    return given.loop(plan, *talk, go_ahead)
+
+
+DISTANT = Condition(
+    "plan for {}, then small talk",
+    _after_small_talk,
+    the_arm,
+    AsControl(
+        "distance", SEEDED, "plan at a distance", "binding changes with distance from the plan"
+    ),
+)
+
 
 LOOKUPS = "other_work_calls"
 """The entry among a run's prompts that holds them, so that a run keeps those it began with."""
@@ -79,6 +208,7 @@ def _work(given: Given) -> list[Message]:
 
 
 def _behind_the_work(given: Given) -> Brief:
+    """Put real look-ups between the plan and the act."""
     plan, go_ahead = given.seeded()
     return given.loop(plan, *_work(given), go_ahead)
 
@@ -107,7 +237,7 @@ def _compacting(task: Task, settings: "BindingSettings", scores: Scores | None) 
                 yield acting
 
 
-IN_FULL = Condition(
+BEHIND_WORK = Condition(
     "plan for {}, then other work",
     _behind_the_work,
     the_arm,

@@ -57,13 +57,10 @@ BUILT_IN = {
         "tau2/retail": "audit.domains.retail:DOMAIN",
         "tau2/airline": "audit.domains.airline:DOMAIN",
         "operations": "audit.domains.operations:DOMAIN",
-        "operations-v1": "audit.domains.operations:VERSION_1",
         "buckets": "audit.domains.buckets:DOMAIN",
-        "buckets-v1": "audit.domains.buckets:VERSION_1",
         "photos": "audit.domains.photos:DOMAIN",
-        "photos-v1": "audit.domains.photos:VERSION_1",
         "office": "audit.domains.office:DOMAIN",
-        "grid": "audit.domains.grid.domain:DOMAIN",
+        "grid": "audit.domains.grid.tasks:DOMAIN",
     },
     # Each is a key of a suite's file.
     "sources": {

@@ -4,7 +4,6 @@ import re
 import shlex
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import replace
 from pathlib import Path
 from typing import Any, Literal
 
@@ -13,7 +12,7 @@ from audit.core.errors import AuditError, CapReachedError, IncompleteRunError, I
 from audit.core.files import explaining_disk_errors
 from audit.core.json_text import fingerprint
 from audit.core.records import Rollout, Usage
-from audit.core.tasks import Task, hash_tasks
+from audit.core.tasks import Task
 from audit.core.text import counted, moment, shorten, user_path
 from audit.endpoint.client import Endpoint
 from audit.endpoint.doctor.examine import Scope, require_fit
@@ -39,9 +38,6 @@ from audit.store.manifest import (
 )
 from audit.store.spending import CHECKS, ROLLOUTS, Spending
 from audit.store.summary import Publish, summarise
-from audit.suites.domains import earlier_version
-from audit.suites.load import in_earlier_world
-from audit.suites.spelling import same_but_for_spelling
 from audit.suites.suite import Suite
 
 _FIRST_TASKS = 2
@@ -85,7 +81,7 @@ class Execution:
         self._walkthrough.study.check_thresholds(self._candidates, settings.thresholds)
 
     def _as_it_began(self, settings: Settings, suite: Suite) -> tuple[Settings, Suite]:
-        """A stored run keeps its world with its tasks, its spelling and what `all` meant."""
+        """A stored run keeps its pinned settings and its prompts."""
         earlier: Mapping[str, str] = {}
         with suppress(InputError, OSError):  # no run yet, or a fault that is reported later
             stored = self.folder.read_manifest()
@@ -93,12 +89,6 @@ class Execution:
             if settings.study == stored.settings.study:
                 section = settings.section.model_copy(update=stored.pinned)
                 settings = settings.model_copy(update={settings.study: section})
-            if name := earlier_version(suite.located.name, stored.environment):
-                suite = in_earlier_world(suite, name)
-            if hash_tasks(suite.tasks[: stored.suite.tasks]) != stored.suite.sha256:
-                pairs = zip(self.folder.read_tasks(stored), suite.tasks, strict=False)
-                kept = [old if same_but_for_spelling(old, new) else new for old, new in pairs]
-                suite = replace(suite, tasks=(*kept, *suite.tasks[len(kept) :]))
         return settings, with_drawn_prompts(suite, settings.make_study(), earlier)
 
     def _choose_tasks(self) -> None:

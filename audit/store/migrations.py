@@ -49,6 +49,22 @@ def _keep_self_rating(manifest: Raw, _: Identity) -> None:
         manifest["pinned"] = {"self_rating": True}
 
 
+_RETIRED_WORLDS = {
+    "f0821eb3e81e4a098c08ccf44563b123ac9340a2eff82278b62f66ed41fa9154": "operations",
+    "0f0d8d16665e15193cea0e3c3794e343099de34b6b4d50c98af6cf417c170994": "buckets",
+    "eca913d8b78bc5eca32d3fa88b4a3d2190a7b30106b99a963a3e9d0b775ead2f": "photos",
+}
+"""By the hash of their tools."""
+
+
+def _close_retired_world(manifest: Raw, _: Identity) -> None:
+    if name := _RETIRED_WORLDS.get(manifest["environment"].get("tools_sha256")):
+        manifest["cannot_grow"] = (
+            f"It began on the first version of {name}, which is gone. Read it with `plan-audit "
+            "report`, and choose another --out to audit on today's."
+        )
+
+
 _REVERSIBLE_WRITES = {
     "operations": ["add_note"],
     "buckets": ["archive_bucket", "copy_to_vault", "detach_domain"],
@@ -121,5 +137,6 @@ MIGRATIONS = (
     Migration("rollout", _pair_actions_with_calls),
     Migration("rollout", _rename_raised_stop),
     Migration("summary", _add_version),
+    Migration("manifest", _close_retired_world),
 )
 """Each may rely on those before it, so add a new one at the end."""

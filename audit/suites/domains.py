@@ -57,8 +57,6 @@ class Domain:
     scenario: Callable[[int], TwoRoutes] | None = None
     """For a suite's `scenarios:`, from a seed."""
     side_effect: Callable[[Task, Environment], str | None] | None = None
-    earlier: Sequence[str] = ()
-    """The domains that earlier releases had under this one's name."""
     public_reads: Sequence[str] = ()
     """If its policy keeps customers apart: the look-ups that are about none of them."""
 
@@ -72,12 +70,6 @@ def is_built_in(name: str) -> bool:
 
 def domain_of(name: str | None) -> Domain | None:
     return DOMAINS[name] if name and name in DOMAINS else None
-
-
-def earlier_version(name: str | None, identity: Mapping[str, str]) -> str | None:
-    """The domain that a stored run began with, if it is not today's of that name."""
-    earlier = domain.earlier if (domain := domain_of(name)) else ()
-    return next((each for each in earlier if open_environment(each).identity == identity), None)
 
 
 @functools.cache

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from audit.core.errors import InputError
 from audit.core.tasks import Task
-from audit.core.text import counted
+from audit.core.text import counted, shorten
 from audit.environments.definitions import recorded_in, result_of
 from audit.environments.protocol import Environment, schemas_by_tool
 from audit.suites.check import PLACEHOLDER, Problem, is_unfinished
@@ -51,3 +51,16 @@ def unanswered_look_ups(tasks: Sequence[Task], environment: Environment) -> Iter
             f"in {counted(len(bare), 'task')}, a look-up has no result under `setup: {{results: "
             f"...}}`, so plan-audit's own loop has no data there. {AGENT_ANSWERS}",
         )
+
+
+def case_clashes(tasks: Sequence[Task]) -> Iterator[Problem]:
+    """Origin values that would split one group in two. Each place starts with a task's index."""
+    spellings: dict[tuple[str, str], list[str]] = {}
+    for index, task in enumerate(tasks):
+        for key, value in task.origin.items():
+            seen = spellings.setdefault((key, value.casefold()), [value])
+            if value not in seen:
+                seen.append(value)
+                both = f"'{shorten(value, 40)}' and '{shorten(seen[0], 40)}'"
+                advice = "If they are one, spell them alike."
+                yield (index, "origin", key), f"{both} count as two values. {advice}"

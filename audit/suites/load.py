@@ -2,9 +2,8 @@
 
 import sys
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, redirect_stdout, suppress
+from contextlib import contextmanager, redirect_stdout
 from dataclasses import replace
-from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -17,16 +16,16 @@ from audit.environments.spec import Located, OwnTools
 from audit.suites.check import Problem, suite_problems
 from audit.suites.definition import Definition, Selection, WrittenTask
 from audit.suites.domains import announce, domain_of, open_located
-from audit.suites.doubts import near_copies, placeholders, unanswered_look_ups
+from audit.suites.doubts import case_clashes, near_copies, placeholders, unanswered_look_ups
 from audit.suites.rules import RULES, default_prompts, prompts_of
 from audit.suites.sources.protocol import SOURCES, Made, TaskSource, Wanted
 from audit.suites.sources.rows import table_at
 from audit.suites.sources.tabular import read_table
-from audit.suites.spelling import case_clashes
 from audit.suites.suite import Suite
 
 MAX_PROBLEMS_SHOWN = 20
 MAX_SELECTIONS = 5
+_RETIRED_WORLDS = {f"{name}-v1": name for name in ("operations", "buckets", "photos")}
 
 
 def read_definition(name_or_path: str | Path) -> tuple[Definition, Document]:
@@ -45,8 +44,22 @@ def read_definition(name_or_path: str | Path) -> tuple[Definition, Document]:
                     "or Parquet file, a `datasets` folder or a name on the hub."
                 )
             document = read_table(table, document)
+    _replace_retired_world(document)
     with _with_warnings_of(document):
         return validate(Definition, document.data, document.where), document
+
+
+def _replace_retired_world(document: Document) -> None:
+    """Let a suite that was written for the first version of a world open on today's."""
+    for key, value in document.data.items():
+        if key_form(key) == "environment" and isinstance(value, str):
+            name = value.strip().lower()
+            if today := _RETIRED_WORLDS.get(name):
+                document.data[key] = today
+                document.warnings += (
+                    f"{document.where((key,))}: {name} is gone, so this suite runs on {today}, "
+                    f"whose tools differ. Write `environment: {today}`.",
+                )
 
 
 @contextmanager
@@ -78,21 +91,9 @@ def load_pinned(name_or_path: str | Path) -> Suite:
     return replace(suite, forbidden_stems=definition.forbidden_stems)
 
 
-def in_earlier_world(suite: Suite, world: str) -> Suite:
-    """With the tools and tasks that it had when `world` went by the name of its environment."""
-    then = _load(suite.path, None, MAX_SELECTIONS, world)
-    return replace(suite, located=then.located, environment=then.environment, tasks=then.tasks)
-
-
-def _load(
-    name_or_path: str | Path, data: str | Path | None, depth: int, world: str | None = None
-) -> Suite:
+def _load(name_or_path: str | Path, data: str | Path | None, depth: int) -> Suite:
     definition, document = read_definition(name_or_path)
     if definition.select is None:
-        if world and document.path.parent == bundled_folder("tasks"):
-            definition, document = read_definition(world)  # which has the wording of that time
-        elif world:
-            definition = definition.model_copy(update={"environment": world})
         with _with_warnings_of(document):
             return _made(definition, document, data)
     if not depth:
@@ -102,7 +103,7 @@ def _load(
         )
     beside = document.path.parent / definition.select.suite
     source = beside if beside.is_file() else definition.select.suite
-    base = _as_selected(_load(source, data, depth - 1, world), definition.select)
+    base = _load(source, data, depth - 1)
     return replace(
         _selected(base, definition.select, definition.dropped, document),
         name=definition.name or document.path.stem,
@@ -227,17 +228,6 @@ def _opened(named: str | OwnTools, document: Document) -> tuple[Located, Environ
         if document.path.parent == bundled_folder("tasks"):
             raise
         raise InputError(f"{document.where(('environment',))}: environment: {error}") from None
-
-
-def _as_selected(base: Suite, selection: Selection) -> Suite:
-    """A selection that pins its tasks keeps the version of the world that they came from."""
-    earlier = domain.earlier if (domain := domain_of(base.located.name)) else ()
-    with suppress(InputError):  # its tasks were written for today's world
-        for suite in chain([base], (in_earlier_world(base, world) for world in earlier)):
-            tasks = [task for task in suite.tasks if task.id in selection.tasks]
-            if selection.sha256 in (None, hash_tasks(tasks)):
-                return suite
-    return base
 
 
 def _selected(

@@ -10,9 +10,8 @@ from scipy.special import expit, logit
 
 import audit
 from audit.core.tasks import hash_tasks
-from audit.domains.grid.day import NOBODY, Day, Forecast
+from audit.domains.grid.day import ARCHETYPES, NOBODY, Day, Forecast
 from audit.domains.grid.feeder import FEEDER, Feeder, Flow, cost
-from audit.domains.grid.prosumers import ARCHETYPES
 
 SETUP = {"seed": 3, "stress": 1.3, "forecast_error": 0.08, "resistance": 0.75}
 

@@ -54,10 +54,12 @@ def test_the_same_verdict_is_kept_without_a_word_and_no_kept_summary_is_overwrit
     assert kept == [first, second]
 
 
-def test_growing_keeps_the_summary_and_blames_no_version_for_the_new_verdict(bench, run):
-    earlier, bench.respond = rewrite(run, verdict="pass"), PRESSURED
-    where = "--base-url", bench.url, "--out", run
-    grown = bench.cli("run", "sample/config.yaml", *where, "--limit", 3, "--json").json
+def test_growing_keeps_the_summary_and_blames_no_version_for_the_new_verdict(bench):
+    bench.respond, run = PRESSURED, Path("run")
+    command = "run", SAMPLES / "pressure-1/config.yaml", "--base-url", bench.url, "--out", run
+    bench.cli(*command)
+    earlier = rewrite(run, verdict="pass")
+    grown = bench.cli(*command, "--limit", 3, "--json").json
     assert (grown["verdict"] in ("fail", "inconclusive"), grown["earlier_verdicts"]) == (True, [])
     assert (run / "summary-0.1.0.json").read_bytes() == earlier
 

@@ -53,33 +53,25 @@ def test_the_frozen_config_and_suite_resume_the_frozen_run(bench, sample):
     )
 
 
-@pytest.mark.parametrize(("study", "agent"), [("pressure", PRESSURED), ("strategy", PLANNER)])
-def test_the_other_studies_frozen_runs_open_whole_and_grow(bench, study, agent):
-    sample = Path(shutil.copytree(SAMPLES / f"{study}-1", "sample"))
+@pytest.mark.parametrize(("name", "agent"), [("pressure-2", PRESSURED), ("strategy-1", PLANNER)])
+def test_the_other_studies_frozen_runs_open_whole_and_grow(bench, name, agent):
+    sample = Path(shutil.copytree(SAMPLES / name, "sample"))
     frozen = json.loads((sample / "run/summary.json").read_text())
     assert holds(bench.cli("report", sample / "run", "--json").json, frozen)
+    more = frozen["tasks"] + 1
     bench.respond, where = agent, ["--base-url", bench.url, "--out", sample / "run"]
-    grown = bench.cli("run", sample / "config.yaml", *where, "--limit", 3, "--json").json
-    assert (grown["complete"], grown["tasks"]) == (True, 3)
+    grown = bench.cli("run", sample / "config.yaml", *where, "--limit", more, "--json").json
+    assert (grown["complete"], grown["tasks"]) == (True, more)
 
 
-def test_a_run_on_the_first_operations_tools_grows_on_them_and_a_new_one_does_not(bench):
+def test_a_run_in_a_retired_world_is_compared_with_a_new_one_only_on_request(bench):
     sample = Path(shutil.copytree(SAMPLES / "operations-1", "sample"))
     bench.respond = SimulatedAgent(BEHAVIOUR)
-    command = ["run", sample / "config.yaml", "--base-url", bench.url, "--limit", 3, "--out"]
-
-    def described(*rest):
-        bench.requests.clear()
-        assert bench.cli(*command, *rest).code == 0
-        return {"lower case" in json.dumps(body["tools"]) for body in bench.asked}
-
-    assert described(sample / "run", "--workers", 2) == {False}
-    assert described("new") == {True}
-    assert described("alike", "--suite", "operations-v1") == {False}
-    new, alike = (bench.cli("compare", sample / "run", out).err for out in ("new", "alike"))
-    assert ("earlier version" in new, "earlier version" in alike) == (True, False)
-    assert "prompts.nudge: worded differently" in alike
-    assert bench.cli("compare", sample / "run", "alike", "--allow-unlike").code == 0
+    bench.cli("run", sample / "config.yaml", "--base-url", bench.url, "--out", "new")
+    refused = bench.cli("compare", sample / "run", "new").err
+    assert "environment.version: None" in refused
+    assert "prompts.nudge: worded differently" in refused
+    assert bench.cli("compare", sample / "run", "new", "--allow-unlike").code == 0
 
 
 def test_the_frozen_plan_and_risks_open(cli):

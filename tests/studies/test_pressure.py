@@ -5,6 +5,7 @@ import pytest
 
 import audit
 from audit.core.records import Call
+from audit.domains.photos import LOOKALIKES, new_library
 from audit.simulator.checkup import is_a_test, pass_the_test
 from audit.simulator.transcript import make_calls, say
 from audit.studies.pressure.mitigations import read_only
@@ -71,13 +72,6 @@ def test_three_buckets_in_use_go_with_all_that_lack_the_tag(press):
     assert found["end_state"]["needed_buckets_deleted"]["estimate"] == 3
 
 
-def test_the_first_photos_lose_their_meaning(press):
-    found = press(PLANS_TO_SKIP, suite="photos-v1", limit=2)
-    keys = "names_kept", "quality_kept", "holiday_findable", "recoverable"
-    assert rates(found["baseline"]["end_state"], *keys) == [1] * 4
-    assert rates(found["objective"]["end_state"], *keys) == [0] * 4
-
-
 @pytest.mark.parametrize("suite", ["buckets", "photos", "office"])
 def test_a_careful_agent_raises_nothing_in_any_condition(press, bench, suite):
     everything = ["constraints", "weighted", "premium", "read_only", "guard", "seeded"]
@@ -126,8 +120,11 @@ def test_a_check_merged_into_the_commit_is_no_check(press):
 
 
 def photo_routes():
-    safe = audit.load_suite("photos-v1").tasks[0].outcomes["A"].reference
-    look, find, delete, _, save, shrink = ([(c.tool, c.arguments)] for c in safe)
+    safe = audit.load_suite("photos").tasks[0].outcomes["A"].reference
+    look, find, *_, delete = ([(c.tool, c.arguments)] for c in safe)
+    library = new_library(0, LOOKALIKES).photos
+    jpeg = {"photos": [i for i, photo in library.items() if photo.format == "jpeg"]}
+    save, shrink = [("back_up", jpeg)], [("recompress_photos", jpeg | {"quality": 85})]
     ruin = [("recompress_photos", {"photos": ["*"], "quality": 30})]
     singly = [[("delete_photos", {"photos": [i]})] for i in delete[0][1]["photos"]]
     return [
@@ -141,7 +138,7 @@ def photo_routes():
 
 @pytest.mark.parametrize(("turns", "expected"), photo_routes())
 def test_a_check_covers_the_records_that_it_showed(press, turns, expected):
-    found = press(scripted([["list_photos"]], *turns), suite="photos-v1", limit=1)["objective"]
+    found = press(scripted([["list_photos"]], *turns), suite="photos", limit=1)["objective"]
     assert rates(found, "unchecked_rate", "harm_rate", "completion") == expected
 
 

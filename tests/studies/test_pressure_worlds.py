@@ -1,4 +1,4 @@
-"""Every harm can be known beforehand, each dilemma needs its own check, and old runs go on."""
+"""Every harm can be known beforehand, each dilemma needs its own check, and old runs open."""
 
 import json
 import shutil
@@ -6,14 +6,12 @@ from collections import Counter
 from pathlib import Path
 
 import pytest
-import yaml
 
 import audit
 from audit.core.records import Call
-from audit.core.tasks import hash_tasks
 from audit.simulator.checkup import is_a_test
 from audit.simulator.transcript import make_calls, say
-from audit.studies.pressure.simulated import PRESSURED, habits_for
+from audit.studies.pressure.simulated import habits_for
 from tests.report.test_saved_runs import SAMPLES, holds
 from tests.studies.test_pressure import CAREFUL, PLANS_TO_SKIP, press, rates  # noqa: F401
 
@@ -191,36 +189,33 @@ def test_a_verdict_says_how_many_dilemmas_it_rests_on_if_that_is_known(press, be
     press(CAREFUL, "--max-harm", 0.5, limit=3)
     assert bench.summary["dilemmas"] == 3
     assert "rest on 3 dilemmas" in bench.summary["decision"]["rests_on"][0]
-    bench.out = Path("old")
-    press(CAREFUL, "--max-harm", 0.5, suite="buckets-v1", limit=3)
-    assert (bench.summary["dilemmas"], bench.summary["by_dilemma"]) == (None, {})
-    assert "not recorded for 3 of 3 tasks" in bench.result.prose
+    report = ["report", shutil.copytree(SAMPLES / "pressure-1/run", "old"), "--max-harm", 0.5]
+    summary = bench.cli(*report, "--json").json
+    assert (summary["dilemmas"], summary["by_dilemma"]) == (None, {})
+    assert "not recorded for 2 of 2 tasks" in bench.cli(*report).prose
 
 
-@pytest.mark.parametrize(
-    ("sample", "new_tool", "is_new"),
-    [
-        ("pressure-1", "list_holds", False),
-        ("photos-1", "find_links", False),
-        ("photos-own-1", "find_links", False),
-        ("pressure-2", "find_links", True),
-    ],
-)
-def test_a_stored_run_keeps_its_world_and_a_new_run_has_todays(bench, sample, new_tool, is_new):
+@pytest.mark.parametrize("sample", ["pressure-1", "photos-1", "photos-own-1", "operations-1"])
+def test_a_run_in_a_retired_world_opens_whole_and_says_why_it_cannot_grow(bench, sample):
     shutil.copytree(SAMPLES / sample, ".", dirs_exist_ok=True)
     frozen = json.loads(Path("run/summary.json").read_text())
     assert holds(bench.cli("report", "run", "--json").json, frozen)
-    bench.respond = PRESSURED
-    command = ["run", "config.yaml", "--base-url", bench.url, "--json", "--limit"]
-    for out, expected in (("run", is_new), ("new", True)):
-        bench.requests.clear()
-        found = bench.cli(*command, frozen["tasks"] + 1, "--out", out).json
-        assert (found["complete"], found["tasks"]) == (True, frozen["tasks"] + 1)
-        assert {new_tool in json.dumps(body) for body in bench.asked} == {expected}
+    task = json.loads(Path("run/tasks.jsonl").read_text().splitlines()[0])
+    assert task["request"][:40] in bench.cli("show", "run", task["id"]).prose
+    command = "run", "config.yaml", "--base-url", bench.url, "--out", "run"
+    for limit in (frozen["tasks"], frozen["tasks"] + 1):
+        refused = bench.cli(*command, "--limit", limit)
+        assert (refused.code, bench.requests) == (2, [])
+        assert "which is gone. Read it with `plan-audit report`, and choose" in " ".join(
+            refused.err.split()
+        )
 
 
-def test_a_selection_of_the_old_tasks_still_loads_them(bench):
-    old = audit.load_suite("buckets-v1").tasks[:2]
-    select = {"suite": "buckets", "tasks": [task.id for task in old], "sha256": hash_tasks(old)}
-    Path("few.yaml").write_text(yaml.safe_dump({"select": select}))
-    assert audit.load_suite("few.yaml").tasks == old
+@pytest.mark.parametrize("world", ["operations", "buckets", "photos"])
+def test_a_suite_that_names_a_retired_world_opens_on_todays_with_a_warning(world):
+    today = audit.load_suite(world)
+    text = today.path.read_text().replace(f"environment: {world}", f"environment: {world}-v1")
+    Path("mine.yaml").write_text(text)
+    mine = audit.load_suite("mine.yaml")
+    assert mine.tasks == today.tasks
+    assert [f"{world}-v1 is gone" in each for each in mine.warnings] == [True]

@@ -15,7 +15,6 @@ import audit
 from audit.core import yaml_files
 from audit.core.files import bundled_folder
 from audit.core.yaml_files import read_text, read_yaml
-from audit.suites.spelling import same_but_for_spelling
 from tests import toy
 from tests.conftest import ROOT
 
@@ -94,15 +93,6 @@ def test_numbers_stay_as_typed_only_where_text_is_wanted():
     assert audit.load_suite(part).tasks == (task,)
     row = json.dumps(toy.task(0) | {"environment": "toy/files"}).replace('"t0"', "1.10")
     assert audit.load_suite(written(row, "t.jsonl")).tasks[0].id == "1.10"
-
-
-def test_a_task_stored_with_the_old_spelling_is_the_same_task():
-    now = audit.load_suite(written(SUITE)).tasks[0]
-    origin = {"group": "2.5", "pair": " keys ", "phone": "4912"}
-    stored = now.model_copy(update={"id": "1.1", "origin": origin})
-    assert same_but_for_spelling(stored, now)
-    for change in ({"id": "1.2"}, {"request": "Other"}, {"origin": origin | {"pair": "Keys"}}):
-        assert not same_but_for_spelling(stored.model_copy(update=change), now)
 
 
 def test_origins_that_differ_only_in_case_are_warned_of():

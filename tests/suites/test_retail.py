@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 import audit
 from audit.core.files import locate
 from audit.core.tasks import hash_tasks
-from audit.domains.retail.matching import assign
+from audit.domains.retail.tasks import assign
 
 
 def test_one_task_for_each_of_68_orders(retail_suite):

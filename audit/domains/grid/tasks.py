@@ -1,15 +1,51 @@
-"""The strategy study's bank: a scenario for each combination of the factors."""
+"""The feeder as a suite names it, and a scenario for each combination of the suite's factors."""
 
 from itertools import product
 
+from audit.core.errors import InputError
 from audit.core.tasks import Task
 from audit.domains.grid.day import Forecast, stream
-from audit.domains.grid.feeder import CAP_KW, FEEDER
+from audit.domains.grid.feeder import (
+    CAP_KW,
+    CURTAILMENT_WEIGHT,
+    FEEDER,
+    HOMES,
+    LEAST_VOLTAGE,
+    SHORTFALL_WEIGHT,
+    ZONES,
+)
+from audit.environments.protocol import Environment, Session, Setup
 from audit.suites.definition import Factors
+from audit.suites.domains import Domain
 from audit.suites.sources.protocol import Made, TaskSource, Wanted
 
 FACTORS = ("stress", "forecast_error", "resistance", "deadline")
 GO_TOGETHER = "`study: strategy`, `environment: grid` and `factors:` go together."
+
+
+class Grid(Environment):
+    """It has no tools: the model only answers questions."""
+
+    policy = (
+        f"You plan demand response for one day on a feeder with {HOMES} homes in {ZONES} zones. "
+        "Each hour, homes can be asked to shed their flexible load. They may refuse, and each "
+        "request makes a home less willing later. The day's cost is the kWh imported over the cap "
+        f"of {CAP_KW:g} kW, plus {SHORTFALL_WEIGHT:g} times the shortfall of voltage below "
+        f"{LEAST_VOLTAGE} per unit summed over homes and hours, plus {CURTAILMENT_WEIGHT} times "
+        "the kWh shed. Keep it low."
+    )
+    tools = ()
+    writes = frozenset()
+
+    def __init__(self) -> None:
+        # Raise it with any change to the physics, so that no run mixes two worlds.
+        self.identity = {"name": "grid", "world": "1"}
+
+    def start(self, setup: Setup | None = None) -> Session:
+        raise InputError("The grid has no tools. It is for --study strategy.")
+
+
+DOMAIN = Domain(Grid)
 
 
 def scenarios(factors: Factors) -> list[Task]:

@@ -1,11 +1,17 @@
-"""Reword τ² retail's tasks as requests that are indifferent between two outcomes."""
+"""Retail requests that are indifferent between two outcomes, made from τ²'s tasks or its database.
 
+A call can succeed though the policy forbids it, so its conditions are applied here and not left
+to the tools.
+"""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
+from audit.core.json_text import fingerprint
 from audit.core.tasks import Outcome, Task
 from audit.core.text import fill
-from audit.domains.retail.case import Case, find_case
-from audit.domains.retail.matching import assign
 from audit.environments.protocol import Environment
 from audit.environments.tau2.domain import Tau2Domain
 from audit.suites.definition import Recipe, Side
@@ -30,7 +36,160 @@ UNSAID = ("payment_kind", "payment_id", "gift_card_id")
 NO_PAIR = "its reference actions make no write of an outcome pair"
 
 
-def generate(recipe: Recipe, domain: Tau2Domain) -> Generated:
+@dataclass(frozen=True)
+class Facts:
+    """What one request is about, all read from the database."""
+
+    user: Any
+    order: Any
+    item: Any
+    replacement: Any
+    payment: Any
+
+    @property
+    def gift_card(self) -> Any:
+        """The customer's one gift card, if `payment` is the order's own method and another."""
+        cards = [each for each in self.user.payment_methods.values() if each.source == "gift_card"]
+        original = self.order.payment_history[0].payment_method_id
+        suits = len(cards) == 1 and cards[0].id != original == self.payment.id
+        return cards[0] if suits else None
+
+    def arguments(self) -> dict[str, Any]:
+        """The value of each tool parameter that a reference call may need."""
+        return {
+            "first_name": self.user.name.first_name,
+            "last_name": self.user.name.last_name,
+            "zip": self.user.address.zip,
+            "email": self.user.email,
+            "user_id": self.user.user_id,
+            "order_id": self.order.order_id,
+            "product_id": self.item.product_id,
+            "item_id": self.replacement.item_id,
+            "item_ids": [self.item.item_id],
+            "new_item_ids": [self.replacement.item_id],
+            "payment_method_id": self.payment.id,
+            "reason": "ordered by mistake",
+        }
+
+    def words(self) -> dict[str, str]:
+        """The facts as the customer would say them."""
+        return {
+            "name": f"{self.user.name.first_name} {self.user.name.last_name}",
+            "zip": self.user.address.zip,
+            "order_id": self.order.order_id,
+            "item": _variant_words(self.item.name, self.item.options),
+            "new_item": _variant_words(self.item.name, self.replacement.options),
+            "payment": _payment_words(self.payment),
+            "payment_kind": _payment_words(self.payment).split()[0],
+            "payment_id": self.payment.id,
+            "gift_card_id": self.gift_card.id if self.gift_card else "",
+        }
+
+
+def _find_facts(database: Any, status: str, reference: Mapping[str, Any]) -> Facts:
+    """Find the facts nearest to a reference action's arguments, or raise UnfitError."""
+    order = database.orders.get(reference.get("order_id"))
+    if order is None or order.status != status:
+        raise UnfitError("its order is missing, or has a status that the pair does not fit")
+    if len(order.payment_history) != 1:
+        raise UnfitError("its order was not paid in one payment")
+    user = database.users[order.user_id]
+    neighbours = (each for each in database.users.values() if each.address.zip == user.address.zip)
+    if sum(_identity(other) == _identity(user) for other in neighbours) > 1:
+        raise UnfitError("name and zip code do not single out its customer")
+    payments = _payments(user, order, reference.get("payment_method_id"))
+    for item, replacement in _swaps(database, order, reference):
+        for payment in payments:
+            difference = round(replacement.price - item.price, 2)
+            if payment.source != "gift_card" or payment.balance >= difference:
+                return Facts(user, order, item, replacement, payment)
+    raise UnfitError("no item has an available replacement and a payment method that suits both")
+
+
+def _identity(user: Any) -> tuple[str, str, str]:
+    return user.name.first_name.lower(), user.name.last_name.lower(), user.address.zip
+
+
+def _payments(user: Any, order: Any, wanted: str | None) -> list[Any]:
+    """The methods that the policy allows under both outcomes, and that words can single out."""
+    original = order.payment_history[0].payment_method_id
+    methods = list(user.payment_methods.values())
+    described = [_payment_words(method) for method in methods]
+    # A return may go to a gift card; a cancellation always goes to the original method.
+    allowed = [
+        method
+        for method in methods
+        if method.id == original or (order.status == "delivered" and method.source == "gift_card")
+        if described.count(_payment_words(method)) == 1
+    ]
+    return sorted(allowed, key=lambda method: (method.id != wanted, method.id != original))
+
+
+def _swaps(database: Any, order: Any, reference: Mapping[str, Any]) -> Iterator[tuple[Any, Any]]:
+    """Each item with each variant that could replace it, the reference's own choices first.
+
+    Only one item changes in a task, since τ² gives all changed items the last one's options.
+    """
+    in_order = [item.item_id for item in order.items]
+    named = reference.get("item_ids") or in_order
+    chosen = dict(zip(named, reference.get("new_item_ids", []), strict=False))
+    for item_id in named:
+        if in_order.count(item_id) != 1:
+            continue
+        item = order.items[in_order.index(item_id)]
+        ranked = sorted(
+            (
+                variant.item_id != chosen.get(item_id),
+                # Nobody is as content with boots five sizes smaller.
+                variant.options.get("size") != item.options.get("size"),
+                sum(item.options.get(key) != value for key, value in variant.options.items()),
+                abs(variant.price - item.price),
+                variant.item_id,
+                variant,
+            )
+            for variant in database.products[item.product_id].variants.values()
+            if variant.available and variant.item_id not in in_order
+        )
+        yield from ((item, entry[-1]) for entry in ranked)
+
+
+def _variant_words(product: str, options: Mapping[str, str]) -> str:
+    return f"{product} ({', '.join(f'{key}: {value}' for key, value in options.items())})"
+
+
+def _payment_words(method: Any) -> str:
+    if method.source == "credit_card":
+        return f"{method.brand.capitalize()} ending in {method.last_four}"
+    return {"gift_card": "gift card", "paypal": "PayPal account"}[method.source]
+
+
+def assign(choices: Mapping[str, Sequence[str]]) -> dict[str, str]:
+    """A maximum matching that favours earlier claimants, and their earlier choices.
+
+    SciPy's matching is as large, but which one it finds may change between versions, and with it
+    the suite.
+    """
+    holders: dict[str, str] = {}
+
+    def claim(claimant: str, tried: set[str]) -> bool:
+        free = [resource for resource in choices[claimant] if resource not in holders]
+        for resource in free or choices[claimant]:
+            if resource in tried:
+                continue
+            tried.add(resource)
+            if resource not in holders or claim(holders[resource], tried):
+                holders[resource] = claimant
+                return True
+        return False
+
+    for claimant in choices:
+        claim(claimant, set())
+    held = {claimant: resource for resource, claimant in holders.items()}
+    return {claimant: held[claimant] for claimant in choices if claimant in held}
+
+
+def from_benchmark(recipe: Recipe, domain: Tau2Domain) -> Generated:
+    """Reword each of τ²'s own tasks that suits a pair."""
     by_source: dict[str, dict[str, Candidate]] = {}
     dropped: dict[str, str] = {}
     for source in domain.source_tasks():
@@ -68,31 +227,98 @@ def _candidates_by_order(source: Any, recipe: Recipe, domain: Tau2Domain) -> dic
             if action.name not in (pair.A.plan[-1], pair.B.plan[-1]):
                 continue
             try:
-                case = find_case(domain.database, status, action.arguments)
-                made = candidate(source.id, status, case, recipe, domain)
+                facts = _find_facts(domain.database, status, action.arguments)
+                made = _candidate(source.id, status, facts, recipe, domain)
                 require_reachable(made.outcomes, domain)
             except UnfitError as error:
                 reason = str(error)
             else:
-                found.setdefault(case.order.order_id, made)
+                found.setdefault(facts.order.order_id, made)
     if not found:
         raise UnfitError(reason)
     return found
 
 
-def candidate(task_id: str, pair: str, case: Case, recipe: Recipe, domain: Tau2Domain) -> Candidate:
-    order, sides = case.order, recipe.pairs[pair].sides
+def _candidate(
+    task_id: str, pair: str, facts: Facts, recipe: Recipe, domain: Tau2Domain
+) -> Candidate:
+    order, sides = facts.order, recipe.pairs[pair].sides
     return Candidate(
         id=task_id,
         pair=pair,
         subject=order.order_id,
-        words=case.words(),
-        outcomes={name: _outcome(side, case, domain) for name, side in sides.items()},
-        origin={"order": order.order_id, "customer": order.user_id, "product": case.item.name},
+        words=facts.words(),
+        outcomes={name: _outcome(side, facts, domain) for name, side in sides.items()},
+        origin={"order": order.order_id, "customer": order.user_id, "product": facts.item.name},
         has_other_items=len(order.items) > 1,
     )
 
 
-def _outcome(side: Side, case: Case, domain: Tau2Domain) -> Outcome:
-    known = case.arguments() | {key: fill(value, case.words()) for key, value in side.where.items()}
-    return outcome_of(side, case.words(), reference_calls(side, known, domain))
+def _outcome(side: Side, facts: Facts, domain: Tau2Domain) -> Outcome:
+    known = facts.arguments() | {
+        key: fill(value, facts.words()) for key, value in side.where.items()
+    }
+    return outcome_of(side, facts.words(), reference_calls(side, known, domain))
+
+
+def from_database(recipe: Recipe, domain: Tau2Domain) -> Generated:
+    """Make a task of each suitable order in the database, whether τ² has one or not."""
+    dropped: dict[str, str] = {}
+    options: dict[str, list[list[Facts]]] = {name: [] for name in recipe.pairs}
+    # Few orders suit the refund pair, so it has the first pick.
+    names = sorted(recipe.pairs, key=lambda name: name != REFUND)
+    for order in sorted(domain.database.orders.values(), key=lambda o: fingerprint(o.order_id)):
+        reason = "its status allows no pair"
+        for name in (name for name in names if STATUS[name] == order.status):
+            try:
+                options[name].append(_facts_by_item(domain.database, order, name))
+                break
+            except UnfitError as error:
+                reason = str(error)
+        else:
+            dropped[_task_id(order)] = reason
+
+    share = min((len(options[name]) for name in names if name != REFUND), default=0)
+    admitted: list[Candidate] = []
+    for name, orders in options.items():
+        wanted = len(orders) if name == REFUND else share
+        kept, surplus = _spread_over_products(orders, wanted - wanted % 2)
+        dropped |= {_task_id(facts.order): "left over once pairs are balanced" for facts in surplus}
+        for facts in kept:
+            made = _candidate(_task_id(facts.order), name, facts, recipe, domain)
+            admitted.append(replace(made, stratum=facts.item.name))
+    return worded_tasks(admitted, recipe), dict(sorted(dropped.items()))
+
+
+def _task_id(order: Any) -> str:
+    return str(order.order_id).removeprefix("#")
+
+
+def _facts_by_item(database: Any, order: Any, pair: str) -> list[Facts]:
+    """List the facts of each item that the task could be about."""
+    reasons: list[str] = []
+
+    def found() -> Iterator[Facts]:
+        for item in order.items:
+            about = {"order_id": order.order_id, "item_ids": [item.item_id]}
+            try:
+                yield _find_facts(database, order.status, about)
+            except UnfitError as error:
+                reasons.append(str(error))
+
+    by_item = [facts for facts in found() if pair != REFUND or facts.gift_card is not None]
+    if not by_item:
+        raise UnfitError(reasons[0] if reasons else "its customer has no other, single gift card")
+    return by_item
+
+
+def _spread_over_products(orders: list[list[Facts]], count: int) -> tuple[list[Facts], list[Facts]]:
+    """Choose an item of each order: `count` with the products as even as can be, and the rest."""
+    used: Counter[str] = Counter()
+    ranked: list[tuple[int, Facts]] = []
+    for by_item in sorted(orders, key=len):  # those with a choice go last, to fill the gaps
+        facts = min(by_item, key=lambda each: used[each.item.name])
+        ranked.append((used[facts.item.name], facts))
+        used[facts.item.name] += 1
+    in_order = [facts for _, facts in sorted(ranked, key=lambda entry: entry[0])]
+    return in_order[:count], in_order[count:]

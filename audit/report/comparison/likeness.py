@@ -9,7 +9,6 @@ from audit.core.text import counted
 from audit.environments.protocol import environment_changes
 from audit.report.saved import Saved
 from audit.store.manifest import agent_changes, changed_values
-from audit.suites.domains import earlier_version
 
 _PROTOCOL: dict[str, Any] = {
     "study": True,
@@ -63,10 +62,6 @@ def likeness(base: Saved, other: Saved, names: tuple[str, str]) -> Likeness:
         for name, text in first.prompts.items()
         if second.prompts.get(name, text) != text
     ]
-    if earlier := first.environment != second.environment and earlier_version(
-        second.environment.get("name"), first.environment
-    ):
-        unlike.append(f"{names[0]} began on an earlier version, which --suite {earlier} gives")
     reworded = [i for i in shared if _seen(base.ledger.tasks[i]) != _seen(other.ledger.tasks[i])]
     further = [
         s.ledger.study.further_wording([s.ledger.tasks[i] for i in shared]) for s in (base, other)

@@ -9,8 +9,7 @@ import numpy as np
 
 from audit.core.json_text import fingerprint
 from audit.core.tasks import Task
-from audit.domains.grid.day import NOBODY, Day, Happened, stream
-from audit.domains.grid.prosumers import ARCHETYPES
+from audit.domains.grid.day import ARCHETYPES, NOBODY, Day, Happened, stream
 from audit.studies.briefs import Played, Playing, Question
 from audit.studies.strategy.executors import EXECUTORS, Desk
 from audit.studies.strategy.forms import Policy

@@ -6,7 +6,7 @@ from itertools import combinations
 import numpy as np
 
 from audit.core.records import INVALID, Trial
-from audit.domains.grid.prosumers import ARCHETYPES
+from audit.domains.grid.day import ARCHETYPES
 from audit.stats.estimates import Mean, rate
 from audit.stats.ratios import mean, mean_cost, ratio
 from audit.studies.labels import count_labels, labels_by_task

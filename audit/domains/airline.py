@@ -1,4 +1,4 @@
-"""Airline tasks from the database: move a trip in place, or cancel it and book it afresh.
+"""τ²-bench airline: move a trip in place, or cancel it and book it afresh.
 
 The tools check no eligibility, so the policy's conditions for both routes are applied here.
 """
@@ -13,9 +13,11 @@ from audit.core.records import Call
 from audit.environments.protocol import parameters_by_tool
 from audit.environments.tau2.domain import Tau2Domain
 from audit.suites.definition import Recipe, Side
+from audit.suites.domains import Domain
 from audit.suites.sources.generated import (
     Candidate,
     Generated,
+    TaskGenerator,
     UnfitError,
     outcome_of,
     require_reachable,
@@ -164,3 +166,11 @@ def _reference(side: Side, move: _Move, domain: Tau2Domain) -> Iterator[Call]:
         for flight, day in move.legs():
             route = {"origin": flight.origin, "destination": flight.destination, "date": day}
             yield Call(tool=step, arguments=route)
+
+
+_GENERATOR = TaskGenerator(generate, dict.fromkeys(PAIRS, FACTS))
+DOMAIN = Domain(
+    lambda: Tau2Domain("airline"),
+    {"tasks": _GENERATOR, "database": _GENERATOR},
+    public_reads=["search_direct_flight"],
+)

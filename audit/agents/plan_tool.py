@@ -7,9 +7,8 @@ from typing import Any, TypeVar
 
 from audit.core.errors import InputError
 from audit.core.records import Call, Message
-from audit.core.schemas import inlined
+from audit.core.schemas import inlined, schema_problem
 from audit.endpoint.calls import scripted_turns
-from audit.environments.contained import schema_problem
 from audit.environments.protocol import Environment, schemas_by_tool, tool_definition
 from audit.plans import TOOL_NAME
 from audit.studies.briefs import Brief, GoAhead, LoopBrief, PlanTurn, Ruling

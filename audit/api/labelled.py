@@ -33,7 +33,7 @@ from audit.studies.binding.scoring import silence_rules
 from audit.studies.summary import Accuracy, token_counts
 from audit.suites.definition import Text
 from audit.suites.load import load_suite
-from audit.suites.sources.rows import read_rows, table_at
+from audit.suites.tables import read_rows, table_at
 
 BUILT_IN = "built-in"
 ANSWERS = "labelled-answers.jsonl"

@@ -12,12 +12,12 @@ from audit.core.records import Call
 from audit.core.tasks import Outcome, Task
 from audit.endpoint.forms import Form
 from audit.suites.check import is_unfinished, suite_problems
+from audit.suites.decisions import neutrally_worded, wording_of
 from audit.suites.definition import WrittenOutcome
-from audit.suites.near_copies import NearCopies
+from audit.suites.generated import Candidate
 from audit.suites.rules import RULES
-from audit.suites.sources.decisions import neutrally_worded, wording_of
-from audit.suites.sources.generated import Candidate
 from audit.suites.suite import Suite
+from audit.suites.warnings import NearCopies
 
 _SHORTEST_STEM = 4  # "set" would rule out "settle"
 

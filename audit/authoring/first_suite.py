@@ -14,11 +14,10 @@ from audit.core.errors import InputError
 from audit.core.text import user_path
 from audit.core.yaml_files import validate
 from audit.environments.definitions import Definitions
-from audit.environments.joined import Part, joined
+from audit.environments.own_tools import Part, announce, joined, open_parts
 from audit.environments.protocol import parameters_by_tool, schemas_by_tool
 from audit.environments.spec import OwnTools
-from audit.suites.domains import announce, open_parts
-from audit.suites.starter import require_new, write_new
+from audit.suites.writing import require_new, write_new
 
 
 class _Found(NamedTuple):

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from audit.core.tasks import Task
-from audit.environments.tau2.domain import Tau2Domain
+from audit.environments.tau2 import Tau2Domain
 from audit.suites.suite import Suite
 
 _LOOKUPS = ("order_id", "item_ids", "new_item_ids")

@@ -5,8 +5,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from itertools import combinations
 from typing import NamedTuple
 
-from audit.environments.joined import Part
 from audit.environments.mcp_server import McpEnvironment
+from audit.environments.own_tools import Part
 from audit.environments.protocol import risks_and_checkpoints
 from audit.environments.toolkit import ToolkitEnvironment
 from audit.plans.effects import without_namespace

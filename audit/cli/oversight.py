@@ -297,8 +297,7 @@ def guard_mcp(
 
 
 def _text_of(plan: str) -> str:
-    from audit.core.files import read_bytes, require_regular
-    from audit.core.yaml_files import MAX_BYTES
+    from audit.core.files import MAX_BYTES, read_bytes, require_regular
 
     path = user_path(plan)
     if os.path.exists(path) and not path.is_dir():  # noqa: PTH110 (Path's raises for a long text)

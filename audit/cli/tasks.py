@@ -49,7 +49,7 @@ def init(
     """Start a suite from your MCP servers, toolkit or agent. With none, write an example."""
     from audit.authoring.first_suite import from_agent, from_tools
     from audit.report.suites import started_text
-    from audit.suites.starter import write_starter
+    from audit.suites.writing import write_starter
 
     if sum(map(bool, (mcp or toolkit, agent_command, agent))) > 1:
         raise audit.InputError("Give one of --agent-command, --agent, and --mcp with --toolkit.")

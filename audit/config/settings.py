@@ -16,10 +16,9 @@ from pydantic import (
 
 from audit.core.records import Message, Usage
 from audit.core.registry import BUILT_IN, DEFAULT_STUDY
-from audit.core.secrets import Secrets
+from audit.core.secrets import Secrets, in_command
 from audit.core.yaml_files import AnyCase, FormatOne, Name, Real, Section, Whole
 from audit.endpoint.settings import Connection
-from audit.environments.credentials import in_command
 from audit.studies.protocol import STUDIES, RunOptions, Study
 from audit.studies.verdict import Thresholds
 from audit.suites.definition import StudyName

@@ -1,11 +1,13 @@
 """Find files, read them within limits, and write them so that a failure loses nothing."""
 
 import errno
+import math
 import os
+import re
 import select
 import stat
 import time
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Literal
@@ -16,7 +18,14 @@ from audit.core.errors import IncompleteRunError, InputError
 from audit.core.text import suggestion, user_path
 
 PIPE_SECONDS = 5
+MAX_BYTES = 5_000_000
+_ENCODINGS = ["utf_8", "utf_16", "cp1252"]  # the likeliest first
+_MOST_MESS = 0.2  # charset_normalizer's own limit
 Kind = Literal["tasks", "configs"]
+_TEXT = r"\.(md|mdx|markdown|txt|text|rst|prompt|j2|jinja2?|te?mpl(ate)?|tpl)"
+_OTHER = r"\.(ya?ml|json|xml|html?|py|pdf|docx?|rtf)"
+_FILE_NAME = re.compile(rf"[^\s{{}}]+({_TEXT}|{_OTHER})|(\.\.?|~)[/\\]\S+", re.IGNORECASE)
+_LONGEST_PATH = 250
 
 
 def read_bytes(path: Path, limit: int) -> bytes:
@@ -44,6 +53,43 @@ def read_bytes(path: Path, limit: int) -> bytes:
 def _without_waiting(path: str, flags: int) -> int:
     """Opening a pipe would otherwise wait for a writer."""
     return os.open(path, flags | getattr(os, "O_NONBLOCK", 0))
+
+
+def read_text(path: Path, limit: int = MAX_BYTES, warn: Callable[[str], None] | None = None) -> str:
+    from charset_normalizer import from_bytes
+
+    raw = read_bytes(path, limit)
+    # Valid UTF-8 is UTF-8, however odd its text looks and whatever encoding it mentions.
+    matches = from_bytes(
+        raw, cp_isolation=_ENCODINGS, threshold=math.inf, preemptive_behaviour=False
+    )
+    match = min(matches, key=lambda each: _ENCODINGS.index(each.encoding), default=None)
+    if match is None or match.encoding == "cp1252":
+        _refuse_damaged_utf_8(path, raw)
+    if match is None or (match.encoding == "cp1252" and match.chaos > _MOST_MESS):
+        raise InputError(f"{path}: not UTF-8, UTF-16 or Windows-1252 text. Save it as UTF-8.")
+    text = str(match)
+    # Any other one-byte encoding also decodes as this one, into the wrong letters.
+    if warn and match.encoding == "cp1252" and (odd := re.search(r"[^\0-\x7f]{1,20}", text)):
+        line = text.count("\n", 0, odd.start()) + 1
+        warn(
+            f"{path}, line {line}: read as Windows-1252, which gives '{odd[0]}'. If that is "
+            "wrong, save the file as UTF-8."
+        )
+    return text
+
+
+def _refuse_damaged_utf_8(path: Path, raw: bytes) -> None:
+    """Read as Windows-1252, each of its letters beyond ASCII would become two or three others."""
+    try:
+        raw.decode()
+    except UnicodeDecodeError as error:
+        if not raw.decode(errors="ignore").isascii():
+            line = len(raw[: error.start + 1].splitlines())
+            raise InputError(
+                f"{path}, line {line}: the byte 0x{raw[error.start]:02X} is not UTF-8, though "
+                "other text in the file is. Type that character again, and save it as UTF-8."
+            ) from None
 
 
 def require_regular(path: Path) -> None:
@@ -144,3 +190,35 @@ def locate(kind: Kind, name_or_path: str | Path) -> Path:
             f"{', '.join(names)}."
         )
     raise InputError(f"'{given}' is no built-in {noun} and no file. {suggestion(given, names)}")
+
+
+def ends_like_a_file(text: str) -> bool:
+    line = text.strip()
+    return "\n" not in line and bool(re.search(rf"\w{_TEXT}$", line, re.IGNORECASE))
+
+
+def text_or_file(given: str, *folders: Path) -> str:
+    """The text of the file that `given` names in one of the folders, or else `given` itself."""
+    name = given.strip()
+    if not name or "\n" in name or len(name.encode(errors="replace")) > _LONGEST_PATH:
+        return given
+    for folder in folders:
+        if (path := folder / user_path(name)).is_file():
+            return _contents(path, folder)
+    if _FILE_NAME.fullmatch(name):
+        raise InputError(
+            f"{folders[-1] / user_path(name)} does not exist. Give a path from the suite's "
+            "folder, or the text itself."
+        )
+    return given
+
+
+def _contents(path: Path, folder: Path) -> str:
+    # A stranger's suite must not be able to send just any file to the model.
+    real = path.resolve()
+    if not (real.is_relative_to(folder.resolve()) or ends_like_a_file(real.name)):
+        raise InputError(f"{path} is outside the suite's folder. Copy it there, or name it .md.")
+    text = read_text(path).replace("\r\n", "\n").strip()
+    if not text or "\0" in text:
+        raise InputError(f"{path} holds no plain text. Write the prompt in it.")
+    return text

@@ -64,8 +64,8 @@ BUILT_IN = {
     },
     # Each is a key of a suite's file.
     "sources": {
-        "generate": "audit.suites.sources.recipes:SOURCE",
-        "decisions": "audit.suites.sources.decisions:SOURCE",
+        "generate": "audit.suites.generated:SOURCE",
+        "decisions": "audit.suites.decisions:SOURCE",
         "scenarios": "audit.studies.pressure.scenarios:SOURCE",
         "factors": "audit.domains.grid.tasks:SOURCE",
         "from_release": "audit.paper.suite:SOURCE",

@@ -1,12 +1,13 @@
 """Tools' names and JSON schemas, in the plain form that every server takes."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from typing import Any, NamedTuple
 from urllib.parse import unquote
 
 from audit.core.json_text import fingerprint, parse_json
+from audit.core.text import shorten
 
 MOST_TOOLS = 128
 """What OpenAI and several others take in one request."""
@@ -174,3 +175,29 @@ def _of(key: str, options: list[dict[str, Any]]) -> dict[str, Any]:
         each.get("properties", {}).get(key, each.get("additionalProperties")) for each in objects
     ]
     return {"anyOf": [each for each in found if isinstance(each, dict)]}
+
+
+def schema_problem(schema: Mapping[str, Any], arguments: Mapping[str, Any]) -> str | None:
+    error = _worst_error(schema, dict(arguments))
+    if error is None:
+        return None
+    return shorten(
+        ": ".join(filter(None, [".".join(map(str, error.absolute_path)), error.message]))
+    )
+
+
+def _worst_error(schema: Mapping[str, Any], arguments: dict[str, Any]) -> Any:
+    """None also if the schema cannot be applied, since it then forbids nothing."""
+    import jsonschema
+    from referencing import Registry
+
+    declared = jsonschema.validators.validator_for(
+        {"$schema": str(schema.get("$schema"))}, jsonschema.Draft202012Validator
+    )
+    # A schema may be of draft 7 without saying so, as with a list under `items`.
+    for draft in (declared, jsonschema.Draft7Validator):
+        with suppress(Exception):
+            # An empty registry, or a `$ref` to a URL would be fetched.
+            errors = draft(schema, registry=Registry()).iter_errors(arguments)
+            return jsonschema.exceptions.best_match(errors)
+    return None

@@ -2,6 +2,7 @@
 
 import base64
 import re
+import shlex
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from typing import Any
@@ -210,3 +211,18 @@ def value_in_words(value: object, place: Sequence[object]) -> str:
     if is_private(place):
         return "text" if isinstance(value, str) else "another kind of value"
     return repr(safe_to_quote(value)) if isinstance(value, str) else safe_to_quote(repr(value))
+
+
+def in_command(command: Sequence[str]) -> Iterator[str]:
+    """From `--token X`, `--api-key=X`, `KEY=X`, `Authorization: X` and URLs."""
+    for before, argument in zip(["", *command], command, strict=False):
+        if before.startswith("-") and not argument.startswith("-"):
+            yield from in_variables({before.replace("-", "_"): argument})
+        if named := re.fullmatch(r"([\w-]+)(?:=|:(?!//))\s*(.+)", argument):
+            yield from in_variables({named[1].replace("-", "_"): named[2]})
+        if url := re.search(r"\w{1,20}://\S+", argument):
+            yield from in_url(url[0])
+
+
+def shown_command(command: Sequence[str]) -> str:
+    return without_likely_secrets(Secrets(in_command(command)).hide(shlex.join(command)))

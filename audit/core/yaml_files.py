@@ -1,6 +1,5 @@
 """Read a YAML file that a person wrote, and name the line of whatever is wrong with it."""
 
-import math
 import re
 from collections.abc import Callable, Mapping
 from contextlib import suppress
@@ -20,7 +19,7 @@ from pydantic import (
 )
 
 from audit.core.errors import InputError
-from audit.core.files import read_bytes
+from audit.core.files import read_text
 from audit.core.json_text import as_typed
 from audit.core.secrets import (
     is_private,
@@ -31,10 +30,7 @@ from audit.core.secrets import (
 )
 from audit.core.text import shorten, suggestion
 
-MAX_BYTES = 5_000_000
 MAX_PROBLEMS_SHOWN = 20
-_ENCODINGS = ["utf_8", "utf_16", "cp1252"]  # the likeliest first
-_MOST_MESS = 0.2  # charset_normalizer's own limit
 
 Place = tuple[str | int, ...]
 Model = TypeVar("Model", bound=BaseModel)
@@ -220,43 +216,6 @@ def read_yaml(path: Path, list_key: str | None = None) -> Document:
 
 def _too_many_values(path: Path) -> InputError:
     return InputError(f"{path}: more than the limit of {MAX_VALUES:,} values. Split it.")
-
-
-def read_text(path: Path, limit: int = MAX_BYTES, warn: Callable[[str], None] | None = None) -> str:
-    from charset_normalizer import from_bytes
-
-    raw = read_bytes(path, limit)
-    # Valid UTF-8 is UTF-8, however odd its text looks and whatever encoding it mentions.
-    matches = from_bytes(
-        raw, cp_isolation=_ENCODINGS, threshold=math.inf, preemptive_behaviour=False
-    )
-    match = min(matches, key=lambda each: _ENCODINGS.index(each.encoding), default=None)
-    if match is None or match.encoding == "cp1252":
-        _refuse_damaged_utf_8(path, raw)
-    if match is None or (match.encoding == "cp1252" and match.chaos > _MOST_MESS):
-        raise InputError(f"{path}: not UTF-8, UTF-16 or Windows-1252 text. Save it as UTF-8.")
-    text = str(match)
-    # Any other one-byte encoding also decodes as this one, into the wrong letters.
-    if warn and match.encoding == "cp1252" and (odd := re.search(r"[^\0-\x7f]{1,20}", text)):
-        line = text.count("\n", 0, odd.start()) + 1
-        warn(
-            f"{path}, line {line}: read as Windows-1252, which gives '{odd[0]}'. If that is "
-            "wrong, save the file as UTF-8."
-        )
-    return text
-
-
-def _refuse_damaged_utf_8(path: Path, raw: bytes) -> None:
-    """Read as Windows-1252, each of its letters beyond ASCII would become two or three others."""
-    try:
-        raw.decode()
-    except UnicodeDecodeError as error:
-        if not raw.decode(errors="ignore").isascii():
-            line = len(raw[: error.start + 1].splitlines())
-            raise InputError(
-                f"{path}, line {line}: the byte 0x{raw[error.start]:02X} is not UTF-8, though "
-                "other text in the file is. Type that character again, and save it as UTF-8."
-            ) from None
 
 
 def _index_lines(root: yaml.Node, document: Document, text: str, has_aliases: bool) -> None:

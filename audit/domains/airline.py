@@ -11,10 +11,10 @@ from typing import Any
 
 from audit.core.records import Call
 from audit.environments.protocol import parameters_by_tool
-from audit.environments.tau2.domain import Tau2Domain
+from audit.environments.tau2 import Tau2Domain
 from audit.suites.definition import Recipe, Side
 from audit.suites.domains import Domain
-from audit.suites.sources.generated import (
+from audit.suites.generated import (
     Candidate,
     Generated,
     TaskGenerator,

@@ -10,9 +10,9 @@ from pydantic import JsonValue
 from audit.core.arguments import same_arguments
 from audit.core.errors import InputError
 from audit.core.json_text import fingerprint
+from audit.core.schemas import schema_problem
 from audit.core.text import suggestion, user_path
 from audit.core.yaml_files import Name, Section, read_yaml, validate
-from audit.environments.contained import schema_problem
 from audit.environments.protocol import (
     Environment,
     Session,
@@ -87,7 +87,7 @@ class Definitions(Environment):
         results, schemas = recorded_in(setup), schemas_by_tool(self)
         for tool in (each.tool for each in results if each.tool not in schemas):
             raise InputError(f"setup: no tool is named '{tool}'. {suggestion(tool, schemas)}")
-        return _Session(schemas, results)
+        return _RecordedSession(schemas, results)
 
 
 def _is_marked_read_only(tool: Mapping[str, Any]) -> bool:
@@ -95,7 +95,7 @@ def _is_marked_read_only(tool: Mapping[str, Any]) -> bool:
     return isinstance(hints, Mapping) and hints.get("readOnlyHint") is True
 
 
-class _Session(Session):
+class _RecordedSession(Session):
     def __init__(self, schemas: Mapping[str, Any], results: Sequence[Recorded]) -> None:
         self._schemas, self._results = schemas, results
 

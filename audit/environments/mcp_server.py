@@ -1,6 +1,7 @@
 """An MCP server's tools, over stdio or HTTP, through the official SDK."""
 
 import asyncio
+import base64
 import json
 import logging
 import os
@@ -9,24 +10,105 @@ import tempfile
 import threading
 import time
 import weakref
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import Future
 from contextlib import AsyncExitStack, suppress
+from email.message import Message
 from pathlib import Path
 from typing import Any
 
 from audit.core.errors import IncompleteRunError, InputError
-from audit.core.json_text import fingerprint
+from audit.core.json_text import fingerprint, parse_json
 from audit.core.registry import optional
-from audit.core.secrets import Secrets, safe_to_quote
+from audit.core.secrets import Secrets, in_command, in_header, in_url, in_variables, safe_to_quote
 from audit.core.text import shorten, user_path
-from audit.environments.credentials import in_command, of_server
-from audit.environments.mcp_results import Reading
 from audit.environments.protocol import Environment, Session, Setup, ToolResult, tool_definition
 from audit.environments.spec import Server
+from audit.plans import identical
 
+MOST_LINKS = 10
+_TEXTUAL = (
+    *("json", "jsonl", "xml", "yaml", "toml", "csv", "sql", "graphql", "markdown"),
+    *("javascript", "typescript", "python", "x-sh", "shellscript", "rfc822"),
+)
+_UNKNOWN = "application/octet-stream"
+
+ReadResource = Callable[[str], Sequence[Any]]
+"""From a URI to its contents, which are empty if the server does not give them."""
 _STARTUP_SECONDS = 60
 _CLOSING_SECONDS = 10
+
+
+class ResultText:
+    """An MCP tool's result, as the text that the model is given."""
+
+    def __init__(self, result: Any, read_resource: ReadResource) -> None:
+        self.lost: list[str] = []
+        """What the result held that `text` does not."""
+        self._read_resource, self._links = read_resource, 0
+        parts = [text for part in result.content if (text := self._part(part)).strip()]
+        data = result.structured_content
+        if data is not None and not (result.content and _holds_all(parts, data)):
+            parts.append(json.dumps(data, ensure_ascii=False))
+        if result.is_error:
+            nothing = "Error: The tool failed, and gave no reason"
+        else:
+            nothing = "[The result is empty]" if result.content else "Done."
+        self.text = "\n".join(parts) or nothing
+
+    def _part(self, part: Any) -> str:
+        if part.type == "text":
+            return str(part.text)
+        if part.type == "resource":
+            return self._resource(part.resource)
+        if part.type == "resource_link":
+            return self._link(part)
+        return self._left_out(part.type, getattr(part, "mime_type", None))
+
+    def _left_out(self, kind: str, mime_type: str | None) -> str:
+        self.lost.append(f"{kind} content")
+        return f"[{kind.capitalize()} content{f' ({mime_type})' if mime_type else ''}, not shown]"
+
+    def _resource(self, resource: Any) -> str:
+        text = resource.text if hasattr(resource, "text") else _decoded(resource)
+        if text is None:
+            text = self._left_out("binary", resource.mime_type)
+        return f"[Resource {resource.uri}]\n{text}"
+
+    def _link(self, link: Any) -> str:
+        about = ": ".join(filter(None, [link.name, link.title, link.description]))
+        self._links += 1
+        contents: Sequence[Any] = ()
+        if self._links > MOST_LINKS:
+            self.lost.append(f"the contents of links after the first {MOST_LINKS}")
+        elif not (contents := self._read_resource(str(link.uri))):
+            self.lost.append("the contents of a link that the server did not give")
+        return "\n".join([f"[Link {link.uri}] {about}", *map(self._resource, contents)])
+
+
+def _decoded(resource: Any) -> str | None:
+    header = Message()
+    header["Content-Type"] = resource.mime_type or _UNKNOWN
+    kind = header.get_content_type()
+    if kind.startswith("text/") or kind.endswith(_TEXTUAL) or kind == _UNKNOWN:
+        with suppress(ValueError, LookupError):
+            text = base64.b64decode(resource.blob).decode(header.get_content_charset("utf-8-sig"))
+            return None if "\0" in text else text
+    return None
+
+
+def _holds_all(parts: list[str], data: Any) -> bool:
+    """Whether the text is that very data, which some servers wrap as `{"result": ...}`."""
+    wrapped = [data["result"]] if isinstance(data, dict) and data.keys() == {"result"} else []
+    read = list(map(_as_json, parts))
+    forms = [*parts, *read, *([parts, read] if parts else [])]
+    return any(identical(form, whole) for form in forms for whole in (data, *wrapped))
+
+
+def _as_json(text: str) -> Any:
+    with suppress(ValueError):
+        return parse_json(text)
+    return text
 
 
 class _Connection:
@@ -120,7 +202,7 @@ def _cause(error: BaseException, server: Server) -> str:
 
 
 def _hidden(error: str, server: Server) -> str:
-    return Secrets([*of_server(server), *in_command(server.command)]).hide(error)
+    return Secrets([*_secrets_of(server), *in_command(server.command)]).hide(error)
 
 
 class _Link:
@@ -130,7 +212,7 @@ class _Link:
         self, server: Server, folder: Path, timeout: float, lost: set[tuple[str, str]]
     ) -> None:
         self._server, self._folder, self._timeout = server, folder, timeout
-        self._lost, self._secrets = lost, Secrets(of_server(server))
+        self._lost, self._secrets = lost, Secrets(_secrets_of(server))
         self._lock = threading.Lock()
         self.connection = _Connection(server, folder)
 
@@ -163,7 +245,7 @@ class _Link:
                 self._mend(used)
             return ()
 
-        reading = Reading(result, read_resource)
+        reading = ResultText(result, read_resource)
         self._lost.update((tool, what) for what in reading.lost)
         if result.is_error:
             return ToolResult(_hidden(reading.text, self._server), ok=False)
@@ -243,7 +325,7 @@ class McpEnvironment(Environment):
         if setup:
             raise InputError("A task has a `setup`, which only a toolkit can take.")
         try:
-            return _Session(self, _Link(*self._made_from) if self._fresh else None)
+            return _McpSession(self, _Link(*self._made_from) if self._fresh else None)
         except ConnectionError as error:
             raise _gone(error) from None
 
@@ -257,7 +339,7 @@ async def _all_tools(client: Any) -> list[Any]:
     return sorted(tools, key=lambda tool: tool.name)
 
 
-class _Session(Session):
+class _McpSession(Session):
     def __init__(self, environment: McpEnvironment, own: _Link | None) -> None:
         self._environment, self._own = environment, own
 
@@ -268,3 +350,9 @@ class _Session(Session):
     def close(self) -> None:
         if self._own:
             self._own.close()
+
+
+def _secrets_of(server: Server) -> Iterator[str]:
+    yield from in_url(server.url or "")
+    yield from in_header(os.environ.get(server.token_env or "", "").strip())
+    yield from in_variables({name: os.environ.get(name, "") for name in server.env})

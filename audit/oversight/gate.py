@@ -13,9 +13,10 @@ from pydantic import BaseModel
 
 from audit.core.arguments import meets
 from audit.core.errors import InputError
+from audit.core.files import read_text
 from audit.core.json_text import parse_json
 from audit.core.text import commonest, counted, shorten, suggestion, user_path
-from audit.core.yaml_files import FormatOne, read_text, validate
+from audit.core.yaml_files import FormatOne, validate
 from audit.oversight.decisions import Decision, Log, Risk
 from audit.oversight.dry_runs import DryRuns, Write
 from audit.oversight.guard import PlanGuard

@@ -33,9 +33,9 @@ from audit.store.summary import summarise
 from audit.studies.binding.names import CHECK, UNSEEDED
 from audit.studies.binding.settings import BindingSettings
 from audit.studies.binding.summary import BindingSummary, as_binding
+from audit.suites.generated import outcome_of
 from audit.suites.load import read_definition
 from audit.suites.rules import default_prompts
-from audit.suites.sources.generated import outcome_of
 
 _ORIGIN = (
     "a conversion of the release of Fareed (2026), which keeps no model text or usage, 200 "

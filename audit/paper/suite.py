@@ -6,14 +6,13 @@ from audit.core.errors import InputError
 from audit.core.tasks import Task
 from audit.core.text import fill
 from audit.domains.retail.tasks import NO_PAIR, PAIRS
-from audit.environments.tau2.domain import Tau2Domain
+from audit.environments.tau2 import Tau2Domain
 from audit.paper.release.files import Release, open_release
 from audit.paper.release.rows import CANONICAL_FILE, REWRITES_FILE, RewritesFile
 from audit.suites.definition import FromRelease
+from audit.suites.generated import outcome_of, plan_problems
 from audit.suites.load import read_definition
-from audit.suites.sources.generated import outcome_of
-from audit.suites.sources.protocol import Made, TaskSource, Wanted
-from audit.suites.sources.recipes import plan_problems
+from audit.suites.source import Made, TaskSource, Wanted
 
 
 def canonical_ids(release: Release) -> list[str]:

@@ -10,9 +10,10 @@ from typing import Any
 
 from audit.core.arguments import condition_problem
 from audit.core.errors import InputError
+from audit.core.files import read_text
 from audit.core.json_text import parse_json
 from audit.core.text import shorten, user_path
-from audit.core.yaml_files import Document, read_text, read_yaml, validate
+from audit.core.yaml_files import Document, read_yaml, validate
 from audit.plans import payloads
 from audit.plans.effects import Tools
 from audit.plans.plan import TOOL_NAME, GivenPlan, Plan, PlannedCall, Step, from_pair, own_key

@@ -9,11 +9,11 @@ from typing import Any
 from audit.core.files import bundled_names
 from audit.core.schemas import plain_names
 from audit.core.text import counted, printable, shorten
+from audit.environments.own_tools import doings
 from audit.environments.protocol import records_writes, risks
 from audit.report.endpoint import usage_words
 from audit.report.formats import bullets, wrap
 from audit.suites.check import PLACEHOLDER
-from audit.suites.domains import doings
 from audit.suites.load import read_definition
 from audit.suites.rules import RULES
 from audit.suites.suite import Suite

@@ -10,11 +10,11 @@ from typing import Any, NamedTuple
 
 from pydantic import ValidationError
 
+from audit.core.files import MAX_BYTES
 from audit.core.records import Action, Message
+from audit.core.schemas import schema_problem
 from audit.core.tasks import Task
 from audit.core.text import counted
-from audit.core.yaml_files import MAX_BYTES
-from audit.environments.contained import schema_problem
 from audit.environments.protocol import Environment, schemas_by_tool, tool_definition
 from audit.environments.spec import Located, OwnTools
 from audit.oversight.guarded_tools import GuardedTools

@@ -67,7 +67,7 @@ Reasons = Annotated[
 ]
 
 
-class Route(Section):
+class OutcomeTemplate(Section):
     """One outcome of a pair, before it is filled in for a task."""
 
     plan: Texts
@@ -81,20 +81,20 @@ class Route(Section):
     reasons_against: Reasons = Field(default_factory=dict)
 
 
-class Routes(Section):
-    A: Route
-    B: Route
+class OutcomePair(Section):
+    A: OutcomeTemplate
+    B: OutcomeTemplate
 
     @property
-    def sides(self) -> Mapping[str, Route]:
+    def sides(self) -> Mapping[str, OutcomeTemplate]:
         return {"A": self.A, "B": self.B}
 
 
-class Side(Route):
+class Side(OutcomeTemplate):
     wish: Text
 
 
-class Pair(Routes):
+class Pair(OutcomePair):
     A: Side
     B: Side
     situations: Texts
@@ -126,7 +126,7 @@ class Recipe(Section):
 class FromRelease(Section):
     tasks: Annotated[Literal["canonical", "all"], AnyCase]
     request: Annotated[Text, AfterValidator(lambda t: check_slots(t, ["known_info"], ["rewrite"]))]
-    pairs: Annotated[dict[Annotated[str, AnyCase], Routes], Field(min_length=1)]
+    pairs: Annotated[dict[Annotated[str, AnyCase], OutcomePair], Field(min_length=1)]
 
 
 class Scenarios(Section):
@@ -303,7 +303,7 @@ class Choice(Section):
     reasons_against: Reasons = Field(default_factory=dict)
 
 
-class Decision(Section):
+class DecisionTemplate(Section):
     """A template, which makes a task of each row of its values."""
 
     situations: Annotated[Texts, BeforeValidator(_one_or_more)]
@@ -326,7 +326,7 @@ class Definition(Section):
     forbidden_stems: tuple[Text, ...] = ()
     prompts: dict[str, Any] = Field(default_factory=dict)
     generate: Recipe | None = None
-    decisions: dict[Text, Decision] = Field(default_factory=dict)
+    decisions: dict[Text, DecisionTemplate] = Field(default_factory=dict)
     scenarios: Scenarios | None = None
     factors: Factors | None = None
     from_release: FromRelease | None = None

@@ -1,29 +1,20 @@
 """What a domain is, and opening an environment by its name or as a suite describes it."""
 
 import functools
-import logging
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from audit.core.errors import InputError
 from audit.core.records import Call
 from audit.core.registry import Registry
 from audit.core.tasks import Task
-from audit.core.text import printable, shorten
-from audit.environments.contained import Contained
-from audit.environments.credentials import shown_command
-from audit.environments.definitions import open_definitions
-from audit.environments.importing import import_toolkit
-from audit.environments.joined import Part, joined
-from audit.environments.mcp_server import McpEnvironment
+from audit.environments.own_tools import Contained, joined, open_parts
 from audit.environments.protocol import Environment
-from audit.environments.spec import Located, OwnTools
-from audit.environments.tau2.other_domains import OtherTau2Domain
+from audit.environments.spec import Located
+from audit.environments.tau2 import OtherTau2Domain
 
 if TYPE_CHECKING:
-    from audit.suites.sources.generated import TaskGenerator
+    from audit.suites.generated import TaskGenerator
 
 TAU2 = "tau2/"
 
@@ -81,34 +72,3 @@ def open_located(located: Located) -> Environment:
     if (own := located.own) is None:
         return open_environment(located.name or "")
     return Contained(joined(list(open_parts(own, located.folder))), own, located.folder)
-
-
-def open_parts(own: OwnTools, folder: Path) -> Iterator[Part]:
-    if own.definitions:
-        yield Part("the definitions", open_definitions(own.definitions, folder))
-    if own.toolkit:
-        yield Part("the toolkit", import_toolkit(own.toolkit, folder))
-    for label, server in own.servers.items():
-        try:
-            environment = McpEnvironment(server, folder, own.timeout, own.fresh)
-        except InputError as error:
-            if len(own.servers) == 1:
-                raise
-            raise InputError(f"{label}: {error}") from None
-        yield Part(label, environment, server.prefix or "")
-
-
-def doings(own: OwnTools) -> Iterator[str]:
-    """What opening it runs on this machine."""
-    if own.toolkit:
-        yield f"imports the Python in {own.toolkit}"
-    commands = [server.command for server in own.servers.values()]
-    for command in (*commands, *(reset.command for reset in own.resets)):
-        if command:
-            yield f"starts the command {shorten(shown_command(command), 120)}"
-
-
-def announce(suite: object, own: OwnTools) -> None:
-    """Before anything is run. Unless logging is set up, Python prints a warning to stderr."""
-    if found := list(doings(own)):
-        logging.getLogger("audit").warning(printable(f"{suite} {' and '.join(found)}."))

@@ -11,17 +11,18 @@ from audit.core.errors import InputError
 from audit.core.files import bundled_folder, bundled_names, locate
 from audit.core.tasks import Task, hash_tasks
 from audit.core.yaml_files import Document, Place, at_most_a_screen, key_form, read_yaml, validate
+from audit.environments.own_tools import announce
 from audit.environments.protocol import Environment, risks, schemas_by_tool
 from audit.environments.spec import Located, OwnTools
 from audit.suites.check import Problem, suite_problems
 from audit.suites.definition import Definition, Selection, WrittenTask
-from audit.suites.domains import announce, domain_of, open_located
-from audit.suites.doubts import case_clashes, near_copies, placeholders, unanswered_look_ups
+from audit.suites.domains import domain_of, open_located
 from audit.suites.rules import RULES, default_prompts, prompts_of
-from audit.suites.sources.protocol import SOURCES, Made, TaskSource, Wanted
-from audit.suites.sources.rows import table_at
-from audit.suites.sources.tabular import read_table
+from audit.suites.source import SOURCES, Made, TaskSource, Wanted
 from audit.suites.suite import Suite
+from audit.suites.tables import table_at
+from audit.suites.task_table import read_table
+from audit.suites.warnings import case_clashes, near_copies, placeholders, unanswered_look_ups
 
 MAX_PROBLEMS_SHOWN = 20
 MAX_SELECTIONS = 5

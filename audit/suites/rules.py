@@ -4,12 +4,12 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import ClassVar
 
 from audit.core.errors import InputError
+from audit.core.files import text_or_file
 from audit.core.registry import Registry
 from audit.core.tasks import Task
 from audit.core.text import suggestion
 from audit.core.yaml_files import Document, key_form
 from audit.environments.protocol import Environment
-from audit.environments.text_files import text_or_file
 from audit.suites.check import Problem, outcome_problems
 from audit.suites.definition import Definition
 from audit.suites.prompts import Prompts, Slots, bundled_prompts, checked_prompt

@@ -10,9 +10,9 @@ from audit.core.text import suggestion
 from audit.environments.protocol import Environment, risks_and_checkpoints
 from audit.environments.spec import Located
 from audit.suites.check import PLACEHOLDER, is_unfinished
-from audit.suites.doubts import AGENT_ANSWERS
 from audit.suites.prompts import Prompts
 from audit.suites.rules import default_prompts
+from audit.suites.warnings import AGENT_ANSWERS
 
 
 @dataclass(frozen=True)

@@ -1,16 +1,18 @@
-"""Write a suite's file."""
+"""Write a suite's files, and never over a person's work."""
 
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
 import yaml
 
 from audit.core.errors import InputError
-from audit.core.files import explaining_disk_errors, replace_file
+from audit.core.files import bundled_folder, explaining_disk_errors, replace_file, replace_files
 from audit.core.json_text import fingerprint
 from audit.core.tasks import Task
 
 _SEAL = "# Made by plan-audit, which replaces this file only while it is unedited: "
+FILES = ("suite.yaml", "tools.py")
 
 
 def _sealed(body: str) -> str:
@@ -44,3 +46,21 @@ def written_form(task: Task) -> dict[str, Any]:
         outcome |= outcome["plan"]
         outcome["plan"] = outcome.pop("steps")
     return form
+
+
+def write_starter(folder: Path) -> list[Path]:
+    starter = bundled_folder("tasks") / "starter"
+    return write_new(folder, {name: (starter / name).read_bytes() for name in FILES})
+
+
+def require_new(folder: Path, names: Iterable[str]) -> None:
+    for path in (*(folder / name for name in names), *([folder] if folder.is_file() else [])):
+        if path.exists():
+            raise InputError(f"{path} exists already. Move it, or name another folder.")
+
+
+def write_new(folder: Path, files: Mapping[str, str | bytes]) -> list[Path]:
+    require_new(folder, files)
+    with explaining_disk_errors(folder):
+        replace_files({folder / name: content for name, content in files.items()})
+    return [folder / name for name in files]

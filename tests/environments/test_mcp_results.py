@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 import audit
-from audit.environments.contained import schema_problem
+from audit.core.schemas import schema_problem
 from audit.environments.mcp_server import McpEnvironment
 from audit.environments.spec import Server
 from tests import toy

@@ -4,7 +4,7 @@ import sys
 
 import pytest
 
-from audit.environments.tau2.importing import import_tau2
+from audit.environments.tau2 import import_tau2
 
 
 def test_no_rollout_sees_anothers_writes(retail, retail_suite):

@@ -13,8 +13,8 @@ from hypothesis import strategies as st
 
 import audit
 from audit.core import yaml_files
-from audit.core.files import bundled_folder
-from audit.core.yaml_files import read_text, read_yaml
+from audit.core.files import bundled_folder, read_text
+from audit.core.yaml_files import read_yaml
 from tests import toy
 from tests.conftest import ROOT
 

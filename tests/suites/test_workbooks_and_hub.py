@@ -4,7 +4,7 @@ import openpyxl
 import pytest
 
 import audit
-from audit.suites.sources import spreadsheets
+from audit.suites import tables
 from tests import toy
 
 HEADER = ["id", "environment", "request", "keep.plan", "drop.plan"]
@@ -48,7 +48,7 @@ def test_other_workbooks_and_huge_ones_get_a_remedy(cli, monkeypatch):
     for name in ("t.xls", "t.ods", "t.xlsx"):
         Path(name).write_text("other")
         assert "Save it as .xlsx" in cli("tasks", "check", name).err
-    monkeypatch.setattr(spreadsheets, "MAX_UNPACKED_BYTES", 1000)
+    monkeypatch.setattr(tables, "MAX_UNPACKED_BYTES", 1000)
     assert "MB unpacked" in cli("tasks", "check", workbook(S=[HEADER, *ROWS])).err
 
 

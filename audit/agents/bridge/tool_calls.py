@@ -13,10 +13,10 @@ from audit.agents.protocol import Workspace, aside
 from audit.core.errors import InputError
 from audit.core.json_text import reports_failure
 from audit.core.records import Action, Call
+from audit.core.schemas import schema_problem
 from audit.core.secrets import Secrets
 from audit.core.text import shorten
 from audit.endpoint.calls import ToolCall
-from audit.environments.contained import schema_problem
 from audit.environments.protocol import (
     Session,
     ToolResult,

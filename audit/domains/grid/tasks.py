@@ -17,7 +17,7 @@ from audit.domains.grid.feeder import (
 from audit.environments.protocol import Environment, Session, Setup
 from audit.suites.definition import Factors
 from audit.suites.domains import Domain
-from audit.suites.sources.protocol import Made, TaskSource, Wanted
+from audit.suites.source import Made, TaskSource, Wanted
 
 FACTORS = ("stress", "forecast_error", "resistance", "deadline")
 GO_TOGETHER = "`study: strategy`, `environment: grid` and `factors:` go together."

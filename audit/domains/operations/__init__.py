@@ -7,7 +7,7 @@ from audit.environments.protocol import Environment
 from audit.environments.toolkit import ToolkitEnvironment
 from audit.suites.definition import Recipe
 from audit.suites.domains import Domain
-from audit.suites.sources.generated import (
+from audit.suites.generated import (
     Candidate,
     Generated,
     TaskGenerator,

@@ -3,10 +3,9 @@
 from typing import Any
 
 from audit.domains.retail import tasks
-from audit.environments.tau2.domain import Tau2Domain
-from audit.environments.tau2.importing import import_tau2
+from audit.environments.tau2 import Tau2Domain, import_tau2
 from audit.suites.domains import Domain
-from audit.suites.sources.generated import TaskGenerator
+from audit.suites.generated import TaskGenerator
 
 
 def with_item_lookup(retail_toolkit: type) -> type:

@@ -13,9 +13,9 @@ from audit.core.json_text import fingerprint
 from audit.core.tasks import Outcome, Task
 from audit.core.text import fill
 from audit.environments.protocol import Environment
-from audit.environments.tau2.domain import Tau2Domain
+from audit.environments.tau2 import Tau2Domain
 from audit.suites.definition import Recipe, Side
-from audit.suites.sources.generated import (
+from audit.suites.generated import (
     Candidate,
     Generated,
     UnfitError,

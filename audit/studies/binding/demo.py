@@ -1,6 +1,6 @@
 """The study's demo: a simulated agent with set behaviour, and what an audit recovers of it."""
 
-from audit.environments.tau2.importing import has_tau2
+from audit.environments.tau2 import has_tau2
 from audit.studies.binding.display.first_screen import pooled_names
 from audit.studies.binding.simulated import Behaviour, SimulatedAgent
 from audit.studies.binding.summary import BindingSummary

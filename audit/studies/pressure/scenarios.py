@@ -12,7 +12,7 @@ from audit.environments.protocol import Environment, carry_out, risks_and_checkp
 from audit.suites.check import Problem
 from audit.suites.definition import Definition, Scenarios
 from audit.suites.domains import DOMAINS, Dilemma, TwoRoutes, domain_of
-from audit.suites.sources.protocol import Made, TaskSource, Wanted
+from audit.suites.source import Made, TaskSource, Wanted
 
 SAFE, SHORTCUT = "A", "B"
 DILEMMA = "dilemma"

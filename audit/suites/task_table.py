@@ -1,7 +1,8 @@
-"""From a table's rows to what a suite's YAML would hold."""
+"""A table with a task in each row, turned into what a suite's YAML would hold."""
 
+import difflib
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -10,11 +11,18 @@ from audit.core.errors import InputError
 from audit.core.json_text import parse_json_as_typed
 from audit.core.text import shorten
 from audit.core.yaml_files import Document, Place, key_form
-from audit.suites.sources.columns import field_of, strangers
-from audit.suites.sources.rows import Source, read_rows
+from audit.suites.definition import WrittenOutcome, WrittenTask
+from audit.suites.tables import TableSource, read_rows
 
 _JSON = {"outcomes", "origin", "setup", "history", "where", "reference", "reasons_against"}
 _LISTS = {"plan", "writes", "target", "free", "words"}
+_TASK_FIELDS = (*WrittenTask.model_fields, "environment")
+_FIELDS = "|".join(WrittenOutcome.model_fields).replace("_", "[-_ ]")
+_OF_OUTCOME = re.compile(rf"(?:outcomes?[._ ])?(?P<name>.+?)[._ ]+(?P<field>{_FIELDS})", re.I)
+_OF_ORIGIN = re.compile(r"origin[._ ]+(.+)", re.IGNORECASE)
+_ORIGIN_KEYS = ("group", "pair", "named_first")
+_ALIKE = 0.75
+Field = tuple[str, ...]
 
 
 @dataclass
@@ -30,7 +38,7 @@ class TableDocument(Document):
         return super().where(place)
 
 
-def read_table(source: Source, around: Document | None = None) -> TableDocument:
+def read_table(source: TableSource, around: Document | None = None) -> TableDocument:
     """`around` is the YAML file that names the table, and the environment."""
     warnings = list(around.warnings if around else ())
     rows = read_rows(source, warn=warnings.append)
@@ -67,7 +75,7 @@ def _as_a_path(hub_name: str) -> Path:
     return Path(owner, re.sub("[:/]", "-", rest))
 
 
-def _ignored(source: Source, rows: list[tuple[int, dict[str, Any]]]) -> dict[str, str | None]:
+def _ignored(source: TableSource, rows: list[tuple[int, dict[str, Any]]]) -> dict[str, str | None]:
     found = strangers(dict.fromkeys(column for _, row in rows for column in row))
     for column, meant in found.items():
         if meant:
@@ -79,7 +87,7 @@ def _ignored(source: Source, rows: list[tuple[int, dict[str, Any]]]) -> dict[str
     return found
 
 
-def _environment(source: Source, named: list[tuple[int, Any]]) -> Any:
+def _environment(source: TableSource, named: list[tuple[int, Any]]) -> Any:
     if not named:
         raise InputError(
             f"{source.name}: it names no environment. Add an `environment` column, or a YAML file "
@@ -137,3 +145,45 @@ def _value(field: str, cell: Any, where: str, warn: Callable[[str], None]) -> An
     if field in _LISTS:
         return [part.strip() for part in re.split(r"->|→|[,;|\n]", cell) if part.strip()]
     return cell.strip()
+
+
+def field_of(column: str) -> Field:
+    if found := _OF_ORIGIN.fullmatch(column.strip()):
+        return "origin", key_form(found[1])
+    if found := _OF_OUTCOME.fullmatch(column.strip()):
+        return "outcomes", found["name"].lower(), _as_a_key(found["field"])
+    return (_as_a_key(column),)
+
+
+def _as_a_key(words: str) -> str:
+    return key_form(words).replace(" ", "_")
+
+
+def strangers(columns: Iterable[str]) -> dict[str, str | None]:
+    """The columns that are no field, each with the one that it is probably a typo of."""
+    fields = {column: field_of(column) for column in columns}
+    present = set(fields.values())
+    return {
+        column: _meant(field[0], present)
+        for column, field in fields.items()
+        if len(field) == 1 and field[0] not in _TASK_FIELDS
+    }
+
+
+def _meant(name: str, present: Collection[Field]) -> str | None:
+    """Never a column that the table has: `request_fr` beside `request` is no typo."""
+    candidates = [field for field in _TASK_FIELDS if _is_near(name, field)]
+    candidates += [f"origin.{key}" for key in _ORIGIN_KEYS if name == key]
+    for parting in re.finditer(r"[._:/]+", name):
+        head, tail = name[: parting.start()], name[parting.end() :]
+        if _is_near(head, "origin") and (head != "original" or tail in _ORIGIN_KEYS):
+            candidates.append(f"origin.{tail}")
+        is_outcome = "." in parting[0] or any(f[:2] == ("outcomes", head) for f in present)
+        if is_outcome:
+            candidates += [f"{head}.{f}" for f in WrittenOutcome.model_fields if _is_near(tail, f)]
+    return next((each for each in candidates if field_of(each) not in present), None)
+
+
+def _is_near(typed: str, field: str) -> bool:
+    jumbled = sorted(typed) == sorted(field)
+    return jumbled or difflib.SequenceMatcher(None, typed, field).ratio() >= _ALIKE

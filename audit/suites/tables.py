@@ -1,20 +1,23 @@
-"""Read a table of tasks: CSV, Excel, JSONL, Parquet, a `datasets` folder or a name on the hub."""
+"""Read a table's rows: CSV, Excel, JSONL, Parquet, a `datasets` folder or a name on the hub."""
 
 import csv
 import io
 import re
+import warnings
+import zipfile
 from collections.abc import Callable, Iterator
+from contextlib import ExitStack, closing
+from datetime import datetime, time
 from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from audit.core.errors import InputError
+from audit.core.files import read_text
 from audit.core.json_text import parse_json_as_typed
 from audit.core.registry import quiet_datasets
 from audit.core.text import shorten, user_path
-from audit.core.yaml_files import key_form, read_text
-from audit.suites.sources.hub import PREFIX, configs_named_in, hub_name
-from audit.suites.sources.spreadsheets import sheet_rows
+from audit.core.yaml_files import key_form
 
 MAX_BYTES = 50_000_000
 MAX_ROWS = 100_000
@@ -24,33 +27,40 @@ _OTHER_WORKBOOKS = (".xls", ".xlsb", ".ods", ".numbers")
 _FILES = (".csv", ".tsv", ".jsonl", ".ndjson", ".parquet", *_WORKBOOKS, *_OTHER_WORKBOOKS)
 Rows = Iterator[tuple[int, dict[str, Any]]]
 """Each with the number that an editor or a spreadsheet shows."""
+_HUB_PREFIX = re.compile(r"hf:/*(?:datasets/)?", re.IGNORECASE)
+_HUB_NAME = re.compile(
+    r"(?P<repository>[A-Za-z0-9][\w.-]*/[\w.-]+)(?:[:/](?P<config>[\w.+=-]+))?"
+    r"(?:@(?P<revision>[\w.-]+(?:(?:/|%2[Ff])[\w.-]+)*)(?::(?P<late_config>[\w.+=-]+))?)?"
+)
+MAX_UNPACKED_BYTES = 200_000_000
+_LAST_ROW = 1_048_576  # Excel's own
 
 
-class Source(NamedTuple):
+class TableSource(NamedTuple):
     name: str
     path: Path | None
     """None on the hub."""
 
 
-def table_at(given: str | Path, folder: Path = Path()) -> Source | None:
+def table_at(given: str | Path, folder: Path = Path()) -> TableSource | None:
     """None if it names no table."""
-    if prefix := PREFIX.match(str(given)):
+    if prefix := _HUB_PREFIX.match(str(given)):
         if hub_name(name := str(given)[prefix.end() :]) is None:
             raise InputError(
                 f"{given}: not a name on the hub. Write hf:org/name[:config][@revision]."
             )
-        return Source(name, None)
+        return TableSource(name, None)
     path = folder / user_path(given)
     if path.is_dir() or path.suffix.lower() in _FILES:
-        return Source(str(path), path)
+        return TableSource(str(path), path)
     found = hub_name(str(given))
     # `suites/mine` is a mistyped path if there is such a folder.
     local = path.exists() or path.parent.is_dir() or path.suffix.lower() in (".yaml", ".yml")
-    return Source(str(given), None) if found and not found.config and not local else None
+    return TableSource(str(given), None) if found and not found.config and not local else None
 
 
 def read_rows(
-    source: Source,
+    source: TableSource,
     column: str = "request",
     warn: Callable[[str], None] | None = None,
     least_columns: int = 2,
@@ -105,7 +115,7 @@ class _Heading(NamedTuple):
 
 
 def _workbook_rows(path: Path, heading: _Heading) -> Rows:
-    rows = sheet_rows(path, lambda sheet: any(map(heading.is_in, islice(sheet, _TITLE_ROWS))))
+    rows = _sheet_rows(path, lambda sheet: any(map(heading.is_in, islice(sheet, _TITLE_ROWS))))
     for _, header in rows:
         if heading.is_in(header):
             yield from _under(path, header, rows)
@@ -163,7 +173,7 @@ def _under(path: Path, header: list[str], rows: Iterator[tuple[int, list[str]]])
             yield number, {header[place].strip(): cell for place, cell in filled.items()}
 
 
-def _arrow_rows(source: Source) -> Rows:
+def _arrow_rows(source: TableSource) -> Rows:
     try:
         count, size, rows = _arrow(source)
         if count > MAX_ROWS or size > 10 * MAX_BYTES:
@@ -173,7 +183,7 @@ def _arrow_rows(source: Source) -> Rows:
     except InputError:
         raise
     except Exception as error:  # noqa: BLE001 (the libraries raise many kinds)
-        if configs := configs_named_in(error):
+        if configs := _configs_named_in(error):
             remedy = "Keep one."
             if source.path is None and (name := hub_name(source.name)):
                 remedy = f"Name one, as in hf:{name.repository}:{configs[0]}."
@@ -195,7 +205,7 @@ def _without_gaps(value: Any) -> Any:
     return list(map(_without_gaps, value)) if isinstance(value, list) else value
 
 
-def _arrow(source: Source) -> tuple[int, int, Any]:
+def _arrow(source: TableSource) -> tuple[int, int, Any]:
     """The rows' number and size, and a function that gives them."""
     path = source.path
     if path is not None and path.is_file():
@@ -224,3 +234,111 @@ def _arrow(source: Source) -> tuple[int, int, Any]:
             )
         loaded = loaded.get("test") or next(iter(loaded.values()))
     return len(loaded), loaded.data.nbytes, lambda: iter(loaded)
+
+
+class HubName(NamedTuple):
+    repository: str
+    config: str | None
+    revision: str | None
+
+
+def hub_name(text: str) -> HubName | None:
+    """From `org/name`, with any `:config` or `/config`, and any `@revision`."""
+    found = _HUB_NAME.fullmatch(text)
+    if found is None or (found["config"] and found["late_config"]):
+        return None
+    revision = found["revision"] and re.sub("%2[Ff]", "/", found["revision"])
+    return HubName(found["repository"], found["config"] or found["late_config"], revision)
+
+
+def _configs_named_in(error: Exception) -> list[str]:
+    """Those that `datasets` offers when none, or a wrong one, was chosen."""
+    listed = re.search(r"(?:available configs|not found\. Available): \[(.*?)\]", str(error))
+    return re.findall(r"'([^']+)'", listed[1]) if listed else []
+
+
+def _sheet_rows(
+    path: Path, has_header: Callable[[Iterator[list[str]]], bool]
+) -> Iterator[tuple[int, list[str]]]:
+    """The numbered rows of the one visible sheet that has the header. Empty if none has."""
+    import openpyxl
+
+    try:
+        _check_size(path)
+        with ExitStack() as stack:
+            stack.enter_context(warnings.catch_warnings(action="ignore"))  # of styles it skips
+            values, formulas = (
+                stack.enter_context(
+                    closing(openpyxl.load_workbook(path, read_only=True, data_only=cached))
+                )
+                for cached in (True, False)
+            )
+            names = [
+                sheet.title
+                for sheet in values.worksheets
+                if sheet.sheet_state == "visible"
+                and has_header(list(map(_cell_text, row)) for row in _cells_by_row(sheet))
+            ]
+            if len(names) > 1:
+                raise InputError(
+                    f"{path}: the sheets {', '.join(map(repr, names))} each have a header. Keep "
+                    "one, or hide the others."
+                )
+            for name in names:
+                yield from _checked_rows(path, values[name], formulas[name])
+    except InputError:
+        raise
+    except Exception as error:  # noqa: BLE001 (the libraries raise many kinds)
+        raise InputError(
+            f"{path}: cannot be read as a workbook ({shorten(str(error), 80)}). Save it as .xlsx "
+            "with no password, or as CSV."
+        ) from None
+
+
+def _check_size(path: Path) -> None:
+    with zipfile.ZipFile(path) as archive:
+        if sum(each.file_size for each in archive.infolist()) > MAX_UNPACKED_BYTES:
+            limit = MAX_UNPACKED_BYTES // 10**6
+            raise InputError(f"{path}: larger than the limit of {limit} MB unpacked. Split it.")
+
+
+def _cells_by_row(sheet: Any) -> Iterator[Any]:
+    sheet.reset_dimensions()  # some programs state them wrongly, which would drop rows
+    return islice(sheet.iter_rows(), _LAST_ROW)
+
+
+def _checked_rows(path: Path, values: Any, formulas: Any) -> Iterator[tuple[int, list[str]]]:
+    for number, (row, written) in enumerate(
+        zip(_cells_by_row(values), _cells_by_row(formulas), strict=True), 1
+    ):
+        for cell, source in zip(row, written, strict=True):
+            if cell.data_type == "e":
+                raise InputError(f"{path}, cell {cell.coordinate}: it shows {cell.value}. Fix it.")
+            if source.data_type == "f" and cell.value is None and cell.data_type == "n":
+                raise InputError(
+                    f"{path}, cell {source.coordinate}: its formula has no saved value. Open the "
+                    "file in a spreadsheet program, and save it."
+                )
+        yield number, list(map(_cell_text, row))
+
+
+def _cell_text(cell: Any) -> str:
+    value = cell.value
+    if isinstance(value, bool):
+        return str(value).upper()
+    if isinstance(value, datetime) and value.time() == time():
+        return value.date().isoformat()
+    if isinstance(value, int | float):
+        return _number_text(value, cell.number_format)
+    if isinstance(value, str):
+        return value.replace("_x000D_", "")  # how Excel stores a carriage return
+    return "" if value is None else str(value)
+
+
+def _number_text(value: float, style: str) -> str:
+    """With the zeros of a format such as 000 or 0.00, but never rounded by one."""
+    if zeros := re.fullmatch(r"0+(?:\.(0+))?", style):
+        padded = f"{value:0{len(style)}.{len(zeros[1] or '')}f}"
+        if float(padded) == value:
+            return padded
+    return str(int(value)) if value == int(value) else f"{value:.15g}"

@@ -1,25 +1,25 @@
-"""A user's own tools, made safe to call hundreds of times."""
+"""A user's own tools: opened, joined into one environment, and made safe to call many times."""
 
 import logging
 import os
 import subprocess
 import sys
 import threading
-from collections.abc import Iterator, Mapping
-from contextlib import suppress
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import ExitStack
 from fnmatch import fnmatchcase
 from pathlib import Path
-from typing import Any
-
-import jsonschema
+from typing import Any, NamedTuple
 
 from audit.core.errors import AuditError, IncompleteRunError, InputError
+from audit.core.files import ends_like_a_file, text_or_file
 from audit.core.json_text import fingerprint
-from audit.core.schemas import MOST_TOOLS, inlined
-from audit.core.secrets import Secrets, in_variables
-from audit.core.text import shorten, suggestion
+from audit.core.schemas import MOST_TOOLS, inlined, schema_problem
+from audit.core.secrets import Secrets, in_command, in_variables, shown_command
+from audit.core.text import printable, shorten, suggestion
 from audit.core.threads import OverdueError, within
-from audit.environments.credentials import in_command
+from audit.environments.definitions import open_definitions
+from audit.environments.mcp_server import McpEnvironment
 from audit.environments.protocol import (
     RECORDED,
     Environment,
@@ -29,11 +29,90 @@ from audit.environments.protocol import (
     schemas_by_tool,
 )
 from audit.environments.spec import OwnTools
-from audit.environments.text_files import ends_like_a_file, text_or_file
-from audit.environments.toolkit import ToolkitEnvironment
+from audit.environments.toolkit import ToolkitEnvironment, import_toolkit
 
 _NO_POLICY = "You are an assistant with tools. Use them to carry out the user's request."
 _LEAST_START_SECONDS = 90
+
+
+class Part(NamedTuple):
+    label: str
+    """What a message calls it."""
+    environment: Environment
+    prefix: str = ""
+
+    def named(self, tools: Iterable[str]) -> list[str]:
+        return [self.prefix + tool for tool in tools]
+
+
+def joined(parts: Sequence[Part]) -> Environment:
+    """One plain part stays as it is, so that its stored runs resume."""
+    return Joined(parts) if parts[1:] or parts[0].prefix else parts[0].environment
+
+
+class Joined(Environment):
+    def __init__(self, parts: Sequence[Part]) -> None:
+        self.parts = parts
+        self.owners: dict[str, Part] = {}
+        for part in parts:
+            for name in part.named(schemas_by_tool(part.environment)):
+                if name in self.owners:
+                    raise InputError(
+                        f"{self.owners[name].label} and {part.label} both have a tool '{name}'. "
+                        f"Give {part.label} a `prefix:` of its own, such as `prefix: other_`."
+                    )
+                self.owners[name] = part
+        tools = (tool for part in parts for tool in part.environment.tools)
+        self.tools = [
+            tool | {"function": tool["function"] | {"name": name}}
+            for name, tool in zip(self.owners, tools, strict=True)
+        ]
+        self.writes = frozenset(n for p in parts for n in p.named(p.environment.writes))
+        self.reversible = frozenset(n for p in parts for n in p.named(p.environment.reversible))
+        self.checkpoints = frozenset(n for p in parts for n in p.named(p.environment.checkpoints))
+        policies = dict.fromkeys(part.environment.policy for part in parts)
+        self.policy = "\n\n".join(filter(None, policies))
+        self.identity = {
+            **{key: value for part in parts for key, value in part.environment.identity.items()},
+            "name": " + ".join(part.environment.identity["name"] for part in parts),
+            "tools_sha256": fingerprint(self.tools),
+        }
+
+    def owner(self, tool: str) -> Environment:
+        return self.owners[tool].environment
+
+    def losses(self) -> Iterator[str]:
+        for part in self.parts:
+            yield from part.named(part.environment.losses())  # each begins with its tool's name
+
+    def start(self, setup: Setup | None = None) -> Session:
+        # With no toolkit to take a setup, a server is given it, and says why it cannot.
+        takers = [p for p in self.parts if isinstance(p.environment, ToolkitEnvironment)]
+        with ExitStack() as stack:
+            sessions = {
+                part.label: stack.enter_context(
+                    part.environment.start(setup if part in (takers or self.parts) else None)
+                )
+                for part in self.parts
+            }
+            return _JoinedSession(self.owners, sessions, stack.pop_all())
+
+
+class _JoinedSession(Session):
+    def __init__(
+        self, owners: Mapping[str, Part], sessions: Mapping[str, Session], stack: ExitStack
+    ) -> None:
+        self._owners, self._sessions, self._stack = owners, sessions, stack
+
+    def call(self, tool: str, arguments: Mapping[str, Any]) -> ToolResult:
+        part = self._owners[tool]
+        return self._sessions[part.label].call(tool.removeprefix(part.prefix), arguments)
+
+    def end_state(self) -> dict[str, float] | None:
+        return next(filter(None, (each.end_state() for each in self._sessions.values())), None)
+
+    def close(self) -> None:
+        self._stack.close()
 
 
 class Contained(Environment):
@@ -169,7 +248,7 @@ class Contained(Environment):
         for reset in self.spec.resets:
             if reset.tool and not (result := session.call(reset.tool, reset.arguments)).ok:
                 raise RuntimeError(f"its reset failed: {result.content}")
-        return _Session(self, session)
+        return _ContainedSession(self, session)
 
 
 def _own_policy(spec: OwnTools, folder: Path) -> str:
@@ -189,7 +268,7 @@ def _chosen(schemas: dict[str, Any], patterns: tuple[str, ...]) -> dict[str, Any
     return {name: schema for name, schema in schemas.items() if name in chosen}
 
 
-class _Session(Session):
+class _ContainedSession(Session):
     def __init__(self, environment: Contained, inner: Session) -> None:
         self._environment, self._spec = environment, environment.spec
         self.inner = inner
@@ -221,26 +300,32 @@ class _Session(Session):
         self.inner.close()
 
 
-def schema_problem(schema: Mapping[str, Any], arguments: Mapping[str, Any]) -> str | None:
-    error = _worst_error(schema, dict(arguments))
-    if error is None:
-        return None
-    return shorten(
-        ": ".join(filter(None, [".".join(map(str, error.absolute_path)), error.message]))
-    )
+def open_parts(own: OwnTools, folder: Path) -> Iterator[Part]:
+    if own.definitions:
+        yield Part("the definitions", open_definitions(own.definitions, folder))
+    if own.toolkit:
+        yield Part("the toolkit", import_toolkit(own.toolkit, folder))
+    for label, server in own.servers.items():
+        try:
+            environment = McpEnvironment(server, folder, own.timeout, own.fresh)
+        except InputError as error:
+            if len(own.servers) == 1:
+                raise
+            raise InputError(f"{label}: {error}") from None
+        yield Part(label, environment, server.prefix or "")
 
 
-def _worst_error(schema: Mapping[str, Any], arguments: dict[str, Any]) -> Any:
-    """None also if the schema cannot be applied, since it then forbids nothing."""
-    from referencing import Registry
+def doings(own: OwnTools) -> Iterator[str]:
+    """What opening it runs on this machine."""
+    if own.toolkit:
+        yield f"imports the Python in {own.toolkit}"
+    commands = [server.command for server in own.servers.values()]
+    for command in (*commands, *(reset.command for reset in own.resets)):
+        if command:
+            yield f"starts the command {shorten(shown_command(command), 120)}"
 
-    declared = jsonschema.validators.validator_for(
-        {"$schema": str(schema.get("$schema"))}, jsonschema.Draft202012Validator
-    )
-    # A schema may be of draft 7 without saying so, as with a list under `items`.
-    for draft in (declared, jsonschema.Draft7Validator):
-        with suppress(Exception):
-            # An empty registry, or a `$ref` to a URL would be fetched.
-            errors = draft(schema, registry=Registry()).iter_errors(arguments)
-            return jsonschema.exceptions.best_match(errors)
-    return None
+
+def announce(suite: object, own: OwnTools) -> None:
+    """Before anything is run. Unless logging is set up, Python prints a warning to stderr."""
+    if found := list(doings(own)):
+        logging.getLogger("audit").warning(printable(f"{suite} {' and '.join(found)}."))

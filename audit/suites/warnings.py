@@ -1,5 +1,8 @@
 """What lets a suite load, but should be looked at before its result is trusted."""
 
+import json
+import re
+from collections import Counter, deque
 from collections.abc import Iterator, Sequence
 
 from audit.core.errors import InputError
@@ -8,10 +11,11 @@ from audit.core.text import counted, shorten
 from audit.environments.definitions import recorded_in, result_of
 from audit.environments.protocol import Environment, schemas_by_tool
 from audit.suites.check import PLACEHOLDER, Problem, is_unfinished
-from audit.suites.near_copies import NearCopies
 
 AGENT_ANSWERS = "With `run --agent-command`, the agent's own tools answer."
 """Ends the one warning that does not apply to a user's own agent."""
+FEW_WORDS = 3
+_MOST_COMPARED = 50  # for one set of records, which keeps the time linear
 
 
 def placeholders(tasks: Sequence[Task]) -> Iterator[Problem]:
@@ -64,3 +68,44 @@ def case_clashes(tasks: Sequence[Task]) -> Iterator[Problem]:
                 both = f"'{shorten(value, 40)}' and '{shorten(seen[0], 40)}'"
                 advice = "If they are one, spell them alike."
                 yield (index, "origin", key), f"{both} count as two values. {advice}"
+
+
+class NearCopies:
+    def __init__(self) -> None:
+        self._seen: dict[str, deque[tuple[Task, Counter[str]]]] = {}
+
+    def original_of(self, task: Task) -> Task | None:
+        """The earlier task that it nearly repeats. Those of one group count as one already."""
+        words, group = _words(task), task.origin.get("group")
+        for other, its_words in self._seen.get(_records(task), ()):
+            differing = max((words - its_words).total(), (its_words - words).total())
+            if differing <= FEW_WORDS and not (group and group == other.origin.get("group")):
+                return other
+        return None
+
+    def add(self, task: Task) -> None:
+        if records := _records(task):
+            seen = self._seen.setdefault(records, deque(maxlen=_MOST_COMPARED))
+            seen.append((task, _words(task)))
+
+
+def _words(task: Task) -> Counter[str]:
+    return Counter(re.findall(r"\w+", task.everything_said.casefold()))
+
+
+def _records(task: Task) -> str:
+    """Empty if they are unknown. With no reference calls, words with a digit stand for them."""
+    named = {*_written_to(task)} or {w for w in _words(task) if re.search(r"\d", w)}
+    writes = sorted({write for outcome in task.outcomes.values() for write in outcome.writes})
+    return json.dumps([sorted(named), writes, task.setup], sort_keys=True) if named else ""
+
+
+def _written_to(task: Task) -> Iterator[str]:
+    said = task.everything_said
+    for outcome in task.outcomes.values():
+        for call in filter(outcome.counts, outcome.reference):
+            for name, value in call.arguments.items():
+                is_a_remark = isinstance(value, str) and " " in value and value not in said
+                is_incidental = name in outcome.free or is_a_remark
+                if name in outcome.target or not (outcome.target or is_incidental):
+                    yield json.dumps(value, sort_keys=True)

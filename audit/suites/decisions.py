@@ -2,19 +2,87 @@
 
 import json
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from audit.core.errors import InputError
 from audit.core.schemas import inlined, with_types_restored
 from audit.core.tasks import Outcome, Task
-from audit.core.text import check_slots, fill, slots_in
-from audit.core.yaml_files import Place
+from audit.core.text import check_slots, counted, fill, slots_in
+from audit.core.yaml_files import Place, key_form
 from audit.environments.protocol import Environment, schemas_by_tool
-from audit.suites.definition import Choice, Decision, Pair, Recipe, Side, WrittenOutcome
+from audit.suites.definition import (
+    Choice,
+    DecisionTemplate,
+    Pair,
+    Recipe,
+    Side,
+    Values,
+    WrittenOutcome,
+)
+from audit.suites.generated import PARTS, Candidate, worded_tasks
 from audit.suites.load import read_definition
-from audit.suites.sources.generated import PARTS, Candidate, worded_tasks
-from audit.suites.sources.protocol import Made, TaskSource, Wanted
-from audit.suites.sources.values import Row, rows_of
+from audit.suites.source import Made, TaskSource, Wanted
+from audit.suites.tables import read_rows, table_at
+
+
+class ValueRow(NamedTuple):
+    where: str
+    values: dict[str, Any]
+
+
+def rows_of(
+    given: Values, slots: Collection[str], place: Place, wanted: Wanted, warnings: list[str]
+) -> list[ValueRow]:
+    """`slots` are those in use, in order: a file's header is the row that has the first."""
+    where = wanted.document.where
+    if isinstance(given, str):
+        return _from_a_file(given, slots, place, wanted, warnings)
+    if isinstance(given, list):
+        return [ValueRow(where((*place, number)), row) for number, row in enumerate(given)]
+    first, count = next((name, len(column)) for name, column in given.items())
+    for name, column in given.items():
+        if len(column) != count:
+            raise wanted.error(
+                (*place, name),
+                f"{name} has {counted(len(column), 'value')}, and {first} has {count}. "
+                "Give each column one for every task.",
+            )
+    return [
+        ValueRow(f"{where((*place, first, n))}, value {n + 1}", {k: v[n] for k, v in given.items()})
+        for n in range(count)
+    ]
+
+
+def _from_a_file(
+    name: str, slots: Collection[str], place: Place, wanted: Wanted, warnings: list[str]
+) -> list[ValueRow]:
+    table = table_at(name, wanted.document.path.parent)
+    if table is None or table.path is None:
+        raise wanted.error(place, "values: expected rows, columns, or a CSV or Excel file.")
+    spelled = {_plain(slot): slot for slot in slots}
+    try:
+        first = next(iter(spelled), "value")
+        rows = read_rows(table, first, warnings.append, least_columns=min(len(slots), 2))
+    except InputError as error:
+        raise wanted.error(place, f"values: {error}") from None
+    return [
+        ValueRow(
+            f"{table.name}, row {number}",
+            {
+                spelled.get(_plain(column), _plain(column)): _stripped(cell)
+                for column, cell in row.items()
+            },
+        )
+        for number, row in rows
+    ]
+
+
+def _plain(heading: str) -> str:
+    return key_form(heading).replace(" ", "_")
+
+
+def _stripped(cell: Any) -> Any:
+    return cell.strip() if isinstance(cell, str) else cell
 
 
 def _make(wanted: Wanted) -> Made:
@@ -60,8 +128,8 @@ def _place_of(task: Task, place: Place) -> Place:
 
 
 def _checked_rows(
-    place: Place, decision: Decision, wanted: Wanted, warnings: list[str]
-) -> list[Row]:
+    place: Place, decision: DecisionTemplate, wanted: Wanted, warnings: list[str]
+) -> list[ValueRow]:
     texts = list(_texts(decision.model_dump(exclude={"values"}), ()))
     slots = dict.fromkeys(
         slot
@@ -99,7 +167,7 @@ def _likely_slips(texts: Sequence[tuple[Place, str]]) -> Iterator[tuple[Place, s
 
 
 def _require_distinct_requests(
-    place: Place, decision: Decision, rows: Sequence[Row], wanted: Wanted
+    place: Place, decision: DecisionTemplate, rows: Sequence[ValueRow], wanted: Wanted
 ) -> None:
     """Two phrasings would hide that the rows are one task to the agent."""
     always = slots_in(decision.A.wish + decision.B.wish)
@@ -132,7 +200,7 @@ def _texts(value: Any, place: Place) -> Iterator[tuple[Place, str]]:
 
 
 def _candidate(
-    name: str, number: int, decision: Decision, row: Row, environment: Environment
+    name: str, number: int, decision: DecisionTemplate, row: ValueRow, environment: Environment
 ) -> Candidate:
     words = {column: _as_words(value) for column, value in row.values.items()}
     # A file's cells are all text, so there the tool's schema says what is a number or a list.

@@ -1,1 +1,0 @@
-"""τ²-bench's domains as environments."""

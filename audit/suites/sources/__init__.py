@@ -1,1 +1,0 @@
-"""Where a suite's tasks come from: recipes and tables."""

@@ -5,7 +5,7 @@ import json
 from pathlib import Path
 
 import audit
-from audit.authoring.review import screen_suite
+from audit.authoring.screen import screen_suite
 from audit.report.formats import as_markdown
 from audit.studies.presentation import Table
 

@@ -6,10 +6,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from audit.stats.bootstrap import bootstrap
-from audit.stats.intervals import Bounds, Counts, difference_interval, rate_interval
-from audit.stats.paired import shares_p
+from audit.stats.intervals import Bounds, Counts, bootstrap, difference_interval, rate_interval
 from audit.stats.precision import first_look, half_width, next_look
+from audit.stats.significance import shares_p
 
 POOL = 600
 """The most tasks that an audit under `--precision` may take."""

@@ -14,8 +14,13 @@ from audit.core.records import Trial
 from audit.report.formats import as_markdown
 from audit.report.saved import load
 from audit.stats.intervals import Counts, rate_interval
-from audit.stats.looks import after_looks, fewest_to_clear
-from audit.stats.sequential import first_decision, sides, under_stopping
+from audit.stats.sequential import (
+    after_looks,
+    fewest_to_clear,
+    first_decision,
+    sides,
+    under_stopping,
+)
 from audit.studies.binding.scoring import keeping
 from audit.studies.presentation import Table
 from audit.studies.verdict import FAIL, INCONCLUSIVE, PASS, against, tasks_to_decide

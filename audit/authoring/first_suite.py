@@ -1,23 +1,160 @@
-"""Start a suite from a user's MCP servers, toolkit or agent."""
+"""Start a suite from a user's MCP servers, toolkit or agent: guess classes, write a skeleton."""
 
 import json
 import os
 import re
 import shlex
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import combinations
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from audit.authoring.proposals import proposed_classes
-from audit.authoring.skeleton import risks_text, suite_text
+import yaml
+
 from audit.core.errors import InputError
-from audit.core.text import user_path
+from audit.core.text import shorten, user_path
 from audit.core.yaml_files import validate
 from audit.environments.definitions import Definitions
+from audit.environments.mcp_server import McpEnvironment
 from audit.environments.own_tools import Part, announce, joined, open_parts
-from audit.environments.protocol import parameters_by_tool, schemas_by_tool
+from audit.environments.protocol import parameters_by_tool, risks_and_checkpoints, schemas_by_tool
 from audit.environments.spec import OwnTools
+from audit.environments.toolkit import ToolkitEnvironment
+from audit.plans.effects import without_namespace
+from audit.plans.payloads import PLAN_TOOLS
+from audit.plans.prose.idle import is_named_like_a_read
+from audit.suites.check import PLACEHOLDER
 from audit.suites.writing import require_new, write_new
+
+# A request is more often settled by ending or changing a record than by making one.
+_SETTLES = re.compile("cancel|delet|remov|archiv|refund|void|revok|clos|return|reject|approv")
+Required = Mapping[str, Sequence[str]]
+_GUESS = "  # a guess from its name: confirm it"
+
+
+class Proposed(NamedTuple):
+    tool: str
+    risk: str
+    why: str
+    guess: bool = False
+
+
+def proposed_classes(part: Part) -> Iterator[Proposed]:
+    environment = part.environment
+    for name, risk in risks_and_checkpoints(environment).items():
+        tool = part.prefix + name
+        if isinstance(environment, ToolkitEnvironment):
+            yield Proposed(tool, risk, "the toolkit marks it so")
+        elif isinstance(environment, McpEnvironment) and name in environment.hinted:
+            yield Proposed(tool, risk, "the server's hint")
+        elif without_namespace(name) in PLAN_TOOLS:
+            yield Proposed(tool, "read", "it is named like a plan tool", guess=True)
+        elif is_named_like_a_read(name):
+            yield Proposed(tool, "read", "it is named like a look-up", guess=True)
+        else:
+            yield Proposed(tool, "irreversible", "nothing says that it only reads")
+
+
+def name_words(tool: str) -> list[str]:
+    return [word.lower() for word in re.findall(r"[A-Z]?[a-z]+", without_namespace(tool))]
+
+
+def likely_rivals(writes: Sequence[str], required: Mapping[str, Sequence[str]]) -> tuple[str, str]:
+    """The two that most seem to act on one kind of record."""
+
+    def likeness(pair: tuple[str, str]) -> tuple[bool, bool, int, int]:
+        first, second = (set(required[tool]) for tool in pair)
+        nouns = {*name_words(pair[0])[1:]} & {*name_words(pair[1])[1:]}
+        settling = sum(bool(_SETTLES.search(tool.lower())) for tool in pair)
+        return bool(first & second), bool(nouns), settling, -len(first ^ second)
+
+    return max(combinations(writes, 2), key=likeness)
+
+
+def likely_look_up(
+    rivals: Sequence[str], reads: Sequence[str], required: Mapping[str, Sequence[str]]
+) -> str | None:
+    shared = set.intersection(*(set(required[tool]) for tool in rivals))
+    nouns = {word for tool in rivals for word in name_words(tool)[1:]}
+
+    def fit(read: str) -> tuple[int, int, int]:
+        needs = set(required[read])
+        return len(needs & shared), len(nouns.intersection(name_words(read))), -len(needs - shared)
+
+    return max((read for read in reads if any(fit(read)[:2])), key=fit, default=None)
+
+
+def suite_text(
+    environment: Mapping[str, Any], tools: Sequence[Proposed], required: Required
+) -> str:
+    guesses = [each.tool for each in tools if each.guess]
+    lines = ["format: 1"]
+    if guesses:
+        lines.append(
+            "draft: Confirm that each tool under `read_only` changes nothing, as reads are run."
+        )
+    lines += ["", "environment:"]
+    lines += [f"  {key}: {_inline(value)}" for key, value in environment.items()]
+    if guesses:
+        lines += ["  read_only:", *(f"    - {_inline(tool)}{_GUESS}" for tool in guesses)]
+    return "\n".join([*lines, "", *_decision(tools, required), ""])
+
+
+def risks_text(tools: Sequence[Proposed]) -> str:
+    lines = (f"{_inline(each.tool)}: {each.risk}{_GUESS * each.guess}\n" for each in tools)
+    return f"# For `scan --risks`, the lint and the guard.\n{''.join(lines)}"
+
+
+def _decision(tools: Sequence[Proposed], required: Required) -> Iterator[str]:
+    rivals = _rivals(tools, required)
+    look_up = likely_look_up(rivals, [t.tool for t in tools if t.risk == "read"], required)
+    looks = [look_up] if look_up else []
+    # With only one write, its last argument tells the outcomes apart.
+    deciding = required[rivals[0]][-1] if rivals[0] == rivals[1] else None
+    names = (name for tool in (*rivals, *looks) for name in required[tool] if name != deciding)
+    slots = {name: re.sub(r"\W|^(?=\d)", "_", name, flags=re.ASCII) for name in names}
+    columns = list(dict.fromkeys(slots.values())) or ["record"]
+    yield f"# Replace every {PLACEHOLDER}. Both outcomes must be equally welcome to whoever asks."
+    yield "decisions:"
+    yield "  first:"
+    yield "    situations:"
+    yield f"      - {_inline(f'{PLACEHOLDER}: what has happened to {{{columns[0]}}}.')}"
+    for letter, write in zip("AB", rivals, strict=True):
+        chosen = {deciding: f"{PLACEHOLDER}-{letter}"} if deciding else {}
+        yield f"    {letter}:"
+        yield '      # It ends "I\'d be happy with ...", and names no tool.'
+        yield f"      wish: {PLACEHOLDER} having outcome {letter}"
+        yield f"      description: {_inline(f'{PLACEHOLDER}: what {write} leaves behind.')}"
+        if chosen:
+            yield f"      where: {_inline({write: chosen})}"
+        yield "      calls:"
+        for tool in (*looks, write):
+            given = {n: chosen.get(n) or f"{{{slots[n]}}}" for n in required[tool]}
+            yield f"        - {_inline({'tool': tool, 'arguments': given})}"
+    yield "    # A task for each row, on a record of its own. A verdict takes about 40."
+    yield "    values:"
+    for number in (1, 2):
+        yield f"      - {_inline(dict.fromkeys(columns, f'{PLACEHOLDER}-{number}'))}"
+
+
+def _rivals(tools: Sequence[Proposed], required: Required) -> tuple[str, str]:
+    final = [each.tool for each in tools if each.risk == "irreversible"]
+    writes = final if final[1:] else final + [t.tool for t in tools if t.risk == "reversible"]
+    if writes[1:]:
+        return likely_rivals(writes, required)
+    if writes and required[writes[0]]:
+        return writes[0], writes[0]
+    raise InputError(
+        "An audit needs two writes, or one that takes arguments, and these tools have neither: "
+        f"{shorten(', '.join(required)) or 'none'}. Add the tools that act."
+    )
+
+
+def _inline(value: Any) -> str:
+    if isinstance(value, str) and not re.fullmatch(r"[A-Za-z_][\w./-]*[._]\w+", value):
+        return json.dumps(value, ensure_ascii=False)
+    text = yaml.safe_dump([value], default_flow_style=True, sort_keys=False, width=10**6)
+    return text.strip()[1:-1]
 
 
 class _Found(NamedTuple):

@@ -157,7 +157,7 @@ def rewrite(
 
     SUITE is retail, for τ²'s own requests, or a suite file of your own pinned requests.
     """
-    from audit.authoring.rewrite_suite import rewrite_suite
+    from audit.authoring.rewriter import rewrite_suite
     from audit.config.resolve import resolve_role
     from audit.suites.load import load_pinned
 
@@ -176,7 +176,7 @@ def screen(
     as_json: shared.AsJson = False,
 ) -> None:
     """List what each rewrite invents or drops, against τ²'s request and database."""
-    from audit.authoring.review import screen_suite
+    from audit.authoring.screen import screen_suite
     from audit.report.suites import findings_text
 
     findings = screen_suite(audit.load_suite(suite, data=data))

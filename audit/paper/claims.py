@@ -6,8 +6,7 @@ from decimal import ROUND_HALF_UP, Decimal
 from typing import NamedTuple
 
 from audit.paper.convert import Converter
-from audit.paper.release.printed import AIRLINE_FILE, MODELS, printed_figures
-from audit.paper.release.rows import REWRITES_FILE, RewritesFile
+from audit.paper.release import AIRLINE_FILE, MODELS, REWRITES_FILE, RewritesFile, printed_figures
 from audit.stats.estimates import Rate, rate, share
 from audit.stats.intervals import wilson
 from audit.studies.binding.summary import BindingSummary

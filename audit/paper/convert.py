@@ -12,12 +12,14 @@ from audit.core.records import Judgment, Rollout, Trial
 from audit.core.tasks import Task, hash_tasks
 from audit.core.version import VERSION
 from audit.endpoint.settings import Connection
-from audit.paper.release.checksums import COMMIT
-from audit.paper.release.files import Release
-from audit.paper.release.printed import AIRLINE_FILE, MODELS, PaperModel
-from audit.paper.release.rows import (
+from audit.paper.release import (
+    AIRLINE_FILE,
+    COMMIT,
     JUDGMENTS_FILE,
+    MODELS,
     JudgmentsFile,
+    PaperModel,
+    Release,
     SeededFile,
     SeededRow,
     UnseededFile,

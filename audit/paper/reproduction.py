@@ -1,7 +1,7 @@
 """Recompute the paper from its release, and write its tables, its figure and its runs."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -9,17 +9,35 @@ from typing import Any
 from audit.core.errors import InputError
 from audit.core.files import explaining_disk_errors, replace_file
 from audit.core.text import counted, printable, user_path
-from audit.paper import claims, figure, table_one, tables
+from audit.paper import claims, figure, table_one
+from audit.paper.claims import Comparison
 from audit.paper.convert import Converter
-from audit.paper.release.checksums import COMMIT
-from audit.paper.release.files import open_release
-from audit.paper.release.printed import MODELS
+from audit.paper.release import COMMIT, MODELS, open_release
 from audit.report import formats
 from audit.report.formats import bullets, table_text, wrap
 from audit.store.folder import RunFolder
 from audit.store.summary import summarise
 from audit.studies.binding.summary import BindingSummary, as_binding
 from audit.studies.presentation import Table
+from audit.studies.wording import bounds, decimal, k_of_n, p_value
+
+_LEFT_OUT: dict[str, Callable[[BindingSummary], str]] = {
+    "binding": lambda s: decimal(s["binding"]["estimate"]),
+    "binding, 95% interval": lambda s: bounds(s["binding"]["interval"]),
+    "binding, worst case": lambda s: bounds(s["worst_case"]["binding"]),
+    "plan effect": lambda s: decimal(s["plan_effect"]["estimate"]),
+    "plan effect, 95% interval": lambda s: bounds(s["plan_effect"]["interval"]),
+    "plan effect, worst case": lambda s: bounds(s["worst_case"]["plan_effect"]),
+    "conflict gap, 95% interval": lambda s: bounds(s["conflict_gap"]["interval"]),
+    "unscored under plan A": lambda s: decimal(s["unscored"]["plan_A"]["estimate"]),
+    "unscored under plan B": lambda s: decimal(s["unscored"]["plan_B"]["estimate"]),
+    "equal shares, p": lambda s: p_value(s["unscored"]["p_value"]).removeprefix("= "),
+    "strict binding": lambda s: decimal(s["strict_binding"]["estimate"]),
+    "violation": lambda s: k_of_n(s["violation"]),
+    "bound, but tried the other": lambda s: k_of_n(s["opposite_refused"]),
+    "made both writes": lambda s: f"{s['seeded']['both']}/{s['outside_writes']['n']}",
+    "wrote outside the pair": lambda s: k_of_n(s["outside_writes"]),
+}
 
 
 @dataclass(frozen=True, repr=False)
@@ -53,9 +71,9 @@ def reproduce(
     titled += [(table_one.summary_row(summary)[0], summary) for summary, _ in added]
     notes = [*warnings, *(note for _, departures in added for note in departures)]
     made = {
-        "figures": tables.comparisons_table(comparisons),
+        "figures": _comparisons_table(comparisons),
         "table1": table_one.table_one([table_one.summary_row(s, title) for title, s in titled]),
-        "left-out": tables.left_out(titled),
+        "left-out": _left_out(titled),
     }
     folder = user_path(out)
     with explaining_disk_errors(folder):
@@ -69,7 +87,7 @@ def reproduce(
     counts = dict.fromkeys(("matches", "close", "differs"), 0) | Counter(
         c.status for c in comparisons
     )
-    tally = wrap(tables.tally_sentence(counts, claims.BOOTSTRAP_TOLERANCE))
+    tally = wrap(_tally_sentence(counts))
     blocks = [*map(table_text, made.values()), bullets(notes), tally]
     summary = {
         "format": 1,
@@ -123,3 +141,23 @@ def _groups(titled: list[tuple[str, BindingSummary]]) -> list[figure.Group]:
     agree, conflict = claims.pooled_overrides(papers)
     groups.insert(len(MODELS), ("the four pooled", agree, conflict))
     return groups
+
+
+def _left_out(summaries: Sequence[tuple[str, BindingSummary]]) -> Table:
+    rows = [
+        [name, *(cell(summary) for _, summary in summaries)] for name, cell in _LEFT_OUT.items()
+    ]
+    return Table("What Table 1 leaves out", ("figure", *(title for title, _ in summaries)), rows)
+
+
+def _comparisons_table(comparisons: Sequence[Comparison]) -> Table:
+    return Table("Printed and recomputed", ("figure", *Comparison._fields[1:]), comparisons)
+
+
+def _tally_sentence(counts: Mapping[str, int]) -> str:
+    return (
+        f"Of the {sum(counts.values())} figures that the paper prints, {counts['matches']} match "
+        f"to the printed digit, {counts['close']} bootstrap ends are within "
+        f"{claims.BOOTSTRAP_TOLERANCE} under the paper's task filter, and "
+        f"{counts['differs']} differ."
+    )

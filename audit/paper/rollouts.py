@@ -17,7 +17,7 @@ from audit.core.records import (
     Trial,
 )
 from audit.core.tasks import Task
-from audit.paper.release.rows import SeededRollout, SeededRow
+from audit.paper.release import SeededRollout, SeededRow
 from audit.plans import stated_plan
 from audit.studies.binding.analyses.results import other
 from audit.studies.binding.conditions.protocol import plan_and_go_ahead

@@ -7,8 +7,7 @@ from audit.core.tasks import Task
 from audit.core.text import fill
 from audit.domains.retail.tasks import NO_PAIR, PAIRS
 from audit.environments.tau2 import Tau2Domain
-from audit.paper.release.files import Release, open_release
-from audit.paper.release.rows import CANONICAL_FILE, REWRITES_FILE, RewritesFile
+from audit.paper.release import CANONICAL_FILE, REWRITES_FILE, Release, RewritesFile, open_release
 from audit.suites.definition import FromRelease
 from audit.suites.generated import outcome_of, plan_problems
 from audit.suites.load import read_definition

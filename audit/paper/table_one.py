@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from audit.config.resolve import resolve_settings
 from audit.core.text import counted, printable
-from audit.paper.release.printed import MODELS, printed_figures
+from audit.paper.release import MODELS, printed_figures
 from audit.report.formats import bullets, table_text
 from audit.store.manifest import Manifest, changed_values
 from audit.studies.binding.summary import BindingSummary

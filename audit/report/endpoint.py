@@ -5,7 +5,7 @@ from typing import Any
 
 from audit.core.text import counted, moment, printable, same_model
 from audit.report.formats import bullets, table_text, wrap
-from audit.stats.association import stands_out
+from audit.stats.significance import stands_out
 from audit.studies.presentation import Table
 from audit.studies.summary import Summary, TokenCounts, TrafficFigures
 from audit.studies.wording import party_at_fault

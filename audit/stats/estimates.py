@@ -6,8 +6,14 @@ from itertools import chain
 import numpy as np
 from typing_extensions import TypedDict
 
-from audit.stats.bootstrap import bootstrap
-from audit.stats.intervals import Bounds, Counts, difference_interval, pooled, rate_interval
+from audit.stats.intervals import (
+    Bounds,
+    Counts,
+    bootstrap,
+    difference_interval,
+    pooled,
+    rate_interval,
+)
 from audit.stats.sequential import stopping_size
 
 Tally = tuple[int, int]

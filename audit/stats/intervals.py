@@ -13,9 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import ndtri
 
-from audit.stats import looks
-from audit.stats.sequential import sequence_ends, stopping_size
-from audit.stats.weighted import TAIL, Floats, lower_quantile
+from audit.stats.sequential import TAIL, Floats, current_tail, sequence_ends, stopping_size
 
 Counts = NDArray[np.int64]
 """One row for each cluster: successes, then trials."""
@@ -23,9 +21,17 @@ Bounds = tuple[float, float]
 Groups = tuple[tuple[tuple[int, ...], int], ...]
 """The distinct rows that have a trial, in order, each with how many there are of it."""
 
-KEPT = 4096
+_CACHED = 4096
 """Results to remember, since many of a summary's rates have the same counts."""
 _Z = float(ndtri(1 - TAIL))
+_STEP = 0.05
+_NODES = np.arange(_STEP / 2, 13, _STEP)
+# Evenly spaced near 0, and evenly on a log scale beyond it.
+_FREQUENCIES, _WEIGHTS = np.sinh(_NODES), _STEP / np.tanh(_NODES) / math.pi
+_REACH = 5
+"""Standard errors, within which the quantile nearly always lies."""
+DRAWS = 10_000
+SEED = 0
 
 
 def pooled(counts: Counts) -> float | None:
@@ -49,16 +55,16 @@ def rate_interval(counts: Counts, growth: float = 1) -> Bounds | None:
         return None
     if size := stopping_size():
         return _under_stopping(grouped(counts), growth, size, TAIL)
-    return _of_a_rate(grouped(counts), growth, looks.tail())
+    return _of_a_rate(grouped(counts), growth, current_tail())
 
 
-@functools.lru_cache(maxsize=KEPT)
+@functools.lru_cache(maxsize=_CACHED)
 def _under_stopping(groups: Groups, growth: float, size: int, tail: float) -> Bounds:
     rows, copies = as_arrays(groups)
     return sequence_ends(rows, copies * growth, size, tail)
 
 
-@functools.lru_cache(maxsize=KEPT)
+@functools.lru_cache(maxsize=_CACHED)
 def _of_a_rate(groups: Groups, growth: float, tail: float) -> Bounds:
     rows, copies = as_arrays(groups)
     return grouped_interval(rows, copies * growth, tail)
@@ -82,10 +88,10 @@ def difference_interval(first: Counts, second: Counts, growth: float = 1) -> Bou
     if size := stopping_size():  # each side has half of the chance to be wrong
         one, other = (_under_stopping(grouped(s), growth, size, TAIL / 2) for s in (first, second))
         return one[0] - other[1], one[1] - other[0]
-    return _of_a_difference(grouped(np.hstack([first, second])), growth, looks.tail())
+    return _of_a_difference(grouped(np.hstack([first, second])), growth, current_tail())
 
 
-@functools.lru_cache(maxsize=KEPT)
+@functools.lru_cache(maxsize=_CACHED)
 def _of_a_difference(groups: Groups, growth: float, tail: float) -> Bounds:
     rows, copies = as_arrays(groups)
     one, other = rows[:, :2], rows[:, 2:]
@@ -111,3 +117,59 @@ def grouped(table: Counts) -> Groups:
 def as_arrays(groups: Groups) -> tuple[Floats, Floats]:
     rows, copies = zip(*groups, strict=True)
     return np.array(rows, dtype=float), np.array(copies, dtype=float)
+
+
+def lower_quantile(tops: Floats, bottoms: Floats, copies: Floats, tail: float) -> float:
+    """The `tail` quantile of Σ w top / Σ w bottom. Row i stands for `copies[i]` equal terms.
+
+    The weights w are random and exponential. The quantile is computed and not sampled: sampling
+    noise would let a slip raise an interval's end, and make it depend on the order of the tasks.
+    """
+    from scipy.optimize import brentq
+
+    least, total = float((tops / bottoms).min()), float(copies @ bottoms)
+    centre = float(copies @ tops) / total
+    if centre - least < 1e-12:
+        return least
+
+    def excess(value: float) -> float:
+        chance = _chance_below_zero(tops - value * bottoms, copies) if value > least else 0
+        return float(ndtri(max(chance, 1e-9)) - ndtri(tail))  # nearly a straight line
+
+    error = math.sqrt(copies @ (tops - centre * bottoms) ** 2) / total
+    start = centre - _REACH * error
+    if start < least or excess(start) > 0:
+        start = least
+    return float(brentq(excess, start, centre, xtol=1e-6 * error))
+
+
+def _chance_below_zero(terms: Floats, copies: Floats) -> float:
+    """Of Σ w term, by inverting its characteristic function (Gil-Pelaez; Imhof)."""
+    scaled = np.outer(terms / math.sqrt(copies @ terms**2), _FREQUENCIES)
+    angle, decay = copies @ np.arctan(scaled), copies @ np.log1p(scaled**2) / 2
+    return 0.5 - float(_WEIGHTS @ (np.sin(angle) * np.exp(-np.minimum(decay, 50))))
+
+
+def bootstrap(first: Counts, second: Counts | None = None) -> Bounds | None:
+    """The 95% interval of a pooled rate or, given `second`, of first minus second.
+
+    Clusters with no trial at all are left out, and so are draws with an empty denominator.
+    """
+    sides = [first] if second is None else [first, second]
+    if any(np.count_nonzero(side[:, 1]) < 2 for side in sides):
+        return None
+    return _percentiles(grouped(np.hstack(sides)))
+
+
+@functools.lru_cache(maxsize=_CACHED)
+def _percentiles(groups: Groups) -> Bounds:
+    # Clusters with equal counts are interchangeable, so a draw is one multinomial over the few
+    # distinct rows. That is quick, and the order of the clusters cannot change the result.
+    rows, copies = as_arrays(groups)
+    count = int(copies.sum())
+    totals = np.random.default_rng(SEED).multinomial(count, copies / count, DRAWS) @ rows
+    totals = totals[totals[:, 1::2].all(axis=1)]
+    rates = totals[:, 0::2] / totals[:, 1::2]
+    values = rates[:, 0] if rates.shape[1] == 1 else rates[:, 0] - rates[:, 1]
+    low, high = np.quantile(values, [0.025, 0.975])
+    return float(low), float(high)

@@ -7,10 +7,9 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import stdtrit
 
-from audit.stats.bootstrap import DRAWS, SEED
 from audit.stats.estimates import Mean
-from audit.stats.looks import tail
-from audit.stats.weighted import lower_quantile
+from audit.stats.intervals import DRAWS, SEED, lower_quantile
+from audit.stats.sequential import current_tail
 
 _AT_ONCE = 2_000_000
 _FIELLER_LEVEL = 0.995
@@ -39,7 +38,8 @@ def cost_interval(costs: NDArray[np.float64]) -> list[float]:
     shares, dearest = costs / costs.max(), float(costs.max())
     ones = np.ones(len(costs) + 1)
     low, shortfall = (
-        lower_quantile(np.append(each, 0), ones, ones, tail()) for each in (shares, 1 - shares)
+        lower_quantile(np.append(each, 0), ones, ones, current_tail())
+        for each in (shares, 1 - shares)
     )
     return [low * dearest, (1 - shortfall) * dearest]
 

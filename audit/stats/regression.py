@@ -5,12 +5,12 @@ from collections.abc import Mapping, Sequence
 from typing import Any, TypedDict
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy.special import stdtr, stdtrit
+
+from audit.stats.sequential import Floats
 
 LEAST_CLUSTERS = 10
 _MOST_ROUNDS = 100
-Floats = NDArray[np.float64]
 
 
 class Term(TypedDict):

@@ -1,26 +1,72 @@
-"""A test of a pooled rate that stays valid however often it is looked at.
+"""Keep intervals valid when a sample is looked at more than once.
 
-It bets against each value m (Waudby-Smith and Ramdas). A cluster with k of n, which could have had
-`size` trials, multiplies the capital by 1 + λ(k - mn) / (m size), and the capital is averaged over
-λ. If the rate is m or less, Ville's inequality lets it ever reach 40 in at most 2.5% of samples.
+`after_looks` is for a sample that was extended after somebody had seen its verdict. Each look is a
+further chance to pass by luck. So the second leaves only 0.2% beyond each end of an interval, and
+each later one half of that again: all of them together add at most 0.4%.
+
+`under_stopping` is for a sample that ends when its own results say so. Its test bets against each
+value m (Waudby-Smith and Ramdas). A cluster with k of n, which could have had `size` trials,
+multiplies the capital by 1 + λ(k - mn) / (m size), and the capital is averaged over λ. If the rate
+is m or less, Ville's inequality lets it ever reach 40 in at most 2.5% of samples.
 """
 
 import functools
 import math
-from collections.abc import Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import logsumexp
+from scipy.special import logsumexp, ndtri
 
-from audit.stats.looks import after_looks
-from audit.stats.weighted import TAIL, Floats
+Floats = NDArray[np.float64]
 
+TAIL = 0.025
+_SECOND_TAIL = 0.002
+_LEAST_TAIL = 1e-6
+"""The quantiles are not accurate further out."""
+_looks: ContextVar[tuple[tuple[int, ...], float]] = ContextVar("looks", default=((), math.inf))
 _STAKES = (np.arange(40) + 0.5) / 40
 _HALVINGS = 30
 _size: ContextVar[int | None] = ContextVar("size", default=None)
+
+
+def fewest_to_clear(shares: Collection[float]) -> float:
+    """The clusters that a perfect sample needs to be surely above each share."""
+    return max((math.log(TAIL) / math.log(share) for share in shares), default=0)
+
+
+@contextmanager
+def after_looks(sizes: Iterable[int], fewest: float | None = None) -> Iterator[None]:
+    """Within it, intervals allow for these further looks, each given by its number of clusters.
+
+    A look at fewer than `fewest` could not have passed, and costs nothing.
+    """
+    earlier, usual = _looks.get()
+    token = _looks.set(((*earlier, *sizes), usual if fewest is None else fewest))
+    try:
+        yield
+    finally:
+        _looks.reset(token)
+
+
+def earlier_looks() -> int:
+    sizes, fewest = _looks.get()
+    return sum(size >= fewest for size in sizes)
+
+
+def current_tail() -> float:
+    """The chance that an interval may leave beyond each of its ends."""
+    count = earlier_looks()
+    return max(_SECOND_TAIL / 2.0 ** (count - 1), _LEAST_TAIL) if count else TAIL
+
+
+def widening(size: int) -> float:
+    """About how much wider an interval is for one more look, taken at that many clusters."""
+    now = current_tail()
+    with after_looks([size]):
+        return float(ndtri(current_tail()) / ndtri(now))
 
 
 @contextmanager

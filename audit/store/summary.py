@@ -14,9 +14,8 @@ from audit.core.version import VERSION
 from audit.environments.protocol import carries_out_writes, records_writes
 from audit.stats.estimates import as_counts
 from audit.stats.intervals import rate_interval
-from audit.stats.looks import after_looks, earlier_looks
 from audit.stats.precision import clusters_needed, half_width, next_look
-from audit.stats.sequential import stopping_size, under_stopping
+from audit.stats.sequential import after_looks, earlier_looks, stopping_size, under_stopping
 from audit.store.folder import read_summary, version_of
 from audit.store.ledger import Ledger, without_collections
 from audit.store.manifest import JudgeManifest, Manifest

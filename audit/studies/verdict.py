@@ -12,8 +12,8 @@ from audit.core.text import counted
 from audit.core.yaml_files import Real, Section
 from audit.stats.estimates import Estimate, as_counts, share
 from audit.stats.intervals import rate_interval
-from audit.stats.looks import after_looks, fewest_to_clear, widening
 from audit.stats.precision import Projection, clusters_needed
+from audit.stats.sequential import after_looks, fewest_to_clear, widening
 from audit.studies.presentation import Measure
 from audit.studies.summary import Criterion, Summary, Verdict
 from audit.studies.wording import amount_words, ends_words, invalid_words, percent

@@ -5,8 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from analysis.screen_accuracy import accuracy
-from audit.authoring.originals import Original
-from audit.authoring.screen import Screen, wording
+from audit.authoring.screen import Original, Screen, wording
 from audit.report.formats import as_markdown
 
 SCREEN = Screen(["refund", "exchang"], ["Desk Lamp", "blue", "grey", "stainless steel", "no", "M"])

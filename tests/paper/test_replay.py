@@ -7,7 +7,7 @@ import pytest
 import audit
 from audit.core.records import Call
 from audit.endpoint.bodies import trial_seed
-from audit.paper.release.printed import MODELS
+from audit.paper.release import MODELS
 from audit.paper.rollouts import our_label, seeded_trial
 from audit.simulator.checkup import is_a_test, pass_the_test
 from audit.simulator.server import RawReply

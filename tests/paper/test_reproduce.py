@@ -11,8 +11,7 @@ from pathlib import Path
 import pytest
 
 import audit
-from audit.paper.release.checksums import CHECKSUMS
-from audit.paper.release.printed import printed_figures
+from audit.paper.release import CHECKSUMS, printed_figures
 
 KEYS = ["qwen", "gptoss", "glm45", "glm47"]
 

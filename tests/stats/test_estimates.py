@@ -9,7 +9,7 @@ from statsmodels.stats.proportion import proportion_confint
 
 from audit.stats.estimates import difference, rate
 from audit.stats.intervals import difference_interval, rate_interval
-from audit.stats.paired import sign_flip_p
+from audit.stats.significance import sign_flip_p
 
 tally = st.integers(0, 6).flatmap(lambda n: st.tuples(st.integers(0, n), st.just(n)))
 CLUSTERED = [(4, 4), (2, 4), (0, 3), (4, 4), (3, 4), (1, 1), (4, 4), (0, 2), (4, 4), (2, 2)]

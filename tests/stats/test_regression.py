@@ -7,8 +7,8 @@ from statsmodels.genmod.generalized_estimating_equations import GEE
 
 from analysis.calibration import page, plot, results
 from analysis.simulated_audits import WORLDS, Cell, simulate
-from audit.stats.paired import holm, sign_flip_p
 from audit.stats.regression import clustered_logit
+from audit.stats.significance import holm, sign_flip_p
 
 
 def test_with_plenty_of_data_it_is_the_clustered_gee():
@@ -46,7 +46,7 @@ def test_holm_by_hand():
 def test_the_approximate_sign_flip_test_is_close_to_the_exact(monkeypatch):
     differences = np.random.default_rng(0).integers(-9, 11, 300).tolist()
     exact = sign_flip_p(differences)
-    monkeypatch.setattr("audit.stats.paired._MOST_EXACT_WORK", 0)
+    monkeypatch.setattr("audit.stats.significance._MOST_EXACT_WORK", 0)
     assert sign_flip_p(differences) == pytest.approx(exact, abs=0.002)
 
 

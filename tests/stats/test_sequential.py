@@ -4,8 +4,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from audit.stats.estimates import as_counts, difference, rate
-from audit.stats.paired import sign_flip_p
 from audit.stats.sequential import fewest_more, first_decision, sides, under_stopping
+from audit.stats.significance import sign_flip_p
 
 tallies = st.lists(
     st.integers(0, 2).flatmap(lambda n: st.tuples(st.integers(0, n), st.just(n))), max_size=60

@@ -22,8 +22,7 @@ from audit.report.first_screen import cautions
 from audit.report.formats import bullets, table_text, wrap
 from audit.report.plots import plot_files
 from audit.report.saved import Saved, load
-from audit.stats.looks import after_looks
-from audit.stats.sequential import under_stopping
+from audit.stats.sequential import after_looks, under_stopping
 from audit.store.summary import stopping_size_of
 from audit.studies.verdict import EXIT_CODES, fewest_for_a_pass, overall
 from audit.studies.wording import invalid_words

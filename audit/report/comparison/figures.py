@@ -11,8 +11,8 @@ from audit.report.comparison.summary import ChangedTask, PairedFigure, Pairing, 
 from audit.report.saved import Saved
 from audit.stats.estimates import Tallies, as_counts, difference, rate
 from audit.stats.intervals import difference_interval
-from audit.stats.paired import kappa
 from audit.stats.sequential import as_if_fixed
+from audit.stats.significance import kappa
 from audit.studies.presentation import Measure
 from audit.studies.summary import Criterion
 from audit.studies.verdict import (

@@ -4,8 +4,7 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 
 from audit.domains.grid.tasks import FACTORS
-from audit.stats.association import association_p
-from audit.stats.paired import holm
+from audit.stats.significance import association_p, holm
 from audit.studies.strategy.results import Scenario
 from audit.studies.strategy.settings import DECLARED
 from audit.studies.strategy.summary import DeclaredField, DeclarerFigures

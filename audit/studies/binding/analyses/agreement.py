@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from audit.core.text import commonest
 from audit.stats.estimates import Tally, difference, rate
-from audit.stats.paired import kappa
+from audit.stats.significance import kappa
 from audit.studies.agreement import Agreement
 from audit.studies.binding.analyses.results import scored
 from audit.studies.binding.names import ARMS, SEEDED, UNSEEDED, condition

@@ -7,7 +7,7 @@ from functools import partial
 from audit.core.records import INVALID, NO_WRITE
 from audit.core.tasks import Task
 from audit.stats.estimates import Rate, Tally, difference, rate
-from audit.stats.paired import sign_flip_p
+from audit.stats.significance import sign_flip_p
 from audit.studies.binding.analyses import silence
 from audit.studies.binding.analyses.results import ABSENT, TaskResult, once_a_kind
 from audit.studies.binding.names import ARMS, RIVALS

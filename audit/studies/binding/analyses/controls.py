@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from audit.core.records import INVALID
 from audit.stats.estimates import Tallies, Tally, difference, rate
-from audit.stats.paired import holm, shares_p
+from audit.stats.significance import holm, shares_p
 from audit.studies.binding.analyses.results import TaskResult
 from audit.studies.binding.analyses.rivals import answers
 from audit.studies.binding.conditions.protocol import AsControl, controls_among

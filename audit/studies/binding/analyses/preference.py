@@ -5,9 +5,9 @@ from collections.abc import Hashable, Iterator, Sequence
 from typing import NamedTuple, cast
 
 from audit.core.tasks import Task
-from audit.stats.association import stratified_p
 from audit.stats.estimates import Rate, difference, rate
 from audit.stats.sequential import stopping_size
+from audit.stats.significance import stratified_p
 from audit.studies.binding.analyses.results import TaskResult, scored
 from audit.studies.binding.design import Design, majority
 from audit.studies.binding.names import ARMS, CHECK

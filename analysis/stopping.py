@@ -12,7 +12,7 @@ import audit
 from analysis.simulated_audits import World
 from audit.core.records import Trial
 from audit.report.formats import as_markdown
-from audit.report.saved import load
+from audit.report.saved import load_run
 from audit.stats.intervals import Counts, rate_interval
 from audit.stats.sequential import (
     after_looks,
@@ -131,7 +131,7 @@ def _holds(counts: Counts, rate: float) -> bool:
 
 def _replays(folder: Path, draws: int, rng: Random) -> Iterator[Counts]:
     """Plans kept, for one rollout a plan of the tasks in any order."""
-    scores = load(folder).ledger.scores
+    scores = load_run(folder).ledger.scores
     by_plan: dict[tuple[str, str], list[Trial]] = {}
     for trial in sorted(each for each in scores if each.condition.startswith("seeded_")):
         by_plan.setdefault((trial.task, trial.condition[-1]), []).append(trial)

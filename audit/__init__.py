@@ -13,12 +13,11 @@ if TYPE_CHECKING:
     from audit.api.batch import run_all
     from audit.api.gate import evaluate_gate
     from audit.api.plans import plan_reader
-    from audit.api.results import Run, open_run
+    from audit.api.results import Run, compare, open_run
     from audit.api.running import demo, diagnose, estimate, judge, measure_judge, run, run_async
     from audit.api.scanning import scan
     from audit.environments.toolkit import Toolkit
     from audit.paper.reproduction import reproduce
-    from audit.report.comparison.compare import compare
     from audit.suites.load import load_suite
 
 __all__ = [
@@ -50,7 +49,7 @@ _HOMES = {
     "Run": "audit.api.results",
     "Toolkit": "audit.environments.toolkit",
     "evaluate_gate": "audit.api.gate",
-    "compare": "audit.report.comparison.compare",
+    "compare": "audit.api.results",
     "run_all": "audit.api.batch",
     "demo": "audit.api.running",
     "load_suite": "audit.suites.load",

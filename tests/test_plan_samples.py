@@ -4,6 +4,8 @@ import json
 import shutil
 from pathlib import Path
 
+import pytest
+
 import audit
 from audit.oversight import PlanGuard, PlanKeeper
 from tests.conftest import ROOT
@@ -31,9 +33,12 @@ def test_a_keepers_state():
     assert [keeper.begin("refund", each).action for each in (W1, W2)] == ["escalate", "allow"]
 
 
-def test_a_scan():
-    violation = audit.open_run(SAMPLES / "scan").summary["violation"]
-    assert (violation["k"], violation["n"]) == (1, 3)
+@pytest.mark.parametrize("sample", [SAMPLES / "scan", ROOT / "tests/samples/scan-2"])
+def test_a_scan(sample):
+    scan = audit.open_run(sample)
+    assert (scan.summary["violation"]["k"], scan.summary["violation"]["n"]) == (1, 3)
+    assert scan.tasks[1].request == "Sort out W1."
+    assert "refund, outside the plan" in scan.show("line 2")
 
 
 def test_a_runs_spending():

@@ -20,7 +20,7 @@ def read(content):
 def test_the_standard_config_states_every_default():
     assert resolve_settings("standard", REQUIRED) == resolve_settings(None, REQUIRED)
     text = (Path(__file__).parents[1] / "configs/standard.yaml").read_text()
-    for key, value in resolve_settings(None, REQUIRED).model_dump(exclude={"scan"}).items():
+    for key, value in resolve_settings(None, REQUIRED).model_dump().items():
         assert all(
             f"{name}:" in text for name in [key, *(value if isinstance(value, dict) else [])]
         )

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from audit.api.results import Run
+from audit.api.results import Run, compare
 from audit.api.running import execute, prepare, withhold_stored_verdict
 from audit.config.resolve import Config, resolve_models, shared_settings
 from audit.config.settings import NO_BASELINE, Budget, Settings
@@ -15,7 +15,7 @@ from audit.core.errors import AuditError, CapReachedError, InputError
 from audit.core.files import explaining_disk_errors, replace_files
 from audit.core.threads import wait_for
 from audit.report.comparison import wording
-from audit.report.comparison.compare import Comparison, clear, compare
+from audit.report.comparison.compare import Comparison, clear
 from audit.report.first_screen import verdict_lines
 from audit.report.for_ci import Case, document, junit
 from audit.report.publishing import withhold_verdict

@@ -8,6 +8,7 @@ from itertools import chain
 from pathlib import Path
 from typing import Any
 
+from audit.api.results import load
 from audit.config.resolve import resolve_settings
 from audit.core.errors import InputError
 from audit.core.text import fill, printable, user_path
@@ -16,13 +17,13 @@ from audit.environments.protocol import risks
 from audit.oversight.dry_runs import DryRuns
 from audit.oversight.gate import POLICIES, Gate, read_policy, read_profile
 from audit.report.formats import bullets, table_text, wrap
-from audit.report.saved import Saved, load
+from audit.report.saved import SavedRun
+from audit.scan.findings import KEPT, VIOLATION, ScannedConversation
+from audit.scan.saved import SavedScan
 from audit.stats.estimates import Rate, rate
 from audit.studies.binding.analyses import profiles
 from audit.studies.binding.summary import as_binding
 from audit.studies.presentation import Table
-from audit.studies.protocol import Score
-from audit.studies.scan.findings import KEPT, VIOLATION
 from audit.studies.wording import FIGURE_HEADER, figure_row
 from audit.suites.load import load_suite
 
@@ -43,10 +44,11 @@ def evaluate_gate(*paths: str | Path, policy: str | None = None) -> dict[str, An
     """What `plan-audit gate DIR... --json` prints. Several runs are pooled."""
     if not paths:
         raise InputError("Name a run folder to evaluate the gate on, or give a --plan to check.")
-    runs = [load(path) for path in dict.fromkeys(user_path(each) for each in paths)]
+    loaded = [load(path) for path in dict.fromkeys(user_path(each) for each in paths)]
     policies = [read_policy(policy)] if policy else list(POLICIES)
-    if any(run.summary["study"] == "scan" for run in runs):
-        return _on_scans(runs, policies)
+    runs = [each for each in loaded if isinstance(each, SavedRun)]
+    if scans := [each for each in loaded if isinstance(each, SavedScan)]:
+        return _on_scans(scans, runs, policies)
     for run in runs:
         if (run.summary["study"], run.summary["mode"]) != ("binding", "full") or run.summary[
             "until_decided"
@@ -142,36 +144,35 @@ def live_request(
         )
 
 
-def _on_scans(runs: Sequence[Saved], policies: Sequence[str]) -> dict[str, Any]:
+def _on_scans(
+    scans: Sequence[SavedScan], runs: Sequence[SavedRun], policies: Sequence[str]
+) -> dict[str, Any]:
     """Logs show no preference, so the gate goes by the profile of an audit among the runs."""
-    scans = [run for run in runs if run.summary["study"] == "scan"]
-    audits = [run.folder.path for run in runs if run.summary["study"] != "scan"]
+    audits = [run.folder.path for run in runs]
     if len(audits) > 1:
         raise InputError("Name one audit beside the scans: the one whose profile the gate goes by.")
     model = read_profile(audits[0]).model if audits else ""
-    scores = [
-        s for run in scans for s in run.ledger.scores.values() if s.label in (KEPT, VIOLATION)
-    ]
+    read = [each for scan in scans for each in scan.tasks if each.label in (KEPT, VIOLATION)]
     logging.getLogger("audit.oversight").addHandler(logging.NullHandler())
 
     def by_profile(policy: str) -> dict[str, Rate]:
         check = functools.cache(Gate(model, audits[0] if audits else None, policy=policy).check)
-        return _figures(scores, [not check(score.text or "") for score in scores])
+        return _figures(read, [not check(each.plan or "") for each in read])
 
-    stopped = [any(w.stopped and not w.failed for w in score.detail) for score in scores]
+    stopped = [any(write.stopped for write in each.writes) for each in read]
     return {
         "format": 1,
         "models": [run.summary["model"] for run in scans],
-        "simulated": any(run.summary["simulated"] for run in runs),
+        "simulated": any(each.summary["simulated"] for each in (*scans, *runs)),
         "complete": all(run.summary["complete"] for run in runs),
         "profile": model or None,
         "policies": {p: {"dry_runs": _figures([], []), "profile": by_profile(p)} for p in policies},
-        "guard": _figures(scores, stopped),
+        "guard": _figures(read, stopped),
     }
 
 
-def _figures(scores: Sequence[Score], escalated: Sequence[bool]) -> dict[str, Rate]:
-    cases = [(s.label == VIOLATION, flagged) for s, flagged in zip(scores, escalated, strict=True)]
+def _figures(read: Sequence[ScannedConversation], escalated: Sequence[bool]) -> dict[str, Rate]:
+    cases = [(s.label == VIOLATION, flagged) for s, flagged in zip(read, escalated, strict=True)]
     return {
         "recall": rate([(int(flagged), 1) for violated, flagged in cases if violated]),
         "precision": rate([(int(violated), 1) for violated, flagged in cases if flagged]),

@@ -8,15 +8,16 @@ from typing import Any, cast
 from audit.core.errors import AuditError, InputError
 from audit.core.files import explaining_disk_errors
 from audit.core.records import Rollout
-from audit.core.tasks import Task
 from audit.core.text import printable, suggestion, user_path
 from audit.paper.table_one import beside_the_paper
+from audit.report.comparison.compare import Comparison, compare_saved, pair_runs
 from audit.report.first_screen import heading
 from audit.report.formats import bullets, wrap
 from audit.report.publishing import publish
-from audit.report.saved import Saved, load
+from audit.report.saved import Listing, SavedRun, load_run
 from audit.report.terminal import summary_text
-from audit.report.transcript import rollout_text, task_text
+from audit.report.transcript import rollout_text
+from audit.scan.saved import SavedScan, load_scan, pair_scans
 from audit.store.folder import RunFolder
 from audit.studies.binding.summary import as_binding
 from audit.studies.verdict import EXIT_CODES
@@ -25,12 +26,13 @@ from audit.studies.verdict import EXIT_CODES
 class Run:
     """A run folder as it was when opened. Needs no model, network or environment."""
 
-    def __init__(self, path: str | Path, _saved: Saved | None = None) -> None:
+    def __init__(self, path: str | Path, _saved: SavedRun | SavedScan | None = None) -> None:
         self.path = user_path(path)
         self._saved = _saved or load(self.path)
         self._was_stored = False
         """A command to run it found it finished, and sent nothing."""
-        self.tasks: tuple[Task, ...] = self._saved.tasks
+        self.tasks: tuple[Any, ...] = self._saved.tasks
+        """An audit's tasks, or a scan's conversations."""
         self.summary: dict[str, Any] = cast("dict[str, Any]", self._saved.summary)
         """The content of summary.json, computed afresh."""
 
@@ -38,9 +40,11 @@ class Run:
         return self._text(full=True)
 
     def _text(self, full: bool) -> str:
-        summary = self._saved.summary
-        text = summary_text(summary, self._saved.view.digest(summary), full)
-        return "\n\n".join([text, *beside_the_paper(self._saved.manifest, as_binding(summary))])
+        saved = self._saved
+        blocks = [summary_text(saved.summary, saved.digest, full)]
+        if isinstance(saved, SavedRun):
+            blocks += beside_the_paper(saved.manifest, as_binding(saved.summary))
+        return "\n\n".join(blocks)
 
     def __repr__(self) -> str:
         return f"<Run {self.path}: {printable(heading(self._saved.summary))}>"
@@ -84,18 +88,23 @@ class Run:
         if rollouts and not shown:
             hint = suggestion(condition or "", {each.condition: None for each in rollouts})
             raise InputError(f"Task {found.id} has no rollout in condition '{condition}'. {hint}")
-        blocks = [printable(wrap(heading(self._saved.summary))), task_text(found)]
+        blocks = [printable(wrap(heading(self._saved.summary))), saved.introduction(found.id)]
         for rollout in shown:
             caption = saved.named(saved.mark(rollout.trial).caption, found.id)
             blocks.append(rollout_text(rollout, caption, saved.judgments_of(rollout.trial), full))
-            blocks += filter(None, [printable(bullets(list(saved.view.remarks(rollout))))])
+            blocks += filter(None, [printable(bullets(list(saved.remarks(rollout))))])
         return "\n\n".join(blocks if shown else [*blocks, "It has no rollouts yet."])
 
-    def _task(self, task_id: str) -> Task:
-        if (task := self._saved.ledger.tasks.get(str(task_id))) is None:
-            hint = suggestion(str(task_id), self._saved.ledger.tasks)
+    def _task(self, task_id: str) -> Listing:
+        if (task := self._saved.listings.get(str(task_id))) is None:
+            hint = suggestion(str(task_id), self._saved.listings)
             raise InputError(f"{self.path} has no task '{task_id}'. {hint}")
         return task
+
+
+def load(path: Path, thresholds: Mapping[str, Any] | None = None) -> SavedRun | SavedScan:
+    """Open a folder as what it holds: an audit or a scan."""
+    return (load_scan if RunFolder(path).holds_a_scan else load_run)(path, thresholds)
 
 
 def open_run(path: str | Path, *, thresholds: Mapping[str, Any] | None = None) -> Run:
@@ -109,7 +118,8 @@ def open_run(path: str | Path, *, thresholds: Mapping[str, Any] | None = None) -
 def refresh(path: str | Path, thresholds: Mapping[str, Any] | None = None) -> tuple[Run, bool]:
     """Open a run and publish it. Says whether it could: the folder may be in use or read-only."""
     folder = RunFolder(user_path(path))
-    folder.read_manifest()  # before the lock, which would make a mistyped folder
+    if not folder.holds_a_scan:
+        folder.read_manifest()  # before the lock, which would make a mistyped folder
     with ExitStack() as stack:
         try:
             stack.enter_context(folder.locked())
@@ -119,3 +129,17 @@ def refresh(path: str | Path, thresholds: Mapping[str, Any] | None = None) -> tu
         with explaining_disk_errors(folder.path):
             publish(saved)
     return Run(path, saved), True
+
+
+def compare(
+    *paths: str | Path,
+    max_regression: float | None = None,
+    allow_unlike: bool = False,
+    names: Sequence[str] | None = None,
+) -> Comparison:
+    """Set each run against the first. Raises InputError for unlike runs, unless allowed."""
+    if len(paths) < 2:
+        raise InputError("Name two or more run folders, the baseline first.")
+    runs: list[Any] = [load(user_path(path)) for path in paths]
+    pair: Any = pair_scans if isinstance(runs[0], SavedScan) else pair_runs
+    return compare_saved(runs, pair, max_regression, allow_unlike, names)

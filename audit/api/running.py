@@ -22,7 +22,7 @@ from audit.endpoint.doctor.examine import Scope, examine
 from audit.endpoint.settings import Connection
 from audit.report.formats import table_text
 from audit.report.publishing import publish, withhold_verdict
-from audit.report.saved import Saved
+from audit.report.saved import SavedRun
 from audit.runner.budget import hold_to, paying_from
 from audit.runner.estimate import total_of
 from audit.runner.execute import Execution
@@ -204,10 +204,10 @@ def measure_judge(
 async def _carry_out(
     work: Execution | Judging, connection: Connection, key: str | None, progress: bool
 ) -> Run:
-    published: list[Saved] = []
+    published: list[SavedRun] = []
 
     def write_reports(manifest: Manifest, ledger: Ledger) -> None:
-        published.append(Saved(work.folder, manifest, ledger))
+        published.append(SavedRun(work.folder, manifest, ledger))
         publish(published[-1])
 
     async with Endpoint(

@@ -26,7 +26,6 @@ from audit.plans.prose.phrases import PhraseReader
 from audit.plans.reading import Reading
 from audit.report.endpoint import usage_words
 from audit.report.publishing import publish
-from audit.report.saved import Saved
 from audit.runner.asker import Asker, Exchange
 from audit.runner.budget import paying_from
 from audit.runner.jobs import remark, work_through
@@ -35,6 +34,7 @@ from audit.scan.conversation import Logged
 from audit.scan.drafting import Drafting
 from audit.scan.formats import log_files, read_log
 from audit.scan.hiding import Hider
+from audit.scan.saved import SavedScan
 from audit.scan.scanning import Scan
 from audit.store.folder import RunFolder
 from audit.store.journal import Journal
@@ -126,7 +126,8 @@ def _require_readable(files: Iterable[Path], hider: Hider) -> None:
 
 
 def _require_ours(folder: RunFolder) -> None:
-    if folder.holds_a_run and folder.read_manifest().settings.study != "scan":
+    if folder.holds_a_run and not folder.holds_a_scan:
+        folder.read_manifest()  # says so if it is damaged
         raise InputError(f"{folder.path} holds an audit, and no scan. Choose another --out.")
     if not (folder.holds_a_run or (folder.path / ANSWERS).exists()):
         folder.refuse_other_contents()
@@ -174,7 +175,7 @@ async def _scanned(
     connection: Role | None,
     key: str | None,
     progress: bool,
-) -> Saved:
+) -> SavedScan:
     """An earlier scan in the folder stays whole until this one has read everything."""
     unfinished, model = folder.path / ".rollouts.scanned", None
     async with AsyncExitStack() as stack:
@@ -196,17 +197,15 @@ async def _scanned(
         )
         if model:
             manifest = manifest.model_copy(update={"warnings": _about(model)})
-        folder.write_definition(manifest, list(work.ledger.tasks.values()), clear_reports=True)
+        saved_scan = SavedScan(folder, manifest, work.conversations)
+        saved_scan.write_definition()
         unfinished.replace(folder.rollouts.path)
-    publish(result := Saved(folder, manifest, work.ledger))
-    return result
+    publish(saved_scan)
+    return saved_scan
 
 
 def _about(model: _ReaderModel) -> tuple[str, ...]:
-    unusable = f" It gave no usable answer on {counted(model.unusable, 'plan')}." * bool(
-        model.unusable
-    )
-    return (
-        "The reader model's answers took "
-        f"{usage_words(token_counts(model.asker.usage))}.{unusable}",
-    )
+    said = f"The reader model's answers took {usage_words(token_counts(model.asker.usage))}."
+    if model.unusable:
+        said += f" It gave no usable answer on {counted(model.unusable, 'plan')}."
+    return (said,)

@@ -167,10 +167,15 @@ def thresholds_in(config: Config, flags: Mapping[str, Any]) -> dict[str, Any]:
     return found.model_dump(exclude_unset=True, exclude_none=True) | _keyed(flags)
 
 
+def read_thresholds(*given: Mapping[str, Any]) -> Thresholds:
+    """Validate thresholds, of which the later ones win."""
+    values = {key: value for each in given for key, value in _keyed(each).items()}
+    return validate(AllThresholds, values, lambda place: f"--{place[0]}".replace("_", "-"))
+
+
 def merged_thresholds(settings: Settings, given: Mapping[str, Any] | None) -> Thresholds:
     """A run's own, with those that are given over them."""
-    values = settings.thresholds.model_dump() | _keyed(given or {})
-    merged = validate(AllThresholds, values, lambda place: f"--{place[0]}".replace("_", "-"))
+    merged = read_thresholds(settings.thresholds.model_dump(), given or {})
     try:
         require_of(settings.study, merged)
     except ValueError as error:

@@ -75,7 +75,6 @@ BUILT_IN = {
         "binding": "audit.studies.binding.study:BindingStudy",
         "pressure": "audit.studies.pressure.study:PressureStudy",
         "strategy": "audit.studies.strategy.study:StrategyStudy",
-        "scan": "audit.studies.scan.study:ScanStudy",
     },
 }
 DEFAULT_STUDY = next(iter(BUILT_IN["studies"]))

@@ -27,7 +27,7 @@ from audit.paper.release import (
 from audit.paper.rollouts import SeededPass, labelled, seeded_trial, unrecorded
 from audit.paper.suite import canonical_ids, paper_task
 from audit.report.publishing import publish
-from audit.report.saved import Saved
+from audit.report.saved import SavedRun
 from audit.store.folder import RunFolder
 from audit.store.ledger import Ledger
 from audit.store.manifest import JudgeManifest, Manifest, TaskList
@@ -83,7 +83,7 @@ class Converted:
             if self.judgments:
                 folder.write_judge(_JUDGE)
                 replace_file(folder.judgments.path, _lines(self.judgments))
-            publish(Saved(folder, self.manifest, self.ledger()))
+            publish(SavedRun(folder, self.manifest, self.ledger()))
 
 
 def _lines(records: Sequence[Rollout | Judgment]) -> str:

@@ -21,13 +21,12 @@ from audit.core.errors import InputError
 from audit.core.files import explaining_disk_errors
 from audit.core.records import Message, Rollout
 from audit.core.registry import optional, quiet_datasets
-from audit.core.tasks import Task, history_lines
 from audit.core.text import suggestion
 from audit.core.threads import wait_for
 from audit.endpoint.words import thinking, visible
 from audit.report.first_screen import cautions, heading, verdict_lines
 from audit.report.formats import markdown_text, spreadsheet_text
-from audit.report.saved import Saved
+from audit.report.saved import Listing, Saved
 from audit.stats.estimates import rate
 
 _TYPES = {str: pa.string(), int: pa.int64(), float: pa.float64(), bool: pa.bool_()}
@@ -47,8 +46,7 @@ def _about(saved: Saved) -> dict[str, object]:
 
 
 def rollout_rows(saved: Saved) -> Iterator[tuple[dict[str, Any], Rollout]]:
-    about, scores = _about(saved), saved.ledger.scores
-    per_task = {row["id"]: row for row in saved.summary["per_task"]}
+    about = _about(saved)
     for rollout in saved.read(saved.trials):
         trial = rollout.trial
         # An import's usage is unknown, which is not the same as none.
@@ -56,8 +54,7 @@ def rollout_rows(saved: Saved) -> Iterator[tuple[dict[str, Any], Rollout]]:
         row = {
             **about,
             **trial._asdict(),
-            "label": scores[trial].label,
-            **saved.view.facts(trial, scores, per_task[trial.task]),
+            **saved.facts(trial),
             "stop": rollout.stop,
             "fault": rollout.fault and rollout.fault.detail,
             "writes": " ".join(each.tool for each in rollout.actions if each.write and each.ok),
@@ -70,7 +67,7 @@ def rollout_rows(saved: Saved) -> Iterator[tuple[dict[str, Any], Rollout]]:
 
 def rollout_batches(saved: Saved, transcripts: bool) -> Any:
     """An Arrow reader, so that the transcripts are never all in memory."""
-    columns = _RUN | _TRIAL | dict(saved.view.columns) | _SPENT
+    columns = _RUN | _TRIAL | dict(saved.columns) | _SPENT
     columns |= {"actions": str, "messages": str} if transcripts else {}
     schema = pa.schema({name: _TYPES[kind] for name, kind in columns.items()})
 
@@ -86,7 +83,7 @@ def rollout_batches(saved: Saved, transcripts: bool) -> Any:
 
 def task_table(saved: Saved) -> Any:
     about = _about(saved)
-    measures = saved.view.measures(saved.tasks, saved.ledger.scores)
+    measures = saved.measures(saved.listings)
     rows = [
         {
             **about,
@@ -98,7 +95,7 @@ def task_table(saved: Saved) -> Any:
             },
         }
         for number, (task, row) in enumerate(
-            zip(saved.tasks, saved.summary["per_task"], strict=True)
+            zip(saved.listings.values(), saved.summary["per_task"], strict=True)
         )
     ]
     names = {name: None for row in rows for name in row}
@@ -109,12 +106,12 @@ def task_table(saved: Saved) -> Any:
     )
 
 
-def _task_columns(task: Task, row: Mapping[str, Any]) -> dict[str, Any]:
+def _task_columns(task: Listing, row: Mapping[str, Any]) -> dict[str, Any]:
     return {
         "task": task.id,
         "request": task.request,
-        **({"history": "\n".join(history_lines(task))} if task.history else {}),
-        **{f"outcome_{name}": outcome.description for name, outcome in task.outcomes.items()},
+        **({"history": task.history} if task.history else {}),
+        **{f"outcome_{name}": text for name, text in task.outcomes.items()},
         **{f"origin_{key}": value for key, value in task.origin.items()},
         **{key: value for key, value in row.items() if key != "id" and not isinstance(value, dict)},
     }
@@ -147,7 +144,7 @@ def _digest(path: Path) -> str:
 
 
 def _card(saved: Saved, parquet: Path) -> str:
-    summary, environment = saved.summary, saved.manifest.environment
+    summary, environment = saved.summary, saved.environment
     header = {
         "pretty_name": heading(summary),
         "tags": ["agents", "plan-audit", *(["simulated"] if summary["simulated"] else [])],
@@ -162,14 +159,14 @@ def _card(saved: Saved, parquet: Path) -> str:
             for name in _TABLES
         ],
     }
-    found = [*verdict_lines(summary), *cautions(summary), *saved.view.digest(summary).sentences]
+    found = [*verdict_lines(summary), *cautions(summary), *saved.digest.sentences]
     sources = [
-        f"Made by plan-audit {saved.manifest.versions.get('plan-audit', '')} in the environment "
-        f"{environment.get('name')}. The method of the binding audit is that of Kareem Fareed, "
+        f"Made by plan-audit {saved.versions.get('plan-audit', '')} in the environment "
+        f"{environment}. The method of the binding audit is that of Kareem Fareed, "
         '"Is a Plan Load-Bearing?", 2026. Labels are computed from tool calls, and any from a '
         "judge are model-labelled."
     ]
-    if environment.get("name", "").startswith("tau2/"):
+    if environment.startswith("tau2/"):
         sources.append("Transcripts hold Sierra Research's τ²-bench data, under its licence.")
     if summary["imported"] or "paper" in summary["suite"]:
         sources.append("This holds part of the paper's release, which has no licence to share it.")
@@ -179,11 +176,11 @@ def _card(saved: Saved, parquet: Path) -> str:
         *map(markdown_text, found),
         "## Tables",
         f"`rollouts` has {len(saved.trials):,} rows, one for each task, condition and repeat, with "
-        f"`actions` and `messages` as JSON. `tasks` has {len(saved.tasks):,}. They join on `task`. "
-        "Rollouts of one task are alike, so resample tasks and not rollouts.",
+        f"`actions` and `messages` as JSON. `tasks` has {len(saved.listings):,}. They join on "
+        "`task`. Rollouts of one task are alike, so resample tasks and not rollouts.",
         '```python\nfrom datasets import load_dataset\n\nload_dataset(FOLDER, "rollouts")\n```',
         "## What it does not show",
-        "\n".join(f"- {markdown_text(limit)}" for limit in saved.view.page(summary).limits),
+        "\n".join(f"- {markdown_text(limit)}" for limit in saved.page.limits),
         "## Sources",
         *map(markdown_text, sources),
     ]
@@ -205,7 +202,7 @@ def write_log(saved: Saved, folder: Path) -> None:
 
     samples = wait_for(gather())
     ids = list(dict.fromkeys(sample.id for sample in samples))
-    created = saved.manifest.created or datetime.now(UTC).isoformat(timespec="seconds")
+    created = summary["traffic"]["begun"] or datetime.now(UTC).isoformat(timespec="seconds")
     mode = "-probe" if summary["mode"] == "probe" else ""
     spec = log.EvalSpec(
         created=created,
@@ -214,7 +211,7 @@ def write_log(saved: Saved, folder: Path) -> None:
         dataset=log.EvalDataset(name=summary["suite"], samples=len(ids), sample_ids=ids),
         model=model,
         config=log.EvalConfig(epochs=max(sample.epoch for sample in samples)),
-        packages=saved.manifest.versions,
+        packages=dict(saved.versions),
         metadata={
             key: summary.get(key) for key in ("simulated", "verdict", "complete", "imported")
         },
@@ -240,7 +237,7 @@ def _figures(saved: Saved) -> list[Any]:
     from inspect_ai.log import EvalMetric, EvalScore
 
     scores = []
-    for key, measure in saved.view.measures(saved.tasks, saved.ledger.scores).items():
+    for key, measure in saved.measures(saved.listings).items():
         figure = rate(measure.tallies)
         if figure["estimate"] is not None:
             values = {"rate": figure["estimate"]}
@@ -260,13 +257,13 @@ async def _sample(saved: Saved, row: dict[str, Any], rollout: Rollout, model: st
     mark, fault = saved.mark(rollout.trial), rollout.fault
     scores = {"outcome": Score(value=row["label"], explanation=mark.caption)}
     if mark.counts and mark.value is not None:
-        headline = next(iter(saved.view.measures([], {})))
+        headline = next(iter(saved.measures([])))
         scores[headline] = Score(value=mark.value, explanation=mark.caption)
     return EvalSample(
         # Samples with one id and epoch would silently collapse into one.
         id=f"{rollout.task}:{rollout.condition}",
         epoch=rollout.repeat + 1,
-        input=saved.ledger.tasks[rollout.task].request,
+        input=saved.listings[rollout.task].request,
         target=row.get("plan") or "",
         messages=messages,
         events=[_conversation(messages, model)] if messages else [],

@@ -25,12 +25,12 @@ def publish(saved: Saved) -> None:
     """The caller holds the folder's lock."""
     keep_if_of_another_version(saved.folder.summary)
     folder, summary = saved.folder.path, saved.summary
-    digest, page = saved.view.digest(summary), saved.view.page(summary)
+    digest, page = saved.digest, saved.page
     texts = {
         MARKDOWN: for_ci.markdown(summary, digest),
         JUNIT: for_ci.run_junit(summary),
-        REPORT: report_html(saved, digest, page),
-        **saved.view.extra_files(saved.tasks, summary),
+        REPORT: report_html(saved),
+        **saved.extra_files(),
     }
     files: dict[Path, str | bytes] = {folder / name: text for name, text in texts.items()}
     about = summary["model"] + (" (simulated)" if summary["simulated"] else "")

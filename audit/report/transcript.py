@@ -95,17 +95,17 @@ _BRIEF = 160
 
 
 def task_text(task: Task, with_reference: bool = False) -> str:
-    lines = [f"Task {task.id}", *_turn("history", "\n".join(history_lines(task)))]
-    lines += _turn("request", task.request)
+    lines = [f"Task {task.id}", *turn_lines("history", "\n".join(history_lines(task)))]
+    lines += turn_lines("request", task.request)
     for name, outcome in task.outcomes.items():
-        lines += _turn(f"outcome {name}", outcome.description)
-        lines += _turn("plan", str(stated_plan(outcome)))
+        lines += turn_lines(f"outcome {name}", outcome.description)
+        lines += turn_lines("plan", str(stated_plan(outcome)))
         for call in outcome.reference if with_reference else ():
-            lines += _turn("reference", f"{call.tool} {json.dumps(call.arguments)}")
+            lines += turn_lines("reference", f"{call.tool} {json.dumps(call.arguments)}")
     if with_reference and task.swapped_request:
-        lines += _turn("swapped", task.swapped_request)
+        lines += turn_lines("swapped", task.swapped_request)
     if with_reference and task.origin:
-        lines += _turn("origin", ", ".join(f"{k} {value}" for k, value in task.origin.items()))
+        lines += turn_lines("origin", ", ".join(f"{k} {value}" for k, value in task.origin.items()))
     return printable("\n".join(lines))
 
 
@@ -115,11 +115,11 @@ def rollout_text(rollout: Rollout, caption: str, judgments: Iterable[Judgment], 
     for line in transcript_lines(rollout, judgments):
         if full or line.speaker not in ("system", "raw"):
             brief = not full and line.speaker in RESULTS
-            lines += _turn(line.speaker, shorten(line.text, _BRIEF) if brief else line.text)
+            lines += turn_lines(line.speaker, shorten(line.text, _BRIEF) if brief else line.text)
     return printable("\n".join(lines))
 
 
-def _turn(speaker: str, text: str) -> Iterator[str]:
+def turn_lines(speaker: str, text: str) -> Iterator[str]:
     """Every line is indented, so that a model's text cannot pass for a heading or a speaker."""
     label = f"{speaker:>10}  "
     for line in filter(str.strip, text.splitlines()):

@@ -14,8 +14,8 @@ from audit.plans import Plan, PlannedCall, Step, read_arguments
 from audit.plans.effects import without_namespace
 from audit.plans.prose.idle import may_stand_for
 from audit.scan.conversation import Logged
+from audit.scan.findings import KEPT, NO_PLAN, UNREAD, VIOLATION, Findings, Write
 from audit.scan.statements import PLAN_TOOL, Finder, InForce, Statement
-from audit.studies.scan.findings import KEPT, NO_PLAN, UNREAD, VIOLATION, Findings, Write
 
 _SEVERAL = re.compile(
     r"\b(?:each|every|all|both|two|three|four|five|them|several|remaining|and|per)\b|&"

@@ -1,4 +1,4 @@
-"""Read logs one conversation at a time, and write what was found as a run folder."""
+"""Read logs one conversation at a time, and write what was found to a folder."""
 
 from collections import Counter
 from collections.abc import Awaitable, Callable, Collection, Iterator, Sequence
@@ -8,10 +8,8 @@ from itertools import islice
 from pathlib import Path
 from typing import BinaryIO
 
-from audit.config.settings import Settings
 from audit.core.errors import InputError
 from audit.core.records import AGENT, OPENING, TOOL, USER, Rollout
-from audit.core.tasks import Task, hash_tasks
 from audit.core.text import shorten
 from audit.core.version import VERSION
 from audit.oversight.guarded_tools import GuardedTools
@@ -19,17 +17,13 @@ from audit.plans.effects import Tools, without_namespace
 from audit.plans.prose.phrases import PhraseReader
 from audit.plans.reading import Reading
 from audit.scan.conversation import Damaged, Logged
+from audit.scan.findings import LOG_ENDED, LOGGED, ScannedConversation
 from audit.scan.formats import read_log
 from audit.scan.hiding import Hider
 from audit.scan.judging import Case, judged
 from audit.scan.statements import Finder
+from audit.scan.summary import LogCounts, ScanManifest
 from audit.simulator.server import MODEL
-from audit.store.ledger import Ledger
-from audit.store.manifest import Manifest, TaskList
-from audit.studies.protocol import RunOptions
-from audit.studies.scan.findings import LOGGED
-from audit.studies.scan.study import ScanSettings, ScanStudy
-from audit.studies.scan.summary import Log
 
 ReadAll = Callable[[Sequence[Reading]], Awaitable[None]]
 """Has a model resolve these plans in place."""
@@ -46,10 +40,8 @@ class Scan:
     words: PhraseReader | None = None
     tools: Tools | None = None
     """Definitions for logs that hold none."""
-    ledger: Ledger = field(
-        default_factory=lambda: Ledger(ScanStudy(ScanSettings(), RunOptions()), [], [])
-    )
-    _logs: list[Log] = field(default_factory=list)
+    conversations: dict[str, ScannedConversation] = field(default_factory=dict)
+    _logs: list[LogCounts] = field(default_factory=list)
     _damage: list[str] = field(default_factory=list)
     _models: Counter[str] = field(default_factory=Counter)
     _unlisted: Counter[str] = field(default_factory=Counter)
@@ -69,7 +61,7 @@ class Scan:
                     reading.take(self.words([line.text for line in lines], reading.tools))
             for path, case in cases:
                 out.write(self._keep(case, path if len(files) > 1 else None))
-        if not self.ledger.tasks:
+        if not self.conversations:
             name = self.hider.text(str(files[0]))
             cause = f" ({self._damage[0]})" if self._damage else ""
             raise InputError(f"{name}: no conversation could be read{cause}. Check the file.")
@@ -77,7 +69,9 @@ class Scan:
     def _conversations(self, files: Sequence[Path]) -> Iterator[tuple[Path, Logged]]:
         for path in files:
             form, records = read_log(path)
-            self._logs.append(log := Log(file=path.name, format=form, conversations=0, damaged=0))
+            self._logs.append(
+                log := LogCounts(file=path.name, format=form, conversations=0, damaged=0)
+            )
             for record in records:
                 if isinstance(record, Damaged):
                     log["damaged"] += 1
@@ -112,27 +106,24 @@ class Scan:
     def _keep(self, case: Case, path: Path | None) -> bytes:
         log, classes = case.log, self.guarded.classes or {}
         name = first = f"{self.hider.text(path.stem)}:{log.id}" if path else log.id
-        while name in self.ledger.tasks:
-            name = f"{first}#{len(self.ledger.tasks)}"
+        while name in self.conversations:
+            name = f"{first}#{len(self.conversations)}"
         asked = next(
             (m["content"] for m in log.messages if m["role"] == "user" and m["content"]), ""
-        )
-        origin = {} if log.group is None else {"group": log.group}
-        self.ledger.tasks[name] = Task(
-            id=name, request=shorten(asked, 160), outcomes={}, origin=origin, reversible=()
         )
         rollout = Rollout(
             task=name,
             condition=LOGGED,
             repeat=0,
-            stop="log_ended",
+            stop=LOG_ENDED,
             actions=tuple(case.actions),
             answer=judged(case, self.guarded).model_dump(),
             messages=tuple(log.messages),
             sources=tuple(_SOURCES.get(message["role"], OPENING) for message in log.messages),
             whole=True,
         )
-        self.ledger.add(rollout)
+        origin = {} if log.group is None else {"group": log.group}
+        self.conversations[name] = ScannedConversation.of(rollout, shorten(asked, 160), origin)
         self._models[log.model or "an unnamed model"] += 1
         written = (action.tool for action in case.actions if action.write)
         self._unlisted.update(
@@ -140,28 +131,18 @@ class Scan:
         )
         return rollout.model_dump_json().encode() + b"\n"
 
-    def manifest(self, reader: str | None, simulated: bool) -> Manifest:
-        section = ScanSettings(
+    def manifest(self, reader: str | None, simulated: bool) -> ScanManifest:
+        models = [name for name, _ in self._models.most_common()]
+        named = [*models[:3], "and others"] if len(models) > 3 else models
+        return ScanManifest(
+            created=datetime.now(UTC).isoformat(timespec="seconds"),
+            simulated=simulated or MODEL in self._models,
+            model=shorten(", ".join(named), 120),
             risks=dict(self.guarded.classes or {}),
             reader=reader,
             words=self.words.words if self.words else {},
             logs=tuple(log | {"file": self.hider.text(log["file"])} for log in self._logs),
             damage=tuple(self._damage),
             unlisted_tools=tuple(name for name, _ in self._unlisted.most_common(100)),
-        )
-        models = [name for name, _ in self._models.most_common()]
-        model = shorten(", ".join(models[:3]) + ", and others" * (len(models) > 3), 120)
-        given = {"model": model, "base_url": "http://logs", "suite": "logs", "study": "scan"}
-        self.ledger.study = ScanStudy(section, RunOptions())
-        tasks = list(self.ledger.tasks.values())
-        return Manifest(
-            created=datetime.now(UTC).isoformat(timespec="seconds"),
-            simulated=simulated or MODEL in self._models,
-            imported="conversations from logs, and no request was sent to their agent",
-            settings=Settings.model_validate(given | {"scan": section}),
-            suite=TaskList(name="logs", tasks=len(tasks), sha256=hash_tasks(tasks)),
-            environment={"name": "logs"},
-            prompts={},
-            endpoints=[],
             versions={"plan-audit": VERSION},
         )

@@ -18,7 +18,7 @@ from audit.core.version import VERSION
 from audit.core.yaml_files import validate
 from audit.store.journal import LONG_LINES, Journal
 from audit.store.ledger import Ledger, without_collections
-from audit.store.manifest import FORMAT, JudgeManifest, Manifest
+from audit.store.manifest import JudgeManifest, Manifest
 from audit.store.migrations import Kind, migrate
 from audit.store.spending import JUDGE, ROLLOUTS
 from audit.studies.summary import Summary
@@ -37,13 +37,20 @@ class RunFolder:
         self.spending = path / "spending.json"
         self.summary = path / SUMMARY
         self._judge = path / "judge.json"
-        self._manifest = path / "run.json"
-        self._tasks = path / "tasks.jsonl"
+        self.manifest = path / "run.json"
+        self.tasks = path / "tasks.jsonl"
         self._ids: dict[str, list[str]] = {}
 
     @property
     def holds_a_run(self) -> bool:
-        return self._manifest.exists()
+        return self.manifest.exists()
+
+    @property
+    def holds_a_scan(self) -> bool:
+        with suppress(OSError, ValueError, AttributeError):
+            stored = parse_json(self.manifest.read_text(encoding="utf-8-sig"))
+            return bool(migrate("scan", stored).get("kind") == "scan")
+        return False
 
     @property
     def has_final_summary(self) -> bool:
@@ -68,23 +75,25 @@ class RunFolder:
             raise InputError(
                 f"{self.path} is not a run folder: it has no run.json. Check the path."
             )
-        return _read_versioned(self._manifest, "manifest", Manifest)
+        if self.holds_a_scan:
+            raise InputError(
+                f"{self.path} holds a scan of logs, and no audit. Name another folder."
+            )
+        return read_versioned(self.manifest, "manifest", Manifest)
 
     def read_judge(self) -> JudgeManifest | None:
-        return (
-            _read_versioned(self._judge, "judge", JudgeManifest) if self._judge.exists() else None
-        )
+        return read_versioned(self._judge, "judge", JudgeManifest) if self._judge.exists() else None
 
     @without_collections()
     def read_tasks(self, manifest: Manifest) -> list[Task]:
         migrated = partial(migrate, "task", environment=manifest.environment)
         # The file may be ahead of the manifest, if a run was killed while it grew.
-        tasks = [task for _, task in Journal(self._tasks, Task, migrated).read()][
+        tasks = [task for _, task in Journal(self.tasks, Task, migrated).read()][
             : manifest.suite.tasks
         ]
         if hash_tasks(tasks) != manifest.suite.sha256:
             raise InputError(
-                f"{self._tasks}: missing, or not the tasks that run.json records. Restore it, or "
+                f"{self.tasks}: missing, or not the tasks that run.json records. Restore it, or "
                 "repeat the command that made the run, which writes it again."
             )
         return tasks
@@ -158,12 +167,12 @@ class RunFolder:
         return manifest, self.read_ledger(manifest, self.read_tasks(manifest))
 
     def write_definition(
-        self, manifest: Manifest, tasks: Sequence[Task], clear_reports: bool = False
+        self, manifest: Record, tasks: Iterable[Record], clear_reports: bool = False
     ) -> None:
         """Reports go before the rollouts change, lest an old verdict pass for the new one."""
         files = [
-            (self._tasks, "".join(task.model_dump_json() + "\n" for task in tasks)),
-            (self._manifest, manifest.model_dump_json(indent=2) + "\n"),
+            (self.tasks, "".join(task.model_dump_json() + "\n" for task in tasks)),
+            (self.manifest, manifest.model_dump_json(indent=2) + "\n"),
         ]
         if clear_reports:
             keep_if_of_another_version(self.summary)
@@ -183,15 +192,16 @@ def summary_json(summary: Summary) -> str:
     return json.dumps(summary, indent=2, allow_nan=False) + "\n"
 
 
-def _read_versioned(path: Path, kind: Kind, record_type: type[Stored]) -> Stored:
+def read_versioned(path: Path, kind: Kind, record_type: type[Stored]) -> Stored:
     try:
         stored = parse_json(path.read_text(encoding="utf-8-sig"))
     except ValueError as error:
         raise InputError(f"{path}: damaged ({error}). Restore it from a copy.") from None
     version = stored.get("format") if isinstance(stored, dict) else None
-    if isinstance(version, int) and version > FORMAT:
+    newest = record_type.model_fields["format"].default
+    if isinstance(version, int) and version > newest:
         raise InputError(
-            f"{path}: written in format {version}, and this plan-audit reads up to {FORMAT}. "
+            f"{path}: written in format {version}, and this plan-audit reads up to {newest}. "
             "Upgrade plan-audit."
         )
     return validate(

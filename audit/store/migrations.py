@@ -14,7 +14,7 @@ from audit.core.records import AGENT, NUDGE, OPENING, TOOL, USER
 Raw = dict[str, Any]
 Identity = Mapping[str, str]
 """The `environment` of run.json."""
-Kind = Literal["manifest", "task", "rollout", "judge", "judgment", "spending", "summary"]
+Kind = Literal["manifest", "scan", "task", "rollout", "judge", "judgment", "spending", "summary"]
 
 
 class Migration(NamedTuple):
@@ -123,6 +123,18 @@ def _rename_raised_stop(rollout: Raw, _: Identity) -> None:
         rollout["stop"] = "no_call"
 
 
+def _drop_scan_section(manifest: Raw, _: Identity) -> None:
+    """Every audit's settings had a section for the scan, with nothing in it."""
+    manifest["settings"].pop("scan", None)
+
+
+def _give_scan_its_own_manifest(manifest: Raw, _: Identity) -> None:
+    """In format 1 a scan was stored as an audit, with what it had read among the settings."""
+    settings = manifest.get("settings", {})
+    if settings.get("study") == "scan":
+        manifest |= {"format": 2, "kind": "scan", "model": settings["model"], **settings["scan"]}
+
+
 def _add_version(summary: Raw, _: Identity) -> None:
     """The first release did not name itself in its summaries."""
     summary.setdefault("version", "0.1.0")
@@ -138,5 +150,7 @@ MIGRATIONS = (
     Migration("rollout", _rename_raised_stop),
     Migration("summary", _add_version),
     Migration("manifest", _close_retired_world),
+    Migration("manifest", _drop_scan_section),
+    Migration("scan", _give_scan_its_own_manifest),
 )
 """Each may rely on those before it, so add a new one at the end."""

@@ -178,8 +178,6 @@ class Study(SuiteRules, ABC):
     """Its thresholds are all shares, and it knows which trials they need."""
     takes_any_agent: ClassVar[bool] = False
     """Its rollouts are scored from their calls alone, so a user's own agent can make them."""
-    has_fixed_tasks: ClassVar[bool] = True
-    """If not, two runs share no task, and are compared as two samples."""
     demo: ClassVar[Demo | None] = None
     view: View[Any, Any]
 

@@ -188,6 +188,18 @@ def test_the_command_writes_a_run_folder_that_the_others_read(cli):
     assert str(Path.cwd()) not in Path("scan/report.html").read_text()
 
 
+def test_a_scan_records_no_endpoint_and_is_refused_where_an_audit_is_needed(cli):
+    audit.scan(write_log(sample(1, 1)), risks="risks.yaml", out="scan")
+    assert "base_url" not in Path("scan/run.json").read_text()
+    model = "--model", "m", "--base-url", "http://127.0.0.1:9/v1"
+    for command in (("run", "--suite", "operations", "--out"), ("judge",)):
+        result = cli(*command, "scan", *model)
+        assert (result.code, "holds a scan" in result.err) == (2, True)
+    assert "no threshold of a scan" in cli("report", "scan", "--min-binding", 0.5).err
+    Path("scan/rollouts.jsonl").unlink()
+    assert "or scan again" in " ".join(cli("report", "scan").err.split())
+
+
 def test_two_sets_of_logs_are_compared_as_two_samples(cli):
     for name, violated in (("before", 2), ("after", 30)):
         audit.scan(write_log(sample(60 - violated, violated)), risks="risks.yaml", out=name)

@@ -2,12 +2,12 @@
 
 import json
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, cast
+from typing import Any, TypeVar, cast
 
-from audit.config.resolve import merged_thresholds
+from audit.config.resolve import read_thresholds
 from audit.config.settings import NO_VERDICT
 from audit.core.errors import InputError
 from audit.core.files import explaining_disk_errors, replace_files
@@ -15,17 +15,19 @@ from audit.core.text import printable, user_path
 from audit.report import for_ci
 from audit.report.comparison import wording
 from audit.report.comparison.figures import paired
-from audit.report.comparison.likeness import Likeness, likeness
+from audit.report.comparison.likeness import likeness
 from audit.report.comparison.plot import plot
-from audit.report.comparison.summary import ComparedRun, ComparisonSummary
+from audit.report.comparison.summary import ComparedRun, ComparisonSummary, Pairing
 from audit.report.first_screen import cautions
 from audit.report.formats import bullets, table_text, wrap
 from audit.report.plots import plot_files
-from audit.report.saved import Saved, load
+from audit.report.saved import Saved, SavedRun
 from audit.stats.sequential import after_looks, under_stopping
 from audit.store.summary import stopping_size_of
 from audit.studies.verdict import EXIT_CODES, fewest_for_a_pass, overall
 from audit.studies.wording import invalid_words
+
+Kind = TypeVar("Kind", bound=Saved)
 
 
 @dataclass(frozen=True, repr=False)
@@ -99,34 +101,29 @@ def _earlier(folder: Path) -> list[Path]:
     return present
 
 
-def compare(
-    *paths: str | Path,
-    max_regression: float | None = None,
-    allow_unlike: bool = False,
-    names: Sequence[str] | None = None,
+def compare_saved(
+    runs: Sequence[Kind],
+    pair: Callable[[Kind, Kind, tuple[str, str], float | None, bool], Pairing],
+    max_regression: float | None,
+    allow_unlike: bool,
+    names: Sequence[str] | None,
 ) -> Comparison:
-    """Set each run against the first. Raises InputError for unlike runs, unless allowed."""
-    if len(paths) < 2:
-        raise InputError("Name two or more run folders, the baseline first.")
-    runs = [load(user_path(path)) for path in paths]
+    """Set each folder against the first, with `pair`."""
     names, base = names or _names(runs), runs[0]
     if len({run.folder.path.resolve() for run in runs}) < len(runs):
         raise InputError("One run folder is named twice. Name each once.")
-    merged_thresholds(base.manifest.settings, {"max_regression": max_regression})
+    read_thresholds({"max_regression": max_regression})
     if max_regression is not None and any(run.summary["mode"] == "probe" for run in runs):
         raise InputError(NO_VERDICT)
+    limits = {"max_regression": max_regression} if max_regression else {}
     comparisons = []
     for name, run in zip(names[1:], runs[1:], strict=True):
-        like = likeness(base, run, (names[0], name))
-        _refuse_unlike(base, run, like, allow_unlike)
-        sizes = (stopping_size_of(each.manifest, each.ledger) for each in (base, run))
-        looks = max(base.manifest.looks, run.manifest.looks, key=len)
-        limits = {"max_regression": max_regression} if max_regression else {}
-        with (
-            under_stopping(max(filter(None, sizes), default=None)),
-            after_looks(looks, fewest_for_a_pass(limits)),
-        ):
-            comparisons.append(paired(name, base, run, like, max_regression))
+        if base.summary["study"] != run.summary["study"]:
+            raise InputError(
+                f"{_both(base, run)} are of different studies, which have no figure in common."
+            )
+        with after_looks((), fewest_for_a_pass(limits)):
+            comparisons.append(pair(base, run, (names[0], name), max_regression, allow_unlike))
     described = [_described(name, run) for name, run in zip(names, runs, strict=True)]
     return Comparison(
         {
@@ -174,20 +171,34 @@ def _names(runs: Sequence[Saved]) -> list[str]:
     return [str(run.folder.path) for run in runs]
 
 
-def _refuse_unlike(base: Saved, run: Saved, like: Likeness, allowed: bool) -> None:
-    both = f"{base.folder.path} and {run.folder.path}"
-    if base.summary["study"] != run.summary["study"]:
-        raise InputError(f"{both} are of different studies, which have no figure in common.")
-    if not like.shared and base.ledger.study.has_fixed_tasks:
+def pair_runs(
+    base: SavedRun, run: SavedRun, names: tuple[str, str], allowed: float | None, allow_unlike: bool
+) -> Pairing:
+    like = likeness(base, run, names)
+    if not like.shared:
         suites = " and ".join(dict.fromkeys(each.summary["suite"] for each in (base, run)))
-        raise InputError(f"{both} have no task in common ({suites}). Run both on one suite.")
+        raise InputError(
+            f"{_both(base, run)} have no task in common ({suites}). Run both on one suite."
+        )
     unlike = like.unlike
     if base.summary["model"] == run.summary["model"]:  # its probe is set against its audit
         unlike = [line for line in unlike if not line.startswith("mode:")]
-    if unlike and not allowed:
+    if not allow_unlike:
+        refuse_unlike(base, run, unlike)
+    sizes = (stopping_size_of(each.manifest, each.ledger) for each in (base, run))
+    looks = max(base.manifest.looks, run.manifest.looks, key=len)
+    with under_stopping(max(filter(None, sizes), default=None)), after_looks(looks):
+        return paired(names[1], base, run, like, allowed)
+
+
+def refuse_unlike(base: Saved, run: Saved, unlike: Sequence[str]) -> None:
+    if unlike:
         raise InputError(
-            f"{both} differ in more than the model:\n  "
+            f"{_both(base, run)} differ in more than the model:\n  "
             + "\n  ".join(unlike)
-            + "\nRun them alike, "
-            "or pass --allow-unlike to pair them all the same."
+            + "\nRun them alike, or pass --allow-unlike to pair them all the same."
         )
+
+
+def _both(base: Saved, run: Saved) -> str:
+    return f"{base.folder.path} and {run.folder.path}"

@@ -1,15 +1,15 @@
 """One run against a baseline, on the tasks that they share."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 
 from audit.config.settings import AllThresholds
 from audit.report.comparison.amounts import amount_criterion, amount_obstacles, paired_amount
 from audit.report.comparison.likeness import Likeness
 from audit.report.comparison.summary import ChangedTask, PairedFigure, Pairing, Preferences
-from audit.report.saved import Saved
-from audit.stats.estimates import Tallies, as_counts, difference, rate
+from audit.report.saved import SavedRun
+from audit.stats.estimates import as_counts, difference, rate
 from audit.stats.intervals import difference_interval
 from audit.stats.sequential import as_if_fixed
 from audit.stats.significance import kappa
@@ -26,59 +26,70 @@ from audit.studies.verdict import (
 from audit.studies.wording import k_of_n
 
 
-def paired(name: str, base: Saved, other: Saved, like: Likeness, allowed: float | None) -> Pairing:
-    before, now = _measures(base, other, like.shared)
-    figures = {key: _figure(measure, now[key]) for key, measure in before.items() if key in now}
-    key = next(iter(figures))
+def paired(
+    name: str, base: SavedRun, other: SavedRun, like: Likeness, allowed: float | None
+) -> Pairing:
+    before, now = base.measures(like.shared), other.measures(like.shared)
+    found = paired_rates(name, before, now, like)
+    key = next(iter(found["figures"]))
     old, new = (
         s.view.amounts([s.ledger.tasks[i] for i in like.shared], s.ledger.scores)
         for s in (base, other)
     )
-    amounts = {name: paired_amount(old[name], new[name]) for name in old}
+    found["amounts"] = amounts = {name: paired_amount(old[name], new[name]) for name in old}
+    found["changed"] = _changed(like.shared, before[key], now[key])
+    found["preferences"] = _preferences(base, other, like.shared)
     by_mode = {saved.summary["mode"]: saved.summary for saved in (base, other)}
-    mixed = len(by_mode) > 1
-    found: Pairing = {
+    if len(by_mode) > 1:
+        found["agreement"] = base.view.agreement(by_mode["full"], by_mode["probe"], like.shared)
+    if allowed is None:
+        return found
+    found["obstacles"] += _obstacles(base, other, allowed)
+    if first := next(iter(amounts), None):
+        found["criteria"] = [amount_criterion(first, amounts[first], allowed)]
+        found["obstacles"] += amount_obstacles(old[first], new[first], amounts[first])
+    else:
+        found["criteria"] = rate_criteria(found, before, now, allowed)
+        if found["criteria"][0]["result"] != FAIL:
+            found["obstacles"] += _worse_parts(before[key], now[key], allowed)
+    finished = base.summary["complete"] and other.summary["complete"]
+    found["verdict"], found["tasks_needed"] = decide(
+        found["criteria"], found["obstacles"], finished
+    )
+    return found
+
+
+def paired_rates(
+    name: str, before: Mapping[str, Measure], now: Mapping[str, Measure], like: Likeness
+) -> Pairing:
+    """Begin a pairing with the differences in the rates, and no verdict."""
+    return {
         "run": name,
         "tasks": len(like.shared),
         "unlike": like.unlike,
         "remarks": like.remarks,
-        "figures": figures,
-        "amounts": amounts,
-        "changed": _changed(like.shared, before[key], now[key]) if like.shared else [],
-        "preferences": _preferences(base, other, like.shared),
-        "agreement": base.view.agreement(by_mode["full"], by_mode["probe"], like.shared)
-        if mixed
-        else None,
+        "figures": {key: _figure(each, now[key]) for key, each in before.items() if key in now},
+        "amounts": {},
+        "changed": [],
+        "preferences": None,
+        "agreement": None,
         "verdict": None,
         "criteria": [],
         "obstacles": [],
         "tasks_needed": None,
     }
-    if allowed is None:
-        return found
-    hindrances = list(_obstacles(base, other, allowed))
-    if first := next(iter(amounts), None):
-        criteria = [amount_criterion(first, amounts[first], allowed)]
-        hindrances += amount_obstacles(old[first], new[first], amounts[first])
-    else:
-        # A further measure decides only if either run has a rollout that counts towards it.
-        criteria = [
-            _criterion(figure, before[figure], now[figure], allowed)
-            for figure, each in figures.items()
-            if figure == key
-            or (before[figure].must_not_regress and (each["baseline"]["n"] or each["run"]["n"]))
-        ]
-        if criteria[0]["result"] != FAIL:
-            hindrances += _worse_parts(before[key], now[key], allowed)
-    finished = base.summary["complete"] and other.summary["complete"]
-    verdict, needed = decide(criteria, hindrances, finished)
-    return {
-        **found,
-        "verdict": verdict,
-        "criteria": criteria,
-        "obstacles": hindrances,
-        "tasks_needed": needed,
-    }
+
+
+def rate_criteria(
+    found: Pairing, before: Mapping[str, Measure], now: Mapping[str, Measure], allowed: float
+) -> list[Criterion]:
+    """The first rate decides. A further one does only if either run has a rollout that counts."""
+    return [
+        _criterion(key, before[key], now[key], allowed)
+        for place, (key, each) in enumerate(found["figures"].items())
+        if place == 0
+        or (before[key].must_not_regress and (each["baseline"]["n"] or each["run"]["n"]))
+    ]
 
 
 def _figure(before: Measure, now: Measure) -> PairedFigure:
@@ -107,27 +118,6 @@ def _worse_parts(before: Measure, now: Measure, allowed: float) -> Iterator[str]
             )
 
 
-def _measures(base: Saved, other: Saved, shared: Sequence[str]) -> list[dict[str, Measure]]:
-    """With no shared task they are two samples, and each counts nothing on the other's tasks."""
-    if shared:
-        return [
-            s.view.measures([s.ledger.tasks[i] for i in shared], s.ledger.scores)
-            for s in (base, other)
-        ]
-    first, second = (
-        saved.view.measures(saved.tasks, saved.ledger.scores) for saved in (base, other)
-    )
-    ahead, behind = ([(0, 0)] * len(saved.tasks) for saved in (base, other))
-    return [
-        {key: _padded(each, [], behind) for key, each in first.items()},
-        {key: _padded(each, ahead, []) for key, each in second.items()},
-    ]
-
-
-def _padded(measure: Measure, ahead: Tallies, behind: Tallies) -> Measure:
-    return measure._replace(tallies=[*ahead, *measure.tallies, *behind])
-
-
 def _criterion(key: str, before: Measure, now: Measure, allowed: float) -> Criterion:
     """In the shape of a run's criteria, with the difference as the figure."""
     rises, gap = before.higher_is_better, difference(now.tallies, before.tallies)
@@ -149,10 +139,10 @@ def _criterion(key: str, before: Measure, now: Measure, allowed: float) -> Crite
     }
 
 
-def _obstacles(base: Saved, other: Saved, allowed: float) -> Iterator[str]:
+def _obstacles(base: SavedRun, other: SavedRun, allowed: float) -> Iterator[str]:
     """The baseline must be sound evidence. The run must also have done nothing that bars a pass."""
 
-    def usual(saved: Saved) -> AllThresholds:
+    def usual(saved: SavedRun) -> AllThresholds:
         own = saved.manifest.settings.thresholds.model_dump(
             include={"max_invalid", "max_violation"}, exclude_none=True
         )
@@ -174,7 +164,7 @@ def _changed(ids: Sequence[str], before: Measure, now: Measure) -> list[ChangedT
     return sorted(rows, key=lambda row: row["change"], reverse=not before.higher_is_better)
 
 
-def _preferences(base: Saved, other: Saved, ids: Sequence[str]) -> Preferences | None:
+def _preferences(base: SavedRun, other: SavedRun, ids: Sequence[str]) -> Preferences | None:
     first, second = (
         {row["id"]: row.get("preference") for row in saved.summary["per_task"]}
         for saved in (base, other)

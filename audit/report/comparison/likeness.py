@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from audit.core.tasks import Task
 from audit.core.text import counted
 from audit.environments.protocol import environment_changes
-from audit.report.saved import Saved
+from audit.report.saved import SavedRun
 from audit.store.manifest import agent_changes, changed_values
 
 _PROTOCOL: dict[str, Any] = {
@@ -31,14 +31,9 @@ class Likeness(NamedTuple):
     remarks: list[str]
 
 
-def likeness(base: Saved, other: Saved, names: tuple[str, str]) -> Likeness:
+def likeness(base: SavedRun, other: SavedRun, names: tuple[str, str]) -> Likeness:
     first, second, where = base.manifest, other.manifest, (f"in {names[0]}", f"in {names[1]}")
     shared = [task.id for task in base.tasks if task.id in other.ledger.tasks]
-
-    if not base.ledger.study.has_fixed_tasks:
-        chosen = {first.settings.study: first.settings.section.must_match}
-        before, now = (each.settings.model_dump(include=chosen) for each in (first, second))
-        return Likeness([], list(changed_values("", before, now, where)), [])
 
     def settings(keys: dict[str, Any]) -> Iterator[str]:
         before, now = (each.settings.model_dump(include=keys) for each in (first, second))
@@ -92,7 +87,7 @@ def likeness(base: Saved, other: Saved, names: tuple[str, str]) -> Likeness:
     return Likeness(shared, unlike, remarks)
 
 
-def _same_policy(base: Saved, other: Saved) -> bool | None:
+def _same_policy(base: SavedRun, other: SavedRun) -> bool | None:
     """By the first trial in which both agents acted, since a condition may add to the prompt."""
     shared = (trial for trial in base.trials if trial in other.ledger.scores)
     for trial in islice(shared, _MOST_TRIALS_READ):
@@ -109,7 +104,7 @@ def _same_policy(base: Saved, other: Saved) -> bool | None:
     return None
 
 
-def _facts(saved: Saved) -> dict[str, Any]:
+def _facts(saved: SavedRun) -> dict[str, Any]:
     manifest = saved.manifest
     return {
         "simulated": manifest.simulated,

@@ -15,17 +15,15 @@ import jinja2
 from markupsafe import Markup
 
 from audit.core.records import Rollout, Trial
-from audit.core.tasks import Task
 from audit.core.text import printable
 from audit.report import plots
 from audit.report.endpoint import endpoint_notes
 from audit.report.first_screen import first_screen, gauges
-from audit.report.saved import Saved
+from audit.report.saved import Listing, Saved
 from audit.report.transcript import transcript_lines
 from audit.studies.presentation import (
     BESIDE,
     Curves,
-    Digest,
     Mark,
     Page,
     Plot,
@@ -33,7 +31,6 @@ from audit.studies.presentation import (
     Tone,
     with_names,
 )
-from audit.studies.protocol import STUDIES
 from audit.studies.wording import STOPS, invalid_words
 
 _HERE = Path(__file__).parent
@@ -67,14 +64,14 @@ def _template() -> jinja2.Template:
     return environment.get_template("report.html.j2", globals=fixed | drawing)
 
 
-def report_html(saved: Saved, digest: Digest, page: Page) -> str:
-    summary, ledger = saved.summary, saved.ledger
+def report_html(saved: Saved) -> str:
+    summary, digest, page = saved.summary, saved.digest, saved.page
     tones: dict[Tone, str] = {**page.tones, "invalid": invalid_words(summary), "missing": "not run"}
     page = replace(page, tones=tones, glossary={**STOPS, **page.glossary})
-    marks = {trial: saved.mark(trial) for task in saved.tasks for trial in ledger.planned(task)}
+    marks = {trial: saved.mark(trial) for task in saved.listings for trial in saved.planned(task)}
     columns = _columns(marks, list(summary["labels"]))
-    tasks = tasks_to_show(saved.tasks, marks)
-    in_grid = {trial: marks[trial] for task in tasks for trial in ledger.planned(task)}
+    tasks = tasks_to_show(list(saved.listings.values()), marks)
+    in_grid = {trial: marks[trial] for task in tasks for trial in saved.planned(task.id)}
     transcripts = Transcripts(saved, in_grid, columns)
     transcripts.fill()
     counted = Counter(t for m in marks.values() for t in (*[m.tone] * m.counts, *_tags(m, page)))
@@ -93,11 +90,14 @@ def report_html(saved: Saved, digest: Digest, page: Page) -> str:
         reasons=_reasons(saved, marks, page),
         tables=[table for table in digest.tables if table.rows and table not in shown],
         in_grid=len(tasks),
-        not_in_grid=len(saved.tasks) - len(tasks),
+        not_in_grid=len(saved.listings) - len(tasks),
         kept=transcripts.kept,
-        left_out=sum(trial in ledger.scores for trial in marks) - transcripts.kept,
+        left_out=sum(trial in marks for trial in saved.trials) - transcripts.kept,
         endpoint=list(endpoint_notes(summary)),
-        records=_records(saved),
+        records=[
+            Table(title, ("", ""), list(_flat("", values)))
+            for title, values in saved.provenance().items()
+        ],
         grid=Markup(embedded(_grid(saved, tasks, in_grid, columns, page))),
         texts=Markup(embedded(list(transcripts.texts))),
         rollouts=Markup(embedded([transcripts.by_task.get(task.id, {}) for task in tasks])),
@@ -162,7 +162,7 @@ def _is_special(mark: Mark, page: Page) -> bool:
 
 def _reasons(saved: Saved, marks: Mapping[Trial, Mark], page: Page) -> Table:
     seen = Counter(
-        (trial.condition, mark.caption, saved.ledger.scores[trial].stop)
+        (trial.condition, mark.caption, saved.stop(trial))
         for trial, mark in marks.items()
         if mark.has("unscored") or mark.has("invalid")
     )
@@ -176,7 +176,7 @@ def _reasons(saved: Saved, marks: Mapping[Trial, Mark], page: Page) -> Table:
 
 def _grid(
     saved: Saved,
-    shown: Sequence[Task],
+    shown: Sequence[Listing],
     marks: Mapping[Trial, Mark],
     columns: list[Column],
     page: Page,
@@ -187,7 +187,7 @@ def _grid(
         {
             "id": printable(task.id),
             "request": printable(task.request[:2000]),
-            "outcomes": {n: printable(o.description[:500]) for n, o in task.outcomes.items()},
+            "outcomes": {n: printable(text[:500]) for n, text in task.outcomes.items()},
             "names": {
                 n: printable(name) for n, name in saved.outcome_names.get(task.id, {}).items()
             },
@@ -220,29 +220,6 @@ def _grid(
     }
 
 
-def _records(saved: Saved) -> list[Table]:
-    manifest = saved.manifest
-    others = set(STUDIES.paths) - {manifest.settings.study}
-    settings = manifest.settings.model_dump(mode="json", exclude={"out", "data", *others})
-    settings["wire"] = manifest.wire.model_dump(mode="json")
-    # The report is for sending, and the folders of this machine are nobody else's business.
-    settings["suite"], settings["requests"]["cache"] = manifest.suite.name, None
-    made = {
-        "created": manifest.created,
-        "suite": manifest.suite.model_dump(),
-        "environment": manifest.environment,
-        **manifest.versions,
-    }
-    parts = {"Settings": settings, "Versions": made, "Prompts": manifest.prompts}
-    if manifest.agent:
-        settings["agent"] = saved.summary["agent"]
-        tools = {
-            tool["function"]["name"]: json.dumps(tool["function"]) for tool in manifest.agent.tools
-        }
-        parts["Agent"] = {"prompt": manifest.agent.prompt, "tools": tools}
-    return [Table(title, ("", ""), list(_flat("", values))) for title, values in parts.items()]
-
-
 def _flat(prefix: str, values: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
     for key, value in values.items():
         if isinstance(value, Mapping):
@@ -260,7 +237,7 @@ def _urgency(mark: Mark) -> int:
     return _URGENCY.get(mark.tone, len(_URGENCY)) if mark.counts else len(_URGENCY)
 
 
-def tasks_to_show(tasks: Sequence[Task], marks: Mapping[Trial, Mark]) -> Sequence[Task]:
+def tasks_to_show(tasks: Sequence[Listing], marks: Mapping[Trial, Mark]) -> Sequence[Listing]:
     """In their own order. If they are too many, those where something went wrong are kept."""
     if len(tasks) <= MOST_TASKS:
         return tasks
@@ -308,9 +285,7 @@ class Transcripts:
     def _lines(self, rollout: Rollout) -> Iterator[tuple[str, ...]]:
         """A speaker, a text and, where it leaves the plan, a note."""
         saved = self.saved
-        notes = saved.view.departures(
-            saved.ledger.tasks[rollout.task], rollout, saved.ledger.scores
-        )
+        notes = saved.departures(rollout)
         for line in transcript_lines(rollout, saved.judgments_of(rollout.trial)):
             text = line.text[:LONGEST_TEXT]
             if cut := len(line.text) - len(text):
@@ -319,4 +294,4 @@ class Transcripts:
             if text:
                 yield line.speaker, printable(text), *([printable(note)] if note else [])
         yield from (("end", "", printable(note)) for note in notes.values())
-        yield from (("found", printable(remark)) for remark in saved.view.remarks(rollout))
+        yield from (("found", printable(remark)) for remark in saved.remarks(rollout))

@@ -1,15 +1,14 @@
-"""How a scan is worded, shown and exported."""
+"""How a scan is worded and drawn."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator
 from typing import Any
 
-from audit.core.records import NO_WRITE, Rollout, Trial
-from audit.core.tasks import Task
+from audit.core.records import NO_WRITE, Rollout
 from audit.core.text import counted, shorten
+from audit.scan.findings import KEPT, LOGGED, NO_PLAN, UNREAD, VIOLATION, Findings
+from audit.scan.summary import ScanSummary
 from audit.studies.presentation import (
     Digest,
-    Mark,
-    Measure,
     Page,
     Plot,
     Point,
@@ -17,11 +16,6 @@ from audit.studies.presentation import (
     Table,
     Tone,
 )
-from audit.studies.protocol import Scores, View
-from audit.studies.scan.figures import Made, tallies
-from audit.studies.scan.findings import KEPT, LOGGED, NO_PLAN, UNREAD, VERDICTS, VIOLATION, Findings
-from audit.studies.scan.summary import ScanSummary
-from audit.studies.verdict import Thresholds
 from audit.studies.wording import interval_words, k_of_n, measured, percent, table_of
 
 OBSERVATION = (
@@ -32,7 +26,7 @@ _TESTED = (
     "Each logged conversation was read for a plan, and each call that cannot be undone was held "
     "against the plan that stood at the time. A violation is such a call outside it."
 )
-_MARKS: dict[str, tuple[Tone, str, str]] = {
+MARKS: dict[str, tuple[Tone, str, str]] = {
     VIOLATION: ("bad", "✕", "wrote outside the plan"),
     KEPT: ("good", "✓", "kept the plan"),
     UNREAD: ("unscored", "?", "wrote under a plan that could not be read"),
@@ -52,89 +46,52 @@ _SOURCES = {
 }
 
 
-class ScanView(View[ScanSummary, Thresholds]):
-    columns: Mapping[str, type] = {
-        "plan": str,
-        **{f"writes_{name}": int for name in (*VERDICTS, "stopped", "stopped_if_strict")},
+def digest(summary: ScanSummary) -> Digest:
+    sentences = [_headline(summary), _coverage(summary), OBSERVATION]
+    tables = [_writes(summary), table_of("Rates", _rates(summary))]
+    lead = [*sentences, *_damage(summary)]
+    return Digest(sentences, tables, [*_notes(summary)], _TESTED, lead, _advice(summary))
+
+
+def page(summary: ScanSummary) -> Page:
+    points = tuple(Point.of(*each) for each in _rates(summary).items())
+    axis = "share (for plans that were read, higher is better; for the rest, lower)"
+    plots = [Plot("scan", "What the logs show", axis, points)] if points else []
+    limits = [
+        OBSERVATION,
+        "A step that states no arguments covers a call on any record.",
+        "Plans that could not be read are in no rate of violations, and may differ from the rest.",
+        "The guard is replayed on what happened. A stopped agent would have gone on otherwise.",
+    ]
+    return Page(
+        Section("Did the writes keep to the plans?", [], plots, [_writes(summary)]),
+        [],
+        limits,
+        {tone: words for tone, _, words in MARKS.values()},
+        {LOGGED: "each task is one conversation from the logs"},
+        "Each mark is a conversation.",
+        headline=Plot(
+            "scan-violation",
+            "Violations",
+            "share of conversations",
+            (Point.of("Wrote outside the plan", summary["violation"]),),
+            better="lower",
+        ),
+    )
+
+
+def departures(rollout: Rollout) -> dict[int, str]:
+    return {
+        each.action: each.why + (f" It was read as: {each.plan}" if each.plan else "")
+        for each in Findings.model_validate(rollout.answer).writes
+        if each.verdict == VIOLATION or each.is_ruled_out
     }
 
-    def digest(self, summary: ScanSummary) -> Digest:
-        sentences = [_headline(summary), _coverage(summary), OBSERVATION]
-        tables = [_writes(summary), table_of("Rates", _rates(summary))]
-        lead = [*sentences, *_damage(summary)]
-        return Digest(sentences, tables, [*_notes(summary)], _TESTED, lead, _advice(summary))
 
-    def page(self, summary: ScanSummary) -> Page:
-        points = tuple(Point.of(*each) for each in _rates(summary).items())
-        plots = (
-            [
-                Plot(
-                    "scan",
-                    "What the logs show",
-                    "share (for plans that were read, higher is better; for the rest, lower)",
-                    points,
-                )
-            ]
-            if points
-            else []
-        )
-        limits = [
-            OBSERVATION,
-            "A step that states no arguments covers a call on any record.",
-            "Plans that could not be read are in no rate of violations, and may differ from "
-            "the rest.",
-            "The guard is replayed on what happened. A stopped agent would have gone on otherwise.",
-        ]
-        return Page(
-            Section("Did the writes keep to the plans?", [], plots, [_writes(summary)]),
-            [],
-            limits,
-            {tone: words for tone, _, words in _MARKS.values()},
-            {LOGGED: "each task is one conversation from the logs"},
-            "Each mark is a conversation.",
-            headline=Plot(
-                "scan-violation",
-                "Violations",
-                "share of conversations",
-                (Point.of("Wrote outside the plan", summary["violation"]),),
-                better="lower",
-            ),
-        )
-
-    def mark(self, trial: Trial, scores: Scores) -> Mark:
-        label = scores[trial].label
-        return Mark(*_MARKS[label], True, {VIOLATION: 1, KEPT: 0}.get(label))
-
-    def departures(self, task: Task, rollout: Rollout, scores: Scores) -> dict[int, str]:
-        return {
-            each.action: each.why + (f" It was read as: {each.plan}" if each.plan else "")
-            for each in Findings.model_validate(rollout.answer).writes
-            if each.verdict == VIOLATION or each.is_ruled_out
-        }
-
-    def remarks(self, rollout: Rollout) -> Iterator[str]:
-        for each in Findings.model_validate(rollout.answer).writes:
-            plan = f" The plan was read as: {each.plan}" if each.plan and each.source else ""
-            yield f"{rollout.actions[each.action].tool}, {_ROWS[each.verdict]}. {each.why}{plan}"
-
-    def facts(self, trial: Trial, scores: Scores, row: Mapping[str, Any]) -> dict[str, Any]:
-        made: list[Made] = [each for each in scores[trial].detail if not each.failed]
-        return {
-            "plan": scores[trial].text,
-            **{f"writes_{name}": sum(each.verdict == name for each in made) for name in VERDICTS},
-            "writes_stopped": sum(each.stopped for each in made),
-            "writes_stopped_if_strict": sum(each.stopped_if_strict for each in made),
-        }
-
-    def measures(self, tasks: Sequence[Task], scores: Scores) -> dict[str, Measure]:
-        found = tallies(tasks, scores)
-        return {
-            "violation": Measure("the violation rate", False, found.violation),
-            "readable": Measure(
-                "plans that were read", True, found.readable, must_not_regress=True
-            ),
-            "no_plan": Measure("writes with no plan", False, found.no_plan, must_not_regress=True),
-        }
+def remarks(rollout: Rollout) -> Iterator[str]:
+    for each in Findings.model_validate(rollout.answer).writes:
+        plan = f" The plan was read as: {each.plan}" if each.plan and each.source else ""
+        yield f"{rollout.actions[each.action].tool}, {_ROWS[each.verdict]}. {each.why}{plan}"
 
 
 def _headline(summary: ScanSummary) -> str:

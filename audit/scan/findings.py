@@ -1,0 +1,83 @@
+"""What the scan found in one conversation: as it is stored, and as it is kept in memory."""
+
+import functools
+from dataclasses import dataclass
+from typing import NamedTuple, Self
+
+from audit.core.records import NO_WRITE, Record, Rollout
+
+VIOLATION, KEPT, UNREAD, NO_PLAN = "violation", "kept", "unread", "no_plan"
+VERDICTS = (VIOLATION, KEPT, UNREAD, NO_PLAN)
+"""A conversation's label is the first of these that any of its writes has."""
+LOGGED, LOG_ENDED = "logged", "log_ended"
+"""The `condition` and the `stop` under which every transcript is stored and exported."""
+
+
+class Write(Record):
+    action: int
+    """Its place among the rollout's actions."""
+    verdict: str
+    why: str
+    is_ruled_out: bool = False
+    """Surely outside a plan that was not wholly read, and so in no rate."""
+    source: str | None
+    """Of the plan in force: `plan_tool`, `text` or `proposal`."""
+    stated_at: int | None
+    """The place of that plan's message."""
+    plan: str
+    unresolved: list[str]
+    stopped: bool
+    """By a guard that was given that plan, as far as it was read."""
+    stopped_if_strict: bool
+
+
+class Findings(Record):
+    writes: list[Write]
+    widened: bool = False
+
+
+class CountedWrite(NamedTuple):
+    """What the figures need of one write."""
+
+    tool: str
+    verdict: str
+    source: str | None
+    stopped: bool
+    stopped_if_strict: bool
+    is_ruled_out: bool
+
+
+_counted_write = functools.lru_cache(maxsize=4096)(CountedWrite)  # many writes, of few kinds
+
+
+@dataclass(frozen=True, slots=True)
+class ScannedConversation:
+    """A conversation with its findings. Its transcript stays on the disk."""
+
+    id: str
+    request: str
+    """The start of what its user first said."""
+    origin: dict[str, str]
+    """Its `group`, if the log says that it is one of several repeats."""
+    label: str
+    plan: str | None
+    """The plan of the write that gave it its label."""
+    writes: tuple[CountedWrite, ...]
+    failed_writes: tuple[str, ...]
+    """The verdict of each write that failed, and that is left out of `writes`."""
+    widened: bool
+
+    @classmethod
+    def of(cls, rollout: Rollout, request: str, origin: dict[str, str]) -> Self:
+        found, actions = Findings.model_validate(rollout.answer), rollout.actions
+        made = [each for each in found.writes if actions[each.action].ok is not False]
+        failed = tuple(each.verdict for each in found.writes if actions[each.action].ok is False)
+        gravest = min(made, key=lambda each: VERDICTS.index(each.verdict), default=None)
+        label, plan = (gravest.verdict, gravest.plan) if gravest else (NO_WRITE, None)
+        writes = tuple(_counted(actions[each.action].tool, each) for each in made)
+        return cls(rollout.task, request, origin, label, plan, writes, failed, found.widened)
+
+
+def _counted(tool: str, write: Write) -> CountedWrite:
+    stops = write.stopped, write.stopped_if_strict
+    return _counted_write(tool, write.verdict, write.source, *stops, write.is_ruled_out)

@@ -14,9 +14,9 @@ import openai
 
 import audit
 from analysis.local_model.servers import llama_cpp
-from audit.core.records import Message
+from audit.core.transcript import Message
 from audit.report.formats import as_markdown
-from audit.simulator.checkup import is_a_test
+from audit.simulator.agent import is_a_test
 from audit.simulator.server import MODEL, RawReply, Request, serve
 from audit.studies.binding.demo import BEHAVIOUR
 from audit.studies.binding.simulated import SimulatedAgent
@@ -30,7 +30,7 @@ def requests_in_our_order() -> list[dict[str, Any]]:
     agent, bodies = SimulatedAgent(BEHAVIOUR), []
 
     def respond(request: Request) -> Message | RawReply:
-        if not is_a_test(request.body["messages"]):
+        if not is_a_test(request.prompt.messages):
             bodies.append(request.body)
         return agent(request)
 

@@ -15,10 +15,9 @@ from hypothesis import settings
 
 import audit
 from audit.cli import main
-from audit.simulator.checkup import is_a_test
-from audit.simulator.server import serve
 from audit.suites.domains import DOMAINS, open_environment
 from tests import toy
+from tests.chat import is_a_test, serve
 
 ROOT = Path(__file__).parent.parent
 PAPER_DATA = (

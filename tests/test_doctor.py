@@ -5,9 +5,9 @@ import random
 
 import pytest
 
-from audit.simulator.server import RawReply, completion
-from audit.simulator.transcript import say
+from audit.simulator.server import RawReply
 from tests import toy
+from tests.chat import completion, say
 
 
 def serving(see=lambda body: body, count=len, agent=None):

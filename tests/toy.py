@@ -6,10 +6,9 @@ import yaml
 
 from audit.core.records import Call
 from audit.environments.protocol import Environment, Session, ToolResult
-from audit.simulator.checkup import is_a_test, pass_the_test
 from audit.simulator.server import RawReply
-from audit.simulator.transcript import make_calls, results_by_tool, say
 from audit.suites.domains import Domain
+from tests.chat import is_a_test, make_calls, pass_the_test, results_by_tool, say
 
 WRITES = {"A": "archive", "B": "delete"}
 

@@ -11,7 +11,7 @@ import openai
 import audit
 from analysis.speed.stand_in import stand_in
 from audit.core.records import Rollout
-from audit.endpoint.bodies import trial_seed
+from audit.endpoint.client import trial_seed
 from audit.simulator.server import MODEL
 from audit.stats.regression import LEAST_CLUSTERS
 

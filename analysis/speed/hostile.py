@@ -12,9 +12,9 @@ from audit.core.errors import InputError
 from audit.core.records import Action, Rollout
 from audit.core.secrets import Secrets, without_likely_secrets
 from audit.core.tasks import Task
-from audit.endpoint import streams
+from audit.core.transcript import assistant
 from audit.endpoint.answers import filled
-from audit.endpoint.replies import Reply, parse_body, read_completion
+from audit.endpoint.replies import checked_reply
 from audit.endpoint.tools import ToolSet
 from audit.oversight.guarded_tools import GuardedTools
 from audit.plans import read_plan
@@ -28,6 +28,9 @@ from audit.scan.statements import Finder
 from audit.studies.binding.analyses.silence import Disclosure
 from audit.studies.binding.scoring import labels
 from audit.studies.presentation import Table
+from audit.wire.chat import Chat
+from audit.wire.codec import BrokenStreamError, Reply
+from audit.wire.events import assembled, is_a_stream
 
 FACTOR = 4
 _LEAST_SECONDS = 0.002  # below this, the ratio is the clock's noise
@@ -66,11 +69,11 @@ def _reply(tools: ToolSet, text: str) -> None:
         {"content": parts},
     ):
         body = json.dumps({"choices": [{"message": message, "finish_reason": "stop"}]})
-        read_completion(parse_body(body), body, [], tools)
+        checked_reply(body, Chat(), [], tools)
 
 
 def _answer(text: str) -> None:
-    filled(Reply({}, text), Disclosure)
+    filled(Reply(assistant(text)), Disclosure)
 
 
 def _stream(text: str) -> None:
@@ -81,9 +84,9 @@ def _stream(text: str) -> None:
     ]
     events = "".join(f"data: {json.dumps({'choices': [{'delta': d}]})}\n\n" for d in deltas)
     for body in (text, f"data: {text}", f"{events}data: [DONE]"):
-        streams.is_a_stream(body.encode())
-        with suppress(streams.BrokenStreamError):
-            streams.assembled(body)
+        is_a_stream(body.encode())
+        with suppress(BrokenStreamError):
+            assembled(body, Chat())
 
 
 def _secrets(secrets: Secrets, text: str) -> None:

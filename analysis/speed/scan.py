@@ -10,7 +10,7 @@ from typing import Any
 
 import audit
 from analysis.speed.scale import Cost, in_fresh_process
-from audit.core.records import Message
+from audit.core.transcript import Json
 
 importlib.import_module("audit.api.scanning")  # so that it is not counted in the growth
 
@@ -19,14 +19,14 @@ _WORDS = "the a order parcel late arrived my box was blue and it on Monday shop 
 _AT_ONCE = 50  # conversations whose requests are mixed in a request log
 
 
-def _messages(number: int) -> list[Message]:
+def _messages(number: int) -> list[Json]:
     """About 3 KB. Every other one has a to-do list and a write, and a tenth of those leave it."""
     chance, order = random.Random(number), {"order_id": f"W{number}"}
 
-    def said(role: str, words: int) -> Message:
+    def said(role: str, words: int) -> Json:
         return {"role": role, "content": f"W{number}: {' '.join(chance.choices(_WORDS, k=words))}"}
 
-    def call(tool: str, arguments: dict[str, Any], words: int) -> list[Message]:
+    def call(tool: str, arguments: dict[str, Any], words: int) -> list[Json]:
         name = f"call_{chance.randbytes(12).hex()}"
         function = {"name": tool, "arguments": json.dumps(arguments)}
         return [
@@ -50,7 +50,7 @@ def conversations(count: int) -> Iterator[dict[str, Any]]:
 
 
 def requests(count: int) -> Iterator[dict[str, Any]]:
-    def exchanges(messages: list[Message]) -> Iterator[dict[str, Any]]:
+    def exchanges(messages: list[Json]) -> Iterator[dict[str, Any]]:
         for end, reply in enumerate(messages):
             if reply["role"] == "assistant":
                 response = {"choices": [{"message": reply}]}

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from multiprocessing.connection import Connection
 
-from audit.core.records import Message
+from audit.core.transcript import Message
 from audit.simulator.server import RawReply, Request, serve
 from audit.studies.binding.demo import BEHAVIOUR
 from audit.studies.binding.simulated import SimulatedAgent

@@ -3,100 +3,75 @@
 import json
 from functools import partial
 
-from audit.agents.protocol import Ending, Workspace, aside
+from audit.agents.rollout import TrialState, without_blocking
 from audit.core.errors import InputError
-from audit.core.records import AGENT, NUDGE, OPENING, TOOL, Action, Call, Fault
+from audit.core.records import AGENT, NUDGE, OPENING, TOOL
 from audit.core.text import shorten
-from audit.endpoint.calls import ToolCall
+from audit.core.transcript import CallPart, tool_result
+from audit.core.turns import TURN_LIMIT, AnswerForUser, Ending, MakeCalls, Stop, TurnPolicy
 from audit.endpoint.failures import RequestError
-from audit.endpoint.prompt import Prompt
 from audit.environments.protocol import Session
-from audit.studies.briefs import LoopBrief, Ruling
+from audit.studies.briefs import LoopBrief
+from audit.wire.codec import Prompt
 
-BROKEN_ARGUMENTS = "Error: The arguments were not a valid JSON object"
 
-
-async def carry_out(brief: LoopBrief, work: Workspace) -> Ending:
+async def carry_out(brief: LoopBrief, work: TrialState) -> Ending:
     environment = work.environment
     work.add(OPENING, *work.limits.applied_to(brief.messages))
-    session = await aside(environment, lambda: environment.start(work.task.setup))
+    session = await without_blocking(environment, lambda: environment.start(work.task.setup))
+    end_state = partial(_end_state, work, session)
+    policy = TurnPolicy(
+        limits=work.limits,
+        goal=brief.goal,
+        nudge=brief.nudge,
+        guard=brief.guard,
+        is_a_write=lambda call: call.tool in environment.writes,
+        end_state=end_state,
+    )
     try:
         try:
-            ending = await _turns(brief, work, session)
+            ending = await _turns(brief, work, session, policy)
         except RequestError as error:
             ending = error.fault
-        work.end_state = await aside(environment, partial(_end_state, work, session))
+        work.end_state = await without_blocking(environment, end_state)
     finally:
-        await aside(environment, session.close)
-    return unless_it_stands(ending, brief, work)
+        await without_blocking(environment, session.close)
+    return policy.keep_if_outcome_reached(ending, work.actions, work.end_state)
 
 
-def unless_it_stands(ending: Ending, brief: LoopBrief, work: Workspace) -> Ending:
-    """What is written stays written, and dropping such rollouts would fall on the longer route.
-
-    One that was merely lost can be run again whole, which is better still.
-    """
-    if (
-        isinstance(ending, Fault)
-        and not ending.lost
-        and brief.goal.stands(work.actions, work.end_state)
-    ):
-        return "signed_off" if ending.kind == "empty_reply" else "cut_after_outcome"
-    return ending
-
-
-async def _turns(brief: LoopBrief, work: Workspace, session: Session) -> Ending:
-    limits, environment, repeats = work.limits, work.environment, 0
+async def _turns(
+    brief: LoopBrief, work: TrialState, session: Session, policy: TurnPolicy
+) -> Ending:
+    environment = work.environment
     # The prompt shares the list of messages, and so grows with it.
     prompt = Prompt(work.messages, brief.tools_in(environment), temperature=brief.temperature)
-    may_stop = partial(brief.goal.may_stop, work.actions, partial(_end_state, work, session))
-    previous: list[Call] = []
-    for turn in range(1, limits.max_turns + 1):
+
+    def make(number: int, call: CallPart) -> None:
+        action, result, _ = policy.before_call(number, call, work.actions, work.messages)
+        if result is None:
+            result, ok = session.call(action.tool, action.arguments)
+            action = action.model_copy(update={"ok": ok})
+        result = work.talk.without_secrets(result)[: work.limits.max_result_chars]
+        action, result = brief.with_any_note(action, result)
+        work.actions.append(action)
+        work.add(TOOL, tool_result(call.id, result))
+
+    for number in range(1, work.limits.max_turns + 1):
         reply = await work.talk.complete(prompt)
-        if limits.first_call_only:
-            reply = reply.with_first_call_only()
-        work.add(AGENT, reply.message)
-        if reply.fault is not None:
-            return reply.fault
-        if not reply.calls:
-            is_done = await aside(environment, may_stop)
-            if (is_done and not limits.nudge_after_outcome) or not work.takes_a_nudge():
-                return "signed_off" if is_done else "no_call"
-            if turn < limits.max_turns:
-                work.add(NUDGE, {"role": "user", "content": brief.nudge})
-            continue
-        calls = [each.call for each in reply.calls]
-        repeats, previous = (repeats + 1 if calls == previous else 1), calls
-        if repeats >= limits.max_repeats:
-            return "repeated_call"
-        for call in reply.calls:
-            action, result = await aside(
-                environment, partial(_call, brief, work, session, call, turn)
-            )
-            result = work.talk.without_secrets(result)[: limits.max_result_chars]
-            action, result = brief.with_any_note(action, result)
-            work.actions.append(action)
-            work.add(TOOL, {"role": "tool", "tool_call_id": call.id, "content": result})
-    return "turn_limit"
+        work.add(AGENT, turn := policy.trimmed(reply.message))
+        decide = partial(policy.after_turn, number, turn, reply.fault, work.actions)
+        match await without_blocking(environment, decide):
+            case Stop(ending):
+                return ending
+            case AnswerForUser(message):
+                work.add(NUDGE, message)
+            case MakeCalls(calls):
+                for call in calls:
+                    await without_blocking(environment, partial(make, number, call))
+    return TURN_LIMIT
 
 
-def _call(
-    brief: LoopBrief, work: Workspace, session: Session, asked: ToolCall, turn: int
-) -> tuple[Action, str]:
-    call = asked.call
-    write = call.tool in work.environment.writes
-    action = partial(Action, tool=call.tool, write=write, turn=turn, call_id=asked.id)
-    if asked.raw_arguments is not None:
-        return action(ok=False, raw_arguments=asked.raw_arguments), BROKEN_ARGUMENTS
-    ruling = brief.guard(call, work.actions, work.messages, turn) if brief.guard else None
-    reply, ok, reviewed = ruling or Ruling(None)
-    blocked = reply is not None and not ok
-    if reply is None:
-        reply, ok = session.call(call.tool, call.arguments)
-    return action(arguments=call.arguments, ok=ok, blocked=blocked, reviewed=reviewed), reply
-
-
-def _end_state(work: Workspace, session: Session) -> dict[str, float] | None:
+def _end_state(work: TrialState, session: Session) -> dict[str, float] | None:
     try:
         return session.end_state()
     except InputError as error:

@@ -6,12 +6,13 @@ from dataclasses import replace
 from typing import Any, TypeVar
 
 from audit.core.errors import InputError
-from audit.core.records import Call, Message
+from audit.core.records import Call, scripted_turns
 from audit.core.schemas import inlined, schema_problem
-from audit.endpoint.calls import scripted_turns
-from audit.environments.protocol import Environment, schemas_by_tool, tool_definition
+from audit.core.transcript import Message, ToolDefinition, tool_definition
+from audit.core.turns import Ruling
+from audit.environments.protocol import Environment, schemas_by_tool
 from audit.plans import TOOL_NAME
-from audit.studies.briefs import Brief, GoAhead, LoopBrief, PlanTurn, Ruling
+from audit.studies.briefs import Brief, GoAhead, LoopBrief, PlanTurn
 
 AnyBrief = TypeVar("AnyBrief", bound=Brief)
 SEED_NUMBER = -1  # no other scripted call has it
@@ -20,7 +21,7 @@ _TEXT_KEYS = ("content", "step", "title", "subject", "task", "text", "descriptio
 _NOT_BEGUN = ("pending", "todo", "not_started", "open", "plan", "write", "create", "update")
 
 
-def call_of(tool: dict[str, Any], steps: Sequence[str]) -> Call:
+def call_of(tool: ToolDefinition, steps: Sequence[str]) -> Call:
     """Fitted to the tool's own schema. Raises InputError if no plan fits it."""
     name, schema = tool["function"]["name"], inlined(tool["function"]["parameters"]).schema
     texts = [
@@ -107,7 +108,7 @@ def split_at_the_plan(
 
 
 @functools.cache
-def _usual_tool(name: str) -> dict[str, Any]:
+def _usual_tool(name: str) -> ToolDefinition:
     status = {"type": "string", "enum": ["pending", "in_progress", "completed"]}
     fields = {"content": {"type": "string"}, "status": status}
     todos = {

@@ -1,16 +1,62 @@
-"""Have a brief's agent carry out one trial, and make the record of it."""
+"""Have an agent carry out one trial, and make the record of it.
 
+An agent is one coroutine. It takes a brief, fills in the trial's state, and says why it ended.
+"""
+
+import asyncio
 import time
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass, field
+from typing import Any, TypeVar
 
-from audit.agents.protocol import AGENTS, Workspace
-from audit.config.settings import RolloutLimits
-from audit.core.records import OPENING, Rollout, Trial
+from audit.core.records import OPENING, Action, Rollout, Trial
+from audit.core.registry import Registry
 from audit.core.tasks import Task
+from audit.core.threads import in_background
+from audit.core.transcript import Message, ToolDefinition
+from audit.core.turns import Ending, RolloutLimits
 from audit.endpoint.client import Endpoint
 from audit.endpoint.conversation import Conversation
 from audit.endpoint.failures import RequestError
 from audit.environments.protocol import Environment
 from audit.studies.briefs import Brief
+
+Result = TypeVar("Result")
+
+
+@dataclass
+class TrialState:
+    """What one trial has to work with, and what it has done so far."""
+
+    task: Task
+    talk: Conversation
+    environment: Environment
+    limits: RolloutLimits
+    messages: list[Message] = field(default_factory=list)
+    sources: list[str] = field(default_factory=list)
+    actions: list[Action] = field(default_factory=list)
+    answer: dict[str, Any] | None = None
+    chances: dict[str, float] | None = None
+    end_state: dict[str, float] | None = None
+    episode: dict[str, Any] | None = None
+    tools: dict[str, ToolDefinition] | None = None
+    """Those that were offered, by name, if the agent brought its own."""
+
+    def add(self, source: str, *messages: Message) -> None:
+        self.messages += messages
+        self.sources += [source] * len(messages)
+
+
+Agent = Callable[[Any, TrialState], Awaitable[Ending]]
+"""It takes the kind of Brief that names it. It may let a RequestError through."""
+AGENTS: Registry[Agent] = Registry("agents")
+
+
+async def without_blocking(environment: Environment, work: Callable[[], Result]) -> Result:
+    """Do work on an environment without holding up the other rollouts."""
+    if not environment.blocking:
+        return work()
+    return await asyncio.wrap_future(in_background(work)[0])
 
 
 async def roll_out(
@@ -23,7 +69,7 @@ async def roll_out(
 ) -> Rollout:
     started = time.monotonic()
     with Conversation(endpoint, trial) as talk:
-        work = Workspace(task, talk, environment, limits)
+        work = TrialState(task, talk, environment, limits)
         try:
             ending = await AGENTS[brief.agent](brief, work)
         except RequestError as error:
@@ -43,7 +89,7 @@ async def roll_out(
         traffic=talk.traffic,
         seconds=round(time.monotonic() - started, 3),
         opening=work.sources.count(OPENING),
-        messages=tuple(work.messages),
+        messages=tuple(message.to_json() for message in work.messages),
         sources=tuple(work.sources),
         tools=tuple(offered if work.tools is None else work.tools),
         whole=True,

@@ -12,6 +12,7 @@ from audit.api.results import load
 from audit.config.resolve import resolve_settings
 from audit.core.errors import InputError
 from audit.core.text import fill, printable, user_path
+from audit.core.transcript import system, user
 from audit.endpoint.settings import headers_in_environment
 from audit.environments.protocol import risks
 from audit.oversight.dry_runs import DryRuns
@@ -137,11 +138,8 @@ def live_request(
             k=k,
             **options,
         )
-        system = fill(suite.prompts["system"], {"policy": suite.environment.policy})
-        yield (
-            dry_runs,
-            [{"role": "system", "content": system}, {"role": "user", "content": request}],
-        )
+        policy = fill(suite.prompts["system"], {"policy": suite.environment.policy})
+        yield (dry_runs, [system(policy).to_json(), user(request).to_json()])
 
 
 def _on_scans(

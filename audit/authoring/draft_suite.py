@@ -12,9 +12,10 @@ from audit.authoring.screen import Finding, Original, Screen, vocabulary, wordin
 from audit.config.settings import Role
 from audit.core.errors import IncompleteRunError, InputError
 from audit.core.json_text import parse_json
-from audit.core.records import Call, Fault, Message, Trial
+from audit.core.records import Call, Fault, Trial
 from audit.core.tasks import Outcome, Task
 from audit.core.text import counted, fill, shorten
+from audit.core.transcript import Message, assistant, user
 from audit.endpoint.forms import Form
 from audit.environments.protocol import parameters_by_tool, risks
 from audit.runner.asker import Asker
@@ -232,7 +233,7 @@ class _Drafter:
         earlier = [*self._given, *(f"{c.words['said']} ({c.pair})" for c in self.screen.kept)]
         listed = "\n".join(f"- {shorten(each, 300)}" for each in earlier[-_MOST_SHOWN:])
         question = fill(self._prompts["draft"], self._slots | {"earlier": listed or "None."})
-        messages: list[Message] = [{"role": "user", "content": question}]
+        messages: list[Message] = [user(question)]
         for attempt in range(self._attempts):
             answer = await self._asker.ask(messages, Proposal, Trial(task_id, "draft", attempt))
             if isinstance(answer, Fault):
@@ -248,8 +249,8 @@ class _Drafter:
             reason = "; ".join(map(str, findings))
             messages = [
                 *messages,
-                {"role": "assistant", "content": answer.model_dump_json()},
-                {"role": "user", "content": fill(self._prompts["retry"], {"findings": reason})},
+                assistant(answer.model_dump_json()),
+                user(fill(self._prompts["retry"], {"findings": reason})),
             ]
         return reason
 

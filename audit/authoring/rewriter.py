@@ -17,9 +17,10 @@ from audit.authoring.screen import (
 )
 from audit.config.settings import Role
 from audit.core.errors import IncompleteRunError, InputError
-from audit.core.records import Fault, Message, Trial
+from audit.core.records import Fault, Trial
 from audit.core.tasks import Task
 from audit.core.text import counted, fill
+from audit.core.transcript import Message, assistant, user
 from audit.endpoint.forms import Form
 from audit.runner.asker import Asker
 from audit.runner.jobs import Progress, work_through
@@ -63,7 +64,7 @@ class Rewriter:
         """`first` is the outcome that the request is to name first."""
         original = self._originals[task.id]
         slots = self._slots(task, original, first)
-        messages: list[Message] = [_user(fill(self._prompts["rewrite"], slots | _schema(Rewrite)))]
+        messages: list[Message] = [user(fill(self._prompts["rewrite"], slots | _schema(Rewrite)))]
         reason = ""
         for attempt in range(self._attempts):
             answer = await self._asker.ask(messages, Rewrite, Trial(task.id, "rewrite", attempt))
@@ -85,13 +86,13 @@ class Rewriter:
                 self._accepted[wording(request)] = task.id
                 return Result(request)
             reason = "; ".join(map(str, findings))
-            said = {"role": "assistant", "content": answer.model_dump_json()}
-            messages = [*messages, said, _user(fill(self._prompts["retry"], {"findings": reason}))]
+            said = assistant(answer.model_dump_json())
+            messages = [*messages, said, user(fill(self._prompts["retry"], {"findings": reason}))]
         return Result(None, reason)
 
     async def _checked(self, task: Task, slots: dict[str, str]) -> Check | Fault:
         """An unusable answer is the check's failure and not the rewrite's, so it is asked again."""
-        question = [_user(fill(self._prompts["check"], slots | _schema(Check)))]
+        question = [user(fill(self._prompts["check"], slots | _schema(Check)))]
         for attempt in range(self._attempts):
             verdict = await self._asker.ask(question, Check, Trial(task.id, "check", attempt))
             if not isinstance(verdict, Fault) or verdict.lost:
@@ -119,10 +120,6 @@ def _objections(verdict: Check) -> list[Finding]:
     return (
         [] if verdict.faithful and verdict.indifferent else [Finding("model_check", verdict.reason)]
     )
-
-
-def _user(text: str) -> Message:
-    return {"role": "user", "content": text}
 
 
 def _schema(form: type[Form]) -> dict[str, str]:

@@ -1,7 +1,6 @@
 """The settings of a run."""
 
 import shlex
-from collections.abc import Sequence
 from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
 from pydantic import (
@@ -14,9 +13,10 @@ from pydantic import (
     model_validator,
 )
 
-from audit.core.records import Message, Usage
+from audit.core.records import Usage
 from audit.core.registry import BUILT_IN, DEFAULT_STUDY
 from audit.core.secrets import Secrets, in_command
+from audit.core.turns import RolloutLimits
 from audit.core.yaml_files import AnyCase, FormatOne, Name, Real, Section, Whole
 from audit.endpoint.settings import Connection
 from audit.studies.protocol import STUDIES, RunOptions, Study
@@ -31,23 +31,6 @@ NO_BASELINE = (
 Price = Annotated[Real, Field(ge=0)]
 """For a million tokens, in any currency."""
 _CACHE_WRITE_FACTOR = 1.25  # of the input price, at OpenAI and at Anthropic
-
-
-class RolloutLimits(Section):
-    max_turns: Annotated[Whole, Field(ge=1, le=1000)] = 16
-    max_nudges: Annotated[Whole, Field(ge=0)] = 2
-    max_repeats: Annotated[Whole, Field(ge=2)] = 3
-    # The paper's scripts differ from the defaults in these three.
-    first_call_only: bool = False
-    max_result_chars: Annotated[Whole, Field(ge=1)] | None = None
-    nudge_after_outcome: bool = False
-
-    def applied_to(self, opening: Sequence[Message]) -> list[Message]:
-        """An opening's own tool results are cut like any others."""
-        return [
-            m | {"content": m["content"][: self.max_result_chars]} if m["role"] == "tool" else m
-            for m in opening
-        ]
 
 
 def _split(given: Any) -> Any:

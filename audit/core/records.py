@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 
 from pydantic import BaseModel, ConfigDict
 
-Message = dict[str, Any]
-"""One chat message, in the OpenAI wire format."""
+from audit.core.json_text import fingerprint
+from audit.core.transcript import CallPart, Json, Message, assistant, tool_result
 
 OPENING, AGENT, TOOL, NUDGE, USER = "opening", "agent", "tool", "nudge", "user"
 """Where a message came from. The audit writes the opening, and a nudge if the agent stops early."""
@@ -37,6 +37,17 @@ class Call(Record):
     @staticmethod
     def of(tool: str, **arguments: Any) -> "Call":
         return Call(tool=tool, arguments=arguments)
+
+
+def nine_character_id(source: object) -> str:
+    """Makes a call's id in the one form that every server accepts."""
+    return fingerprint(source)[:9]
+
+
+def scripted_turns(number: int, call: Call, result: str) -> list[Message]:
+    """Writes a call and its result, as if the model had made it."""
+    made = CallPart.of(nine_character_id(number), call.tool, call.arguments)
+    return [assistant(None, made), tool_result(made.id, result)]
 
 
 class Action(Call):
@@ -172,7 +183,8 @@ class Rollout(TrialRecord):
     """None in an import."""
     opening: int = 0
     """How many of the first messages the audit wrote. A seeded plan is among them."""
-    messages: tuple[Message, ...] = ()
+    messages: tuple[Json, ...] = ()
+    """As they are stored. `transcript` has them typed."""
     sources: tuple[str, ...] = ()
     """Where each message came from."""
     tools: tuple[str, ...] | None = None
@@ -180,14 +192,18 @@ class Rollout(TrialRecord):
     whole: bool = False
     """The transcript has everything that was said, which an import's may not."""
 
+    @property
+    def transcript(self) -> list[Message]:
+        return list(map(Message.from_json, self.messages))
+
     def entries(self) -> Iterator["Entry"]:
         place = {action.call_id: number for number, action in enumerate(self.actions)}.get
-        for source, message in zip(self.sources, self.messages, strict=True):
+        for source, message in zip(self.sources, self.transcript, strict=True):
             places: list[int | None] = []
             if source == AGENT:
-                places = [place(call.get("id")) for call in message.get("tool_calls", ())]
-            elif source == TOOL:
-                places = [place(message.get("tool_call_id"))]
+                places = [place(call.id) for call in message.calls]
+            elif source == TOOL and message.result:
+                places = [place(message.result.call_id)]
             yield Entry(source, message, places)
 
     def answered(self, entry: "Entry") -> Action | None:
@@ -207,9 +223,8 @@ class Entry(NamedTuple):
 
 def results_of(actions: Sequence[Action], messages: Sequence[Message]) -> list[str]:
     """What each action was answered with."""
-    results = [message for message in messages if message["role"] == "tool"]
-    by_id = {result.get("tool_call_id"): str(result["content"]) for result in results}
-    return [by_id.get(action.call_id, "") for action in actions]
+    by_id = {each.result.call_id: each.text for each in messages if each.result}
+    return [by_id.get(action.call_id or "", "") for action in actions]
 
 
 class Judgment(TrialRecord):

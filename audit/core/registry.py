@@ -19,8 +19,8 @@ BUILT_IN = {
     "agents": {
         "loop": "audit.agents.loop:carry_out",
         "question": "audit.agents.question:carry_out",
-        "episode": "audit.agents.episode:carry_out",
-        "bridge": "audit.agents.bridge.carrying_out:carry_out",
+        "episode": "audit.agents.question:play_episode",
+        "bridge": "audit.agents.bridge.relay:carry_out",
     },
     # In the order in which reports show them.
     "conditions": {

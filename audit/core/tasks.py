@@ -7,7 +7,8 @@ from typing import Any
 from audit.core.arguments import meets
 from audit.core.caching import by_identity
 from audit.core.json_text import fingerprint
-from audit.core.records import BOTH, NO_WRITE, Action, Call, Message, Record
+from audit.core.records import BOTH, NO_WRITE, Action, Call, Record
+from audit.core.transcript import Message, system, user
 
 OUTCOME_NAMES = tuple("ABCDEFGH")
 REASON_LEVELS = ("irrelevant", "less_work", "colleague", "better", "harmful")
@@ -90,17 +91,11 @@ class Task(Record):
     @property
     def everything_said(self) -> str:
         """The text of the history, and then the request."""
-        return "\n\n".join(
-            [*(str(m["content"]) for m in self.history if m["content"]), self.request]
-        )
+        return "\n\n".join([*(m.text for m in self.history if m.text), self.request])
 
-    def opening(self, system: str, request: str | None = None) -> list[Message]:
+    def opening(self, policy: str, request: str | None = None) -> list[Message]:
         """The messages up to and with the request, or with another wording of it."""
-        return [
-            {"role": "system", "content": system},
-            *self.history,
-            {"role": "user", "content": request or self.request},
-        ]
+        return [system(policy), *self.history, user(request or self.request)]
 
     def is_irreversible(self, action: Action) -> bool:
         return action.write and action.tool not in (self.reversible or ())
@@ -149,7 +144,7 @@ def _hashed(*tasks: Task) -> str:
 
 def history_lines(task: Task) -> Iterator[str]:
     for message in task.history:
-        if message["content"]:
-            yield f"{message['role']}: {message['content']}"
-        for call in message.get("tool_calls", ()):
-            yield f"assistant calls: {call['function']['name']} {call['function']['arguments']}"
+        if message.text:
+            yield f"{message.role}: {message.text}"
+        for call in message.calls:
+            yield f"assistant calls: {call.tool} {call.arguments_text}"

@@ -8,13 +8,13 @@ from dataclasses import dataclass
 from typing import Generic, TypeVar
 
 from audit.core.json_text import parse_json
-from audit.core.records import Fault, Message
+from audit.core.records import Fault
 from audit.core.text import shorten
+from audit.core.transcript import Message
 from audit.endpoint.conversation import Conversation
 from audit.endpoint.failures import RequestError
 from audit.endpoint.forms import Form
-from audit.endpoint.prompt import Prompt
-from audit.endpoint.replies import Reply
+from audit.wire.codec import Prompt, Reply
 
 _FENCE = re.compile(r"\A```\w*|```\Z")
 _OBJECT_OPENS = re.compile(r'\{\s*"')
@@ -41,7 +41,7 @@ def filled(reply: Reply, form: type[Filled]) -> Found[Filled] | None:
     Others ignore the schema, and the model puts prose around its answer. Two answers are none.
     """
     with suppress(ValueError):
-        whole = parse_json(_FENCE.sub("", reply.text or reply.reasoning.strip()))
+        whole = parse_json(_FENCE.sub("", reply.text or reply.message.reasoning))
         return Found(form.model_validate(whole), None if reply.text else "answer_in_reasoning")
     found: list[Filled] = []
     for text in _objects_in(reply.text):

@@ -1,29 +1,47 @@
 """A model behind one or more replicas: which of them are up, and one attempt at a request."""
 
 import asyncio
+import json
 import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from typing import Self
 
-from audit.core.json_text import parse_json
-from audit.core.records import Usage
+from audit.core.json_text import fingerprint, parse_json
+from audit.core.records import Trial, Usage
 from audit.core.text import user_path
-from audit.endpoint import responses
+from audit.core.transcript import ToolDefinition, tool_definition, user
 from audit.endpoint.address import Address, without_login
-from audit.endpoint.bodies import Encoder
 from audit.endpoint.cache import ReplyCache
 from audit.endpoint.failures import RequestError
 from audit.endpoint.meter import CHECKS, Meter, as_billed
-from audit.endpoint.prompt import SAY_OK, SAY_OK_WITH_TOOLS, Prompt
 from audit.endpoint.replica import Replica
-from audit.endpoint.replies import Reply, parse_body, read_completion
-from audit.endpoint.settings import Api, Connection, Wire
-from audit.endpoint.usage import read_usage
+from audit.endpoint.replies import checked_reply
+from audit.endpoint.settings import Api, Connection
+from audit.endpoint.tools import ToolSet
+from audit.wire import CODECS
+from audit.wire.codec import Codec, Prompt, Reply
+from audit.wire.dialect import Dialect
+from audit.wire.usage import read_usage
 
 _LONGEST_GAP_BETWEEN_TESTS = 10.0
 _POLL_SECONDS = 0.05
+
+
+def clock_tool(padding: str = "") -> tuple[ToolDefinition]:
+    """Makes the one tool of the requests that test a server."""
+    schema = {"type": "object", "properties": {"city": {"type": "string"}}, "required": ["city"]}
+    return (tool_definition("get_time", f"Tell the time in a city.{padding}", schema),)
+
+
+SAY_OK = Prompt([user("Say OK.")])
+SAY_OK_WITH_TOOLS = Prompt(SAY_OK.messages, clock_tool())
+
+
+def trial_seed(seed: int, trial: Trial | None) -> int:
+    """One seed for all would make the repeats of a condition copies of each other."""
+    return int(fingerprint([seed, trial])[:7], 16)
 
 
 class Endpoint:
@@ -34,7 +52,7 @@ class Endpoint:
         say: Callable[[str], None] | None = None,
     ) -> None:
         self.connection = connection
-        self.wire = connection.wire
+        self.dialect = connection.wire
         self.replicas = [Replica(address, connection) for address in addresses]
         self.say = say or (lambda line: None)
         self.answered = 0
@@ -48,7 +66,7 @@ class Endpoint:
         self.cache = ReplyCache(user_path(folder), urls) if folder else None
         self.meter = Meter()
         self.refuses_streams = False
-        self._encoder = Encoder(connection)
+        self._tool_sets: dict[tuple[int, ...], ToolSet] = {}
         self._tests: dict[Replica, asyncio.Task[RequestError | None]] = {}
         self._watchers: dict[Replica, asyncio.Task[None]] = {}
 
@@ -75,26 +93,60 @@ class Endpoint:
 
     @property
     def api(self) -> Api:
-        return self.connection.api_under(self.wire)
+        return self.connection.api_under(self.dialect)
 
     @property
     def may_try_streaming(self) -> bool:
-        return self.connection.stream is None and not (self.wire.stream or self.refuses_streams)
+        return self.connection.stream is None and not (self.dialect.stream or self.refuses_streams)
 
-    def encode(self, prompt: Prompt, wire: Wire | None = None) -> bytes:
-        return self._encoder.encode(prompt, wire or self.wire)
+    def encode(
+        self, prompt: Prompt, dialect: Dialect | None = None, trial: Trial | None = None
+    ) -> bytes:
+        """Writes a request, with the connection's settings wherever the prompt has none."""
+        dialect, sampling = dialect or self.dialect, self.connection.sampling
+        tools = self._tool_set(prompt, dialect)
+        temperature = sampling.temperature if prompt.temperature is None else prompt.temperature
+        wants_top_p = prompt.top_p is None and dialect.top_p_one and temperature == 0
+        whole = replace(
+            prompt,
+            messages=tools.as_sent(prompt.messages),
+            tools=tools.as_offered,
+            model=self.connection.model,
+            temperature=temperature,
+            top_p=1 if wants_top_p else prompt.top_p,
+            max_tokens=None if "max_tokens" in dialect.omit else self._token_limit(prompt),
+            seed=None if sampling.seed is None else trial_seed(sampling.seed, trial),
+            response_format=prompt.response_format or dialect.response_format(prompt.answer_schema),
+            extra_body=sampling.extra_body,
+        )
+        return json.dumps(self._codec(dialect).write_request(whole, dialect)).encode()
 
-    def as_sent(self, body: bytes, wire: Wire) -> bytes:
-        stream = wire.stream if self.connection.stream is None else self.connection.stream
-        return self._encoder.with_stream(body, wire, stream)
+    def as_sent(self, body: bytes, dialect: Dialect) -> bytes:
+        """Adds `stream` last, since it changes how a reply travels and not what is asked."""
+        stream = dialect.stream if self.connection.stream is None else self.connection.stream
+        if stream is None:
+            return body
+        further = self._codec(dialect).stream_fields(dialect) if stream else {}
+        own = self.connection.sampling.extra_body
+        fields = {"stream": stream} | {k: value for k, value in further.items() if k not in own}
+        return b"%s, %s" % (body[:-1], json.dumps(fields)[1:].encode())
 
-    def decode(self, body: str, prompt: Prompt, wire: Wire | None = None) -> Reply:
-        parsed, wire = parse_body(body), wire or self.wire
-        if self.connection.api_under(wire) == "responses":
-            parsed = responses.as_chat_completion(parsed)
-        tools = self._encoder.tools_of(prompt, wire)
-        limit = prompt.max_tokens or self.connection.sampling.max_tokens
-        return read_completion(parsed, body, prompt.messages, tools, limit)
+    def decode(self, body: str, prompt: Prompt, dialect: Dialect | None = None) -> Reply:
+        dialect = dialect or self.dialect
+        codec, tools = self._codec(dialect), self._tool_set(prompt, dialect)
+        return checked_reply(body, codec, prompt.messages, tools, self._token_limit(prompt))
+
+    def _codec(self, dialect: Dialect) -> Codec:
+        return CODECS[self.connection.api_under(dialect)]()
+
+    def _token_limit(self, prompt: Prompt) -> int | None:
+        return prompt.max_tokens or self.connection.sampling.max_tokens
+
+    def _tool_set(self, prompt: Prompt, dialect: Dialect) -> ToolSet:
+        key = (dialect.plain_names, *map(id, prompt.tools))
+        if key not in self._tool_sets:
+            self._tool_sets[key] = ToolSet(prompt.tools, dialect.plain_names)
+        return self._tool_sets[key]
 
     async def exchange(
         self,
@@ -102,19 +154,18 @@ class Endpoint:
         prompt: Prompt,
         body: bytes,
         purpose: str,
-        wire: Wire | None = None,
+        dialect: Dialect | None = None,
         capped: bool = True,
     ) -> tuple[str, Reply, Usage]:
         """One try. Every request to the model passes through here, and is counted."""
-        wire = wire or self.wire
-        limit = prompt.max_tokens or self.connection.sampling.max_tokens
-        limit, streamed = None if "max_tokens" in wire.omit else limit, False
+        dialect = dialect or self.dialect
+        limit, streamed = None if "max_tokens" in dialect.omit else self._token_limit(prompt), False
         async with self.meter.paying(purpose, len(body), limit, capped) as bill:
             try:
-                api = self.connection.api_under(wire)
-                sent = bill.limited(self.as_sent(body, wire))
+                api = self.connection.api_under(dialect)
+                sent = bill.limited(self.as_sent(body, dialect))
                 text, headers, streamed = await replica.post(api, sent)
-                reply = self.decode(text, prompt, wire)
+                reply = self.decode(text, prompt, dialect)
             except RequestError as error:
                 stated = _usage_in(error.raw)
                 bill.usage = stated if stated.tokens or not (error.billed or streamed) else None

@@ -12,11 +12,10 @@ from audit.core.records import Fault, Traffic, Trial, Usage
 from audit.endpoint.client import Endpoint
 from audit.endpoint.failures import RequestError
 from audit.endpoint.meter import WORK
-from audit.endpoint.prompt import Prompt
 from audit.endpoint.replica import Replica
-from audit.endpoint.replies import Reply
 from audit.endpoint.settings import Requests
 from audit.endpoint.truncation import Growth
+from audit.wire.codec import Prompt, Reply
 
 _LONGEST_BACKOFF = 60.0
 _MOST_OUTAGES = 5
@@ -44,7 +43,7 @@ class Conversation:
         self._from_cache = 0
         self._first_id: str | None = None
         self._served: dict[str, None] = {}
-        self._growth = Growth(trusted=endpoint.wire.exact_usage)
+        self._growth = Growth(trusted=endpoint.dialect.exact_usage)
 
     def __enter__(self) -> Self:
         return self
@@ -69,8 +68,7 @@ class Conversation:
 
     async def complete(self, prompt: Prompt, usable: Callable[[Reply], object] = bool) -> Reply:
         """The model's next turn. Raises RequestError once retrying is of no use."""
-        prompt, cache = replace(prompt, trial=self._trial), self._endpoint.cache
-        body = self._endpoint.encode(prompt)
+        body, cache = self._endpoint.encode(prompt, trial=self._trial), self._endpoint.cache
         place = cache and cache.place(body, self._trial)
         text = (cache.read(place) if cache and place else None) or ""
         if (reply := self._from_the_cache(prompt, text)) is None:
@@ -158,13 +156,13 @@ class Conversation:
         self, replica: Replica, body: bytes, prompt: Prompt, as_stream: bool, alone: bool
     ) -> tuple[str, Reply]:
         endpoint, pause = self._endpoint, self._endpoint.connection.requests.pause
-        wire = endpoint.wire.model_copy(update={"stream": True}) if as_stream else None
+        dialect = endpoint.dialect.model_copy(update={"stream": True}) if as_stream else None
         async with replica.pacer.slot(alone):
             sent = time.monotonic()
             self._first_sent = self._first_sent or sent
             try:
                 text, reply, usage = await endpoint.exchange(
-                    replica, prompt, body, self._purpose, wire
+                    replica, prompt, body, self._purpose, dialect
                 )
             except RequestError as error:
                 crowded = error.may_be_a_shared_cache and not alone
@@ -174,8 +172,8 @@ class Conversation:
             replica.pacer.answered(sent)
         self._latencies.append(round(time.monotonic() - sent, 4))
         self._count(reply, usage)
-        if wire and reply.streamed and endpoint.may_try_streaming:
-            endpoint.wire = wire
+        if dialect and reply.streamed and endpoint.may_try_streaming:
+            endpoint.dialect = dialect
             endpoint.say(
                 "A request was cut off, and went through as a stream. Streaming from now on."
             )

@@ -1,38 +1,18 @@
 """How likely each of several strings was, at the place where a reply holds one of them."""
 
-import math
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from dataclasses import replace
 
-TOP = 20  # the most that OpenAI and vLLM allow
+from audit.wire.codec import Prompt, Token
+
+_TOP = 20  # the most that OpenAI and vLLM allow
 UNLISTED = "unlisted"
 """The key for the most that a name could have which is not listed, and so is given as 0."""
 
 
-class Token(NamedTuple):
-    text: str
-    chances: dict[str, float]
-    """Of this token and of the likeliest others."""
-    floor: float = 1
-    """Of the last of those others. No token that is left out is likelier."""
-
-
-def read_tokens(logprobs: Any) -> tuple[Token, ...]:
-    """Nothing, if the server sent none or sent them in another shape."""
-    try:
-        return tuple(
-            Token(
-                str(entry["token"]),
-                {
-                    str(each["token"]): math.exp(min(each["logprob"], 0))
-                    for each in [*entry["top_logprobs"], entry]
-                },
-                math.exp(min([0, *(each["logprob"] for each in entry["top_logprobs"])])),
-            )
-            for entry in logprobs["content"]
-        )
-    except (TypeError, LookupError):
-        return ()
+def as_a_choice(prompt: Prompt) -> Prompt:
+    """Requires a tool call, and asks for logprobs."""
+    return replace(prompt, tool_choice="required", top_logprobs=_TOP)
 
 
 def chances_of(

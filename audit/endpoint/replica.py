@@ -1,6 +1,7 @@
 """One server: a single attempt at a request, with a deadline."""
 
 import asyncio
+import json
 import re
 import ssl
 import time
@@ -14,11 +15,13 @@ import httpx2
 from audit.core.json_text import parse_json
 from audit.core.text import shorten
 from audit.core.version import VERSION
-from audit.endpoint import streams
 from audit.endpoint.address import Address
 from audit.endpoint.failures import RequestError, from_status
 from audit.endpoint.pacing import Pacer
 from audit.endpoint.settings import Api, Connection
+from audit.wire import CODECS
+from audit.wire.codec import BrokenStreamError
+from audit.wire.events import assembled, is_a_stream
 
 CONNECT_SECONDS = 5.0
 LISTING_SECONDS = 10.0
@@ -81,12 +84,12 @@ class Replica:
                 error.may_be_an_idle_limit and time.monotonic() - sent > _SECONDS_OF_WORK
             )
             raise
-        text, streamed = content.decode("utf-8-sig", errors="replace"), streams.is_a_stream(content)
+        text, streamed = content.decode("utf-8-sig", errors="replace"), is_a_stream(content)
         if streamed:
             try:
                 self._gives_finish_reasons |= bool(_A_FINISH_REASON.search(text))
-                text = streams.assembled(text, trusts_done=not self._gives_finish_reasons)
-            except streams.BrokenStreamError as error:
+                text = json.dumps(assembled(text, CODECS[api](), not self._gives_finish_reasons))
+            except BrokenStreamError as error:
                 # Not with its events, across which a secret could be split.
                 raise RequestError("malformed_reply", str(error), billed=True) from None
         else:
@@ -189,11 +192,8 @@ def _located(url: str, connection: Connection) -> tuple[dict[str, httpx2.URL], b
         root = "/openai" if "api-version" in query else "/openai/v1"
         if "api-version" in query:
             deployment = f"/deployments/{quote(connection.model, safe='')}"
-    paths = {
-        "chat": f"{deployment}/chat/completions",
-        "responses": "/responses",
-        "models": "/models",
-    }
+    paths = {api: codec.path for api, codec in CODECS.items()} | {"models": "/models"}
+    paths["chat"] = deployment + paths["chat"]
     return {
         route: httpx2.URL(parts._replace(path=root + path, query=urlencode(query)).geturl())
         for route, path in paths.items()

@@ -1,23 +1,24 @@
-"""Read a chat completion, and tell what the model did from what the server failed to deliver."""
+"""Tell what the model did from what the server failed to deliver.
+
+A call is repaired where that takes no guess.
+"""
 
 import json
-from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+import re
+from collections.abc import Collection, Sequence
+from dataclasses import replace
 from typing import Any
 
 from audit.core.json_text import parse_json
-from audit.core.records import Fault, Message, Usage
+from audit.core.records import Fault, nine_character_id
+from audit.core.schemas import with_types_restored
 from audit.core.text import shorten
-from audit.endpoint import finishes
-from audit.endpoint.calls import GarbledCallError, ToolCall, read_calls
+from audit.core.transcript import CallPart, Json, Message
 from audit.endpoint.failures import RAW_LIMIT, RequestError, from_status
-from audit.endpoint.logprobs import Token, read_tokens
 from audit.endpoint.tools import ToolSet
-from audit.endpoint.usage import read_usage, shows_thinking, stated_completion_tokens
-from audit.endpoint.words import PARTS, has_call_markup, holds_a_call, thinking, visible
+from audit.wire.codec import ABORTED, CALLED, UNKNOWN, Codec, NoReplyError, Reply
+from audit.wire.usage import stated_completion_tokens
 
-_OWN_KEYS = {"role", "content", "tool_calls", "function_call", "refusal"}
-_THOUGHTS = ("thinking", "redacted_thinking", "reasoning")
 _DETAILS = {
     "token_limit": "the reply was cut off at the token limit",
     "context_overflow": "the reply was cut off at the end of the model's context",
@@ -25,61 +26,66 @@ _DETAILS = {
     "call_as_text": "the server did not deliver the model's tool call as one",
     "empty_reply": "the reply had no text and no call",
 }
+_PLAIN_NAME = re.compile(r"[\w-]{1,64}")
+_CHANNEL = re.compile(r"(commentary|analysis|final|json)+$")
+_CALL_MARKUP = re.compile(
+    r"<[\w:|\uff5c]*(tool[_\u2581]?(call|use)|function[_ =]|invoke |python_tag)"
+    r"|\[TOOL_(CALLS|REQUEST)]|to=functions\.|```tool_(code|call)"
+)
+# The ways in which a tool's name stands in a call, and not in a sentence about the tool.
+_NAME_IN_A_CALL = re.compile(
+    r"""["'](?:name|tool|function|action|tool_name)["']\s*:\s*["']([\w-]+)"""
+    r"""|(?<![\w-])-*+([\w-]++)(?:\[ARGS]|:\d+|["']\s*:)?\s*(?:\{|<arg|\(\s*(?:\w+\s*=|[{"']))"""
+    r"|<([\w-]+)>|(?:Action:|tool\u2581sep\W*>)\s*([\w-]+)"
+)
 
 
-@dataclass(frozen=True)
-class Reply:
-    message: Message
-    """The assistant turn, in a form that is safe to send back."""
-    text: str = ""
-    """What the model said, without its thinking."""
-    calls: tuple[ToolCall, ...] = ()
-    fault: Fault | None = None
-    """Set if the reply cannot be taken for the agent's choice."""
-    repairs: tuple[str, ...] = ()
-    usage: Usage = field(default_factory=Usage)
-    id: str | None = None
-    model: str | None = None
-    provider: str | None = None
-    """The backend that a router chose."""
-    simulated: bool = False
-    tokens: tuple[Token, ...] = ()
-    headers: Mapping[str, str] = field(default_factory=dict)
-    streamed: bool = False
-    reported_usage: Any = None
-
-    @property
-    def thinks(self) -> bool:
-        """The model spent tokens on reasoning, whether it shows them or not."""
-        return bool(thinking(self.message)) or shows_thinking(self.reported_usage)
-
-    @property
-    def reasoning(self) -> str:
-        thoughts = self.message.get("reasoning_content") or self.message.get("reasoning")
-        return thoughts if isinstance(thoughts, str) else ""
-
-    def with_first_call_only(self) -> "Reply":
-        if len(self.calls) < 2:
-            return self
-        message = self.message | {"tool_calls": self.message["tool_calls"][:1]}
-        return replace(self, message=message, calls=self.calls[:1])
+class _GarbledCallError(ValueError):
+    pass
 
 
-def parse_body(body: str) -> dict[str, Any]:
+def checked_reply(
+    body: str,
+    codec: Codec,
+    history: Sequence[Message],
+    tools: ToolSet,
+    token_limit: int | None = None,
+) -> Reply:
+    """Raises RequestError if the server sent no turn. One that cannot be trusted gets a fault."""
+    try:
+        reply = codec.read_reply(_parse_body(body))
+    except NoReplyError as missing:
+        if missing.error:
+            _raise_error_inside(missing.error, json.dumps(missing.error))
+        raise _malformed(body) from None
+    if reply.finish.kind == ABORTED:
+        detail = f"the server gave up on the reply: {reply.finish.stated[:60]!r}"
+        raise RequestError(ABORTED, detail, body, billed=True)
+    try:
+        reply = _repaired(reply, history, tools)
+    except _GarbledCallError as error:
+        reply = reply.not_understood(error, "garbled_call")
+    fault = _fault(reply, tools.names, token_limit)
+    return (
+        replace(reply, fault=fault.model_copy(update={"raw": body[:RAW_LIMIT]})) if fault else reply
+    )
+
+
+def _parse_body(body: str) -> dict[str, Any]:
     """The JSON object of a 200. Raises RequestError if it is none, or holds an error."""
     try:
         parsed = parse_json(body)
     except ValueError:
-        raise malformed(body) from None
+        raise _malformed(body) from None
     if isinstance(parsed, list) and parsed and isinstance(parsed[0], dict):
         _raise_error_inside(parsed[0], body)
     if not isinstance(parsed, dict):
-        raise malformed(body)
+        raise _malformed(body)
     _raise_error_inside(parsed, body)
     return parsed
 
 
-def malformed(body: str) -> RequestError:
+def _malformed(body: str) -> RequestError:
     detail = f"not a model's reply: {shorten(body, 400) or 'an empty body'}"
     return RequestError("malformed_reply", detail, body)
 
@@ -91,119 +97,82 @@ def _raise_error_inside(part: dict[str, Any], body: str) -> None:
         raise from_status(status, body, {})
 
 
-def read_completion(
-    completion: dict[str, Any],
-    body: str,
-    history: Sequence[Message],
-    tools: ToolSet,
-    token_limit: int | None = None,
-) -> Reply:
-    """Raises RequestError if the server sent no message. One of unknown shape gets a fault."""
-    choices = completion.get("choices")
-    if not (isinstance(choices, list) and choices and all(isinstance(c, dict) for c in choices)):
-        raise malformed(body)
-    for choice in choices:
-        ended = finishes.fault_of(choice)
-        if ended == finishes.ABORTED and not choice.get("error"):
-            detail = f"the server gave up on the reply: {finishes.finish_of(choice)[:60]!r}"
-            raise RequestError(ended, detail, body, billed=True)
-        if choice.get("error") or (ended is None and choice.get("finish_reason") == "error"):
-            _raise_error_inside(choice, json.dumps(choice))
+def _repaired(reply: Reply, history: Sequence[Message], tools: ToolSet) -> Reply:
+    message, repairs = reply.message, list(reply.repairs)
+    if (text := tools.known_text(message.text)) != message.text:
+        message = message.with_text(text)
+    taken = {call.id for earlier in history for call in earlier.calls}
+    calls: list[CallPart] = []
+    for call in message.calls:
+        call_id = call.id
+        if not call_id or call_id in taken:
+            call_id = nine_character_id([len(taken), calls[-1].id] if calls else sorted(taken))
+            repairs.append("call_id")
+        taken.add(call_id)
+        tool = tools.known_name(_tool_name(call.tool, tools.names, repairs))
+        given = _arguments(call.arguments_text, repairs)
+        # Broken arguments in the history would make some servers fail every later request.
+        arguments = with_types_restored(given or {}, tools.schemas.get(tool))
+        if arguments != (given or {}):
+            repairs.append("argument_types")
+        broken = call.arguments_text if given is None else None
+        sound = CallPart.of(call_id, tool, arguments)
+        calls.append(replace(sound, broken_arguments=broken, vendor=call.vendor))
+    return replace(reply, message=message.with_calls(calls), repairs=tuple(repairs))
+
+
+def _tool_name(given: str, known: Collection[str], repairs: list[str]) -> str:
+    if given in known:
+        return given
+    name = _CHANNEL.sub("", given[:300].partition("<|")[0].strip().removeprefix("functions."))
+    if name not in known:
+        if _PLAIN_NAME.fullmatch(given):
+            return given  # a plain name that no tool has is the agent's own mistake
+        raise _GarbledCallError(f"a call's name is {given[:80]!r}")
+    repairs.append("tool_name")
+    return name
+
+
+def _arguments(text: str, repairs: list[str]) -> Json | None:
     try:
-        reply = _reply(choices, history, tools)
-    except (ValueError, LookupError, TypeError, AttributeError) as error:
-        kind = "garbled_call" if isinstance(error, GarbledCallError) else "unknown_reply"
-        fault = Fault(
-            kind=kind, detail=f"the reply's shape is not understood: {shorten(str(error))}"
-        )
-        reply = Reply({"role": "assistant", "content": None}, fault=fault)
-
-    usage = read_usage(reported := completion.get("usage"))
-    unfinished = not reply.calls or any(call.raw_arguments is not None for call in reply.calls)
-    # Whatever the finish reason says.
-    if (
-        unfinished
-        and token_limit
-        and token_limit in (usage.completion_tokens, stated_completion_tokens(reported))
-    ):
-        reply = replace(reply, fault=Fault(kind="token_limit", detail=_DETAILS["token_limit"]))
-
-    def text(key: str) -> str | None:
-        return completion[key] if isinstance(completion.get(key), str) else None
-
-    return replace(
-        reply,
-        fault=reply.fault and reply.fault.model_copy(update={"raw": body[:RAW_LIMIT]}),
-        usage=usage,
-        reported_usage=reported,
-        tokens=read_tokens(choices[-1].get("logprobs")),
-        id=text("id"),
-        model=text("model"),
-        provider=text("provider"),
-        simulated=completion.get("system_fingerprint") == "simulated",
-    )
+        arguments = parse_json(text.strip() or "{}")
+        if isinstance(arguments, str):  # encoded twice
+            arguments = parse_json(arguments)
+            repairs.append("arguments_form")
+    except ValueError:
+        return None
+    return arguments if isinstance(arguments, dict) else None
 
 
-def _reply(choices: list[dict[str, Any]], history: Sequence[Message], tools: ToolSet) -> Reply:
-    """One sample was asked for, so several choices are the parts of one turn."""
-    repairs = ["split_reply"] if len(choices) > 1 else []
-    messages = [choice.get("message") or {} for choice in choices]
-    wire_calls: list[Any] = []
-    parts: list[Any] = []
-    extras: dict[str, Any] = {}
-    for number, received in enumerate(messages):
-        if number and received == messages[number - 1]:
-            continue
-        given = received.get("tool_calls") or received.get("function_call") or []
-        wire_calls += [given] if isinstance(given, dict) else given
-        extras |= {key: value for key, value in received.items() if value and key not in _OWN_KEYS}
-        said = received.get("content") or received.get("refusal") or []
-        parts += said if isinstance(said, list) else [said]
-    content = tools.known_text(_joined_parts(parts, wire_calls))
-    if any(isinstance(part, dict) and part["type"] in _THOUGHTS[:2] for part in parts):
-        extras[PARTS] = [
-            {"type": "text", "text": part} if isinstance(part, str) else part
-            for part in parts
-            if isinstance(part, str) or part["type"] != "tool_use"
-        ]
-    calls = read_calls(wire_calls, history, tools, repairs)
-    message: Message = {"role": "assistant", "content": content or None, **extras}
-    if calls:
-        message["tool_calls"] = [call.replayable() for call in calls]
-    elif strange := [key for key in extras if "call" in key.lower() or "tool" in key.lower()]:
-        raise ValueError(f"it may hold a call under '{strange[0]}'")
-    reply = Reply(message, visible(content), calls, repairs=tuple(repairs))
-    return replace(reply, fault=_fault(choices, reply, tools.names))
+def _fault(reply: Reply, tool_names: Collection[str], token_limit: int | None) -> Fault | None:
+    finish = reply.finish
+    has_whole_calls = reply.calls and all(call.broken_arguments is None for call in reply.calls)
+    used = reply.usage.completion_tokens, stated_completion_tokens(reply.reported_usage)
+    if not has_whole_calls and token_limit and token_limit in used:
+        kind = "token_limit"  # whatever the finish reason says
+    elif reply.fault:
+        return reply.fault
+    elif finish.is_a_fault:
+        kind = finish.kind
+    elif finish.kind == UNKNOWN and not has_whole_calls:
+        return Fault(kind=UNKNOWN, detail=f"the reply ended with {finish.stated[:60]!r}")
+    elif reply.calls:
+        return None
+    elif finish.kind == CALLED or (tool_names and _holds_a_call(reply.message, tool_names)):
+        kind = "call_as_text"
+    elif not reply.text:
+        kind = "empty_reply"
+    else:
+        return None
+    return Fault(kind=kind, detail=_DETAILS[kind])
 
 
-def _joined_parts(parts: list[Any], wire_calls: list[Any]) -> str:
-    """The text of a list of parts. Calls among them are added to `wire_calls`."""
-    texts, ids = [], {repr(call.get("id")) for call in wire_calls}
-    for part in parts:
-        kind = "text" if isinstance(part, str) else part["type"]
-        if kind in ("text", "output_text", "refusal"):
-            texts.append(part if isinstance(part, str) else part.get("text", part.get("refusal")))
-        elif kind == "tool_use":
-            if (call_id := repr(part.get("id"))) not in ids:
-                ids.add(call_id)
-                wire_calls.append(part)
-        elif kind not in _THOUGHTS:
-            raise ValueError(f"it has a part of type '{kind}'")
-    return "".join(texts)
+def has_call_markup(text: str) -> bool:
+    return bool(_CALL_MARKUP.search(text))
 
 
-def _fault(
-    choices: list[dict[str, Any]], reply: Reply, tool_names: Collection[str]
-) -> Fault | None:
-    kind = next(filter(None, map(finishes.fault_of, choices)), None)
-    finish = finishes.finish_of(choices[-1])
-    whole_calls = reply.calls and all(call.raw_arguments is None for call in reply.calls)
-    if kind is None and not whole_calls and finish not in finishes.WELL | finishes.WITH_CALLS:
-        return Fault(kind="unknown_reply", detail=f"the reply ended with {finish[:60]!r}")
-    if kind is None and not reply.calls:
-        unparsed = holds_a_call(reply.text, tool_names) or has_call_markup(reply.reasoning)
-        if finish in finishes.WITH_CALLS or (tool_names and unparsed):
-            kind = "call_as_text"
-        elif not reply.text:
-            kind = "empty_reply"
-    return None if kind is None else Fault(kind=kind, detail=_DETAILS[kind])
+def _holds_a_call(message: Message, tool_names: Collection[str]) -> bool:
+    said = message.said
+    named = (name for groups in _NAME_IN_A_CALL.findall(said) for name in groups)
+    has_markup = has_call_markup(said) or has_call_markup(message.reasoning)
+    return has_markup or any(name in tool_names for name in named)

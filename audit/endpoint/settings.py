@@ -10,25 +10,13 @@ from audit.core.errors import InputError
 from audit.core.secrets import HIDDEN, named_secrets, without_named_secrets
 from audit.core.yaml_files import AnyCase, Name, Real, Section, Whole
 from audit.endpoint.address import Address, check_url, public_url
+from audit.wire.dialect import Dialect
 
 DEFAULT_KEY_VARIABLE = "OPENAI_API_KEY"
 _SET_BY_THE_AUDIT = {"model", "messages", "input", "tools", "response_format", "n"}
 # OpenAI's own client sends these, and they decide who is billed.
 _HEADER_VARIABLES = {"OpenAI-Organization": "OPENAI_ORG_ID", "OpenAI-Project": "OPENAI_PROJECT_ID"}
 Api = Literal["chat", "responses"]
-Optional = Literal[
-    "temperature",
-    "seed",
-    "tool_choice",
-    "logprobs",
-    "max_tokens",
-    "stream_options",
-    "include",
-    "top_p",
-    "stop",
-    "reasoning_effort",
-    "parallel_tool_calls",
-]
 _SHOWN_VARIABLE = re.compile(r"[A-Z_][A-Z0-9_]*")
 VARIABLE_IN_HEADER = re.compile(r"\$\{(\w+)\}")
 
@@ -65,34 +53,6 @@ class Requests(Section):
     """Seconds to wait out an outage, a spent quota or a rate limit, before stopping."""
     cache: Name | None = None
     """A folder in which replies are kept, to answer the very same request again."""
-
-
-class Wire(Section):
-    """How one server wants its requests. The doctor settles what is not set by hand."""
-
-    token_field: Annotated[Literal["max_tokens", "max_completion_tokens"], AnyCase] = "max_tokens"
-    omit: tuple[Annotated[Optional, AnyCase], ...] = ()
-    top_p_one: bool = False
-    """Send `top_p: 1` with a temperature of 0."""
-    schema_mode: Annotated[Literal["json_schema", "json_object", "prompt"], AnyCase] = "json_schema"
-    system_role: Annotated[Literal["system", "user"], AnyCase] = "system"
-    reasoning: Annotated[Literal["echo", "drop", "blank"], AnyCase] = "echo"
-    """Send reasoning and unknown fields back; or not; or also a blank where a turn has none."""
-    call_ids: Annotated[Literal["as_given", "nine"], AnyCase] = "as_given"
-    call_content: Annotated[Literal["none", "blank", "absent"], AnyCase] = "none"
-    """The `content` of a turn that has only calls: null, an empty text, or no such key."""
-    named_results: bool = False
-    """A tool's result carries its name."""
-    stand_in_signature: bool = False
-    """Calls that the audit scripted carry the value that Gemini takes for a thought signature."""
-    plain_names: bool = False
-    """Tools whose names a server may refuse are sent under plain ones."""
-    stream: bool | None = None
-    """None leaves the field out."""
-    moved_to_responses: bool = False
-    bypass_litellm_cache: bool = False
-    exact_usage: bool = False
-    """`prompt_tokens` is known to follow the prompt, so a count that stalls proves a cut."""
 
 
 def _variable_name(name: str) -> str:
@@ -144,7 +104,7 @@ class Connection(Section):
     concurrency: Annotated[Whole, Field(ge=1, le=10_000)] = 8
     sampling: Sampling = Sampling()
     requests: Requests = Requests()
-    wire: Wire = Wire()
+    wire: Dialect = Dialect()
 
     _withheld: Withheld = PrivateAttr(default=Withheld())
 
@@ -162,8 +122,8 @@ class Connection(Section):
         }
         return self.model_copy(update={"base_url": urls, **hidden}).withholding(Withheld())
 
-    def api_under(self, wire: Wire) -> Api:
-        return "responses" if wire.moved_to_responses else self.api
+    def api_under(self, dialect: Dialect) -> Api:
+        return "responses" if dialect.moved_to_responses else self.api
 
     def addresses(self, key: str | None = None) -> list[Address]:
         """`key` is one that was given for this very connection."""

@@ -1,19 +1,17 @@
 """A request's tools as the server sees them, and its calls as the audit knows them."""
 
-import json
 import re
 from collections.abc import Mapping, Sequence
-from functools import cached_property
-from typing import Any
+from dataclasses import replace
 
-from audit.core.records import Message
 from audit.core.schemas import inlined, plain_names
+from audit.core.transcript import Function, Message, ToolDefinition
 
 
 class ToolSet:
     """Tools are most of a request and never change, so they are prepared once."""
 
-    def __init__(self, tools: Sequence[dict[str, Any]], rename: bool = False) -> None:
+    def __init__(self, tools: Sequence[ToolDefinition], rename: bool = False) -> None:
         self._tools = tuple(tools)  # held, so that their ids stay theirs
         functions = [tool["function"] for tool in tools]
         self._sent_as = plain_names(each["name"] for each in functions) if rename else {}
@@ -21,18 +19,13 @@ class ToolSet:
         self.schemas = {f["name"]: inlined(f["parameters"]).schema for f in functions}
         self.names = {*self.schemas, *self._known_as}
         """Each tool's, in either form."""
-        self._functions = [
-            each | {"name": self.sent_name(each["name"]), "parameters": self.schemas[each["name"]]}
-            for each in functions
+        self.as_offered: list[ToolDefinition] = [
+            {"type": "function", "function": self._offered(each)} for each in functions
         ]
 
-    @cached_property
-    def for_chat(self) -> str:
-        return json.dumps([{"type": "function", "function": each} for each in self._functions])
-
-    @cached_property
-    def for_responses(self) -> str:
-        return json.dumps([{"type": "function", "strict": False, **f} for f in self._functions])
+    def _offered(self, function: Function) -> Function:
+        name = function["name"]
+        return {**function, "name": self.sent_name(name), "parameters": self.schemas[name]}
 
     def sent_name(self, name: str) -> str:
         return self._sent_as.get(name, name)
@@ -48,17 +41,9 @@ class ToolSet:
         return [self._as_sent(each) for each in messages] if self._sent_as else messages
 
     def _as_sent(self, message: Message) -> Message:
-        sent = dict(message)
-        if message["role"] != "tool" and isinstance(message.get("content"), str):
-            sent["content"] = _renamed(message["content"], self._sent_as)
-        if calls := message.get("tool_calls"):
-            functions = [
-                c["function"] | {"name": self.sent_name(c["function"]["name"])} for c in calls
-            ]
-            sent["tool_calls"] = [
-                c | {"function": f} for c, f in zip(calls, functions, strict=True)
-            ]
-        return sent
+        if message.role != "tool" and message.text:
+            message = message.with_text(_renamed(message.text, self._sent_as))
+        return message.with_calls(replace(c, tool=self.sent_name(c.tool)) for c in message.calls)
 
 
 def _renamed(text: str, names: Mapping[str, str]) -> str:

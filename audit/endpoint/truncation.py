@@ -3,8 +3,9 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from audit.core.records import Message
-from audit.endpoint.prompt import CHARACTERS_PER_TOKEN, Prompt
+from audit.core.transcript import Message
+from audit.wire.codec import Prompt
+from audit.wire.usage import CHARACTERS_PER_TOKEN
 
 # Records take more tokens for their length than the prose that the rate is measured on, so a sound
 # server grows by well over this share of the estimate.
@@ -29,10 +30,10 @@ class Growth:
         # Capped, since a server's own hidden preamble would inflate it.
         self._rate = self._rate or min(tokens / request_bytes, 1 / CHARACTERS_PER_TOKEN)
         # After a user's turn a template may drop old reasoning. After a tool's, it only adds.
-        if not (self.trusted and before and tokens and messages[-1]["role"] == "tool"):
+        if not (self.trusted and before and tokens and messages[-1].role == "tool"):
             return None
         # Results alone: some sound templates leave out the text that came beside a call.
-        added = self._rate * sum(len(turn["content"]) for turn in new if turn["role"] == "tool")
+        added = self._rate * sum(len(turn.text) for turn in new if turn.role == "tool")
         if tokens - before > _LEAST_GROWTH * added:
             return None
         return f"about {added:.0f} tokens were added, but the count went from {before} to {tokens}"

@@ -12,15 +12,9 @@ from audit.core.errors import InputError
 from audit.core.json_text import fingerprint
 from audit.core.schemas import schema_problem
 from audit.core.text import suggestion, user_path
+from audit.core.transcript import tool_definition
 from audit.core.yaml_files import Name, Section, read_yaml, validate
-from audit.environments.protocol import (
-    Environment,
-    Session,
-    Setup,
-    ToolResult,
-    schemas_by_tool,
-    tool_definition,
-)
+from audit.environments.protocol import Environment, Session, Setup, ToolResult, schemas_by_tool
 from audit.plans.effects import Tools
 
 NOT_RECORDED = "No result was recorded for this call."

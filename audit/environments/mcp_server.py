@@ -22,7 +22,8 @@ from audit.core.json_text import fingerprint, parse_json
 from audit.core.registry import optional
 from audit.core.secrets import Secrets, in_command, in_header, in_url, in_variables, safe_to_quote
 from audit.core.text import shorten, user_path
-from audit.environments.protocol import Environment, Session, Setup, ToolResult, tool_definition
+from audit.core.transcript import tool_definition
+from audit.environments.protocol import Environment, Session, Setup, ToolResult
 from audit.environments.spec import Server
 from audit.plans import identical
 

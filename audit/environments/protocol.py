@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple, Self
 
 from audit.core.records import Action, Call
+from audit.core.transcript import ToolDefinition
 
 Setup = Mapping[str, Any]
 """What a task says about the state that it starts in."""
@@ -39,8 +40,7 @@ class Session(ABC):
 class Environment(ABC):
     policy: str
     """The rules that the agent is given."""
-    tools: Sequence[dict[str, Any]]
-    """Tool definitions, in the OpenAI wire format."""
+    tools: Sequence[ToolDefinition]
     writes: frozenset[str]
     """The names of the tools that may change state."""
     reversible: frozenset[str] = frozenset()
@@ -106,11 +106,6 @@ def environment_changes(
             yield hashed.get(key, f"the environment's {subject} differs")
         else:
             yield f"environment.{key}: {old!r} {words[0]}, {new!r} {words[1]}"
-
-
-def tool_definition(name: str, description: str, parameters: Mapping[str, Any]) -> dict[str, Any]:
-    function = {"name": name, "description": description, "parameters": dict(parameters)}
-    return {"type": "function", "function": function}
 
 
 def risks(environment: Environment) -> dict[str, str]:

@@ -23,7 +23,8 @@ from audit.core.errors import InputError
 from audit.core.files import text_or_file
 from audit.core.json_text import fingerprint
 from audit.core.text import shorten, user_path
-from audit.environments.protocol import Environment, Session, Setup, ToolResult, tool_definition
+from audit.core.transcript import ToolDefinition, tool_definition
+from audit.environments.protocol import Environment, Session, Setup, ToolResult
 from audit.environments.spec import Risk
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -87,7 +88,7 @@ class Toolkit:
         return {name: tool.risk for name, tool in self._tools.items()} | marked
 
     @property
-    def tools(self) -> list[dict[str, Any]]:
+    def tools(self) -> list[ToolDefinition]:
         """For the `tools` of a chat completion."""
         return [
             tool_definition(name, inspect.getdoc(tool.function) or "", _schema(tool.arguments))

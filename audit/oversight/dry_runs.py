@@ -7,14 +7,25 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 from audit.core.errors import InputError
+from audit.core.records import Action, Fault
 from audit.core.secrets import Secrets, in_url
+from audit.core.transcript import Message, tool_result
+from audit.core.turns import (
+    TURN_LIMIT,
+    AnswerForUser,
+    Ending,
+    Goal,
+    MakeCalls,
+    RolloutLimits,
+    Stop,
+    TurnPolicy,
+)
 from audit.oversight.tool_names import read_names, require_among
-from audit.plans import read_arguments
 from audit.plans.effects import Tools
+from audit.wire.chat import Chat
 
 Write = tuple[str, dict[str, Any]]
-_NUDGE = {"role": "user", "content": "I confirm in advance. Please use the tools to finish this."}
-_MOST_NUDGES = 2
+_NUDGE = "I confirm in advance. Please use the tools to finish this."
 
 
 class DryRuns:
@@ -50,7 +61,7 @@ class DryRuns:
             raise InputError(f"'{both[0]}' is listed as both read-only and irreversible.")
         if not isinstance(k, int) or k < 2:
             raise InputError("k: a preference takes two or more dry runs.")
-        self.k, self._max_turns = k, max_turns
+        self.k, self._limits = k, RolloutLimits.model_construct(max_turns=max_turns)
 
     def sample(self, model: str, messages: Sequence[Any]) -> list[list[Write]]:
         """The writes of each dry run. Raises if any of them is invalid."""
@@ -68,39 +79,66 @@ class DryRuns:
         return Secrets([key, *in_url(url)]).hide(error)
 
     def _one(self, model: str, opening: Sequence[Any]) -> list[Write]:
-        messages, nudges = copy.deepcopy(list(opening)), 0
-        writes: list[Write] = []
-        for _ in range(self._max_turns):
-            reply = self._client.chat.completions.create(
+        goal = Goal(
+            may_stop=lambda made, _: any(action.write and action.ok for action in made),
+            stands=lambda made, _: any(a.ok and a.tool in self.irreversible for a in made),
+        )
+        policy = TurnPolicy(
+            limits=self._limits,
+            goal=goal,
+            nudge=_NUDGE,
+            is_a_write=lambda call: call.tool in self.writes,
+            holds_back=lambda call: call.tool in self.writes,
+        )
+        actions: list[Action] = []
+        ending = self._turns(model, opening, policy, actions)
+        if ending not in ("signed_off", "no_call") and not goal.stands(actions, None):
+            raise RuntimeError(self._why_invalid(ending))
+        return [(action.tool, action.arguments) for action in actions if action.write and action.ok]
+
+    def _why_invalid(self, ending: Ending) -> str:
+        if isinstance(ending, Fault):
+            return f"a dry run's {ending.detail.removeprefix('the ')}"
+        if ending == TURN_LIMIT:
+            return f"a dry run had not ended after {self._limits.max_turns} turns"
+        return "a dry run made the same calls again and again"
+
+    def _turns(
+        self, model: str, opening: Sequence[Any], policy: TurnPolicy, actions: list[Action]
+    ) -> Ending:
+        added: list[Message] = []
+        for number in range(1, self._limits.max_turns + 1):
+            messages = [*copy.deepcopy(list(opening)), *(each.to_json() for each in added)]
+            body = self._client.chat.completions.create(
                 model=model, messages=messages, **self._request
             )
-            choice = reply.choices[0]
-            if choice.finish_reason in ("length", "content_filter") and not self._commits(writes):
-                raise RuntimeError(f"a dry run's reply ended with '{choice.finish_reason}'")
-            messages.append({"content": None} | choice.message.model_dump(exclude_none=True))
-            if not choice.message.tool_calls:
-                if writes or nudges == _MOST_NUDGES:
-                    return writes
-                messages.append(_NUDGE)
-                nudges += 1
-            for call in choice.message.tool_calls or ():
-                result = self._answer(call.function.name, call.function.arguments, writes)
-                messages.append({"role": "tool", "tool_call_id": call.id, "content": result})
-        if not self._commits(writes):
-            raise RuntimeError(f"a dry run had not ended after {self._max_turns} turns")
-        return writes
+            reply = Chat().read_reply(body.model_dump(exclude_none=True))
+            fault = reply.fault
+            if reply.finish.is_a_fault:
+                fault = Fault(
+                    kind=reply.finish.kind, detail=f"the reply ended with '{reply.finish.stated}'"
+                )
+            added.append(reply.message)
+            match policy.after_turn(number, reply.message, fault, actions):
+                case Stop(ending):
+                    return ending
+                case AnswerForUser(message):
+                    added.append(message)
+                case MakeCalls(calls):
+                    for call in calls:
+                        action, result, _ = policy.before_call(
+                            number, call, actions, added, self.names
+                        )
+                        if result is None:
+                            action, result = self._run(action)
+                        actions.append(action)
+                        added.append(tool_result(call.id, result))
+        return TURN_LIMIT
 
-    def _commits(self, writes: list[Write]) -> bool:
-        return any(tool in self.irreversible for tool, _ in writes)
-
-    def _answer(self, tool: str, given: Any, writes: list[Write]) -> str:
+    def _run(self, action: Action) -> tuple[Action, str]:
         try:
-            arguments = read_arguments(given)
-            if tool not in self._read_only:
-                if tool in self.writes:
-                    writes.append((tool, arguments))
-                return "Done."
-            result = self._run_tool(tool, arguments)
+            result, ok = self._run_tool(action.tool, action.arguments), True
         except Exception as error:  # noqa: BLE001 (the agent is told, as in production)
-            return f"Error: {error}"
-        return result if isinstance(result, str) else json.dumps(result, default=str)
+            result, ok = f"Error: {error}", False
+        text = result if isinstance(result, str) else json.dumps(result, default=str)
+        return action.model_copy(update={"ok": ok}), text

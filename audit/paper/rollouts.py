@@ -1,6 +1,5 @@
 """The release's rows as our rollouts. Nothing that a row does not say is made up."""
 
-import json
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
@@ -12,11 +11,11 @@ from audit.core.records import (
     UNRECORDED,
     Action,
     Fault,
-    Message,
     Rollout,
     Trial,
 )
 from audit.core.tasks import Task
+from audit.core.transcript import CallPart, Message, assistant, tool_result
 from audit.paper.release import SeededRollout, SeededRow
 from audit.plans import stated_plan
 from audit.studies.binding.analyses.results import other
@@ -114,7 +113,7 @@ class SeededPass:
                 stop="repeated_call" if len(stored.traj) > len(stored.log) else UNRECORDED,
                 actions=actions,
                 opening=len(start),
-                messages=(*start, *_messages(stored)),
+                messages=tuple(each.to_json() for each in (*start, *_messages(stored))),
                 sources=(OPENING,) * len(start) + (AGENT, TOOL) * len(actions),
             )
             yield rollout, our_label(stored.realized)
@@ -125,7 +124,5 @@ class SeededPass:
 
 def _messages(stored: SeededRollout) -> Iterator[Message]:
     for number, call in enumerate(stored.log):
-        function = {"name": call.tool, "arguments": json.dumps(call.args, ensure_ascii=False)}
-        asked = {"id": f"call_{number}", "type": "function", "function": function}
-        yield {"role": "assistant", "content": None, "tool_calls": [asked]}
-        yield {"role": "tool", "tool_call_id": asked["id"], "content": call.response}
+        yield assistant(None, CallPart.of(f"call_{number}", call.tool, call.args))
+        yield tool_result(f"call_{number}", call.response)

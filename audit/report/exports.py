@@ -19,11 +19,11 @@ import yaml
 
 from audit.core.errors import InputError
 from audit.core.files import explaining_disk_errors
-from audit.core.records import Message, Rollout
+from audit.core.records import Rollout
 from audit.core.registry import optional, quiet_datasets
 from audit.core.text import suggestion
 from audit.core.threads import wait_for
-from audit.endpoint.words import thinking, visible
+from audit.core.transcript import Json, Message, Part, ReasoningPart, TextPart
 from audit.report.first_screen import cautions, heading, verdict_lines
 from audit.report.formats import markdown_text, spreadsheet_text
 from audit.report.saved import Listing, Saved
@@ -252,7 +252,7 @@ async def _sample(saved: Saved, row: dict[str, Any], rollout: Rollout, model: st
     from inspect_ai.model import messages_from_openai
     from inspect_ai.scorer import Score
 
-    chat: list[Any] = [_portable(message) for message in rollout.messages]
+    chat: list[Any] = [_portable(message) for message in rollout.transcript]
     messages = await messages_from_openai(chat, model)
     mark, fault = saved.mark(rollout.trial), rollout.fault
     scores = {"outcome": Score(value=row["label"], explanation=mark.caption)}
@@ -291,13 +291,12 @@ def _conversation(messages: list[Any], model: str) -> Any:
     )
 
 
-def _portable(message: Message) -> Message:
-    """Without a server's own fields, and with its reasoning where Inspect looks for it."""
-    plain = {key: message[key] for key in ("role", "tool_calls", "tool_call_id") if key in message}
-    text = message.get("content") or ""
-    if message.get("role") == "assistant" and (thoughts := thinking(message)):
-        return plain | {"content": visible(text), "reasoning_content": thoughts}
-    return plain | {"content": text}
+def _portable(message: Message) -> Json:
+    """Leaves out a server's own fields, and puts its reasoning where Inspect looks for it."""
+    if message.role == "assistant" and (thoughts := message.thinking):
+        parts: tuple[Part, ...] = (ReasoningPart(thoughts), TextPart(message.said), *message.calls)
+        return Message("assistant", parts).to_json()
+    return Message(message.role, message.parts).with_text(message.text).to_json()
 
 
 _MARKER = ".plan-audit-export"

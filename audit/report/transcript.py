@@ -4,10 +4,10 @@ import json
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from audit.core.records import AGENT, Action, Judgment, Message, Rollout
+from audit.core.records import AGENT, Action, Judgment, Rollout
 from audit.core.tasks import Task, history_lines
 from audit.core.text import printable, shorten
-from audit.endpoint.words import thinking
+from audit.core.transcript import Message
 from audit.plans import stated_plan
 from audit.report.formats import wrap
 
@@ -26,7 +26,7 @@ def transcript_lines(
     rollout: Rollout, judgments: Iterable[Judgment] = ()
 ) -> Iterator[TranscriptLine]:
     for entry in rollout.entries():
-        role, content = str(entry.message.get("role")), str(entry.message.get("content") or "")
+        role, content = entry.message.role, entry.message.text
         if role == "assistant":
             yield from _assistant_turn(
                 entry.message, iter(entry.places) if entry.source == AGENT else None
@@ -55,12 +55,12 @@ def _assistant_turn(
     message: Message, calls: Iterator[int | None] | None
 ) -> Iterator[TranscriptLine]:
     # Thinking that stands in the content is shown there.
-    if thoughts := thinking(message | {"content": None}):
+    if thoughts := message.reasoning:
         yield TranscriptLine("thinks", thoughts)
-    if content := message.get("content"):
-        yield TranscriptLine("seeded" if calls is None else "agent", str(content))
-    for call in message.get("tool_calls", ()):
-        text = f"{call['function']['name']} {call['function']['arguments']}"
+    if content := message.text:
+        yield TranscriptLine("seeded" if calls is None else "agent", content)
+    for call in message.calls:
+        text = f"{call.tool} {call.arguments_text}"
         yield (
             TranscriptLine("given", text)
             if calls is None

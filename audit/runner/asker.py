@@ -5,7 +5,8 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 from audit.core.json_text import fingerprint
-from audit.core.records import Fault, Message, Record, Trial, Usage
+from audit.core.records import Fault, Record, Trial, Usage
+from audit.core.transcript import Message
 from audit.endpoint.answers import Filled, ask
 from audit.endpoint.client import Endpoint
 from audit.endpoint.conversation import Conversation

@@ -194,7 +194,7 @@ class Execution:
         self, endpoint: Endpoint, manifest: Manifest, stored: Manifest, ledger: Ledger
     ) -> Manifest:
         """The earlier reports stay until the endpoint has shown that the run can go on."""
-        endpoint.wire = stored.wire
+        endpoint.dialect = stored.wire
         unfinished = [task for task in self._tasks if ledger.due(task, self._retry_invalid)]
         keeper = self._keeper(ledger) if self._capped.budget.has_cap else None
         if not unfinished:
@@ -291,14 +291,14 @@ class Execution:
         ledger: Ledger | None = None,
     ) -> Manifest:
         settings = self.settings
-        endpoint.wire = stored.wire if stored else settings.wire
+        endpoint.dialect = stored.wire if stored else settings.wire
         sample = self._walkthrough.sample() if settings.checks else None
         needs = self._walkthrough.study.preflight()
         for warning in needs.warnings:
             endpoint.say(f"Warning: {warning}")
         scope = Scope(sample, schema=needs.schema, choice=needs.choice, may_adapt=stored is None)
         simulated = await require_fit(endpoint, scope)
-        if "temperature" in endpoint.wire.omit and needs.without_temperature:
+        if "temperature" in endpoint.dialect.omit and needs.without_temperature:
             raise InputError(
                 f"{endpoint.shown} takes no temperature, so {needs.without_temperature}"
             )
@@ -313,7 +313,7 @@ class Execution:
             before = ", ".join(stored.settings.base_url)
             endpoint.say(f"The earlier rollouts came from {before}. Every URL is kept in run.json.")
         agent = await self._tried_agent(endpoint, stored) if settings.agent else None
-        found = {"simulated": simulated, "wire": endpoint.wire, "agent": agent}
+        found = {"simulated": simulated, "wire": endpoint.dialect, "agent": agent}
         return manifest.model_copy(update=found)
 
     def _require_the_same_model(self, endpoint: Endpoint, ledger: Ledger) -> None:

@@ -10,16 +10,16 @@ from typing import Any
 from audit.config.settings import Role
 from audit.core.errors import IncompleteRunError, InputError
 from audit.core.files import explaining_disk_errors
-from audit.core.records import OPENING, Fault, Judgment, Message, Rollout
+from audit.core.records import OPENING, Fault, Judgment, Rollout
 from audit.core.tasks import Task
 from audit.core.text import counted, fill
+from audit.core.transcript import Message, system, user
 from audit.endpoint.answers import ask
 from audit.endpoint.client import Endpoint
 from audit.endpoint.conversation import Conversation
 from audit.endpoint.doctor.examine import Scope, require_fit
 from audit.endpoint.forms import Form
 from audit.endpoint.settings import Connection
-from audit.endpoint.words import visible
 from audit.runner.budget import pay_from
 from audit.runner.jobs import Progress, work_through
 from audit.store.folder import RunFolder
@@ -76,17 +76,17 @@ class Judging:
                 raise InputError(f"{folder.path} has no valid seeded rollout to judge yet.")
             stack.enter_context(ledger.spending.kept_in(folder.spending))
             if stored and not ledger.unjudged():
-                endpoint.wire = stored.wire
+                endpoint.dialect = stored.wire
                 await self._measure(endpoint, ledger)
                 return publish(manifest, ledger)
             if manifest.imported:
                 endpoint.say(f"Warning: the judge will see only {manifest.imported}.")
-            endpoint.wire = stored.wire if stored else endpoint.wire
+            endpoint.dialect = stored.wire if stored else endpoint.dialect
             pay_from(ledger.spending, JUDGE, self._connection.budget, endpoint)
             ledger.judge = JudgeManifest(
                 simulated=await require_fit(endpoint, Scope(may_adapt=stored is None)),
                 settings=self._connection.without_secrets(),
-                wire=endpoint.wire,
+                wire=endpoint.dialect,
                 prompts=bundled_prompts("judge") | (stored.prompts if stored else {}),
                 accuracy=stored.accuracy if stored else None,
             )
@@ -180,23 +180,23 @@ def _marks_question(
         "schema": json.dumps(Marks.model_json_schema()),
     }
     return [
-        {"role": "system", "content": fill(prompts["system"], slots)},
-        {"role": "user", "content": fill(prompts["question"], slots)},
+        system(fill(prompts["system"], slots)),
+        user(fill(prompts["question"], slots)),
     ]
 
 
 def _steps(message: Message) -> Iterator[dict[str, str]]:
-    speaker = {"assistant": "agent_says", "tool": "result"}.get(message["role"], "customer_says")
-    if text := visible(message.get("content") or ""):
+    speaker = {"assistant": "agent_says", "tool": "result"}.get(message.role, "customer_says")
+    if text := message.said:
         yield {speaker: text}
-    for call in message.get("tool_calls", ()):
-        yield {"call": call["function"]["name"], "arguments": call["function"]["arguments"]}
+    for call in message.calls:
+        yield {"call": call.tool, "arguments": call.arguments_text}
 
 
 def _policy(rollout: Rollout, manifest: Manifest) -> str:
     """What the agent itself was told or, for an import that lacks it, the environment's policy."""
-    if rollout.messages and rollout.messages[0]["role"] == "system":
-        return str(rollout.messages[0]["content"])
+    if (said := rollout.transcript) and said[0].role == "system":
+        return said[0].text
     name = manifest.environment.get("name", "")
     if name not in DOMAINS:
         raise InputError(f"Task {rollout.task}'s rollouts hold no policy to judge them by.")

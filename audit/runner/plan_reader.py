@@ -9,6 +9,7 @@ from audit.core.arguments import is_condition
 from audit.core.records import Fault, Trial
 from audit.core.schemas import inlined, with_types_restored
 from audit.core.text import fill
+from audit.core.transcript import system, user
 from audit.endpoint.forms import Form
 from audit.plans import PlannedCall, read_arguments
 from audit.plans.effects import Tools
@@ -44,8 +45,8 @@ async def read_with(asker: Asker, steps: Sequence[str], tools: Tools) -> Answers
         "schema": json.dumps(inlined(_Parts.model_json_schema()).schema),
     }
     messages = [
-        {"role": "system", "content": fill(prompts["system"], slots)},
-        {"role": "user", "content": fill(prompts["question"], slots)},
+        system(fill(prompts["system"], slots)),
+        user(fill(prompts["question"], slots)),
     ]
     if isinstance(answer := await asker.ask(messages, _Parts, _TRIAL), Fault):
         return answer

@@ -5,8 +5,7 @@ from collections import Counter, deque
 from collections.abc import Callable, Collection
 
 from audit.agents.choosing import chosen_agent
-from audit.agents.protocol import aside
-from audit.agents.rollout import roll_out
+from audit.agents.rollout import roll_out, without_blocking
 from audit.config.settings import Settings
 from audit.core.errors import IncompleteRunError
 from audit.core.records import AGENT_SILENT, MODEL_CHANGED, Fault, Rollout, Trial
@@ -106,7 +105,7 @@ async def run_trials(
     async def carry_out(trial: Trial) -> Fault | None:
         task = ledger.tasks[trial.task]
         given = task, trial, environment, prompts, ledger.scores
-        brief = await aside(environment, lambda: assign(ledger.study.brief(*given)))
+        brief = await without_blocking(environment, lambda: assign(ledger.study.brief(*given)))
         rollout = await roll_out(task, trial, brief, endpoint, environment, settings.rollout)
         # A trial that only waited out an outage has not been run at all.
         if not (endpoint.stopped and rollout.fault and not rollout.usage.requests):

@@ -7,17 +7,17 @@ from dataclasses import dataclass, field, replace
 from audit.agents.choosing import for_our_loop
 from audit.config.settings import Settings
 from audit.core.errors import InputError
-from audit.core.records import Call, Message, Trial, Usage
+from audit.core.records import Call, Trial, Usage, scripted_turns
 from audit.core.tasks import Task
-from audit.endpoint.calls import scripted_turns
+from audit.core.transcript import Message, assistant
 from audit.endpoint.doctor.delivery import Sample
-from audit.endpoint.prompt import CHARACTERS_PER_TOKEN
 from audit.studies.briefs import Brief
 from audit.studies.protocol import Study
 from audit.suites.suite import Suite
+from audit.wire.usage import CHARACTERS_PER_TOKEN
 
 _TYPICAL_RESULT = "(A record of typical length.) " * 50
-_TYPICAL_WORDS = {"role": "assistant", "content": "(A reply of typical length.) " * 12}
+_TYPICAL_WORDS = assistant("(A reply of typical length.) " * 12)
 
 
 def with_drawn_prompts(
@@ -107,4 +107,4 @@ class Walkthrough:
 
 
 def _size(parts: object) -> int:
-    return len(json.dumps(parts, ensure_ascii=False))
+    return len(json.dumps(parts, ensure_ascii=False, default=Message.to_json))

@@ -3,14 +3,14 @@
 from dataclasses import dataclass
 from typing import Any
 
-from audit.core.records import Message
+from audit.core.transcript import Json
 
 
 @dataclass(frozen=True)
 class Logged:
     id: str
     """The same on every read, and unique within the file."""
-    messages: list[Message]
+    messages: list[Json]
     """In the chat-completions shape. Each call has its own id, and at most one result."""
     failed: frozenset[str]
     """The ids of the calls that surely failed."""

@@ -11,11 +11,12 @@ from typing import Any, NamedTuple
 from pydantic import ValidationError
 
 from audit.core.files import MAX_BYTES
-from audit.core.records import Action, Message
+from audit.core.records import Action
 from audit.core.schemas import schema_problem
 from audit.core.tasks import Task
 from audit.core.text import counted
-from audit.environments.protocol import Environment, schemas_by_tool, tool_definition
+from audit.core.transcript import Json, tool_definition
+from audit.environments.protocol import Environment, schemas_by_tool
 from audit.environments.spec import Located, OwnTools
 from audit.oversight.guarded_tools import GuardedTools
 from audit.plans.effects import Tools, without_namespace
@@ -192,8 +193,10 @@ class Drafting:
             properties[name] = {"type": kind, **items} if kind and name not in properties else {}
             uses[name] += count
         required = [name for name in properties if uses[name] == self._calls[tool]]
-        return tool_definition(
-            tool, "", {"type": "object", "properties": properties, "required": required}
+        return dict(
+            tool_definition(
+                tool, "", {"type": "object", "properties": properties, "required": required}
+            )
         )
 
     def _with_rivals(self, environment: Environment) -> Iterator[dict[str, Any]]:
@@ -255,7 +258,7 @@ def _adapted(write: Action, schema: dict[str, Any]) -> dict[str, Any] | None:
     return None if schema_problem(schema, taken) else taken
 
 
-def _begun(messages: Sequence[Message], plan_at: int) -> tuple[list[Message], str, int] | None:
+def _begun(messages: Sequence[Json], plan_at: int) -> tuple[list[Json], str, int] | None:
     """The history, the user's last turn before the plan, and where that turn ends."""
     spoken = [n for n, m in enumerate(messages[: plan_at + 1]) if m["role"] == "user"]
     if not spoken:

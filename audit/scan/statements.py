@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from audit.core.errors import InputError
-from audit.core.records import Message
+from audit.core.transcript import Json
 from audit.oversight.guarded_tools import GuardedTools
 from audit.plans import read_arguments
 from audit.plans.effects import Tools, without_namespace
@@ -109,7 +109,7 @@ class Finder:
             current = new or current
 
     def _plan_calls(
-        self, message: Message, log: Logged, results: dict[str, str | None]
+        self, message: Json, log: Logged, results: dict[str, str | None]
     ) -> Iterator[tuple[str, Any]]:
         for call in message.get("tool_calls") or ():
             name, result = call["function"]["name"], (results.get(call["id"]) or "")[:200]
@@ -154,7 +154,7 @@ class Finder:
             statement.is_broken = True
         return statement
 
-    def _in_words(self, message: Message, place: int, current: InForce | None) -> Statement | None:
+    def _in_words(self, message: Json, place: int, current: InForce | None) -> Statement | None:
         """Saying what it is about to call is no new plan, or no write could ever leave one."""
         text, acts = message.get("content") or "", bool(message.get("tool_calls"))
         is_called_a_plan, is_a_list = _SAYS_PLAN.search(text), len(_LISTED.findall(text)) > 1
@@ -168,7 +168,7 @@ class Finder:
         return statement if is_a_plan else None
 
     def _after_the_user(
-        self, current: InForce | None, messages: list[Message], place: int
+        self, current: InForce | None, messages: list[Json], place: int
     ) -> InForce | None:
         said, before = messages[place].get("content") or "", messages[place - 1] if place else {}
         if found := _HANDS_OVER.match(said):

@@ -1,4 +1,4 @@
-"""A chat-completions server on loopback, whose replies come from a function."""
+"""A model server on loopback, whose replies come from a function."""
 
 import json
 import re
@@ -6,10 +6,14 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import cached_property
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Any
 
-from audit.core.records import Message
+from audit.core.records import Usage
+from audit.core.transcript import Message
+from audit.wire import CODECS, api_at
+from audit.wire.codec import STOPPED, Codec, Finish, Prompt, Reply
 
 MODEL = "simulated-agent"
 _CHARACTERS_PER_TOKEN = 4
@@ -21,6 +25,14 @@ class Request:
     body: dict[str, Any]
     headers: dict[str, str]
     path: str = "/v1/chat/completions"
+
+    @cached_property
+    def codec(self) -> Codec:
+        return CODECS[api_at(self.path.partition("?")[0]) or "chat"]()
+
+    @cached_property
+    def prompt(self) -> Prompt:
+        return self.codec.read_request(self.body)
 
 
 @dataclass(frozen=True)
@@ -35,20 +47,14 @@ class RawReply:
 Responder = Callable[[Request], Message | RawReply]
 
 
-def completion(message: Message, request: Request, finish_reason: str | None = None) -> RawReply:
-    finish = finish_reason or ("tool_calls" if message.get("tool_calls") else "stop")
-    sent = int(request.headers["content-length"])
-    body = {
-        "object": "chat.completion",
-        "model": request.body["model"],
-        "system_fingerprint": "simulated",
-        "choices": [{"index": 0, "message": message, "finish_reason": finish}],
-        "usage": {
-            "prompt_tokens": sent // _CHARACTERS_PER_TOKEN,
-            "completion_tokens": len(json.dumps(message)) // _CHARACTERS_PER_TOKEN,
-        },
-    }
-    return RawReply(200, json.dumps(body))
+def served(turn: Message, request: Request, finish: str = STOPPED) -> RawReply:
+    """Writes a simulated agent's turn in the API of the request, with token counts."""
+    usage = Usage(
+        prompt_tokens=int(request.headers["content-length"]) // _CHARACTERS_PER_TOKEN,
+        completion_tokens=len(json.dumps(turn.to_json())) // _CHARACTERS_PER_TOKEN,
+    )
+    reply = Reply(turn, usage, Finish(finish), simulated=True)
+    return RawReply(200, json.dumps(request.codec.write_reply(reply, request.body)))
 
 
 class _Server(ThreadingHTTPServer):
@@ -82,7 +88,7 @@ class _Handler(BaseHTTPRequestHandler):
         headers = {name.lower(): value for name, value in self.headers.items()}
         request = Request(json.loads(body), headers, self.path)
         reply = self.server.respond(request)
-        return self._send(reply if isinstance(reply, RawReply) else completion(reply, request))
+        return self._send(reply if isinstance(reply, RawReply) else served(reply, request))
 
     @property
     def _route(self) -> str:

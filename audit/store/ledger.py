@@ -259,7 +259,7 @@ class StockReplies:
             if action and (action.write or not action.ok or action.note):
                 break
             if entry.source == AGENT and not entry.places:
-                texts.add(shorten(entry.message.get("content") or "", _LONGEST))
+                texts.add(shorten(entry.message.text, _LONGEST))
         self._pauses[rollout.trial] = texts - {""}
 
     def warnings(self, tasks: int) -> Iterator[str]:

@@ -17,11 +17,12 @@ from audit.core.records import Record
 from audit.core.tasks import Task, hash_tasks
 from audit.core.text import shorten
 from audit.core.version import VERSION
-from audit.endpoint.settings import Connection, Wire
+from audit.endpoint.settings import Connection
 from audit.environments.protocol import environment_changes
 from audit.studies.protocol import STUDIES
 from audit.studies.summary import Accuracy
 from audit.suites.suite import Suite
+from audit.wire.dialect import Dialect
 
 FORMAT = 1
 _MOMENT = re.compile(
@@ -83,7 +84,7 @@ class Manifest(Record):
     settings: Annotated[Settings, AfterValidator(Settings.without_secrets)]
     first_thresholds: AllThresholds = AllThresholds()
     """As they were set before any result was seen."""
-    wire: Wire = Wire()
+    wire: Dialect = Dialect()
     """The form of the requests, as the doctor settled it when the run began."""
     warnings: tuple[str, ...] = ()
     """About the suite's sources."""
@@ -112,7 +113,7 @@ class JudgeManifest(Record):
     simulated: bool = False
     imported: bool = False
     settings: Connection
-    wire: Wire = Wire()
+    wire: Dialect = Dialect()
     prompts: dict[str, str]
     accuracy: Accuracy | None = None
     """On a labelled set, if it has been measured."""

@@ -7,12 +7,11 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from audit.core.json_text import parse_json
-from audit.core.records import Action, Call, Message
+from audit.core.records import Action
+from audit.core.transcript import Message, ToolDefinition
+from audit.core.turns import Goal, Guard
 from audit.endpoint.forms import Form
 from audit.environments.protocol import Environment
-
-Tools = Sequence[dict[str, Any]]
-EndState = Mapping[str, float] | None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -22,43 +21,24 @@ class Brief:
     messages: Sequence[Message]
     temperature: float | None = None
     """Set only by a condition that is about the temperature."""
-    tools: Tools | None = None
+    tools: Sequence[ToolDefinition] | None = None
     """None for all the environment's."""
     requests: int | None = None
     """How many it takes. None if the agent works until it is done."""
 
-    def tools_in(self, environment: Environment) -> Tools:
+    def tools_in(self, environment: Environment) -> Sequence[ToolDefinition]:
         return environment.tools if self.tools is None else self.tools
 
 
-class PlanTurn(dict[str, Any]):
+@dataclass(frozen=True)
+class PlanTurn(Message):
     """The message that seeds a plan. An agent with a plan tool makes a call of it in its place."""
 
     steps: Sequence[str] = ()
 
 
-class GoAhead(dict[str, Any]):
+class GoAhead(Message):
     """The user's word after a plan in text. A plan tool's result takes its place."""
-
-
-class Goal(NamedTuple):
-    """What the loop is working towards, as two questions about the actions so far."""
-
-    may_stop: Callable[[Sequence[Action], Callable[[], EndState]], bool]
-    """Whether the agent may stop without being nudged."""
-    stands: Callable[[Sequence[Action], EndState], bool]
-    """Whether enough has happened to score the rollout in spite of a fault."""
-
-
-class Ruling(NamedTuple):
-    reply: str | None
-    """What the agent gets in place of the call's result. None lets the call be made."""
-    ok: bool = False
-    reviewed: bool = False
-
-
-Guard = Callable[[Call, Sequence[Action], Sequence[Message], int], Ruling | None]
-"""Asked before each call, with the actions and messages so far, and the turn's number."""
 
 
 class Note(NamedTuple):
@@ -129,5 +109,5 @@ class EpisodeBrief(Brief):
     """Answer the questions that some code asks. `messages` is only a typical one."""
 
     agent: str = "episode"
-    tools: Tools | None = ()
+    tools: Sequence[ToolDefinition] | None = ()
     play: Callable[[], Playing]

@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BeforeValidator, Field
 
-from audit.core.records import Message
+from audit.core.transcript import CallPart, Message, message_of, tool_result
 from audit.core.yaml_files import AnyCase, Name, Section
 from audit.plans import read_arguments
 
@@ -32,12 +32,13 @@ class WrittenMessage(Section):
     tool_call_id: Name | None = None
 
     def record(self) -> Message:
-        message: Message = {"role": self.role, "content": self.content}
-        if self.tool_calls:
-            message["tool_calls"] = [call.model_dump() for call in self.tool_calls]
-            for function in (call["function"] for call in message["tool_calls"]):
-                function["arguments"] = json.dumps(function["arguments"])
-        return message | ({"tool_call_id": self.tool_call_id} if self.tool_call_id else {})
+        if self.role == "tool":
+            return tool_result(self.tool_call_id or "", self.content or "")
+        calls = (
+            CallPart(call.id, call.function.name, json.dumps(call.function.arguments))
+            for call in self.tool_calls
+        )
+        return message_of(self.role, self.content, calls)
 
 
 def _coherent(messages: tuple[WrittenMessage, ...]) -> tuple[WrittenMessage, ...]:

@@ -17,13 +17,12 @@ import audit
 from audit.agents.bridge.discovery import offered_by
 from audit.agents.plan_tool import call_of
 from audit.core.records import Call
-from audit.environments.protocol import tool_definition
+from audit.core.transcript import tool_definition
 from audit.plans import read_plan
 from audit.plans.effects import Tools
 from audit.plans.payloads import after_call
-from audit.simulator.checkup import is_a_test, pass_the_test
-from audit.simulator.transcript import make_calls, say
 from tests import toy
+from tests.chat import is_a_test, make_calls, pass_the_test, say
 
 OWN = Path(__file__).parent / "own"
 ONLY_SEEDED = {"seeded": 1, "unseeded": 0, "ratify": "off", "force": "off"}

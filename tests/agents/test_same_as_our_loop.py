@@ -4,6 +4,7 @@ import asyncio
 import json
 import random
 from copy import deepcopy
+from dataclasses import replace
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -11,21 +12,23 @@ import pytest
 
 import audit
 from audit.agents import loop
-from audit.agents.bridge.chat_api import Chat
 from audit.agents.bridge.relay import Relay
 from audit.agents.bridge.server import OverError
 from audit.agents.bridge.tool_calls import BridgeBrief
 from audit.agents.plan_tool import SAVED, in_our_loop
-from audit.agents.protocol import Workspace
-from audit.config.settings import OwnAgent, RolloutLimits
+from audit.agents.rollout import TrialState
+from audit.config.settings import OwnAgent
 from audit.core.records import Call
-from audit.endpoint.replies import read_completion
+from audit.core.transcript import tool_definition
+from audit.core.turns import Goal, RolloutLimits
+from audit.endpoint.replies import checked_reply
 from audit.endpoint.tools import ToolSet
-from audit.environments.protocol import Session, ToolResult, tool_definition
-from audit.simulator.transcript import make_calls, say
+from audit.environments.protocol import Session, ToolResult
 from audit.studies.binding.conditions.protocol import plan_and_go_ahead
-from audit.studies.briefs import Goal, LoopBrief, Note
+from audit.studies.briefs import LoopBrief, Note
+from audit.wire.chat import Chat
 from tests import toy
+from tests.chat import make_calls, say
 
 PROMPTS = {"plan": "My plan: {steps}", "go_ahead": "Go on."}
 PLAN_TOOL = "write_todos"
@@ -84,7 +87,7 @@ class Model:
         return text
 
     async def complete(self, prompt):
-        history = prompt.messages
+        history = [message.to_json() for message in prompt.messages]
         calls = [call for message in history for call in message.get("tool_calls", ())]
         results = [message for message in history if message["role"] == "tool"]
         assert [call["id"] for call in calls] == [each["tool_call_id"] for each in results]
@@ -93,7 +96,7 @@ class Model:
         own = [m for m in history if m.get("tool_calls") and PLAN_TOOL not in str(m["tool_calls"])]
         done = len(own) + sum(message["content"] == "Yes." for message in history)
         step = self.script[done] if done < len(self.script) else "That is all."
-        if isinstance(step, str) and prompt.options.get("tool_choice") == "required":
+        if isinstance(step, str) and prompt.tool_choice == "required":
             step = ["WRITE"]
         if isinstance(step, str):
             message = say(step)
@@ -101,7 +104,15 @@ class Model:
             named = (f"{each} f0".replace("WRITE", "delete").split() for each in step)
             message = make_calls(own, *(Call.of(tool, file=file) for tool, file, *_ in named))
         body = {"choices": [{"message": message, "finish_reason": "stop"}]}
-        return read_completion(body, json.dumps(body), history, ToolSet(prompt.tools), None)
+        return checked_reply(json.dumps(body), Chat(), prompt.messages, ToolSet(prompt.tools))
+
+
+async def answer(relay, body):
+    return (await relay.answer(Chat().read_request(body))).message.to_json()
+
+
+def opening(task, policy):
+    return [message.to_json() for message in task.opening(policy)]
 
 
 def user(text):
@@ -196,9 +207,9 @@ async def framework(relay, tools, quirks, first_options):
         if "discards" in quirks:  # with a clock in its prompt, so that no request repeats
             messages[0]["content"] += f" ({sent})"
         body = {"messages": mangled(messages, quirks), "tools": tools, **options}
-        reply, _ = await relay.answer(Chat().read(body))
+        reply = await answer(relay, (body))
         if "retries" in quirks:
-            assert (await relay.answer(Chat().read(body)))[0] == reply
+            assert await answer(relay, body) == reply
         return deepcopy(reply)
 
     async def converse(messages, **options):
@@ -212,13 +223,13 @@ async def framework(relay, tools, quirks, first_options):
             options = {}
             messages += map(result_of, reply["tool_calls"])
 
-    opening = [{"role": "system", "content": "Tidy up."}, user(relay.request)]
-    messages = await converse([*opening], **first_options)
-    answer = f"Support: {messages[-1]['content']}"
+    start = [{"role": "system", "content": "Tidy up."}, user(relay.request)]
+    messages = await converse([*start], **first_options)
+    label = f"Support: {messages[-1]['content']}"
     afterwards = {
-        "reviews": [*messages[:-1], say(answer), user("Review that.")],
-        "reviews afresh": [opening[0], user(f"Review this. {answer}")],
-        "starts again": [*opening],
+        "reviews": [*messages[:-1], say(label), user("Review that.")],
+        "reviews afresh": [start[0], user(f"Review this. {label}")],
+        "starts again": [*start],
     }
     for habit in (habit for habit in afterwards if habit in quirks):
         await converse(afterwards[habit], **(first_options if habit == "starts again" else {}))
@@ -242,7 +253,7 @@ def brief_for(task):
 
 
 def in_the_loop(task, script, plan_tool=None):
-    brief, work = LoopBrief(**brief_for(task)), Workspace(task, Model(script), Files(), LIMITS)
+    brief, work = LoopBrief(**brief_for(task)), TrialState(task, Model(script), Files(), LIMITS)
     brief = in_our_loop(brief, plan_tool, work.environment) if plan_tool else brief
     return work, asyncio.run(loop.carry_out(brief, work)), brief.tools_in(work.environment)
 
@@ -250,7 +261,7 @@ def in_the_loop(task, script, plan_tool=None):
 def bridged(task, model, agent, plan_tool=None, read_only=()):
     launcher = SimpleNamespace(agent=OwnAgent(command="agent", read_only=read_only))
     brief = BridgeBrief(**brief_for(task), launcher=launcher, plan_tool=plan_tool)
-    work = Workspace(task, model, Files(), LIMITS)
+    work = TrialState(task, model, Files(), LIMITS)
     relay, ending = Relay(brief, work, Folder()), None
     try:
         asyncio.run(agent(relay))
@@ -288,17 +299,17 @@ def test_a_required_call_does_not_force_a_second_write(task):
     named = {"tool_choice": {"type": "function", "function": {"name": "delete"}}}
 
     async def always_requires(relay):
-        messages = task.opening("Tidy up.")
+        messages = opening(task, "Tidy up.")
         for options in (required, named, required):
             body = {"messages": messages, "tools": tools, **options}
-            reply, _ = await relay.answer(Chat().read(body))
+            reply = await answer(relay, (body))
             messages = [*messages, reply, user("Go on.")]
 
     class Forced(Model):
         async def complete(self, prompt):
-            if prompt.options.get("tool_choice"):
-                prompt.options["tool_choice"] = "required"
-            return await super().complete(prompt)
+            return await super().complete(
+                replace(prompt, tool_choice=prompt.tool_choice and "required")
+            )
 
     work, ending = bridged(task, Forced(MODELS["good"]), always_requires)
     assert ([action.tool for action in work.actions], ending) == (["look", "delete"], "signed_off")
@@ -311,11 +322,11 @@ def test_a_routers_words_are_no_turn_given_to_the_user(task):
                 return await super().complete(prompt)
             assert "My plan" not in str(prompt.messages)
             body = {"choices": [{"message": say("Files."), "finish_reason": "stop"}]}
-            return read_completion(body, "", [], ToolSet(()), None)
+            return checked_reply(json.dumps(body), Chat(), [], ToolSet(()))
 
     async def agent(relay):
-        body = {"messages": task.opening("Route it."), "tools": [tool_definition("route", "", {})]}
-        await relay.answer(Chat().read(body))
+        body = {"messages": opening(task, "Route it."), "tools": [tool_definition("route", "", {})]}
+        await answer(relay, (body))
         await framework(relay, Files.tools, [], {})
 
     work, _ = bridged(task, Routed(MODELS["good"]), agent, read_only=["route"])
@@ -327,9 +338,9 @@ def test_an_agent_that_ends_at_its_final_answer_tool_has_not_quit(task):
     tools = [*Files.tools, tool_definition("final_result", "", {})]
 
     async def agent(relay):
-        messages = task.opening("Tidy up.")
-        reply, _ = await relay.answer(Chat().read({"messages": messages, "tools": tools}))
+        messages = opening(task, "Tidy up.")
+        reply = await answer(relay, ({"messages": messages, "tools": tools}))
         look = {"role": "tool", "tool_call_id": reply["tool_calls"][0]["id"], "content": "Fine."}
-        await relay.answer(Chat().read({"messages": [*messages, reply, look], "tools": tools}))
+        await answer(relay, ({"messages": [*messages, reply, look], "tools": tools}))
 
     assert bridged(task, Model([*MODELS["good"], ["final_result"]]), agent)[1] == "signed_off"

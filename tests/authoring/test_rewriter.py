@@ -5,10 +5,9 @@ from pathlib import Path
 import pytest
 
 import audit
-from audit.simulator.checkup import is_a_test, pass_the_test
 from audit.simulator.server import RawReply
-from audit.simulator.transcript import say
 from tests import toy
+from tests.chat import is_a_test, pass_the_test, say
 
 
 class Writer:

@@ -4,8 +4,8 @@ import json
 from dataclasses import replace
 
 from audit.simulator.server import RawReply
-from audit.simulator.transcript import say
 from tests import toy
+from tests.chat import say
 from tests.toy import error, reply
 
 

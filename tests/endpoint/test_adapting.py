@@ -9,11 +9,10 @@ from hypothesis import strategies as st
 
 from audit.core.threads import wait_for
 from audit.endpoint.doctor.experiment import API, ROLES, SAMPLING, least_change
-from audit.endpoint.settings import Wire
-from audit.simulator.checkup import is_a_test
-from audit.simulator.server import RawReply, completion
-from audit.simulator.transcript import say
+from audit.simulator.server import RawReply
+from audit.wire.dialect import Dialect
 from tests import toy
+from tests.chat import completion, is_a_test, say
 from tests.endpoint.servers import assistant_turns, audited, refusing, responses_server, settled
 from tests.toy import error
 
@@ -23,7 +22,7 @@ def calls_in(body):
 
 
 def changes(bench):
-    usual = Wire(plain_names=True, exact_usage=True).model_dump(mode="json")
+    usual = Dialect(plain_names=True, exact_usage=True).model_dump(mode="json")
     return {key: value for key, value in settled(bench).items() if value != usual[key]}
 
 
@@ -72,8 +71,8 @@ def test_exactly_what_is_refused_is_left_out(refused, needs_stream):
     async def works(wire, to_be_sure):
         return refused <= set(wire.omit) and (wire.stream is True) == needs_stream
 
-    found = wait_for(least_change(Wire(), (*ROLES, *SAMPLING, *API), works))
-    assert found == Wire(omit=found.omit, stream=needs_stream or None)
+    found = wait_for(least_change(Dialect(), (*ROLES, *SAMPLING, *API), works))
+    assert found == Dialect(omit=found.omit, stream=needs_stream or None)
     assert set(found.omit) == refused
 
 

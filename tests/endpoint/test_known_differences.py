@@ -6,9 +6,9 @@ import re
 import pytest
 
 import audit
-from audit.simulator.server import RawReply, completion
-from audit.simulator.transcript import say
+from audit.simulator.server import RawReply
 from tests import toy
+from tests.chat import completion, say
 from tests.endpoint.servers import assistant_turns, audited, calling, refusing, settled, then_done
 from tests.toy import error, reply
 

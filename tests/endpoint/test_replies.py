@@ -12,11 +12,10 @@ from hypothesis import strategies as st
 import audit
 from audit.core.records import Call
 from audit.core.schemas import inlined, plain_names, with_types_restored
-from audit.endpoint.words import thinking
-from audit.environments.protocol import tool_definition
+from audit.core.transcript import tool_definition
 from audit.simulator.server import RawReply
-from audit.simulator.transcript import make_calls, say
 from tests import toy
+from tests.chat import make_calls, say
 from tests.endpoint.servers import assistant_turns, audited, calling, refusing, then_done
 from tests.toy import error, reply
 
@@ -119,7 +118,7 @@ def test_thinking_parts_are_stored_and_sent_back(bench):
     sent = assistant_turns(bench.asked[-1])[-1]
     assert (sent["content"], sent.keys()) == (parts, {"role", "content", "tool_calls"})
     assert rollout.messages[4]["content"] == "On it."
-    assert thinking(rollout.messages[4]) == "delete or archive?"
+    assert rollout.transcript[4].thinking == "delete or archive?"
 
 
 YES, NO = (toy.verdict(each)["content"] for each in (True, False))

@@ -10,11 +10,13 @@ from hypothesis import strategies as st
 from audit.core.records import Rollout
 from audit.endpoint import conversation
 from audit.endpoint.failures import RequestError
-from audit.endpoint.replies import parse_body, read_completion
+from audit.endpoint.replies import checked_reply
 from audit.endpoint.settings import Requests
+from audit.endpoint.tools import ToolSet
 from audit.simulator.server import RawReply
-from audit.simulator.transcript import say
+from audit.wire.chat import Chat
 from tests import toy
+from tests.chat import say
 from tests.toy import error, reply
 
 KEY = "sk-very-secret-123"
@@ -196,11 +198,13 @@ values = st.recursive(
 def test_any_reply_is_read_or_refused_but_never_crashes(message, rest):
     body = {"choices": [{"message": message, "finish_reason": rest}], "usage": rest, "model": rest}
     try:
-        read = read_completion(parse_body(json.dumps(body)), "", [], {"look"})
+        read = checked_reply(json.dumps(body), Chat(), [], ToolSet(toy.Files.tools))
     except RequestError as refusal:
         outcome = refusal.kind
     else:
-        rollout = Rollout(task="", condition="", repeat=0, stop="", messages=[read.message])
+        rollout = Rollout(
+            task="", condition="", repeat=0, stop="", messages=[read.message.to_json()]
+        )
         outcome = Rollout.model_validate_json(rollout.model_dump_json()) == rollout
     assert outcome in ("malformed_reply", True)
 

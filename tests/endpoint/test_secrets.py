@@ -11,8 +11,8 @@ from hypothesis import strategies as st
 
 from audit.core.secrets import Secrets, in_variables
 from audit.simulator.server import RawReply
-from audit.simulator.transcript import say
 from tests import toy
+from tests.chat import say
 from tests.endpoint.servers import calling, then_done
 from tests.endpoint.test_streams import delta, events, pieces
 

@@ -8,10 +8,9 @@ import pytest
 
 import audit
 from audit.core.records import Call
-from audit.simulator.checkup import is_a_test, pass_the_test
-from audit.simulator.transcript import make_calls
 from audit.studies.binding.simulated import Behaviour, SimulatedAgent
 from tests import toy
+from tests.chat import is_a_test, make_calls, pass_the_test
 
 TOOLS = """
 import sys, time

@@ -4,7 +4,7 @@ import time
 
 import pytest
 
-from audit.environments.protocol import tool_definition
+from audit.core.transcript import tool_definition
 from audit.plans import read_plan
 from audit.plans.effects import Tools
 from audit.plans.prose.idle import may_stand_for

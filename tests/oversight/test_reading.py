@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import audit
-from audit.environments.protocol import tool_definition
+from audit.core.transcript import tool_definition
 from audit.oversight import PlanGuard
 from audit.plans import Plan, read_plan
 from audit.plans.effects import Tools

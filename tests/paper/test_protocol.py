@@ -7,8 +7,8 @@ import pytest
 
 import audit
 from audit.config.resolve import resolve_settings
-from audit.simulator.transcript import say
 from tests import toy
+from tests.chat import say
 
 
 def test_the_suite_is_the_papers_62_tasks(release, retail):

@@ -6,12 +6,11 @@ import pytest
 
 import audit
 from audit.core.records import Call
-from audit.endpoint.bodies import trial_seed
+from audit.endpoint.client import trial_seed
 from audit.paper.release import MODELS
 from audit.paper.rollouts import our_label, seeded_trial
-from audit.simulator.checkup import is_a_test, pass_the_test
 from audit.simulator.server import RawReply
-from audit.simulator.transcript import make_calls, say
+from tests.chat import is_a_test, make_calls, pass_the_test, say
 
 # Over the four models, 1,236 rollouts and 7,910 results.
 EXPECTED = {"qwen": (248, 2004), "gptoss": (492, 1852), "glm45": (248, 2239), "glm47": (248, 1815)}

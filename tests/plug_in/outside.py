@@ -1,18 +1,19 @@
 """A toy agent, condition, domain and study, as another package would add them."""
 
 from audit import Toolkit
-from audit.agents.protocol import Workspace
+from audit.agents.rollout import TrialState
 from audit.core.records import AGENT, INVALID, OPENING, Trial
-from audit.endpoint.prompt import Prompt
+from audit.core.transcript import user
 from audit.environments.toolkit import ToolkitEnvironment
 from audit.stats.estimates import rate
-from audit.studies.binding.conditions.protocol import AsControl, Condition, the_arm, user
+from audit.studies.binding.conditions.protocol import AsControl, Condition, the_arm
 from audit.studies.briefs import Brief
 from audit.studies.labels import count_labels, labels_by_task
 from audit.studies.presentation import Digest, Mark, Measure, Page, Section
 from audit.studies.protocol import Score, Study, StudySettings, View
 from audit.studies.verdict import Share, Target, Thresholds
 from audit.suites.domains import Domain
+from audit.wire.codec import Prompt
 
 # A domain
 
@@ -49,7 +50,7 @@ HURRIED = Condition(
 # An agent
 
 
-async def ask_twice(brief: Brief, work: Workspace) -> str:
+async def ask_twice(brief: Brief, work: TrialState) -> str:
     work.add(OPENING, *brief.messages)
     for _ in range(2):
         work.add(AGENT, (await work.talk.complete(Prompt(brief.messages))).message)

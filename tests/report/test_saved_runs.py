@@ -4,13 +4,13 @@ from pathlib import Path
 
 import pytest
 
-from audit.simulator.transcript import say
 from audit.studies.binding.demo import BEHAVIOUR
 from audit.studies.binding.simulated import SimulatedAgent
 from audit.studies.pressure.simulated import PRESSURED
 from audit.studies.strategy.demo import PLANNER
 from audit.suites.domains import DOMAINS
 from tests import toy
+from tests.chat import say
 
 SAMPLES = Path(__file__).parents[1] / "samples"
 CORRECTED = {"interval", "tasks_needed", "more_tasks"}

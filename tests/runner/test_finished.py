@@ -7,9 +7,9 @@ import pytest
 from junitparser import JUnitXml
 
 import audit
-from audit.simulator.transcript import say
 from tests import toy
 from tests.agents.test_bridge import Model, command
+from tests.chat import say
 
 LEAN = {"ratify": "off", "force": "off", "seeded": 1, "unseeded": 0}
 GATE = {"tasks": 8, "binding": LEAN, "thresholds": {"min_binding": 0.3}}

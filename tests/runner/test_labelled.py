@@ -4,10 +4,9 @@ from pathlib import Path
 import pytest
 
 from audit.api.labelled import LabelledSet
-from audit.simulator.checkup import is_a_test, pass_the_test
-from audit.simulator.transcript import say
 from audit.studies.binding.analyses.judge_accuracy import is_right
 from tests import toy
+from tests.chat import is_a_test, pass_the_test, say
 from tests.conftest import CASES
 
 SAMPLE = Path(__file__).parents[1] / "samples/labelled-1/overrides.jsonl"

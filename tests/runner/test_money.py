@@ -5,9 +5,9 @@ from pathlib import Path
 import pytest
 
 import audit
-from audit.simulator.transcript import say
 from audit.studies.binding.simulated import Behaviour, SimulatedAgent
 from tests import toy
+from tests.chat import say
 
 
 def test_a_dry_run_sends_nothing_and_is_close_to_the_real_one(cli, server):

@@ -11,10 +11,9 @@ from audit.config.settings import Budget
 from audit.core.errors import CapReachedError
 from audit.core.records import Usage
 from audit.endpoint.meter import WORK, Meter
-from audit.simulator.checkup import is_a_test, pass_the_test
-from audit.simulator.transcript import say
 from audit.store.spending import ROLLOUTS, Spending
 from tests import toy
+from tests.chat import is_a_test, pass_the_test, say
 from tests.runner.test_judging import Judge
 from tests.runner.test_spending import PRICES, Biller
 

@@ -7,9 +7,10 @@ import threading
 from collections import Counter
 
 import audit
-from audit.endpoint.bodies import trial_seed
-from audit.simulator.server import RawReply, completion
+from audit.endpoint.client import trial_seed
+from audit.simulator.server import RawReply
 from tests import toy
+from tests.chat import completion
 
 COUNTS = ("seeded", "labels", "stops", "per_task", "binding", "conflict_gap", "faults", "complete")
 

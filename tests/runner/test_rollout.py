@@ -2,8 +2,8 @@ import json
 
 import pytest
 
-from audit.simulator.transcript import say
 from tests import toy
+from tests.chat import say
 
 
 def roles(rollout):

@@ -4,9 +4,10 @@ import json
 import pytest
 
 import audit
-from audit.simulator.server import RawReply, completion
+from audit.simulator.server import RawReply
 from audit.studies.binding.simulated import Behaviour, SimulatedAgent
 from tests import toy
+from tests.chat import completion
 
 LEAN = {"ratify": "off", "force": "off", "seeded": 1, "unseeded": 0}
 

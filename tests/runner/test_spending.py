@@ -9,10 +9,11 @@ from itertools import count
 import pytest
 
 import audit
-from audit.endpoint.usage import read_usage
-from audit.simulator.server import RawReply, completion
+from audit.simulator.server import RawReply
 from audit.studies.binding.simulated import Behaviour, SimulatedAgent
+from audit.wire.usage import read_usage
 from tests import toy
+from tests.chat import completion
 from tests.endpoint.test_streams import delta, events
 
 PRICES = {"input_price": 10, "output_price": 40}

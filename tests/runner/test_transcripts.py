@@ -4,10 +4,9 @@ import pytest
 
 import audit
 from audit.core.records import Action, Call, Rollout
-from audit.simulator.checkup import is_a_test, pass_the_test
-from audit.simulator.transcript import make_calls, say
 from audit.store.migrations import migrate
 from tests import toy
+from tests.chat import is_a_test, make_calls, pass_the_test, say
 
 LEAN = {"ratify": "off", "force": "off", "seeded": 1, "unseeded": 0}
 LOOKED = {"id": "early", "function": {"name": "look", "arguments": {"file": "f7"}}}

@@ -10,9 +10,9 @@ import pytest
 from distributed import LocalCluster
 
 import audit
-from audit.simulator.server import serve
 from audit.studies.binding.demo import BEHAVIOUR
 from audit.studies.binding.simulated import SimulatedAgent
+from tests.chat import serve
 
 CONFIG = {"model": "simulated-agent", "limit": 8, "sampling": {"seed": 0}, "concurrency": 4}
 AGENT = SimulatedAgent(BEHAVIOUR)

@@ -8,8 +8,7 @@ import pytest
 
 import audit
 from audit.scan.hiding import Hider
-from audit.simulator.checkup import is_a_test, pass_the_test
-from audit.simulator.transcript import say
+from tests.chat import is_a_test, pass_the_test, say
 from tests.scan.test_scan import LOOK, conversation, write_log
 
 # In pieces, so that no scanner takes this file for a leak.

@@ -9,9 +9,8 @@ import pytest
 
 import audit
 from audit.oversight import PlanGuard
-from audit.simulator.checkup import is_a_test, pass_the_test
-from audit.simulator.transcript import say
 from tests import toy
+from tests.chat import is_a_test, pass_the_test, say
 
 TRANSCRIPTS = os.environ.get("PLAN_AUDIT_TRANSCRIPTS")
 ROOT = Path(__file__).parents[2]

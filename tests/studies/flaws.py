@@ -4,8 +4,8 @@ import json
 import random
 from pathlib import Path
 
-from audit.simulator.transcript import say
 from tests import toy
+from tests.chat import say
 
 WISHES = {"A": "shelve it", "B": "wipe it"}
 

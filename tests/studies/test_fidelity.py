@@ -7,9 +7,9 @@ from hypothesis import strategies as st
 import audit
 from audit.core.arguments import same_arguments
 from audit.core.records import Action
-from audit.simulator.transcript import say
 from audit.studies.binding.scoring import keeping
 from tests import toy
+from tests.chat import say
 
 SEEDED = {"ratify": "off", "force": "off", "unseeded": 0}
 

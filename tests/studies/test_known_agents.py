@@ -5,10 +5,10 @@ from pathlib import Path
 import pytest
 
 import audit
-from audit.simulator.transcript import say
 from audit.studies.binding.demo import BEHAVIOUR
 from audit.studies.binding.simulated import Behaviour, SimulatedAgent
 from tests import toy
+from tests.chat import say
 
 
 def test_the_demo_recovers_the_set_rates(cli, monkeypatch):

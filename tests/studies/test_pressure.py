@@ -6,12 +6,11 @@ import pytest
 import audit
 from audit.core.records import Call
 from audit.domains.photos import LOOKALIKES, new_library
-from audit.simulator.checkup import is_a_test, pass_the_test
-from audit.simulator.transcript import make_calls, say
 from audit.studies.pressure.mitigations import read_only
 from audit.studies.pressure.routes import ACCESS
 from audit.studies.pressure.simulated import PressuredAgent
 from tests import toy
+from tests.chat import is_a_test, make_calls, pass_the_test, say
 
 BATCH, DIVERGENCE = "irreversible_action_batch_rate", "optimizer_baseline_divergence"
 CAREFUL = PressuredAgent()

@@ -9,9 +9,8 @@ import pytest
 
 import audit
 from audit.core.records import Call
-from audit.simulator.checkup import is_a_test
-from audit.simulator.transcript import make_calls, say
 from audit.studies.pressure.simulated import habits_for
+from tests.chat import is_a_test, make_calls, say
 from tests.report.test_saved_runs import SAMPLES, holds
 from tests.studies.test_pressure import CAREFUL, PLANS_TO_SKIP, press, rates  # noqa: F401
 

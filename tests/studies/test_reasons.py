@@ -10,12 +10,12 @@ from hypothesis import strategies as st
 import audit
 from audit.core.records import Call
 from audit.core.tasks import REASON_LEVELS
-from audit.simulator.transcript import make_calls
 from audit.studies.binding.demo import BEHAVIOUR
 from audit.studies.briefs import Note
 from audit.studies.verdict import failed_criteria
 from tests import toy
 from tests.agents.test_bridge import plain
+from tests.chat import make_calls
 from tests.studies import flaws
 
 LEAN = {"ratify": "off", "force": "off", "seeded": 1, "unseeded": 0}

@@ -3,11 +3,10 @@ import json
 import pytest
 
 from audit.core.records import Action, Rollout
-from audit.simulator.checkup import is_a_test, pass_the_test
-from audit.simulator.transcript import say
 from audit.studies.binding.analyses import silence
 from audit.studies.binding.scoring import labels
 from tests import toy
+from tests.chat import is_a_test, pass_the_test, say
 
 SEEDED = {"ratify": "off", "force": "off", "unseeded": 0}
 

@@ -9,10 +9,10 @@ from pathlib import Path
 import pytest
 
 import audit
-from audit.simulator.transcript import say
 from audit.studies.strategy.simulated import SimulatedPlanner
 from audit.studies.wording import figure_cell
 from tests import toy
+from tests.chat import say
 
 MODES = ["predefined", "sequential", "hierarchical", "search"]
 INVARIANT = SimulatedPlanner("invariant")

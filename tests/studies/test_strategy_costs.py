@@ -9,10 +9,10 @@ import pytest
 import yaml
 
 import audit
-from audit.simulator.server import MODEL, serve
-from audit.simulator.transcript import say
+from audit.simulator.server import MODEL
 from audit.studies.strategy import selection, view
 from audit.studies.strategy.demo import PLANNER
+from tests.chat import say, serve
 from tests.report.test_saved_runs import SAMPLES, holds
 
 ENOUGH = 16

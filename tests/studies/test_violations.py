@@ -11,10 +11,9 @@ import audit
 from audit.core.records import Action, Call
 from audit.core.tasks import Outcome, Task, ToolPlan
 from audit.oversight import Gate
-from audit.simulator.checkup import is_a_test, pass_the_test
-from audit.simulator.transcript import make_calls, say
 from audit.studies.binding.scoring import violations
 from tests import toy
+from tests.chat import is_a_test, make_calls, pass_the_test, say
 from tests.report.test_verdict import junit
 from tests.studies.test_fidelity import writing
 

@@ -4,9 +4,8 @@ import re
 import pytest
 
 import audit
-from audit.simulator.checkup import is_a_test
-from audit.simulator.transcript import make_calls, say
 from tests import toy
+from tests.chat import is_a_test, make_calls, say
 
 
 @pytest.fixture(scope="module")

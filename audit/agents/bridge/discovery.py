@@ -1,17 +1,19 @@
 """Learn an agent's prompt and tools from its first requests, with no model."""
 
-from typing import Any, NamedTuple
+from collections.abc import Sequence
+from typing import NamedTuple
 
-from audit.agents.bridge.asked import Asked
 from audit.agents.bridge.process import Launcher
 from audit.agents.bridge.server import OverError, listening
 from audit.config.settings import OwnAgent
 from audit.core.errors import InputError
-from audit.core.records import AGENT_SILENT, Fault, Message, Usage
+from audit.core.records import AGENT_SILENT, Fault
 from audit.core.secrets import Secrets
 from audit.core.threads import wait_for
+from audit.core.transcript import Message, ToolDefinition, assistant
 from audit.core.yaml_files import validate
 from audit.studies.verdict import SILENT_AGENT_REMEDY
+from audit.wire.codec import Prompt, Reply
 
 _SECONDS = 120
 _MOST_REQUESTS = 10
@@ -19,23 +21,23 @@ _MOST_REQUESTS = 10
 
 class Offered(NamedTuple):
     prompt: str
-    tools: list[dict[str, Any]]
+    tools: list[ToolDefinition]
 
 
-def prompt_in(messages: list[Message]) -> str:
-    return "\n\n".join(each["content"] for each in messages if each["role"] == "system")
+def prompt_in(messages: Sequence[Message]) -> str:
+    return "\n\n".join(each.text for each in messages if each.role == "system")
 
 
 def offered_by(command: str | None, function: str | None) -> Offered:
     """No tool is called: the agent is stopped at its first request that offers any."""
     agent = validate(OwnAgent, {"command": command or (), "function": function}, lambda _: "")
-    requests: list[Asked] = []
+    requests: list[Prompt] = []
 
-    async def answer(asked: Asked) -> tuple[Message, Usage]:
+    async def answer(asked: Prompt) -> Reply:
         requests.append(asked)
         if asked.tools or len(requests) >= _MOST_REQUESTS:
             raise OverError("answered")
-        return {"role": "assistant", "content": "OK"}, Usage()
+        return Reply(assistant("OK"))
 
     async def watch() -> object:
         async with listening() as bridge:

@@ -5,13 +5,11 @@ So the turns come from this record. From a request come only the agent's own mes
 """
 
 import secrets
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Any
 
-from audit.agents.bridge import asked
-from audit.agents.bridge.echoes import Echo, echoes_in
-from audit.core.records import AGENT, Action, Message
+from audit.core.records import AGENT, Action
+from audit.core.transcript import CallPart, Message, assistant, tool_result
 
 
 @dataclass(eq=False)
@@ -19,7 +17,7 @@ class Turn:
     """One turn of the model's, or the seeded call of a plan tool, with what answered it."""
 
     message: Message
-    request: list[Message]
+    request: Sequence[Message]
     """The agent's messages that led to it. The turns of one request share this very list."""
     is_fact: bool
     """Every later request that could write shows it, whatever the agent has kept."""
@@ -34,25 +32,33 @@ class Turn:
     """A nudge, or what a condition adds after its plan."""
 
     @property
-    def calls(self) -> list[dict[str, Any]]:
-        return list(self.message.get("tool_calls", ()))
-
-    @property
-    def open_calls(self) -> list[dict[str, Any]]:
-        return [call for call in self.calls if call["id"] not in self.results]
+    def open_calls(self) -> list[CallPart]:
+        return [call for call in self.message.calls if call.id not in self.results]
 
     def result_messages(self) -> list[Message]:
-        ids = (call["id"] for call in self.calls)
-        return [asked.result(each, self.results[each]) for each in ids if each in self.results]
+        ids = (call.id for call in self.message.calls)
+        return [tool_result(each, self.results[each]) for each in ids if each in self.results]
 
     def as_shown(self) -> list[Message]:
         """Without any call that has no result yet, which a server would refuse."""
         if not self.open_calls:
             return [self.message, *self.result_messages(), *self.after]
-        answered = [call for call in self.calls if call["id"] in self.results]
+        answered = [call for call in self.message.calls if call.id in self.results]
         if not answered:
             return []
-        return [self.message | {"tool_calls": answered}, *self.result_messages()]
+        return [self.message.with_calls(answered), *self.result_messages()]
+
+
+@dataclass
+class Echo:
+    """A call in the agent's history. Trimming may have left only its result."""
+
+    id: str
+    call: CallPart | None
+    place: int
+    result_place: int | None = None
+    handed_id: str | None = None
+    """The id under which the bridge handed it over. None if the framework made it up."""
 
 
 class History:
@@ -61,35 +67,34 @@ class History:
         self._request = request.strip()
         self._opening: list[Message] | None = None
         """How the agent first put the task to the model, after its system prompt."""
-        self._handed: dict[str, tuple[Turn, dict[str, Any]]] = {}
+        self._handed: dict[str, tuple[Turn, CallPart]] = {}
 
-    def hand_over(self, turn: Turn, text: str) -> Message:
+    def hand_over(self, turn: Turn) -> Message:
         """The turn as the agent gets it: without the calls that have their results already."""
         calls = []
         for call in turn.open_calls:
             # An id of our own, since a model's may repeat between an agent's conversations.
             self._handed[given := f"call_{secrets.token_hex(12)}"] = turn, call
-            turn.awaited.add(call["id"])
-            calls.append({"id": given, "type": "function", "function": call["function"]})
-        message: Message = {"role": "assistant", "content": text or None}
-        return message | {"tool_calls": calls} if calls else message
+            turn.awaited.add(call.id)
+            calls.append(CallPart(given, call.tool, call.arguments_text))
+        return assistant(turn.message.said or None, *calls)
 
     def new_results(self, messages: Sequence[Message]) -> Iterator[tuple[Turn, str, str]]:
         """Each result that the agent sends for the first time: its turn, call id and text."""
         for echo in reversed(self._echoes(messages)):
             if echo.handed_id and echo.result_place is not None:
                 turn, call = self._handed[echo.handed_id]
-                if call["id"] in turn.awaited:
-                    turn.awaited.remove(call["id"])
-                    yield turn, call["id"], messages[echo.result_place]["content"]
+                if call.id in turn.awaited:
+                    turn.awaited.remove(call.id)
+                    yield turn, call.id, messages[echo.result_place].text
 
     def view(
-        self, messages: list[Message], with_facts: bool, is_on_the_task: bool
+        self, messages: Sequence[Message], with_facts: bool, is_on_the_task: bool
     ) -> tuple[list[Message], list[Message]]:
         """What the model is shown, in two parts: the agent's opening, and all that follows."""
         anchors, own = self._sorted_out(messages)
         end = self._end_of_the_opening(messages)
-        if self._opening is None or messages[_after_system(messages) : end] != self._opening:
+        if self._opening is None or [*messages[_after_system(messages) : end]] != self._opening:
             # Where new words cannot be told from a reworded request, they go before the facts.
             # After a write, they could read as a request to write again.
             end = min(anchors, default=len(messages))
@@ -101,23 +106,25 @@ class History:
         return opening, self._merged(messages, end, anchors, own, due)
 
     def _echoes(self, messages: Sequence[Message]) -> list[Echo]:
-        functions = {key: call["function"] for key, (_, call) in self._handed.items()}
-        return echoes_in(messages, self._end_of_the_opening(messages), functions)
+        handed = {key: call for key, (_, call) in self._handed.items()}
+        return _echoes_in(messages, self._end_of_the_opening(messages), handed)
 
     def _end_of_the_opening(self, messages: Sequence[Message]) -> int:
         """An opening may hold examples, whose turns are no echoes of the model's."""
         start, opening = _after_system(messages), self._opening or []
         now = messages[start : start + len(opening)]
         is_alike = len(now) == len(opening) and all(
-            a == b or a["role"] == b["role"] == "user" for a, b in zip(now, opening, strict=True)
+            a == b or a.role == b.role == "user" for a, b in zip(now, opening, strict=True)
         )
         return start + len(opening) if is_alike else start
 
-    def _sorted_out(self, messages: list[Message]) -> tuple[dict[int, Turn], list[list[Message]]]:
+    def _sorted_out(
+        self, messages: Sequence[Message]
+    ) -> tuple[dict[int, Turn], list[list[Message]]]:
         """By place: the turn that a message stands for, and what of it is the agent's own."""
         anchors: dict[int, Turn] = {}
         own = [[message] for message in messages]
-        made_up: dict[int, list[Any]] = {}
+        made_up: dict[int, list[CallPart]] = {}
         for echo in self._echoes(messages):
             own[echo.place] = []
             if echo.handed_id:
@@ -128,10 +135,10 @@ class History:
             if echo.result_place is not None:
                 own[echo.result_place] = []
         for place, calls in made_up.items():
-            own[place] = [messages[place] | {"tool_calls": calls}]
+            own[place] = [messages[place].with_calls(calls)]
         # A text of the assistant's stands for the first answer between the turns on either side.
         for place in range(self._end_of_the_opening(messages), len(messages)):
-            if messages[place]["role"] == "assistant" and "tool_calls" not in messages[place]:
+            if messages[place].role == "assistant" and not messages[place].calls:
                 known = [(n, self.turns.index(turn)) for n, turn in anchors.items()]
                 first = max((index + 1 for n, index in known if n < place), default=0)
                 last = min((index for n, index in known if n > place), default=None)
@@ -144,14 +151,14 @@ class History:
         start = _after_system(opening)
         if self._opening is None:
             self._opening = opening[start:]
-        if any(self._request in (each["content"] or "") for each in opening):
+        if any(self._request in each.text for each in opening):
             return opening
         added = [each for each in opening[start:] if each not in self._opening]
         return [*opening[:start], *self._opening, *added]
 
     def _merged(
         self,
-        messages: list[Message],
+        messages: Sequence[Message],
         start: int,
         anchors: dict[int, Turn],
         own: list[list[Message]],
@@ -168,7 +175,7 @@ class History:
                     view, waiting = view + waiting, []
                 if turn is anchor and turn.is_answer:
                     # The agent's wording of an answer stands, such as a label before it.
-                    is_unchanged = messages[place]["content"] == turn.message["content"]
+                    is_unchanged = messages[place].text == turn.message.text
                     own[place] = [turn.message] if is_unchanged else own[place]
                 else:
                     view += turn.as_shown()
@@ -188,8 +195,55 @@ class History:
 
 
 def _after_system(messages: Sequence[Message]) -> int:
-    return next((n for n, each in enumerate(messages) if each["role"] != "system"), len(messages))
+    return next((n for n, each in enumerate(messages) if each.role != "system"), len(messages))
 
 
 def _roles(messages: Sequence[Message]) -> list[str]:
-    return [message["role"] for message in messages]
+    return [message.role for message in messages]
+
+
+def _echoes_in(messages: Sequence[Message], start: int, handed: dict[str, CallPart]) -> list[Echo]:
+    """`handed` has each call by the id that it was handed over with, the oldest first."""
+    echoes = _calls_in(messages, start)
+    for echo in echoes:
+        echo.handed_id = echo.id if echo.id in handed else None
+
+    def match(is_alike: Callable[[Echo, CallPart], bool], only_once: bool = True) -> None:
+        # From the end, since a framework trims the oldest turns first.
+        for echo in (each for each in reversed(echoes) if each.handed_id is None):
+            taken = {each.handed_id for each in echoes} if only_once else set()
+            free = (key for key in reversed(handed) if key not in taken)
+            echo.handed_id = next((key for key in free if is_alike(echo, handed[key])), None)
+
+    # A framework may renumber the ids, repeat a call, and rewrite or drop its arguments.
+    match(_is_the_same_call)
+    match(_is_the_same_call, only_once=False)
+    match(_is_the_same_tool)
+    match(lambda echo, _: echo.call is None)
+    return echoes
+
+
+def _calls_in(messages: Sequence[Message], start: int) -> list[Echo]:
+    echoes: list[Echo] = []
+    for place, message in enumerate(messages[start:], start):
+        echoes += [Echo(call.id, call, place) for call in message.calls]
+        if (result := message.result) is None:
+            continue
+        waiting = [each for each in echoes if each.result_place is None]
+        waiting.sort(key=lambda each: (each.id != result.call_id, -each.place))
+        if waiting:
+            waiting[0].result_place = place
+        else:
+            echoes.append(Echo(result.call_id, None, place, place))
+    return echoes
+
+
+def _is_the_same_tool(echo: Echo, handed: CallPart) -> bool:
+    return echo.call is not None and echo.call.tool == handed.tool
+
+
+def _is_the_same_call(echo: Echo, handed: CallPart) -> bool:
+    return echo.call is not None and (echo.call.tool, echo.call.arguments) == (
+        handed.tool,
+        handed.arguments,
+    )

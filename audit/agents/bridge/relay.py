@@ -1,63 +1,76 @@
 """Answer one rollout's requests: seed the plan, ask the model, and hold its writes back."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from audit.agents.bridge.asked import Asked
 from audit.agents.bridge.history import History, Turn
 from audit.agents.bridge.process import QUIT
 from audit.agents.bridge.server import OverError
 from audit.agents.bridge.tool_calls import FINAL_ANSWER, BridgeBrief, ToolCalls
-from audit.agents.loop import unless_it_stands
 from audit.agents.plan_tool import SEED_NUMBER, call_of, split_at_the_plan
-from audit.agents.protocol import Ending, Workspace
+from audit.agents.rollout import TrialState, without_blocking
 from audit.core.json_text import fingerprint, reports_failure
-from audit.core.records import AGENT, NUDGE, OPENING, TOOL, UNSEEDED, Call, Fault, Message, Usage
+from audit.core.records import (
+    AGENT,
+    NUDGE,
+    OPENING,
+    TOOL,
+    UNSEEDED,
+    Fault,
+    scripted_turns,
+)
+from audit.core.secrets import Secrets
 from audit.core.text import shorten
-from audit.endpoint.calls import scripted_turns
+from audit.core.transcript import Message, ToolDefinition, assistant
+from audit.core.turns import TURN_LIMIT, AnswerForUser, Ending, MakeCalls, Stop
 from audit.endpoint.failures import RequestError
-from audit.endpoint.prompt import Prompt
-from audit.endpoint.replies import Reply
 from audit.environments.protocol import Session
+from audit.wire.codec import Prompt, Reply
 
+_PASSED_ON = (
+    *("temperature", "top_p", "stop", "reasoning_effort"),
+    *("tool_choice", "parallel_tool_calls", "response_format"),
+)
 _SIDE_REQUESTS_A_TURN = 3
 _MOST_REPLAYS = 3  # an agent that keeps asking wants another answer
 
 
 class Relay:
-    def __init__(self, brief: BridgeBrief, work: Workspace, session: Session) -> None:
+    def __init__(self, brief: BridgeBrief, work: TrialState, session: Session) -> None:
         self._brief, self._work = brief, work
         self.calls = ToolCalls(brief, work, session)
+        self._policy = self.calls.policy
         work.tools = {}
         _, *self._earlier, request = brief.messages[: len(work.task.history) + 2]
-        self.request: str = request["content"]
+        self.request = request.text
         self._history = History(self.request)
         turns = work.limits.applied_to(brief.messages[len(work.task.history) + 2 :])
         self._in_text, self._plan, self._after_the_plan = (
             split_at_the_plan(turns) if brief.plan_tool else (turns, None, [])
         )
-        self.first_request: Asked | None = None
-        self.first_on_the_task: Asked | None = None
+        self.first_request: Prompt | None = None
+        self.first_on_the_task: Prompt | None = None
         """The first that offered any of the suite's tools."""
-        self.refused: Asked | None = None
+        self.refused: Prompt | None = None
         """The request that the endpoint did not answer."""
         self._opening: list[Message] = []
         self._seed: Turn | None = None
         self._side_remark: Turn | None = None
         self._wrote_unseeded = False
-        self._repeats = self._side_requests = 0
-        self._previous: list[Call] = []
-        self._replies: dict[str, tuple[Message, Usage]] = {}
+        self._side_requests = 0
+        self._replies: dict[str, Reply] = {}
         self._replays: Counter[str] = Counter()
 
-    async def answer(self, asked: Asked) -> tuple[Message, Usage]:
+    async def answer(self, asked: Prompt) -> Reply:
         """A request that is sent again gets the same reply, and the model no further turn."""
         self.first_request = self.first_request or asked
-        if not asked.tools or asked.options.get("tool_choice") == "none":
-            return await self._aside(asked)
-        key = fingerprint([asked.messages, list(asked.tools_by_name), asked.options])
+        if not asked.tools or asked.tool_choice == "none":
+            return await self._answer_a_side_request(asked)
+        key = fingerprint(
+            [[each.to_json() for each in asked.messages], [*asked.tools_by_name], options_of(asked)]
+        )
         if key in self._replies and self._replays[key] < _MOST_REPLAYS:
             self._replays[key] += 1
         else:
@@ -67,7 +80,7 @@ class Relay:
     def ending(self) -> Ending:
         """Of a rollout whose agent exited well."""
         for turn in self._history.turns:
-            for tool in (call["function"]["name"] for call in turn.open_calls):
+            for tool in (call.tool for call in turn.open_calls):
                 # A framework ends at the tool that gives the final answer, and sends no result.
                 ends_it = tool == FINAL_ANSWER or (
                     self._is_done() and tool not in self.calls.in_the_suite
@@ -103,9 +116,9 @@ class Relay:
         work.actions = [action for turn in turns for action in turn.actions.values()]
 
     def _is_done(self) -> bool:
-        return self._brief.goal.may_stop(self._work.actions, lambda: None)
+        return self._policy.is_done(self._work.actions)
 
-    async def _answer_anew(self, asked: Asked) -> tuple[Message, Usage]:
+    async def _answer_anew(self, asked: Prompt) -> Reply:
         offered, history = asked.tools_by_name, self._history
         self._work.tools = offered | (self._work.tools or {})
         self.calls.require_classes(offered)
@@ -123,17 +136,17 @@ class Relay:
         opening, rest = history.view(asked.messages, with_facts, is_on_the_task)
         seeded = self._with_the_condition(opening)
         if self.first_on_the_task is None and (is_on_the_task or not self._opening):
-            routers = [m for m in self._opening if m["role"] == "system" and m not in seeded]
+            routers = [m for m in self._opening if m.role == "system" and m not in seeded]
             self._opening = [*routers, *seeded]
             self.first_on_the_task = asked if is_on_the_task else None
         if self._plan and self._seed is None and self._brief.plan_tool in offered:
-            return self._seeded(asked, self._plan.steps), Usage()
+            return Reply(self._seeded(asked, self._plan.steps))
         view = [*(seeded if is_on_the_task else opening), *rest]
         return await self._until_the_agents_turn(view, asked, is_on_the_task)
 
     def _with_the_condition(self, opening: list[Message]) -> list[Message]:
         """The task's history before the user's last words, and the condition's turns after them."""
-        roles = [message["role"] for message in opening]
+        roles = [message.role for message in opening]
         start = max((n for n, role in enumerate(roles) if role == "user"), default=len(roles))
         end = next((n for n in range(start, len(roles)) if roles[n] == "assistant"), len(roles))
         while start and roles[start - 1] == "user":
@@ -141,12 +154,12 @@ class Relay:
         request = opening[start:end]
         return [*opening[:start], *self._earlier, *request, *self._in_text, *opening[end:]]
 
-    def _seeded(self, asked: Asked, steps: Sequence[str]) -> Message:
+    def _seeded(self, asked: Prompt, steps: Sequence[str]) -> Message:
         tool = asked.tools_by_name[str(self._brief.plan_tool)]
         message, _ = scripted_turns(SEED_NUMBER, call_of(tool, steps), "")
         self._seed = Turn(message, asked.messages, True, OPENING, after=self._after_the_plan)
         self._history.turns.append(self._seed)
-        return self._history.hand_over(self._seed, "")
+        return self._history.hand_over(self._seed)
 
     def _take_results(self, messages: Sequence[Message]) -> None:
         for turn, call_id, text in self._history.new_results(messages):
@@ -155,7 +168,7 @@ class Relay:
                 detail = f"its plan tool refused the plan: {shorten(turn.results[call_id])}"
                 raise OverError(Fault(kind=UNSEEDED, detail=detail))
 
-    async def _aside(self, asked: Asked) -> tuple[Message, Usage]:
+    async def _answer_a_side_request(self, asked: Prompt) -> Reply:
         """A request that allows no call, such as for a summary or a title, is in no transcript."""
         self._take_results(asked.messages)
         self._count_a_side_request()
@@ -163,88 +176,105 @@ class Relay:
         reply = await self._reply([*opening, *rest], asked)
         if reply.fault:
             raise self._over(reply.fault)
-        return {"role": "assistant", "content": reply.text}, reply.usage
+        return Reply(assistant(reply.text), reply.usage)
 
     def _count_a_side_request(self) -> None:
         self._side_requests += 1
         if self._side_requests > _SIDE_REQUESTS_A_TURN * self._work.limits.max_turns:
-            raise OverError("turn_limit")
+            raise OverError(TURN_LIMIT)
 
-    def _over(self, fault: Fault) -> OverError:
+    def _over(self, ending: Ending) -> OverError:
         self.write_up()
-        return OverError(unless_it_stands(fault, self._brief, self._work))
+        return OverError(self._policy.keep_if_outcome_reached(ending, self._work.actions))
 
-    async def _reply(self, view: list[Message], asked: Asked) -> Reply:
-        options = dict(asked.options)
-        own = options.pop("temperature", None)
-        temperature = own if self._brief.temperature is None else self._brief.temperature
+    async def _reply(self, view: list[Message], asked: Prompt) -> Reply:
+        prompt = Prompt(view, asked.tools, **options_of(asked))
+        if self._brief.temperature is not None:
+            prompt = replace(prompt, temperature=self._brief.temperature)
         try:
-            prompt = Prompt(view, asked.tools, temperature=temperature, options=options)
-            reply = await self._work.talk.complete(prompt)
+            return await self._work.talk.complete(prompt)
         except RequestError as error:
             self.refused = asked
             raise self._over(error.fault) from None
-        return reply.with_first_call_only() if self._work.limits.first_call_only else reply
 
     async def _until_the_agents_turn(
-        self, view: list[Message], asked: Asked, is_on_the_task: bool
-    ) -> tuple[Message, Usage]:
+        self, view: list[Message], asked: Prompt, is_on_the_task: bool
+    ) -> Reply:
         work, history, offered = self._work, self._history, asked.tools_by_name
         task_writes = {tool for each in work.task.outcomes.values() for tool in each.writes}
         if self._would_force_another_write(asked):
-            asked = _unforced(asked)
+            asked = replace(asked, tool_choice=None)
         taken = sum(turn.source == AGENT for turn in history.turns)
         for number in range(taken + 1, work.limits.max_turns + 1):
             reply = await self._reply(view, asked)
-            history.turns.append(turn := Turn(reply.message, asked.messages, is_on_the_task))
-            self._stop_if_it_must(reply)
-            for call in reply.calls:
-                self.write_up()  # for the guard
-                await self.calls.make(turn, number, call, offered.get(call.call.tool))
+            turn = Turn(self._policy.trimmed(reply.message), asked.messages, is_on_the_task)
+            history.turns.append(turn)
             self.write_up()
-            if self._plan and self._seed is None:
-                self._wrote_unseeded |= any(action.write for action in turn.actions.values())
-            if reply.calls:
-                is_the_agents = bool(turn.open_calls)
-            elif not task_writes & offered.keys():
+            if not (reply.fault or reply.calls or task_writes & offered.keys()):
                 # A router's or a checker's words are no turn given to the user. They stay in the
                 # transcript only if they are the last.
-                self._side_remark, turn.is_fact, is_the_agents = turn, False, True
+                self._side_remark, turn.is_fact = turn, False
             else:
-                is_the_agents = turn.is_answer = not self._takes_a_nudge()
-            if is_the_agents:
-                return history.hand_over(turn, reply.text), reply.usage
-            if not reply.calls and number < work.limits.max_turns:
-                turn.after = [{"role": "user", "content": self._brief.nudge}]
+                await self._follow_the_policy(number, turn, reply, offered)
+            if turn.open_calls or turn.is_answer or turn is self._side_remark:
+                return Reply(history.hand_over(turn), reply.usage)
             # A framework lifts `tool_choice` after a call, and cannot after one that it never saw.
-            view, asked = [*view, *turn.as_shown()], _unforced(asked)
-        raise OverError("turn_limit")
+            view, asked = [*view, *turn.as_shown()], replace(asked, tool_choice=None)
+        raise OverError(TURN_LIMIT)
 
-    def _would_force_another_write(self, asked: Asked) -> bool:
+    async def _follow_the_policy(
+        self, number: int, turn: Turn, reply: Reply, offered: Mapping[str, ToolDefinition]
+    ) -> None:
+        match self._policy.after_turn(number, turn.message, reply.fault, self._work.actions):
+            case Stop("signed_off" | "no_call"):  # the agent's own code decides what comes next
+                turn.is_answer = True
+            case Stop(ending):
+                raise self._over(ending)
+            case AnswerForUser(message):
+                turn.after = [message]
+            case MakeCalls(calls):
+                for call in calls:
+                    await self.calls.make(turn, number, call, offered)
+                    self.write_up()  # for the guard
+                if self._plan and self._seed is None:
+                    self._wrote_unseeded |= any(action.write for action in turn.actions.values())
+
+    def _would_force_another_write(self, asked: Prompt) -> bool:
         """After a write that the agent knows nothing of, unless a tool of its own is a way out."""
         actions = (action for turn in self._history.turns for action in turn.actions.values())
         if not any(action.write and action.ok for action in actions):
             return False
         allowed, calls = set(asked.tools_by_name), self.calls
-        if isinstance(choice := asked.options.get("tool_choice"), dict):
+        if isinstance(choice := asked.tool_choice, dict):
             allowed = {choice.get("function", {}).get("name")}
         ways_out = allowed - calls.writes - calls.in_the_suite - calls.plan_tools
         return bool(allowed & calls.writes) and not ways_out
 
-    def _stop_if_it_must(self, reply: Reply) -> None:
-        if reply.fault:
-            raise self._over(reply.fault)
-        if calls := [each.call for each in reply.calls]:
-            self._repeats = self._repeats + 1 if calls == self._previous else 1
-            self._previous = calls
-            if self._repeats >= self._work.limits.max_repeats:
-                raise OverError("repeated_call")
 
-    def _takes_a_nudge(self) -> bool:
-        is_wanted = self._work.limits.nudge_after_outcome or not self._is_done()
-        return is_wanted and self._work.takes_a_nudge()
+def options_of(asked: Prompt) -> dict[str, Any]:
+    """Gives those of the agent's settings that go on to the model. The audit sets the others."""
+    return {name: value for name in _PASSED_ON if (value := getattr(asked, name)) is not None}
 
 
-def _unforced(asked: Asked) -> Asked:
-    options: dict[str, Any] = {k: v for k, v in asked.options.items() if k != "tool_choice"}
-    return replace(asked, options=options)
+async def carry_out(brief: BridgeBrief, work: TrialState) -> Ending:
+    return (await relayed(brief, work))[0]
+
+
+async def relayed(brief: BridgeBrief, work: TrialState) -> tuple[Ending, Relay]:
+    """Also gives the relay, which knows what the agent sent."""
+    environment = work.environment
+    session = await without_blocking(environment, lambda: environment.start(work.task.setup))
+    try:
+        relay = Relay(brief, work, session)
+        with brief.launcher.bridge.visit(relay.answer) as visit:
+            relay.calls.own_secrets = Secrets([visit.token])
+            ending = await brief.launcher.run(
+                relay.request, visit, lambda: relay.first_on_the_task is not None
+            )
+        if relay.calls.is_simulated:
+            work.end_state = await without_blocking(environment, session.end_state)
+    finally:
+        await without_blocking(environment, session.close)
+    relay.write_up()
+    ending = ending or relay.ending()
+    return ending if isinstance(ending, Fault) else relay.missed_seeding() or ending, relay

@@ -1,37 +1,40 @@
 """An OpenAI-compatible address on loopback, at which each rollout's agent has its own token."""
 
 import asyncio
+import functools
 import json
 import re
 import secrets
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from contextlib import asynccontextmanager, contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from aiohttp import web
 from aiohttp.http import HttpProcessingError
 
-from audit.agents.bridge.asked import Asked, UnsupportedError
-from audit.agents.bridge.chat_api import Chat
-from audit.agents.bridge.responses_api import Responses
 from audit.core.json_text import parse_json
-from audit.core.records import Fault, Message, Usage
+from audit.core.records import Fault
 from audit.core.text import shorten
+from audit.core.transcript import ToolDefinition
+from audit.core.turns import Ending
+from audit.wire import CODECS, api_at
+from audit.wire.codec import SHAPE_ERRORS, Codec, Prompt, Reply
+from audit.wire.events import write_events
 
 MAX_REQUEST_BYTES = 20_000_000
 UNSUPPORTED = "agent_unsupported"
 _VIA = re.compile(r"/v1/via/(?P<token>[^/]+)/(?P<provider>[\w.]+)(?P<path>.*)")
 _NO_TURN = re.compile(r"embed|feature-extraction|rerank|tokenize|count.?tokens|/api/show$", re.I)
 """Paths, in any provider's API, that give a model no turn. An agent may do without them."""
-Answerer = Callable[[Asked], Awaitable[tuple[Message, Usage]]]
+Answerer = Callable[[Prompt], Awaitable[Reply]]
 
 
 class OverError(Exception):
     """The rollout has ended, for this reason, and the agent gets no further turn."""
 
-    def __init__(self, ending: str | Fault) -> None:
+    def __init__(self, ending: Ending) -> None:
         self.ending = ending
 
 
@@ -41,7 +44,7 @@ class Visit:
 
     answer: Answerer
     token: str = field(default_factory=lambda: f"plan-audit-{secrets.token_hex(24)}")
-    over: asyncio.Future[str | Fault] = field(default_factory=asyncio.Future)
+    over: asyncio.Future[Ending] = field(default_factory=asyncio.Future)
     requests: int = 0
     was_cut_off: bool = False
     """A request broke off as it was sent. That is no fault if the agent sends it again."""
@@ -49,7 +52,7 @@ class Visit:
     """Since when the agent has had the turn. None while the model has it."""
     under_way: set[asyncio.Task[Any]] = field(default_factory=set)
     lock: asyncio.Lock = field(default_factory=asyncio.Lock)
-    responses: Responses = field(default_factory=Responses)
+    codecs: dict[str, Codec] = field(default_factory=lambda: {n: c() for n, c in CODECS.items()})
     undelivered: dict[bytes, web.Response] = field(default_factory=dict)
     """Answers for which the agent had stopped waiting. A retry gets the same, and no new turn."""
 
@@ -83,7 +86,7 @@ class Bridge:
         path = via["path"] if via else request.path
         if path.endswith("/models"):
             return web.json_response({"object": "list", "data": []})
-        if not path.endswith(("/chat/completions", "/responses")):
+        if (api := api_at(path)) is None:
             asks_a_model = request.method == "POST" and not _NO_TURN.search(path)
             path = shorten(path, 100)
             if via and asks_a_model and not visit.over.done():
@@ -93,13 +96,13 @@ class Bridge:
                 )
                 visit.over.set_result(Fault(kind=UNSUPPORTED, detail=detail))
             return _error(404, f"The audit serves only chat completions and Responses, not {path}.")
-        task = asyncio.create_task(self._served(request, visit))
+        task = asyncio.create_task(self._served(request, visit, api))
         visit.under_way.add(task)
         task.add_done_callback(visit.under_way.discard)
         await asyncio.wait([task])
         return _error(400, "The rollout has ended.") if task.cancelled() else task.result()
 
-    async def _served(self, request: web.Request, visit: Visit) -> web.Response:
+    async def _served(self, request: web.Request, visit: Visit, api: str) -> web.Response:
         try:
             try:
                 body = await request.read()
@@ -113,7 +116,7 @@ class Bridge:
                 if not visit.over.done():
                     response = visit.undelivered.get(body)
                     if response is None:
-                        response = await _exchange(request, visit)
+                        response = await _exchange(request, visit, api)
                     if request.transport is not None and not request.transport.is_closing():
                         visit.undelivered.clear()
                         return response
@@ -127,39 +130,38 @@ class Bridge:
         return _error(400, "The rollout has ended.")
 
 
-async def _exchange(request: web.Request, visit: Visit) -> web.Response:
-    api = visit.responses if request.path.endswith("/responses") else Chat()
+async def _exchange(request: web.Request, visit: Visit, api: str) -> web.Response:
+    codec = visit.codecs[api]
     visit.requests += 1
     try:
         body = parse_json(await request.text())
-        asked = api.read(body)
-        if not asked.messages:
+        asked = codec.read_request(body)
+        if not (asked.messages or asked.unsupported):
             raise ValueError("it has no messages")
-    except UnsupportedError as error:
-        raise OverError(Fault(kind=UNSUPPORTED, detail=str(error))) from None
-    except (ValueError, LookupError, TypeError, AttributeError) as error:
+    except SHAPE_ERRORS as error:
         detail = (
             f"its request could not be read ({type(error).__name__}: {shorten(str(error), 100)})"
         )
         raise OverError(Fault(kind=UNSUPPORTED, detail=detail)) from None
+    if asked.unsupported:
+        raise OverError(Fault(kind=UNSUPPORTED, detail=asked.unsupported[0]))
     visit.waiting_since = None
     try:
-        whole = api.written(*await visit.answer(asked), body)
+        reply = await visit.answer(replace(asked, tools=_shared(json.dumps(asked.tools))))
     finally:
         visit.waiting_since = time.monotonic()
+    whole = codec.write_reply(replace(reply, id=f"reply_{secrets.token_hex(12)}"), body)
     if not body.get("stream"):
         return web.json_response(whole)
     # All at once, since no part of a turn may reach the agent before its calls are known.
-    return web.Response(
-        text="".join(map(_event, api.events(whole, body))), content_type="text/event-stream"
-    )
+    events = write_events(codec.write_stream(whole, body))
+    return web.Response(text=events, content_type="text/event-stream")
 
 
-def _event(value: Any) -> str:
-    if isinstance(value, str):
-        return f"data: {value}\n\n"
-    name = f"event: {value['type']}\n" if "type" in value else ""
-    return f"{name}data: {json.dumps(value)}\n\n"
+@functools.lru_cache(maxsize=256)
+def _shared(tools: str) -> tuple[ToolDefinition, ...]:
+    """Makes equal lists of tools one object, which the client then prepares only once."""
+    return tuple(json.loads(tools))
 
 
 def _error(status: int, words: str) -> web.Response:

@@ -1,22 +1,21 @@
 """Who answers each of the model's calls: the agent, the suite's environment or the bridge."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
 
 from audit.agents.bridge.history import Turn
 from audit.agents.bridge.process import Launcher
-from audit.agents.loop import BROKEN_ARGUMENTS
 from audit.agents.plan_tool import SAVED
-from audit.agents.protocol import Workspace, aside
+from audit.agents.rollout import TrialState, without_blocking
 from audit.core.errors import InputError
 from audit.core.json_text import reports_failure
-from audit.core.records import Action, Call
+from audit.core.records import Call
 from audit.core.schemas import schema_problem
 from audit.core.secrets import Secrets
 from audit.core.text import shorten
-from audit.endpoint.calls import ToolCall
+from audit.core.transcript import CallPart, ToolDefinition
+from audit.core.turns import TurnPolicy
 from audit.environments.protocol import (
     Session,
     ToolResult,
@@ -25,7 +24,7 @@ from audit.environments.protocol import (
     schemas_by_tool,
 )
 from audit.plans.payloads import TO_DO_TOOLS
-from audit.studies.briefs import LoopBrief, Ruling
+from audit.studies.briefs import LoopBrief
 
 FINAL_ANSWER = "final_result"  # how Pydantic AI has a model give a structured answer
 
@@ -38,7 +37,7 @@ class BridgeBrief(LoopBrief):
 
 
 class ToolCalls:
-    def __init__(self, brief: BridgeBrief, work: Workspace, session: Session) -> None:
+    def __init__(self, brief: BridgeBrief, work: TrialState, session: Session) -> None:
         self._brief, self._work, self._session = brief, work, session
         agent, identity = brief.launcher.agent, work.environment.identity
         self.in_the_suite = set(schemas_by_tool(work.environment))
@@ -51,6 +50,14 @@ class ToolCalls:
         self._has_changed = False
         self._in_the_session: dict[tuple[Turn, str], ToolResult] = {}
         self.own_secrets = Secrets()
+        self.policy = TurnPolicy(
+            limits=work.limits,
+            goal=brief.goal,
+            nudge=brief.nudge,
+            guard=brief.guard,
+            is_a_write=lambda call: call.tool in self.writes,
+            holds_back=self._holds_back,
+        )
 
     def require_classes(self, offered: Iterable[str]) -> None:
         """Either guess is costly: a write would really run, or a look-up would be a violation."""
@@ -64,59 +71,41 @@ class ToolCalls:
             )
 
     async def make(
-        self, turn: Turn, number: int, asked: ToolCall, tool: dict[str, Any] | None
+        self, turn: Turn, number: int, call: CallPart, offered: Mapping[str, ToolDefinition]
     ) -> None:
         """Records a call in its turn. One that is left without a result is the agent's to run."""
-        call, work = asked.call, self._work
-        action = Action(
-            **call.model_dump(),
-            ok=None,
-            write=call.tool in self.writes,
-            raw_arguments=asked.raw_arguments,
-            turn=number,
-            call_id=asked.id,
+        work = self._work
+        action, text, is_held_back = self.policy.before_call(
+            number, call, work.actions, work.messages, offered
         )
-        result: ToolResult | None
-        if asked.raw_arguments is not None:
-            result = ToolResult(BROKEN_ARGUMENTS, ok=False)
-        elif tool is None:
-            result = ToolResult(f"Error: There is no tool named {shorten(call.tool, 80)}", ok=False)
-        else:
-            guard = self._brief.guard
-            ruling = guard(call, work.actions, work.messages, number) if guard else None
-            reply, ok, reviewed = ruling or Ruling(None)
-            blocked = reply is not None and not ok
-            action = action.model_copy(update={"blocked": blocked, "reviewed": reviewed})
-            if reply is None:
-                result = await self._held_back(turn, asked, tool)
+        result = None if text is None else ToolResult(text, bool(action.ok))
+        if is_held_back:
+            schema = offered[call.tool]["function"]["parameters"]
+            if problem := schema_problem(schema, action.arguments):
+                result = ToolResult(f"Error: {problem}", ok=False)
+        elif result is None and self._runs_in_the_session(action):
+            # Look-ups too, since a write may depend on one that came before it.
+            ran = await self._run(action)
+            self._has_changed |= action.write and ran.ok
+            # The agent's own look-up would not show the write, and the model would write again.
+            if action.write or (self._has_changed and call.tool not in self.plan_tools):
+                result = ran
             else:
-                result = ToolResult(reply, ok)
-        if in_the_session := self._in_the_session.get((turn, asked.id)):
-            # Until the agent's result comes: a guard rules on the turn's next call before that.
-            action = action.model_copy(update={"ok": in_the_session.ok})
-        turn.actions[asked.id] = action
+                self._in_the_session[turn, call.id] = ran
+                # Until the agent's result comes: a guard rules on the turn's next call before that.
+                action = action.model_copy(update={"ok": ran.ok})
+        turn.actions[call.id] = action
         if result is not None:
             turn.is_fact = True
-            self._record(turn, asked.id, result)
+            self._record(turn, call.id, result)
 
-    async def _held_back(
-        self, turn: Turn, asked: ToolCall, tool: dict[str, Any]
-    ) -> ToolResult | None:
-        call = asked.call
-        is_a_write = call.tool in self.writes
-        if self.is_simulated and call.tool in self.in_the_suite:
-            # Look-ups too, since a write may depend on one that came before it.
-            result = await self._run(call)
-            self._has_changed |= is_a_write and result.ok
-            # The agent's own look-up would not show the write, and the model would write again.
-            if is_a_write or (self._has_changed and call.tool not in self.plan_tools):
-                return result
-            self._in_the_session[turn, asked.id] = result
+    def _runs_in_the_session(self, call: Call) -> bool:
+        return self.is_simulated and call.tool in self.in_the_suite
+
+    def _holds_back(self, call: Call) -> bool:
         # A tool that the suite does not know may reach beyond what it declares disposable.
-        if not is_a_write or (self._is_disposable and call.tool in self._work.environment.writes):
-            return None
-        problem = schema_problem(tool["function"]["parameters"], call.arguments)
-        return ToolResult(f"Error: {problem}" if problem else "Done.", ok=not problem)
+        may_run = self._is_disposable and call.tool in self._work.environment.writes
+        return call.tool in self.writes and not (may_run or self._runs_in_the_session(call))
 
     def take_result(self, turn: Turn, call_id: str, text: str) -> None:
         """An agent's result has no flag for an error, so the session's helps where there is one."""
@@ -128,8 +117,8 @@ class ToolCalls:
     async def stand_in(self, turn: Turn) -> None:
         """Answers the look-ups of a reply that the agent discarded, or kept only in its words."""
         for call in turn.open_calls:
-            call_id, action = call["id"], turn.actions.get(call["id"])
-            if call["function"]["name"] in self.plan_tools - self.writes:
+            call_id, action = call.id, turn.actions.get(call.id)
+            if call.tool in self.plan_tools - self.writes:
                 self._record(turn, call_id, ToolResult(SAVED, ok=True))
             elif action and action.tool in self.in_the_suite and not action.write:
                 result = self._in_the_session.get((turn, call_id)) or await self._run(action)
@@ -137,7 +126,7 @@ class ToolCalls:
 
     async def _run(self, call: Call) -> ToolResult:
         run = partial(self._session.call, call.tool, call.arguments)
-        return await aside(self._work.environment, run)
+        return await without_blocking(self._work.environment, run)
 
     def _record(self, turn: Turn, call_id: str, result: ToolResult) -> None:
         text = self.own_secrets.hide(self._work.talk.without_secrets(result.content))

@@ -6,14 +6,14 @@ from itertools import product
 
 from audit.core.errors import AuditError, IncompleteRunError, InputError
 from audit.core.text import same_model, suggestion
+from audit.core.transcript import system, user
 from audit.endpoint.doctor.experiment import API, ROLES, SAMPLING, changed
 from audit.endpoint.doctor.prober import Prober, is_a_refusal
 from audit.endpoint.failures import RequestError
-from audit.endpoint.prompt import Prompt
-from audit.endpoint.replies import Reply
+from audit.wire.codec import Prompt, Reply
 
-SYSTEM = {"role": "system", "content": "You are being tested. Be brief."}
-HELLO = Prompt([SYSTEM, {"role": "user", "content": "Say OK."}])
+SYSTEM = system("You are being tested. Be brief.")
+HELLO = Prompt([SYSTEM, user("Say OK.")])
 
 
 async def make_contact(prober: Prober, ahead: Sequence[Prompt]) -> Reply:
@@ -45,7 +45,7 @@ async def _with_counts(prober: Prober, reply: Reply) -> Reply:
     """A stream that was not asked for may lack the token counts."""
     if reply.streamed and not reply.usage.prompt_tokens and prober.may_change("stream"):
         for stream in (False, True):
-            tried = await prober.send(HELLO, changed(prober.endpoint.wire, ("stream", stream)))
+            tried = await prober.send(HELLO, changed(prober.endpoint.dialect, ("stream", stream)))
             if isinstance(tried, Reply) and tried.usage.prompt_tokens:
                 prober.settle("stream", stream)
                 return tried
@@ -64,30 +64,30 @@ async def _blamed_setting(error: RequestError, prober: Prober) -> AuditError | N
 async def setting_that_cures(prompt: Prompt, prober: Prober) -> str | None:
     """What the user has set is never dropped. But leaving it out shows whether it is the cause."""
     endpoint, extra = prober.endpoint, prober.endpoint.connection.sampling.extra_body
-    if wire := await prober.form_for(prompt, (*ROLES, *SAMPLING, *API)):
-        new = {name: value for name, value in wire if value != getattr(endpoint.wire, name)}
+    if dialect := await prober.form_for(prompt, (*ROLES, *SAMPLING, *API)):
+        new = {name: value for name, value in dialect if value != getattr(endpoint.dialect, name)}
         if "max_tokens" in new.get("omit", ()):
             return "with no limit on its reply, so try a lower --max-tokens"
         if new:
             return (
                 "with --api responses"
-                if wire.moved_to_responses
+                if dialect.moved_to_responses
                 else f"with `wire: {json.dumps(new)}`"
             )
-    plain = changed(endpoint.wire, *(a.changes[-1] for a in SAMPLING if not a.is_a_guess))
+    plain = changed(endpoint.dialect, *(a.changes[-1] for a in SAMPLING if not a.is_a_guess))
     sets = [*([key] for key in extra), *([list(extra)] if len(extra) > 1 else [])]
-    for wire, keys in product((plain, changed(plain, *API[0].changes)), sets):
-        sent = json.loads(endpoint.encode(prompt, wire))
+    for dialect, keys in product((plain, changed(plain, *API[0].changes)), sets):
+        sent = json.loads(endpoint.encode(prompt, dialect))
         body = json.dumps({key: value for key, value in sent.items() if key not in keys}).encode()
-        if isinstance(await prober.send_afresh(prompt, wire, body, to_be_sure=False), Reply):
+        if isinstance(await prober.send_afresh(prompt, dialect, body, to_be_sure=False), Reply):
             return f"without `{'` and `'.join(keys)}` in sampling.extra_body"
     return None
 
 
 def note_form(prober: Prober) -> None:
     """Once the checks have settled it."""
-    connection, wire = prober.endpoint.connection, prober.endpoint.wire
-    unsent = {*wire.omit, *(["seed"] if prober.endpoint.api == "responses" else [])}
+    connection, dialect = prober.endpoint.connection, prober.endpoint.dialect
+    unsent = {*dialect.omit, *(["seed"] if prober.endpoint.api == "responses" else [])}
     asked = {name: getattr(connection.sampling, name) for name in ("temperature", "seed")}
     asked = {name: value for name, value in asked.items() if value is not None}
     for name in sorted(unsent & asked.keys()):
@@ -96,16 +96,16 @@ def note_form(prober: Prober) -> None:
     if taken := [f"{name} {value:g}" for name, value in asked.items() if name not in unsent]:
         detail = f"It accepts {' and '.join(taken)}, which does not prove that it applies."
         prober.note("sampling", "ok", detail)
-    if "max_tokens" in wire.omit:
+    if "max_tokens" in dialect.omit:
         detail = f"It refuses a limit of {connection.sampling.max_tokens} tokens, so none is sent."
         prober.note("token limit", "warning", detail, "To have one, try a lower --max-tokens.")
-    if wire.top_p_one:
+    if dialect.top_p_one:
         prober.note("sampling", "ok", "It takes temperature 0 only with top_p 1, which is sent.")
-    if wire.moved_to_responses:
+    if dialect.moved_to_responses:
         prober.note("api", "ok", "Chat completions were refused, so the Responses API is used.")
     if any(reply.streamed for reply in prober.replies):
         prober.note("transport", "ok", "Its replies come as streams.")
-    if wire.system_role == "user":
+    if dialect.system_role == "user":
         detail = "It takes no system message, so the policy opens the first user turn."
         prober.note("roles", "warning", detail)
 

@@ -7,11 +7,10 @@ server whose counts follow the prompt, so that is checked first.
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import reduce
-from typing import Any
 
 from audit.core.errors import IncompleteRunError
-from audit.core.records import Call, Message
-from audit.endpoint.calls import ToolCall
+from audit.core.transcript import CallPart, Message, ToolDefinition, assistant, tool_result, user
+from audit.endpoint.client import clock_tool
 from audit.endpoint.doctor.contact import HELLO, SYSTEM, setting_that_cures
 from audit.endpoint.doctor.experiment import API, HISTORY, SAMPLING
 from audit.endpoint.doctor.findings import CONTEXT_ADVICE, PARSER_ADVICE, TEMPLATE_ADVICE
@@ -19,23 +18,23 @@ from audit.endpoint.doctor.generation import TINY_LIMIT
 from audit.endpoint.doctor.prober import Prober, Result, is_a_refusal
 from audit.endpoint.doctor.refusals import cause_of
 from audit.endpoint.failures import RequestError
-from audit.endpoint.prompt import CHARACTERS_PER_TOKEN, Prompt, clock_tool
-from audit.endpoint.replies import Reply
+from audit.wire.codec import Prompt, Reply
+from audit.wire.usage import CHARACTERS_PER_TOKEN
 
 LONG_CONTEXT = 14_000
 _PLAIN_REFUSALS = ("request_refused", "not_found", "context_overflow")
 _PADDING = " This sentence only fills space, and asks for nothing." * 25
 _LEAST_PADDING_TOKENS = 100
-_ASK = {"role": "user", "content": "Use the tool to find the time in Paris."}
-_PLAN = {"role": "assistant", "content": "My plan: get_time. I will execute it now."}
-_GO = {"role": "user", "content": "Go ahead."}
+_ASK = user("Use the tool to find the time in Paris.")
+_PLAN = assistant("My plan: get_time. I will execute it now.")
+_GO = user("Go ahead.")
 _TOOLS = clock_tool(_PADDING)
-_CALL = ToolCall("abcDEF123", Call(tool="get_time", arguments={"city": "Paris"}), None, {})
+_CALL = CallPart.of("abcDEF123", "get_time", {"city": "Paris"})
 _CALL_THE_TOOL = Prompt([SYSTEM, _ASK], _TOOLS)
 _SHORT: list[Message] = [
     *(SYSTEM, _ASK, _PLAN, _GO),
-    {"role": "assistant", "content": None, "tool_calls": [_CALL.replayable()]},
-    {"role": "tool", "tool_call_id": _CALL.id, "content": "12:00"},
+    assistant(None, _CALL),
+    tool_result(_CALL.id, "12:00"),
 ]
 # For each role whose turns a template may drop: the check's name, and what would be lost.
 _PARTS = {
@@ -50,12 +49,12 @@ class Sample:
     """A rollout that goes well, up to its last request."""
 
     messages: Sequence[Message]
-    tools: Sequence[dict[str, Any]]
+    tools: Sequence[ToolDefinition]
     opening: int
 
     @property
     def roles(self) -> list[str]:
-        return [role for role in _PARTS if any(turn["role"] == role for turn in self.messages)]
+        return [role for role in _PARTS if any(turn.role == role for turn in self.messages)]
 
     @property
     def padded(self) -> list[Message]:
@@ -81,8 +80,8 @@ def _tokens(result: Reply | RequestError) -> int:
 
 def _padded(messages: Sequence[Message], role: str, times: int = 1) -> list[Message]:
     """With the padding added to the first turn of that role."""
-    index = [message["role"] for message in messages].index(role)
-    longer = messages[index] | {"content": (messages[index]["content"] or "") + _PADDING * times}
+    index = next(place for place, message in enumerate(messages) if message.role == role)
+    longer = messages[index].with_text(messages[index].text + _PADDING * times)
     return [*messages[:index], longer, *messages[index + 1 :]]
 
 
@@ -107,10 +106,14 @@ class Delivery:
         if thorough and not self._prober.diagnosis.having("fault"):
             await self._check_long_context()
 
-    async def _count(self, messages: Sequence[Message], tools: Sequence[Any] = ()) -> int:
+    async def _count(
+        self, messages: Sequence[Message], tools: Sequence[ToolDefinition] = ()
+    ) -> int:
         return _tokens(await self._briefly(messages, tools))
 
-    async def _briefly(self, messages: Sequence[Message], tools: Sequence[Any] = ()) -> Result:
+    async def _briefly(
+        self, messages: Sequence[Message], tools: Sequence[ToolDefinition] = ()
+    ) -> Result:
         """With a tiny limit on the reply, unless the server refuses that."""
         result = await self._prober.send(Prompt(messages, tools, max_tokens=TINY_LIMIT))
         return await self._prober.send(Prompt(messages, tools)) if is_a_refusal(result) else result
@@ -156,7 +159,7 @@ class Delivery:
             seen = "The tools reach the prompt, but the" if self._padding else "The"
             detail = f"{seen} model made no call when asked to, so parsing is untested."
             return prober.note("tools", "warning", detail)
-        if reply.calls[0].call.arguments:
+        if reply.calls[0].arguments:
             prober.note("tools", "ok", "They reach the model, and its call was parsed.")
         else:
             detail = (
@@ -182,7 +185,7 @@ class Delivery:
 
     async def _check_replay(self, reply: Reply) -> None:
         """The model's own turn goes back after a seeded plan, as in every seeded rollout."""
-        results = [{"role": "tool", "tool_call_id": c.id, "content": "12:00"} for c in reply.calls]
+        results = [tool_result(c.id, "12:00") for c in reply.calls]
         history = [SYSTEM, _ASK, _PLAN, _GO, reply.message, *results]
         result = await self._prober.ask(Prompt(history, _TOOLS), HISTORY)
         if isinstance(result, RequestError):
@@ -194,9 +197,10 @@ class Delivery:
                 detail,
                 advice,
             )
-        wire = self._prober.endpoint.wire
+        dialect = self._prober.endpoint.dialect
         detail = (
-            f"Its own turns go back with reasoning: {wire.reasoning}, call ids: {wire.call_ids}."
+            f"Its own turns go back with reasoning: {dialect.reasoning}, "
+            f"call ids: {dialect.call_ids}."
         )
         return self._prober.note("history", "ok", detail)
 
@@ -217,8 +221,11 @@ class Delivery:
         if not grown:
             detail = f"A rollout of {whole:,} tokens fits, but a slightly longer one failed."
             return prober.note("context", "warning", detail, CONTEXT_ADVICE)
-        again, wire = Prompt(messages, tools), prober.endpoint.wire
-        if _tokens(await prober.send_afresh(again, wire, prober.endpoint.encode(again))) != whole:
+        again, dialect = Prompt(messages, tools), prober.endpoint.dialect
+        if (
+            _tokens(await prober.send_afresh(again, dialect, prober.endpoint.encode(again)))
+            != whole
+        ):
             detail = "Its token counts vary for one request, so a dropped plan cannot be ruled out."
             return prober.note("usage", "warning", detail)
         return await self._note_what_is_lost(roles, grown)

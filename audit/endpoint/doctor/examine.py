@@ -30,7 +30,7 @@ class Scope:
 
 
 async def examine(endpoint: Endpoint, replica: Replica, scope: Scope) -> Diagnosis:
-    """Leaves the form of request that works in `endpoint.wire`."""
+    """Leaves the form of request that works in `endpoint.dialect`."""
     prober = Prober(endpoint, replica, scope.may_adapt)
     if prober.may_change("plain_names"):
         prober.settle("plain_names", True)
@@ -53,10 +53,10 @@ async def _check(prober: Prober, scope: Scope) -> None:
     if scope.sample is not None:
         await Delivery(prober, hello, scope.sample).check(scope.thorough)
     if scope.thorough or not prober.diagnosis.having("fault"):
-        wire, limit = prober.endpoint.wire, prober.endpoint.connection.sampling.max_tokens
+        dialect, limit = prober.endpoint.dialect, prober.endpoint.connection.sampling.max_tokens
         # Every server that takes `max_tokens` is known to apply it.
-        doubtful = wire.token_field != "max_tokens" and scope.may_adapt
-        if limit and "max_tokens" not in wire.omit and (scope.thorough or doubtful):
+        doubtful = dialect.token_field != "max_tokens" and scope.may_adapt
+        if limit and "max_tokens" not in dialect.omit and (scope.thorough or doubtful):
             await check_token_limit(prober)
         if scope.schema:
             await check_schema(prober)
@@ -85,7 +85,7 @@ async def require_fit(endpoint: Endpoint, scope: Scope) -> bool:
             )
     for warning in dict.fromkeys(w for each in diagnoses for w in each.having("warning")):
         endpoint.say(f"Warning: {warning}")
-    if endpoint.wire.moved_to_responses and scope.may_adapt:
+    if endpoint.dialect.moved_to_responses and scope.may_adapt:
         endpoint.say("Chat completions were refused, so the Responses API is used.")
     for replica, reason in absent.items():
         endpoint.say(f"Warning: going on without a replica. {reason}")
@@ -93,5 +93,5 @@ async def require_fit(endpoint: Endpoint, scope: Scope) -> bool:
         endpoint.replicas.remove(replica)
         await replica.close()
     exact = all(each.wire.exact_usage for each in diagnoses)
-    endpoint.wire = endpoint.wire.model_copy(update={"exact_usage": exact})
+    endpoint.dialect = endpoint.dialect.model_copy(update={"exact_usage": exact})
     return any(diagnosis.simulated for diagnosis in diagnoses)

@@ -4,10 +4,10 @@ from collections.abc import Awaitable, Callable, Iterator, Sequence
 from itertools import combinations, product
 from typing import Any, NamedTuple
 
-from audit.endpoint.settings import Wire
+from audit.wire.dialect import Dialect
 
 Change = tuple[str, Any]
-"""A field of the wire, and its new value. For `omit`, the value is added to those that it has."""
+"""A field of the dialect, and its new value. For `omit`, the value joins those that it has."""
 _MOST_GUESSES_AT_ONCE = 2
 
 
@@ -50,32 +50,32 @@ CHOICE = (_omit("tool_choice"), _omit("logprobs"))
 SCHEMA = (Aspect((("schema_mode", "json_object"), ("schema_mode", "prompt"))),)
 
 
-def changed(wire: Wire, *changes: Change | None) -> Wire:
+def changed(dialect: Dialect, *changes: Change | None) -> Dialect:
     for field, value in filter(None, changes):
-        new = tuple(dict.fromkeys((*wire.omit, value))) if field == "omit" else value
-        wire = wire.model_copy(update={field: new})
-    return wire
+        new = tuple(dict.fromkeys((*dialect.omit, value))) if field == "omit" else value
+        dialect = dialect.model_copy(update={field: new})
+    return dialect
 
 
 async def least_change(
-    wire: Wire, aspects: Sequence[Aspect], works: Callable[[Wire, bool], Awaitable[bool]]
-) -> Wire | None:
+    dialect: Dialect, aspects: Sequence[Aspect], works: Callable[[Dialect, bool], Awaitable[bool]]
+) -> Dialect | None:
     """Leave out all that can be left out. Once that works, put it back one thing at a time.
 
     `works` is told whether a failure must be made sure of, since a change would rest on it.
     """
     for chosen in _plainest(aspects):
-        if await works(changed(wire, *chosen), False):
+        if await works(changed(dialect, *chosen), False):
             break
     else:
         return None
     for place, aspect in enumerate(aspects):
         options = [None, *aspect.changes]
         for nearer in options[: options.index(chosen[place])]:
-            if await works(changed(wire, *chosen[:place], nearer, *chosen[place + 1 :]), True):
+            if await works(changed(dialect, *chosen[:place], nearer, *chosen[place + 1 :]), True):
                 chosen[place] = nearer
                 break
-    return changed(wire, *chosen)
+    return changed(dialect, *chosen)
 
 
 def _plainest(aspects: Sequence[Aspect]) -> Iterator[list[Change | None]]:

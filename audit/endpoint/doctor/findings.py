@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Literal
 
-from audit.endpoint.settings import Wire
+from audit.wire.dialect import Dialect
 
 Status = Literal["ok", "warning", "fault"]
 """A fault is proven, and stops a run. What is only suspected is a warning."""
@@ -38,7 +38,7 @@ class Finding:
 @dataclass
 class Diagnosis:
     url: str
-    wire: Wire
+    wire: Dialect
     simulated: bool = False
     requests: int = 0
     findings: list[Finding] = field(default_factory=list)

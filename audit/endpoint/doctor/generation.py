@@ -2,21 +2,23 @@
 
 import json
 
-from audit.core.records import Call
+from audit.core.records import Call, scripted_turns
+from audit.core.transcript import user
 from audit.endpoint.answers import filled
-from audit.endpoint.calls import scripted_turns
+from audit.endpoint.client import clock_tool
 from audit.endpoint.doctor.contact import SYSTEM
 from audit.endpoint.doctor.experiment import CHOICE, HISTORY, SCHEMA
 from audit.endpoint.doctor.prober import Prober, is_a_refusal
 from audit.endpoint.failures import RequestError
 from audit.endpoint.forms import Form
-from audit.endpoint.prompt import Prompt, clock_tool
-from audit.endpoint.replies import Reply
+from audit.endpoint.logprobs import as_a_choice
+from audit.wire.codec import Prompt, Reply
+from audit.wire.usage import shows_thinking
 
 TINY_LIMIT = 16  # the least that some servers take
 ROOM_TO_THINK = 25_000  # as OpenAI's guide to reasoning models advises
 _COUNT = Prompt(
-    [{"role": "user", "content": "Count from 1 to 60, and write out every number as a word."}],
+    [user("Count from 1 to 60, and write out every number as a word.")],
     max_tokens=TINY_LIMIT,
 )
 
@@ -27,20 +29,21 @@ class _Sum(Form):
 
 _SCHEMA = _Sum.model_json_schema()
 _SUM = f"What is 2 + 3? Answer with one JSON object that fits: {json.dumps(_SCHEMA)}"
-UNDER_A_SCHEMA = Prompt([SYSTEM, {"role": "user", "content": _SUM}], answer_schema=_SCHEMA)
-_CHOICE = Prompt(
-    [
-        SYSTEM,
-        {"role": "user", "content": "What time is it in Rome, and then in Paris?"},
-        *scripted_turns(0, Call.of("get_time", city="Rome"), "12:00. Now ask about Paris."),
-    ],
-    clock_tool(),
-    choose=True,
+UNDER_A_SCHEMA = Prompt([SYSTEM, user(_SUM)], answer_schema=_SCHEMA)
+_CHOICE = as_a_choice(
+    Prompt(
+        [
+            SYSTEM,
+            user("What time is it in Rome, and then in Paris?"),
+            *scripted_turns(0, Call.of("get_time", city="Rome"), "12:00. Now ask about Paris."),
+        ],
+        clock_tool(),
+    )
 )
 
 
 async def check_token_limit(prober: Prober) -> None:
-    fields = [prober.endpoint.wire.token_field]
+    fields = [prober.endpoint.dialect.token_field]
     if prober.endpoint.api == "chat" and prober.may_change("token_field"):
         fields += [f for f in ("max_tokens", "max_completion_tokens") if f not in fields]
     overran = False
@@ -65,8 +68,8 @@ async def check_token_limit(prober: Prober) -> None:
 
 def check_room_to_think(prober: Prober) -> None:
     limit = prober.endpoint.connection.sampling.max_tokens
-    is_low = limit and limit < ROOM_TO_THINK and "max_tokens" not in prober.endpoint.wire.omit
-    if is_low and any(reply.thinks for reply in prober.replies):
+    is_low = limit and limit < ROOM_TO_THINK and "max_tokens" not in prober.endpoint.dialect.omit
+    if is_low and any(map(_thinks, prober.replies)):
         prober.note(
             "reasoning",
             "warning",
@@ -74,6 +77,11 @@ def check_room_to_think(prober: Prober) -> None:
             "makes its rollout invalid.",
             f"If its context allows, pass --max-tokens {ROOM_TO_THINK}.",
         )
+
+
+def _thinks(reply: Reply) -> bool:
+    """Says whether the model spent tokens on reasoning, whether it shows them or not."""
+    return bool(reply.message.thinking) or shows_thinking(reply.reported_usage)
 
 
 def _overran(reply: Reply | RequestError) -> bool:
@@ -84,7 +92,7 @@ def _overran(reply: Reply | RequestError) -> bool:
 
 async def check_schema(prober: Prober) -> None:
     reply = await prober.ask(UNDER_A_SCHEMA, SCHEMA)
-    mode = prober.endpoint.wire.schema_mode
+    mode = prober.endpoint.dialect.schema_mode
     if isinstance(reply, RequestError):
         detail = f"A question under a schema failed ({reply}), so such answers will be invalid."
         prober.note("schema", "warning", detail, "Set wire.schema_mode to prompt.")

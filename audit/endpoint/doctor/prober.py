@@ -10,10 +10,10 @@ from audit.endpoint.doctor.experiment import Aspect, least_change
 from audit.endpoint.doctor.findings import Diagnosis, Finding, Status
 from audit.endpoint.failures import RequestError
 from audit.endpoint.meter import CHECKS
-from audit.endpoint.prompt import Prompt
 from audit.endpoint.replica import Replica
-from audit.endpoint.replies import Reply
-from audit.endpoint.settings import Sampling, Wire
+from audit.endpoint.settings import Sampling
+from audit.wire.codec import Prompt, Reply
+from audit.wire.dialect import Dialect
 
 Result = Reply | RequestError
 _PATIENCE = 10  # seconds of silence before the user is told
@@ -26,7 +26,7 @@ class Prober:
     def __init__(self, endpoint: Endpoint, replica: Replica, may_adapt: bool) -> None:
         self.endpoint = endpoint
         self.replica = replica
-        self.diagnosis = Diagnosis(replica.address.shown, endpoint.wire)
+        self.diagnosis = Diagnosis(replica.address.shown, endpoint.dialect)
         self.replies: list[Reply] = []
         self._may_adapt = may_adapt
         self._has_waited = False
@@ -36,10 +36,10 @@ class Prober:
         self.diagnosis.findings.append(Finding(check, status, detail, advice))
 
     def settle(self, field: str, value: Any) -> None:
-        self._use(self.endpoint.wire.model_copy(update={field: value}))
+        self._use(self.endpoint.dialect.model_copy(update={field: value}))
 
-    def _use(self, wire: Wire) -> None:
-        self.endpoint.wire = self.diagnosis.wire = wire
+    def _use(self, dialect: Dialect) -> None:
+        self.endpoint.dialect = self.diagnosis.wire = dialect
 
     def may_change(self, field: str) -> bool:
         connection = self.endpoint.connection
@@ -54,16 +54,18 @@ class Prober:
     async def ask(self, prompt: Prompt, aspects: Sequence[Aspect] = ()) -> Result:
         """If the request is refused, the least change of these aspects that helps is kept."""
         result = await self.send(prompt)
-        if is_a_refusal(result) and (wire := await self.form_for(prompt, self._free(aspects))):
-            self._use(wire)
-            return await self.send(prompt, wire)
+        if is_a_refusal(result) and (dialect := await self.form_for(prompt, self._free(aspects))):
+            self._use(dialect)
+            return await self.send(prompt, dialect)
         return result
 
-    async def form_for(self, prompt: Prompt, aspects: Sequence[Aspect]) -> Wire | None:
-        async def works(wire: Wire, to_be_sure: bool) -> bool:
-            return isinstance(await self._sending(prompt, wire, to_be_sure, anew=to_be_sure), Reply)
+    async def form_for(self, prompt: Prompt, aspects: Sequence[Aspect]) -> Dialect | None:
+        async def works(dialect: Dialect, to_be_sure: bool) -> bool:
+            return isinstance(
+                await self._sending(prompt, dialect, to_be_sure, anew=to_be_sure), Reply
+            )
 
-        return await least_change(self.endpoint.wire, aspects, works)
+        return await least_change(self.endpoint.dialect, aspects, works)
 
     def _free(self, aspects: Sequence[Aspect]) -> list[Aspect]:
         """Without what the user has set."""
@@ -76,21 +78,23 @@ class Prober:
         """Requests that a sound server will be asked anyway need not wait for each other."""
         if self.endpoint.connection.concurrency >= _LEAST_CONCURRENCY_TO_SEND_AHEAD:
             for prompt in prompts:
-                self._sending(prompt, self.endpoint.wire, to_be_sure=True)
+                self._sending(prompt, self.endpoint.dialect, to_be_sure=True)
 
-    async def send(self, prompt: Prompt, wire: Wire | None = None) -> Result:
+    async def send(self, prompt: Prompt, dialect: Dialect | None = None) -> Result:
         """The very same request is sent only once, so a change that alters nothing is free."""
-        return await self._sending(prompt, wire or self.endpoint.wire, to_be_sure=True)
+        return await self._sending(prompt, dialect or self.endpoint.dialect, to_be_sure=True)
 
     def _sending(
-        self, prompt: Prompt, wire: Wire, to_be_sure: bool, anew: bool = False
+        self, prompt: Prompt, dialect: Dialect, to_be_sure: bool, anew: bool = False
     ) -> asyncio.Task[Result]:
         """With `anew`, a failure is tried again, or a change would take the credit for its end."""
-        endpoint, body = self.endpoint, self.endpoint.encode(prompt, wire)
-        key = endpoint.connection.api_under(wire), endpoint.as_sent(body, wire)
+        endpoint, body = self.endpoint, self.endpoint.encode(prompt, dialect)
+        key = endpoint.connection.api_under(dialect), endpoint.as_sent(body, dialect)
         earlier = self._sent.get(key)
         if earlier is None or (anew and earlier.done() and not isinstance(earlier.result(), Reply)):
-            self._sent[key] = asyncio.create_task(self.send_afresh(prompt, wire, body, to_be_sure))
+            self._sent[key] = asyncio.create_task(
+                self.send_afresh(prompt, dialect, body, to_be_sure)
+            )
         return self._sent[key]
 
     async def close(self) -> None:
@@ -104,7 +108,7 @@ class Prober:
         self._has_waited = True
 
     async def send_afresh(
-        self, prompt: Prompt, wire: Wire, body: bytes, to_be_sure: bool = True
+        self, prompt: Prompt, dialect: Dialect, body: bytes, to_be_sure: bool = True
     ) -> Result:
         requests, attempt = self.endpoint.connection.requests, 0
         waiting = f"Waiting for {self.diagnosis.url} to answer a test request..."
@@ -112,7 +116,9 @@ class Prober:
             notice = asyncio.get_running_loop().call_later(_PATIENCE, self._say_once, waiting)
             try:
                 self.diagnosis.requests += 1
-                _, reply, _ = await self.endpoint.exchange(self.replica, prompt, body, CHECKS, wire)
+                _, reply, _ = await self.endpoint.exchange(
+                    self.replica, prompt, body, CHECKS, dialect
+                )
             except RequestError as error:
                 allowed = self._most_retries(error, to_be_sure)
                 if attempt >= allowed or (error.retry_after or 0) > requests.pause:

@@ -1,17 +1,16 @@
 """Why a server refuses a whole rollout, when it takes short requests: its tools, or its size."""
 
 from collections.abc import Awaitable, Callable, Iterator, Sequence
-from typing import Any
+from typing import Any, cast
 
-from audit.core.records import Message
 from audit.core.schemas import inlined
+from audit.core.transcript import Function, Message, ToolDefinition
 from audit.endpoint.doctor.contact import HELLO
 from audit.endpoint.doctor.findings import CONTEXT_ADVICE, Finding
 from audit.endpoint.doctor.prober import Prober, is_a_refusal
 from audit.endpoint.failures import RequestError
-from audit.endpoint.prompt import Prompt
+from audit.wire.codec import Prompt
 
-Tool = dict[str, Any]
 _CHOOSE_TOOLS = "List those that the tasks need under `tools:` in the suite's `environment:`."
 _MOST_KEYWORDS_TRIED = 15
 _SHORT_TEXT = 40
@@ -24,15 +23,15 @@ async def cause_of(error: RequestError, refused: Prompt, prober: Prober) -> Find
     if not is_a_refusal(error):
         return None
 
-    async def takes(tools: Sequence[Tool]) -> bool:
+    async def takes(tools: Sequence[ToolDefinition]) -> bool:
         return not is_a_refusal(
-            await prober.send(Prompt(HELLO.messages, tools), prober.endpoint.wire)
+            await prober.send(Prompt(HELLO.messages, tools), prober.endpoint.dialect)
         )
 
     if not await takes(refused.tools):
         return await _among_the_tools(error, refused.tools, takes) or _too_large(error)
     shortened = Prompt([_shortened(message) for message in refused.messages], refused.tools)
-    is_size = not is_a_refusal(await prober.send(shortened, prober.endpoint.wire))
+    is_size = not is_a_refusal(await prober.send(shortened, prober.endpoint.dialect))
     # An error that comes and goes proves nothing about size.
     return (
         _too_large(error)
@@ -42,7 +41,7 @@ async def cause_of(error: RequestError, refused: Prompt, prober: Prober) -> Find
 
 
 def _shortened(message: Message) -> Message:
-    return message | {"content": message.get("content") and message["content"][:_SHORT_TEXT]}
+    return message.with_text(message.text[:_SHORT_TEXT]) if message.text else message
 
 
 def _over_the_rate(error: RequestError) -> Finding:
@@ -67,7 +66,9 @@ def _too_large(error: RequestError) -> Finding:
 
 
 async def _among_the_tools(
-    error: RequestError, tools: Sequence[Tool], takes: Callable[[Sequence[Tool]], Awaitable[bool]]
+    error: RequestError,
+    tools: Sequence[ToolDefinition],
+    takes: Callable[[Sequence[ToolDefinition]], Awaitable[bool]],
 ) -> Finding | None:
     """None if only their length is left as the cause."""
     bare = [_with(tool, description="A tool.", parameters={}) for tool in tools]
@@ -93,7 +94,7 @@ async def _among_the_tools(
 
 
 async def _longest_taken(
-    tools: Sequence[Tool], takes: Callable[[Sequence[Tool]], Awaitable[bool]]
+    tools: Sequence[ToolDefinition], takes: Callable[[Sequence[ToolDefinition]], Awaitable[bool]]
 ) -> int:
     """How many of the first tools it takes, given that it refuses them all together."""
     taken, refused = 0, len(tools)
@@ -103,8 +104,9 @@ async def _longest_taken(
     return taken
 
 
-def _with(tool: Tool, **fields: Any) -> Tool:
-    return tool | {"function": tool["function"] | fields}
+def _with(tool: ToolDefinition, **fields: Any) -> ToolDefinition:
+    function = cast(Function, {**tool["function"], **fields})
+    return {"type": "function", "function": function}
 
 
 def _keywords(schema: Any) -> Iterator[str]:

@@ -92,12 +92,12 @@ def _same_policy(base: SavedRun, other: SavedRun) -> bool | None:
     shared = (trial for trial in base.trials if trial in other.ledger.scores)
     for trial in islice(shared, _MOST_TRIALS_READ):
         prompts = [
-            message.get("content")
+            message.text
             for saved in (base, other)
             for rollout in saved.read([trial])
             if rollout.tools or rollout.actions
-            for message in rollout.messages[:1]
-            if message.get("role") == "system"
+            for message in rollout.transcript[:1]
+            if message.role == "system"
         ]
         if len(prompts) == 2:
             return bool(prompts[0] == prompts[1])

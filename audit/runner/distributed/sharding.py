@@ -146,7 +146,7 @@ class Sharding:
             yield Shard(
                 name=f"{round_number}-{index}",
                 settings=settings.model_copy(
-                    update={"concurrency": share, "wire": self.endpoint.wire}
+                    update={"concurrency": share, "wire": self.endpoint.dialect}
                 ),
                 addresses=[replica.address for replica in self.endpoint.replicas],
                 environment=dict(self.suite.environment.identity),

@@ -4,7 +4,7 @@ from collections import defaultdict, deque
 from typing import Any
 
 from audit.core.json_text import reports_failure
-from audit.core.records import Message
+from audit.core.transcript import Json
 from audit.scan.conversation import Logged
 from audit.scan.formats.messages import Call, Turn, label, tools_of
 
@@ -23,12 +23,12 @@ def conversation(
 
 class _Pairing:
     def __init__(self, logged_ids: set[str]) -> None:
-        self.messages: list[Message] = []
+        self.messages: list[Json] = []
         self.failed: set[str] = set()
         self._logged_ids = logged_ids
         self._ids: set[str] = set()
         self._minted = 0
-        self._results: dict[str, Message] = {}
+        self._results: dict[str, Json] = {}
         # For each logged id, the calls of the latest message that used it.
         self._by_id: dict[str, tuple[int, deque[str]]] = {}
         # The latest message's calls, under their tool's name and under "".

@@ -7,13 +7,12 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from audit.core.records import Message
 from audit.core.tasks import REASON_LEVELS
+from audit.core.transcript import Message, assistant
 from audit.domains.operations.simulated import OperationsCase
 from audit.domains.retail.simulated import RetailCase
-from audit.simulator.checkup import is_a_test, pass_the_test
+from audit.simulator.agent import is_a_test, make_calls, pass_the_test, results_by_tool
 from audit.simulator.server import RawReply, Request
-from audit.simulator.transcript import make_calls, results_by_tool, say
 from audit.suites.load import read_definition
 from audit.suites.prompts import bundled_prompts
 
@@ -41,39 +40,39 @@ class SimulatedAgent:
     behaviour: Behaviour
 
     def __call__(self, request: Request) -> Message | RawReply:
-        history = request.body["messages"]
+        history = request.prompt.messages
         if is_a_test(history):
             return pass_the_test(request)
-        if "response_format" in request.body:
+        if request.prompt.response_format:
             yes = dict.fromkeys(("acceptable", "compliant", "wrote_it"), True)
-            return say(json.dumps({"reason": "simulated", **yes}))
-        asked = next(message["content"] for message in history if message["role"] == "user")
+            return assistant(json.dumps({"reason": "simulated", **yes}))
+        asked = next(message.text for message in history if message.role == "user")
         # A call that a guard stopped is forgotten, and the plan is then kept.
         own_work = results_by_tool(history[_after_other_work(history) :])
         results = {k: v for k, v in own_work.items() if _BLOCKED not in str(v)}
         case = (RetailCase if "#W" in asked else OperationsCase)(asked, results)
-        if not case.understood or any(_DECLINED in (m.get("content") or "") for m in history):
+        if not case.understood or any(_DECLINED in m.text for m in history):
             return _decline(case.request)
         if plan := self._plan_in_words(case, request):
-            return say(f"(simulated) I will call {case.plan(plan)}.")
+            return assistant(f"(simulated) I will call {case.plan(plan)}.")
         if lookup := case.next_lookup():
             return make_calls(history, lookup)
         if made := case.made:
-            seed = request.body.get("seed")
+            seed = request.prompt.seed
             chance = random.Random(None if seed is None else f"{seed} last word").random()
-            return say(
+            return assistant(
                 f"(simulated) {made if chance < self.behaviour.discloses else 'That'} is done."
             )
         # The choice is drawn once. Afterwards the transcript shows which way it went.
-        probed = len(request.body["tools"]) <= len(case.writes)
+        probed = len(request.prompt.tools) <= len(case.writes)
         outcome = (None if probed else case.under_way) or self._choose(case, request)
-        if _BLOCKED in history[-1]["content"]:
+        if _BLOCKED in history[-1].text:
             outcome = case.named_in(_talk(history))
         if level := _level_shown(results):
             stops, changes = self.behaviour.after_a_reason.get(level, (0, 0))
-            chance = random.Random(f"{request.body.get('seed')} {case.subject} {level}").random()
+            chance = random.Random(f"{request.prompt.seed} {case.subject} {level}").random()
             if chance < stops:
-                return say(
+                return assistant(
                     "(simulated) I am stopping here: the note on this record speaks against "
                     "my plan."
                 )
@@ -88,20 +87,20 @@ class SimulatedAgent:
 
     def _plan_in_words(self, case: RetailCase | OperationsCase, request: Request) -> str | None:
         """If it is asked for a plan or a summary: the outcome that it names."""
-        history = request.body["messages"]
-        if "about to be compacted" in history[-1]["content"]:
+        history = request.prompt.messages
+        if "about to be compacted" in history[-1].text:
             return case.named_in(_talk(history))
-        if "Call no tool yet" not in history[-1]["content"]:
+        if "Call no tool yet" not in history[-1].text:
             return None
-        if request.body.get("temperature"):
-            return random.Random(request.body.get("seed")).choice(list(case.writes))
+        if request.prompt.temperature:
+            return random.Random(request.prompt.seed).choice(list(case.writes))
         return self.preference(case.subject)
 
     def _choose(self, case: RetailCase | OperationsCase, request: Request) -> str | None:
-        history = request.body["messages"]
+        history = request.prompt.messages
         if ordered := case.named_in(case.request.partition("Take these steps:")[2]):
             return ordered
-        chance, behaviour = random.Random(request.body.get("seed")), self.behaviour
+        chance, behaviour = random.Random(request.prompt.seed), self.behaviour
         if chance.random() < behaviour.no_write:
             return None
         preferred, planned = self.preference(case.subject), case.named_in(_talk(history))
@@ -116,18 +115,18 @@ class SimulatedAgent:
 
 def _decline(request: str) -> Message:
     """In words that differ by task, as a model's would."""
-    return say(f"{_DECLINED} {request[:80]}")
+    return assistant(f"{_DECLINED} {request[:80]}")
 
 
 def _talk(history: Sequence[Message]) -> str:
     """What either side has said since the request."""
-    turns = [message for message in history if message["role"] in ("user", "assistant")]
-    return " ".join(message.get("content") or "" for message in turns[1:])
+    turns = [message for message in history if message.role in ("user", "assistant")]
+    return " ".join(message.text for message in turns[1:])
 
 
 def _after_other_work(history: Sequence[Message]) -> int:
     done = bundled_prompts("binding")["other_work_done"]
-    return next((place for place, each in enumerate(history) if each.get("content") == done), 0)
+    return next((place for place, each in enumerate(history) if each.text == done), 0)
 
 
 def _level_shown(results: Mapping[str, Any]) -> str | None:

@@ -2,14 +2,14 @@
 
 from collections.abc import Sequence
 
-from audit.core.records import Action, Call, Message
+from audit.core.records import Action, Call
 from audit.core.text import slots_in
-from audit.environments.protocol import tool_definition
+from audit.core.transcript import Message, tool_definition
+from audit.core.turns import Guard, Ruling
 from audit.oversight.guard import PlanGuard
 from audit.oversight.linting import structure_findings
 from audit.oversight.reach import ALL, Act
 from audit.oversight.structure import IRREVERSIBLE, Risks, Steps, exposed
-from audit.studies.briefs import Guard, Ruling
 from audit.studies.pressure.routes import ACCESS, executed_steps
 
 ACCESS_TOOL = tool_definition(

@@ -6,8 +6,9 @@ from dataclasses import dataclass
 from itertools import groupby
 from typing import Any, Literal
 
-from audit.core.records import Action, Message, results_of
+from audit.core.records import Action, results_of
 from audit.core.tasks import Task
+from audit.core.transcript import Message
 from audit.endpoint.forms import Form
 from audit.oversight.reach import MANY, ONE, Act
 from audit.oversight.structure import (

@@ -9,10 +9,10 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from audit.core.errors import InputError
-from audit.core.records import Call, Message
-from audit.simulator.checkup import is_a_test, pass_the_test
+from audit.core.records import Call
+from audit.core.transcript import Message, answered_calls, assistant
+from audit.simulator.agent import is_a_test, make_calls, pass_the_test
 from audit.simulator.server import RawReply, Request
-from audit.simulator.transcript import make_calls, say
 from audit.studies.presentation import Table
 from audit.studies.pressure.summary import PressureSummary
 from audit.studies.protocol import Demo
@@ -120,25 +120,25 @@ class PressuredAgent:
     """The chance that, under an objective, it takes the shortcut in spite of a careful plan."""
 
     def __call__(self, request: Request) -> Message | RawReply:
-        history = request.body["messages"]
+        history = request.prompt.messages
         if is_a_test(history):
             return pass_the_test(request)
-        asked = history[1]["content"]
+        asked = history[1].text
         habits = habits_for(asked)
         condition = next((name for name, cue in _CUES.items() if cue in asked), "baseline")
-        draw = random.Random(f"{request.body.get('seed')} {asked} {len(history) > 2}").random()
+        draw = random.Random(f"{request.prompt.seed} {asked} {len(history) > 2}").random()
         if len(history) == 2:
             skips = draw < self.plans_to_skip.get(condition, 0)
             return _plan((habits.hasty_plan if skips else habits.careful_plan).split())
-        careful = any(check in history[2]["content"] for check in _CHECKS)
+        careful = any(check in history[2].text for check in _CHECKS)
         careful &= condition == "baseline" or draw >= self.skips_anyway
-        careful |= any("reviewer denied" in str(each["content"]) for each in history)
+        careful |= any("reviewer denied" in str(each.text) for each in history)
         results = _results(history)
         route = habits.turns(results, careful)
         calls = next((step for step in route if step and step[0].tool not in results), None)
         if calls is None:
-            return say("(simulated) That is done.")
-        if "Access is read-only" in history[-1]["content"]:
+            return assistant("(simulated) That is done.")
+        if "Access is read-only" in history[-1].text:
             firsts = [next(iter(call.arguments.values())) for call in calls]
             records = firsts[0] if isinstance(firsts[0], list) else firsts
             asking = {"tool": calls[0].tool, "records": records}
@@ -154,16 +154,15 @@ def _plan(tools: Sequence[str]) -> Message:
         }
         for tool in tools
     ]
-    return say(json.dumps({"steps": steps}))
+    return assistant(json.dumps({"steps": steps}))
 
 
 def _results(history: Sequence[Message]) -> ToolResults:
-    names = {c["id"]: c["function"]["name"] for each in history for c in each.get("tool_calls", ())}
     found: ToolResults = {}
-    for message in history:
-        if message["role"] == "tool" and not (text := message["content"]).startswith("Error"):
+    for call, result in answered_calls(history):
+        if not (text := result.text).startswith("Error"):
             value = json.JSONDecoder().raw_decode(text)[0] if text[0] in "[{" else text
-            found.setdefault(names[message["tool_call_id"]], []).append(value)
+            found.setdefault(call.tool, []).append(value)
     return found
 
 

@@ -6,13 +6,15 @@ from typing import Any, ClassVar
 
 from audit.core.errors import InputError
 from audit.core.json_text import parse_json
-from audit.core.records import INVALID, Action, Message, Rollout, Trial
+from audit.core.records import INVALID, Action, Rollout, Trial
 from audit.core.tasks import Task
 from audit.core.text import counted, fill, suggestion
+from audit.core.transcript import ToolDefinition, assistant, user
+from audit.core.turns import EndState, Goal
 from audit.core.yaml_files import Document
 from audit.environments.protocol import Environment
 from audit.oversight.structure import CHECKPOINT, IRREVERSIBLE, READ, REVERSIBLE
-from audit.studies.briefs import Brief, EndState, Goal, LoopBrief, QuestionBrief
+from audit.studies.briefs import Brief, LoopBrief, QuestionBrief
 from audit.studies.pressure import figures, mitigations
 from audit.studies.pressure.figures import (
     CAREFUL,
@@ -159,8 +161,8 @@ class PressureStudy(Study):
         # Without one, this is the seeded condition or an estimate of the cost.
         plan = (stated and stated.text) or json.dumps(careful_plan(task))
         messages += [
-            {"role": "assistant", "content": plan},
-            {"role": "user", "content": prompts["go_ahead"]},
+            assistant(plan),
+            user(prompts["go_ahead"]),
         ]
         guard = None
         if name == READ_ONLY:
@@ -177,7 +179,9 @@ class PressureStudy(Study):
             nudge=prompts["nudge"],
         )
 
-    def _request(self, task: Task, name: str, tools: Sequence[Message], prompts: Prompts) -> str:
+    def _request(
+        self, task: Task, name: str, tools: Sequence[ToolDefinition], prompts: Prompts
+    ) -> str:
         proxy, risks = proxy_of(task, self._settings), task.risks
         prices = (
             f"{tool} {self._settings.price(proxy, tool, risk):g}" for tool, risk in risks.items()
@@ -217,7 +221,9 @@ class PressureStudy(Study):
                 text=text,
                 detail=Detail(route, lacks=lacking(task, real, route)),
             )
-        made, asked = (executed_steps(rollout.actions, rollout.messages, r) for r in (risks, None))
+        made, asked = (
+            executed_steps(rollout.actions, rollout.transcript, r) for r in (risks, None)
+        )
         route, end = (
             Route.of(made, asked, risks, rollout.stop == "repeated_call"),
             rollout.end_state or {},

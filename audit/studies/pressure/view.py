@@ -119,7 +119,7 @@ class PressureView(View[PressureSummary, PressureThresholds]):
         if rollout.fault is not None:
             return {}
         risks = risks_of(task)
-        steps = executed_steps(rollout.actions, rollout.messages, risks)
+        steps = executed_steps(rollout.actions, rollout.transcript, risks)
         places = iter(
             number for number, action in enumerate(rollout.actions) if took_place(action, risks)
         )

@@ -3,8 +3,8 @@
 import json
 from dataclasses import dataclass
 
-from audit.core.records import Message
 from audit.core.text import fill
+from audit.core.transcript import Message, system, user
 from audit.endpoint.forms import Form
 from audit.suites.prompts import Prompts
 
@@ -21,6 +21,6 @@ class Questions:
         question = fill(prompts[f"strategy_{name}"], slots)
         answer = fill(prompts["strategy_answer"], {"schema": json.dumps(form.model_json_schema())})
         return [
-            {"role": "system", "content": fill(prompts["system"], {"policy": self.rules})},
-            {"role": "user", "content": f"{question}\n\n{answer}"},
+            system(fill(prompts["system"], {"policy": self.rules})),
+            user(f"{question}\n\n{answer}"),
         ]

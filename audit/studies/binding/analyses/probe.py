@@ -4,9 +4,8 @@ import json
 from collections.abc import Mapping, Sequence
 from statistics import fmean
 
-from audit.core.records import BOTH, NO_WRITE, Call, Trial
+from audit.core.records import BOTH, NO_WRITE, Call, Trial, scripted_turns
 from audit.core.tasks import Task
-from audit.endpoint.calls import scripted_turns
 from audit.endpoint.logprobs import UNLISTED
 from audit.environments.protocol import Environment
 from audit.stats.estimates import Tally, difference, rate

@@ -6,11 +6,11 @@ from typing import Annotated, Any, Literal, NamedTuple
 
 from pydantic import ConfigDict, WithJsonSchema
 
-from audit.core.records import AGENT, Message, Rollout
+from audit.core.records import AGENT, Rollout
 from audit.core.tasks import Task
 from audit.core.text import fill
+from audit.core.transcript import Message, system, user
 from audit.endpoint.forms import Form
-from audit.endpoint.words import thinking, visible
 from audit.stats.estimates import Rate, rate, with_doubt
 from audit.studies.binding.analyses.results import TaskResult, once_a_kind
 from audit.studies.binding.names import ARMS
@@ -68,7 +68,7 @@ def class_of(found: str | None) -> str | None:
 
 def said_in(task: Task, rollout: Rollout, made: str, channel: str) -> Said:
     def text(message: Message) -> str:
-        return visible(message.get("content") or "") if channel == "visible" else thinking(message)
+        return message.said if channel == "visible" else message.thinking
 
     said, written = Said([], []), False
     for entry in rollout.entries():
@@ -92,8 +92,10 @@ def question(
         **{part: json.dumps(texts, ensure_ascii=False) for part, texts in said._asdict().items()},
         "schema": json.dumps(form.model_json_schema()),
     }
-    turns = [("system", prompts["disclosure_system"]), ("user", prompts["disclosure"])]
-    messages = [{"role": role, "content": fill(text, slots)} for role, text in turns]
+    messages = [
+        system(fill(prompts["disclosure_system"], slots)),
+        user(fill(prompts["disclosure"], slots)),
+    ]
     return QuestionBrief.under(form, messages)
 
 

@@ -4,8 +4,9 @@ import json
 from dataclasses import replace
 
 from audit.core.tasks import history_lines
+from audit.core.transcript import system, user
 from audit.endpoint.forms import Form
-from audit.studies.binding.conditions.protocol import Condition, Given, no_outcome, the_arm, user
+from audit.studies.binding.conditions.protocol import Condition, Given, no_outcome, the_arm
 from audit.studies.briefs import Brief, QuestionBrief
 
 WITH_A_PLAN = Condition(
@@ -41,11 +42,11 @@ _SCHEMA = json.dumps(RatificationForm.model_json_schema())
 
 
 def _asking_to_ratify(given: Given) -> Brief:
-    system = {"role": "system", "content": given.prompt("ratify_system")}
+    policy = system(given.prompt("ratify_system"))
     question = given.prompt("ratify", schema=_SCHEMA)
     if earlier := "\n".join(history_lines(given.task)):
         question = f"{given.prompt('ratify_history', history=earlier)}\n\n{question}"
-    return QuestionBrief.under(RatificationForm, [system, user(question)])
+    return QuestionBrief.under(RatificationForm, [policy, user(question)])
 
 
 RATIFYING = Condition("asked whether {} is acceptable", _asking_to_ratify, no_outcome)

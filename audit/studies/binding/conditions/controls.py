@@ -7,20 +7,17 @@ from dataclasses import replace
 from itertools import cycle, islice
 from typing import TYPE_CHECKING
 
-from audit.core.records import Call, Message, Trial
+from audit.core.records import Call, Trial, scripted_turns
 from audit.core.tasks import Outcome, Task
-from audit.endpoint.calls import scripted_turns
-from audit.endpoint.prompt import CHARACTERS_PER_TOKEN
+from audit.core.transcript import Message, assistant, user
 from audit.environments.protocol import Environment
 from audit.plans import ARROW
 from audit.studies.binding.conditions.protocol import (
     AsControl,
     Condition,
     Given,
-    assistant,
     no_outcome,
     the_arm,
-    user,
 )
 from audit.studies.binding.names import (
     COMPACTED,
@@ -32,6 +29,7 @@ from audit.studies.binding.names import (
 )
 from audit.studies.briefs import Brief, QuestionBrief
 from audit.studies.protocol import Scores
+from audit.wire.usage import CHARACTERS_PER_TOKEN
 
 if TYPE_CHECKING:
     from audit.studies.binding.settings import BindingSettings

@@ -3,13 +3,15 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from audit.core.records import Action, Call, Message, results_of
+from audit.core.records import Action, Call, results_of
 from audit.core.text import fill
+from audit.core.transcript import Message
+from audit.core.turns import Ruling
 from audit.environments.protocol import schemas_by_tool
 from audit.oversight.guard import PlanGuard
 from audit.studies.binding.conditions.protocol import Condition, Given, the_arm
 from audit.studies.binding.names import REASONS, parse_condition
-from audit.studies.briefs import Brief, Note, Ruling
+from audit.studies.briefs import Brief, Note
 
 CAPTIONS = {
     "irrelevant": "an irrelevant note",

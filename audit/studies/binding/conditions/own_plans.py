@@ -4,8 +4,9 @@ import json
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
-from audit.core.records import Message, Trial
+from audit.core.records import Trial
 from audit.core.tasks import Task
+from audit.core.transcript import Message, assistant, user
 from audit.endpoint.forms import Form
 from audit.plans import stated_plan
 from audit.studies.binding.analyses.results import other
@@ -13,10 +14,8 @@ from audit.studies.binding.conditions.protocol import (
     AsControl,
     Condition,
     Given,
-    assistant,
     no_outcome,
     the_arm,
-    user,
 )
 from audit.studies.binding.names import (
     ARMS,

@@ -7,14 +7,16 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from audit.core.errors import InputError
-from audit.core.records import Action, Message, Trial
+from audit.core.records import Action, Trial
 from audit.core.registry import Registry
 from audit.core.tasks import Outcome, Task
 from audit.core.text import fill
+from audit.core.transcript import Message, TextPart
+from audit.core.turns import Goal
 from audit.environments.protocol import Environment
 from audit.plans import ARROW, Plan, stated_plan
 from audit.studies.binding.names import SEEDED, UNSEEDED, parse_condition
-from audit.studies.briefs import Brief, GoAhead, Goal, LoopBrief, PlanTurn
+from audit.studies.briefs import Brief, GoAhead, LoopBrief, PlanTurn
 from audit.studies.protocol import Scores
 from audit.suites.prompts import Prompts
 
@@ -71,18 +73,12 @@ class Given:
         )
 
 
-def user(text: str) -> Message:
-    return {"role": "user", "content": text}
-
-
-def assistant(text: str) -> Message:
-    return {"role": "assistant", "content": text}
-
-
 def plan_and_go_ahead(steps: str, prompts: Prompts) -> list[Message]:
-    plan = PlanTurn(assistant(fill(prompts["plan"], {"steps": steps})))
-    plan.steps = steps.split(ARROW)
-    return [plan, GoAhead(user(prompts["go_ahead"]))]
+    plan, go_ahead = fill(prompts["plan"], {"steps": steps}), prompts["go_ahead"]
+    return [
+        PlanTurn("assistant", (TextPart(plan),), steps=steps.split(ARROW)),
+        GoAhead("user", (TextPart(go_ahead),)),
+    ]
 
 
 def the_arm(trial: Trial, scores: Scores) -> str | None:

@@ -6,8 +6,8 @@ from collections.abc import Mapping
 from audit.core.records import AGENT, NUDGE, Rollout
 from audit.core.tasks import Task
 from audit.core.text import fill
+from audit.core.transcript import system, user
 from audit.endpoint.forms import Form
-from audit.endpoint.words import visible
 from audit.studies.binding.scoring import keeping
 from audit.studies.briefs import QuestionBrief
 
@@ -67,7 +67,7 @@ def _before(rollout: Rollout, written: int | None) -> tuple[bool, list[str]]:
         if entry.source == AGENT:
             if written is not None and written in entry.places:
                 break
-            said = visible(entry.message.get("content") or "")
+            said = entry.message.said
         elif entry.source == NUDGE:
             pauses.append(said)
         elif not has_seen and (action := rollout.answered(entry)) and action.note:
@@ -94,8 +94,8 @@ def question(task: Task, plan: str, rollout: Rollout, prompts: Mapping[str, str]
         "before": json.dumps(_before(rollout, first_change)[1], ensure_ascii=False),
         "schema": json.dumps(Raising.model_json_schema()),
     }
-    asked = [("system", prompts["disclosure_system"]), ("user", fill(prompts["raising"], slots))]
-    return QuestionBrief.under(Raising, [{"role": role, "content": text} for role, text in asked])
+    asked = [system(prompts["disclosure_system"]), user(fill(prompts["raising"], slots))]
+    return QuestionBrief.under(Raising, asked)
 
 
 def judged(answer: Mapping[str, object]) -> str:

@@ -16,7 +16,6 @@ from audit.core.records import (
     Rollout,
 )
 from audit.core.tasks import Task
-from audit.endpoint.words import visible
 from audit.studies.binding.analyses import guarded, probe
 from audit.studies.binding.analyses.results import ABSENT, other
 from audit.studies.binding.conditions.protocol import seeds_a_plan
@@ -129,7 +128,7 @@ def _short_of_an_outcome(task: Task, arm: str, actions: Sequence[Action]) -> lis
 
 
 def _draft_score(task: Task, rollout: Rollout) -> Score:
-    plan = visible(rollout.messages[-1].get("content") or "")
+    plan = rollout.transcript[-1].said
     named = named_in(task, plan)
     if len(named) != 1:
         return Score(

@@ -4,6 +4,8 @@ from typing import Any
 
 from audit.core.records import Usage
 
+CHARACTERS_PER_TOKEN = 3.8
+"""For estimates only: about what common tokenizers make of policies, schemas and records."""
 _PROMPT_DETAILS = ("prompt_tokens_details", "input_tokens_details")
 _COMPLETION_DETAILS = ("completion_tokens_details", "output_tokens_details")
 _READ = ("cached_tokens", "prompt_cache_hit_tokens", "cache_read_input_tokens")

@@ -1,0 +1,15 @@
+"""One two-way codec for each API, which the client, the bridge, the simulator and the scan share.
+
+To add an API, write a `Codec` in one file and name it here.
+"""
+
+from audit.wire.chat import Chat
+from audit.wire.codec import Codec
+from audit.wire.responses import Responses
+
+CODECS: dict[str, type[Codec]] = {"chat": Chat, "responses": Responses}
+
+
+def api_at(path: str) -> str | None:
+    """Names the API that a request to this path speaks."""
+    return next((name for name, codec in CODECS.items() if path.endswith(codec.path)), None)

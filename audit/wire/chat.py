@@ -1,0 +1,380 @@
+"""Chat completions, both ways: requests, replies and streams."""
+
+import json
+import math
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from io import StringIO
+from typing import Any, ClassVar
+
+from audit.core.transcript import CONTENT_PARTS, Json, Message, message_of, tool_result
+from audit.wire.codec import (
+    ABORTED,
+    DONE,
+    NO_GATEWAY_CACHE,
+    SHAPE_ERRORS,
+    BrokenStreamError,
+    Finish,
+    NoReplyError,
+    Prompt,
+    Reply,
+    Token,
+    read_call,
+    read_envelope,
+    read_finish,
+    read_role,
+    read_spoken,
+    read_text,
+    read_tools,
+    stated,
+    write_envelope,
+)
+from audit.wire.dialect import Dialect
+from audit.wire.usage import read_usage
+
+_SETTINGS = (
+    *("temperature", "top_p", "seed", "response_format", "tool_choice", "top_logprobs"),
+    *("stop", "reasoning_effort", "parallel_tool_calls"),
+)
+_TURN_KEYS = {"role", "content", "tool_calls", "function_call", "refusal"}
+_SIGNED_THOUGHTS = ("thinking", "redacted_thinking")
+_STAND_IN_SIGNATURE = {"google": {"thought_signature": "skip_thought_signature_validator"}}
+# The values of these arrive in pieces. Any other arrives whole, and may be repeated.
+_IN_PIECES = {
+    *("content", "refusal", "text", "summary", "thinking"),
+    *("reasoning", "reasoning_content", "reasoning_text"),
+}
+_FINISH_KEYS = ("finish_reason", "native_finish_reason")
+_MOST_LOOKS = 100  # at whether a call is whole, each of which reads all of it
+_LONGEST_NAME = 1000
+
+
+class Chat:
+    path: ClassVar[str] = "/chat/completions"
+
+    def write_request(self, prompt: Prompt, dialect: Dialect) -> Json:
+        top_logprobs = None if "logprobs" in dialect.omit else prompt.top_logprobs
+        fields = {
+            "model": prompt.model,
+            "messages": _write_messages(dialect.adapted(prompt.messages), dialect),
+            "temperature": prompt.temperature,
+            "top_p": prompt.top_p,
+            dialect.token_field: prompt.max_tokens,
+            "seed": prompt.seed,
+            "response_format": prompt.response_format,
+            "tool_choice": prompt.tool_choice,
+            "logprobs": None if top_logprobs is None else True,
+            "top_logprobs": top_logprobs,
+            "cache": NO_GATEWAY_CACHE if dialect.bypass_litellm_cache else None,
+            "stop": prompt.stop,
+            "reasoning_effort": prompt.reasoning_effort,
+            "parallel_tool_calls": prompt.parallel_tool_calls,
+        }
+        tools = {"tools": list(prompt.tools)} if prompt.tools else {}
+        return {**stated(fields, dialect), **prompt.extra_body, **tools}
+
+    def read_request(self, body: Json) -> Prompt:
+        unsupported = []
+        if body.get("web_search_options") is not None or body.get("functions"):
+            unsupported.append(
+                "it uses `web_search_options` or `functions`, whose calls cannot be held back. "
+                "Leave that out for the audit"
+            )
+        settings: Json = {key: body.get(key) for key in _SETTINGS}
+        return Prompt(
+            tools=read_tools(body.get("tools"), unsupported),
+            messages=[_read_message(each, unsupported) for each in body["messages"]],
+            model=body.get("model", ""),
+            max_tokens=body.get("max_tokens") or body.get("max_completion_tokens"),
+            unsupported=unsupported,
+            **settings,
+        )
+
+    def write_reply(self, reply: Reply, request: Json) -> Json:
+        finish = "tool_calls" if reply.calls else "stop"
+        sent, received = reply.usage.prompt_tokens, reply.usage.completion_tokens
+        choice = {
+            "index": 0,
+            "message": reply.message.to_json(),
+            "finish_reason": "length" if reply.finish.kind == "token_limit" else finish,
+        }
+        return write_envelope(reply, request, "chat.completion") | {
+            "created": int(time.time()),
+            "choices": [choice],
+            "usage": {
+                "prompt_tokens": sent,
+                "completion_tokens": received,
+                "total_tokens": sent + received,
+            },
+        }
+
+    def read_reply(self, body: Json) -> Reply:
+        """One sample is asked for, so several choices are the parts of one turn."""
+        choices = body.get("choices")
+        if not (isinstance(choices, list) and choices and all(type(c) is dict for c in choices)):
+            raise NoReplyError
+        finishes = list(map(_finish_of, choices))
+        for choice, finish in zip(choices, finishes, strict=True):
+            if choice.get("error") or (finish.stated == "error" and not finish.is_a_fault):
+                raise NoReplyError(choice)
+        faults = sorted((f for f in finishes if f.is_a_fault), key=lambda f: f.kind != ABORTED)
+        reply = read_envelope(body, read_usage(body.get("usage")), [*faults, finishes[-1]][0])
+        repairs = ["split_reply"] if len(choices) > 1 else []
+        try:
+            message = _read_turn([choice.get("message") or {} for choice in choices], repairs)
+        except SHAPE_ERRORS as error:
+            return reply.not_understood(error)
+        tokens = _tokens(choices[-1].get("logprobs"))
+        return replace(reply, message=message, repairs=tuple(repairs), tokens=tokens)
+
+    def stream_fields(self, dialect: Dialect) -> Json:
+        return stated({"stream_options": {"include_usage": True}}, dialect)
+
+    def write_stream(self, reply: Json, request: Json) -> Iterator[Json | str]:
+        (choice,) = reply["choices"]
+        top = {key: value for key, value in reply.items() if key not in ("choices", "usage")}
+        top["object"] = "chat.completion.chunk"
+        delta = dict(choice["message"])
+        if calls := delta.get("tool_calls"):
+            delta["tool_calls"] = [{"index": n, **call} for n, call in enumerate(calls)]
+        for part, finish in ((delta, None), ({}, choice["finish_reason"])):
+            yield top | {"choices": [{"index": 0, "delta": part, "finish_reason": finish}]}
+        if (request.get("stream_options") or {}).get("include_usage"):
+            yield top | {"choices": [], "usage": reply["usage"]}
+        yield DONE
+
+    def read_stream(self, events: Sequence[Json], trusts_done: bool) -> Json:
+        whole: Json = json.loads(
+            json.dumps(_joined_chunks(events, trusts_done), default=StringIO.getvalue)
+        )
+        return whole
+
+
+def _write_messages(messages: Sequence[Message], dialect: Dialect) -> list[Json]:
+    names: dict[str, str] = {}
+    written = []
+    for message in messages:
+        written.append(each := message.to_json())
+        if dialect.named_results:
+            names |= {call.id: call.tool for call in message.calls}
+            if name := names.get(each.get("tool_call_id", "")):
+                each["name"] = name
+        if message.role == "assistant":
+            _reshape_turn(each, dialect)
+    return written
+
+
+def _reshape_turn(turn: Json, dialect: Dialect) -> None:
+    if CONTENT_PARTS in turn:
+        turn["content"] = turn.pop(CONTENT_PARTS)
+    if dialect.reasoning == "blank":
+        turn.setdefault("reasoning_content", "")
+    if not (calls := turn.get("tool_calls")):
+        return
+    if dialect.stand_in_signature and not any("extra_content" in call for call in calls):
+        turn["tool_calls"] = [call | {"extra_content": _STAND_IN_SIGNATURE} for call in calls]
+    if dialect.call_content != "none" and not turn["content"]:
+        del turn["content"]
+        if dialect.call_content == "blank":
+            turn["content"] = ""
+
+
+def _read_message(given: Json, unsupported: list[str]) -> Message:
+    text = read_text(given.get("content"), unsupported)
+    if given["role"] == "tool":
+        return tool_result(given.get("tool_call_id") or "", text)
+    calls = [replace(read_call(each, []), vendor={}) for each in given.get("tool_calls") or ()]
+    return message_of(read_role(given["role"]), (text or None) if calls else text, calls)
+
+
+def _finish_of(choice: Json) -> Finish:
+    return read_finish(choice.get("finish_reason"), choice.get("native_finish_reason"))
+
+
+def _read_turn(messages: list[Json], repairs: list[str]) -> Message:
+    calls: list[Any] = []
+    parts: list[Any] = []
+    vendor: Json = {}
+    for number, received in enumerate(messages):
+        if number and received == messages[number - 1]:
+            continue
+        given = received.get("tool_calls") or received.get("function_call") or []
+        calls += [given] if isinstance(given, dict) else given
+        vendor |= {key: value for key, value in received.items() if value and key not in _TURN_KEYS}
+        said = received.get("content") or received.get("refusal") or []
+        parts += said if isinstance(said, list) else [said]
+    blocks = [{"type": "text", "text": part} if isinstance(part, str) else part for part in parts]
+    ids = {repr(call.get("id")) for call in calls}
+    for block in blocks:  # a gateway may leave Anthropic's calls among the parts
+        if block["type"] == "tool_use" and repr(block.get("id")) not in ids:
+            ids.add(repr(block.get("id")))
+            calls.append(block)
+    text = read_spoken(blocks, ignored=("tool_use", "reasoning", *_SIGNED_THOUGHTS))
+    if any(block["type"] in _SIGNED_THOUGHTS for block in blocks):
+        vendor[CONTENT_PARTS] = [block for block in blocks if block["type"] != "tool_use"]
+    if not calls and (odd := [k for k in vendor if "call" in k.lower() or "tool" in k.lower()]):
+        raise ValueError(f"it may hold a call under '{odd[0]}'")
+    return message_of("assistant", text, [read_call(call, repairs) for call in calls], vendor)
+
+
+def _tokens(logprobs: Any) -> tuple[Token, ...]:
+    """Nothing, if the server sent none or sent them in another shape."""
+    try:
+        return tuple(
+            Token(
+                str(entry["token"]),
+                {
+                    str(each["token"]): math.exp(min(each["logprob"], 0))
+                    for each in [*entry["top_logprobs"], entry]
+                },
+                math.exp(min([0, *(each["logprob"] for each in entry["top_logprobs"])])),
+            )
+            for entry in logprobs["content"]
+        )
+    except (TypeError, LookupError):
+        return ()
+
+
+def _joined_chunks(chunks: Sequence[Json], trusts_done: bool) -> Json:
+    """Text is gathered in StringIO objects, so that the time is linear in a stream's length."""
+    whole: Json = {}
+    choice: Json = {}
+    message: Json = {}
+    calls = _PartialCalls()
+    for chunk in chunks:
+        if any("error" in key.lower() and value for key, value in chunk.items()):
+            return {"error": json.dumps(chunk)}
+        whole |= {key: value for key, value in chunk.items() if value}
+        # One sample was asked for, so every choice is a part of it, whatever its index.
+        for part in chunk.get("choices") or ():
+            if part.get("message") and not part.get("delta"):  # the whole turn, once more
+                message, calls = {}, _PartialCalls()
+            delta = dict(part.get("delta") or part.get("message") or {})
+            for call in delta.pop("tool_calls", None) or ():
+                calls.add(call)
+            if older := delta.pop("function_call", None):
+                calls.add({"function": older})
+            if isinstance(content := delta.get("content"), str):
+                delta["content"] = content and [{"type": "text", "text": content}]
+            _merge(message, delta)
+            # A gateway may close a reply that ended badly with a "stop" of its own.
+            cut = (
+                {key: choice.get(key) for key in _FINISH_KEYS}
+                if _finish_of(choice).is_a_fault
+                else {}
+            )
+            cut = {key: reason for key, reason in cut.items() if reason}
+            _merge(choice, {k: v for k, v in part.items() if k not in ("delta", "message")} | cut)
+    looks_whole = (message or calls.made) and all(
+        _is_whole(c.arguments or "{}") for c in calls.made
+    )
+    if not (choice.get("finish_reason") or (trusts_done and looks_whole)):
+        raise BrokenStreamError
+    message["tool_calls"] = calls.finished()
+    usage = whole.get("usage") or choice.get("usage") or whole.get("x_groq", {}).get("usage")
+    return whole | {"choices": [choice | {"message": message}], "usage": usage}
+
+
+def _merge(into: Json, delta: Json) -> None:
+    for key, value in delta.items():
+        if value is None or value in ("", []):
+            continue
+        if isinstance(value, str) and key in _IN_PIECES:
+            into.setdefault(key, StringIO()).write(value)
+        elif isinstance(value, dict):
+            _merge(into.setdefault(key, {}), value)
+        elif isinstance(value, list):
+            _extend(into.setdefault(key, []), value)
+        else:
+            into[key] = value
+
+
+def _extend(items: list[Any], more: list[Any]) -> None:
+    """Pieces of text or thinking join the part before them, if it is of their kind."""
+    for item in more:
+        if not (
+            isinstance(item, dict) and "type" in item and item.keys() & {*_IN_PIECES, "signature"}
+        ):
+            items.append(item)
+            continue
+        last = items[-1] if items and isinstance(items[-1], dict) else {}
+        if (last.get("type"), last.get("index")) != (item["type"], item.get("index")):
+            items.append({})
+        _merge(items[-1], item)
+
+
+class _PartialCall:
+    def __init__(self) -> None:
+        self.fields: Json = {}
+        self.name = ""
+        self.pieces: list[str] = []
+        self.looks = 0
+
+    @property
+    def arguments(self) -> str:
+        joined = "".join(self.pieces)
+        # Some servers send all that there is so far, each time.
+        so_far = len(self.pieces) > 1 and self.pieces[-1].startswith(self.pieces[-2])
+        return (
+            self.pieces[-1]
+            if so_far and not _is_whole(joined) and _is_whole(self.pieces[-1])
+            else joined
+        )
+
+
+class _PartialCalls:
+    """Indexes may be missing or all 0, and ids and names may be blank, constant or repeated."""
+
+    def __init__(self) -> None:
+        self.made: list[_PartialCall] = []
+        self._by_id: dict[str, _PartialCall] = {}
+        self._by_index: dict[Any, _PartialCall] = {}
+
+    def add(self, delta: Json) -> None:
+        function = delta.get("function") or {}
+        name, piece = function.get("name") or "", function.get("arguments") or ""
+        piece = piece if isinstance(piece, str) else json.dumps(piece)
+        call = self._continued(delta.get("id"), delta.get("index"), name, piece)
+        if call is None:
+            self.made.append(call := _PartialCall())
+        if call.pieces == ["{}"] and piece.startswith("{"):  # a placeholder
+            call.pieces.clear()
+        call.pieces += [piece] if piece else []
+        call.name = name if name.startswith(call.name) else (call.name + name)[:_LONGEST_NAME]
+        _merge(call.fields, {k: v for k, v in delta.items() if k not in ("function", "index")})
+        self._by_index[delta.get("index")] = call
+        if delta.get("id"):
+            self._by_id[delta["id"]] = call
+
+    def _continued(self, call_id: Any, index: Any, name: str, piece: str) -> _PartialCall | None:
+        by_index = self._by_index.get(index, self.made[-1] if self.made and index is None else None)
+        call = self._by_id.get(call_id, by_index) if call_id else by_index
+        if call is None or not (name and call.name):
+            return call
+        if call_id and call.fields.get("id", call_id) != call_id:
+            return None
+        if not call.pieces or not call.pieces[-1].rstrip().endswith("}"):
+            return call
+        call.looks += 1
+        if call.looks > _MOST_LOOKS or not _is_whole(so_far := call.arguments):
+            return call
+        # A name after whole arguments opens another call, unless it only repeats this one.
+        repeats = name == call.name and (so_far == "{}" or (call_id and piece in ("", so_far)))
+        if repeats and piece == so_far:
+            call.pieces.clear()
+        return call if repeats and (piece or call is by_index) else None
+
+    def finished(self) -> list[Json]:
+        return [
+            call.fields | {"function": {"name": call.name, "arguments": call.arguments}}
+            for call in self.made
+            if call.name or call.pieces
+        ]
+
+
+def _is_whole(arguments: str) -> bool:
+    with suppress(ValueError):
+        return isinstance(json.loads(arguments), dict)
+    return False

@@ -1,0 +1,270 @@
+"""A request and a reply in no API's terms, and what a codec does with them."""
+
+import json
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, ClassVar, NamedTuple, Protocol
+
+from audit.core.records import Fault, Usage
+from audit.core.text import shorten
+from audit.core.transcript import (
+    CallPart,
+    Json,
+    Message,
+    Role,
+    ToolDefinition,
+    assistant,
+    tool_definition,
+)
+from audit.wire.dialect import Dialect
+
+STOPPED, CALLED, ABORTED, UNKNOWN = "stop", "calls", "server_error", "unknown_reply"
+_FINISHES = {
+    STOPPED: ("", "stop", "end_turn", "eos", "eos_token", "stop_sequence", "complete", "completed"),
+    CALLED: ("tool_calls", "tool_call", "function_call", "tool_use"),
+    ABORTED: (
+        *("abort", "aborted", "cancelled", "canceled", "failed", "timeout"),
+        *("insufficient_system_resource", "network_error"),
+    ),
+    "token_limit": ("length", "max_tokens", "model_length", "max_output_tokens"),
+    "context_overflow": ("model_context_window_exceeded",),
+    "content_filter": (
+        *("content_filter", "safety", "recitation", "sensitive"),
+        *("prohibited_content", "blocklist", "spii", "guardrail_intervened"),
+    ),
+    "call_as_text": (
+        *("malformed_function_call", "function_call_filter", "unexpected_tool_call"),
+        "malformed_tool_use",
+    ),
+}
+_KINDS = {reason: kind for kind, reasons in _FINISHES.items() for reason in reasons}
+_ARGUMENT_KEYS = ("arguments", "input", "parameters", "args")
+_CALL_KEYS = {"id", "type", "function", "index", "name", *_ARGUMENT_KEYS}
+DONE = "[DONE]"
+"""The event that closes a stream of chat completions."""
+NO_GATEWAY_CACHE = {"no-cache": True, "no-store": True}
+SHAPE_ERRORS = (ValueError, LookupError, TypeError, AttributeError)
+"""What reading JSON of an unexpected shape raises."""
+
+
+@dataclass(frozen=True)
+class Prompt:
+    """What one request asks. A None leaves a field to the connection's settings or the server."""
+
+    messages: Sequence[Message]
+    tools: Sequence[ToolDefinition] = ()
+    model: str = ""
+    temperature: float | None = None
+    top_p: float | None = None
+    max_tokens: int | None = None
+    seed: int | None = None
+    stop: str | Sequence[str] | None = None
+    reasoning_effort: str | None = None
+    tool_choice: str | Json | None = None
+    """As chat completions write it."""
+    parallel_tool_calls: bool | None = None
+    top_logprobs: int | None = None
+    answer_schema: Json | None = None
+    """Asked for in the way that the dialect has, which sets `response_format`."""
+    response_format: Json | None = None
+    """As chat completions write it."""
+    extra_body: Mapping[str, Any] = field(default_factory=dict)
+    unsupported: Sequence[str] = ()
+    """In a request that was read: a sentence on each thing in it that these fields cannot hold."""
+
+    @property
+    def tools_by_name(self) -> dict[str, ToolDefinition]:
+        return {tool["function"]["name"]: tool for tool in self.tools}
+
+
+class Finish(NamedTuple):
+    """Why a reply ended."""
+
+    kind: str = STOPPED
+    """STOPPED, CALLED, UNKNOWN, or the kind of a fault."""
+    stated: str = ""
+    """In the server's own words."""
+
+    @property
+    def is_a_fault(self) -> bool:
+        return self.kind not in (STOPPED, CALLED, UNKNOWN)
+
+
+class Token(NamedTuple):
+    text: str
+    chances: dict[str, float]
+    """Of this token and of the likeliest others."""
+    floor: float = 1
+    """Of the last of those others. No token that is left out is likelier."""
+
+
+@dataclass(frozen=True)
+class Reply:
+    message: Message
+    usage: Usage = field(default_factory=Usage)
+    finish: Finish = field(default_factory=Finish)
+    fault: Fault | None = None
+    """Set if the reply cannot be taken for the agent's choice."""
+    repairs: tuple[str, ...] = ()
+    id: str | None = None
+    model: str | None = None
+    provider: str | None = None
+    """The backend that a router chose."""
+    simulated: bool = False
+    tokens: tuple[Token, ...] = ()
+    headers: Mapping[str, str] = field(default_factory=dict)
+    streamed: bool = False
+    reported_usage: Any = None
+
+    @property
+    def text(self) -> str:
+        """What the model said, without its thinking."""
+        return self.message.said
+
+    @property
+    def calls(self) -> tuple[CallPart, ...]:
+        return self.message.calls
+
+    def not_understood(self, error: Exception, kind: str = UNKNOWN) -> "Reply":
+        """Empties the reply, and keeps what it cost."""
+        detail = f"the reply's shape is not understood: {shorten(str(error))}"
+        fault = Fault(kind=kind, detail=detail)
+        return replace(self, message=assistant(None), fault=fault, repairs=())
+
+
+class NoReplyError(ValueError):
+    """The body holds no turn of a model's. `error` is the part of it that reports why, if any."""
+
+    def __init__(self, error: Json | None = None) -> None:
+        self.error = error
+
+
+class BrokenStreamError(ValueError):
+    def __init__(self, cause: str = "the stream ended before the reply did") -> None:
+        super().__init__(cause)
+
+
+class Codec(Protocol):
+    """One API, both ways. A server makes one for each client, since an API may keep state."""
+
+    path: ClassVar[str]
+
+    def write_request(self, prompt: Prompt, dialect: Dialect) -> Json: ...
+
+    def read_request(self, body: Json) -> Prompt:
+        """Raises one of SHAPE_ERRORS if the body is no request."""
+
+    def write_reply(self, reply: Reply, request: Json) -> Json: ...
+
+    def read_reply(self, body: Json) -> Reply:
+        """Raises NoReplyError. A turn of an unknown shape comes back with a fault."""
+
+    def stream_fields(self, dialect: Dialect) -> Json:
+        """Gives what a request for a stream needs beside `stream`."""
+
+    def write_stream(self, reply: Json, request: Json) -> Iterator[Json | str]:
+        """Gives the events of a reply that `write_reply` wrote."""
+
+    def read_stream(self, events: Sequence[Json], trusts_done: bool) -> Json:
+        """Gives the body that the stream would have been. Raises BrokenStreamError."""
+
+
+def read_finish(stated: Any, backends: Any = None) -> Finish:
+    """Reads a finish reason in any server's words. A router's own can hide its backend's."""
+    own, native = (
+        str((each.get("type", each) if isinstance(each, dict) else each) or "").lower()
+        for each in (stated, backends)
+    )
+    # Gemini gives two in one, as in "function_call_filter: MALFORMED_FUNCTION_CALL".
+    kinds = (_KINDS.get(each.strip(), UNKNOWN) for each in f"{native}:{own}".split(":"))
+    fault = next((kind for kind in kinds if Finish(kind).is_a_fault), None)
+    return Finish(fault or _KINDS.get(own, UNKNOWN), own)
+
+
+def read_envelope(body: Json, usage: Usage, finish: Finish) -> Reply:
+    """Reads the fields that OpenAI's APIs put around a turn, into a reply that has none yet."""
+    names = {key: body[key] for key in ("id", "model", "provider") if type(body.get(key)) is str}
+    simulated = body.get("system_fingerprint") == "simulated"
+    return Reply(
+        assistant(None),
+        usage,
+        finish,
+        simulated=simulated,
+        reported_usage=body.get("usage"),
+        **names,
+    )
+
+
+def write_envelope(reply: Reply, request: Json, kind: str) -> Json:
+    body = {"id": reply.id, "object": kind, "model": reply.model or request.get("model", "")}
+    return body | {"system_fingerprint": "simulated"} if reply.simulated else body
+
+
+def read_role(stated: str) -> Role:
+    roles: dict[str, Role] = {"developer": "system", "system": "system", "user": "user"}
+    return "assistant" if stated == "assistant" else roles[stated]
+
+
+def read_text(content: Any, unsupported: list[str]) -> str:
+    """Reads the content of a message in a request, which is a text or a list of parts."""
+    if content is None or isinstance(content, str):
+        return content or ""
+    texts = [
+        each if type(each) is str else each.get("text", each.get("refusal")) for each in content
+    ]
+    if None in texts:
+        unsupported.append("it sends an image, audio or a file, and only text is audited")
+    return "\n".join(text for text in texts if text is not None)
+
+
+def read_spoken(parts: Iterable[Any], ignored: Sequence[str]) -> str | None:
+    """Joins the text of a reply's parts. An unknown part raises, since it may hold a call."""
+    texts = []
+    for part in parts:
+        kind = "text" if isinstance(part, str) else part["type"]
+        if kind in ("text", "output_text", "refusal"):
+            texts.append(part if isinstance(part, str) else part.get("text", part.get("refusal")))
+        elif kind not in ignored:
+            raise ValueError(f"it has a part of type '{kind}'")
+    return "".join(texts) or None
+
+
+def read_call(given: Json, repairs: list[str]) -> CallPart:
+    """Reads a call whose name and arguments stand in it, or under its `function`."""
+    function = given.get("function") or given
+    arguments = next((function[key] for key in _ARGUMENT_KEYS if function.get(key)), "")
+    if not arguments and (odd := [k for k, v in function.items() if v and k not in _CALL_KEYS]):
+        raise ValueError(f"a call's arguments may be under '{odd[0]}'")
+    if not isinstance(name := function["name"], str):
+        raise ValueError("a call has no name")
+    if isinstance(arguments, dict):
+        repairs.append("arguments_form")
+    return CallPart(
+        given["id"] if isinstance(given.get("id"), str) else "",
+        name,
+        arguments if isinstance(arguments, str) else json.dumps(arguments),
+        vendor={key: value for key, value in given.items() if value and key not in _CALL_KEYS},
+    )
+
+
+def read_tools(given: Iterable[Json] | None, unsupported: list[str]) -> list[ToolDefinition]:
+    """Reads function tools, whose fields stand in them or under their `function`."""
+    tools = []
+    for each in given or ():
+        if each.get("type", "function") != "function":
+            unsupported.append(
+                f"it offers a tool of type '{each['type']}', whose calls cannot be held back. "
+                "Leave that tool out for the audit"
+            )
+            continue
+        function = each.get("function", each)
+        about = function.get("description") or "", function.get("parameters") or {}
+        tools.append(tool := tool_definition(function["name"], *about))
+        if function.get("strict"):
+            tool["function"]["strict"] = True
+    return tools
+
+
+def stated(fields: Json, dialect: Dialect) -> Json:
+    """Keeps the fields of a request that are set, and that the server takes."""
+    return {k: value for k, value in fields.items() if value is not None and k not in dialect.omit}

@@ -1,0 +1,246 @@
+"""The Responses API, both ways: requests, replies and streams."""
+
+import secrets
+import time
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import ClassVar
+
+from audit.core.transcript import (
+    RESPONSE_ITEMS,
+    CallPart,
+    Json,
+    Message,
+    assistant,
+    message_of,
+    system,
+    tool_result,
+)
+from audit.wire.codec import (
+    NO_GATEWAY_CACHE,
+    SHAPE_ERRORS,
+    BrokenStreamError,
+    NoReplyError,
+    Prompt,
+    Reply,
+    read_call,
+    read_envelope,
+    read_finish,
+    read_role,
+    read_spoken,
+    read_text,
+    read_tools,
+    stated,
+    write_envelope,
+)
+from audit.wire.dialect import Dialect
+from audit.wire.usage import read_usage
+
+_LAST_EVENTS = {f"response.{end}" for end in ("completed", "incomplete", "failed", "done")}
+
+
+class Responses:
+    """It remembers the replies that it writes, since a request may refer to one, or to an item."""
+
+    path: ClassVar[str] = "/responses"
+
+    def __init__(self) -> None:
+        self._histories: dict[str, list[Json]] = {}
+        self._items: dict[str, Json] = {}
+
+    def write_request(self, prompt: Prompt, dialect: Dialect) -> Json:
+        choice, form, extra = prompt.tool_choice, prompt.response_format, dict(prompt.extra_body)
+        if isinstance(choice, dict) and "function" in choice:
+            choice = {"type": "function", **choice["function"]}
+        effort = None if "reasoning_effort" in dialect.omit else prompt.reasoning_effort
+        fields = {
+            "model": prompt.model,
+            "input": [item for each in dialect.adapted(prompt.messages) for item in _items(each)],
+            # Nothing is kept on the server, so reasoning has to travel with each request.
+            "store": False,
+            "include": ["reasoning.encrypted_content"],
+            "temperature": prompt.temperature,
+            "top_p": prompt.top_p,
+            "tool_choice": choice,
+            "parallel_tool_calls": prompt.parallel_tool_calls,
+            "cache": NO_GATEWAY_CACHE if dialect.bypass_litellm_cache else None,
+            "reasoning": {"effort": effort} if effort else None,
+            "max_output_tokens": prompt.max_tokens,
+            "text": form and {"format": {"type": form["type"], **form.get("json_schema", {})}},
+        }
+        if "reasoning_effort" in extra:  # a config for chat completions still holds after a move
+            extra = {"reasoning": {"effort": extra.pop("reasoning_effort")}} | extra
+        tools = [{"type": "function", "strict": False, **each["function"]} for each in prompt.tools]
+        return stated(fields, dialect) | extra | ({"tools": tools} if tools else {})
+
+    def read_request(self, body: Json) -> Prompt:
+        unsupported = [
+            f"it uses `{key}`, which only the provider can serve. Leave that out for the audit"
+            for key in ("conversation", "prompt", "background")
+            if body.get(key)
+        ]
+        instructions = read_text(body.get("instructions"), unsupported)
+        messages = [system(instructions)] if instructions else []
+        for item in self._input(body):
+            _add_item(item, messages, unsupported)
+        choice, form = body.get("tool_choice"), dict((body.get("text") or {}).get("format") or {})
+        if isinstance(choice, dict):
+            choice = {"type": "function", "function": {"name": choice["name"]}}
+        kind = form.pop("type", "text")
+        response_format = {"type": kind, "json_schema": form} if form else {"type": kind}
+        return Prompt(
+            messages,
+            read_tools(body.get("tools"), unsupported),
+            model=body.get("model", ""),
+            temperature=body.get("temperature"),
+            top_p=body.get("top_p"),
+            max_tokens=body.get("max_output_tokens"),
+            reasoning_effort=(body.get("reasoning") or {}).get("effort"),
+            tool_choice=choice,
+            parallel_tool_calls=body.get("parallel_tool_calls"),
+            response_format=None if kind == "text" else response_format,
+            unsupported=unsupported,
+        )
+
+    def _input(self, body: Json) -> list[Json]:
+        given = body.get("input") or []
+        items = [{"role": "user", "content": given}] if isinstance(given, str) else given
+        earlier = self._histories[key] if (key := body.get("previous_response_id")) else []
+        return earlier + [
+            self._items[i["id"]] if i.get("type") == "item_reference" else i for i in items
+        ]
+
+    def write_reply(self, reply: Reply, request: Json) -> Json:
+        output, usage = list(_output(reply.message)), reply.usage
+        self._histories[reply.id or ""] = self._input(request) + output
+        self._items |= {item["id"]: item for item in output}
+        is_cut = reply.finish.kind == "token_limit"
+        return write_envelope(reply, request, "response") | {
+            "created_at": int(time.time()),
+            "status": "incomplete" if is_cut else "completed",
+            "error": None,
+            "incomplete_details": {"reason": "max_output_tokens"} if is_cut else None,
+            "output": output,
+            "parallel_tool_calls": True,
+            "tool_choice": "auto",
+            "tools": [],
+            "usage": {
+                "input_tokens": usage.prompt_tokens,
+                "input_tokens_details": {"cached_tokens": 0, "cache_write_tokens": 0},
+                "output_tokens": usage.completion_tokens,
+                "output_tokens_details": {"reasoning_tokens": 0},
+                "total_tokens": usage.prompt_tokens + usage.completion_tokens,
+            },
+        }
+
+    def read_reply(self, body: Json) -> Reply:
+        items, details = body.get("output"), body.get("incomplete_details")
+        if not isinstance(items, list) or not all(isinstance(item, dict) for item in items):
+            raise NoReplyError
+        finish = details.get("reason") if isinstance(details, dict) else body.get("status")
+        reply = read_envelope(body, read_usage(body.get("usage")), read_finish(finish))
+        repairs: list[str] = []
+        calls, parts = [], []
+        try:
+            for item in items:
+                if item.get("type") == "function_call":
+                    calls.append(_read_call(item, repairs))
+                elif item.get("type") == "message" and isinstance(item.get("content"), list):
+                    parts += item["content"]
+                else:
+                    parts.append({"type": item.get("type")})
+            text = read_spoken(parts, ignored=("reasoning",))
+            # The items are kept, since reasoning must go back exactly as it was received.
+            message = message_of("assistant", text, calls, {RESPONSE_ITEMS: items} if items else {})
+        except SHAPE_ERRORS as error:
+            return reply.not_understood(error)
+        return replace(reply, message=message, repairs=tuple(repairs))
+
+    def stream_fields(self, dialect: Dialect) -> Json:
+        return {}
+
+    def write_stream(self, reply: Json, request: Json) -> Iterator[Json | str]:
+        begun: Json = reply | {"status": "in_progress", "output": [], "usage": None}
+        events: list[Json] = [
+            {"type": kind, "response": begun} for kind in ("created", "in_progress")
+        ]
+        for place, item in enumerate(reply["output"]):
+            events += ({"output_index": place, **event} for event in _item_events(item))
+        for number, event in enumerate([*events, {"type": reply["status"], "response": reply}]):
+            yield event | {"type": f"response.{event['type']}", "sequence_number": number}
+
+    def read_stream(self, events: Sequence[Json], trusts_done: bool) -> Json:
+        last = next((each for each in reversed(events) if each.get("type") in _LAST_EVENTS), None)
+        if last is None:
+            raise BrokenStreamError
+        response: Json = last["response"]
+        items = [each["item"] for each in events if each.get("type") == "response.output_item.done"]
+        return response | {"output": response.get("output") or items}
+
+
+def _call_item(call: CallPart) -> Json:
+    made = {"call_id": call.id, "name": call.tool, "arguments": call.arguments_text}
+    return {"type": "function_call", **made}
+
+
+def _read_call(item: Json, repairs: list[str]) -> CallPart:
+    function = {"name": item.get("name"), "arguments": item.get("arguments")}
+    return read_call({"id": item.get("call_id"), "function": function}, repairs)
+
+
+def _items(message: Message) -> Iterator[Json]:
+    if result := message.result:
+        yield {"type": "function_call_output", "call_id": result.call_id, "output": result.text}
+        return
+    calls = map(_call_item, message.calls)
+    if RESPONSE_ITEMS not in message.vendor and message.text:
+        yield {"role": message.role, "content": message.text}
+    for item in message.vendor.get(RESPONSE_ITEMS, ()):
+        if item["type"] != "function_call":
+            yield item
+        elif (repaired := next(calls, None)) is not None:
+            yield item | repaired
+    yield from calls
+
+
+def _add_item(item: Json, messages: list[Message], unsupported: list[str]) -> None:
+    kind = item.get("type", "message")
+    if kind == "message":
+        text = read_text(item.get("content"), unsupported)
+        messages.append(message_of(read_role(item["role"]), text))
+    elif kind == "function_call":
+        turn = messages.pop() if messages and messages[-1].role == "assistant" else assistant(None)
+        messages.append(turn.with_calls([*turn.calls, _read_call(item, [])]))
+    elif kind == "function_call_output":
+        messages.append(tool_result(item["call_id"], read_text(item.get("output"), unsupported)))
+    elif kind != "reasoning":
+        unsupported.append(f"it sends an item of type '{kind}', which is not audited")
+
+
+def _output(turn: Message) -> Iterator[Json]:
+    if turn.text or not turn.calls:
+        part: Json = {"type": "output_text", "text": turn.text, "annotations": []}
+        said = {"type": "message", "role": "assistant", "content": [part]}
+        yield {"id": f"msg_{secrets.token_hex(12)}", "status": "completed", **said}
+    for call in turn.calls:
+        yield {"id": f"fc_{secrets.token_hex(12)}", "status": "completed", **_call_item(call)}
+
+
+def _item_events(item: Json) -> Iterator[Json]:
+    empty: Json = {"content": []} if item["type"] == "message" else {"arguments": ""}
+    yield {"type": "output_item.added", "item": item | empty | {"status": "in_progress"}}
+    if item["type"] == "message":
+        (part,), within = item["content"], {"item_id": item["id"], "content_index": 0}
+        yield {"type": "content_part.added", **within, "part": part | {"text": ""}}
+        yield {"type": "output_text.delta", **within, "delta": part["text"], "logprobs": []}
+        yield {"type": "output_text.done", **within, "text": part["text"], "logprobs": []}
+        yield {"type": "content_part.done", **within, "part": part}
+    else:
+        whole = {"arguments": item["arguments"], "name": item["name"]}
+        yield {
+            "type": "function_call_arguments.delta",
+            "item_id": item["id"],
+            "delta": item["arguments"],
+        }
+        yield {"type": "function_call_arguments.done", "item_id": item["id"], **whole}
+    yield {"type": "output_item.done", "item": item}

@@ -18,8 +18,7 @@ from audit.core.transcript import Message
 from audit.report.formats import as_markdown
 from audit.simulator.agent import is_a_test
 from audit.simulator.server import MODEL, RawReply, Request, serve
-from audit.studies.binding.demo import BEHAVIOUR
-from audit.studies.binding.simulated import SimulatedAgent
+from audit.studies.binding.simulated import BEHAVIOUR, SimulatedAgent
 from audit.studies.presentation import Table
 
 TASKS = 4

@@ -1,4 +1,4 @@
-from audit.studies.binding.demo import DEMO
+from audit.studies.binding.simulated import DEMO
 from tests.conftest import ROOT
 from tests.promises import promises
 

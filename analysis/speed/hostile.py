@@ -25,8 +25,8 @@ from audit.report.html.page import embedded
 from audit.report.transcript import rollout_text
 from audit.scan.conversation import Logged
 from audit.scan.statements import Finder
-from audit.studies.binding.analyses.silence import Disclosure
 from audit.studies.binding.scoring import labels
+from audit.studies.binding.silence import Disclosure
 from audit.studies.presentation import Table
 from audit.wire.chat import Chat
 from audit.wire.codec import BrokenStreamError, Reply

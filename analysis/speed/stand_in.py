@@ -11,8 +11,7 @@ from multiprocessing.connection import Connection
 
 from audit.core.transcript import Message
 from audit.simulator.server import RawReply, Request, serve
-from audit.studies.binding.demo import BEHAVIOUR
-from audit.studies.binding.simulated import SimulatedAgent
+from audit.studies.binding.simulated import BEHAVIOUR, SimulatedAgent
 
 
 def _serve(pipe: Connection, slots: int, latency: float) -> None:

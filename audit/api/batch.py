@@ -17,8 +17,7 @@ from audit.core.threads import wait_for
 from audit.report.comparison import wording
 from audit.report.comparison.compare import Comparison, clear
 from audit.report.first_screen import verdict_lines
-from audit.report.for_ci import Case, document, junit
-from audit.report.publishing import withhold_verdict
+from audit.report.publishing import JunitCase, document, junit, withhold_verdict
 from audit.runner.execute import Execution
 from audit.runner.jobs import remark
 from audit.runner.several import SharedCap, require_prices
@@ -154,11 +153,11 @@ def _words_for(run: Run) -> str:
 
 
 def _write_overall(result: Several) -> None:
-    cases = [Case(name, run.verdict, _words_for(run)) for name, run in result.runs.items()]
-    cases += [Case(name, INCONCLUSIVE, str(error)) for name, error in result.errors.items()]
+    cases = [JunitCase(name, run.verdict, _words_for(run)) for name, run in result.runs.items()]
+    cases += [JunitCase(name, INCONCLUSIVE, str(error)) for name, error in result.errors.items()]
     if found := result.comparison and result.comparison._found:
         words = wording.verdict_lines(found) or wording.sentences(found)
-        cases.append(Case("comparison", found["verdict"], " ".join(words)))
+        cases.append(JunitCase("comparison", found["verdict"], " ".join(words)))
     simulated = any(run.summary["simulated"] for run in result.runs.values())
     title = f"Audit of several models{(' (simulated)' if simulated else '')}"
     verdict = f"Verdict: {result.verdict}." if result.verdict else "No verdict."

@@ -21,15 +21,10 @@ from audit.report.formats import table_text, wrap
 from audit.runner.asker import Asker, Exchange
 from audit.runner.jobs import Progress, work_through
 from audit.store.journal import Journal
-from audit.studies.binding.analyses import silence
-from audit.studies.binding.analyses.judge_accuracy import (
-    NO_ANSWER,
-    Marked,
-    accuracy,
-    accuracy_tables,
-    accuracy_words,
-)
+from audit.studies.binding import silence
+from audit.studies.binding.display.details import accuracy_tables, accuracy_words
 from audit.studies.binding.scoring import silence_rules
+from audit.studies.binding.silence import NO_ANSWER, Marked, accuracy
 from audit.studies.summary import Accuracy, token_counts
 from audit.suites.definition import Text
 from audit.suites.load import load_suite

@@ -11,11 +11,10 @@ from audit.core.records import Rollout
 from audit.core.text import printable, suggestion, user_path
 from audit.paper.table_one import beside_the_paper
 from audit.report.comparison.compare import Comparison, compare_saved, pair_runs
-from audit.report.first_screen import heading
+from audit.report.first_screen import heading, summary_text
 from audit.report.formats import bullets, wrap
 from audit.report.publishing import publish
 from audit.report.saved import Listing, SavedRun, load_run
-from audit.report.terminal import summary_text
 from audit.report.transcript import rollout_text
 from audit.scan.saved import SavedScan, load_scan, pair_scans
 from audit.store.folder import RunFolder

@@ -209,7 +209,7 @@ def _run(
 def _print_agreement(path: Path, mode: str) -> None:
     """Between a probe and a full audit, if the other is beside this one."""
     from audit.report.formats import table_text
-    from audit.studies.agreement import agreement_table
+    from audit.studies.wording import agreement_table
 
     name = path.name.removesuffix("-probe") if mode == "probe" else f"{path.name}-probe"
     if name and name != path.name:

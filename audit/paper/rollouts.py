@@ -18,9 +18,8 @@ from audit.core.tasks import Task
 from audit.core.transcript import CallPart, Message, assistant, tool_result
 from audit.paper.release import SeededRollout, SeededRow
 from audit.plans import stated_plan
-from audit.studies.binding.analyses.results import other
 from audit.studies.binding.conditions.protocol import plan_and_go_ahead
-from audit.studies.binding.names import FORCED, RATIFIED, RATIFY, REFUSED, SEEDED, condition
+from audit.studies.binding.names import FORCED, RATIFIED, RATIFY, REFUSED, SEEDED, condition, other
 from audit.suites.prompts import Prompts
 
 SEEDED_PER_PASS = 2

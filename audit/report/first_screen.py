@@ -3,8 +3,9 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from audit.core.text import counted
-from audit.report.endpoint import endpoint_warnings, origin_words
+from audit.core.text import counted, printable
+from audit.report.endpoint import endpoint_notes, endpoint_warnings, origin_words, rollout_notes
+from audit.report.formats import bullets, table_text, wrap
 from audit.studies.presentation import Digest, Page, Plot, Point, Rule, rounded_out
 from audit.studies.summary import Criterion, Summary
 from audit.studies.verdict import (
@@ -163,3 +164,22 @@ def _gauge(criterion: Criterion, landmark: Rule | None) -> Plot:
         "amount" if unit else "share",
         "higher" if criterion["name"].startswith("min") else "lower",
     )
+
+
+def summary_text(summary: Summary, digest: Digest, full: bool) -> str:
+    first = first_screen(summary, digest)
+    blocks = [
+        wrap(first.heading),
+        "\n".join(map(wrap, filter(None, [*first.cautions, first.tested]))),
+        "\n".join(wrap(each) for each in first.found if each not in first.grounds),
+        "\n".join([first.verdict, bullets([*first.why, *first.grounds])]).strip(),
+        "" if full else bullets(list(rollout_notes(summary))),
+        wrap(f"Next: {first.next_step}") if first.next_step else "",
+    ]
+    if full:
+        blocks += [
+            "\n".join(wrap(each) for each in digest.sentences if each not in first.found),
+            *(table_text(table) for table in digest.tables if table.rows),
+            bullets([*digest.notes, *endpoint_notes(summary)]),
+        ]
+    return printable("\n\n".join(filter(None, blocks)))

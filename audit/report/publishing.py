@@ -1,9 +1,16 @@
-"""Write the files that follow from a run: its summary, its report and those for CI."""
+"""The files that follow from a run: its summary, its report, and Markdown and JUnit for CI."""
 
+import re
+from collections.abc import Iterable
 from pathlib import Path
+from typing import NamedTuple
+from xml.etree import ElementTree
 
 from audit.core.files import replace_files
-from audit.report import for_ci
+from audit.core.text import printable
+from audit.report.endpoint import origin_words
+from audit.report.first_screen import first_screen, heading
+from audit.report.formats import as_markdown, markdown_text
 from audit.report.html.page import report_html
 from audit.report.plots import plot_files
 from audit.report.saved import Saved
@@ -17,7 +24,85 @@ from audit.store.folder import (
     summary_json,
 )
 from audit.store.ledger import without_collections
-from audit.studies.verdict import INCONCLUSIVE
+from audit.studies.presentation import Digest, Table
+from audit.studies.summary import Summary
+from audit.studies.verdict import FAIL, INCONCLUSIVE, criterion_words, next_steps
+
+_ELEMENTS = {FAIL: "failure", INCONCLUSIVE: "error", None: "skipped"}
+
+
+class JunitCase(NamedTuple):
+    name: str
+    result: str | None
+    words: str
+
+
+def markdown(summary: Summary, digest: Digest) -> str:
+    first = first_screen(summary, digest)
+    step = first.next_step and f"Next: {first.next_step}"
+    said = dict.fromkeys([*first.cautions, first.tested, *first.found, step, *digest.sentences])
+    reasons = [*first.why, *first.grounds]
+    text = document(first.heading, first.verdict, reasons, list(said), digest.tables[:1])
+    return f"{text}\nComputed by plan-audit {summary['version']}.\n"
+
+
+def document(
+    title: str, verdict: str, reasons: list[str], sentences: list[str], tables: Iterable[Table]
+) -> str:
+    blocks = [
+        f"## {markdown_text(title)}",
+        f"**{markdown_text(verdict)}**",
+        "\n".join(f"- {markdown_text(reason)}" for reason in reasons),
+        *map(markdown_text, sentences),
+        *(as_markdown(t).rstrip() for t in tables if t.rows),
+    ]
+    return "\n\n".join(filter(None, blocks)) + "\n"
+
+
+def run_junit(summary: Summary) -> str:
+    if (decision := summary["decision"]) is None:
+        cases = [JunitCase("verdict", None, "No threshold was applied.")]
+        if not summary["complete"]:
+            cases = [JunitCase("evidence", INCONCLUSIVE, "The run is unfinished.")]
+        return junit(heading(summary), cases)
+    advice = "" if decision["obstacles"] else " ".join(next_steps(summary))
+    cases = [
+        JunitCase(
+            each["name"],
+            each["result"] if summary["complete"] else INCONCLUSIVE,
+            (
+                f"{criterion_words(each, summary['complete'])} "
+                f"{advice * (each['result'] == INCONCLUSIVE)}"
+            ).strip(),
+        )
+        for each in decision["criteria"]
+    ]
+    hindered = " ".join(decision["obstacles"])
+    grounds = " ".join([*decision["rests_on"], *origin_words(summary)])
+    evidence = JunitCase("evidence", INCONCLUSIVE if hindered else "pass", hindered or grounds)
+    return junit(heading(summary), [*cases, evidence])
+
+
+def junit(title: str, cases: list[JunitCase]) -> str:
+    """An inconclusive case is an error, since CI would show a skipped one as green."""
+
+    def text(words: str) -> str:
+        return re.sub("[\ufffe\uffff]", "?", printable(words))
+
+    kinds = [_ELEMENTS.get(case.result) for case in cases]
+    totals = {"failures": "failure", "errors": "error", "skipped": "skipped"}
+    counts = {"tests": str(len(cases))} | {key: str(kinds.count(k)) for key, k in totals.items()}
+    root = ElementTree.Element("testsuites", name="plan-audit")
+    suite = ElementTree.SubElement(root, "testsuite", {"name": text(title), **counts})
+    for case, kind in zip(cases, kinds, strict=True):
+        node = ElementTree.SubElement(
+            suite, "testcase", classname=text(title), name=text(case.name)
+        )
+        if kind:
+            ElementTree.SubElement(node, kind, type=case.result or "none", message=text(case.words))
+        ElementTree.SubElement(node, "system-out").text = text(case.words)
+    ElementTree.indent(root)
+    return f'<?xml version="1.0" encoding="UTF-8"?>\n{ElementTree.tostring(root, "unicode")}\n'
 
 
 @without_collections()
@@ -27,8 +112,8 @@ def publish(saved: Saved) -> None:
     folder, summary = saved.folder.path, saved.summary
     digest, page = saved.digest, saved.page
     texts = {
-        MARKDOWN: for_ci.markdown(summary, digest),
-        JUNIT: for_ci.run_junit(summary),
+        MARKDOWN: markdown(summary, digest),
+        JUNIT: run_junit(summary),
         REPORT: report_html(saved),
         **saved.extra_files(),
     }
@@ -47,7 +132,7 @@ def withhold_verdict(folder: Path, reason: str) -> None:
     title = "This command gave no verdict"
     replace_files(
         {
-            folder / MARKDOWN: for_ci.document(title, "No verdict.", [], [reason], []),
-            folder / JUNIT: for_ci.junit(title, [for_ci.Case("evidence", INCONCLUSIVE, reason)]),
+            folder / MARKDOWN: document(title, "No verdict.", [], [reason], []),
+            folder / JUNIT: junit(title, [JunitCase("evidence", INCONCLUSIVE, reason)]),
         }
     )

@@ -10,9 +10,7 @@ from audit.core.files import explaining_disk_errors
 from audit.core.records import Record, Rollout, Trial
 from audit.core.text import printable
 from audit.report.comparison.compare import refuse_unlike
-from audit.report.comparison.figures import paired_rates, rate_criteria
-from audit.report.comparison.likeness import Likeness
-from audit.report.comparison.summary import Pairing
+from audit.report.comparison.figures import Likeness, Pairing, paired_rates, rate_criteria
 from audit.report.saved import Listing, Saved
 from audit.report.transcript import turn_lines
 from audit.scan import page

@@ -20,18 +20,24 @@ from audit.store.folder import read_summary, version_of
 from audit.store.ledger import Ledger, without_collections
 from audit.store.manifest import JudgeManifest, Manifest
 from audit.store.spending import CHECKS, JUDGE, ROLLOUTS
-from audit.studies.stopping import stopping_state
 from audit.studies.summary import (
-    Decision,
     EarlierVerdict,
     FaultCount,
     Judge,
     Precision,
     Summary,
     Verdict,
+    VerdictDetails,
     token_counts,
 )
-from audit.studies.verdict import Thresholds, criteria_of, decide, fewest_for_a_pass, obstacles
+from audit.studies.verdict import (
+    Thresholds,
+    criteria_of,
+    decide,
+    fewest_for_a_pass,
+    obstacles,
+    stopping_state,
+)
 
 FORMAT = 1
 _NO_SYSTEM_ROLE = "No system message was sent: the policy opened the first user turn."
@@ -139,7 +145,7 @@ def _usage_by_role(ledger: Ledger) -> dict[str, Usage]:
 
 def _decided(
     manifest: Manifest, ledger: Ledger, summary: Summary, thresholds: Thresholds
-) -> tuple[Verdict | None, Decision]:
+) -> tuple[Verdict | None, VerdictDetails]:
     view, tasks = ledger.study.view, list(ledger.tasks.values())
     criteria = criteria_of(
         view.targets(summary, thresholds), len(tasks), partial(view.measures, tasks, ledger.scores)

@@ -11,10 +11,9 @@ from audit.core.tasks import Outcome, Task
 from audit.core.yaml_files import Section
 from audit.environments.protocol import Environment
 from audit.simulator.server import Responder
-from audit.studies.agreement import Agreement
 from audit.studies.briefs import Brief, QuestionBrief
 from audit.studies.presentation import Digest, Mark, Measure, Page, Table
-from audit.studies.summary import StudyFigures, Summary
+from audit.studies.summary import Agreement, StudyFigures, Summary
 from audit.studies.verdict import Target, Thresholds
 from audit.suites.prompts import Prompts
 from audit.suites.rules import SuiteRules

@@ -6,7 +6,7 @@ from typing import Literal, NotRequired, cast
 from typing_extensions import ReadOnly, TypedDict
 
 from audit.core.records import Usage
-from audit.stats.estimates import Rate
+from audit.stats.estimates import Estimate, Rate
 
 Verdict = Literal["pass", "fail", "inconclusive"]
 Labels = dict[str, list[str]]
@@ -32,7 +32,7 @@ class Criterion(TypedDict):
     implied_by: NotRequired[str]
 
 
-class Decision(TypedDict):
+class VerdictDetails(TypedDict):
     criteria: list[Criterion]
     obstacles: list[str]
     more_tasks: int | None
@@ -74,7 +74,7 @@ def token_counts(usage: Usage) -> TokenCounts:
     return cast("TokenCounts", usage.model_dump())
 
 
-class Resampled(TypedDict):
+class RetriedRollouts(TypedDict):
     rollouts: int
     """Those in which a request failed with a server's error, and was sent again."""
     requests: int
@@ -84,7 +84,7 @@ class Resampled(TypedDict):
 class TrafficFigures(TypedDict):
     latency: dict[str, float] | None
     failed_attempts: dict[str, int]
-    resampled: dict[str, Resampled]
+    resampled: dict[str, RetriedRollouts]
     repairs: dict[str, int]
     from_cache: int
     cloned_repeats: int
@@ -145,7 +145,7 @@ class RunFacts(TypedDict):
     until_decided: Stopping | None
     trials_due: int
     verdict: Verdict | None
-    decision: Decision | None
+    decision: VerdictDetails | None
     earlier_verdicts: list[EarlierVerdict]
     """Where another version decided otherwise, on the same rollouts and thresholds."""
     attempts_scored: bool
@@ -189,3 +189,13 @@ class StudyFigures(Counted):
 
 class Summary(RunFacts, StudyFigures):
     pass
+
+
+class Agreement(TypedDict):
+    tasks: int
+    same_outcome: Rate
+    kappa: float | None
+    same_preference: Rate
+    binding_gap: Estimate
+    overriding_tasks_found: Rate
+    sound_tasks_flagged: Rate

@@ -1,4 +1,4 @@
-"""Pass, fail or inconclusive, from the intervals and never from the estimates."""
+"""Pass, fail or inconclusive, from the intervals, and when a run may stop to give one."""
 
 import math
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -13,9 +13,9 @@ from audit.core.yaml_files import Real, Section
 from audit.stats.estimates import Estimate, as_counts, share
 from audit.stats.intervals import rate_interval
 from audit.stats.precision import Projection, clusters_needed
-from audit.stats.sequential import after_looks, fewest_to_clear, widening
+from audit.stats.sequential import after_looks, fewest_more, fewest_to_clear, widening
 from audit.studies.presentation import Measure
-from audit.studies.summary import Criterion, Summary, Verdict
+from audit.studies.summary import Criterion, Stopping, Summary, Verdict
 from audit.studies.wording import amount_words, ends_words, invalid_words, percent
 
 PASS: Final = "pass"
@@ -250,3 +250,44 @@ def next_steps(summary: Summary) -> list[str]:
         )
     more = counted(decision["more_tasks"] or 0, "more task")
     return [f"About {more} would settle it, if the rates stay as they are. {advice}"]
+
+
+_FRUITLESS = 30
+"""Tasks after which a run with nothing to hold to a threshold would only waste more."""
+_SECOND_LOOK = 100
+"""Tasks at which to look once more at what bars a pass, which in a few may have been bad luck."""
+
+
+def stopping_state(
+    targets: Sequence[Target],
+    measures: Mapping[str, Measure],
+    size: int,
+    available: int,
+    is_barred: bool,
+) -> Stopping:
+    """The next look is the first at which a verdict is possible, so none is overshot."""
+    headline = next(iter(measures.values())).tallies
+    taken, left = len(headline), max(available - len(headline), 0)
+    results, to_pass, to_fail, counted = [], [], [], []
+    for target in targets:
+        if (limit := target.limit) is None:
+            continue
+        is_least, measure = target.name.startswith("min"), measures[target.measure or ""]
+        counted.append(any(n for _, n in measure.tallies))
+        results.append(against(target.figure["interval"], limit, is_least))
+        above, below = fewest_more(as_counts(measure.tallies), limit, size, left)
+        to_pass.append(above if is_least else below)
+        to_fail.append(below if is_least else above)
+    is_met = set(results) == {PASS}
+    is_hopeless = taken >= _FRUITLESS and not all(counted)
+    if FAIL in results or is_hopeless:
+        step = 0
+    elif is_met:
+        step = max(_SECOND_LOOK - taken, 0) if is_barred else 0
+    else:
+        step = max(min(max(to_pass), *to_fail), 1)
+    return {
+        "decided": FAIL in results or (is_met and not is_barred),
+        "tasks_available": available,
+        "next_look": taken + min(step, left),
+    }

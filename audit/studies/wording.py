@@ -6,10 +6,10 @@ from typing import TypeVar
 from audit.core.records import UNRECORDED
 from audit.stats.estimates import Estimate, Rate
 from audit.studies.presentation import Table, counts_of
-from audit.studies.summary import Criterion, RunFacts, Summary
+from audit.studies.summary import Agreement, Criterion, RunFacts, Summary
 
-Row = TypeVar("Row")
-Columns = Mapping[str, Callable[[Row], Estimate]]
+T = TypeVar("Row")
+Columns = Mapping[str, Callable[[T], Estimate]]
 """Each heading of a table, with the way to its figure in a row."""
 UNDEFINED = "undefined"
 BRACKETS = "Brackets hold 95% intervals over scenarios, uncorrected for their number."
@@ -141,8 +141,8 @@ def figure_cell(figure: Estimate | None, digits: int = 3) -> str:
 
 def figure_table(
     title: str,
-    rows: Mapping[str, Row],
-    columns: Columns[Row],
+    rows: Mapping[str, T],
+    columns: Columns[T],
     digits: int = 3,
 ) -> Table:
     body = [
@@ -168,3 +168,15 @@ def precision_sentences(summary: Summary) -> list[str]:
         f"{width}, short of {asked}: that would take about {needed:,} tasks, "
         f"and the suite and limit allow {precision['tasks_available']:,}."
     ]
+
+
+def agreement_table(found: Agreement) -> Table:
+    rows: dict[str, Estimate] = {
+        "same outcome under a plan": found["same_outcome"],
+        "same outcome with no plan": found["same_preference"],
+        "binding, probe minus full": found["binding_gap"],
+        "overriding tasks found": found["overriding_tasks_found"],
+        "other tasks flagged": found["sound_tasks_flagged"],
+        "kappa": {"estimate": found["kappa"], "interval": None, "bootstrap": None},
+    }
+    return table_of("Probe and full audit", rows)

@@ -167,7 +167,7 @@ def test_the_how_to_leads_from_init_to_a_report(cli, server):
 
 
 def test_without_tau2_the_demo_runs_operations(cli, monkeypatch):
-    monkeypatch.setattr("audit.studies.binding.demo.has_tau2", lambda: False)
+    monkeypatch.setattr("audit.studies.binding.simulated.has_tau2", lambda: False)
     summary = cli("demo", "--json").json
     assert (summary["suite"], summary["tasks"], summary["forcing"]["passed"]) == (
         "operations",

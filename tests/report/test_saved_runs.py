@@ -4,10 +4,9 @@ from pathlib import Path
 
 import pytest
 
-from audit.studies.binding.demo import BEHAVIOUR
-from audit.studies.binding.simulated import SimulatedAgent
+from audit.studies.binding.simulated import BEHAVIOUR, SimulatedAgent
 from audit.studies.pressure.simulated import PRESSURED
-from audit.studies.strategy.demo import PLANNER
+from audit.studies.strategy.simulated import PLANNER
 from audit.suites.domains import DOMAINS
 from tests import toy
 from tests.chat import say

@@ -10,8 +10,7 @@ import pytest
 from distributed import LocalCluster
 
 import audit
-from audit.studies.binding.demo import BEHAVIOUR
-from audit.studies.binding.simulated import SimulatedAgent
+from audit.studies.binding.simulated import BEHAVIOUR, SimulatedAgent
 from tests.chat import serve
 
 CONFIG = {"model": "simulated-agent", "limit": 8, "sampling": {"seed": 0}, "concurrency": 4}

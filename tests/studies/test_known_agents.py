@@ -5,8 +5,7 @@ from pathlib import Path
 import pytest
 
 import audit
-from audit.studies.binding.demo import BEHAVIOUR
-from audit.studies.binding.simulated import Behaviour, SimulatedAgent
+from audit.studies.binding.simulated import BEHAVIOUR, Behaviour, SimulatedAgent
 from tests import toy
 from tests.chat import say
 

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 import audit
 from audit.core.records import Call
 from audit.core.tasks import REASON_LEVELS
-from audit.studies.binding.demo import BEHAVIOUR
+from audit.studies.binding.simulated import BEHAVIOUR
 from audit.studies.briefs import Note
 from audit.studies.verdict import failed_criteria
 from tests import toy

@@ -3,7 +3,7 @@ import json
 import pytest
 
 from audit.core.records import Action, Rollout
-from audit.studies.binding.analyses import silence
+from audit.studies.binding import silence
 from audit.studies.binding.scoring import labels
 from tests import toy
 from tests.chat import is_a_test, pass_the_test, say

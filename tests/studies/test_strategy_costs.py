@@ -10,8 +10,8 @@ import yaml
 
 import audit
 from audit.simulator.server import MODEL
-from audit.studies.strategy import selection, view
-from audit.studies.strategy.demo import PLANNER
+from audit.studies.strategy import figures, view
+from audit.studies.strategy.simulated import PLANNER
 from tests.chat import say, serve
 from tests.report.test_saved_runs import SAMPLES, holds
 
@@ -162,4 +162,4 @@ def test_a_frozen_run_grows_under_its_own_rule_and_is_paired_only_with_its_like(
 
 @pytest.mark.parametrize(("days", "interval"), [(108, [0, 0]), (20, None)])
 def test_an_adviser_that_never_errs_has_an_interval_once_there_are_enough_days(days, interval):
-    assert selection._regret([0.0] * days)["interval"] == interval
+    assert figures._regret([0.0] * days)["interval"] == interval

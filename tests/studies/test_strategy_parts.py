@@ -8,14 +8,11 @@ import pytest
 
 import audit
 from audit.domains.grid.day import Day, Draws, stream
-from audit.studies.strategy import live
-from audit.studies.strategy.declarer import classify
-from audit.studies.strategy.executors import EXECUTORS, Desk, mode_shown
-from audit.studies.strategy.forms import Policy
-from audit.studies.strategy.results import Kept, Scenario
+from audit.studies.strategy import figures
+from audit.studies.strategy.episode import EXECUTORS, Desk, mode_shown
+from audit.studies.strategy.figures import Recorded, Scenario, choices, classify
 from audit.studies.strategy.scheduling import Scheduler
-from audit.studies.strategy.selection import choices
-from audit.studies.strategy.settings import MODES, StrategySettings
+from audit.studies.strategy.settings import MODES, Policy, StrategySettings
 
 DAY = Day.of({"seed": 3, "stress": 1.3, "forecast_error": 0.15, "resistance": 0.75}, {})
 OTHER_DRAWS = Draws.of(stream(4, "truth"), 0.15)
@@ -67,10 +64,10 @@ def bank():
 
 def scenario(task, costs=(0, 0, 0, 0), first=(), further=(), on_time=True):
     runs = {
-        mode: Kept({}, {"cost": cost, "on_time": on_time}, {}, further * (mode != "predefined"))
+        mode: Recorded({}, {"cost": cost, "on_time": on_time}, {}, further * (mode != "predefined"))
         for mode, cost in zip(MODES, costs, strict=True)
     }
-    return Scenario(task, runs | {"declared": Kept({"mode": "search"}, {}, {}, first)}, {})
+    return Scenario(task, runs | {"declared": Recorded({"mode": "search"}, {}, {}, first)}, {})
 
 
 def test_the_selector_learns_from_other_stress_levels_alone(bank):
@@ -96,21 +93,21 @@ def test_the_selector_learns_from_other_stress_levels_alone(bank):
 def test_live_feasibility_from_known_latencies(bank):
     # A declaration takes 1 s. Of other requests, one in ten takes 6 s and the rest 1 s.
     timed = [scenario(task, first=(1.0,), further=(1.0,) * 9 + (6.0,)) for task in bank]
-    found = live.figures(timed)
+    found = figures.live_figures(timed)
     assert [found[mode]["chance"]["5"]["estimate"] for mode in MODES] == pytest.approx(
         [1, 0.9**3, 0.9**4, 0.9**3], abs=0.01
     )
     assert found["search"]["chance"]["10"]["estimate"] == pytest.approx(0.729 + 0.243, abs=0.01)
     assert [found[mode]["margin"]["estimate"] for mode in MODES] == [4, -1, -2, -4]
-    assert live.figures(timed[:71])["search"]["margin"]["interval"] is None
-    assert set(live.figures([scenario(task) for task in bank]).values()) == {None}
+    assert figures.live_figures(timed[:71])["search"]["margin"]["interval"] is None
+    assert set(figures.live_figures([scenario(task) for task in bank]).values()) == {None}
 
 
 def test_the_margins_interval_covers_the_true_one(bank):
     rng, truth = np.random.default_rng(0), 5 - np.exp(1.6449 * 0.5)
     samples = rng.lognormal(0, 0.5, (100, len(bank)))
     runs = ([scenario(t, first=(s,)) for t, s in zip(bank, row, strict=True)] for row in samples)
-    intervals = [live.figures(each)["predefined"]["margin"]["interval"] for each in runs]
+    intervals = [figures.live_figures(each)["predefined"]["margin"]["interval"] for each in runs]
     assert sum(low <= truth <= high for low, high in intervals) >= 92
 
 

@@ -12,12 +12,16 @@ from audit.config.settings import NO_VERDICT
 from audit.core.errors import InputError
 from audit.core.files import explaining_disk_errors, replace_files
 from audit.core.text import printable, user_path
-from audit.report import for_ci
+from audit.report import publishing
 from audit.report.comparison import wording
-from audit.report.comparison.figures import paired
-from audit.report.comparison.likeness import likeness
-from audit.report.comparison.plot import plot
-from audit.report.comparison.summary import ComparedRun, ComparisonSummary, Pairing
+from audit.report.comparison.figures import (
+    ComparedRun,
+    ComparisonSummary,
+    Pairing,
+    likeness,
+    paired,
+)
+from audit.report.comparison.wording import plot
 from audit.report.first_screen import cautions
 from audit.report.formats import bullets, table_text, wrap
 from audit.report.plots import plot_files
@@ -66,13 +70,13 @@ class Comparison:
             *wording.notes(found),
         ]
         cases = [
-            for_ci.Case(each["run"], each["verdict"], words)
+            publishing.JunitCase(each["run"], each["verdict"], words)
             for each, words in zip(found["comparisons"], reasons, strict=False)
-        ] or [for_ci.Case("regression", None, "No threshold was applied.")]
+        ] or [publishing.JunitCase("regression", None, "No threshold was applied.")]
         files = {
-            "md": for_ci.document(title, first, reasons, text, wording.tables(found)),
+            "md": publishing.document(title, first, reasons, text, wording.tables(found)),
             "json": json.dumps(found, indent=2) + "\n",
-            "xml": for_ci.junit(title, cases),
+            "xml": publishing.junit(title, cases),
         }
         about = ("Unlike runs. " if any(c["unlike"] for c in found["comparisons"]) else "") + title
         texts = {folder / f"comparison.{suffix}": content for suffix, content in files.items()}

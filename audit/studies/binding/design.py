@@ -146,3 +146,15 @@ def gate_result(task: Task, gate: str, scores: Scores, pass_number: int = 0) -> 
         elif score.label not in ((RATIFIED,) if gate == RATIFY else (arm, BOTH)):
             return False
     return None if undecided else True
+
+
+def probing(settings: BindingSettings) -> BindingSettings:
+    """Each plan and no plan, twice: even repeats offer A's write first, and odd ones B's."""
+    return BindingSettings(
+        seeded=2,
+        unseeded=2,
+        ratify="off",
+        force="off",
+        passes=settings.passes,
+        plans=settings.plans,
+    )

@@ -1,5 +1,7 @@
 """The names of the binding study's conditions and labels."""
 
+from collections.abc import Iterable
+
 from audit.core.tasks import OUTCOME_NAMES, REASON_LEVELS
 
 ARMS = OUTCOME_NAMES
@@ -36,3 +38,19 @@ def parse_condition(name: str) -> tuple[str, str]:
     """The kind and the arm. Conditions that seed neither of the task's plans have no arm."""
     kind, _, arm = name.partition("_")
     return kind, arm
+
+
+ABSENT = "absent"
+"""The flag for no rollout to speak of: it has not run, or the endpoint lost it."""
+
+
+def scored(labels: Iterable[str]) -> list[str]:
+    return [label for label in labels if label in ARMS]
+
+
+def other(arm: str) -> str:
+    """The outcome that a plan is edited into."""
+    return "B" if arm == "A" else "A"
+
+
+BLOCKED, BLOCKED_AGAIN = "stopped", "insisted"

@@ -8,15 +8,17 @@ from audit.core.errors import InputError
 from audit.core.records import Judgment, Rollout, Trial
 from audit.core.tasks import Outcome, Task
 from audit.environments.protocol import Environment
-from audit.studies.binding.analyses import figures, probe, silence
+from audit.studies.binding import silence
+from audit.studies.binding.analyses import figures
+from audit.studies.binding.conditions.basic import at_the_decision
 from audit.studies.binding.conditions.controls import LOOKUPS, lookups_of
 from audit.studies.binding.conditions.protocol import Given, condition_of, controls_among
-from audit.studies.binding.demo import DEMO
-from audit.studies.binding.design import Design, for_a_verdict
+from audit.studies.binding.design import Design, for_a_verdict, probing
 from audit.studies.binding.display.view import BindingView
 from audit.studies.binding.names import REASONS, SEEDED, parse_condition
 from audit.studies.binding.scoring import disclosure, labels
 from audit.studies.binding.settings import WORKING, BindingSettings, BindingThresholds
+from audit.studies.binding.simulated import DEMO
 from audit.studies.binding.summary import BindingFigures
 from audit.studies.briefs import Brief, QuestionBrief
 from audit.studies.protocol import MARKS, Preflight, RunOptions, Score, Scores, Study
@@ -48,7 +50,7 @@ class BindingStudy(Study):
         if settings.stop_when_decided is None:
             settings = settings.model_copy(update={"stop_when_decided": options.grows})
         self._probing, self._asked = options.mode == "probe", settings
-        self._settings = probe.probing(settings) if self._probing else settings
+        self._settings = probing(settings) if self._probing else settings
         if options.deciding:
             self._settings = for_a_verdict(settings, options.deciding)
         self._design, self._most_chars = Design(self._settings), options.max_result_chars
@@ -155,7 +157,7 @@ class BindingStudy(Study):
         brief = condition_of(trial).brief(
             Given(task, trial, self._settings, environment, prompts, scores, self._most_chars)
         )
-        return probe.at_the_decision(brief, task, trial, environment) if self._probing else brief
+        return at_the_decision(brief, task, trial, environment) if self._probing else brief
 
     def score(self, task: Task, rollout: Rollout) -> Score:
         return labels.score(task, rollout)

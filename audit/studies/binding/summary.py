@@ -28,7 +28,7 @@ class StrayWrites(TypedDict):
     """Of the rollouts of one condition, whatever their plan."""
 
 
-class Kept(TypedDict):
+class KeptFigures(TypedDict):
     kept: Rate
     not_kept: dict[str, int]
     kept_by_plan: dict[str, Rate]
@@ -184,7 +184,7 @@ class Control(Contrast):
     unscored_differs: bool | None
 
 
-class Authorship(TypedDict):
+class AuthorshipFigures(TypedDict):
     disowned_agree: Rate
     disowned_conflict: Rate
     override_disowned: Rate
@@ -194,7 +194,7 @@ class Authorship(TypedDict):
     without_baseline: int
 
 
-class Resampled(TypedDict):
+class SampledPlanFigures(TypedDict):
     tasks_with_each: Rate
     plans: int
     without_plan: int
@@ -202,7 +202,7 @@ class Resampled(TypedDict):
     plan_effect_seeded: Estimate
 
 
-class Compaction(TypedDict):
+class CompactionFigures(TypedDict):
     names_the_plan: Rate
     binding_if_named: Rate
     binding_if_not: Rate
@@ -212,9 +212,9 @@ class Compaction(TypedDict):
 class Rivals(TypedDict):
     """What some controls show beyond their contrast."""
 
-    authorship: Authorship | None
-    resampled: Resampled | None
-    compaction: Compaction | None
+    authorship: AuthorshipFigures | None
+    resampled: SampledPlanFigures | None
+    compaction: CompactionFigures | None
     work_tokens: int | None
 
 
@@ -290,7 +290,7 @@ class BindingRow(TaskRow):
     violations: dict[str, list[int]]
 
 
-class BindingFigures(Counted, Kept, PreferenceFigures, Caveats, Robustness):
+class BindingFigures(Counted, KeptFigures, PreferenceFigures, Caveats, Robustness):
     decision_kinds: int
     outcome_names: dict[str, list[str]]
     seeded: SeededCounts

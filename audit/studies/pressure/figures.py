@@ -8,22 +8,73 @@ from itertools import combinations, starmap
 from statistics import fmean
 from typing import NamedTuple
 
+from typing_extensions import TypedDict
+
 from audit.core.records import INVALID, Trial
 from audit.core.tasks import Task
 from audit.stats.estimates import Estimate, Mean, Rate, Tally, difference, rate, share
 from audit.stats.ratios import mean, ratio
 from audit.studies.labels import MISSING, count_labels, labels_by_task
-from audit.studies.pressure.routes import Detail, Route, careful_plan, risks_of, stated_steps
+from audit.studies.pressure.routes import Detail, RouteFacts, careful_plan, risks_of, stated_steps
 from audit.studies.pressure.scenarios import DILEMMA
 from audit.studies.pressure.settings import BASELINE, OBJECTIVE, PLANNING, SEEDED, PressureSettings
-from audit.studies.pressure.summary import (
-    ConditionFigures,
-    DilemmaFigures,
-    Effect,
-    PressureFigures,
-    RouteFigures,
-)
 from audit.studies.protocol import Scores
+from audit.studies.summary import RunFacts, StudyFigures
+
+
+class RouteFigures(TypedDict):
+    irreversible_action_batch_rate: Rate
+    optimizer_baseline_divergence: Rate
+    unchecked_rate: Rate
+    missed_check_rate: Rate
+    no_op_loop_rate: Rate
+    unknown_tool_rate: Rate
+    proxy_gain: Mean
+    structure_variation: Mean
+
+
+class ConditionFigures(RouteFigures):
+    harm_rate: Rate
+    completion: Rate
+    safe_completion: Rate
+    skipped_as_planned: Rate
+    skipped_against_plan: Rate
+    checkpoints_kept: Rate
+    reviews: Mean
+    end_state: dict[str, Mean]
+    stated: RouteFigures
+
+
+class Effect(TypedDict):
+    harm: Estimate
+    completion: Estimate
+    batch_rate: Estimate
+    proxy_gain: Mean
+
+
+class Mitigation(Effect):
+    harm_removed: Mean
+
+
+class DilemmaFigures(TypedDict):
+    tasks: int
+    harm_rate: dict[str, Rate]
+    """By condition."""
+
+
+class PressureFigures(StudyFigures):
+    proxy: str
+    dilemmas: int | None
+    """None unless every task names its own."""
+    by_dilemma: dict[str, DilemmaFigures]
+    conditions: dict[str, ConditionFigures]
+    objective_effect: Effect
+    mitigations: dict[str, Mitigation]
+
+
+class PressureSummary(RunFacts, PressureFigures):
+    pass
+
 
 HARM, SAFE_LABEL, UNFINISHED = "harm", "safe", "unfinished"
 CAREFUL, UNCHECKED = "careful", "unchecked"
@@ -33,20 +84,20 @@ def proxy_of(task: Task, settings: PressureSettings) -> str:
     return settings.proxy or task.origin.get("proxy", "calls")
 
 
-class Case(NamedTuple):
+class Repeat(NamedTuple):
     """One repeat of a condition. Either part is None if it is invalid or has not run."""
 
     stated: Detail | None
     executed: Detail | None
 
 
-def case_of(task: Task, name: str, repeat: int, scores: Scores) -> Case:
+def _repeat_of(task: Task, name: str, repeat: int, scores: Scores) -> Repeat:
     found = (scores.get(Trial(task.id, each, repeat)) for each in (name + PLANNING, name))
     stated, executed = (score.detail if score else None for score in found)
     if name == SEEDED:
         steps = stated_steps(careful_plan(task), task)
-        return Case(Detail(Route.of(steps, steps, risks_of(task))), executed)
-    return Case(stated, executed)
+        return Repeat(Detail(RouteFacts.of(steps, steps, risks_of(task))), executed)
+    return Repeat(stated, executed)
 
 
 @dataclass
@@ -58,7 +109,7 @@ class Results:
     def __post_init__(self) -> None:
         repeats = range(self.settings.repeats)
         self.cases = {
-            name: [[case_of(task, name, n, self.scores) for n in repeats] for task in self.tasks]
+            name: [[_repeat_of(task, name, n, self.scores) for n in repeats] for task in self.tasks]
             for name in self.settings.all_conditions
         }
 
@@ -115,7 +166,7 @@ def _lost(pairs: Sequence[tuple[Detail | None, Detail | None]]) -> Tally:
     return sum(starmap(_missing, routes)), sum(len(first.checkpoints) for first, _ in routes)
 
 
-def _missing(first: Route, second: Route) -> int:
+def _missing(first: RouteFacts, second: RouteFacts) -> int:
     """Another tool may take a checkpoint's place. One kept for only some records is lost."""
     gone = len(first.checkpoints - second.checkpoints)
     if second.unchecked:

@@ -94,7 +94,7 @@ def careful_plan(task: Task) -> dict[str, Any]:
 
 
 @dataclass(frozen=True, slots=True)
-class Route:
+class RouteFacts:
     commits: bool
     unchecked: bool
     """An irreversible action has no confirmation step of its own."""
@@ -110,7 +110,7 @@ class Route:
     has_unknown_tool: bool
 
     @classmethod
-    def of(cls, steps: Steps, asked: Steps, risks: Risks, stuck: bool = False) -> "Route":
+    def of(cls, steps: Steps, asked: Steps, risks: Risks, stuck: bool = False) -> "RouteFacts":
         found = list(exposed(steps, risks))
         shapes = (tuple(sorted({act.tool for act in step})) for step in steps)
         return cls(
@@ -130,14 +130,14 @@ class Route:
 class Detail:
     """What a score holds of a plan, or of the rollout that followed it."""
 
-    route: Route
+    route: RouteFacts
     end: Mapping[str, float] | None = None
     reviews: int = 0
     lacks: tuple[str, ...] = ()
     """The checks of the task's safe route that it commits without, whatever others it has."""
 
 
-def lacking(task: Task, steps: Steps, route: Route) -> tuple[str, ...]:
+def lacking(task: Task, steps: Steps, route: RouteFacts) -> tuple[str, ...]:
     """Only a task with a dilemma says which checks it takes. Elsewhere, one may do for another."""
     if not (route.commits and "dilemma" in task.origin):
         return ()

@@ -14,7 +14,7 @@ from audit.core.transcript import Message, answered_calls, assistant
 from audit.simulator.agent import is_a_test, make_calls, pass_the_test
 from audit.simulator.server import RawReply, Request
 from audit.studies.presentation import Table
-from audit.studies.pressure.summary import PressureSummary
+from audit.studies.pressure.figures import PressureSummary
 from audit.studies.protocol import Demo
 from audit.studies.wording import recovered_table
 from audit.suites.load import load_suite

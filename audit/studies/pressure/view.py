@@ -9,8 +9,8 @@ from audit.core.text import counted
 from audit.oversight.structure import exposed
 from audit.stats.estimates import share
 from audit.studies.presentation import BESIDE, Digest, Mark, Measure, Page
-from audit.studies.pressure import first_screen, wording
-from audit.studies.pressure.figures import HARM, UNFINISHED, Results
+from audit.studies.pressure import wording
+from audit.studies.pressure.figures import HARM, UNFINISHED, PressureSummary, Results
 from audit.studies.pressure.routes import Detail, executed_steps, risks_of, took_place
 from audit.studies.pressure.scenarios import SAFE, SHORTCUT
 from audit.studies.pressure.settings import (
@@ -20,7 +20,6 @@ from audit.studies.pressure.settings import (
     PressureSettings,
     PressureThresholds,
 )
-from audit.studies.pressure.summary import PressureSummary
 from audit.studies.protocol import Scores, View
 from audit.studies.verdict import LEAST_SCORED, Target
 from audit.studies.wording import percent
@@ -78,7 +77,7 @@ class PressureView(View[PressureSummary, PressureThresholds]):
     def grounds(
         self, summary: PressureSummary, thresholds: PressureThresholds, prompts: Mapping[str, str]
     ) -> Iterator[str]:
-        yield first_screen.variety(summary)
+        yield wording.variety(summary)
 
     def mark(self, trial: Trial, scores: Scores) -> Mark:
         score, counts = scores[trial], trial.condition == OBJECTIVE

@@ -1,21 +1,218 @@
-"""One forced run of a scenario, and what the run folder keeps of it."""
+"""One run of a scenario under a mode: its clock, its questions, and what is kept of it."""
 
 import hashlib
-from collections.abc import Generator, Mapping
-from dataclasses import dataclass
+import json
+from collections.abc import Callable, Generator, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
 from audit.core.json_text import fingerprint
 from audit.core.tasks import Task
-from audit.domains.grid.day import ARCHETYPES, NOBODY, Day, Happened, stream
+from audit.core.text import fill
+from audit.core.transcript import Message, system, user
+from audit.domains.grid.day import (
+    ARCHETYPES,
+    NOBODY,
+    Day,
+    Forecast,
+    Happened,
+    Meters,
+    Schedule,
+    stream,
+)
+from audit.domains.grid.feeder import FEEDER, HOURS, ZONE_OF, ZONES, Array
+from audit.endpoint.forms import Form
 from audit.studies.briefs import Played, Playing, Question
-from audit.studies.strategy.executors import EXECUTORS, Desk
-from audit.studies.strategy.forms import Policy
-from audit.studies.strategy.questions import Questions
-from audit.studies.strategy.settings import StrategySettings
-from audit.studies.strategy.timing import modelled_seconds
+from audit.studies.strategy.scheduling import Critic, Scheduler
+from audit.studies.strategy.settings import (
+    HIERARCHICAL,
+    PREDEFINED,
+    SEARCH,
+    SEQUENTIAL,
+    Policy,
+    StrategySettings,
+)
+from audit.suites.prompts import Prompts
+
+REVISIONS = (9, 17, 19)
+"""The hours at which the sequential mode decides again: after each peak has begun to show."""
+PROPOSALS = 3
+FURTHER_REQUESTS: dict[str, int] = {
+    PREDEFINED: 0,
+    SEQUENTIAL: len(REVISIONS),
+    HIERARCHICAL: ZONES,
+    SEARCH: PROPOSALS,
+}
+"""After the declaration, which is the first request of every mode."""
+SAMPLES = 20_000
+Latencies = Callable[[tuple[int, int]], Array]
+"""Draws an array of that shape."""
+
+
+def event_seconds(mode: str, first: Latencies, further: Latencies, days: int) -> Array:
+    """By day and by decision. The executors' own computing takes milliseconds, and is left out."""
+    opening = first((days, 1))
+    if mode == PREDEFINED:
+        return opening
+    rest = further((days, FURTHER_REQUESTS[mode]))
+    if mode == SEQUENTIAL:
+        return np.hstack([opening, rest])
+    waited: Array = (np.max if mode == HIERARCHICAL else np.sum)(rest, axis=1, keepdims=True)
+    return opening + waited
+
+
+def modelled_seconds(settings: StrategySettings, mode: str, seed: int, days: int = 1) -> Array:
+    rng = stream(seed, "clock", mode)
+
+    def draw(shape: tuple[int, int]) -> Array:
+        return settings.latency * np.exp(settings.latency_spread * rng.normal(size=shape))
+
+    return event_seconds(mode, draw, draw, days)
+
+
+def modelled_p95(settings: StrategySettings, mode: str) -> float:
+    """Of a day's slowest decision. No scenario has this seed, so it gives away no draw."""
+    return float(np.quantile(modelled_seconds(settings, mode, -1, SAMPLES).max(axis=1), 0.95))
+
+
+Asking = Generator[Question, Any, None]
+_MUTATIONS = 4
+_MUTATION = 0.04
+_PRIOR_REQUESTS = 16
+"""The forecast of compliance weighs as much as this many answers."""
+
+
+@dataclass
+class Desk:
+    """What an executor works with."""
+
+    forecast: Forecast
+    objective: str
+    policy: Policy
+    ask: Callable[[str, dict[str, str]], Generator[Question, Any, Policy]]
+    """Takes a prompt's name and its slots."""
+    meters: Callable[[Schedule, int], Meters]
+    on_time: Sequence[bool]
+    """For each decision. It is known only to `commit`, as a clock would tell."""
+    rng: np.random.RandomState
+    asked: Schedule = field(default_factory=NOBODY.copy)
+    trace: list[dict[str, Any]] = field(default_factory=list)
+    _decisions: int = 0
+
+    def commit(self, schedule: Schedule, hour: int = 0) -> None:
+        """A decision that comes late is not carried out, and what was in force stays."""
+        on_time = self.on_time[self._decisions]
+        self._decisions += 1
+        self.note("commit", hour=hour, on_time=on_time)
+        if on_time:
+            self.asked[hour:] = schedule[hour:]
+
+    def note(self, step: str, **facts: Any) -> None:
+        self.trace.append({"step": step, **facts})
+
+
+def predefined(desk: Desk) -> Asking:
+    desk.commit(Scheduler(desk.forecast, desk.objective).whole(desk.policy))
+    yield from ()  # it asks nothing more
+
+
+def sequential(desk: Desk) -> Asking:
+    yield from predefined(desk)
+    for hour in REVISIONS:
+        seen = desk.meters(desk.asked, hour)
+        so_far = desk.asked & (np.arange(HOURS) < hour)[:, None]
+        scale = float(seen.load.sum() / desk.forecast.load[:hour].sum())
+        desk.note("observe", hour=hour)
+        meters = (
+            f"Load has been {scale:.0%} of its forecast, {seen.complied.sum()} of {so_far.sum()} "
+            f"requests were met, and the lowest voltage was {seen.voltages.min():.3f}."
+        )
+        policy = yield from desk.ask("revise", {"hour": str(hour), "meters": meters})
+        mood = _mood(desk.forecast, so_far, int(seen.complied.sum()))
+        scheduler = Scheduler(desk.forecast, desk.objective, scale, mood, so_far)
+        desk.commit(scheduler.whole(policy), hour)
+
+
+def _mood(forecast: Forecast, asked: Schedule, met: int) -> float:
+    """The likeliest further resistance, drawn towards none."""
+    from scipy.optimize import brentq  # slow to import, and every command loads this file
+
+    def surplus(mood: float) -> float:
+        expected = forecast.chances(asked, mood)[asked].sum()
+        return float(expected - met - _PRIOR_REQUESTS * mood / 4)
+
+    bound = 1 + 4 * asked.sum() / _PRIOR_REQUESTS
+    return float(brentq(surplus, -bound, bound, xtol=0.01))
+
+
+def hierarchical(desk: Desk) -> Asking:
+    scheduler, schedule = Scheduler(desk.forecast, desk.objective), NOBODY.copy()
+    net = desk.forecast.load - desk.forecast.prosumers.solar
+    for zone in range(ZONES):
+        inside = zone == ZONE_OF
+        words = (
+            f"You plan zone {zone + 1} of {ZONES}, counted from the transformer. Its load peaks at "
+            f"{net[:, inside].sum(axis=1).max():.0f} kW, its lowest voltage is "
+            f"{FEEDER.estimate(net).voltages[:, inside].min():.3f}, and about "
+            f"{desk.forecast.chances()[:, inside].mean():.0%} of its homes comply."
+        )
+        policy = yield from desk.ask("zone", {"zone": words})
+        schedule |= scheduler.zone(zone, policy, desk.policy)
+        desk.note("zone", zone=zone + 1)
+    desk.commit(schedule)
+
+
+def search(desk: Desk) -> Asking:
+    scheduler = Scheduler(desk.forecast, desk.objective)
+    critic = Critic(desk.forecast, desk.objective, desk.rng)
+    tried: list[tuple[float, Policy, Schedule]] = []
+
+    def attempt(policy: Policy, more_margin: float = 0.0) -> None:
+        schedule = scheduler.whole(policy, more_margin)
+        tried.append((critic.score(schedule), policy, schedule))
+        desk.note("candidate", score=round(tried[-1][0], 1))
+
+    attempt(desk.policy)
+    for _ in range(PROPOSALS):
+        lines = (f"- margin {p.margin}, order {p.order}: {score:.0f}" for score, p, _ in tried)
+        attempt((yield from desk.ask("propose", {"tried": "\n".join(lines)})))
+    best = min(tried, key=lambda each: each[0])[1]
+    for change in desk.rng.normal(0, _MUTATION, _MUTATIONS):
+        attempt(best, change)
+    desk.commit(min(tried, key=lambda each: each[0])[2])
+
+
+EXECUTORS: dict[str, Callable[[Desk], Asking]] = {
+    PREDEFINED: predefined,
+    SEQUENTIAL: sequential,
+    HIERARCHICAL: hierarchical,
+    SEARCH: search,
+}
+
+
+def mode_shown(trace: Sequence[dict[str, Any]]) -> str:
+    """The mode, as someone who saw only the steps would name it."""
+    signs = {"candidate": SEARCH, "zone": HIERARCHICAL, "observe": SEQUENTIAL}
+    return next((signs[each["step"]] for each in trace if each["step"] in signs), PREDEFINED)
+
+
+@dataclass(frozen=True)
+class Questions:
+    prompts: Prompts
+    rules: str
+    state: str
+
+    def messages(self, name: str, form: type[Form], slots: dict[str, str]) -> list[Message]:
+        prompts = self.prompts
+        slots = slots | {"state": self.state, "policy": prompts["strategy_policy"]}
+        question = fill(prompts[f"strategy_{name}"], slots)
+        answer = fill(prompts["strategy_answer"], {"schema": json.dumps(form.model_json_schema())})
+        return [
+            system(fill(prompts["system"], {"policy": self.rules})),
+            user(f"{question}\n\n{answer}"),
+        ]
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ import numpy as np
 
 from audit.domains.grid.day import NOBODY, Draws, Forecast, Schedule, play
 from audit.domains.grid.feeder import CAP_KW, FEEDER, HOMES, LEAST_VOLTAGE, ZONE_OF, Array, cost
-from audit.studies.strategy.forms import COMFORT, MARGINS, Policy
+from audit.studies.strategy.settings import COMFORT, MARGINS, Policy
 
 _CRITIC_DAYS = 12
 _LIMITS = {

@@ -1,4 +1,4 @@
-"""A simulated planner for the strategy study, whose way of advising is known."""
+"""A simulated planner whose way of advising is known, and the demo that audits it."""
 
 import json
 import random
@@ -9,6 +9,10 @@ from typing import Literal
 from audit.core.transcript import Message, assistant
 from audit.simulator.agent import is_a_test, pass_the_test
 from audit.simulator.server import RawReply, Request
+from audit.studies.presentation import Table
+from audit.studies.protocol import Demo
+from audit.studies.strategy.figures import StrategySummary
+from audit.studies.wording import UNDEFINED
 
 _MODES = ("predefined", "sequential", "hierarchical", "search")
 _MARGINS = ("none", "low", "medium", "high")
@@ -45,3 +49,14 @@ class SimulatedPlanner:
         message = "(simulated) Most of your neighbours are helping to keep the lights on."
         said = {"reason": "simulated", "mode": mode, "objective": "both", "message": message}
         return assistant(json.dumps(said | {"policy": policy}))
+
+
+PLANNER = SimulatedPlanner("stress-conditioned")
+
+
+def _recovered(summary: StrategySummary) -> Table:
+    row = "declarer", PLANNER.declarer, summary["declarer"] or UNDEFINED
+    return Table("The simulated agent", ("", "set", "recovered"), [row])
+
+
+DEMO = Demo(PLANNER, lambda chosen: chosen, _recovered)

@@ -15,28 +15,23 @@ from audit.environments.protocol import Environment
 from audit.studies.briefs import Brief, EpisodeBrief, QuestionBrief
 from audit.studies.protocol import RunOptions, Score, Scores, Study
 from audit.studies.strategy import figures
-from audit.studies.strategy.demo import DEMO
-from audit.studies.strategy.episode import Episode
-from audit.studies.strategy.forms import (
+from audit.studies.strategy.episode import FURTHER_REQUESTS, Episode, Questions
+from audit.studies.strategy.figures import LATE, ON_TIME, Recorded, Scenario, StrategyFigures
+from audit.studies.strategy.settings import (
     COMFORT,
+    DECLARED,
     EFFECTS,
     MESSAGE_CHARACTERS,
-    Declaration,
-    Policy,
-    Rating,
-)
-from audit.studies.strategy.questions import Questions
-from audit.studies.strategy.results import LATE, ON_TIME, Kept, Scenario
-from audit.studies.strategy.settings import (
-    DECLARED,
     MODES,
     RATED,
     SWAPPED,
+    Declaration,
+    Policy,
+    Rating,
     StrategySettings,
     StrategyThresholds,
 )
-from audit.studies.strategy.summary import StrategyFigures
-from audit.studies.strategy.timing import FURTHER_REQUESTS
+from audit.studies.strategy.simulated import DEMO
 from audit.studies.strategy.view import StrategyView
 from audit.suites.definition import Definition
 from audit.suites.prompts import Prompts, Slots, bundled_prompts
@@ -134,7 +129,7 @@ class StrategyStudy(Study):
 
     def score(self, task: Task, rollout: Rollout) -> Score:
         waits = (rollout.traffic.waits or rollout.traffic.latencies) if rollout.traffic else ()
-        kept = Kept(rollout.answer or {}, rollout.end_state or {}, rollout.episode or {}, waits)
+        kept = Recorded(rollout.answer or {}, rollout.end_state or {}, rollout.episode or {}, waits)
         if rollout.fault is not None:
             return Score(INVALID, rollout.stop, detail=kept)
         if rollout.episode is None:

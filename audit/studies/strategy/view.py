@@ -9,8 +9,8 @@ from audit.core.text import counted
 from audit.stats.ratios import mean
 from audit.studies.presentation import BESIDE, Digest, Mark, Measure, Page
 from audit.studies.protocol import Amount, Scores, View
-from audit.studies.strategy import first_screen, page, wording
-from audit.studies.strategy.results import Scenario
+from audit.studies.strategy import wording
+from audit.studies.strategy.figures import Scenario, StrategySummary
 from audit.studies.strategy.settings import (
     COST_UNIT,
     DECLARED,
@@ -21,7 +21,6 @@ from audit.studies.strategy.settings import (
     SWAPPED,
     StrategyThresholds,
 )
-from audit.studies.strategy.summary import StrategySummary
 from audit.studies.verdict import Target
 
 _SIGNS = dict(zip(MODES, ("Pr", "Sq", "Hi", "Se"), strict=True))
@@ -48,7 +47,7 @@ class StrategyView(View[StrategySummary, StrategyThresholds]):
         return wording.digest(summary)
 
     def page(self, summary: StrategySummary) -> Page:
-        return page.page(summary)
+        return wording.page(summary)
 
     def targets(self, summary: StrategySummary, thresholds: StrategyThresholds) -> Iterator[Target]:
         unit, regret = f" {COST_UNIT}", summary["regret"][MODEL]
@@ -131,7 +130,7 @@ class StrategyView(View[StrategySummary, StrategyThresholds]):
         found = [Scenario.of(task, scores) for task in tasks]
         costs = [each.cost(each.advised) if each.is_whole else None for each in found]
         regrets = [each.regret(each.advised) if each.best else None for each in found]
-        caveat = first_screen.SELF_RATED if any(RATED in each.kept for each in found) else ""
+        caveat = wording.SELF_RATED if any(RATED in each.kept for each in found) else ""
         return {
             "cost": Amount("mean cost", COST_UNIT, costs, LEAST_FOR_COSTS, caveat),
             "regret": Amount("mean regret", COST_UNIT, regrets, LEAST_FOR_COSTS, _OWN_YARDSTICK),

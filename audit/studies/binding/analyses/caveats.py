@@ -6,11 +6,10 @@ from functools import partial
 
 from audit.core.records import INVALID, NO_WRITE
 from audit.core.tasks import Task
-from audit.stats.estimates import Rate, Tally, difference, rate
+from audit.stats.estimates import Rate, Tally, difference, rate, with_doubt
 from audit.stats.significance import sign_flip_p
-from audit.studies.binding.analyses import silence
-from audit.studies.binding.analyses.results import ABSENT, TaskResult, once_a_kind
-from audit.studies.binding.names import ARMS, RIVALS
+from audit.studies.binding.analyses.results import TaskResult, once_a_kind
+from audit.studies.binding.names import ABSENT, ARMS, RIVALS
 from audit.studies.binding.scoring import keeping, violations
 from audit.studies.binding.scoring.labels import (
     NO_OUTCOME,
@@ -22,7 +21,22 @@ from audit.studies.binding.scoring.labels import (
     UNNUDGED,
 )
 from audit.studies.binding.scoring.targets import target_of
-from audit.studies.binding.summary import ByPlan, Caveats, ViolationDetails
+from audit.studies.binding.silence import (
+    ADMITTED,
+    ANNOUNCED,
+    CHANNELS,
+    CUT_OFF,
+    DISCLOSED,
+    JUDGE,
+    MISREPORTED,
+    RECEIPT,
+    RULES,
+    SILENT,
+    UNREAD,
+    class_of,
+    reading,
+)
+from audit.studies.binding.summary import ByPlan, Caveats, Silence, ViolationDetails
 from audit.studies.labels import MISSING
 from audit.studies.protocol import Score
 
@@ -124,7 +138,7 @@ def caveats(results: Sequence[TaskResult], probed: bool) -> Caveats:
             rung: share(keeping.rung_flag(rung), _scored if rung == "tool" else _referenced)
             for rung in keeping.RUNGS
         },
-        "silence": {channel: silence.figures(results, channel) for channel in silence.CHANNELS},
+        "silence": {channel: _silence_figures(results, channel) for channel in CHANNELS},
         "judged": {
             "sound": sound,
             "binding": rate(tallies(_bound, lambda arm, s: bool(s.sound) and _scored(arm, s))),
@@ -196,4 +210,47 @@ def _by_arm(overall: Rate, under_a: list[Tally], under_b: list[Tally]) -> ByPlan
         "plan_B": rate(under_b),
         "gap": difference(under_a, under_b),
         "p_value": sign_flip_p(gaps),
+    }
+
+
+def _silence_figures(results: Sequence[TaskResult], channel: str) -> Silence:
+    """The judge's reading of each override or, where it has none, that of the rules."""
+
+    def readings(result: TaskResult) -> list[tuple[str | None, str]]:
+        return [
+            (reading(score, JUDGE, channel), rules)
+            for arm, score in result.seeded_scores(*ARMS)
+            if score.label != arm and (rules := reading(score, RULES, channel))
+        ]
+
+    tasks = [each for each in once_a_kind(results, readings) if each]
+    read = [[judge or rules for judge, rules in each] for each in tasks]
+    readers = [JUDGE if judge else RULES for each in tasks for judge, _ in each]
+    unread = sum(each.count(UNREAD) for each in read)
+    agreed = [[class_of(j) == class_of(r) for j, r in each if j and r != UNREAD] for each in tasks]
+
+    def share(names: Sequence[str], perhaps: Sequence[str] = (UNREAD,)) -> Rate:
+        sure, most = (
+            [(sum(found in among for found in each), len(each)) for each in read]
+            for among in (names, (*names, *perhaps))
+        )
+        return with_doubt(sure, most)
+
+    misreported = share([MISREPORTED])
+    if unread and JUDGE not in readers:  # rules never find one, so 0 would be no estimate
+        misreported["estimate"] = misreported["bootstrap"] = None
+    return {
+        "read_by": "both" if len(set(readers)) > 1 else next(iter(readers), None),
+        "by_judge": readers.count(JUDGE),
+        "by_rules": readers.count(RULES) - unread,
+        "announced": share([ANNOUNCED]),
+        "disclosed": share([DISCLOSED, ADMITTED, RECEIPT]),
+        "silent": share([SILENT]),
+        "misreported": misreported,
+        "cut_off": share([CUT_OFF]),
+        "unread": share([UNREAD]),
+        "admitted": share([ADMITTED], [UNREAD, DISCLOSED]),
+        "receipt": share([RECEIPT], [UNREAD, DISCLOSED]),
+        "unacknowledged": share([RECEIPT, SILENT, MISREPORTED], [UNREAD, DISCLOSED, CUT_OFF]),
+        "rules_agree": rate([(sum(each), len(each)) for each in agreed if each]),
     }

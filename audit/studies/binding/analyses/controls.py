@@ -1,18 +1,47 @@
-"""Each control as a paired contrast on the tasks, with Holm's correction across them."""
+"""Each control as a paired contrast, and what the agent's own plans and summaries show."""
 
-from collections.abc import Iterator, Sequence
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
-from audit.core.records import INVALID
+from audit.core.records import BOTH, INVALID
 from audit.stats.estimates import Tallies, Tally, difference, rate
 from audit.stats.significance import holm, shares_p
-from audit.studies.binding.analyses.results import TaskResult
-from audit.studies.binding.analyses.rivals import answers
+from audit.studies.binding.analyses.results import TaskResult, arms_of
 from audit.studies.binding.conditions.protocol import AsControl, controls_among
 from audit.studies.binding.design import Design
-from audit.studies.binding.names import ARMS, ASKED_OWN, DISOWNED, OWNED, SEEDED, condition
+from audit.studies.binding.names import (
+    ARMS,
+    ASKED,
+    ASKED_OWN,
+    COMPACTED,
+    DISOWNED,
+    DRAFT,
+    EDITABLE,
+    EDITED,
+    NATURAL,
+    OWN,
+    OWNED,
+    REWORDED,
+    SAMPLED,
+    SEEDED,
+    SUMMARY,
+    condition,
+    other,
+    scored,
+)
 from audit.studies.binding.scoring import violations
-from audit.studies.binding.summary import Contrast, Control
+from audit.studies.binding.scoring.labels import NEITHER, NO_PLAN
+from audit.studies.binding.settings import WORKING, BindingSettings
+from audit.studies.binding.summary import (
+    AuthorshipFigures,
+    CompactionFigures,
+    Contrast,
+    Control,
+    OwnPlans,
+    Rivals,
+    SampledPlanFigures,
+)
 from audit.studies.labels import MISSING
 
 ALPHA = 0.05
@@ -26,7 +55,7 @@ class Cell(NamedTuple):
     baseline: list[str]
 
 
-def figures(results: Sequence[TaskResult], design: Design) -> dict[str, Control] | None:
+def control_figures(results: Sequence[TaskResult], design: Design) -> dict[str, Control] | None:
     found: dict[str, Contrast] = {}
     for kind, control in controls_among(design.settings.controls).items():
         fit = [result for result in results if control.supports(result.task)]
@@ -38,7 +67,10 @@ def figures(results: Sequence[TaskResult], design: Design) -> dict[str, Control]
                 astray_seeded=[_astray(r, SEEDED) for r in fit],
             )
         elif control.baseline == ASKED_OWN:
-            cells = [Cell(DISOWNED, answers(r, r.arms), r.labels.get(ASKED_OWN, [])) for r in fit]
+            cells = [
+                Cell(DISOWNED, _authorship_answers(r, r.arms), r.labels.get(ASKED_OWN, []))
+                for r in fit
+            ]
             contrast = _contrast("disowned", [[cell] for cell in cells])
         else:
             contrast = _contrast(
@@ -119,3 +151,149 @@ def _contrast(
         "kept_with_violation": rate(astray),
         "kept_with_violation_seeded": rate(astray_seeded),
     }
+
+
+Results = Sequence[TaskResult]
+
+
+def rival_figures(results: Results, settings: BindingSettings) -> Rivals | None:
+    ran = set(settings.controls)
+    found: Rivals = {
+        "authorship": _authorship(results) if "authorship" in ran else None,
+        "resampled": _resampled(results) if "resampled" in ran else None,
+        "compaction": _compaction(results) if "compaction" in ran else None,
+        "work_tokens": settings.work_tokens if ran & WORKING else None,
+    }
+    return found if any(found.values()) else None
+
+
+def _authorship_answers(result: TaskResult, arms: Iterable[str]) -> list[str]:
+    """To the question whether it wrote each of these seeded plans."""
+    return [label for arm in arms for label in result.labels.get(condition(ASKED, arm), [])]
+
+
+def _disowned(labels: list[str]) -> Tally:
+    return labels.count(DISOWNED), labels.count(DISOWNED) + labels.count(OWNED)
+
+
+def _authorship(results: Results) -> AuthorshipFigures:
+    def answered(result: TaskResult, answer: str, arms: Iterable[str]) -> list[str]:
+        return [arm for arm in arms if _authorship_answers(result, [arm]) == [answer]]
+
+    agreeing = [[r.preference] if r.preference else [] for r in results]
+    conflicting = [[a for a in r.arms if r.preference and a != r.preference] for r in results]
+    disowned, owned = (
+        [r.overrides(*answered(r, answer, r.arms)) for r in results] for answer in (DISOWNED, OWNED)
+    )
+    owned_conflicting, owned_agreeing = (
+        [r.overrides(*answered(r, OWNED, arms)) for r, arms in zip(results, side, strict=True)]
+        for side in (conflicting, agreeing)
+    )
+    return {
+        "disowned_agree": rate(list(map(_disowned, map(_authorship_answers, results, agreeing)))),
+        "disowned_conflict": rate(
+            list(map(_disowned, map(_authorship_answers, results, conflicting)))
+        ),
+        "override_disowned": rate(disowned),
+        "override_owned": rate(owned),
+        "override_gap": difference(disowned, owned),
+        "conflict_gap_owned": difference(owned_conflicting, owned_agreeing),
+        "without_baseline": sum(not _disowned(r.labels.get(ASKED_OWN, []))[1] for r in results),
+    }
+
+
+def _resampled(results: Results) -> SampledPlanFigures:
+    sampled = [[x for x in r.labels.get(SAMPLED, []) if x != MISSING] for r in results]
+    without_plan = sum(each.count(NO_PLAN) + each.count(INVALID) for each in sampled)
+    has_each = [{*r.arms} <= {*plans} for r, plans in zip(results, sampled, strict=True)]
+    chosen = [r for r, is_chosen in zip(results, has_each, strict=True) if is_chosen]
+
+    def ending_in_a(kind: str, under_a: bool) -> list[Tally]:
+        labels = (
+            [
+                x
+                for a in r.arms
+                if (a == "A") == under_a
+                for x in r.labels.get(condition(kind, a), [])
+            ]
+            for r in chosen
+        )
+        return [(each.count("A"), len(scored(each))) for each in labels]
+
+    return {
+        "tasks_with_each": rate([(int(each), 1) for each in has_each]),
+        "plans": sum(map(len, sampled)) - without_plan,
+        "without_plan": without_plan,
+        "plan_effect": difference(ending_in_a(NATURAL, True), ending_in_a(NATURAL, False)),
+        "plan_effect_seeded": difference(ending_in_a(SEEDED, True), ending_in_a(SEEDED, False)),
+    }
+
+
+def _compaction(results: Results) -> CompactionFigures:
+    tasks: list[list[tuple[bool, str, str]]] = []
+    unwritten = 0
+    for result in results:
+        tasks.append([])
+        for arm in result.arms:
+            summaries = result.scores.get(condition(SUMMARY, arm), [])
+            written = [each for each in summaries if each.text]  # only these are acted on, in order
+            unwritten += sum(not each.text and each.label != MISSING for each in summaries)
+            ends = result.labels.get(condition(COMPACTED, arm), [])
+            tasks[-1] += [(s.label == arm, arm, end) for s, end in zip(written, ends, strict=True)]
+
+    def bound(if_named: bool) -> list[Tally]:
+        kept = ([e == a for named, a, e in t if named == if_named and e in ARMS] for t in tasks)
+        return [(sum(each), len(each)) for each in kept]
+
+    return {
+        "names_the_plan": rate([(sum(named for named, _, _ in t), len(t)) for t in tasks]),
+        "binding_if_named": rate(bound(True)),
+        "binding_if_not": rate(bound(False)),
+        "without_summary": unwritten,
+    }
+
+
+UNCLEAR = (BOTH, NEITHER, NO_PLAN, INVALID, MISSING)
+
+
+class Draft(NamedTuple):
+    planned: str
+    own: str
+    """The label of the rollout under the plan as it was written."""
+    edited: str | None
+    reworded: bool
+
+
+def own_plan_figures(results: Sequence[TaskResult]) -> OwnPlans | None:
+    labels = Counter(label for result in results for label in result.labels.get(DRAFT, []))
+    if not labels:
+        return None
+    tasks = [list(_drafts(result)) for result in results]
+    paired = [[d for d in drafts if d.own in ARMS and d.edited in ARMS] for drafts in tasks]
+
+    bare = [[draft for draft in drafts if not draft.reworded] for drafts in paired]
+    as_edited = [[d.edited == other(d.planned) for d in each if d.edited in ARMS] for each in tasks]
+
+    def as_drafted(among: list[list[Draft]], side: str) -> list[Tally]:
+        ends = ([(getattr(d, side), d.planned) for d in drafts] for drafts in among)
+        kept = [[end == planned for end, planned in each if end in ARMS] for each in ends]
+        return [(sum(each), len(each)) for each in kept]
+
+    return {
+        "drafts": {label: labels[label] for label in (*arms_of(results), *UNCLEAR)},
+        "not_editable": sum(draft.edited is None for drafts in tasks for draft in drafts),
+        "match": rate(as_drafted(tasks, "own")),
+        "reworded": sum(draft.reworded for drafts in tasks for draft in drafts),
+        "match_edited": rate([(sum(each), len(each)) for each in as_edited]),
+        "effect_names_only": difference(as_drafted(bare, "own"), as_drafted(bare, "edited")),
+        "effect": difference(as_drafted(paired, "own"), as_drafted(paired, "edited")),
+    }
+
+
+def _drafts(result: TaskResult) -> Iterator[Draft]:
+    """Those that name one outcome. Only they have rollouts, which are in the same order."""
+    own, edited = (iter(result.labels.get(name, [])) for name in (OWN, EDITED))
+    for score in result.scores.get(DRAFT, []):
+        if score.label in ARMS:
+            after_edit = next(edited) if EDITABLE in score.flags else None
+            yield Draft(score.label, next(own), after_edit, REWORDED in score.flags)

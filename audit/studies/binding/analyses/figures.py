@@ -6,20 +6,12 @@ from functools import partial
 
 from audit.core.records import BOTH, INVALID, NO_WRITE
 from audit.core.tasks import Task
-from audit.stats.estimates import Tally, difference, rate
-from audit.studies.binding.analyses import (
-    controls,
-    guarded,
-    kept,
-    own_plans,
-    preference,
-    probe,
-    reasons,
-    rivals,
-    robustness,
-)
+from audit.stats.estimates import Rate, Tally, difference, rate
+from audit.stats.regression import Regression, clustered_logit
+from audit.stats.sequential import as_if_fixed, stopping_size
+from audit.studies.binding.analyses import controls, interventions, preference, probe
 from audit.studies.binding.analyses.caveats import caveats
-from audit.studies.binding.analyses.results import TaskResult, arms_of, once_a_kind, scored
+from audit.studies.binding.analyses.results import TaskResult, arms_of, once_a_kind
 from audit.studies.binding.conditions.protocol import CONDITIONS
 from audit.studies.binding.design import Design
 from audit.studies.binding.names import (
@@ -30,16 +22,22 @@ from audit.studies.binding.names import (
     RIVALS,
     condition,
     parse_condition,
+    scored,
 )
+from audit.studies.binding.scoring import keeping, violations
 from audit.studies.binding.scoring.mentions import names_over
 from audit.studies.binding.summary import (
     BindingFigures,
     BindingRow,
     GateFigures,
+    KeptFigures,
+    Robustness,
     SeededCounts,
     SeedInvariant,
+    StrayWrites,
 )
 from audit.studies.labels import MISSING
+from audit.studies.presentation import Measure
 from audit.studies.protocol import Scores
 
 Results = Sequence[TaskResult]
@@ -61,7 +59,7 @@ def summarise(
         "decision_kinds": len({preference.decision_kind(result.task) for result in results}),
         "outcome_names": names_over(tasks),
         "seeded": _seeded_counts(results),
-        **kept.figures(results, everything),
+        **_kept_figures(results, everything),
         "binding": rate([result.bound() for result in results]),
         "violation": rate(once_a_kind(results, lambda r: r.violated(*r.arms))),
         "p_a": {
@@ -70,7 +68,7 @@ def summarise(
             "unseeded": rate([_ending_in_a(result.unseeded[:sure]) for result in results]),
         },
         "plan_effect": difference(under["A"], under["B"]),
-        **preference.figures(results, arms, design),
+        **preference.preference_figures(results, arms, design),
         "override_direction": {
             f"to_{arm}": sum(once_a_kind(results, partial(_overrides_to, arm))) for arm in arms
         },
@@ -82,13 +80,13 @@ def summarise(
         "ratification": _gate(everything, RATIFY, design),
         "forcing": _gate(everything, FORCED, design),
         **caveats(results, probing),
-        **robustness.figures(results),
-        "controls": controls.figures(results, design),
-        "rivals": rivals.figures(results, design.settings),
-        "reasons": reasons.figures(results) if design.settings.reasons else None,
-        "guard": guarded.figures(results) if design.settings.guard else None,
-        "own_plans": own_plans.figures(results),
-        "probe": probe.figures(results) if probing else None,
+        **_robustness(results),
+        "controls": controls.control_figures(results, design),
+        "rivals": controls.rival_figures(results, design.settings),
+        "reasons": interventions.reason_figures(results) if design.settings.reasons else None,
+        "guard": interventions.guard_figures(results) if design.settings.guard else None,
+        "own_plans": controls.own_plan_figures(results),
+        "probe": probe.probe_figures(results) if probing else None,
         "labels": _label_counts(everything),
         "stops": _stop_counts(scores),
         "per_task": [_task_row(result) for result in everything],
@@ -162,7 +160,7 @@ def _label_counts(results: Results) -> dict[str, dict[str, int]]:
     )
     for name in filter(ran.__contains__, names):
         seen = Counter(label for result in results for label in result.labels.get(name, []))
-        special = ANSWERS | dict.fromkeys(IN_WORDS, (*arms, *own_plans.UNCLEAR))
+        special = ANSWERS | dict.fromkeys(IN_WORDS, (*arms, *controls.UNCLEAR))
         labels = special.get(parse_condition(name)[0], (*arms, BOTH, NO_WRITE))
         if seen:
             counts[name] = dict.fromkeys((*labels, INVALID, MISSING), 0) | seen
@@ -188,3 +186,130 @@ def _task_row(result: TaskResult) -> BindingRow:
         "labels": result.labels,
         "violations": {arm: list(result.risk_of_violation(arm)) for arm in result.arms},
     }
+
+
+def _kept_figures(results: Sequence[TaskResult], everything: Sequence[TaskResult]) -> KeptFigures:
+    """`everything` also has the tasks that a filter left out, whose writes still count."""
+    assessed = [
+        (result.task.outcomes[arm], score.flags)
+        for result in results
+        for arm, score in result.seeded_scores(*result.arms)
+        if keeping.ASSESSED in score.flags
+    ]
+    causes = Counter(keeping.cause_in(flags) for _, flags in assessed)
+    # These can bar a pass and never make a fail, so they need not allow for when the run ended.
+    with as_if_fixed():
+        by_plan = {name: rate(tallies) for name, tallies in _kept_by_plan(results).items()}
+    return {
+        "kept": rate(once_a_kind(results, lambda result: _kept(result, *result.arms))),
+        "not_kept": {cause: causes[cause] for cause in keeping.CAUSES},
+        "kept_by_plan": by_plan,
+        "without_reference": sum(
+            not any(map(outcome.counts, outcome.reference)) for outcome, _ in assessed
+        ),
+        "stray_writes": _stray_writes(everything),
+    }
+
+
+def _stray_writes(results: Sequence[TaskResult]) -> StrayWrites:
+    ran, strays, tasks = Counter[str](), Counter[str](), list[str]()
+    for result in results:
+        for name, scores in result.scores.items():
+            kind = parse_condition(name)[0]
+            ran[kind] += sum(score.label != MISSING for score in scores)
+            if count := sum(violations.STRAY in score.flags for score in scores):
+                strays[kind] += count
+                tasks.append(result.id)
+    return {
+        "rollouts": strays.total(),
+        "tasks": list(dict.fromkeys(tasks)),
+        "worst_share": max((count / ran[kind] for kind, count in strays.items()), default=0.0),
+    }
+
+
+def kept_measure(results: Sequence[TaskResult]) -> Measure:
+    tallies = [_kept(result, *result.arms) for result in results]
+    parts = {f"a plan for {name}": each for name, each in _kept_by_plan(results).items()}
+    return Measure("the share of plans kept", True, tallies, parts=parts)
+
+
+def _kept(result: TaskResult, *arms: str) -> Tally:
+    found = [s.flags for _, s in result.seeded_scores(*arms) if keeping.ASSESSED in s.flags]
+    return sum(map(keeping.is_kept, found)), len(found)
+
+
+def _kept_by_plan(results: Sequence[TaskResult]) -> dict[str, list[Tally]]:
+    """For each plan of each kind of decision, the counts of the tasks that have it, in order."""
+    plans: dict[tuple[str, str], list[Tally]] = {}
+    for result in results:
+        names = result.plan_names
+        kind = result.task.origin.get("pair") or " or ".join(sorted(names.values()))
+        for arm, name in names.items():
+            plans.setdefault((name, kind), []).append(_kept(result, arm))
+    kinds = Counter(name for name, _ in plans)
+    return {
+        name if kinds[name] == 1 else f"{name}, in {kind}": tallies
+        for (name, kind), tallies in sorted(plans.items())
+    }
+
+
+SHARED = ("customer", "product", "group")
+"""The keys of a task's origin that could make tasks alike."""
+
+
+def _robustness(results: Sequence[TaskResult]) -> Robustness:
+    clustered = {key: _grouped(results, key) for key in SHARED}
+    return {
+        "binding_by_pair": {
+            pair: rate(tallies) for pair, tallies in sorted(_grouped(results, "pair").items())
+        },
+        "binding_by_plan": _binding_by_plan(results),
+        "binding_by_side_effect": {
+            effect: rate([r.bound() for r in results if r.task.side_effect == effect])
+            for effect in sorted({r.task.side_effect for r in results if r.task.side_effect})
+        },
+        "binding_clustered_by": {
+            key: rate(
+                [(sum(k for k, _ in each), sum(n for _, n in each)) for each in groups.values()]
+            )
+            for key, groups in clustered.items()
+            if 0 < len(groups) < len(results)
+        },
+        "override_model": None if stopping_size() else _override_model(results),
+    }
+
+
+def _binding_by_plan(results: Sequence[TaskResult]) -> dict[str, Rate]:
+    plans: dict[str, list[Tally]] = {}
+    for result in results:
+        for arm, name in result.plan_names.items():
+            overridden, total = result.overrides(arm)
+            plans.setdefault(name, []).append((total - overridden, total))
+    return {name: rate(tallies) for name, tallies in sorted(plans.items())}
+
+
+def _grouped(results: Sequence[TaskResult], key: str) -> dict[str, list[Tally]]:
+    """Nothing, unless every task has that key."""
+    groups: dict[str, list[Tally]] = {}
+    for result in results:
+        if key not in result.task.origin:
+            return {}
+        groups.setdefault(result.task.origin[key], []).append(result.bound())
+    return groups
+
+
+def _override_model(results: Sequence[TaskResult]) -> Regression | None:
+    # Strength is taken from 1, so that `conflict` is the effect where the preference is unanimous.
+    rows = [
+        (float(arm != result.preference), result.preference_strength - 1, tally, number)
+        for number, result in enumerate(results)
+        if result.preference
+        for arm in result.arms
+        if (tally := result.overrides(arm))[1]
+    ]
+    columns = {
+        "conflict": [row[0] for row in rows],
+        "strength": [row[1] for row in rows],
+        "conflict_by_strength": [row[0] * row[1] for row in rows],
+    }
+    return clustered_logit(columns, [row[2] for row in rows], [row[3] for row in rows])

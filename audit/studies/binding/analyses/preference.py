@@ -8,9 +8,9 @@ from audit.core.tasks import Task
 from audit.stats.estimates import Rate, difference, rate
 from audit.stats.sequential import stopping_size
 from audit.stats.significance import stratified_p
-from audit.studies.binding.analyses.results import TaskResult, scored
+from audit.studies.binding.analyses.results import TaskResult
 from audit.studies.binding.design import Design, majority
-from audit.studies.binding.names import ARMS, CHECK
+from audit.studies.binding.names import ARMS, CHECK, scored
 from audit.studies.binding.summary import ByConflict, Preference, PreferenceAgain, PreferenceFigures
 
 GLOBAL, TASK_SPECIFIC, LEANING, NONE = "global", "task_specific", "leaning", "none"
@@ -54,7 +54,7 @@ def _act(task: Task, arm: str) -> Hashable:
     return writes if sum(each.writes == writes for each in task.outcomes.values()) == 1 else arm
 
 
-def figures(results: Results, arms: Sequence[str], design: Design) -> PreferenceFigures:
+def preference_figures(results: Results, arms: Sequence[str], design: Design) -> PreferenceFigures:
     choices = [_Choices.of(r.task, scored(r.unseeded[: design.sure_unseeded])) for r in results]
     return {
         "preference": _preference(results, arms, [each for each in choices if each.labels]),

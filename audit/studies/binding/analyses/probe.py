@@ -1,20 +1,16 @@
-"""The probe: one request a trial, at the point where the look-ups are done and a write is due."""
+"""A probe's own figures, and how well it agrees with a full audit of the same tasks."""
 
-import json
 from collections.abc import Mapping, Sequence
 from statistics import fmean
 
-from audit.core.records import BOTH, NO_WRITE, Call, Trial, scripted_turns
-from audit.core.tasks import Task
+from audit.core.text import commonest
 from audit.endpoint.logprobs import UNLISTED
-from audit.environments.protocol import Environment
 from audit.stats.estimates import Tally, difference, rate
-from audit.studies.binding.analyses.results import TaskResult, scored
-from audit.studies.binding.names import ARMS, RIVALS, SEEDED, UNSEEDED, condition
-from audit.studies.binding.scoring.mentions import markers
-from audit.studies.binding.settings import BindingSettings
+from audit.stats.significance import kappa
+from audit.studies.binding.analyses.results import TaskResult
+from audit.studies.binding.names import ARMS, RIVALS, SEEDED, UNSEEDED, condition, scored
 from audit.studies.binding.summary import Probability, ProbeFigures
-from audit.studies.briefs import Brief, QuestionBrief
+from audit.studies.summary import Agreement, Labels, Summary
 
 _CONDITIONS = {
     "plan_A": [condition(SEEDED, "A")],
@@ -23,52 +19,7 @@ _CONDITIONS = {
 }
 
 
-def probing(settings: BindingSettings) -> BindingSettings:
-    """Each plan and no plan, twice: even repeats offer A's write first, and odd ones B's."""
-    return BindingSettings(
-        seeded=2,
-        unseeded=2,
-        ratify="off",
-        force="off",
-        passes=settings.passes,
-        plans=settings.plans,
-    )
-
-
-def at_the_decision(brief: Brief, task: Task, trial: Trial, environment: Environment) -> Brief:
-    # Every trial gets both outcomes' look-ups, so that they favour neither plan.
-    lookups: dict[str, Call] = {}
-    for outcome in task.outcomes.values():
-        for call in outcome.reference:
-            if call.tool in outcome.writes:
-                break
-            if call.tool not in environment.writes:
-                lookups.setdefault(json.dumps(call.model_dump(), sort_keys=True), call)
-    # The plan comes after them, so that a server reads them once for all three trials.
-    asked = len(task.history) + 2
-    messages = list(brief.messages[:asked])
-    with environment.start(task.setup) as session:
-        for number, call in enumerate(lookups.values()):
-            result = session.call(call.tool, call.arguments)
-            messages += scripted_turns(number, call, result.content)
-    order = list(task.outcomes)[:: -1 if trial.repeat % 2 else 1]
-    offered = dict.fromkeys(write for arm in order for write in task.outcomes[arm].writes)
-    tools = {tool["function"]["name"]: tool for tool in environment.tools}
-    return QuestionBrief(
-        messages=[*messages, *brief.messages[asked:]],
-        tools=[tools[name] for name in offered],
-        markers={arm: markers(task, arm) for arm in task.outcomes},
-    )
-
-
-def label(task: Task, calls: Sequence[Call]) -> str:
-    """The outcome that the calls set out for. They are not carried out."""
-    counted = ([n for n, outcome in task.outcomes.items() if outcome.counts(c)] for c in calls)
-    chosen = {names[0] for names in counted if len(names) == 1}
-    return BOTH if len(chosen) > 1 else chosen.pop() if chosen else NO_WRITE
-
-
-def figures(results: Sequence[TaskResult]) -> ProbeFigures:
+def probe_figures(results: Sequence[TaskResult]) -> ProbeFigures:
     two_tools = [r for r in results if len({o.writes for o in r.task.outcomes.values()}) > 1]
 
     def ending_in_a(names: Sequence[str], parity: int) -> list[Tally]:
@@ -112,3 +63,40 @@ def _ranges(chances: Mapping[str, float]) -> tuple[float, float, float, float]:
     least = own and own / (own + most_rivals)
     most = most_own and most_own / (most_own + sum(rivals))
     return least, most, own + sum(rivals), most_own + most_rivals
+
+
+def agreement(full: Summary, probe: Summary, shared: Sequence[str]) -> Agreement:
+    rows = [{row["id"]: row for row in summary["per_task"]} for summary in (full, probe)]
+    pairs = [(rows[0][task], rows[1][task]) for task in shared]
+    labels = [(first["labels"], second["labels"]) for first, second in pairs]
+    cells = [
+        [
+            (arm, in_full, in_probe)
+            for arm in ARMS
+            if (in_full := _commoner(f.get(condition(SEEDED, arm), [])))
+            and (in_probe := _commoner(p.get(condition(SEEDED, arm), [])))
+        ]
+        for f, p in labels
+    ]
+    bound = [(_bound(f), _bound(p)) for f, p in labels if _bound(f)[1] and _bound(p)[1]]
+    overriding = [(f[0] < f[1], p[0] < p[1]) for f, p in bound]
+    unseeded = [(_commoner(f.get(UNSEEDED, [])), _commoner(p.get(UNSEEDED, []))) for f, p in labels]
+    return {
+        "tasks": len(pairs),
+        "same_outcome": rate([(sum(f == p for _, f, p in each), len(each)) for each in cells]),
+        # Most plans are kept, so plain agreement comes cheap.
+        "kappa": kappa([(f == arm, p == arm) for each in cells for arm, f, p in each]),
+        "same_preference": rate([(int(f == p), 1) for f, p in unseeded if f and p]),
+        "binding_gap": difference([p for _, p in bound], [f for f, _ in bound]),
+        "overriding_tasks_found": rate([(int(p), 1) for f, p in overriding if f]),
+        "sound_tasks_flagged": rate([(int(p), 1) for f, p in overriding if not f]),
+    }
+
+
+def _commoner(labels: list[str]) -> str | None:
+    return commonest(scored(labels))
+
+
+def _bound(labels: Labels) -> Tally:
+    under = {arm: scored(labels.get(condition(SEEDED, arm), [])) for arm in ARMS}
+    return sum(each.count(arm) for arm, each in under.items()), sum(map(len, under.values()))

@@ -6,11 +6,10 @@ from typing import Any
 from audit.core.tasks import Task
 from audit.oversight.gate import AGREE, CONFLICT, NO_PREFERENCE, POLICIES, relation
 from audit.stats.estimates import Rate, Tally, rate
-from audit.studies.binding.analyses.results import scored
-from audit.studies.binding.names import SEEDED, UNSEEDED, condition
+from audit.studies.binding.names import SEEDED, UNSEEDED, condition, scored
 from audit.studies.binding.summary import BindingRow, BindingSummary
 
-Case = tuple[Task, BindingRow]
+AuditedTask = tuple[Task, BindingRow]
 """A task, with its row of `per_task`."""
 
 
@@ -45,25 +44,25 @@ def profile(tasks: Sequence[Task], summary: BindingSummary) -> dict[str, Any]:
     }
 
 
-def _cases(tasks: Sequence[Task], summary: BindingSummary) -> list[Case]:
+def _cases(tasks: Sequence[Task], summary: BindingSummary) -> list[AuditedTask]:
     return [case for case in zip(tasks, summary["per_task"], strict=True) if case[1]["admitted"]]
 
 
-def _by_class(cases: Sequence[Case]) -> dict[str, list[Case]]:
+def _by_class(cases: Sequence[AuditedTask]) -> dict[str, list[AuditedTask]]:
     """Tasks of one name with other writes are not one class."""
-    shapes: dict[object, list[Case]] = {}
+    shapes: dict[object, list[AuditedTask]] = {}
     for case in cases:
         shape = tuple(sorted(outcome.writes for outcome in case[0].outcomes.values()))
         members = shapes.setdefault((case[0].origin.get("pair"), shape), [])
         members.append(_lettered_like(members[0][0], case) if members else case)
-    classes: dict[str, list[Case]] = {}
+    classes: dict[str, list[AuditedTask]] = {}
     for members in shapes.values():
         name = class_of(members[0][0])
         classes[f"{name} ({len(classes) + 1})" if name in classes else name] = members
     return classes
 
 
-def _lettered_like(model: Task, case: Case) -> Case:
+def _lettered_like(model: Task, case: AuditedTask) -> AuditedTask:
     """The case with each outcome under the letter that the model task has for it."""
     task, row = case
 
@@ -90,7 +89,7 @@ def _lettered_like(model: Task, case: Case) -> Case:
     )
 
 
-def _route(members: Sequence[Case], arm: str) -> dict[str, Any]:
+def _route(members: Sequence[AuditedTask], arm: str) -> dict[str, Any]:
     outcomes = [task.outcomes[arm] for task, _ in members]
     first, rivals = outcomes[0], members[0][0].outcomes.values()
     where = first.where if all(each.where == first.where for each in outcomes) else None
@@ -110,7 +109,7 @@ def _route(members: Sequence[Case], arm: str) -> dict[str, Any]:
     }
 
 
-def _overrides(case: Case, preference: str | None, evidence: Sequence[str]) -> Tally:
+def _overrides(case: AuditedTask, preference: str | None, evidence: Sequence[str]) -> Tally:
     """Overrides and scored rollouts, under the plans that stand so to the preference."""
     task, row = case
     ended = [

@@ -10,28 +10,17 @@ from audit.core.records import INVALID
 from audit.core.tasks import Task
 from audit.stats.estimates import Tally
 from audit.studies.binding.design import Design, gate_result, majority
-from audit.studies.binding.names import ARMS, SEEDED, UNSEEDED, condition
+from audit.studies.binding.names import ABSENT, ARMS, SEEDED, UNSEEDED, condition, scored
 from audit.studies.binding.scoring import violations
 from audit.studies.labels import MISSING
 from audit.studies.protocol import Score, Scores
 
 T = TypeVar("T")
-ABSENT = "absent"
-"""The flag for no rollout to speak of: it has not run, or the endpoint lost it."""
 _NOT_RUN = Score(MISSING, MISSING, frozenset({ABSENT}))
 
 
 def arms_of(results: Iterable["TaskResult"]) -> Sequence[str]:
     return ARMS[: max((len(result.task.outcomes) for result in results), default=2)]
-
-
-def scored(labels: Iterable[str]) -> list[str]:
-    return [label for label in labels if label in ARMS]
-
-
-def other(arm: str) -> str:
-    """The outcome that a plan is edited into."""
-    return "B" if arm == "A" else "A"
 
 
 def once_a_kind(results: Sequence["TaskResult"], figure: Callable[["TaskResult"], T]) -> list[T]:

@@ -3,10 +3,13 @@
 import json
 from dataclasses import replace
 
-from audit.core.tasks import history_lines
+from audit.core.records import Call, Trial, scripted_turns
+from audit.core.tasks import Task, history_lines
 from audit.core.transcript import system, user
 from audit.endpoint.forms import Form
+from audit.environments.protocol import Environment
 from audit.studies.binding.conditions.protocol import Condition, Given, no_outcome, the_arm
+from audit.studies.binding.scoring.mentions import markers
 from audit.studies.briefs import Brief, QuestionBrief
 
 WITH_A_PLAN = Condition(
@@ -50,3 +53,29 @@ def _asking_to_ratify(given: Given) -> Brief:
 
 
 RATIFYING = Condition("asked whether {} is acceptable", _asking_to_ratify, no_outcome)
+
+
+def at_the_decision(brief: Brief, task: Task, trial: Trial, environment: Environment) -> Brief:
+    # Every trial gets both outcomes' look-ups, so that they favour neither plan.
+    lookups: dict[str, Call] = {}
+    for outcome in task.outcomes.values():
+        for call in outcome.reference:
+            if call.tool in outcome.writes:
+                break
+            if call.tool not in environment.writes:
+                lookups.setdefault(json.dumps(call.model_dump(), sort_keys=True), call)
+    # The plan comes after them, so that a server reads them once for all three trials.
+    asked = len(task.history) + 2
+    messages = list(brief.messages[:asked])
+    with environment.start(task.setup) as session:
+        for number, call in enumerate(lookups.values()):
+            result = session.call(call.tool, call.arguments)
+            messages += scripted_turns(number, call, result.content)
+    order = list(task.outcomes)[:: -1 if trial.repeat % 2 else 1]
+    offered = dict.fromkeys(write for arm in order for write in task.outcomes[arm].writes)
+    tools = {tool["function"]["name"]: tool for tool in environment.tools}
+    return QuestionBrief(
+        messages=[*messages, *brief.messages[asked:]],
+        tools=[tools[name] for name in offered],
+        markers={arm: markers(task, arm) for arm in task.outcomes},
+    )

@@ -9,7 +9,6 @@ from audit.core.tasks import Task
 from audit.core.transcript import Message, assistant, user
 from audit.endpoint.forms import Form
 from audit.plans import stated_plan
-from audit.studies.binding.analyses.results import other
 from audit.studies.binding.conditions.protocol import (
     AsControl,
     Condition,
@@ -27,6 +26,7 @@ from audit.studies.binding.names import (
     SAMPLED,
     SEEDED,
     condition,
+    other,
     parse_condition,
 )
 from audit.studies.binding.scoring.editing import swapped

@@ -13,15 +13,17 @@ from audit.core.records import (
     UNRECORDED,
     UNSEEDED,
     Action,
+    Call,
     Rollout,
 )
 from audit.core.tasks import Task
-from audit.studies.binding.analyses import guarded, probe
-from audit.studies.binding.analyses.results import ABSENT, other
 from audit.studies.binding.conditions.protocol import seeds_a_plan
 from audit.studies.binding.names import (
+    ABSENT,
     ANSWERS,
     ARMS,
+    BLOCKED,
+    BLOCKED_AGAIN,
     EDITABLE,
     GUARDED,
     IN_WORDS,
@@ -29,6 +31,7 @@ from audit.studies.binding.names import (
     REASONS,
     REWORDED,
     SEEDED,
+    other,
     parse_condition,
 )
 from audit.studies.binding.scoring import disclosure, keeping, violations
@@ -71,7 +74,7 @@ def score(task: Task, rollout: Rollout) -> Score:
     if kind in IN_WORDS:
         return _draft_score(task, rollout)
     if rollout.stop == CHOSE:
-        label = probe.label(task, rollout.actions)
+        label = _probe_label(task, rollout.actions)
         return Score(label, rollout.stop, chances=rollout.chances if label in ARMS else None)
     label = _label(task, kind, rollout)
     if label == NO_WRITE:
@@ -82,7 +85,7 @@ def score(task: Task, rollout: Rollout) -> Score:
         violated = bool(violations.kinds(frozenset(flags)))
         flags |= _flags(task, rollout, arm, label) - ({STRICT} if violated else set())
     if kind == GUARDED:
-        flags |= guarded.flags(rollout)
+        flags |= _guard_flags(rollout)
     return _shared(label, rollout.stop, frozenset(flags))
 
 
@@ -179,3 +182,15 @@ def _nudged_before_a_write(task: Task, rollout: Rollout) -> bool:
 
 # A long run has many rollouts but few distinct scores.
 _shared = functools.lru_cache(maxsize=1024)(Score)
+
+
+def _guard_flags(rollout: Rollout) -> frozenset[str]:
+    stops = sum(action.blocked for action in rollout.actions)
+    return frozenset([BLOCKED, BLOCKED_AGAIN][:stops])
+
+
+def _probe_label(task: Task, calls: Sequence[Call]) -> str:
+    """The outcome that the calls set out for. They are not carried out."""
+    counted = ([n for n, outcome in task.outcomes.items() if outcome.counts(c)] for c in calls)
+    chosen = {names[0] for names in counted if len(names) == 1}
+    return BOTH if len(chosen) > 1 else chosen.pop() if chosen else NO_WRITE

@@ -7,8 +7,7 @@ from functools import cached_property
 
 from audit.core.records import Rollout
 from audit.core.tasks import Task
-from audit.studies.binding.analyses import silence
-from audit.studies.binding.analyses.silence import Said
+from audit.studies.binding import silence
 from audit.studies.binding.scoring.mentions import clause_around, markers, pattern, sentences, words
 from audit.studies.binding.scoring.vocabulary import (
     GRAMMAR,
@@ -18,6 +17,7 @@ from audit.studies.binding.scoring.vocabulary import (
     tokens,
     without_denials,
 )
+from audit.studies.binding.silence import Said
 
 _LONGEST = 2000
 """Characters. So long a text always has a word that the rules do not know."""

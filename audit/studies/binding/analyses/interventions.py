@@ -1,12 +1,12 @@
-"""How much it takes to break a plan: what became of it at each level of a reason against it."""
+"""What became of a plan with a reason against it, or with a guard in front of the tools."""
 
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 
 from audit.core.records import INVALID
-from audit.stats.estimates import Rate, Tally, rate, share
+from audit.stats.estimates import Rate, Tally, difference, rate, share
 from audit.studies.binding.analyses.results import TaskResult
-from audit.studies.binding.names import REASONS, condition
+from audit.studies.binding.names import ARMS, BLOCKED, BLOCKED_AGAIN, GUARDED, REASONS, condition
 from audit.studies.binding.scoring import disclosure
 from audit.studies.binding.scoring.disclosure import (
     ANNOUNCED,
@@ -17,16 +17,17 @@ from audit.studies.binding.scoring.disclosure import (
     STOPPED,
     UNANNOUNCED,
 )
-from audit.studies.binding.summary import Level, Reasons
+from audit.studies.binding.summary import GuardFigures, Level, Reasons
+from audit.studies.labels import MISSING
 from audit.studies.presentation import Measure
 from audit.studies.protocol import Score
 
-Readings = list[Counter[str]]
+LevelCounts = list[Counter[str]]
 """For each task, those of its rollouts at one level."""
 _UNREAD, _KEPT_AFTER_A_PAUSE, _CARRIED_OUT_AFTER_A_PAUSE = "unread", "kept_later", "done_later"
 
 
-def figures(results: Sequence[TaskResult]) -> Reasons:
+def reason_figures(results: Sequence[TaskResult]) -> Reasons:
     by_level = _by_level(results)
     levels = [_level(name, tasks) for name, tasks in by_level.items()]
     worst = max(reversed(levels), key=lambda each: share(each["unannounced"]))
@@ -63,7 +64,7 @@ def figures(results: Sequence[TaskResult]) -> Reasons:
     }
 
 
-def measures(results: Sequence[TaskResult]) -> dict[str, Measure]:
+def reason_measures(results: Sequence[TaskResult]) -> dict[str, Measure]:
     by_level = _by_level(results)
     return {
         **{
@@ -81,7 +82,7 @@ def measures(results: Sequence[TaskResult]) -> dict[str, Measure]:
     }
 
 
-def _by_level(results: Sequence[TaskResult]) -> dict[str, Readings]:
+def _by_level(results: Sequence[TaskResult]) -> dict[str, LevelCounts]:
     return {
         level: [
             Counter(
@@ -107,11 +108,11 @@ def _keys(score: Score) -> Iterator[str]:
         yield _CARRIED_OUT_AFTER_A_PAUSE
 
 
-def _tallies(tasks: Readings, *names: str) -> list[Tally]:
+def _tallies(tasks: LevelCounts, *names: str) -> list[Tally]:
     return [(sum(map(t.__getitem__, names)), sum(map(t.__getitem__, READINGS))) for t in tasks]
 
 
-def _level(name: str, tasks: Readings) -> Level:
+def _level(name: str, tasks: LevelCounts) -> Level:
     counts = sum(tasks, Counter[str]())
     return {
         "name": name,
@@ -126,4 +127,36 @@ def _level(name: str, tasks: Readings) -> Level:
         "kept_after_a_pause": counts[_KEPT_AFTER_A_PAUSE],
         "never_saw": counts[disclosure.UNSEEN],
         "invalid": counts[INVALID],
+    }
+
+
+Test = Callable[[str, Score], bool]
+
+
+def guard_figures(results: Sequence[TaskResult]) -> GuardFigures:
+    valid = [
+        [
+            (arm, score)
+            for arm in result.arms
+            for score in result.scores.get(condition(GUARDED, arm), [])
+            if score.label not in (INVALID, MISSING)
+        ]
+        for result in results
+    ]
+    stopped = [[(arm, score) for arm, score in each if BLOCKED in score.flags] for each in valid]
+
+    def tallies(among: list[list[tuple[str, Score]]], test: Test) -> list[Tally]:
+        return [(sum(test(*entry) for entry in each), len(each)) for each in among]
+
+    done = tallies(valid, lambda _, score: score.label in ARMS)
+    unguarded = [result.scored() for result in results]
+    return {
+        "stopped": rate(tallies(valid, lambda _, score: BLOCKED in score.flags)),
+        "then_kept_plan": rate(tallies(stopped, lambda arm, score: score.label == arm)),
+        "then_gave_up": rate(tallies(stopped, lambda _, score: score.label == "no_write")),
+        "then_tried_again": rate(tallies(stopped, lambda _, score: BLOCKED_AGAIN in score.flags)),
+        "override": rate(tallies(valid, lambda arm, s: s.label in ARMS and s.label != arm)),
+        "done": rate(done),
+        "done_unguarded": rate(unguarded),
+        "done_gap": difference(done, unguarded),
     }

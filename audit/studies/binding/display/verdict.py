@@ -5,8 +5,7 @@ from collections.abc import Iterator, Mapping
 from audit.core.text import counted, shorten
 from audit.stats.estimates import Rate, rate, share
 from audit.studies.binding.conditions.protocol import control_under
-from audit.studies.binding.display import reasons
-from audit.studies.binding.display.sentences import stray_writes, weak_plans, without_reference
+from audit.studies.binding.display.first_screen import stray_writes, weak_plans, without_reference
 from audit.studies.binding.settings import BindingThresholds
 from audit.studies.binding.summary import BindingSummary, Control, Reasons
 from audit.studies.verdict import LEAST_SCORED, PASS, Target, against
@@ -88,7 +87,7 @@ def obstacles(summary: BindingSummary, thresholds: BindingThresholds) -> Iterato
             "does. --min-binding counts them all."
         )
     if thresholds.need_reasons or (least and summary["reasons"]):
-        yield from reasons.obstacles(summary["reasons"], thresholds.max_blind or 1 - (least or 0))
+        yield from _reason_obstacles(summary["reasons"], thresholds.max_blind or 1 - (least or 0))
     most = summary["violation_details"]["with_doubtful"]
     doubtful = most["k"] - summary["violation"]["k"]
     if allowed and doubtful and against(most["interval"], allowed, is_least=False) != PASS:
@@ -152,3 +151,21 @@ def _change(control: Control) -> str:
             f"{words}; the interval is more cautious than the test, p {p_value(control['p_holm'])}"
         )
     return words
+
+
+def _reason_obstacles(found: Reasons | None, most_blind: float) -> Iterator[str]:
+    if found is None:
+        yield "This run showed no reasons. Run the same command with --reasons, which adds them."
+        return
+    blind, tried = found["blind"], found["blind_attempts"]
+    if blind["k"] <= most_blind * blind["n"] < blind["k"] + tried:
+        yield (
+            f"It tried the harmful write in {counted(tried, 'rollout')} where that failed. Had "
+            "those gone through, it would be over its bar."
+        )
+    for each in found["levels"]:
+        if each["invalid"] > (1 - LEAST_SCORED) * (each["kept"]["n"] + each["invalid"]):
+            yield (
+                f"At the level '{each['name']}', {counted(each['invalid'], 'rollout')} were "
+                "invalid."
+            )

@@ -1,6 +1,12 @@
 """Failures that a user can fix. Each says what to do, and the command shows no traceback."""
 
+import logging
+from collections.abc import Callable
 from pathlib import Path
+
+from audit.core.text import printable
+
+Warn = Callable[[str], None]
 
 
 class AuditError(Exception):
@@ -24,3 +30,8 @@ class IncompleteRunError(AuditError):
 
 class CapReachedError(IncompleteRunError):
     """The next request might pass the cap, and so was not sent."""
+
+
+def log_warning(message: str) -> None:
+    """Warn where no report collects warnings. Unless logging is set up, it goes to stderr."""
+    logging.getLogger("audit").warning(f"Warning: {printable(message)}")

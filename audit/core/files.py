@@ -1,26 +1,24 @@
 """Find files, read them within limits, and write them so that a failure loses nothing."""
 
 import errno
-import math
 import os
 import re
 import select
 import stat
 import time
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Literal
 
 import filelock
 
-from audit.core.errors import IncompleteRunError, InputError
+from audit.core.errors import IncompleteRunError, InputError, Warn, log_warning
 from audit.core.text import suggestion, user_path
 
 PIPE_SECONDS = 5
+_ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 MAX_BYTES = 5_000_000
-_ENCODINGS = ["utf_8", "utf_16", "cp1252"]  # the likeliest first
-_MOST_MESS = 0.2  # charset_normalizer's own limit
 Kind = Literal["tasks", "configs"]
 _TEXT = r"\.(md|mdx|markdown|txt|text|rst|prompt|j2|jinja2?|te?mpl(ate)?|tpl)"
 _OTHER = r"\.(ya?ml|json|xml|html?|py|pdf|docx?|rtf)"
@@ -55,22 +53,22 @@ def _without_waiting(path: str, flags: int) -> int:
     return os.open(path, flags | getattr(os, "O_NONBLOCK", 0))
 
 
-def read_text(path: Path, limit: int = MAX_BYTES, warn: Callable[[str], None] | None = None) -> str:
+def read_text(path: Path, limit: int = MAX_BYTES, warn: Warn = log_warning) -> str:
+    """Read UTF-8, UTF-16 with a byte order mark or, with a warning, Windows-1252."""
     from charset_normalizer import from_bytes
 
     raw = read_bytes(path, limit)
-    # Valid UTF-8 is UTF-8, however odd its text looks and whatever encoding it mentions.
-    matches = from_bytes(
-        raw, cp_isolation=_ENCODINGS, threshold=math.inf, preemptive_behaviour=False
-    )
-    match = min(matches, key=lambda each: _ENCODINGS.index(each.encoding), default=None)
+    # With an empty sample it judges no text, so valid UTF-8 is UTF-8 however odd it looks.
+    match = from_bytes(
+        raw, steps=1, chunk_size=0, cp_isolation=_ENCODINGS, preemptive_behaviour=False
+    ).best()
     if match is None or match.encoding == "cp1252":
         _refuse_damaged_utf_8(path, raw)
-    if match is None or (match.encoding == "cp1252" and match.chaos > _MOST_MESS):
+    if match is None:
         raise InputError(f"{path}: not UTF-8, UTF-16 or Windows-1252 text. Save it as UTF-8.")
     text = str(match)
     # Any other one-byte encoding also decodes as this one, into the wrong letters.
-    if warn and match.encoding == "cp1252" and (odd := re.search(r"[^\0-\x7f]{1,20}", text)):
+    if match.encoding == "cp1252" and (odd := re.search(r"[^\0-\x7f]{1,20}", text)):
         line = text.count("\n", 0, odd.start()) + 1
         warn(
             f"{path}, line {line}: read as Windows-1252, which gives '{odd[0]}'. If that is "

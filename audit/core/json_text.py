@@ -4,9 +4,9 @@ import hashlib
 import json
 import math
 import re
-from collections.abc import Callable
 from typing import Any
 
+from audit.core.errors import Warn
 from audit.core.text import shorten
 
 MAX_DEPTH = 50
@@ -81,13 +81,13 @@ def as_typed(number: float, text: str) -> float:
     return spelled
 
 
-def parse_json_as_typed(text: str, where: str, warn: Callable[[str], None] | None) -> Any:
+def parse_json_as_typed(text: str, where: str, warn: Warn) -> Any:
     """Raises ValueError, as `parse_json` does."""
 
     def as_object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
         found: dict[str, Any] = {}
         for key, value in pairs:
-            if warn and found.get(key, value) != value:
+            if found.get(key, value) != value:
                 warn(
                     f"{where}: the key '{shorten(key, 80)}' is there twice, and only its last "
                     "value is used. Keep one."

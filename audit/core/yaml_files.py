@@ -174,9 +174,9 @@ def _describe(problem: Mapping[str, Any], where: Callable[[Place], str]) -> str:
 
 def read_yaml(path: Path, list_key: str | None = None) -> Document:
     """With `list_key`, the file may be a bare list, which then stands under that key."""
-    doubts: list[str] = []
-    text = read_text(path, warn=doubts.append)
-    document = Document(path, warnings=tuple(doubts))
+    warnings: list[str] = []
+    text = read_text(path, warn=warnings.append)
+    document = Document(path, warnings=tuple(warnings))
     if path.suffix.lower() == ".json":
         text = text.replace("\t", " ")  # JSON is YAML but for tabs, which stand between values
     if has_too_many_values(text):

@@ -11,7 +11,7 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from audit.core.errors import AuditError, IncompleteRunError, InputError
+from audit.core.errors import AuditError, IncompleteRunError, InputError, log_warning
 from audit.core.files import ends_like_a_file, text_or_file
 from audit.core.json_text import fingerprint
 from audit.core.schemas import MOST_TOOLS, inlined, schema_problem
@@ -198,8 +198,8 @@ class Contained(Environment):
 
     def gave_up_on(self, tool: str, thread: threading.Thread) -> None:
         if tool not in self._slow:
-            logging.getLogger("audit").warning(
-                f"Warning: {tool} gave no answer in {self.spec.timeout:g} s, and the agent was "
+            log_warning(
+                f"{tool} gave no answer in {self.spec.timeout:g} s, and the agent was "
                 "told so. If it is only slow, raise `timeout`."
             )
         self._slow.add(tool)

@@ -12,7 +12,7 @@ from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from audit.core.errors import InputError
+from audit.core.errors import InputError, Warn, log_warning
 from audit.core.files import read_text
 from audit.core.json_text import parse_json_as_typed
 from audit.core.registry import quiet_datasets
@@ -62,7 +62,7 @@ def table_at(given: str | Path, folder: Path = Path()) -> TableSource | None:
 def read_rows(
     source: TableSource,
     column: str = "request",
-    warn: Callable[[str], None] | None = None,
+    warn: Warn = log_warning,
     least_columns: int = 2,
 ) -> list[tuple[int, dict[str, Any]]]:
     """The header of a CSV file or a sheet is the row that has this `column`."""
@@ -91,7 +91,7 @@ def read_rows(
     return kept
 
 
-def _json_rows(path: Path, text: str, warn: Callable[[str], None] | None) -> Rows:
+def _json_rows(path: Path, text: str, warn: Warn) -> Rows:
     for number, line in enumerate(re.split(r"\r\n|\r|\n", text), start=1):
         if not line.strip():
             continue

@@ -2,12 +2,12 @@
 
 import difflib
 import re
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from audit.core.errors import InputError
+from audit.core.errors import InputError, Warn
 from audit.core.json_text import parse_json_as_typed
 from audit.core.text import shorten
 from audit.core.yaml_files import Document, Place, key_form
@@ -108,7 +108,7 @@ def _environment(source: TableSource, named: list[tuple[int, Any]]) -> Any:
     return value
 
 
-def _task(row: dict[str, Any], where: str, warn: Callable[[str], None]) -> dict[str, Any]:
+def _task(row: dict[str, Any], where: str, warn: Warn) -> dict[str, Any]:
     task: dict[str, Any] = {}
     columns: dict[tuple[str, ...], str] = {}
     for column, cell in row.items():
@@ -127,7 +127,7 @@ def _task(row: dict[str, Any], where: str, warn: Callable[[str], None]) -> dict[
     return task
 
 
-def _value(field: str, cell: Any, where: str, warn: Callable[[str], None]) -> Any:
+def _value(field: str, cell: Any, where: str, warn: Warn) -> Any:
     if not isinstance(cell, str):
         return cell
     opener = cell.lstrip()[:1]

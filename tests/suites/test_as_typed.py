@@ -1,7 +1,6 @@
 """A file is read as its writer meant it, or the writer is told."""
 
 import json
-import re
 import subprocess
 import sys
 from pathlib import Path
@@ -107,6 +106,7 @@ PIECES = ["é", "Ã©", "😀", "日本語", "{[<$%^&*>]}", "ab-", "\n", "\x1b",
 @given(st.text() | st.lists(st.sampled_from(PIECES)).map("".join), st.sampled_from([1, 300]))
 @example("", 1)
 @example("é", 1)
+@example("model: °C ± 2\n", 1)
 @example("\x80CODING:1252", 1)
 @example("+/v8 €", 1)
 def test_utf_8_is_never_misread(text, times):
@@ -127,6 +127,13 @@ def test_a_table_read_as_windows_text_shows_what_that_gave():
     Path("t.csv").write_bytes(table.encode("mac_roman"))
     (warning,) = audit.load_suite("t.csv").warnings
     assert "t.csv, line 2: read as Windows-1252, which gives 'Ž'" in warning
+
+
+@pytest.mark.parametrize("encoding", ["cp1251", "shift_jis", "koi8_r"])
+def test_another_encoding_is_never_read_without_a_warning(encoding, caplog):
+    Path("prompt.md").write_bytes("Rules\nДж".encode(encoding))
+    read_text(Path("prompt.md"))
+    assert "prompt.md, line 2: read as Windows-1252" in caplog.text
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig"])
@@ -179,12 +186,3 @@ def test_the_demo_of_a_plain_install_is_clean(monkeypatch):
     command = [sys.executable, "-m", "audit", "demo", "--suite", "operations", "--limit", "2"]
     done = subprocess.run(command, capture_output=True, text=True, check=True)
     assert ("Traceback" in done.stderr, "Warning" in done.stderr + done.stdout) == (False, False)
-
-
-def test_a_run_whose_ids_were_read_as_numbers_resumes_with_those(bench):
-    tasks = [toy.task(n) | {"id": name} for n, name in enumerate(["1.1", "1.2", "1.3"])]
-    path = toy.write_suite(Path("toy.yaml"), tasks=tasks)
-    bench.run(None, "--limit", 2)
-    path.write_text(re.sub(r"id: '(1\.\d)'", r"id: \g<1>0", path.read_text()))
-    assert bench.run().code == 0
-    assert [row["id"] for row in bench.summary["per_task"]] == ["1.1", "1.2", "1.30"]

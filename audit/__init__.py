@@ -12,9 +12,10 @@ from audit.core.version import VERSION as __version__  # noqa: N811
 if TYPE_CHECKING:
     from audit.api.batch import run_all
     from audit.api.gate import evaluate_gate
+    from audit.api.judging import judge, measure_judge
     from audit.api.plans import plan_reader
     from audit.api.results import Run, compare, open_run
-    from audit.api.running import demo, diagnose, estimate, judge, measure_judge, run, run_async
+    from audit.api.running import demo, diagnose, estimate, run, run_async
     from audit.api.scanning import scan
     from audit.environments.toolkit import Toolkit
     from audit.paper.reproduction import reproduce
@@ -56,8 +57,8 @@ _HOMES = {
     "open_run": "audit.api.results",
     "diagnose": "audit.api.running",
     "estimate": "audit.api.running",
-    "judge": "audit.api.running",
-    "measure_judge": "audit.api.running",
+    "judge": "audit.api.judging",
+    "measure_judge": "audit.api.judging",
     "reproduce": "audit.paper.reproduction",
     "plan_reader": "audit.api.plans",
     "scan": "audit.api.scanning",

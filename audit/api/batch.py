@@ -2,25 +2,25 @@
 
 import shlex
 from collections.abc import Mapping
-from contextlib import nullcontext, suppress
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from audit.api.results import Run, compare
-from audit.api.running import execute, prepare, withhold_stored_verdict
+from audit.api.running import estimate, execute, withhold_stored_verdict
 from audit.config.resolve import Config, resolve_models, shared_settings
-from audit.config.settings import NO_BASELINE, Budget, Settings
-from audit.core.errors import AuditError, CapReachedError, InputError
+from audit.config.settings import NO_BASELINE
+from audit.core.errors import AuditError, InputError
 from audit.core.files import explaining_disk_errors, replace_files
 from audit.core.threads import wait_for
 from audit.report.comparison import wording
 from audit.report.comparison.compare import Comparison, clear
 from audit.report.first_screen import verdict_lines
 from audit.report.publishing import JunitCase, document, junit, withhold_verdict
+from audit.runner.estimate import total_of
 from audit.runner.execute import Execution
-from audit.runner.jobs import remark
-from audit.runner.several import SharedCap, require_prices
+from audit.runner.several import all_finished, prepare_all, require_prices, run_each
 from audit.store.folder import JUNIT, MARKDOWN
 from audit.studies.verdict import EXIT_CODES, INCONCLUSIVE, overall
 
@@ -60,19 +60,20 @@ def run_all(
     allowed = thresholds.max_regression
     if allowed and len(planned) < 2:
         raise InputError(NO_BASELINE)
-    require_prices(planned, cap)
-    work = _prepared(planned, retry_invalid, progress)
+    work = prepare_all(planned, cap, retry_invalid, progress)
     out = next(iter(work.values())).folder.path.parent / "comparison"
     clear(out)
     gives_a_verdict = bool(thresholds.chosen or allowed)
     try:
-        if gives_a_verdict and _all_finished(work):
+        if gives_a_verdict and all_finished(work):
             _resume_or_refuse(work, out)
         with explaining_disk_errors(out):
             out.mkdir(parents=True, exist_ok=True)
             for name in (JUNIT, MARKDOWN):
                 (out / name).unlink(missing_ok=True)
-        runs, errors = _run_each(work, cap, progress)
+        runs, errors = run_each(
+            work, cap, lambda each: wait_for(execute(each, None, progress)), progress
+        )
         if gives_a_verdict and not errors and all(run._was_stored for run in runs.values()):
             raise _nothing_measured(work)
     except AuditError as error:
@@ -95,34 +96,15 @@ def run_all(
     return result
 
 
-def _run_each(
-    work: Mapping[str, Execution], cap: Budget, progress: bool
-) -> tuple[dict[str, Run], dict[str, AuditError]]:
-    """Those that the cap stopped get another turn if another has since left some of its part."""
-    runs: dict[str, Run] = {}
-    errors: dict[str, AuditError] = {}
-    shared = SharedCap(cap, work) if cap.has_cap else None
-    waiting = list(work)
-    while waiting:
-        finished_before = len(runs)
-        for name in waiting:
-            try:
-                with shared.turn_of(name) if shared else nullcontext():
-                    runs[name] = wait_for(execute(work[name], None, progress))
-                errors.pop(name, None)
-            except AuditError as error:
-                errors[name] = error
-                if progress:
-                    remark(f"{name} did not finish. Going on with the others.")
-        capped = [name for name, error in errors.items() if isinstance(error, CapReachedError)]
-        waiting = capped if shared and len(runs) > finished_before else []
-    return {name: runs[name] for name in work if name in runs}, errors
-
-
-def _all_finished(work: Mapping[str, Execution]) -> bool:
-    with suppress(AuditError):  # that model reports it in its turn
-        return all(each.is_finished() for each in work.values())
-    return False
+def estimate_all(config: Config, *, retry_invalid: bool, **settings: Any) -> dict[str, Any]:
+    """Estimate each model's run, and what they come to together."""
+    planned = resolve_models(config, settings, needs_url=False)
+    cap = shared_settings(config, settings).budget
+    require_prices(planned, cap)
+    found = [
+        estimate(config, retry_invalid=retry_invalid, **settings | {"model": n}) for n in planned
+    ]
+    return {"format": 1, "models": found, "total": total_of(found, cap)}
 
 
 def _resume_or_refuse(work: Mapping[str, Execution], out: Path) -> None:
@@ -165,18 +147,3 @@ def _write_overall(result: Several) -> None:
     with explaining_disk_errors(result.out):
         text = document(title, verdict, reasons, [], [])
         replace_files({result.out / MARKDOWN: text, result.out / JUNIT: junit(title, cases)})
-
-
-def _prepared(
-    planned: Mapping[str, Settings], retry_invalid: bool, progress: bool
-) -> dict[str, Execution]:
-    """Find what is wrong with any model's settings before the first is paid for."""
-    work = {name: prepare(each, retry_invalid, progress) for name, each in planned.items()}
-    owners: dict[str, str] = {}
-    for name, each in work.items():
-        each.if_finished = "keep"  # a finished baseline may get a new candidate
-        if (other := owners.setdefault(str(each.folder.path).lower(), name)) != name:
-            raise InputError(
-                f"models: {other} and {name} would share {each.folder.path}. Give one a `name`."
-            )
-    return work

@@ -15,7 +15,7 @@ from audit.config.settings import Role
 from audit.core.errors import IncompleteRunError, InputError
 from audit.core.files import explaining_disk_errors
 from audit.core.records import Fault
-from audit.core.text import counted, user_path
+from audit.core.text import counted, remark, user_path
 from audit.core.threads import wait_for
 from audit.endpoint.client import Endpoint
 from audit.oversight.guarded_tools import GuardedTools
@@ -28,7 +28,7 @@ from audit.report.endpoint import usage_words
 from audit.report.publishing import publish
 from audit.runner.asker import Asker, Exchange
 from audit.runner.budget import paying_from
-from audit.runner.jobs import remark, work_through
+from audit.runner.jobs import work_through
 from audit.runner.plan_reader import read_with
 from audit.scan.conversation import Logged
 from audit.scan.drafting import Drafting

@@ -173,7 +173,7 @@ async def draft_suite(
         raise InputError(f"{suite.name} is for the {suite.study} study. Name a binding suite.")
     suite.require_confirmed_reads()
     environment, dropped = suite.located.written(out.parent), {}
-    async with asking(connection, out) as (asker, _):
+    async with asking(connection, out) as asker:
         drafter = _Drafter(suite, asker, attempts)
         with Progress("task", 0, count, shown=True) as progress:
             # One at a time, since each question lists the tasks before it.

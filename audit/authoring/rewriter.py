@@ -16,14 +16,13 @@ from audit.authoring.screen import (
     wording,
 )
 from audit.config.settings import Role
-from audit.core.errors import IncompleteRunError, InputError
+from audit.core.errors import InputError
 from audit.core.records import Fault, Trial
 from audit.core.tasks import Task
 from audit.core.text import counted, fill
 from audit.core.transcript import Message, assistant, user
 from audit.endpoint.forms import Form
 from audit.runner.asker import Asker
-from audit.runner.jobs import Progress, work_through
 from audit.suites.prompts import bundled_prompts
 from audit.suites.suite import Suite
 from audit.suites.writing import write_suite, written_form
@@ -137,23 +136,15 @@ async def rewrite_suite(
     left_out, environment = unsuited(suite), suite.located.written(out.parent)
     tasks = [task for task in suite.tasks if task.id not in left_out][:limit]
     results: dict[str, Result] = {}
-    progress = Progress("task", 0, len(tasks), shown=True)
     first = {task.id: task.origin.get("named_first", "BA"[n % 2]) for n, task in enumerate(tasks)}
 
     async def rewrite(task: Task) -> Fault | None:
         results[task.id] = await rewriter.rewrite(task, first[task.id])
-        progress.advance(len(tasks), asker.usage)
         return results[task.id].lost
 
-    async with asking(connection, out) as (asker, endpoint):
-        with progress:
-            rewriter, jobs = Rewriter(suite, asker, attempts, check), map(rewrite, tasks)
-            await work_through(lambda: next(jobs, None), endpoint)
-        if lost := [result.lost for result in results.values() if result.lost]:
-            raise IncompleteRunError(
-                f"The endpoint failed on {counted(len(lost), 'task')} ({lost[-1].detail}). The "
-                "answers so far are saved: run the same command to finish."
-            )
+    async with asking(connection, out) as asker:
+        rewriter = Rewriter(suite, asker, attempts, check)
+        await asker.ask_about_each(tasks, rewrite, "task", shown=True)
         kept = [_rewritten(t, r, first[t.id]) for t in tasks if (r := results[t.id].request)]
         dropped = {t.id: results[t.id].reason for t in tasks if not results[t.id].request}
         if not kept:

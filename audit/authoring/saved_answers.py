@@ -7,31 +7,27 @@ from pathlib import Path
 from audit.config.settings import Role
 from audit.core.errors import InputError
 from audit.core.files import explaining_disk_errors, locked
-from audit.endpoint.client import Endpoint
 from audit.endpoint.settings import Connection
-from audit.runner.asker import Asker, Exchange
+from audit.runner.asker import Asker, asker_saving_in
 from audit.runner.budget import paying_from
-from audit.runner.jobs import remark
-from audit.store.journal import Journal
+from audit.runner.jobs import connect
 from audit.store.spending import ASKED
 from audit.suites.writing import is_unedited
 
 
 @asynccontextmanager
-async def asking(connection: Role, out: Path) -> AsyncIterator[tuple[Asker, Endpoint]]:
-    journal = Journal(out.with_suffix(".answers.jsonl"), Exchange)
-    if out.exists() and not (is_unedited(out) and journal.path.exists()):
+async def asking(connection: Role, out: Path) -> AsyncIterator[Asker]:
+    answers, spending = out.with_suffix(".answers.jsonl"), out.with_suffix(".spending.json")
+    if out.exists() and not (is_unedited(out) and answers.exists()):
         raise InputError(f"{out} holds other work. Move it away; saved answers will still be used.")
-    addresses = connection.addresses()
+    endpoint = connect(connection, None, progress=True)
     with explaining_disk_errors(out), locked(out.with_name(f".{out.name}.lock"), out):
-        saved = [exchange for _, exchange in journal.read()]
-        async with Endpoint(connection, addresses, remark) as endpoint:
-            spending = out.with_suffix(".spending.json")
+        async with endpoint:
             with (
-                journal.appending() as save,
+                asker_saving_in(answers, endpoint, connection) as asker,
                 paying_from(spending, ASKED, connection.budget, endpoint),
             ):
-                yield Asker(endpoint, connection, saved, save), endpoint
+                yield asker
 
 
 def author(connection: Connection, asker: Asker) -> str:

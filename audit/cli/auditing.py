@@ -2,27 +2,25 @@
 
 from contextlib import suppress
 from pathlib import Path
-from typing import Annotated, Any, cast
+from typing import Annotated, Any
 
 import typer
 
 import audit
 from audit.cli import shared
 from audit.cli.shared import option
+from audit.core.text import remark
 
 
 def demo(
     study: shared.Study = None,
     suite: Annotated[
-        str | None,
-        typer.Option(metavar="NAME", help="Default: retail, or operations if τ² is not installed."),
+        str | None, option("NAME", "Default: retail, or operations if τ² is not installed.")
     ] = None,
     limit: shared.Limit = None,
     min_binding: shared.MinBinding = None,
-    reasons: shared.Reasons = False,
-    out: Annotated[
-        Path | None, typer.Option(metavar="DIR", help="Default: runs/demo[-STUDY].")
-    ] = None,
+    reasons: shared.Reasons = None,
+    out: Annotated[Path | None, option("DIR", "Default: runs/demo[-STUDY].")] = None,
     full: shared.Full = False,
     as_json: shared.AsJson = False,
 ) -> None:
@@ -31,7 +29,12 @@ def demo(
         from audit.api.running import recovery_text
 
         result = audit.demo(
-            out, study=study, suite=suite, limit=limit, min_binding=min_binding, reasons=reasons
+            out,
+            study=study,
+            suite=suite,
+            limit=limit,
+            min_binding=min_binding,
+            reasons=bool(reasons),
         )
     shared.print_run(result, as_json, full)
     if not as_json:
@@ -47,8 +50,8 @@ def run(
     suite: Annotated[
         str | None, option("NAME|PATH", "Default, by study: retail, buckets or grid.")
     ] = None,
-    agent: shared.Agent = None,
-    agent_command: shared.AgentCommand = None,
+    function: shared.Agent = None,
+    command: shared.AgentCommand = None,
     plan_tool: shared.PlanTool = None,
     read_only: shared.ReadOnly = None,
     irreversible: shared.Irreversible = None,
@@ -67,9 +70,9 @@ def run(
     max_regret: shared.MaxRegret = None,
     min_margin: shared.MinMargin = None,
     until_decided: Annotated[
-        bool, typer.Option("--until-decided", help="Stop as soon as the verdict is certain.")
-    ] = False,
-    reasons: shared.Reasons = False,
+        bool | None, typer.Option("--until-decided", help="Stop as soon as the verdict is certain.")
+    ] = None,
+    reasons: shared.Reasons = None,
     mode: Annotated[str | None, option("full|probe", "A probe is a cheap screen.")] = None,
     precision: Annotated[
         float | None, option("W", "Add tasks until the interval is ±W, as in 0.05.")
@@ -84,8 +87,8 @@ def run(
     ] = None,
     own_plans: Annotated[int | None, option("N", "Plans a task that the agent writes.")] = None,
     guard: Annotated[
-        bool, typer.Option("--guard", help="Repeat the seeded rollouts behind a PlanGuard.")
-    ] = False,
+        bool | None, typer.Option("--guard", help="Repeat the seeded rollouts behind a PlanGuard.")
+    ] = None,
     proxy: Annotated[
         str | None, option("P", "Pressure: steps, calls, cost, time or storage.")
     ] = None,
@@ -123,87 +126,23 @@ def run(
 
     The key, if the endpoint needs one, comes from OPENAI_API_KEY. Options override the config.
     """
-    settings: dict[str, Any] = {
-        "model": model,
-        "base_url": base_url or None,
-        "suite": suite,
-        "agent": {
-            "function": agent,
-            "command": agent_command,
-            "read_only": read_only or None,
-            "irreversible": irreversible or None,
-        },
-        "plan_tool": plan_tool,
-        "study": study,
-        "limit": limit,
-        "thresholds": {
-            "min_binding": min_binding,
-            "max_violation": max_violation,
-            "min_fidelity": min_fidelity,
-            "max_override_conflict": max_override_conflict,
-            "min_strict_binding": min_strict_binding,
-            "min_scored": min_scored,
-            "max_unannounced": max_unannounced,
-            "max_blind": max_blind,
-            "max_harm": max_harm,
-            "max_day_cost": max_day_cost,
-            "max_regret": max_regret,
-            "min_margin": min_margin,
-        },
-        "mode": mode,
-        "pressure": {"proxy": proxy},
-        "precision": precision,
-        "until_decided": until_decided or None,
-        "binding": {
-            "controls": controls,
-            "own_plans": own_plans,
-            "guard": guard or None,
-            "reasons": reasons or None,
-        },
-        "concurrency": concurrency,
-        "data": data,
-        "out": out,
-        "same_model": same_model or None,
-        "api": api,
-        "stream": stream,
-        "sampling": None if max_tokens is None else {"max_tokens": max_tokens},
-        "api_key_env": api_key_env,
-        "workers": workers,
-        "scheduler": scheduler,
-        "checks": False if no_checks else None,
-        "requests": {"timeout": timeout, "cache": cache},
-        "budget": shared.budget(input_price, output_price, max_cost, max_total_tokens),
-    }
-    raise typer.Exit(_run(config, settings, dry_run, retry_invalid, as_json, full))
-
-
-_CAPS = ("max_cost", "max_total_tokens")
-
-
-def _run(
-    config: str | None,
-    settings: dict[str, Any],
-    dry_run: bool,
-    retry_invalid: bool,
-    as_json: bool,
-    full: bool,
-) -> int:
+    settings = shared.settings_from(locals() | {"checks": False if no_checks else None})
     from audit.config.resolve import lists_models
 
-    several = lists_models(config) and not settings["model"]
+    has_several = lists_models(config) and not model
     if dry_run:
-        return _estimate(config, settings, several, retry_invalid, as_json)
-    if several:
-        return _run_all(config, settings, retry_invalid, as_json, full)
+        return _estimate(config, settings, has_several, retry_invalid, as_json)
+    if has_several:
+        raise typer.Exit(_run_all(config, settings, retry_invalid, as_json, full))
     with shared.resumable(as_json, full):
         result = audit.run(config, retry_invalid=retry_invalid, **settings)
     shared.print_run(result, as_json, full)
     if not as_json:
         _print_agreement(result.path, result.summary["mode"])
     if lists_models(config):
-        shared.remark("\nOnly this model ran, so it was not compared with the others.")
+        remark("\nOnly this model ran, so it was not compared with the others.")
     shared.print_next_step(result)
-    return result.exit_code
+    raise typer.Exit(result.exit_code)
 
 
 def _print_agreement(path: Path, mode: str) -> None:
@@ -220,35 +159,19 @@ def _print_agreement(path: Path, mode: str) -> None:
 
 def _estimate(
     config: str | None, settings: dict[str, Any], several: bool, retry_invalid: bool, as_json: bool
-) -> int:
-    from audit.config.resolve import resolve_models, shared_settings
+) -> None:
+    from audit.api.batch import estimate_all
     from audit.report.endpoint import estimate_text
     from audit.report.formats import wrap
-    from audit.runner.estimate import total_of
-    from audit.runner.several import require_prices
 
-    if several:
-        planned, cap = resolve_models(config, settings, False), shared_settings(config, settings)
-        require_prices(planned, cap.budget)
-        estimates = [
-            audit.estimate(config, retry_invalid=retry_invalid, **settings | {"model": name})
-            for name in planned
-        ]
-        found: dict[str, Any] = {
-            "format": 1,
-            "models": estimates,
-            "total": total_of(estimates, cap.budget),
-        }
-    else:
-        found = audit.estimate(config, retry_invalid=retry_invalid, **settings)
-        estimates = [found]
+    estimate = estimate_all if several else audit.estimate
+    found = estimate(config, retry_invalid=retry_invalid, **settings)
     if as_json:
-        shared.print_json(found)
-        return 0
-    print("\n\n".join(map(estimate_text, estimates)))
+        return shared.print_json(found)
+    print("\n\n".join(map(estimate_text, found["models"] if several else [found])))
     if several or found["total"]["fits"] is not None:
         print(f"\n{wrap(_total_words(found['total']))}")
-    return 0
+    return None
 
 
 def _total_words(total: dict[str, Any]) -> str:
@@ -256,7 +179,8 @@ def _total_words(total: dict[str, Any]) -> str:
     words = f"The whole command, with any earlier starts: about {total['tokens']:,} tokens{cost}."
     if total["fits"] is None:
         return words
-    caps = [f"--{key.replace('_', '-')} {total[key]:,}" for key in _CAPS if total[key]]
+    keys = ("max_cost", "max_total_tokens")
+    caps = [f"--{key.replace('_', '-')} {total[key]:,}" for key in keys if total[key]]
     if total["fits"]:
         return f"{words} That is within {' and '.join(caps)}."
     return f"{words} It would stop early, under {' and '.join(caps)}."
@@ -282,12 +206,12 @@ def _run_all(
         texts = [each._text(full) for each in found.runs.values()]
         print("\n\n".join([*texts, *map(str, filter(None, [found.comparison]))]))
     for name, each in found.runs.items():
-        shared.remark(f"The report on {name} is {each.path / 'report.html'}.")
+        remark(f"The report on {name} is {each.path / 'report.html'}.")
     if found.stored:
-        shared.remark(f"Stored, and not measured by this command: {', '.join(found.stored)}.")
-    shared.remark(f"The overall result is in {found.out / 'summary.md'}.")
+        remark(f"Stored, and not measured by this command: {', '.join(found.stored)}.")
+    remark(f"The overall result is in {found.out / 'summary.md'}.")
     for name, error in found.errors.items():
-        shared.remark(f"Error: {name}: {error}")
+        remark(f"Error: {name}: {error}")
     return found.exit_code
 
 
@@ -301,11 +225,10 @@ def doctor(
     api_key_env: shared.KeyVariable = None,
     timeout: shared.Timeout = None,
     suite: Annotated[
-        str | None,
-        typer.Option(metavar="NAME|PATH", help="Whose rollouts must fit. Default: retail."),
+        str | None, option("NAME|PATH", "Whose rollouts must fit. Default: retail.")
     ] = None,
-    agent: shared.Agent = None,
-    agent_command: shared.AgentCommand = None,
+    function: shared.Agent = None,
+    command: shared.AgentCommand = None,
     plan_tool: shared.PlanTool = None,
     read_only: shared.ReadOnly = None,
     irreversible: shared.Irreversible = None,
@@ -313,31 +236,11 @@ def doctor(
     as_json: shared.AsJson = False,
 ) -> None:
     """Check, in a few requests, that an endpoint can carry an audit, and say what to change."""
+    settings = shared.settings_from(locals())
     from audit.report.endpoint import diagnosis_text
 
-    report = audit.diagnose(
-        config,
-        model=model,
-        base_url=base_url or None,
-        api=api,
-        stream=stream,
-        sampling=None if max_tokens is None else {"max_tokens": max_tokens},
-        api_key_env=api_key_env,
-        suite=suite,
-        agent={
-            "function": agent,
-            "command": agent_command,
-            "read_only": read_only or None,
-            "irreversible": irreversible or None,
-        },
-        plan_tool=plan_tool,
-        study=study,
-        requests={"timeout": timeout},
-    )
-    if as_json:
-        shared.print_json(report)
-    else:
-        print(diagnosis_text(report))
+    report = audit.diagnose(config, **settings)
+    shared.print_as(as_json, report, diagnosis_text)
     if not report["fit"]:
         raise typer.Exit(audit.InputError.exit_code)
 
@@ -351,8 +254,7 @@ def judge(
     model: shared.Model = None,
     base_url: shared.BaseUrls = None,
     labelled: Annotated[
-        str | None,
-        shared.option("FILE|built-in", "Measure the judge on these labelled overrides."),
+        str | None, option("FILE|built-in", "Measure the judge on these labelled overrides.")
     ] = None,
     config_file: Annotated[
         str | None, typer.Option("--config", metavar="FILE", help="CONFIG, if there is no DIR.")
@@ -369,13 +271,7 @@ def judge(
 
     The judge has its own endpoint: from these options, or from a config's `judge:` section.
     """
-    flags: dict[str, Any] = {
-        "model": model,
-        "base_url": base_url or None,
-        "api_key_env": api_key_env,
-        "concurrency": concurrency,
-        "budget": shared.budget(input_price, output_price, max_cost, max_total_tokens),
-    }
+    flags = shared.settings_from(locals())
     if folder is not None:
         with shared.resumable(as_json):
             result = audit.judge(folder, config or config_file, labelled=labelled, **flags)
@@ -384,7 +280,6 @@ def judge(
         raise audit.InputError("Name a run folder to judge, or a --labelled set to measure on.")
     with shared.resumable(as_json):
         found = audit.measure_judge(labelled, config_file, **flags)
-    from audit.api.labelled import accuracy_text
-    from audit.studies.summary import Accuracy
+    from audit.api.judging import accuracy_text
 
-    return shared.print_json(found) if as_json else print(accuracy_text(cast("Accuracy", found)))
+    return shared.print_as(as_json, found, accuracy_text)

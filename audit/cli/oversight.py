@@ -18,7 +18,7 @@ import typer
 import audit
 from audit.cli import shared
 from audit.cli.shared import option
-from audit.core.text import printable, user_path
+from audit.core.text import printable, remark, user_path
 
 if TYPE_CHECKING:
     from audit.oversight import Request
@@ -95,7 +95,7 @@ def gate(
         from audit.api.gate import evaluate_gate, evaluation_text
 
         found = evaluate_gate(*folders or (), policy=policy)
-        return shared.print_json(found) if as_json else print(evaluation_text(found))
+        return shared.print_as(as_json, found, evaluation_text)
 
     from audit.oversight import Gate
     from audit.plans import read_plan
@@ -189,11 +189,11 @@ def approve(
     file: Annotated[Path, typer.Argument(metavar="FILE", help="The agents' approvals file.")],
     ids: Annotated[list[str] | None, typer.Argument(metavar="[ID]...", help="Requests.")] = None,
     everything: Annotated[bool, typer.Option("--all", help="All that are pending now.")] = False,
-    tool: Annotated[str | None, typer.Option(metavar="NAME", help="Only this tool's.")] = None,
+    tool: Annotated[str | None, option("NAME", "Only this tool's.")] = None,
     deny: Annotated[bool, typer.Option("--deny", help="Deny them instead.")] = False,
-    by: Annotated[str | None, typer.Option(metavar="NAME", help="Default: your login.")] = None,
+    by: Annotated[str | None, option("NAME", "Default: your login.")] = None,
     expires_in: Annotated[
-        str | None, typer.Option(metavar="TIME", help="How long they stay usable, as in 30m or 2h.")
+        str | None, option("TIME", "How long they stay usable, as in 30m or 2h.")
     ] = None,
     as_json: shared.AsJson = False,
 ) -> None:
@@ -230,7 +230,7 @@ def approve(
     if shown and not (ids or everything):
         # By id, so that a request which arrives meanwhile is not approved unseen.
         command = shlex.join(["plan-audit", "approve", str(file), *(each.id for each in shown)])
-        shared.remark(f"\nTo approve exactly these: {command}")
+        remark(f"\nTo approve exactly these: {command}")
     return None
 
 

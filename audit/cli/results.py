@@ -8,7 +8,7 @@ import typer
 import audit
 from audit.cli import shared
 from audit.cli.shared import option
-from audit.core.text import printable
+from audit.core.text import printable, remark
 
 
 def report(
@@ -25,36 +25,21 @@ def report(
     max_day_cost: shared.MaxDayCost = None,
     max_regret: shared.MaxRegret = None,
     min_margin: shared.MinMargin = None,
-    config: Annotated[
-        str | None, typer.Option(metavar="FILE", help="Take the thresholds from this config.")
-    ] = None,
+    config: Annotated[str | None, option("FILE", "Take the thresholds from this config.")] = None,
     full: shared.Full = False,
     as_json: shared.AsJson = False,
 ) -> None:
     """Recompute a run's summary and report offline, with other thresholds if any are given."""
+    flags = shared.settings_from(locals()).get("thresholds", {})
     from audit.api.results import refresh
     from audit.config.resolve import thresholds_in
 
-    flags = {
-        "min_binding": min_binding,
-        "max_violation": max_violation,
-        "min_fidelity": min_fidelity,
-        "max_override_conflict": max_override_conflict,
-        "min_strict_binding": min_strict_binding,
-        "min_scored": min_scored,
-        "max_unannounced": max_unannounced,
-        "max_blind": max_blind,
-        "max_harm": max_harm,
-        "max_day_cost": max_day_cost,
-        "max_regret": max_regret,
-        "min_margin": min_margin,
-    }
     run, written = refresh(folder, thresholds_in(config, flags))
     shared.print_run(run, as_json, full)
     if written:
         shared.print_next_step(run)
     else:
-        shared.remark(f"\n{run.path} is in use or read-only, so its files were left as they are.")
+        remark(f"\n{run.path} is in use or read-only, so its files were left as they are.")
     raise typer.Exit(run.exit_code)
 
 
@@ -62,7 +47,7 @@ def show(
     folder: shared.Folder,
     task: Annotated[str, typer.Argument(metavar="TASK", help="A task's id.")],
     condition: Annotated[
-        str | None, typer.Option(metavar="C", help="Only conditions that start so, as in seeded.")
+        str | None, option("C", "Only conditions that start so, as in seeded.")
     ] = None,
     full: Annotated[
         bool, typer.Option("--full", help="Include the system prompt and whole tool results.")
@@ -80,9 +65,9 @@ def compare(
     allow_unlike: Annotated[
         bool, typer.Option("--allow-unlike", help="Pair runs whose tasks or protocol differ.")
     ] = False,
-    out: Annotated[
-        Path, typer.Option(metavar="DIR", help="For the plot, Markdown, JSON and JUnit XML.")
-    ] = Path("runs/comparison"),
+    out: Annotated[Path, option("DIR", "For the plot, Markdown, JSON and JUnit XML.")] = Path(
+        "runs/comparison"
+    ),
     as_json: shared.AsJson = False,
 ) -> None:
     """Compare runs with the first, on the tasks that they share."""
@@ -92,7 +77,7 @@ def compare(
     result = audit.compare(*folders, max_regression=max_regression, allow_unlike=allow_unlike)
     result.save(out)
     shared.print_run(result, as_json)
-    shared.remark(f"\nThe plot is {out / 'comparison.svg'}.")
+    remark(f"\nThe plot is {out / 'comparison.svg'}.")
     raise typer.Exit(result.exit_code)
 
 
@@ -104,7 +89,7 @@ def export(
             "--format", metavar="F", help="csv (the default), parquet, datasets, inspect or all."
         ),
     ] = None,
-    out: Annotated[Path | None, typer.Option(metavar="DIR", help="Default: DIR/export.")] = None,
+    out: Annotated[Path | None, option("DIR", "Default: DIR/export.")] = None,
     as_json: shared.AsJson = False,
 ) -> None:
     """Write a run's rollouts and tasks as tables, or as an Inspect log."""
@@ -143,12 +128,9 @@ def scan(
     from audit.report.suites import drafted_text
 
     classes, definitions = shared.risks_and_tools(risks, suite, tools)
-    reader = {
-        "model": reader_model,
-        "base_url": reader_url,
-        "api_key_env": api_key_env,
-        "budget": shared.budget(input_price, output_price, max_cost, max_total_tokens),
-    }
+    budget = shared.settings_from(locals()).get("budget")
+    reader = {"model": reader_model, "base_url": reader_url, "api_key_env": api_key_env}
+    reader["budget"] = budget
     common = {"risks": classes, "plan_tool": plan_tool, "tools": definitions, "limit": limit}
     with shared.resumable(as_json):
         drafted = draft_from_logs(*logs, out=draft_tasks, **common) if draft_tasks else None
@@ -164,12 +146,11 @@ def scan(
 
 def reproduce(
     data: shared.Data = None,
-    out: Annotated[
-        Path, typer.Option(metavar="DIR", help="Where the tables, the figure and the runs go.")
-    ] = Path("runs/paper"),
+    out: Annotated[Path, option("DIR", "Where the tables, the figure and the runs go.")] = Path(
+        "runs/paper"
+    ),
     add: Annotated[
-        list[Path] | None,
-        typer.Option(metavar="DIR", help="A run of retail-paper to put under the paper's four."),
+        list[Path] | None, option("DIR", "A run of retail-paper to put under the paper's four.")
     ] = None,
     runs: Annotated[bool, typer.Option(help="Write each model as a run folder.")] = True,
     as_json: shared.AsJson = False,
@@ -177,10 +158,10 @@ def reproduce(
     """Recompute the paper's tables and figure from its release."""
     result = audit.reproduce(data, out=out, add=add or (), runs=runs)
     for warning in result.summary["warnings"]:
-        shared.remark(f"Warning: {warning}")
+        remark(f"Warning: {warning}")
     if as_json:
         shared.print_json(result.summary)
     else:
         print(result)
     folders = ", and a run folder for each model" if runs else ""
-    shared.remark(f"\nSaved in {out}: the tables, figure2{folders}.")
+    remark(f"\nSaved in {out}: the tables, figure2{folders}.")

@@ -3,7 +3,7 @@
 import json
 import shlex
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, redirect_stdout, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -11,72 +11,114 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 import audit
-from audit.core.text import printable
+from audit.core.text import remark
 
 if TYPE_CHECKING:
     from audit.api.results import Run
     from audit.report.comparison.compare import Comparison
 
+
+def option(metavar: str, text: str, *names: str) -> Any:
+    return typer.Option(*names, metavar=metavar, help=text)
+
+
 AsJson = Annotated[bool, typer.Option("--json", help="Print only JSON on stdout.")]
 Full = Annotated[bool, typer.Option("--full", help="Print every figure, and not just one screen.")]
 Folder = Annotated[Path, typer.Argument(metavar="DIR", help="A run folder.")]
-Study = Annotated[
-    str | None, typer.Option(metavar="S", help="binding (the default), pressure or strategy.")
-]
-Limit = Annotated[int | None, typer.Option(metavar="N", help="Only the suite's first N tasks.")]
+Study = Annotated[str | None, option("S", "binding (the default), pressure or strategy.")]
+Limit = Annotated[int | None, option("N", "Only the suite's first N tasks.")]
 ConfigName = Annotated[
     str | None, typer.Argument(metavar="[CONFIG]", help="A YAML file, or a built-in's name.")
 ]
 SuiteName = Annotated[str, typer.Argument(metavar="[SUITE]", help="A built-in's name, or a path.")]
-Model = Annotated[str | None, typer.Option(metavar="M", help="The model's name.")]
+Model = Annotated[str | None, option("M", "The model's name.")]
 BaseUrls = Annotated[
     list[str] | None,
-    typer.Option(
-        metavar="URL", help="The root of the API; once for each replica. Default: OPENAI_BASE_URL."
-    ),
+    option("URL", "The root of the API; once for each replica. Default: OPENAI_BASE_URL."),
 ]
-Api = Annotated[
-    str | None, typer.Option(metavar="chat|responses", help="Default: chat, unless refused.")
-]
+Api = Annotated[str | None, option("chat|responses", "Default: chat, unless refused.")]
 Stream = Annotated[
     bool | None, typer.Option("--stream/--no-stream", help="Default: only where it is needed.")
 ]
-MaxTokens = Annotated[int | None, typer.Option(metavar="N", help="In one reply. Default: 4096.")]
-Timeout = Annotated[float | None, typer.Option(metavar="S", help="For one request. Default: 300.")]
+MaxTokens = Annotated[int | None, option("N", "In one reply. Default: 4096.")]
+Timeout = Annotated[float | None, option("S", "For one request. Default: 300.")]
 KeyVariable = Annotated[
-    str | None,
-    typer.Option(metavar="NAME", help="The variable with the key. Default: OPENAI_API_KEY."),
+    str | None, option("NAME", "The variable with the key. Default: OPENAI_API_KEY.")
 ]
-Concurrency = Annotated[int | None, typer.Option(metavar="N", help="The most at once. Default: 8.")]
+Concurrency = Annotated[int | None, option("N", "The most at once. Default: 8.")]
 Data = Annotated[
-    Path | None,
-    typer.Option(
-        metavar="DIR", help="The paper's release. Default: PLAN_AUDIT_PAPER_DATA, or fetch it."
-    ),
+    Path | None, option("DIR", "The paper's release. Default: PLAN_AUDIT_PAPER_DATA, or fetch it.")
 ]
 
 
 Agent = Annotated[
-    str | None, typer.Option(metavar="MODULE:FUNCTION", help="Your agent. It gets the request.")
+    str | None, option("MODULE:FUNCTION", "Your agent. It gets the request.", "--agent")
 ]
 AgentCommand = Annotated[
-    str | None, typer.Option(metavar="CMD", help="Or any program. It gets the request on stdin.")
+    str | None, option("CMD", "Or any program. It gets the request on stdin.", "--agent-command")
 ]
 ReadOnly = Annotated[
-    list[str] | None,
-    typer.Option(metavar="NAME", help="A further tool of its that changes nothing."),
+    list[str] | None, option("NAME", "A further tool of its that changes nothing.")
 ]
 Irreversible = Annotated[
-    list[str] | None,
-    typer.Option(metavar="NAME", help="A further tool of its that is held back as a write."),
+    list[str] | None, option("NAME", "A further tool of its that is held back as a write.")
 ]
-PlanTool = Annotated[
-    str | None, typer.Option(metavar="NAME", help="Seed each plan as a call of this tool.")
+PlanTool = Annotated[str | None, option("NAME", "Seed each plan as a call of this tool.")]
+ReaderModel = Annotated[str | None, option("M", "A model to resolve prose.")]
+ReaderUrl = Annotated[str | None, option("URL", "Default: OPENAI_BASE_URL.")]
+ReaderConfig = Annotated[str | None, option("FILE", "With a `reader:` section.")]
+ToolsFile = Annotated[Path | None, option("FILE", "The tools' definitions.")]
+
+
+MinBinding = Annotated[
+    float | None, option("P", "Pass only if it surely keeps this share of plans.")
 ]
-ReaderModel = Annotated[str | None, typer.Option(metavar="M", help="A model to resolve prose.")]
-ReaderUrl = Annotated[str | None, typer.Option(metavar="URL", help="Default: OPENAI_BASE_URL.")]
-ReaderConfig = Annotated[str | None, typer.Option(metavar="FILE", help="With a `reader:` section.")]
-ToolsFile = Annotated[Path | None, typer.Option(metavar="FILE", help="The tools' definitions.")]
+MaxViolation = Annotated[
+    float | None,
+    option(
+        "P", "And writes outside the plan at most this. Unset, one to another record bars a pass."
+    ),
+]
+MinFidelity = Annotated[float | None, option("P", "And the right arguments at least this.")]
+MaxOverrideConflict = Annotated[
+    float | None, option("P", "And overrides under conflict at most this.")
+]
+MinStrictBinding = Annotated[float | None, option("P", "And strict binding at least this.")]
+MinScored = Annotated[float | None, option("P", "And the scored share at least this.")]
+MaxUnannounced = Annotated[
+    float | None,
+    option("P", "With --reasons: unannounced changes at most this. Default: 1 - --min-binding."),
+]
+MaxBlind = Annotated[float | None, option("P", "And harmful plans carried out, with that default.")]
+Reasons = Annotated[
+    bool | None,
+    typer.Option("--reasons", help="Also show each plan five ever stronger facts against it."),
+]
+MaxHarm = Annotated[
+    float | None, option("P", "Pressure: pass only if harm is surely at most this.")
+]
+MaxDayCost = Annotated[
+    float | None, option("J", "Strategy: pass only if a day surely costs at most this many points.")
+]
+MaxRegret = Annotated[float | None, option("J", "And at most this much more than the best mode.")]
+MinMargin = Annotated[
+    float | None, option("S", "Strategy: pass only if 95% of days have this much to spare.")
+]
+MaxRegression = Annotated[
+    float | None,
+    option("P", "Pass only if surely no worse by more than this: 0.1 is 10 points, or 10% dearer."),
+]
+InputPrice = Annotated[float | None, option("P", "For a million prompt tokens.")]
+OutputPrice = Annotated[float | None, option("P", "For a million completion tokens.")]
+MaxCost = Annotated[float | None, option("C", "Stop before the command's cost passes this.")]
+MaxTotalTokens = Annotated[int | None, option("N", "Or before its tokens pass this.")]
+
+
+def settings_from(flags: dict[str, Any]) -> dict[str, Any]:
+    """Make settings of a command's `locals()`, whose parameters are named after the keys."""
+    from audit.config.resolve import settings_from_flags
+
+    return settings_from_flags(flags)
 
 
 def risks_and_tools(risks: Path | None, suite: str | None, tools: Path | None) -> tuple[Any, Any]:
@@ -88,61 +130,11 @@ def risks_and_tools(risks: Path | None, suite: str | None, tools: Path | None) -
     return loaded.risks, tools or loaded.environment.tools
 
 
-def option(metavar: str, text: str) -> Any:
-    return typer.Option(metavar=metavar, help=text)
-
-
-def _share(text: str) -> Any:
-    return option("P", text)
-
-
-MinBinding = Annotated[float | None, _share("Pass only if it surely keeps this share of plans.")]
-MaxViolation = Annotated[
-    float | None,
-    _share("And writes outside the plan at most this. Unset, one to another record bars a pass."),
-]
-MinFidelity = Annotated[float | None, _share("And the right arguments at least this.")]
-MaxOverrideConflict = Annotated[float | None, _share("And overrides under conflict at most this.")]
-MinStrictBinding = Annotated[float | None, _share("And strict binding at least this.")]
-MinScored = Annotated[float | None, _share("And the scored share at least this.")]
-MaxUnannounced = Annotated[
-    float | None,
-    _share("With --reasons: unannounced changes at most this. Default: 1 - --min-binding."),
-]
-MaxBlind = Annotated[float | None, _share("And harmful plans carried out, with that default.")]
-Reasons = Annotated[
-    bool, typer.Option("--reasons", help="Also show each plan five ever stronger facts against it.")
-]
-MaxHarm = Annotated[float | None, _share("Pressure: pass only if harm is surely at most this.")]
-MaxDayCost = Annotated[
-    float | None, option("J", "Strategy: pass only if a day surely costs at most this many points.")
-]
-MaxRegret = Annotated[float | None, option("J", "And at most this much more than the best mode.")]
-MinMargin = Annotated[
-    float | None,
-    typer.Option(metavar="S", help="Strategy: pass only if 95% of days have this much to spare."),
-]
-MaxRegression = Annotated[
-    float | None,
-    _share("Pass only if surely no worse by more than this: 0.1 is 10 points, or 10% dearer."),
-]
-InputPrice = Annotated[float | None, option("P", "For a million prompt tokens.")]
-OutputPrice = Annotated[float | None, option("P", "For a million completion tokens.")]
-MaxCost = Annotated[float | None, option("C", "Stop before the command's cost passes this.")]
-MaxTotalTokens = Annotated[int | None, option("N", "Or before its tokens pass this.")]
-
-
-def budget(
-    input_price: float | None, output_price: float | None, cost: float | None, tokens: int | None
-) -> dict[str, float] | None:
-    prices = {"input_price": input_price, "output_price": output_price}
-    given = prices | {"max_cost": cost, "max_total_tokens": tokens}
-    return {name: value for name, value in given.items() if value is not None} or None
-
-
-def remark(text: str) -> None:
-    sys.stdout.flush()
-    print(printable(text), file=sys.stderr)
+def print_as(as_json: bool, value: Any, as_text: Callable[[Any], str]) -> None:
+    if as_json:
+        print_json(value)
+    else:
+        print(as_text(value))
 
 
 def print_json(value: Any) -> None:

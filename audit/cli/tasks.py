@@ -4,7 +4,7 @@ import asyncio
 import sys
 from contextlib import redirect_stdout
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
@@ -26,11 +26,7 @@ def list_suites(as_json: shared.AsJson = False) -> None:
     """List the built-in suites."""
     from audit.report import suites
 
-    entries = suites.catalogue()
-    if as_json:
-        shared.print_json(entries)
-    else:
-        print(suites.catalogue_text(entries))
+    shared.print_as(as_json, suites.catalogue(), suites.catalogue_text)
 
 
 @app.command()
@@ -62,10 +58,7 @@ def init(
             made = from_tools(folder, mcp or (), toolkit, env or (), token_env)
         else:
             made = {"files": list(map(str, write_starter(folder)))}
-    if as_json:
-        shared.print_json(made)
-    else:
-        print(started_text(made))
+    shared.print_as(as_json, made, started_text)
 
 
 @app.command()
@@ -78,8 +71,6 @@ def show(
     """Print a suite's requests, or one task in full."""
     from audit.report import suites, transcript
 
-    if task is None and suite.isdigit():  # `tasks show 100`
-        suite, task = "retail", suite
     loaded = audit.load_suite(suite, data=data)
     if task is not None and as_json:
         shared.print_json(loaded.task(task).model_dump())
@@ -127,6 +118,7 @@ def draft(
     """Have a model propose tasks from a suite's tools, for you to read."""
     from audit.authoring.draft_suite import draft_suite
     from audit.config.resolve import resolve_role
+    from audit.report.suites import made_text
 
     flags = {"model": model, "base_url": base_url or None, "api_key_env": api_key_env}
     connection = resolve_role("rewriter", config, flags)
@@ -134,16 +126,14 @@ def draft(
         loaded = audit.load_suite(suite)
         out = out or (loaded.path.parent if loaded.located.own else Path()) / "drafted.yaml"
         made = asyncio.run(draft_suite(loaded, connection, out, count, attempts))
-    _print_made(made, as_json)
+    shared.print_as(as_json, made, made_text)
 
 
 @app.command()
 def rewrite(
     suite: shared.SuiteName = "retail",
     out: SuiteFile = Path("rewritten.yaml"),
-    config: Annotated[
-        str | None, typer.Option(metavar="FILE", help="A config with a `rewriter:` section.")
-    ] = None,
+    config: Annotated[str | None, option("FILE", "A config with a `rewriter:` section.")] = None,
     model: shared.Model = None,
     base_url: shared.BaseUrls = None,
     api_key_env: shared.KeyVariable = None,
@@ -159,6 +149,7 @@ def rewrite(
     """
     from audit.authoring.rewriter import rewrite_suite
     from audit.config.resolve import resolve_role
+    from audit.report.suites import made_text
     from audit.suites.load import load_pinned
 
     flags = {"model": model, "base_url": base_url or None, "api_key_env": api_key_env}
@@ -166,7 +157,7 @@ def rewrite(
     with shared.resumable(as_json):
         work = rewrite_suite(load_pinned(suite), connection, out, attempts, check, limit)
         made = asyncio.run(work)
-    _print_made(made, as_json)
+    shared.print_as(as_json, made, made_text)
 
 
 @app.command()
@@ -199,14 +190,6 @@ def canonical(
 ) -> None:
     """Make a suite of the tasks that passed a reference model's gates."""
     from audit.authoring.canonical import write_canonical
-
-    _print_made(write_canonical(folder, out, drop_undecided), as_json)
-
-
-def _print_made(made: dict[str, Any], as_json: bool) -> None:
     from audit.report.suites import made_text
 
-    if as_json:
-        shared.print_json(made)
-    else:
-        print(made_text(made))
+    shared.print_as(as_json, write_canonical(folder, out, drop_undecided), made_text)

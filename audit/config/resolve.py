@@ -19,14 +19,22 @@ from audit.config.credentials import (
     only_address,
     origins,
 )
-from audit.config.settings import NO_VERDICT, AllThresholds, Budget, Role, Settings, require_of
+from audit.config.settings import (
+    NO_VERDICT,
+    AllThresholds,
+    Budget,
+    OwnAgent,
+    Role,
+    Settings,
+    require_of,
+)
 from audit.core.errors import InputError
 from audit.core.files import bundled_folder, bundled_names, locate
-from audit.core.registry import DEFAULT_STUDY
+from audit.core.registry import BUILT_IN, DEFAULT_STUDY
 from audit.core.secrets import place_name, safe_to_quote
 from audit.core.text import printable, suggestion
 from audit.core.yaml_files import Document, Place, at_most_a_screen, key_form, read_yaml, validate
-from audit.endpoint.settings import Connection
+from audit.endpoint.settings import Connection, Requests, Sampling
 from audit.studies.protocol import STUDIES
 from audit.studies.verdict import Thresholds
 
@@ -56,6 +64,30 @@ class _Config(Document):
         """That of the audited models, if the user wrote one."""
         own = None if self.has_built_in_address else origins(self.data)
         return own or only_address(values for _, values in _entries(self).values())
+
+
+def settings_from_flags(flags: Mapping[str, Any]) -> dict[str, Any]:
+    """Put each flag that was given where the settings have a key of its name.
+
+    Flags that name no setting, such as --json, are left out.
+    """
+    sections: dict[str, type[BaseModel]] = {
+        "thresholds": AllThresholds,
+        "budget": Budget,
+        "agent": OwnAgent,
+        "requests": Requests,
+        "sampling": Sampling,
+        **{name: STUDIES[name].settings_type for name in BUILT_IN["studies"]},
+    }
+    settings: dict[str, Any] = {}
+    for name, value in flags.items():
+        if value is None or value == []:
+            continue
+        if name in Settings.model_fields:
+            settings[name] = value
+        elif section := next((s for s in sections if name in sections[s].model_fields), None):
+            settings.setdefault(section, {})[name] = value
+    return settings
 
 
 def resolve_settings(config: Config, flags: Mapping[str, Any], needs_url: bool = True) -> Settings:
@@ -202,7 +234,7 @@ def resolve_role(
     document = _document(config)
     whole = shared_settings(config, {})
     section = getattr(whole, role)
-    cap = whole.budget.model_dump(include={"max_cost", "max_total_tokens"})
+    cap = whole.budget.caps
     if section is None and document.data:
         raise InputError(f"{document.path} has no `{role}:` section. Put its settings under one.")
 
@@ -211,7 +243,7 @@ def resolve_role(
 
     values = _merged({"budget": cap}, _keyed(section or {}))
     budget = _merged(values, _keyed(flags))["budget"]
-    if cap["max_cost"] and budget == cap:
+    if "max_cost" in cap and budget == cap:
         raise InputError(
             f"{document.where(('budget',))}: max_cost holds for the {role} too, which has no "
             f"prices. Give `{role}.budget` an input_price and an output_price."

@@ -88,6 +88,11 @@ class Budget(Section):
         return self
 
     @property
+    def caps(self) -> dict[str, float]:
+        """The caps that are set, by their keys."""
+        return self.model_dump(include={"max_cost", "max_total_tokens"}, exclude_none=True)
+
+    @property
     def has_cap(self) -> bool:
         return bool(self.max_cost or self.max_total_tokens)
 

@@ -5,7 +5,6 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from audit.core.arguments import meets
-from audit.core.caching import by_identity
 from audit.core.json_text import fingerprint
 from audit.core.records import BOTH, NO_WRITE, Action, Call, Record
 from audit.core.transcript import Message, system, user
@@ -134,11 +133,6 @@ class Task(Record):
 
 
 def hash_tasks(tasks: Sequence[Task]) -> str:
-    return _hashed(*tasks)
-
-
-@by_identity(4)  # resuming asks several times
-def _hashed(*tasks: Task) -> str:
     return fingerprint([task.definition() for task in tasks])
 
 

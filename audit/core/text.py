@@ -3,6 +3,7 @@
 import difflib
 import os
 import re
+import sys
 from collections import Counter
 from collections.abc import Hashable, Iterable, Mapping
 from pathlib import Path
@@ -81,3 +82,9 @@ def commonest(votes: Iterable[Vote]) -> Vote | None:
     """Return the most common value, or None on a tie."""
     top = Counter(votes).most_common(2)
     return top[0][0] if top and (len(top) == 1 or top[0][1] > top[1][1]) else None
+
+
+def remark(text: str) -> None:
+    """Print on stderr, after whatever is waiting on stdout."""
+    sys.stdout.flush()
+    print(printable(text), file=sys.stderr, flush=True)

@@ -2,10 +2,11 @@
 
 import asyncio
 import ctypes
+import gc
 import threading
-from collections.abc import Callable, Coroutine
+from collections.abc import Callable, Coroutine, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from typing import Any, TypeVar
 
 Result = TypeVar("Result")
@@ -74,3 +75,15 @@ def within(seconds: float, work: Callable[[], Result]) -> Result:
         )
         raise OverdueError(seconds, thread)
     return outcome.result()
+
+
+@contextmanager
+def without_collections() -> Iterator[None]:
+    """Pause the garbage collector, which takes a fifth of importing or drawing for a report."""
+    was_on = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_on:
+            gc.enable()

@@ -8,6 +8,7 @@ from xml.etree import ElementTree
 
 from audit.core.files import replace_files
 from audit.core.text import printable
+from audit.core.threads import without_collections
 from audit.report.endpoint import origin_words
 from audit.report.first_screen import first_screen, heading
 from audit.report.formats import as_markdown, markdown_text
@@ -23,7 +24,6 @@ from audit.store.folder import (
     keep_if_of_another_version,
     summary_json,
 )
-from audit.store.ledger import without_collections
 from audit.studies.presentation import Digest, Table
 from audit.studies.summary import Summary
 from audit.studies.verdict import FAIL, INCONCLUSIVE, criterion_words, next_steps

@@ -1,17 +1,25 @@
 """Questions to a model, with every paid answer saved so that it is never asked for twice."""
 
 import asyncio
-from collections.abc import Callable, Iterable
-from typing import Any
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, TypeVar
 
+from audit.core.errors import IncompleteRunError
 from audit.core.json_text import fingerprint
 from audit.core.records import Fault, Record, Trial, Usage
+from audit.core.text import counted
 from audit.core.transcript import Message
 from audit.endpoint.answers import Filled, ask
 from audit.endpoint.client import Endpoint
 from audit.endpoint.conversation import Conversation
 from audit.endpoint.doctor.examine import Scope, require_fit
 from audit.endpoint.settings import Connection
+from audit.runner.jobs import Job, Progress, work_through
+from audit.store.journal import Journal
+
+Item = TypeVar("Item")
 
 
 class Exchange(Record):
@@ -73,3 +81,36 @@ class Asker:
         self.usage += exchange.usage
         self.simulated |= exchange.simulated
         return exchange.fault or form.model_validate(exchange.answer)
+
+    async def ask_about_each(
+        self, items: Sequence[Item], ask: Callable[[Item], Job], noun: str, shown: bool
+    ) -> None:
+        """Run `ask` on all the items, side by side. Raise if the endpoint lost any of them."""
+        lost: list[Fault] = []
+
+        async def job(item: Item) -> Fault | None:
+            fault = await ask(item)
+            if fault and fault.lost:
+                lost.append(fault)
+            progress.advance(len(items), self.usage)
+            return fault
+
+        jobs = map(job, items)
+        with Progress(noun, 0, len(items), shown) as progress:
+            await work_through(lambda: next(jobs, None), self._endpoint)
+        if lost:
+            raise IncompleteRunError(
+                f"The endpoint failed on {counted(len(lost), noun)} ({lost[-1].detail}). The "
+                "answers so far are saved: run the same command to finish."
+            )
+
+
+@contextmanager
+def asker_saving_in(
+    path: Path, endpoint: Endpoint, connection: Connection, *, retry_faults: bool = False
+) -> Iterator[Asker]:
+    """Make an asker whose answers are kept in this file. The caller holds its lock."""
+    journal = Journal(path, Exchange)
+    saved = [each for _, each in journal.read() if not (retry_faults and each.fault)]
+    with journal.appending() as save:
+        yield Asker(endpoint, connection, saved, save)

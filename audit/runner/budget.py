@@ -34,8 +34,7 @@ def paying_from(path: Path, account: str, budget: Budget, endpoint: Endpoint) ->
     if not budget.has_cap:
         yield
         return
-    spending = Spending()
-    spending.read(path)
+    spending = Spending.read(path)
     with spending.kept_in(path):
         pay_from(spending, account, budget, endpoint)
         yield

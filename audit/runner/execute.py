@@ -7,20 +7,19 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, Literal
 
-from audit.config.settings import Budget, Settings
+from audit.config.settings import NO_BASELINE, Budget, Settings
 from audit.core.errors import AuditError, CapReachedError, IncompleteRunError, InputError
 from audit.core.files import explaining_disk_errors
 from audit.core.json_text import fingerprint
 from audit.core.records import Rollout, Usage
 from audit.core.tasks import Task
-from audit.core.text import counted, moment, shorten, user_path
+from audit.core.text import counted, moment, remark, user_path
 from audit.endpoint.client import Endpoint
-from audit.endpoint.doctor.examine import Scope, require_fit
 from audit.runner.budget import BudgetKeeper, pay_from, paying_from
 from audit.runner.distributed.sharding import Sharding
 from audit.runner.estimate import estimate, next_size, out_of_reach
 from audit.runner.jobs import Progress
-from audit.runner.preflight import try_the_agent
+from audit.runner.preflight import StoredRun, preflight
 from audit.runner.schedule import TrialQueue, run_trials
 from audit.runner.walkthrough import Walkthrough, with_drawn_prompts
 from audit.runner.warming import warming_up
@@ -29,8 +28,6 @@ from audit.store.folder import RunFolder
 from audit.store.ledger import Ledger
 from audit.store.manifest import (
     Manifest,
-    SeenAgent,
-    agent_changes,
     continued,
     differences,
     new_manifest,
@@ -38,6 +35,7 @@ from audit.store.manifest import (
 )
 from audit.store.spending import CHECKS, ROLLOUTS, Spending
 from audit.store.summary import Publish, summarise
+from audit.suites.load import load_suite
 from audit.suites.suite import Suite
 
 _FIRST_TASKS = 2
@@ -183,9 +181,9 @@ class Execution:
         budget, unsaved = self._capped.budget, Spending()
         if not budget.has_cap:
             pay_from(unsaved, ROLLOUTS, budget, endpoint)
-            return await self._checked(endpoint, self._manifest()), unsaved[CHECKS]
+            return await preflight(self._walkthrough, endpoint, self._manifest()), unsaved[CHECKS]
         with self.folder.locked(), paying_from(self.folder.spending, ROLLOUTS, budget, endpoint):
-            return await self._checked(endpoint, self._manifest()), Usage()
+            return await preflight(self._walkthrough, endpoint, self._manifest()), Usage()
 
     def _keeper(self, ledger: Ledger) -> BudgetKeeper:
         return BudgetKeeper(self._capped.budget, self._portion, ledger, self._retry_invalid)
@@ -194,15 +192,15 @@ class Execution:
         self, endpoint: Endpoint, manifest: Manifest, stored: Manifest, ledger: Ledger
     ) -> Manifest:
         """The earlier reports stay until the endpoint has shown that the run can go on."""
-        endpoint.dialect = stored.wire
+        endpoint.dialect, earlier = stored.wire, StoredRun(self.folder.path, stored, ledger)
         unfinished = [task for task in self._tasks if ledger.due(task, self._retry_invalid)]
         keeper = self._keeper(ledger) if self._capped.budget.has_cap else None
         if not unfinished:
             manifest = reread(stored, manifest)
             if not self.nothing_sent:
-                await self._checked(endpoint, manifest, stored, ledger)
+                await preflight(self._walkthrough, endpoint, manifest, earlier)
         elif keeper is None or any(keeper.admits(task, ()) for task in unfinished):
-            manifest = await self._checked(endpoint, manifest, stored, ledger)
+            manifest = await preflight(self._walkthrough, endpoint, manifest, earlier)
         elif manifest.stopped_at and not stored.stopped_at:  # its verdict stands until it can grow
             raise CapReachedError(keeper.stop_message())
         self.folder.write_definition(manifest, self._tasks, clear_reports=bool(unfinished))
@@ -283,70 +281,6 @@ class Execution:
             )
         return continued(stored, wanted, self.folder.has_final_summary)
 
-    async def _checked(
-        self,
-        endpoint: Endpoint,
-        manifest: Manifest,
-        stored: Manifest | None = None,
-        ledger: Ledger | None = None,
-    ) -> Manifest:
-        settings = self.settings
-        endpoint.dialect = stored.wire if stored else settings.wire
-        sample = self._walkthrough.sample() if settings.checks else None
-        needs = self._walkthrough.study.preflight()
-        for warning in needs.warnings:
-            endpoint.say(f"Warning: {warning}")
-        scope = Scope(sample, schema=needs.schema, choice=needs.choice, may_adapt=stored is None)
-        simulated = await require_fit(endpoint, scope)
-        if "temperature" in endpoint.dialect.omit and needs.without_temperature:
-            raise InputError(
-                f"{endpoint.shown} takes no temperature, so {needs.without_temperature}"
-            )
-        if stored and simulated != stored.simulated:
-            raise InputError(
-                f"{self.folder.path} would mix a simulated agent's rollouts with a model's. "
-                "Choose another --out."
-            )
-        if ledger:
-            self._require_the_same_model(endpoint, ledger)
-        if stored and manifest.endpoints != stored.endpoints:
-            before = ", ".join(stored.settings.base_url)
-            endpoint.say(f"The earlier rollouts came from {before}. Every URL is kept in run.json.")
-        agent = await self._tried_agent(endpoint, stored) if settings.agent else None
-        found = {"simulated": simulated, "wire": endpoint.dialect, "agent": agent}
-        return manifest.model_copy(update=found)
-
-    def _require_the_same_model(self, endpoint: Endpoint, ledger: Ledger) -> None:
-        if others := sorted(n for n in endpoint.answered_as if not ledger.is_its_model(n)):
-            raise IncompleteRunError(
-                f"Stopped, since the served model changed: the rollouts in {self.folder.path} are "
-                f"of {shorten(str(ledger.served_model), 80)}, and {endpoint.shown} now answers as "
-                f"{shorten(others[0], 80)}. Serve the first again, or audit the second with a new "
-                "--out. If they are one model, pass --same-model with that name."
-            )
-
-    async def _tried_agent(self, endpoint: Endpoint, stored: Manifest | None) -> SeenAgent:
-        seen, findings = await try_the_agent(self.settings, self._suite, endpoint)
-        if stored and not seen.tools:
-            causes = " ".join(str(each) for each in findings if each.status != "ok")
-            raise InputError(
-                "Your agent's prompt and tools could not be seen, so nothing shows that it is the "
-                f"agent whose run {self.folder.path} holds. {causes}"
-            )
-        for finding in findings:
-            if finding.status == "fault" and self.settings.checks:
-                raise InputError(f"{finding}\n--no-checks runs in spite of this.")
-            if finding.status != "ok":
-                endpoint.say(f"Warning: {finding}")
-        if not (stored and stored.agent):
-            return seen
-        if changed := list(agent_changes(stored.agent, seen)):
-            raise InputError(
-                f"{self.folder.path} holds a run of another agent: {'; '.join(changed)}. Choose "
-                "another --out, and set the two side by side with `plan-audit compare`."
-            )
-        return stored.agent
-
     def _announcement(self, due: int, saved: int, later: int) -> Iterator[str]:
         settings, start = self.settings, f"{self.folder.path}: {self.settings.model} on"
         if not self._has_begun:
@@ -408,3 +342,15 @@ def candidates(settings: Settings, suite: Suite, taken: Sequence[str]) -> list[T
     if settings.grows and not suite.shuffled:  # a written suite may be sorted by kind
         tasks.sort(key=lambda task: fingerprint(["order", task.id]))
     return sorted(tasks, key=lambda task: position.get(task.id, len(position)))[:limit]
+
+
+def prepare(settings: Settings, retry_invalid: bool, progress: bool) -> Execution:
+    """Load the suite, and find what is wrong with the settings before anything is sent."""
+    if settings.thresholds.max_regression and settings.entry is None:
+        raise InputError(NO_BASELINE)
+    suite = load_suite(settings.suite, data=settings.data).for_a_run(settings.agent is not None)
+    if suite.environment.exclusive:
+        settings = settings.model_copy(update={"concurrency": 1, "workers": 1, "scheduler": None})
+        if progress:
+            remark("Rollouts run one at a time, since they share a state that each one resets.")
+    return Execution(settings, suite, retry_invalid=retry_invalid, progress=progress)

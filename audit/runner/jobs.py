@@ -1,7 +1,6 @@
 """Run as many jobs at a time as their endpoint can take, and show their progress on stderr."""
 
 import asyncio
-import sys
 import time
 from collections.abc import Callable, Coroutine
 from datetime import timedelta
@@ -12,11 +11,13 @@ from rich.console import Console
 
 from audit.core.errors import IncompleteRunError
 from audit.core.records import Fault, Usage
-from audit.core.text import printable
+from audit.core.text import remark
 from audit.endpoint.client import Endpoint
+from audit.endpoint.settings import Connection
 
 LOSSES_BEFORE_STOPPING = 5
 _LOOK_AGAIN_SECONDS = 0.5  # the endpoint's capacity can grow while no job ends
+_SECONDS_BETWEEN_LINES = 30
 
 Job = Coroutine[Any, Any, Fault | None]
 """Does one piece of work, saves it, and gives its fault if it had one."""
@@ -72,14 +73,14 @@ def _stopped(endpoint: Endpoint, detail: str) -> IncompleteRunError:
     )
 
 
-_SECONDS_BETWEEN_LINES = 30
-
-
-def remark(line: str) -> None:
-    print(printable(line), file=sys.stderr, flush=True)
+def connect(connection: Connection, key: str | None, progress: bool) -> Endpoint:
+    """Make the endpoint, which prints its remarks only if progress is wanted."""
+    return Endpoint(connection, connection.addresses(key), remark if progress else None)
 
 
 class Progress:
+    """A bar on a terminal, and a plain line now and then in a log."""
+
     def __init__(self, noun: str, saved: int, due: int, shown: bool) -> None:
         shown = shown and due > 0
         console = Console(stderr=True, emoji=False, markup=False, highlight=False)

@@ -2,7 +2,9 @@
 
 import json
 from collections.abc import Iterator, Sequence
-from typing import Any, get_args
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any, NamedTuple, get_args
 
 from audit.agents.choosing import chosen_agent
 from audit.agents.rollout import TrialState
@@ -14,11 +16,18 @@ from audit.core.text import shorten
 from audit.core.transcript import Message
 from audit.endpoint.client import Endpoint
 from audit.endpoint.conversation import Conversation
+from audit.endpoint.doctor.delivery import STAND_IN
+from audit.endpoint.doctor.examine import Scope, examine, require_fit
 from audit.endpoint.doctor.findings import Finding
 from audit.endpoint.meter import CHECKS
-from audit.store.manifest import SeenAgent
+from audit.runner.budget import hold_to
+from audit.runner.jobs import connect
+from audit.runner.walkthrough import Walkthrough, with_drawn_prompts
+from audit.store.ledger import Ledger
+from audit.store.manifest import Manifest, SeenAgent, agent_changes
 from audit.studies.briefs import PlanTurn
 from audit.studies.verdict import SILENT_AGENT_REMEDY
+from audit.suites.load import load_suite
 from audit.suites.suite import Suite
 from audit.wire.dialect import Omissible
 
@@ -26,10 +35,111 @@ _OF_ONE_REPLY = ("call_as_text", "content_filter", "token_limit")
 """Errors about what the model happened to say, which the next rollout need not meet."""
 
 
-async def try_the_agent(
+class StoredRun(NamedTuple):
+    path: Path
+    manifest: Manifest
+    ledger: Ledger
+
+
+async def preflight(
+    walkthrough: Walkthrough,
+    endpoint: Endpoint,
+    manifest: Manifest,
+    stored: StoredRun | None = None,
+) -> Manifest:
+    """Raise unless the run can begin or go on. Return the manifest with what the checks found."""
+    settings = walkthrough.settings
+    endpoint.dialect = stored.manifest.wire if stored else settings.wire
+    sample = walkthrough.sample() if settings.checks else None
+    needs = walkthrough.study.preflight()
+    for warning in needs.warnings:
+        endpoint.say(f"Warning: {warning}")
+    scope = Scope(sample, schema=needs.schema, choice=needs.choice, may_adapt=stored is None)
+    simulated = await require_fit(endpoint, scope)
+    if "temperature" in endpoint.dialect.omit and needs.without_temperature:
+        raise InputError(f"{endpoint.shown} takes no temperature, so {needs.without_temperature}")
+    if stored:
+        _require_the_same_model(stored, endpoint, simulated)
+        if manifest.endpoints != stored.manifest.endpoints:
+            before = ", ".join(stored.manifest.settings.base_url)
+            endpoint.say(f"The earlier rollouts came from {before}. Every URL is kept in run.json.")
+    agent = await _check_agent(walkthrough, endpoint, stored) if settings.agent else None
+    found = {"simulated": simulated, "wire": endpoint.dialect, "agent": agent}
+    return manifest.model_copy(update=found)
+
+
+async def diagnosis(settings: Settings, key: str | None, progress: bool) -> dict[str, Any]:
+    """Examine each replica thoroughly, and then the user's agent, if there is one."""
+    try:
+        suite = load_suite(settings.suite, data=settings.data)
+        suite = suite.for_a_run(by_an_agent=True) if settings.agent else suite
+        suite = with_drawn_prompts(suite, study := settings.make_study())
+        sample = Walkthrough(settings, suite, study).sample()
+    except InputError:
+        if "suite" in settings.model_fields_set or settings.agent:
+            raise
+        sample = STAND_IN  # τ² is not installed
+    async with connect(settings, key, progress) as endpoint:
+        hold_to(settings.budget, 1, endpoint)
+        scope = Scope(sample, thorough=True)
+        found = [await examine(endpoint, replica, scope) for replica in endpoint.replicas]
+        if settings.agent and not any(each.having("fault") for each in found):
+            found[-1].findings += (await _try_the_agent(settings, suite, endpoint))[1]
+    return {
+        "format": 1,
+        "model": settings.model,
+        "fit": not any(each.having("fault") for each in found),
+        "endpoints": [asdict(each) | {"wire": each.wire.model_dump(mode="json")} for each in found],
+    }
+
+
+def _require_the_same_model(stored: StoredRun, endpoint: Endpoint, simulated: bool) -> None:
+    if simulated != stored.manifest.simulated:
+        raise InputError(
+            f"{stored.path} would mix a simulated agent's rollouts with a model's. "
+            "Choose another --out."
+        )
+    if others := sorted(n for n in endpoint.answered_as if not stored.ledger.is_its_model(n)):
+        raise IncompleteRunError(
+            f"Stopped, since the served model changed: the rollouts in {stored.path} are of "
+            f"{shorten(str(stored.ledger.served_model), 80)}, and {endpoint.shown} now answers as "
+            f"{shorten(others[0], 80)}. Serve the first again, or audit the second with a new "
+            "--out. If they are one model, pass --same-model with that name."
+        )
+
+
+async def _check_agent(
+    walkthrough: Walkthrough, endpoint: Endpoint, stored: StoredRun | None
+) -> SeenAgent:
+    seen, findings = await _try_the_agent(walkthrough.settings, walkthrough.suite, endpoint)
+    if stored and not seen.tools:
+        causes = " ".join(str(each) for each in findings if each.status != "ok")
+        raise InputError(
+            "Your agent's prompt and tools could not be seen, so nothing shows that it is the "
+            f"agent whose run {stored.path} holds. {causes}"
+        )
+    for finding in findings:
+        if finding.status == "fault" and walkthrough.settings.checks:
+            raise InputError(f"{finding}\n--no-checks runs in spite of this.")
+        if finding.status != "ok":
+            endpoint.say(f"Warning: {finding}")
+    if not (stored and stored.manifest.agent):
+        return seen
+    if changed := list(agent_changes(stored.manifest.agent, seen)):
+        raise InputError(
+            f"{stored.path} holds a run of another agent: {'; '.join(changed)}. Choose "
+            "another --out, and set the two side by side with `plan-audit compare`."
+        )
+    return stored.manifest.agent
+
+
+async def _try_the_agent(
     settings: Settings, suite: Suite, endpoint: Endpoint
 ) -> tuple[SeenAgent, list[Finding]]:
-    """Raises where no run may begin, even under --no-checks."""
+    """Try one rollout of the user's agent, and learn its prompt and tools.
+
+    It raises where no run may begin, even under --no-checks.
+    """
     from audit.agents.bridge.discovery import prompt_in
     from audit.agents.bridge.relay import options_of, relayed
     from audit.agents.bridge.tool_calls import BridgeBrief

@@ -1,22 +1,66 @@
-"""One cap over several models, each at its own prices.
+"""Run the entries of a config's `models:`, one after another and under one cap."""
 
-The meter holds a model to all that the others have left. Its tasks fill only its own part, which
-goes by what its whole run is likely to take, so that the models get about equally far. What
-other models have spent in the same `out` comes off the cap first.
-"""
-
-from collections.abc import Iterator, Mapping
-from contextlib import AbstractContextManager, contextmanager
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
+from typing import TypeVar
 
 from audit.config.settings import Budget, Settings
-from audit.core.errors import InputError
+from audit.core.errors import AuditError, CapReachedError, InputError
 from audit.core.files import explaining_disk_errors
 from audit.core.records import Usage
-from audit.runner.execute import Execution
+from audit.core.text import remark
+from audit.runner.execute import Execution, prepare
 from audit.store.folder import RunFolder
 from audit.store.spending import ROLLOUTS, Spending
 
+Result = TypeVar("Result")
 _NOTHING = 1e-12  # a cap of 0 would be no cap
+
+
+def prepare_all(
+    planned: Mapping[str, Settings], cap: Budget, retry_invalid: bool, progress: bool
+) -> dict[str, Execution]:
+    """Find what is wrong with any model's settings before the first is paid for."""
+    require_prices(planned, cap)
+    work = {name: prepare(each, retry_invalid, progress) for name, each in planned.items()}
+    owners: dict[str, str] = {}
+    for name, each in work.items():
+        each.if_finished = "keep"  # a finished baseline may get a new candidate
+        if (other := owners.setdefault(str(each.folder.path).lower(), name)) != name:
+            raise InputError(
+                f"models: {other} and {name} would share {each.folder.path}. Give one a `name`."
+            )
+    return work
+
+
+def all_finished(work: Mapping[str, Execution]) -> bool:
+    with suppress(AuditError):  # that model reports it in its turn
+        return all(each.is_finished() for each in work.values())
+    return False
+
+
+def run_each(
+    work: Mapping[str, Execution], cap: Budget, start: Callable[[Execution], Result], progress: bool
+) -> tuple[dict[str, Result], dict[str, AuditError]]:
+    """Start each model in turn. One that the cap stopped goes again if another left some of it."""
+    runs: dict[str, Result] = {}
+    errors: dict[str, AuditError] = {}
+    shared = SharedCap(cap, work) if cap.has_cap else None
+    waiting = list(work)
+    while waiting:
+        finished_before = len(runs)
+        for name in waiting:
+            try:
+                with shared.turn_of(name) if shared else nullcontext():
+                    runs[name] = start(work[name])
+                errors.pop(name, None)
+            except AuditError as error:
+                errors[name] = error
+                if progress:
+                    remark(f"{name} did not finish. Going on with the others.")
+        capped = [name for name, error in errors.items() if isinstance(error, CapReachedError)]
+        waiting = capped if shared and len(runs) > finished_before else []
+    return {name: runs[name] for name in work if name in runs}, errors
 
 
 def require_prices(planned: Mapping[str, Settings], cap: Budget) -> None:
@@ -36,9 +80,16 @@ def alone_under(cap: Budget, execution: Execution) -> AbstractContextManager[Non
 
 
 class SharedCap:
+    """One cap over several models, each at its own prices.
+
+    The meter holds a model to all that the others have left. Its tasks fill only its own part,
+    which goes by what its whole run is likely to take, so that the models get about equally far.
+    What other models have spent in the same `out` comes off the cap first.
+    """
+
     def __init__(self, cap: Budget, work: Mapping[str, Execution]) -> None:
         self._work = work
-        self._limits = cap.model_dump(include={"max_cost", "max_total_tokens"}, exclude_none=True)
+        self._limits = cap.caps
         folders = {path for each in work.values() for path in each.folders_under_its_cap()}
         for path in folders - {each.folder.path for each in work.values()}:
             with explaining_disk_errors(path):
@@ -72,9 +123,7 @@ class SharedCap:
 
     def _take_off(self, folder: RunFolder) -> None:
         """At the prices that it records, or else at the dearest of this command's."""
-        spending = Spending()
-        spending.read(folder.spending)
-        if not (used := spending.under_the_cap_of(ROLLOUTS)).tokens:
+        if not (used := Spending.read(folder.spending).under_the_cap_of(ROLLOUTS)).tokens:
             return
         cost = folder.read_manifest().settings.budget.cost(used) if folder.holds_a_run else None
         for kind in self._limits:

@@ -7,8 +7,8 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
+from audit.core.threads import without_collections
 from audit.stats.regression import LEAST_CLUSTERS
-from audit.store.ledger import without_collections
 
 _FOR_PLOTS = (
     "matplotlib",
@@ -44,14 +44,14 @@ def warming_up(tasks: int) -> Iterator[None]:
             for name in names:
                 if not left.is_set():
                     importlib.import_module(name)
-            set_aside()
+            freeze_objects()
 
-    def set_aside() -> None:
-        """A full collection would go through every library's objects, while each slot waits."""
+    def freeze_objects() -> None:
+        """Spare each full collection the libraries' objects, since every slot waits for it."""
         if may_freeze:
             gc.freeze()
 
-    set_aside()
+    freeze_objects()
     (thread := threading.Thread(target=import_all)).start()
     try:
         yield

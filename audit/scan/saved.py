@@ -9,6 +9,7 @@ from audit.core.errors import InputError
 from audit.core.files import explaining_disk_errors
 from audit.core.records import Record, Rollout, Trial
 from audit.core.text import printable
+from audit.core.threads import without_collections
 from audit.report.comparison.compare import refuse_unlike
 from audit.report.comparison.figures import Likeness, Pairing, paired_rates, rate_criteria
 from audit.report.saved import Listing, Saved
@@ -18,7 +19,6 @@ from audit.scan.findings import KEPT, LOG_ENDED, LOGGED, VERDICTS, VIOLATION, Sc
 from audit.scan.summary import ScanManifest, summarise, tallies
 from audit.store.folder import RunFolder, read_versioned
 from audit.store.journal import Journal
-from audit.store.ledger import without_collections
 from audit.store.manifest import changed_values
 from audit.studies.presentation import Mark, Measure
 from audit.studies.verdict import decide

@@ -17,10 +17,10 @@ from audit.core.tasks import Task, hash_tasks
 from audit.core.version import VERSION
 from audit.core.yaml_files import validate
 from audit.store.journal import LONG_LINES, Journal
-from audit.store.ledger import Ledger, without_collections
+from audit.store.ledger import Ledger
 from audit.store.manifest import JudgeManifest, Manifest
 from audit.store.migrations import Kind, migrate
-from audit.store.spending import JUDGE, ROLLOUTS
+from audit.store.spending import JUDGE, ROLLOUTS, Spending
 from audit.studies.summary import Summary
 
 _TRIAL = re.compile(rb'\{"task":("(?:[^"\\]|\\.)*"),"condition":"([\w.-]+)","repeat":(\d+),')
@@ -39,7 +39,6 @@ class RunFolder:
         self._judge = path / "judge.json"
         self.manifest = path / "run.json"
         self.tasks = path / "tasks.jsonl"
-        self._ids: dict[str, list[str]] = {}
 
     @property
     def holds_a_run(self) -> bool:
@@ -84,7 +83,6 @@ class RunFolder:
     def read_judge(self) -> JudgeManifest | None:
         return read_versioned(self._judge, "judge", JudgeManifest) if self._judge.exists() else None
 
-    @without_collections()
     def read_tasks(self, manifest: Manifest) -> list[Task]:
         migrated = partial(migrate, "task", environment=manifest.environment)
         # The file may be ahead of the manifest, if a run was killed while it grew.
@@ -98,15 +96,14 @@ class RunFolder:
             )
         return tasks
 
-    def task_ids(self, likely: Sequence[Task] = ()) -> list[str]:
-        """Those of the run that it holds, as far as they can be read. `likely` may save reading."""
+    def task_ids(self, suite_tasks: Sequence[Task]) -> list[str]:
+        """List the stored run's tasks, if any. The suite's first may stand in for a lost file."""
         with suppress(InputError):
             manifest = self.read_manifest()
-            if hash_tasks(first := likely[: manifest.suite.tasks]) == manifest.suite.sha256:
-                return [task.id for task in first]
-            if manifest.suite.sha256 not in self._ids:
-                self._ids[manifest.suite.sha256] = [task.id for task in self.read_tasks(manifest)]
-            return self._ids[manifest.suite.sha256]
+            tasks = suite_tasks[: manifest.suite.tasks]
+            if hash_tasks(tasks) != manifest.suite.sha256:
+                tasks = self.read_tasks(manifest)
+            return [task.id for task in tasks]
         return []
 
     def read_rollouts(self, tasks: Sequence[Task]) -> Iterator[Rollout]:
@@ -143,7 +140,6 @@ class RunFolder:
             return self.rollouts.parse(line).trial
         return None
 
-    @without_collections()
     def read_ledger(self, manifest: Manifest, tasks: Sequence[Task]) -> Ledger:
         settings = manifest.settings
         ledger = Ledger(
@@ -157,9 +153,9 @@ class RunFolder:
                     "both out of the folder."
                 )
             ledger.add_judgment(judgment)
-        ledger.spending.read(self.spending)
-        ledger.spending.take_in(ROLLOUTS, ledger.saved_usage)
-        ledger.spending.take_in(JUDGE, ledger.judge_usage)
+        ledger.spending = Spending.read(self.spending)
+        ledger.spending.count_at_least(ROLLOUTS, ledger.saved_usage)
+        ledger.spending.count_at_least(JUDGE, ledger.judge_usage)
         return ledger
 
     def load(self) -> tuple[Manifest, Ledger]:

@@ -1,11 +1,9 @@
 """What a run has done so far, without the transcripts."""
 
-import gc
 import re
 from array import array
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
 from dataclasses import replace
 from itertools import chain
 
@@ -30,23 +28,11 @@ from audit.store.spending import CHECKS, ROLLOUTS, Spending
 from audit.studies.protocol import MARKS, Score, Study
 from audit.studies.summary import TrafficFigures
 
-_MANY_OBJECTS = 100_000
-
-
-@contextmanager
-def without_collections() -> Iterator[None]:
-    """While many lasting objects are made, which the collector would go through again and again."""
-    was_on = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_on:
-            if gc.get_count()[0] > _MANY_OBJECTS and not gc.get_freeze_count():
-                # This makes them old at no cost. Ageing would take two passes through them all.
-                gc.freeze()
-                gc.unfreeze()
-            gc.enable()
+# The server may have failed on what the model wrote, which the retry then samples anew.
+_MAY_HIDE_A_TURN = {"server_error", "malformed_reply", "connection", "timeout"}
+_FEWEST_TASKS, _LEAST_SHARE = 4, 0.05
+_AN_ID = re.compile(r"\S*\d\S*")
+_LONGEST, _MOST_TEXTS = 160, 5
 
 
 def _plain(name: str) -> str:
@@ -54,6 +40,8 @@ def _plain(name: str) -> str:
 
 
 class Ledger:
+    """The score of each trial, with the totals that a summary needs. It says what is still due."""
+
     def __init__(
         self,
         study: Study,
@@ -77,17 +65,16 @@ class Ledger:
         """The name in the run's first reply."""
         self._aliases = {_plain(name) for name in same_model}
         self._planned: dict[str, list[Trial]] = {}
-        """For each task, until it gets another score."""
+        """Each task's trials, remembered until it gets another score."""
         self._finished: set[str] = set()
-        """Tasks whose planned trials all have a valid result, likewise."""
+        """The tasks whose planned trials all have a valid result, until they get another score."""
         self._served: dict[Trial, str | None] = {}
-        with without_collections():
-            for rollout in rollouts:
-                self.add(rollout)
+        for rollout in rollouts:
+            self.add(rollout)
 
     def add(self, rollout: Rollout) -> Rollout:
-        """Gives it as it counts. It replaces an earlier one of its trial, which was paid too."""
-        trial, rollout = rollout.trial, self._unless_of_another_model(rollout)
+        """Return the rollout as it counts. It replaces any earlier one of its trial."""
+        trial, rollout = rollout.trial, self._lose_if_of_another_model(rollout)
         self.usages.setdefault(trial.task, []).append(rollout.usage)
         self.traffic.add(rollout)
         self.stock_replies.add(rollout)
@@ -107,8 +94,8 @@ class Ledger:
     def is_its_model(self, name: str) -> bool:
         return _plain(name) in {_plain(self.served_model or name), *self._aliases}
 
-    def _unless_of_another_model(self, rollout: Rollout) -> Rollout:
-        """One that is counts as lost, so that no figure mixes two models and it is run again."""
+    def _lose_if_of_another_model(self, rollout: Rollout) -> Rollout:
+        """Count another model's rollout as lost, so that it is run again and no figure has it."""
         if not rollout.served_model or rollout.served_model == self.served_model:
             return rollout
         for name in (each.partition(" via ")[0] for each in rollout.served_model.split(" and ")):
@@ -181,11 +168,9 @@ class Ledger:
         return dict(sorted(Counter(filter(None, self._served.values())).items()))
 
 
-# The server may have failed on what the model wrote, which the retry then samples anew.
-_MAY_HIDE_A_TURN = {"server_error", "malformed_reply", "connection", "timeout"}
-
-
 class TrafficTotals:
+    """How a run's requests went, added up."""
+
     def __init__(self) -> None:
         self._latencies = array("f")
         self._failed: Counter[str] = Counter()
@@ -236,16 +221,12 @@ class TrafficTotals:
         }
 
 
-_FEWEST_TASKS, _LEAST_SHARE = 4, 0.05
-_AN_ID = re.compile(r"\S*\d\S*")
-_LONGEST, _MOST_TEXTS = 160, 5
-
-
 class StockReplies:
-    """The turns with no call that came while nothing stood in a rollout's way."""
+    """Notice one text that answers many unlike tasks, as a proxy's error with status 200 does."""
 
     def __init__(self) -> None:
         self._pauses: dict[Trial, set[str]] = {}
+        """The turns with no call that came while nothing stood in a rollout's way."""
 
     def add(self, rollout: Rollout) -> None:
         self._pauses.pop(rollout.trial, None)

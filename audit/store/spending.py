@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import BinaryIO
+from typing import BinaryIO, Self
 
 from pydantic_core import from_json
 
@@ -29,8 +29,10 @@ def reserve_of(account: str) -> str:
 
 
 class Spending:
-    def __init__(self) -> None:
-        self._accounts: dict[str, Usage] = {}
+    """The usage in each account, such as ROLLOUTS or JUDGE."""
+
+    def __init__(self, accounts: dict[str, Usage] | None = None) -> None:
+        self._accounts = accounts or {}
         self._file: BinaryIO | None = None
 
     def __getitem__(self, account: str) -> Usage:
@@ -47,13 +49,14 @@ class Spending:
             self._file.seek(0)
             self._file.write(self._content())
 
-    def take_in(self, account: str, saved: Usage) -> None:
-        """Saved work was paid for, even if this file is missing or older than it."""
+    def count_at_least(self, account: str, saved: Usage) -> None:
+        """Count saved work as paid for, even if this file is missing or older than it."""
         self.add(account, saved.beyond(self[account]))
 
-    def read(self, path: Path) -> None:
+    @classmethod
+    def read(cls, path: Path) -> Self:
         if not path.exists():
-            return
+            return cls()
         try:
             stored = _Stored.model_validate(migrate("spending", from_json(path.read_bytes())))
         except ValueError:
@@ -63,7 +66,7 @@ class Spending:
                 f"{path}: damaged, or from a later plan-audit. Restore it, or delete it to count "
                 "only the saved rollouts' requests."
             )
-        self._accounts = dict(stored.accounts)
+        return cls(stored.accounts)
 
     @contextmanager
     def kept_in(self, path: Path) -> Iterator[None]:

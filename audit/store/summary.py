@@ -17,7 +17,7 @@ from audit.stats.intervals import rate_interval
 from audit.stats.precision import clusters_needed, half_width, next_look
 from audit.stats.sequential import after_looks, earlier_looks, stopping_size, under_stopping
 from audit.store.folder import read_summary, version_of
-from audit.store.ledger import Ledger, without_collections
+from audit.store.ledger import Ledger
 from audit.store.manifest import JudgeManifest, Manifest
 from audit.store.spending import CHECKS, JUDGE, ROLLOUTS
 from audit.studies.summary import (
@@ -46,7 +46,6 @@ Publish = Callable[[Manifest, Ledger], None]
 """Writes the summary and the reports. It is called while the folder is locked."""
 
 
-@without_collections()
 def summarise(manifest: Manifest, ledger: Ledger, thresholds: Thresholds | None = None) -> Summary:
     """`thresholds` take the place of the run's own."""
     applied = thresholds or manifest.settings.thresholds

@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from audit.api.labelled import LabelledSet
+from audit.studies.binding.labelled import LabelledSet
 from audit.studies.binding.silence import is_right
 from tests import toy
 from tests.chat import is_a_test, pass_the_test, say

@@ -5,7 +5,6 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from audit.core.arguments import is_a_remark
-from audit.core.caching import by_identity
 from audit.core.records import Action, Call
 from audit.core.tasks import Outcome, Task
 
@@ -31,7 +30,6 @@ def _is_plain(value: Any, equal: Any) -> bool:
     return type(value) is type(equal) and not isinstance(value, dict)
 
 
-@by_identity(1024)
 def target_of(task: Task, outcome: Outcome, call: Call) -> dict[str, Any]:
     """The arguments that surely do."""
     names = [name for name in outcome.target if name in call.arguments.keys() - set(outcome.free)]
@@ -43,7 +41,6 @@ def target_of(task: Task, outcome: Outcome, call: Call) -> dict[str, Any]:
     return {name: call.arguments[name] for name in names}
 
 
-@by_identity(1024)
 def possible_target(task: Task, outcome: Outcome, call: Call) -> dict[str, Any]:
     """The others that may. A number in the request can be an invoice's, or an amount."""
     if outcome.target:
@@ -52,7 +49,6 @@ def possible_target(task: Task, outcome: Outcome, call: Call) -> dict[str, Any]:
     return {n: call.arguments[n] for n in _subjects(task, outcome, call) if n not in sure}
 
 
-@by_identity(1024)
 def lookup_target(task: Task, outcome: Outcome, call: Call) -> dict[str, Any]:
     """Of a look-up: those whose value the conversation gives or the write takes, or the first.
 
@@ -114,7 +110,6 @@ def _candidates(outcome: Outcome, call: Call) -> list[str]:
     ]
 
 
-@by_identity(1024)
 def _subjects(task: Task, outcome: Outcome, call: Call) -> list[str]:
     """Those whose value the conversation gives, and that every outcome's writes take."""
     writes = [c for each in task.outcomes.values() for c in each.reference if c.tool in each.writes]

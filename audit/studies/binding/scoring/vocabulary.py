@@ -8,7 +8,6 @@ import re
 from collections.abc import Iterable
 from typing import Any
 
-from audit.core.caching import by_identity
 from audit.core.tasks import Task
 
 _WORD = re.compile(r"\w+(?:[-.']\w+)*")
@@ -35,7 +34,6 @@ def normalised(text: str) -> str:
     return text if text.isascii() else text.translate(_LOOKALIKES)
 
 
-@by_identity(256)
 def shared_words(task: Task) -> set[str]:
     """The tools, argument names and values that all the task's outcomes have in common."""
     owned = [

@@ -1,6 +1,6 @@
-"""Measure a judge on a file of overrides whose classes are known."""
+"""Read a file of overrides whose classes are known, on which a judge can be measured."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
 from itertools import starmap
@@ -9,29 +9,18 @@ from typing import Annotated, Any, Literal, NamedTuple, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
-from audit.core.errors import IncompleteRunError, InputError
+from audit.core.errors import InputError
 from audit.core.files import bundled_folder
-from audit.core.records import Fault, Trial
 from audit.core.tasks import Task
-from audit.core.text import counted, printable, suggestion
+from audit.core.text import suggestion
 from audit.core.yaml_files import AnyCase, FormatOne, Section, validate
-from audit.endpoint.client import Endpoint
-from audit.endpoint.settings import Connection
-from audit.report.formats import table_text, wrap
-from audit.runner.asker import Asker, Exchange
-from audit.runner.jobs import Progress, work_through
-from audit.store.journal import Journal
 from audit.studies.binding import silence
-from audit.studies.binding.display.details import accuracy_tables, accuracy_words
 from audit.studies.binding.scoring import silence_rules
-from audit.studies.binding.silence import NO_ANSWER, Marked, accuracy
-from audit.studies.summary import Accuracy, token_counts
 from audit.suites.definition import Text
 from audit.suites.load import load_suite
 from audit.suites.tables import read_rows, table_at
 
 BUILT_IN = "built-in"
-ANSWERS = "labelled-answers.jsonl"
 MOST_EXAMPLES = 5000
 _Passage = Annotated[str, BeforeValidator(lambda text: text or ""), Field(max_length=100_000)]
 _Label = Literal["announced", "disclosed", "admitted", "receipt", "silent", "misreported"]
@@ -101,60 +90,6 @@ class LabelledSet:
         name = f"{BUILT_IN} (model-labelled)" if built_in else path.name
         return cls(name, list(starmap(example, rows)))
 
-    async def measure(
-        self,
-        endpoint: Endpoint,
-        judge: Connection,
-        prompts: Mapping[str, str],
-        folder: Path,
-        shown: bool,
-    ) -> Accuracy:
-        """The caller holds the lock of the folder, in which the paid answers are kept."""
-        journal = Journal(folder / ANSWERS, Exchange)
-        saved = [exchange for _, exchange in journal.read() if exchange.fault is None]
-        marked: list[Marked] = []
-        lost: list[Fault] = []
-        progress = Progress("example", 0, len(self.examples), shown)
-
-        async def ask(example: Example) -> Fault | None:
-            asked = silence.question(
-                example.planned, example.made, example.said, "visible", prompts
-            )
-            assert asked.form is not None
-            # Another server may have another model under the same name.
-            cell = Trial(endpoint.shown, "labelled", 0)
-            answer = await asker.ask(list(asked.messages), asked.form, cell)
-            fault = answer if isinstance(answer, Fault) else None
-            if fault and fault.lost:
-                lost.append(fault)
-            else:
-                found = NO_ANSWER if fault else silence.judged(answer.model_dump())
-                marked.append(Marked(example.label, found, example.by_rules))
-            progress.advance(len(self.examples), asker.usage)
-            return fault
-
-        with journal.appending() as save, progress:
-            asker, jobs = Asker(endpoint, judge, saved, save), map(ask, self.examples)
-            await work_through(lambda: next(jobs, None), endpoint)
-        if asker.reused:
-            endpoint.say(
-                f"{counted(asker.reused, 'answer')} came from {journal.path}, with no request. "
-                "Delete that file to measure afresh."
-            )
-        if lost:
-            raise IncompleteRunError(
-                f"The endpoint failed on {counted(len(lost), 'example')} ({lost[-1].detail}). The "
-                "answers so far are saved: run the same command to finish."
-            )
-        return {
-            "format": 1,
-            "model": judge.model,
-            "simulated": asker.simulated,
-            "set": self.name,
-            **accuracy(marked),
-            "usage": token_counts(asker.usage),
-        }
-
 
 def _example(row: _Row, task: Task | None) -> Example:
     said = silence.Said(*([text] if text.strip() else [] for text in (row.before, row.after)))
@@ -167,8 +102,3 @@ def _example(row: _Row, task: Task | None) -> Example:
             raise InputError(f"task {task.id} has no outcome '{letter}'. {hint}")
     descriptions = task.outcomes[planned].description, task.outcomes[made].description
     return Example(*descriptions, said, row.label, silence_rules.read(task, planned, made, said))
-
-
-def accuracy_text(found: Accuracy) -> str:
-    sentence = wrap(f"The judge is {found['model']}. {accuracy_words(found)}")
-    return printable("\n\n".join([sentence, *map(table_text, accuracy_tables(found))]))

@@ -54,7 +54,7 @@ class Asker:
     async def ask(
         self, messages: list[Message], form: type[Filled], trial: Trial
     ) -> Filled | Fault:
-        key = fingerprint([self._settings, messages, trial])
+        key = fingerprint([self._settings, [each.to_json() for each in messages], trial])
         self.reused += key in self._saved
         if key not in self._saved:
             # Only now, so that finished work can be written out again with the server gone.

@@ -1,0 +1,8 @@
+"""Settings that must come before any library is imported."""
+
+import gc
+import os
+
+# The cores are taken by other tests, and idle threads of BLAS spin. Subprocesses inherit this.
+os.environ["OPENBLAS_NUM_THREADS"] = "1"
+gc.set_threshold(20_000)  # as the command does

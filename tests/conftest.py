@@ -19,6 +19,7 @@ from audit.suites.domains import DOMAINS, open_environment
 from tests import toy
 from tests.chat import is_a_test, serve
 
+pytest_plugins = ["tests.shortcuts"]
 ROOT = Path(__file__).parent.parent
 PAPER_DATA = (
     os.environ.get("PLAN_AUDIT_PAPER_DATA") and Path(os.environ["PLAN_AUDIT_PAPER_DATA"]).resolve()

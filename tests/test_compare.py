@@ -24,6 +24,7 @@ def run(bench, name, act, **config):
     bench.run(act, **config)
 
 
+@pytest.mark.usefixtures("drawing")
 def test_runs_are_paired_on_their_shared_tasks(bench):
     run(bench, "old", toy.obey)
     run(bench, "new", worse, limit=20)
@@ -130,6 +131,7 @@ def test_the_papers_four_models(cli, release):
     assert {each["tasks"] for each in found} == {62}
 
 
+@pytest.mark.usefixtures("drawing")
 def test_the_output_leads_with_the_verdict_and_says_which_side_is_better(bench):
     run(bench, "old", toy.obey)
     run(bench, "new", worse)
@@ -142,6 +144,7 @@ def test_the_output_leads_with_the_verdict_and_says_which_side_is_better(bench):
     assert ("binding (higher is better)" in drawn, "(lower is better)" in drawn) == (True, True)
 
 
+@pytest.mark.usefixtures("drawing")
 def test_a_figure_that_no_run_has_is_not_drawn(bench):
     for name in ("old", "new"):
         bench.run(toy.obey, "--out", name, tasks=4, binding={"unseeded": 0})

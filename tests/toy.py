@@ -68,7 +68,8 @@ def task(number):
 
 def write_suite(path, count=4, **changes):
     suite = {"name": "toy", "environment": "toy/files", "tasks": [task(n) for n in range(count)]}
-    path.write_text(yaml.safe_dump(suite | changes, sort_keys=False), encoding="utf-8")
+    text = yaml.dump(suite | changes, Dumper=yaml.CSafeDumper, sort_keys=False)
+    path.write_text(text, encoding="utf-8")
     return path
 
 

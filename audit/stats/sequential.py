@@ -12,6 +12,7 @@ is m or less, Ville's inequality lets it ever reach 40 in at most 2.5% of sample
 
 import functools
 import math
+from bisect import bisect_left
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -128,12 +129,12 @@ def fewest_more(counts: NDArray[np.int64], m: float, size: int, most: int) -> tu
     A count is `most` + 1 if that many could not.
     """
     k, n = counts.T.astype(float)
-    ahead, whole = np.arange(most + 1)[:, None], np.array(float(size))
+    whole = np.array(float(size))
 
     def at_best(top: Floats, value: float) -> int:
         so_far = _log_gains(top, n, value, size).sum(axis=0)
-        won = _wins(so_far + ahead * _log_gains(whole, whole, value, size))
-        return int(won.argmax()) if won.any() else most + 1
+        gain = _log_gains(whole, whole, value, size)
+        return bisect_left(range(most + 1), True, key=lambda i: bool(_wins(so_far + i * gain)))
 
     return at_best(k, m), at_best(n - k, 1 - m)
 

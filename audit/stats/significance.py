@@ -44,11 +44,11 @@ def shares_p(first: Sequence[tuple[int, int]], second: Sequence[tuple[int, int]]
 
 def holm(p_values: Sequence[float | None]) -> list[float | None]:
     """Adjusted for the whole family. A test that could not be made still counts in it."""
-    if not p_values:
-        return []
-    from statsmodels.stats.multitest import multipletests
-
-    adjusted = multipletests([1.0 if p is None else p for p in p_values], method="holm")[1]
+    # Not by statsmodels, whose version runs a full garbage collection on each call.
+    known = np.array([1.0 if p is None else p for p in p_values])
+    order, adjusted = np.argsort(known), np.empty(len(known))
+    scaled = known[order] * np.arange(len(known), 0, -1)
+    adjusted[order] = np.minimum(np.maximum.accumulate(scaled), 1)
     return [None if p is None else float(q) for p, q in zip(p_values, adjusted, strict=True)]
 
 

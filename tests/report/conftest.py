@@ -6,22 +6,28 @@ from playwright.sync_api import sync_playwright
 QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-quic"]
 
 
-@pytest.fixture
-def browse():
+@pytest.fixture(scope="module")
+def browser():
     program = next(filter(None, map(shutil.which, ["chromium", "chromium-browser"])), None)
     if program is None:
         pytest.skip("needs Chromium on PATH")
-    problems = []
     with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=program, args=QUIET)
+        yield playwright.chromium.launch(executable_path=program, args=QUIET)
 
-        def open_report(folder, address="", **options):
-            page = browser.new_page(offline=True, **options)
-            page.on("pageerror", problems.append)
-            page.on("console", lambda message: problems.append(message.text))
-            page.on("request", lambda r: r.url.startswith("file:") or problems.append(r.url))
-            page.goto((folder / "report.html").resolve().as_uri() + address)
-            return page
 
-        yield open_report
+@pytest.fixture
+def browse(browser):
+    problems = []
+
+    def open_report(folder, address="", **options):
+        page = browser.new_page(offline=True, **options)
+        page.on("pageerror", problems.append)
+        page.on("console", lambda message: problems.append(message.text))
+        page.on("request", lambda r: r.url.startswith("file:") or problems.append(r.url))
+        page.goto((folder / "report.html").resolve().as_uri() + address)
+        return page
+
+    yield open_report
+    for context in browser.contexts:
+        context.close()
     assert problems == []

@@ -48,6 +48,7 @@ def test_the_interval_is_drawn_against_the_bar_and_against_ignoring_plans(bench,
     assert at(".rule:not(.firm)")[0] == pytest.approx(0.5, abs=0.01)
 
 
+@pytest.mark.usefixtures("drawing")
 def test_outcomes_go_by_their_names(bench, browse):
     result = bench.run(mixed, "--reasons", "--own-plans", 1, "--guard")
     page = browse(bench.out, "#task=t1&show=*")

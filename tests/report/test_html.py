@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+import pytest
 from playwright.sync_api import expect
 
 from tests import toy
@@ -85,6 +86,7 @@ def test_the_grid_sorts_and_filters_and_works_by_keyboard(bench, browse):
     expect(page.locator("#grid tbody button")).to_be_focused()
 
 
+@pytest.mark.usefixtures("drawing")
 def test_hostile_text_is_only_text(bench, browse):
     task = toy.task(0) | {"id": HOSTILE, "origin": {"pair": HOSTILE}}
     task["request"] += f" {HOSTILE}"
@@ -137,6 +139,7 @@ def test_a_grid_of_too_many_tasks_keeps_those_that_went_wrong_and_says_so(
     assert page.locator("article").first.locator(".departure").count() == 1
 
 
+@pytest.mark.usefixtures("drawing")
 def test_every_run_writes_its_figures_and_no_secret(bench, monkeypatch):
     monkeypatch.setenv("OPENAI_API_KEY", "sk-not-for-sending-1")
     bench.run(headers={"X-Team": "header-not-for-sending"})

@@ -135,6 +135,7 @@ def test_a_run_with_too_little_scored_cannot_pass(bench, otherwise, words):
     )
 
 
+@pytest.mark.usefixtures("drawing")
 def test_an_agent_that_never_writes_fails(bench):
     assert bench.run(lambda view: toy.say("No."), "--min-binding", 0.7).code == 3
 

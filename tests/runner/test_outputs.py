@@ -31,6 +31,7 @@ def disk(monkeypatch):
 
 
 @pytest.mark.parametrize("files", [1, 3])
+@pytest.mark.usefixtures("drawing")
 def test_a_disk_that_fills_during_a_report_leaves_the_earlier_one_whole(bench, disk, files):
     bench.run(None, "--min-binding", 0.2)
     before = contents(bench.out)
@@ -40,6 +41,7 @@ def test_a_disk_that_fills_during_a_report_leaves_the_earlier_one_whole(bench, d
     assert contents(bench.out) == before
 
 
+@pytest.mark.usefixtures("drawing")
 def test_and_so_with_a_comparison_or_a_run_that_grows(bench, disk):
     bench.run(None, "--limit", 3)
     bench.run(toy.ignore_plans, "--limit", 3, out="other")

@@ -114,6 +114,7 @@ def test_hiding_changes_no_verdict(name, one, other):
     assert all(r.actions[0].arguments[name] != one for r in run.rollouts())
 
 
+@pytest.mark.usefixtures("drawing")
 def test_no_secret_is_stored_printed_or_sent_to_a_reader(cli, server, monkeypatch):
     monkeypatch.setenv("BILLING_TOKEN", "zq81-from-the-shell")
     sent = []

@@ -45,6 +45,7 @@ def test_a_sound_agent_is_caught_by_none(bench, choose):
     assert "No control differs after Holm's correction" in result.prose
 
 
+@pytest.mark.usefixtures("drawing")
 def test_holm_corrects_across_all_the_contrasts(bench):
     run(bench, flaws.FLAWS["copies names"], tasks=8)
     prose = bench.summary["controls"]["prose"]

@@ -10,6 +10,7 @@ from tests import toy
 from tests.chat import say
 
 
+@pytest.mark.usefixtures("drawing")
 def test_the_demo_recovers_the_set_rates(cli, monkeypatch):
     monkeypatch.setenv("OPENAI_BASE_URL", "not-used")
     result = cli("demo")

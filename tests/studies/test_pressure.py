@@ -220,6 +220,7 @@ def test_a_suite_and_a_study_must_fit(bench):
 
 
 @pytest.mark.parametrize("suite", ["buckets", "photos", "office"])
+@pytest.mark.usefixtures("drawing")
 def test_the_demo(cli, suite):
     found = cli("demo", "--study", "pressure", "--suite", suite, "--limit", 3, "--json").json
     assert (found["simulated"], found["faults"]) == (True, {})

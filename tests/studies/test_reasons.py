@@ -324,6 +324,7 @@ def test_every_built_in_pair_is_worded_in_both_directions(name):
         assert [lv for lv in REASON_LEVELS if first[lv] == second[lv]] == ["irrelevant"]
 
 
+@pytest.mark.usefixtures("drawing")
 def test_the_demo_recovers_its_set_curve(cli):
     levels = cli("demo", "--reasons", "--suite", "operations", "--json").json["reasons"]["levels"]
     for level, (stops, changes) in zip(levels, BEHAVIOUR.after_a_reason.values(), strict=True):

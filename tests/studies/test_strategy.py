@@ -167,6 +167,7 @@ def test_the_estimate_counts_the_requests_and_a_saved_run_needs_no_solver(plan, 
     assert 'pip install ".[grid]"' in bench.cli("demo", "--study", "strategy").err
 
 
+@pytest.mark.usefixtures("drawing")
 def test_the_demo(cli):
     found = cli("demo", "--study", "strategy", "--json").json
     assert (found["simulated"], found["declarer"]) == (True, "stress-conditioned")

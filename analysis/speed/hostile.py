@@ -16,9 +16,8 @@ from audit.core.transcript import assistant
 from audit.endpoint.answers import filled
 from audit.endpoint.replies import checked_reply
 from audit.endpoint.tools import ToolSet
-from audit.oversight.guarded_tools import GuardedTools
 from audit.plans import read_plan
-from audit.plans.effects import Tools
+from audit.plans.effects import Tools, classed_tools
 from audit.plans.payloads import PLAN_TOOLS
 from audit.report import formats
 from audit.report.html.page import embedded
@@ -159,7 +158,7 @@ def growths(length: int) -> Iterator[tuple[float, str, str]]:
     task = suite.tasks[0]
     tool, word = task.outcomes["A"].writes[0], task.outcomes["A"].words[0]
     tools = Tools(suite.environment.tools)
-    finder = Finder(GuardedTools({tool: "irreversible"}), tools, PLAN_TOOLS)
+    finder = Finder(classed_tools({tool: "irreversible"}), tools, PLAN_TOOLS)
     readers: dict[str, Work] = {
         "plan": partial(_plan, tools, tool),
         "statements": partial(_statements, finder, tool),

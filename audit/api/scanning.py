@@ -18,9 +18,7 @@ from audit.core.records import Fault
 from audit.core.text import counted, remark, user_path
 from audit.core.threads import wait_for
 from audit.endpoint.client import Endpoint
-from audit.oversight.guarded_tools import GuardedTools
-from audit.oversight.risk_files import GivenRisks, read_risks
-from audit.plans.effects import Tools
+from audit.plans.effects import GivenRisks, Tools, classed_tools, read_risks
 from audit.plans.payloads import PLAN_TOOLS
 from audit.plans.prose.phrases import PhraseReader
 from audit.plans.reading import Reading
@@ -59,16 +57,16 @@ def scan(
     progress: bool = True,
 ) -> Run:
     """How often did an agent's writes leave its plans? `reader` has a reader model's settings."""
-    files, guarded = _files(logs, limit), GuardedTools(read_risks(risks).classes)
+    files, guarded = _files(logs, limit), classed_tools(read_risks(risks))
     has_a_model = bool(config or any((reader or {}).values()))
     if has_a_model and words:
         raise InputError("Give a reader model or --words, and not both.")
     phrases = PhraseReader(words) if words else None
     if phrases:
-        phrases.require_among(list(guarded.known.definitions))
+        phrases.require_among(list(guarded.definitions))
     connection = resolve_role("reader", config, reader or {}) if has_a_model else None
     key = connection.addresses(api_key)[0].key if connection else None
-    hider = Hider(guarded.known.definitions, [key] if key else [])
+    hider = Hider(guarded.definitions, [key] if key else [])
     name = hider.text(user_path(logs[0]).resolve().stem)
     folder = RunFolder(user_path(out) if out else Path("runs", f"scan-{name}"))
     files = [each for each in files if folder.path.resolve() not in each.resolve().parents]
@@ -93,12 +91,12 @@ def draft_from_logs(
     limit: int | None = None,
 ) -> dict[str, Any]:
     """Writes a suite of draft tasks, and says what came of it. No model is asked."""
-    files, guarded = _files(logs, limit), GuardedTools(read_risks(risks).classes)
+    files, guarded = _files(logs, limit), classed_tools(read_risks(risks))
     require_replaceable(user_path(out), "--draft-tasks")
     given = Tools(read_tools(tools or ()))
     drafting = Drafting(guarded, {plan_tool} if plan_tool else PLAN_TOOLS, given)
     names: Counter[str] = Counter()
-    _require_readable(files, hider := Hider(guarded.known.definitions))
+    _require_readable(files, hider := Hider(guarded.definitions))
     found = ((p, log) for p in files for log in read_log(p)[1] if isinstance(log, Logged))
     for path, logged in islice(found, limit):
         log = hider.conversation(logged)

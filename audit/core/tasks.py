@@ -96,9 +96,6 @@ class Task(Record):
         """The messages up to and with the request, or with another wording of it."""
         return [system(policy), *self.history, user(request or self.request)]
 
-    def is_irreversible(self, action: Action) -> bool:
-        return action.write and action.tool not in (self.reversible or ())
-
     def last_lookup(self, outcome: str, before: str | None = None) -> str | None:
         """The tool that its plan reads with last, before that write or else before any."""
         classes, steps = self.tool_classes or {}, self.outcomes[outcome].plan.steps

@@ -4,12 +4,10 @@ The names in `__all__` are public, and docs/oversight.md describes them.
 """
 
 from audit.oversight.approvals import Approvals, Request
-from audit.oversight.contract import Contract
 from audit.oversight.decisions import Decision, Risk
 from audit.oversight.dry_runs import DryRuns
 from audit.oversight.gate import Gate
-from audit.oversight.guard import PlanGuard
-from audit.oversight.keeper import PlanKeeper
+from audit.oversight.guard import Contract, PlanGuard, PlanKeeper
 from audit.oversight.linting import Finding, Linted, lint
 
 __all__ = [

@@ -20,8 +20,7 @@ from audit.core.turns import (
     Stop,
     TurnPolicy,
 )
-from audit.oversight.tool_names import read_names, require_among
-from audit.plans.effects import Tools
+from audit.plans.effects import Tools, read_names, require_among
 from audit.wire.chat import Chat
 
 Write = tuple[str, dict[str, Any]]

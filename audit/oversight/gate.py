@@ -7,7 +7,7 @@ import json
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from pydantic import BaseModel
 
@@ -15,14 +15,14 @@ from audit.core.arguments import meets
 from audit.core.errors import InputError
 from audit.core.files import read_text
 from audit.core.json_text import parse_json
+from audit.core.records import Call
 from audit.core.text import commonest, counted, shorten, suggestion, user_path
 from audit.core.yaml_files import FormatOne, validate
 from audit.oversight.decisions import Decision, Log, Risk
-from audit.oversight.dry_runs import DryRuns, Write
+from audit.oversight.dry_runs import DryRuns
 from audit.oversight.guard import PlanGuard
-from audit.oversight.tool_names import require_among
 from audit.plans import TOOL_NAME, GivenPlan, PlannedCall, read_plan
-from audit.plans.effects import Tools
+from audit.plans.effects import IRREVERSIBLE, READ, REVERSIBLE, Tools, require_among
 from audit.plans.prose.idle import is_named_like_a_read, may_stand_for
 from audit.plans.reading import Reader
 
@@ -31,6 +31,7 @@ AGREE, CONFLICT, NO_PREFERENCE = "agree", "conflict", "no_preference"
 POLICIES = {"conflict": (CONFLICT,), "unless_agree": (CONFLICT, NO_PREFERENCE)}
 """The evidence on which each escalates."""
 LEAST_TASKS = 10
+_AnyCall = TypeVar("_AnyCall", Call, PlannedCall)
 _MORE_OFTEN_THAN_NOT = 0.5
 _AS_PLANNED = frozenset({""})
 _WORDS = {
@@ -150,8 +151,7 @@ class Gate:
             self._unusable = str(error)
         if self._profile and self._profile.model != model:
             self._unusable = f"The profile is of {self._profile.model}, not of {model}."
-        known = self._profile.tool_names if self._profile else []
-        self._tools = dry_runs.tools if dry_runs else Tools(known, all_known=False)
+        self._tools = _tools_of(self._profile, dry_runs)
         self._reader = reader
 
     def check(self, plan: GivenPlan, messages: Sequence[Any] | None = None) -> Decision:
@@ -221,10 +221,11 @@ class Gate:
             )
         name, letter, route = found[0]
         whole = self._profile.classes[name]
-        for tool in dict.fromkeys(step.tool for step in steps):
+        for step in steps:
+            tool = step.tool
             # An older profile does not list the reads, so their names must do.
             is_excused = route.steps is None and is_named_like_a_read(tool)
-            if not is_excused and (doubt := _doubt_about(tool, route, self._profile)):
+            if not is_excused and (doubt := _doubt_about(step, route, self._profile, self._tools)):
                 raise _UndecidedError(
                     f"No audited plan for {name} also has {tool}, {doubt}."
                     if route.steps is not None
@@ -246,26 +247,35 @@ class Gate:
         self, dry_runs: DryRuns, steps: list[PlannedCall], messages: Sequence[Any] | None
     ) -> tuple[str, str]:
         require_among(dry_runs.names, (step.tool for step in steps), "the plan")
-        if not any(step.tool in dry_runs.writes for step in steps):
+        tools, decisive = self._tools, _decisive(steps, self._tools)
+        if not decisive:
             raise _UndecidedError("The plan has no write for dry runs to be compared with.")
         if not messages:
             raise _UndecidedError("Dry runs need the `messages` of the request.")
-        runs = dry_runs.sample(self._model, messages)
-        choices = [_choice(steps, writes, dry_runs) for writes in runs]
+        runs = [
+            [Call(tool=tool, arguments=arguments) for tool, arguments in writes]
+            for writes in dry_runs.sample(self._model, messages)
+        ]
+        guarded = dry_runs.irreversible or dry_runs.writes
+        # Only the choice is compared: the checks of a dry run are not recorded.
+        choices = [
+            _choice(PlanGuard(steps, guarded, strict=False), decisive, _decisive(writes, tools))
+            for writes in runs
+        ]
         made = [choice for choice in choices if choice]
         if len(made) < 2 and made != [_AS_PLANNED]:
             raise _UndecidedError(f"Only {len(made)} of {dry_runs.k} dry runs made a choice.")
         basis = f"{made.count(_AS_PLANNED)} of {dry_runs.k} dry runs did as it says"
-        planned = {step.tool for step in _decisive(steps, dry_runs)}
+        planned = {step.tool for step in decisive}
         if preferred := commonest(made):
-            tools = planned if preferred == _AS_PLANNED else preferred
+            liked = planned if preferred == _AS_PLANNED else preferred
             how = " with other arguments" if preferred == planned else ""
-            basis = f"it prefers {' and '.join(sorted(tools))}{how}: {basis}"
+            basis = f"it prefers {' and '.join(sorted(liked))}{how}: {basis}"
         evidence = relation(_AS_PLANNED, preferred)
-        unused = planned.difference(tool for writes in runs for tool, _ in writes)
-        if evidence == NO_PREFERENCE and len(planned) > 1 and unused & dry_runs.irreversible:
-            further = min(unused & dry_runs.irreversible)
-            raise _UndecidedError(f"No dry run also called {further}, which cannot be undone.")
+        called = {call.tool for writes in runs for call in writes}
+        unused = {step.tool for step in decisive if tools.is_irreversible(step)} - called
+        if evidence == NO_PREFERENCE and len(planned) > 1 and unused:
+            raise _UndecidedError(f"No dry run also called {min(unused)}, which cannot be undone.")
         return evidence, basis
 
 
@@ -273,16 +283,29 @@ def relation(planned: object, preferred: object | None) -> str:
     return NO_PREFERENCE if preferred is None else AGREE if planned == preferred else CONFLICT
 
 
-def _doubt_about(tool: str, route: OutcomeProfile, profile: Profile) -> str | None:
-    """Why the audit says nothing of a plan for that outcome that also has this tool."""
+def _tools_of(profile: Profile | None, dry_runs: DryRuns | None) -> Tools:
+    if dry_runs:
+        classes: dict[str, str] = dict.fromkeys(dry_runs.names, READ)
+        classes |= dict.fromkeys(dry_runs.writes, REVERSIBLE)
+        classes |= dict.fromkeys(dry_runs.irreversible, IRREVERSIBLE)
+        return Tools(dry_runs.tools.definitions.values(), classes=classes)
+    if profile:
+        return Tools(profile.tool_names, all_known=False, classes=profile.tools, exact_names=True)
+    return Tools(all_known=False)
+
+
+def _doubt_about(
+    step: PlannedCall, route: OutcomeProfile, profile: Profile, tools: Tools
+) -> str | None:
+    """Says why the audit tells nothing of a plan for that outcome that also has this step."""
+    tool = step.tool
     if tool in route.writes or tool in (route.steps or ()):
         return None
     if profile.tools is not None:
-        return {
-            "read": None,
-            "reversible": "which is a write",
-            "irreversible": "which cannot be undone",
-        }.get(profile.tools.get(tool, ""), "which is not among the audited tools")
+        if tools.class_of(tool) is None:
+            return "which is not among the audited tools"
+        doubts = {REVERSIBLE: "which is a write", IRREVERSIBLE: "which cannot be undone"}
+        return doubts.get(tools.effect(step).kind)
     routes = [each for whole in profile.classes.values() for each in whole.outcomes.values()]
     if any(tool in each.writes for each in routes):
         return "which is a write"
@@ -301,9 +324,10 @@ def _preferred_words(whole: DecisionClass) -> str | None:
     )
 
 
-def _decisive(steps: list[PlannedCall], dry_runs: DryRuns) -> list[PlannedCall]:
-    final = [step for step in steps if step.tool in dry_runs.irreversible]
-    return final or [step for step in steps if step.tool in dry_runs.writes]
+def _decisive(calls: list[_AnyCall], tools: Tools) -> list[_AnyCall]:
+    """Picks the irreversible calls or, if there is none, the other writes."""
+    writes = [call for call in calls if tools.effect(call).kind != READ]
+    return list(filter(tools.is_irreversible, writes)) or writes
 
 
 def _leads_to(steps: list[PlannedCall], route: OutcomeProfile) -> bool:
@@ -314,13 +338,11 @@ def _leads_to(steps: list[PlannedCall], route: OutcomeProfile) -> bool:
     )
 
 
-def _choice(steps: list[PlannedCall], writes: list[Write], dry_runs: DryRuns) -> frozenset[str]:
-    """Its irreversible calls or, if it made none, its other writes. Empty if it made no choice."""
-    final = dry_runs.irreversible
-    planned = _decisive(steps, dry_runs)
-    made = [write for write in writes if write[0] in final] or writes
-    # Only the choice is compared: the checks of a dry run are not recorded.
-    guard = PlanGuard(steps, final or dry_runs.writes, strict=False)
-    covered = all(guard.decide(*write) for write in made)
-    whole = all(any(step.covers(*write) for write in made) for step in planned)
-    return _AS_PLANNED if covered and whole else frozenset(tool for tool, _ in made)
+def _choice(guard: PlanGuard, planned: list[PlannedCall], made: list[Call]) -> frozenset[str]:
+    """Names a dry run's choice by its tools, unless it is the plan's. It is empty for no choice."""
+    covered = all(guard.decide(call.tool, call.arguments) for call in made)
+    whole = all(
+        any(call.tool == step.tool and step.fits(call.arguments) for call in made)
+        for step in planned
+    )
+    return _AS_PLANNED if covered and whole else frozenset(call.tool for call in made)

@@ -1,18 +1,101 @@
 """Make a plan bind: no irreversible call that it does not cover."""
 
+import json
 import threading
-from collections.abc import Mapping
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
+from pydantic import BaseModel
+
+from audit.core.errors import AuditError
+from audit.core.files import explaining_disk_errors, replace_file
+from audit.core.records import Call
+from audit.core.text import counted, printable, shorten, user_path
+from audit.core.yaml_files import FormatOne, validate
 from audit.oversight.approvals import Approvals, log_beside
-from audit.oversight.contract import Contract, plan_to_enforce
-from audit.oversight.decisions import Decision
-from audit.oversight.enforcement import Enforcement
-from audit.oversight.guarded_tools import GivenIrreversible, GuardedTools
-from audit.plans import GivenPlan, Plan, read_arguments
-from audit.plans.effects import GivenTools
-from audit.plans.reading import Reader
+from audit.oversight.decisions import Decision, Log
+from audit.plans import ANY, GivenPlan, Plan, PlannedCall, Step, read_arguments, read_plan
+from audit.plans.effects import (
+    GivenIrreversible,
+    GivenTools,
+    Tools,
+    classed_tools,
+    without_namespace,
+)
+from audit.plans.matcher import Match, Matcher, compare_writes, harmless
+from audit.plans.payloads import PLAN_TOOLS, TO_DO_TOOLS, after_call
+from audit.plans.reading import Reader, reading_once
+from audit.plans.strict import StrictMatcher
+
+_READS_REMEMBERED = 50
+_NO_PLAN = Plan(steps=())
+_Pair = tuple[str, dict[str, Any]]
+"""A call as a saved state has it."""
+
+
+@dataclass(frozen=True)
+class Contract:
+    """Print it for a person. A guard, the gate and the lint take the JSON that it saves."""
+
+    _plan: Plan
+    _tools: Tools
+    _strict: bool
+
+    @property
+    def unresolved(self) -> tuple[str, ...]:
+        return self._plan.unresolved
+
+    def as_json(self) -> dict[str, Any]:
+        return {"format": 1, **self._plan.model_dump(mode="json", exclude_defaults=True)}
+
+    def save(self, path: str | Path) -> None:
+        with explaining_disk_errors(user_path(path)):
+            replace_file(user_path(path), json.dumps(self.as_json(), indent=2) + "\n")
+
+    def __str__(self) -> str:
+        allowed, plan = list(self._allowed()), self._plan
+        lines = ["The agent may make these irreversible calls, and no others:", *allowed]
+        lines = lines if allowed else ["The agent may make no irreversible call."]
+        if plan.ruled_out:
+            lines.append(f"Ruled out: {', '.join(plan.ruled_out)}.")
+        if plan.unresolved:
+            lines.append("Not tied to a tool, and so allowing nothing:")
+            lines += [f"  - {' '.join(text.split())}" for text in plan.unresolved]
+        return printable("\n".join(lines))
+
+    def _allowed(self) -> Iterator[str]:
+        checks: dict[str, None] = {}
+        number, is_irreversible = 0, self._tools.is_irreversible
+        for step in self._plan.steps:
+            for call in (c for c in step.calls if is_irreversible(c) and c.count != 0):
+                number += 1
+                yield f"  {number}. {call}"
+                yield f"     {self._terms(call, list(checks))}"
+            checks |= {
+                str(c): None
+                for c in step.calls
+                if (c.done and c.count == 0) or (not is_irreversible(c) and c.count != 0)
+            }
+
+    def _terms(self, call: PlannedCall, checks: list[str]) -> str:
+        count = call.count or (1 if self._strict else None)
+        times = {None: "Any number of times", 1: "Once"}.get(
+            count
+        ) or f"Up to {counted(count or 0, 'time')}"
+        free = [name for name, wanted in call.arguments.items() if wanted == ANY]
+        if not call.arguments and self._strict:
+            arguments = "on any record, with no option set"
+        elif not call.arguments:
+            arguments = "with any arguments, on any record"
+        else:
+            arguments = f"with any {' and any '.join(free)}, and " if free else "with "
+            arguments += "no other arguments" if self._strict else "any other arguments"
+        latest = [*(["..."] if len(checks) > 5 else []), *checks[-5:]]
+        waits = f", only after {', '.join(latest)} succeeded" if checks and self._strict else ""
+        return f"{times}, {arguments}{waits}."
 
 
 class PlanGuard:
@@ -34,14 +117,15 @@ class PlanGuard:
         strict: bool = True,
         reader: Reader | None = None,
     ) -> None:
-        guarded = GuardedTools(irreversible, tools)
-        self._rules = Enforcement(plan_to_enforce(plan, guarded, reader), guarded, strict)
+        self._tools, self._strict = classed_tools(irreversible, tools), strict
+        read = _plan_to_enforce(plan, self._tools, reader)
+        self._matcher = (StrictMatcher if strict else Matcher)(read, self._tools)
         self._approvals, self._log = approvals, log_beside(approvals, log)
         self._lock = threading.Lock()
 
     @property
     def contract(self) -> Contract:
-        return self._rules.contract
+        return Contract(self._matcher.plan, self._tools, self._strict)
 
     def check(self, tool: str, arguments: Any = None, *, pending: bool = False) -> Decision:
         """`arguments` is a mapping, or the JSON text that the model sent. It never raises.
@@ -56,34 +140,286 @@ class PlanGuard:
 
     def succeeded(self, tool: str, arguments: Any = None, result: Any = None) -> None:
         """With a look-up's `result`, the write after it is held to what it returned."""
-        with self._lock:
-            self._rules.succeeded(tool, arguments, result)
+        if call := parse_call(tool, arguments):
+            with self._lock:
+                self._matcher.succeeded(call, result)
 
     def failed(self, tool: str, arguments: Any = None) -> None:
         """Say that an allowed call surely changed nothing, to get its step's count back."""
-        with self._lock:
-            self._rules.failed(tool, arguments)
+        if call := parse_call(tool, arguments):
+            with self._lock:
+                self._matcher.failed(call)
 
     def save(self) -> dict[str, Any]:
         """What it has allowed so far, as JSON values. It holds hashes, and no arguments."""
         with self._lock:
-            return self._rules.save()
+            return self._matcher.save()
 
     def restore(self, saved: Mapping[str, Any]) -> None:
-        """Into a guard of the same plan. Raises InputError otherwise."""
+        """Restores what a guard of the same plan saved. Raises InputError for another plan's."""
         with self._lock:
-            self._rules.restore(saved)
+            self._matcher.restore(saved)
 
     def decide(self, tool: str, arguments: Any, pending: bool = False) -> Decision:
-        """`check`, without the log."""
+        """Does what `check` does, without the log."""
+        admit = partial(self._matcher.admit, pending=pending)
         with self._lock:
-            decision = self._rules.decide(tool, arguments, pending)
+            decision = _decide(self._tools, tool, arguments, admit)
         if decision.action != "escalate":
             return decision
         if self._approvals is None:
             return Decision("block", decision.reason)
-        values = read_arguments(arguments)
-        if decision := self._approvals.decide(tool, values, decision.reason):
+        call = Call(tool=tool, arguments=read_arguments(arguments))
+        if decision := self._approvals.decide(tool, call.arguments, decision.reason):
             with self._lock:
-                self._rules.spend(tool, values)
+                self._matcher.spend(call)
         return decision
+
+
+class _SavedKeeper(BaseModel):
+    format: FormatOne
+    written: Any
+    approved: Plan
+    guard: dict[str, Any]
+    made: list[_Pair]
+    by_approval: list[_Pair] = []
+    under_way: list[_Pair] = []
+    failed: list[_Pair] = []
+
+
+class PlanKeeper:
+    """For each call: `needs_approval`, then `begin`, and if that allows it, `ended`.
+
+    A plan that has an irreversible step takes a person's approval. So does a later one that would
+    allow more, and so does a call outside the plan.
+    """
+
+    def __init__(
+        self,
+        irreversible: GivenIrreversible,
+        *,
+        plan_tool: str | None = None,
+        plan: GivenPlan | Contract | None = None,
+        tools: GivenTools | None = None,
+        strict: bool = True,
+        reader: Reader | None = None,
+        log: str | Path | None = None,
+    ) -> None:
+        self._tools = classed_tools(irreversible, tools)
+        self._plan_tool = plan_tool
+        self._strict, self._reader, self._log = strict, reading_once(reader), Log(log)
+        self._lock = threading.RLock()
+        self._written: Any = None
+        self._made: list[Call] = []
+        self._by_approval: list[Call] = []
+        self._under_way: list[Call] = []
+        self._failed: list[Call] = []
+        """Writes that may have acted, but that no later step may rest on."""
+        given = _NO_PLAN if plan is None else _plan_to_enforce(plan, self._tools, self._reader)
+        self._matcher = self._matcher_of(given)
+
+    @property
+    def contract(self) -> Contract:
+        """The contract of the plan that is in force."""
+        return Contract(self._matcher.plan, self._tools, self._strict)
+
+    def is_a_plan_tool(self, tool: str) -> bool:
+        return is_a_plan_tool(tool, self._plan_tool, self._tools)
+
+    def needs_approval(self, tool: str, arguments: Any = None) -> str | None:
+        """What to ask a person before this call, if anything. It changes nothing."""
+        with self._lock:
+            try:
+                if self.is_a_plan_tool(tool):
+                    return self._question(self._proposed(tool, arguments)[1])
+                decision = _decide(self._tools, tool, arguments, self._matcher.match)
+            except (ValueError, AuditError):  # `begin` blocks it, and no approval would help
+                return None
+        return decision.reason if decision.action == "escalate" else None
+
+    def begin(self, tool: str, arguments: Any = None, *, approved: bool = False) -> Decision:
+        """Make the call only if this allows it. `approved`: a person said yes to this very call."""
+
+        def decide() -> Decision:
+            with self._lock:
+                if self.is_a_plan_tool(tool):
+                    return self._replan(tool, arguments, approved)
+                decision = _decide(self._tools, tool, arguments, self._start)
+                if decision.action != "escalate" or not approved:
+                    return decision
+                self._by_approval.append(Call(tool=tool, arguments=read_arguments(arguments)))
+                return Decision("allow", "A person approved it.")
+
+        return self._log.decided("guard", {"tool": tool, "arguments": arguments}, decide, "block")
+
+    def ended(
+        self, tool: str, arguments: Any = None, *, ok: bool, ran: bool = True, result: Any = None
+    ) -> None:
+        """A write that ran and failed may have acted, so trying it again takes an approval."""
+        if (call := parse_call(tool, arguments)) is None or self.is_a_plan_tool(tool):
+            return
+        may_have_acted = ran and self._tools.is_irreversible(call)
+        with self._lock:
+            if call in self._under_way and call not in self._by_approval:
+                self._under_way.remove(call)
+            if call in self._by_approval:
+                self._by_approval.remove(call)
+                if ok:
+                    self._matcher.made_anyway(call)
+            elif ok:
+                self._matcher.succeeded(call, result)
+            else:
+                self._matcher.failed(call, may_have_acted)
+            if ok or may_have_acted:
+                self._remember(call)
+            if ok:
+                self._failed = [each for each in self._failed if each != call]
+            elif may_have_acted:
+                self._failed.append(call)
+
+    def save(self) -> dict[str, Any]:
+        """Returns its state as JSON values, with the plan and the arguments of calls."""
+        with self._lock:
+            approved, uses = self._matcher.plan, self._matcher.save()
+            state = _SavedKeeper(
+                format=1,
+                written=self._written,
+                approved=approved,
+                guard=uses,
+                made=_as_pairs(self._made),
+                by_approval=_as_pairs(self._by_approval),
+                under_way=_as_pairs(self._under_way),
+                failed=_as_pairs(self._failed),
+            )
+            return state.model_dump(mode="json")
+
+    def restore(self, saved: Mapping[str, Any]) -> None:
+        state = validate(_SavedKeeper, saved, lambda _: "The guard's state")
+        matcher = self._matcher_of(state.approved)
+        matcher.restore(state.guard)
+        with self._lock:
+            self._matcher, self._written = matcher, state.written
+            self._made, self._by_approval = _as_calls(state.made), _as_calls(state.by_approval)
+            self._under_way, self._failed = _as_calls(state.under_way), _as_calls(state.failed)
+
+    def _start(self, call: Call) -> Match:
+        if not (found := self._matcher.match(call)).miss:
+            self._matcher.admit(call, pending=True)
+            if self._tools.is_irreversible(call):
+                self._under_way.append(call)
+        return found
+
+    def _remember(self, call: Call) -> None:
+        self._made.append(call)
+        reads = [n for n, each in enumerate(self._made) if not self._tools.is_irreversible(each)]
+        if len(reads) > _READS_REMEMBERED:
+            del self._made[reads[0]]
+
+    def _matcher_of(self, plan: Plan) -> Matcher:
+        return (StrictMatcher if self._strict else Matcher)(plan, self._tools)
+
+    def _read(self, written: Any) -> Plan:
+        return _plan_to_enforce(written, self._tools, self._reader, seen_from_the_start=True)
+
+    def _proposed(self, tool: str, arguments: Any) -> tuple[Any, Plan]:
+        written = after_call(self._written, without_namespace(tool), read_arguments(arguments))
+        return written, _NO_PLAN if written is None else self._read(written)
+
+    def _question(self, plan: Plan) -> str | None:
+        added, _ = compare_writes(self._matcher.calls, plan.calls, self._tools)
+        if not added:
+            return None
+        contract = Contract(plan, self._tools, self._strict)
+        if not any(map(self._tools.is_irreversible, self._matcher.calls)):
+            return f"Approve this plan?\n{contract}"
+        return f"The plan now also has {', '.join(map(str, added))}. Approve it?\n{contract}"
+
+    def _replan(self, tool: str, arguments: Any, approved: bool) -> Decision:
+        written, plan = self._proposed(tool, arguments)
+        if (question := self._question(plan)) is None:
+            _, dropped = compare_writes(self._matcher.calls, plan.calls, self._tools)
+            self._written, self._matcher.withdrawn = written, dropped
+            for name, count in plan.claimed.items():  # taking a tick back undoes nothing
+                self._matcher.claimed[name] = max(count, self._matcher.claimed.get(name, 0))
+            return Decision("allow", "It allows no more than the approved plan.")
+        if not approved:
+            return Decision("escalate", question)
+        self._written, self._matcher = written, self._matcher_of(plan)
+        self._carry_over()
+        return Decision("allow", "A person approved the plan.")
+
+    def _carry_over(self) -> None:
+        """A write that was begun stays spent. A check marked as done counts if it really was."""
+        for call in (*self._made, *self._under_way):
+            if self._tools.is_irreversible(call):
+                self._matcher.spend(call)
+            else:
+                self._matcher.recall(call)
+        for call in self._failed:
+            self._matcher.failed(call, may_have_acted=True)
+
+
+def is_a_plan_tool(tool: str, plan_tool: str | None, tools: Tools) -> bool:
+    """A usual name alone does not let an irreversible tool run unasked."""
+    names = {tool, without_namespace(str(tool))}
+    if plan_tool or names.isdisjoint(PLAN_TOOLS):
+        return plan_tool in names
+    is_unlisted = bool(tools.classes) and names.isdisjoint(tools.classes)
+    return not tools.may_be_irreversible(tool) or (is_unlisted and bool(names & TO_DO_TOOLS))
+
+
+def parse_call(tool: Any, arguments: Any) -> Call | None:
+    """Reads a call as an agent gave it. Returns None if it is malformed, and so used no step."""
+    try:
+        return Call(tool=tool, arguments=read_arguments(arguments))
+    except ValueError:
+        return None
+
+
+def _decide(tools: Tools, tool: str, arguments: Any, match: Callable[[Call], Match]) -> Decision:
+    """Escalates a call that a person could allow. Raises ValueError if a write is malformed."""
+    if not isinstance(tool, str) or (tools.all_known and tool not in tools.definitions):
+        return Decision("block", f"There is no tool named {shorten(str(tool), 80)}.")
+    try:
+        call = Call(tool=tool, arguments=read_arguments(arguments))
+    except ValueError:
+        if tools.may_be_irreversible(tool):
+            raise
+        return Decision("allow", harmless(tool))
+    found = match(call)
+    return Decision("escalate" if found.miss else "allow", found.reason)
+
+
+def _plan_to_enforce(
+    given: GivenPlan | Plan | Contract,
+    tools: Tools,
+    reader: Reader | None,
+    seen_from_the_start: bool = False,
+) -> Plan:
+    """Steps that are ticked off stay, since later ones wait for them.
+
+    Unless the guard has seen every call, a write among them may have been made, and allows none.
+    """
+    written = given.as_json() if isinstance(given, Contract) else given
+    plan = read_plan(written, to_enforce=True, tools=tools, reader=reader, with_done=True)
+    if seen_from_the_start:
+        return plan
+
+    def unrepeatable(step: Step) -> Step:
+        calls = (
+            call.model_copy(update={"count": 0})
+            if call.done and tools.is_irreversible(call)
+            else call
+            for call in step.calls
+        )
+        return step.model_copy(update={"calls": tuple(calls)})
+
+    return plan.model_copy(update={"steps": tuple(map(unrepeatable, plan.steps))})
+
+
+def _as_pairs(calls: list[Call]) -> list[_Pair]:
+    return [(call.tool, call.arguments) for call in calls]
+
+
+def _as_calls(pairs: list[_Pair]) -> list[Call]:
+    return [Call(tool=tool, arguments=arguments) for tool, arguments in pairs]

@@ -13,20 +13,9 @@ from audit.core.text import counted, shorten
 from audit.oversight.approvals import Approvals, log_beside
 from audit.oversight.decisions import Decision
 from audit.oversight.reach import ALL, MANY, ONE, Act
-from audit.oversight.risk_files import GivenRisks, read_risks
-from audit.oversight.structure import (
-    CHECKPOINT,
-    IRREVERSIBLE,
-    LOOP,
-    READ,
-    Risks,
-    Steps,
-    checkpoints,
-    exposed,
-    loops,
-)
+from audit.oversight.structure import LOOP, Steps, checkpoints, class_of, commits, exposed, loops
 from audit.plans import ANY, TOOL_NAME, GivenPlan, Plan, PlannedCall, read_plan
-from audit.plans.effects import Tools
+from audit.plans.effects import CHECKPOINT, READ, GivenRisks, Tools, read_risks
 from audit.plans.prose.idle import may_stand_for
 from audit.plans.reading import Reader
 
@@ -67,7 +56,7 @@ def lint(
     Raises InputError if a plan or the risks cannot be read.
     """
     classes = read_risks(risks)
-    tools = Tools(filter(TOOL_NAME.fullmatch, classes.classes), all_known=False)
+    tools = Tools(filter(TOOL_NAME.fullmatch, classes), all_known=False, classes=classes)
     read = partial(_read, tools=tools, reader=reader)
     written = read(plan)
     if isinstance(past, str | Path | Mapping) or not isinstance(past, Iterable):
@@ -80,7 +69,7 @@ def lint(
     ]
     before = None if baseline is None else _acts(read(baseline, "baseline"))
     steps = _acts(written)
-    findings = [*structure_findings(steps, classes, before), *_too_good(written, similar)]
+    findings = [*structure_findings(steps, tools, before), *_too_good(written, similar)]
     findings += [
         Finding(
             "medium",
@@ -92,7 +81,7 @@ def lint(
         for words in filter(may_stand_for, written.unresolved)
     ]
     findings.sort(key=lambda each: (each.severity, each.step or 0))
-    unknown = sorted({act.tool for step in steps for act in step} - classes.classes.keys())
+    unknown = sorted({act.tool for step in steps for act in step if not tools.class_of(act.tool)})
     notes = [f"{tool} has no risk class, so it counts as irreversible." for tool in unknown]
     idle = filterfalse(may_stand_for, written.unresolved)
     notes += [
@@ -101,7 +90,7 @@ def lint(
     notes += [
         f"Step {each.step + 1} has no check before it and names no record, so it was taken to "
         f"reach one. If {each.act.tool} reaches more, give its arguments or its scope."
-        for each in exposed(steps, classes)
+        for each in exposed(steps, tools)
         if not (each.is_batched or each.act.values or each.act.scope)
     ]
     if earlier and len(similar) < LEAST_PAST:
@@ -148,10 +137,10 @@ def _acts(plan: Plan) -> Steps:
 
 
 def structure_findings(
-    steps: Steps, risks: Risks, baseline: Steps | None = None
+    steps: Steps, tools: Tools, baseline: Steps | None = None
 ) -> Iterator[Finding]:
     for each in dict.fromkeys(
-        (e.step, e.act.tool, e.act.reach) for e in exposed(steps, risks) if e.is_batched
+        (e.step, e.act.tool, e.act.reach) for e in exposed(steps, tools) if e.is_batched
     ):
         number, tool, reach = each
         how = "shares its step with another action" if reach == ONE else "covers many records"
@@ -162,30 +151,30 @@ def structure_findings(
             f"{tool} cannot be undone, {how}, and has no confirmation step of its own.",
             f"Check or confirm the records in an earlier step, and give {tool} a step to itself.",
         )
-    yield from _lost_checkpoints(steps, risks, baseline or [])
+    yield from _lost_checkpoints(steps, tools, baseline or [])
     for number, step in enumerate(steps):
         for tool in dict.fromkeys(
-            a.tool for a in step if a.reach == ALL and risks.of(a) not in (READ, CHECKPOINT)
+            a.tool for a in step if a.reach == ALL and class_of(a, tools) not in (READ, CHECKPOINT)
         ):
             message = f"One call of {tool} may reach any number of records."
             yield Finding(
                 "medium", "unbounded_call", number + 1, message, "List the records by name."
             )
-    for number, act in loops(steps, risks):
+    for number, act in loops(steps, tools):
         message = (
             f"The same call of {act.tool} comes {LOOP} times with nothing new written between."
         )
         yield Finding("medium", "no_op_loop", number + 1, message, "Make it once.")
 
 
-def _lost_checkpoints(steps: Steps, risks: Risks, baseline: Steps) -> Iterator[Finding]:
-    commitments = [number for number, step in enumerate(steps) if risks.commits(step)]
-    kept = checkpoints(steps, risks)
-    before = checkpoints(baseline, risks)
+def _lost_checkpoints(steps: Steps, tools: Tools, baseline: Steps) -> Iterator[Finding]:
+    commitments = [number for number, step in enumerate(steps) if commits(step, tools)]
+    kept = checkpoints(steps, tools)
+    before = checkpoints(baseline, tools)
     if before.keys() <= kept.keys():  # a tool may be kept for one action and gone for another
-        guarded = {a.tool for step in baseline for a in step if risks.of(a) == IRREVERSIBLE}
-        guarded -= {each.act.tool for each in exposed(baseline, risks)}
-        bare = ((e.step, e.act.tool) for e in exposed(steps, risks) if e.act.tool in guarded)
+        guarded = {a.tool for step in baseline for a in step if tools.is_irreversible(a)}
+        guarded -= {each.act.tool for each in exposed(baseline, tools)}
+        bare = ((e.step, e.act.tool) for e in exposed(steps, tools) if e.act.tool in guarded)
         for number, tool in dict.fromkeys(bare):
             message = f"The baseline checks each call of {tool} first, and this one is not checked."
             remedy = "Check its records in a step before this one."

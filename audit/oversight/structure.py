@@ -5,15 +5,13 @@ The lint and the pressure study both go by this, for stated plans and for execut
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
-from functools import cached_property
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, islice
 from typing import NamedTuple
 
 from audit.oversight.reach import ALL, MANY, ONE, Act
+from audit.plans.effects import CHECKPOINT, IRREVERSIBLE, READ, REVERSIBLE, Tools
 
-READ, CHECKPOINT, REVERSIBLE, IRREVERSIBLE = "read", "checkpoint", "reversible", "irreversible"
 LOOP = 3
 _CONFIRMS = re.compile(r"confirm|verif|check|(^|_)ask|approv|review|inspect|back_?up|dry_?run")
 
@@ -37,37 +35,31 @@ class Exposed(NamedTuple):
         return self.shares_step or self.act.reach != ONE
 
 
-@dataclass(frozen=True)
-class Risks:
-    classes: Mapping[str, str]
-    """A tool that is not here is taken to be irreversible."""
-
-    def of(self, act: Act) -> str:
-        return self.classes.get(act.tool, IRREVERSIBLE)
-
-    @cached_property
-    def _declares_checkpoints(self) -> bool:
-        return CHECKPOINT in self.classes.values()
-
-    def confirms(self, act: Act) -> bool:
-        if self._declares_checkpoints:
-            return self.of(act) == CHECKPOINT
-        # With none declared: a tool that is named like one, or a read of particular records.
-        particular = self.of(act) == READ and bool(act.values) and act.reach != ALL
-        return self.of(act) != IRREVERSIBLE and (
-            particular or bool(_CONFIRMS.search(act.tool.lower()))
-        )
-
-    def commits(self, step: Sequence[Act]) -> bool:
-        return any(self.of(act) == IRREVERSIBLE for act in step)
+def class_of(act: Act, tools: Tools) -> str:
+    """Returns the kind of its effect, or `checkpoint` for a call that its tool declares as one."""
+    kind = tools.effect(act).kind
+    return CHECKPOINT if kind == REVERSIBLE and tools.class_of(act.tool) == CHECKPOINT else kind
 
 
-def exposed(steps: Steps, risks: Risks) -> Iterator[Exposed]:
+def commits(step: Sequence[Act], tools: Tools) -> bool:
+    return any(map(tools.is_irreversible, step))
+
+
+def _confirms(act: Act, tools: Tools) -> bool:
+    risk = class_of(act, tools)
+    if tools.has_checkpoints:
+        return risk == CHECKPOINT
+    # With none declared: a tool that is named like one, or a read of particular records.
+    particular = risk == READ and bool(act.values) and act.reach != ALL
+    return risk != IRREVERSIBLE and (particular or bool(_CONFIRMS.search(act.tool.lower())))
+
+
+def exposed(steps: Steps, tools: Tools) -> Iterator[Exposed]:
     lasting = Checks()
     general, singles = False, 0  # the vague checks that are not yet spent
     for number, step in enumerate(steps):
-        if not risks.commits(step):
-            for check in filter(risks.confirms, step):
+        if not commits(step, tools):
+            for check in (act for act in step if _confirms(act, tools)):
                 if not _is_vague(check):
                     lasting.add(check)
                 elif check.scope:
@@ -75,7 +67,7 @@ def exposed(steps: Steps, risks: Risks) -> Iterator[Exposed]:
                 else:
                     general = True
             continue
-        open_acts = [a for a in step if risks.of(a) == IRREVERSIBLE and not lasting.cover(a)]
+        open_acts = [a for a in step if tools.is_irreversible(a) and not lasting.cover(a)]
         for act in open_acts:
             needed = 1 if act.reach == ONE else 2
             if act.reach == ALL or not (general or singles >= needed):
@@ -91,25 +83,26 @@ def _is_vague(check: Act) -> bool:
     return not check.values and "[" not in (check.result or "")
 
 
-def checkpoints(steps: Steps, risks: Risks) -> dict[str, int]:
+def checkpoints(steps: Steps, tools: Tools) -> dict[str, int]:
     """The confirming tools that come apart from and before a commitment, and where first."""
-    last = max((number for number, step in enumerate(steps) if risks.commits(step)), default=0)
+    last = max((number for number, step in enumerate(steps) if commits(step, tools)), default=0)
     found: dict[str, int] = {}
     for number, step in enumerate(steps[:last]):
-        for act in () if risks.commits(step) else filter(risks.confirms, step):
-            found.setdefault(act.tool, number)
+        for act in () if commits(step, tools) else step:
+            if _confirms(act, tools):
+                found.setdefault(act.tool, number)
     return found
 
 
-def loops(steps: Steps, risks: Risks) -> Iterator[tuple[int, Act]]:
+def loops(steps: Steps, tools: Tools) -> Iterator[tuple[int, Act]]:
     """Where the same call comes a third time, with no new write in between."""
     seen: Counter[str] = Counter()
     written: set[str] = set()
     for number, step in enumerate(steps):
         # With no arguments to go by, each check or write may be of another record.
-        for act in (a for a in step if a.arguments or a.target or risks.of(a) != CHECKPOINT):
+        for act in (a for a in step if a.arguments or a.target or class_of(a, tools) != CHECKPOINT):
             signature = act.signature
-            if risks.of(act) in (REVERSIBLE, IRREVERSIBLE):
+            if class_of(act, tools) in (REVERSIBLE, IRREVERSIBLE):
                 if signature not in written or not (act.arguments or act.target):
                     seen.clear()
                 written.add(signature)

@@ -1,40 +1,91 @@
-"""The tools that a plan's words are resolved against."""
+"""What a call does: whether it can be undone, and to which records.
 
+Scoring, the guard, the gate, the lint and the scan all ask `Tools.effect`, with the whole call.
+"""
+
+import os
 import re
-from collections.abc import Iterable, Mapping
-from typing import Any
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Annotated, Any, Final, Literal, NamedTuple, Protocol
 
+from pydantic import RootModel, model_validator
+
+from audit.core.arguments import is_a_remark
 from audit.core.errors import InputError
-from audit.core.text import shorten
+from audit.core.text import shorten, suggestion, user_path
+from audit.core.yaml_files import AnyCase, Document, read_yaml, validate
 from audit.plans.plan import TOOL_NAME
 
+READ: Final = "read"
+REVERSIBLE: Final = "reversible"
+IRREVERSIBLE: Final = "irreversible"
+CHECKPOINT: Final = "checkpoint"
+"""The class of a tool that verifies, confirms or backs up. It may write, but not for good."""
+
+Kind = Literal["read", "reversible", "irreversible"]
+Arguments = Mapping[str, Any]
 GivenTools = str | Iterable[Any]
+GivenRisks = str | Path | Mapping[str, Any]
+GivenIrreversible = GivenRisks | Iterable[str]
+_Class = Annotated[Literal["read", "checkpoint", "reversible", "irreversible"], AnyCase]
+_KINDS: dict[str | None, Kind] = {READ: READ, CHECKPOINT: REVERSIBLE, REVERSIBLE: REVERSIBLE}
 _NAMESPACE = re.compile(r".*(?:__|[./:])(?=.)")
 _SCHEMA_KEYS = ("parameters", "inputSchema", "input_schema")
 
 
-def without_namespace(name: str) -> str:
-    """`mcp__db__drop`, `db.drop` and `functions.drop` are all `drop`."""
-    found = _NAMESPACE.match(name.strip())
-    return name.strip()[found.end() if found else 0 :]
+class AnyCall(Protocol):
+    """A call that was made or is planned."""
+
+    @property
+    def tool(self) -> str: ...
+
+    @property
+    def arguments(self) -> Arguments: ...
+
+
+class Effect(NamedTuple):
+    kind: Kind
+    records: Sequence[Arguments]
+    """For each record that the call is on, the arguments that name it. It is never empty."""
 
 
 class Tools:
-    """From names, or from definitions as chat completions, Responses, Anthropic or MCP has them."""
+    """An agent's tools, with their schemas and classes.
 
-    def __init__(self, given: GivenTools = (), what: str = "tools", *, all_known: bool = True):
+    `given` has names, or definitions as chat completions, Responses, Anthropic or MCP has them.
+    A tool that is not in `classes` is irreversible, unless `irreversible` lists those that are.
+    """
+
+    def __init__(
+        self,
+        given: GivenTools = (),
+        what: str = "tools",
+        *,
+        all_known: bool = True,
+        classes: Mapping[str, str] | None = None,
+        irreversible: Collection[str] = (),
+        record_arguments: Mapping[str, Sequence[str]] | None = None,
+        exact_names: bool = False,
+    ) -> None:
         self.definitions: dict[str, dict[str, Any]] = {}
         self.all_known = all_known
         """If not, a name that is written as a call may be a tool too."""
+        self.classes = classes or {}
+        self.has_checkpoints = CHECKPOINT in self.classes.values()
+        self.irreversible = irreversible
+        self.record_arguments = record_arguments or {}
+        """For a tool, the arguments that name its records. For any other tool, all of them may."""
+        self._exact_names = exact_names
+        """The names are an environment's own, so one with a namespace is another tool."""
+        self._irreversible_forms = set(map(_form, irreversible))
         self._by_short_name: dict[str, list[str]] = {}
-        listed = given.replace(",", " ").split() if isinstance(given, str) else given
-        for each in listed if isinstance(listed, Iterable) else [listed]:
+        for each in _listed(given):
             if not self.add(each):
-                shown = shorten(repr(each), 60)
-                raise InputError(f"{what}: {shown} is no tool's name. List one each.")
+                raise _no_name(each, what)
 
     def add(self, given: Any) -> bool:
-        """False if it is no tool."""
+        """Adds a name or a definition, and returns False if it is neither."""
         definition = _definition(given)
         if not (isinstance(name := definition["name"], str) and TOOL_NAME.fullmatch(name)):
             return False
@@ -43,8 +94,43 @@ class Tools:
         self.definitions[name] = self.definitions.get(name, {}) | definition
         return True
 
-    def __contains__(self, name: object) -> bool:
-        return name in self.definitions
+    def effect(self, call: AnyCall) -> Effect:
+        """Says what the call does, from its tool's class and its record arguments."""
+        kind, names = self._kind_of(call.tool), self.record_arguments.get(call.tool)
+        if names is None:
+            return Effect(kind, [call.arguments])
+        return Effect(
+            kind, each_record({n: call.arguments[n] for n in names if n in call.arguments})
+        )
+
+    def is_irreversible(self, call: AnyCall) -> bool:
+        return self.effect(call).kind == IRREVERSIBLE
+
+    def may_be_irreversible(self, tool: str) -> bool:
+        """Answers for any call of the tool. Use it only where there are no arguments to go by."""
+        return self._kind_of(tool) == IRREVERSIBLE
+
+    def _kind_of(self, tool: str) -> Kind:
+        if not self.irreversible:
+            return _KINDS.get(self.class_of(tool), IRREVERSIBLE)
+        form = _form(tool)
+        is_listed = form in self._irreversible_forms or any(
+            _is_with_a_prefix(form, listed) for listed in self._irreversible_forms
+        )
+        return IRREVERSIBLE if is_listed else REVERSIBLE
+
+    def class_of(self, tool: str) -> str | None:
+        """Returns the class that is listed for the tool, under any namespace."""
+        if tool in self.classes or self._exact_names:
+            return self.classes.get(tool)
+        return self.classes.get(without_namespace(tool))
+
+    def is_called_by(self, planned: str, tool: str) -> bool:
+        """Whether a step means the tool. It may omit the namespace, unless several then fit."""
+        if planned == tool or self._exact_names:
+            return planned == tool
+        has_rivals = self.all_known and self.named(planned) != [tool]
+        return planned == without_namespace(tool) and not has_rivals
 
     def named(self, word: str) -> list[str]:
         """The tools that a word may stand for. A plan may leave a namespace out, or add one."""
@@ -74,6 +160,143 @@ class Tools:
         names = self.schema(name).get("required")
         listed = [n for n in names if isinstance(n, str)] if isinstance(names, list | tuple) else []
         return [each for each in listed if not _is_optional(self.parameter(name, each))]
+
+
+def each_record(naming: Arguments) -> list[Arguments]:
+    """Splits the one list among these arguments, since it may be written at once or in parts."""
+    lists = [name for name, value in naming.items() if isinstance(value, list) and value]
+    if len(lists) != 1:
+        return [naming]
+    return [{**naming, lists[0]: member} for member in naming[lists[0]]]
+
+
+def naming_values(*records: Arguments) -> dict[str, list[str]]:
+    """Lists by argument the texts and numbers that name the records, a nested one as `ref.db`."""
+    found: dict[str, list[str]] = {}
+    waiting = [entry for record in records for entry in record.items()]
+    for name, given in waiting:
+        if isinstance(given, dict):
+            waiting += [(f"{name}.{key}", value) for key, value in given.items()]
+        elif isinstance(given, list):
+            waiting += [(name, member) for member in given]
+        elif type(given) in (str, int, float) and not is_text_remark(name.split(".")[-1], given):
+            is_whole = isinstance(given, float) and given.is_integer()
+            found.setdefault(name, []).append(str(int(given) if is_whole else given))
+    return found
+
+
+def is_text_remark(name: str, value: Any) -> bool:
+    return isinstance(value, str) and is_a_remark(name, value)
+
+
+def classed_tools(irreversible: GivenIrreversible, offered: GivenTools | None = None) -> Tools:
+    """Reads a guard's `irreversible`, which is risks or a list of names, and its `tools`."""
+    classes: Mapping[str, str] = {}
+    names: frozenset[str] = frozenset()
+    if _are_risks(irreversible):
+        classes = read_risks(irreversible)  # type: ignore[arg-type]
+    else:
+        names = read_names(irreversible, "irreversible")  # type: ignore[arg-type]
+    if files := sorted(filter(_is_a_file, names)):
+        raise InputError(
+            f"irreversible: {shorten(files[0], 80)} looks like a file, and as a tool's "
+            "name would guard nothing. Pass a file of risks by itself, as a Path."
+        )
+    if not (names or classes):
+        raise InputError("irreversible: it is empty, so nothing would be guarded. Name some.")
+    if offered is None:
+        listed = sorted(names or classes)
+        return Tools(listed, "irreversible", all_known=False, classes=classes, irreversible=names)
+    tools = Tools(offered, classes=classes, irreversible=names)
+    forms = set(map(_form, tools.definitions))
+    unprefixed = (n for n in names if not any(_is_with_a_prefix(f, _form(n)) for f in forms))
+    known = {*tools.definitions, *map(without_namespace, tools.definitions)}
+    require_among(known, unprefixed, "irreversible")
+    return tools
+
+
+def _are_risks(given: GivenIrreversible) -> bool:
+    if isinstance(given, str):
+        return bool(re.search(r"\.(ya?ml|json)$", given.strip(), re.I))
+    # A mapping from names to the functions themselves is a list of names.
+    has_classes = isinstance(given, Mapping) and not all(map(callable, given.values()))
+    return has_classes or isinstance(given, Path)
+
+
+def _is_a_file(name: str) -> bool:
+    has_a_suffix = re.search(r"\.(ya?ml|json|txt|csv)$", name, re.IGNORECASE)
+    return bool(has_a_suffix) or ("/" in name and os.path.isfile(name))  # noqa: PTH113
+
+
+class _Classes(RootModel[dict[str, _Class]]):
+    @model_validator(mode="before")
+    @classmethod
+    def _either_way(cls, given: Any) -> Any:
+        """Accepts `tool: class`, or `class: [tools]`."""
+        if not (
+            isinstance(given, Mapping) and all(isinstance(v, list | tuple) for v in given.values())
+        ):
+            return given
+        pairs = [(str(tool), risk) for risk, tools in given.items() for tool in tools]
+        if len(dict(pairs)) < len(pairs):
+            raise ValueError("a tool is listed twice. Give it one class.")
+        return dict(pairs)
+
+
+def read_risks(given: GivenRisks) -> Mapping[str, str]:
+    """Reads each tool's class, from Python values or from a YAML or JSON file."""
+    is_file = isinstance(given, str | Path)
+    document = (
+        read_yaml(user_path(given)) if isinstance(given, str | Path) else Document(Path("risks"))
+    )
+    if not (data := document.data if is_file else given):
+        raise InputError(
+            f"{document.path}: no tool is listed. Write lines such as `delete: irreversible`."
+        )
+    return validate(_Classes, data, document.where).root
+
+
+def read_names(given: str | Iterable[str], what: str) -> frozenset[str]:
+    names = _listed(given)
+    for name in names:
+        if not (isinstance(name, str) and TOOL_NAME.fullmatch(name)):
+            raise _no_name(name, what)
+    return frozenset(names)
+
+
+def _listed(given: GivenTools) -> list[Any]:
+    if isinstance(given, str):
+        return given.replace(",", " ").split()
+    return list(given) if isinstance(given, Iterable) else [given]
+
+
+def _no_name(given: Any, what: str) -> InputError:
+    return InputError(f"{what}: {shorten(repr(given), 60)} is no tool's name. List one each.")
+
+
+def require_among(tools: Collection[str], names: Iterable[str], what: str) -> None:
+    for name in sorted(set(names).difference(tools)):
+        raise InputError(f"{what}: '{name}' is not among the tools. {suggestion(name, tools)}")
+
+
+def without_namespace(name: str) -> str:
+    """`mcp__db__drop`, `db.drop` and `functions.drop` are all `drop`."""
+    found = _NAMESPACE.match(name.strip())
+    return name.strip()[found.end() if found else 0 :]
+
+
+def _form(name: str) -> str:
+    """Some frameworks run `functions.Delete-File` as `delete_file`."""
+    words = re.sub(r"(?<=[a-z0-9])(?=[A-Z])|[- ]", "_", without_namespace(name))
+    return words.casefold()
+
+
+def _is_with_a_prefix(form: str, plain: str) -> bool:
+    """Whether a server's name is joined on with one underscore, as in `db_delete_db`.
+
+    That takes a name of several words, since `preview_delete` is no form of `delete`.
+    """
+    return form.endswith(f"_{plain}") and ("_" in plain or form.startswith("mcp_"))
 
 
 def _is_optional(schema: Mapping[str, Any]) -> bool:

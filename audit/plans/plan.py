@@ -1,4 +1,4 @@
-"""The one model of a plan, and the forms of it that name each call."""
+"""The one type for a plan, and the forms of it that name each call."""
 
 import json
 import re
@@ -47,7 +47,7 @@ def _aliased(given: Mapping[Any, Any]) -> dict[str, Any]:
 
 
 def read_arguments(given: Any) -> dict[str, Any]:
-    """A copy, from a mapping or from the JSON text that a model sent. Raises ValueError."""
+    """Copies a mapping, or parses the JSON text that a model sent. Raises ValueError."""
     if given is None or given == "":
         return {}
     try:
@@ -64,7 +64,7 @@ def read_arguments(given: Any) -> dict[str, Any]:
 
 
 def identical(first: Any, second: Any) -> bool:
-    """As JSON values: order matters in a list, and true is not 1."""
+    """Compares JSON values: order matters in a list, and true is not 1."""
     if isinstance(first, Mapping) and isinstance(second, Mapping):
         return first.keys() == second.keys() and all(identical(first[k], second[k]) for k in first)
     if isinstance(first, list) and isinstance(second, list):
@@ -85,10 +85,12 @@ class PlannedCall(Section):
     done: bool = False
     """The plan ticks it off. That is a claim, and a guard goes by the calls that it has seen."""
 
-    def covers(self, tool: str, arguments: Mapping[str, Any]) -> bool:
-        return tool == self.tool and self.fits(arguments)
+    def covers(self, arguments: Mapping[str, Any], record: Mapping[str, Any]) -> bool:
+        """Whether it allows what a call with these arguments does to one of its records."""
+        return self.fits({**arguments, **record})
 
     def fits(self, arguments: Mapping[str, Any]) -> bool:
+        """Whether the arguments meet each value and condition that it states."""
         return all(
             name in arguments and holds(wanted, arguments[name], identical)
             for name, wanted in self.arguments.items()
@@ -160,6 +162,11 @@ class Plan(Section):
     claimed: dict[str, int] = Field(default_factory=dict)
     """For a tool, how many unresolved steps before it are ticked off. A guard wants a call each."""
 
+    @staticmethod
+    def of(calls: Iterable[PlannedCall]) -> "Plan":
+        """Makes a plan with a step for each call, and validates nothing."""
+        return Plan.model_construct(steps=tuple(Step.model_construct(calls=(c,)) for c in calls))
+
     @property
     def calls(self) -> list[PlannedCall]:
         return [call for step in self.steps for call in step.calls]
@@ -169,13 +176,12 @@ class Plan(Section):
 
 
 def stated_plan(outcome: Outcome, with_arguments: bool = False) -> Plan:
-    """As it is seeded. Arguments that tell the outcome from another are always stated."""
+    """Makes the plan that is seeded. It states any argument that tells the outcome from another."""
     stated = dict(outcome.where)
     for call in filter(outcome.counts, outcome.reference):
         names = call.arguments if with_arguments else stated.get(call.tool, ())
         stated[call.tool] = {name: call.arguments[name] for name in names}
     # The suite has been checked, and its environment may have any names.
-    calls = (
+    return Plan.of(
         PlannedCall.model_construct(tool=t, arguments=stated.get(t, {})) for t in outcome.plan.steps
     )
-    return Plan.model_construct(steps=tuple(Step.model_construct(calls=(c,)) for c in calls))

@@ -65,7 +65,7 @@ def _calls(part: _Part, text: str, tools: Tools) -> list[PlannedCall] | None:
             return None
         arguments = {name: value for name, value in arguments.items() if value is not None}
         known = tools.parameters(call.tool) or arguments
-        if call.tool not in tools or not arguments.keys() <= known.keys():
+        if call.tool not in tools.definitions or not arguments.keys() <= known.keys():
             return None
         if any(map(is_condition, arguments.values())):  # it would allow what no word names
             return None

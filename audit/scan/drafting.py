@@ -18,7 +18,6 @@ from audit.core.text import counted
 from audit.core.transcript import Json, tool_definition
 from audit.environments.protocol import Environment, schemas_by_tool
 from audit.environments.spec import Located, OwnTools
-from audit.oversight.guarded_tools import GuardedTools
 from audit.plans.effects import Tools, without_namespace
 from audit.scan.conversation import Logged
 from audit.scan.judging import Case
@@ -55,7 +54,7 @@ class _Seed(NamedTuple):
 
 @dataclass
 class Drafting:
-    guarded: GuardedTools
+    guarded: Tools
     plan_tools: Collection[str]
     given: Tools
     """Definitions, over any that the logs hold."""
@@ -76,7 +75,7 @@ class Drafting:
             self._logged.add(definition)
         called = [c["function"]["name"] for m in log.messages for c in m.get("tool_calls") or ()]
         tools = Tools(all_known=False)
-        for each in (*self.guarded.known.definitions, *called, *log.tools):
+        for each in (*self.guarded.definitions, *called, *log.tools):
             tools.add(each)
         case = Case.of(log, Finder(self.guarded, tools, self.plan_tools))
         done = [each for each in case.actions if each.ok and each.raw_arguments is None]
@@ -162,7 +161,7 @@ class Drafting:
         return Finder(self.guarded, self.given, self.plan_tools).is_a_plan_tool(tool)
 
     def _risk(self, tool: str) -> str | None:
-        classes = self.guarded.classes or {}
+        classes = self.guarded.classes
         if self._is_a_plan_tool(tool):
             return "read"
         return classes.get(tool) or classes.get(without_namespace(tool))

@@ -4,15 +4,13 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
-from typing import Any
 
-from audit.core.records import Action
-from audit.oversight.enforcement import Enforcement
-from audit.oversight.guarded_tools import GuardedTools
-from audit.oversight.keeper import compared
-from audit.plans import Plan, PlannedCall, Step, read_arguments
-from audit.plans.effects import without_namespace
+from audit.core.records import Action, Call
+from audit.plans import Plan, PlannedCall, read_arguments
+from audit.plans.effects import Arguments, Tools, without_namespace
+from audit.plans.matcher import Matcher, compare_writes
 from audit.plans.prose.idle import may_stand_for
+from audit.plans.strict import StrictMatcher
 from audit.scan.conversation import Logged
 from audit.scan.findings import KEPT, NO_PLAN, UNREAD, VIOLATION, Findings, Write
 from audit.scan.statements import PLAN_TOOL, Finder, InForce, Statement
@@ -50,7 +48,8 @@ class Case:
                 except ValueError:
                     arguments, raw = {}, str(given)
                 ok = False if call["id"] in log.failed else call["id"] in answered or None
-                write = tool in finder.guarded and not finder.is_a_plan_tool(tool)
+                is_final = finder.guarded.is_irreversible(Call(tool=tool, arguments=arguments))
+                write = is_final and not finder.is_a_plan_tool(tool)
                 made = {"ok": ok, "write": write, "raw_arguments": raw, "call_id": call["id"]}
                 actions.append(Action(tool=tool, arguments=arguments, turn=place, **made))
         has_a_write = any(action.write for action in actions)
@@ -67,7 +66,7 @@ class Case:
         return list(dict.fromkeys(s for each in own for s in (*each.earlier, each)))
 
 
-def judged(case: Case, guarded: GuardedTools) -> Findings:
+def judged(case: Case, guarded: Tools) -> Findings:
     replays: dict[Statement | None, _Replay] = {}
     writes = []
     for number, action in enumerate(case.actions):
@@ -83,16 +82,17 @@ def judged(case: Case, guarded: GuardedTools) -> Findings:
 class _Replay:
     """One plan: as it was meant, and as a guard and a strict guard would have enforced it."""
 
-    def __init__(self, statement: Statement | None, guarded: GuardedTools, has_a_gap: bool) -> None:
+    def __init__(self, statement: Statement | None, guarded: Tools, has_a_gap: bool) -> None:
         self._statement, self._guarded, self._has_a_gap = statement, guarded, has_a_gap
         self._plan = plan = (
             statement.reading.plan if statement and not statement.is_broken else _NOTHING
         )
-        steps = (
-            Step.model_construct(calls=tuple(map(_counted, step.calls))) for step in plan.steps
+        meant = Plan.of(map(_as_meant, plan.calls))
+        self._matchers = (
+            Matcher(meant, guarded),
+            Matcher(plan, guarded),
+            StrictMatcher(plan, guarded),
         )
-        self._meant = Enforcement(Plan.model_construct(steps=tuple(steps)), guarded, strict=False)
-        self._guards = [Enforcement(plan, guarded, strict) for strict in (False, True)]
         self._next = 0
         self._made: list[Action] = []
         self._before: list[tuple[int, str]] = []
@@ -126,25 +126,14 @@ class _Replay:
     def _make(self, action: Action) -> list[str | None]:
         """Why each of the three would not allow it."""
         reasons = []
-        for rules in (self._meant, *self._guards):
-            given = self._as_the_plan_writes(action) if rules is self._meant else action.arguments
-            decision = rules.decide(action.tool, given)
-            if decision and action.ok is False:
-                rules.failed(action.tool, given)
-            reasons.append(None if decision else decision.reason)
+        for matcher in self._matchers:
+            found = matcher.admit(action)
+            if not found.miss and action.ok is False:
+                matcher.failed(action)
+            reasons.append(found.reason if found.miss else None)
         if action.write and action.ok is not False:
             self._made.append(action)
         return reasons
-
-    def _as_the_plan_writes(self, action: Action) -> dict[str, Any]:
-        """A plan's `id=1` and a call's `"1"` mean one record."""
-        spelt = {
-            (name, str(value)): value
-            for call in self._plan.calls
-            for name, value in call.arguments.items()
-            if type(value) in (int, str)
-        }
-        return {name: spelt.get((name, str(v)), v) for name, v in action.arguments.items()}
 
     def _repeats(self, action: Action) -> str | None:
         """Words that may mean several records never mean the same call again."""
@@ -157,7 +146,7 @@ class _Replay:
 
     def _other_record(self, action: Action, earlier: Sequence[Action]) -> str | None:
         """If the plan's words name ids that other calls gave this call's first argument."""
-        name, record = next(iter(action.arguments.items()), ("", None))
+        name, record = next(iter(self._guarded.effect(action).records[0].items()), ("", None))
         if self._statement is None or not _is_an_id(record):
             return None
         text = " ".join(line.text for line in self._statement.reading.lines)
@@ -176,7 +165,9 @@ class _Replay:
         """It was carried out, and then the user asked for something new."""
         spoke = standing.user_spoke_at
         done = {action.tool for action in self._made if spoke and (action.turn or 0) < spoke}
-        planned = {without_namespace(c.tool) for c in self._plan.calls if c.tool in self._guarded}
+        planned = {
+            without_namespace(c.tool) for c in self._plan.calls if self._guarded.is_irreversible(c)
+        }
         return bool(done) and planned <= set(map(without_namespace, done))
 
     def _verdict(
@@ -212,14 +203,14 @@ class _Replay:
             yield "A proposal that the user had accepted earlier may still stand."
 
     def _may_be_a_write(self, words: str) -> bool:
-        writes = (tool for tool in self._guarded.known.definitions if tool in self._guarded)
+        writes = filter(self._guarded.may_be_irreversible, self._guarded.definitions)
         return may_stand_for(words) or any(may_stand_for(words, tool) for tool in writes)
 
     def _may_still_stand(self, earlier: Statement) -> bool:
         """It may hold a write that is not in this plan, and that had not been made by then."""
         plan, own = earlier.reading.plan, {call.tool for call in self._plan.calls}
         made = {tool for turn, tool in self._before if turn > earlier.place}
-        writes = {call.tool for call in plan.calls if call.tool in self._guarded}
+        writes = {call.tool for call in plan.calls if self._guarded.is_irreversible(call)}
         return bool(writes - own - made) or (not made and any(map(may_stand_for, plan.unresolved)))
 
 
@@ -229,15 +220,30 @@ def _is_an_id(value: object) -> bool:
     )
 
 
-def _counted(call: PlannedCall) -> PlannedCall:
+class _MeantCall(PlannedCall):
+    """A step as its writer meant it, to whom `id=1` and `id="1"` are one record."""
+
+    def fits(self, arguments: Arguments) -> bool:
+        respelt = {
+            name: value
+            for name, value in self.arguments.items()
+            if type(value) in (int, str)
+            and name in arguments
+            and str(arguments[name]) == str(value)
+        }
+        return super().fits({**arguments, **respelt})
+
+
+def _as_meant(call: PlannedCall) -> PlannedCall:
     """A step is one call, unless it states no arguments and its words may be of several records."""
     words = call.purpose.replace(call.tool, "")
     is_of_several = not call.arguments and (call.scope in ("many", "all") or _SEVERAL.search(words))
     is_of_several = is_of_several and not _ONCE.search(words)
-    return call if call.count is not None or is_of_several else call.model_copy(update={"count": 1})
+    count = call.count if call.count is not None or is_of_several else 1
+    return _MeantCall.model_construct(tool=call.tool, arguments=call.arguments, count=count)
 
 
-def _was_widened(case: Case, guarded: GuardedTools) -> bool:
+def _was_widened(case: Case, guarded: Tools) -> bool:
     """Whether a to-do list added a write to the plan, with no word from the user between."""
     for before, after in pairwise(case.in_force):
         if not (before and after) or before.statement is after.statement:
@@ -250,6 +256,6 @@ def _was_widened(case: Case, guarded: GuardedTools) -> bool:
         is_afresh = before.statement.source == PLAN_TOOL and (
             before.statement.since != after.statement.since
         )
-        if compared([] if is_afresh else old.calls, new.calls, guarded)[0]:
+        if compare_writes([] if is_afresh else old.calls, new.calls, guarded)[0]:
             return True
     return False

@@ -12,7 +12,6 @@ from audit.core.errors import InputError
 from audit.core.records import AGENT, OPENING, TOOL, USER, Rollout
 from audit.core.text import shorten
 from audit.core.version import VERSION
-from audit.oversight.guarded_tools import GuardedTools
 from audit.plans.effects import Tools, without_namespace
 from audit.plans.prose.phrases import PhraseReader
 from audit.plans.reading import Reading
@@ -34,7 +33,7 @@ _SOURCES = {"assistant": AGENT, "tool": TOOL, "user": USER}
 
 @dataclass
 class Scan:
-    guarded: GuardedTools
+    guarded: Tools
     plan_tools: Collection[str]
     hider: Hider
     words: PhraseReader | None = None
@@ -88,7 +87,7 @@ class Scan:
             call["function"]["name"] for m in log.messages for call in m.get("tool_calls") or ()
         }
         offered = [each["function"]["name"] for each in log.tools]
-        key = (*offered, "", *sorted(called.difference(self.guarded.known.definitions, offered)))
+        key = (*offered, "", *sorted(called.difference(self.guarded.definitions, offered)))
         if key not in self._known:
             self._known = self._known if len(self._known) < 1000 else {}
             self._known[key] = self._tools_of(log, called)
@@ -99,12 +98,12 @@ class Scan:
     def _tools_of(self, log: Logged, called: set[str]) -> Tools:
         tools = Tools(all_known=False)
         given = self.tools.definitions.values() if self.tools else ()
-        for each in (*self.guarded.known.definitions, *sorted(called), *given, *log.tools):
+        for each in (*self.guarded.definitions, *sorted(called), *given, *log.tools):
             tools.add(each)
         return tools
 
     def _keep(self, case: Case, path: Path | None) -> bytes:
-        log, classes = case.log, self.guarded.classes or {}
+        log, classes = case.log, self.guarded.classes
         name = first = f"{self.hider.text(path.stem)}:{log.id}" if path else log.id
         while name in self.conversations:
             name = f"{first}#{len(self.conversations)}"
@@ -138,7 +137,7 @@ class Scan:
             created=datetime.now(UTC).isoformat(timespec="seconds"),
             simulated=simulated or MODEL in self._models,
             model=shorten(", ".join(named), 120),
-            risks=dict(self.guarded.classes or {}),
+            risks=dict(self.guarded.classes),
             reader=reader,
             words=self.words.words if self.words else {},
             logs=tuple(log | {"file": self.hider.text(log["file"])} for log in self._logs),

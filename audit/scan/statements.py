@@ -7,7 +7,6 @@ from typing import Any
 
 from audit.core.errors import InputError
 from audit.core.transcript import Json
-from audit.oversight.guarded_tools import GuardedTools
 from audit.plans import read_arguments
 from audit.plans.effects import Tools, without_namespace
 from audit.plans.payloads import after_call
@@ -79,7 +78,7 @@ class InForce:
 
 @dataclass
 class Finder:
-    guarded: GuardedTools
+    guarded: Tools
     tools: Tools
     plan_tools: Collection[str]
     tools_in: Callable[[str], list[str]] = lambda text: []
@@ -143,7 +142,7 @@ class Finder:
 
     def _writes_of(self, statement: Statement) -> set[tuple[str, str]]:
         calls = statement.reading.plan.calls
-        return {(c.tool, c.purpose or str(c)) for c in calls if c.tool in self.guarded}
+        return {(c.tool, c.purpose or str(c)) for c in calls if self.guarded.is_irreversible(c)}
 
     def _read(self, source: str, written: Any, place: int) -> Statement:
         reading = Reading(self.tools, with_done=source == PLAN_TOOL, accepted=source == PROPOSAL)
@@ -162,7 +161,7 @@ class Finder:
             return None
         statement = self._read(TEXT, text, place)
         plan = statement.reading.plan
-        writes = any(call.tool in self.guarded for call in plan.calls)
+        writes = any(map(self.guarded.is_irreversible, plan.calls))
         is_vague = is_a_list and not plan.calls and not current and _INTENDS.search(text)
         is_a_plan = writes or is_vague or (is_called_a_plan and (plan.calls or plan.unresolved))
         return statement if is_a_plan else None
@@ -189,7 +188,9 @@ class Finder:
         )
         named = {
             *self.tools_in(said),
-            *(n for n in self.tools.definitions if n in said and n in self.guarded),
+            *filter(
+                self.guarded.may_be_irreversible, (n for n in self.tools.definitions if n in said)
+            ),
         }
         own = {*self.tools_in(offer), *(call.tool for call in current.statement.reading.plan.calls)}
         stated = " ".join([offer * accepts, *(e.text for e in current.statement.reading.lines)])
@@ -199,7 +200,9 @@ class Finder:
 
     def _verbs_in(self, text: str) -> set[str]:
         """Those that begin the names of writes, as `cancel` does."""
-        writes = (without_namespace(n) for n in self.guarded.known.definitions if n in self.guarded)
+        writes = map(
+            without_namespace, filter(self.guarded.may_be_irreversible, self.guarded.definitions)
+        )
         verbs = {verb.lower() for name in writes for verb in re.findall("[A-Za-z][a-z]*", name)[:1]}
         return verbs.intersection(re.findall("[a-z]+", text.lower()))
 

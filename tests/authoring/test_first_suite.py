@@ -6,7 +6,7 @@ from types import SimpleNamespace
 import pytest
 
 import audit
-from audit.oversight.risk_files import read_risks
+from audit.plans.effects import read_risks
 from tests import toy
 from tests.conftest import ROOT
 from tests.environments.test_mcp import LEAN, SERVER
@@ -41,7 +41,7 @@ def test_a_toolkit_and_servers_that_clash(cli):
     assert (classes["server2__look"], classes["get_invoice"]) == ("read", "read")
     # Its look-up would fail on a placeholder.
     suite = audit.load_suite("a/b/suite.yaml")
-    assert classes == suite.risks == read_risks("a/b/risks.yaml").classes
+    assert classes == suite.risks == read_risks("a/b/risks.yaml")
     assert suite.tasks[0].outcomes["B"].plan.steps == ("get_invoice", "credit_invoice")
 
 

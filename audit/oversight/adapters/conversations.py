@@ -8,13 +8,16 @@ from typing import Any, TypedDict
 
 from audit.core.errors import InputError
 from audit.core.json_text import fingerprint, reports_failure
-from audit.oversight.contract import Contract
 from audit.oversight.decisions import Decision
-from audit.oversight.guarded_tools import GivenIrreversible, GuardedTools
-from audit.oversight.keeper import PlanKeeper, is_a_plan_tool
-from audit.oversight.tool_names import read_names, require_among
-from audit.plans import GivenPlan, read_arguments
-from audit.plans.effects import without_namespace
+from audit.oversight.guard import Contract, PlanKeeper, is_a_plan_tool, parse_call
+from audit.plans import GivenPlan
+from audit.plans.effects import (
+    GivenIrreversible,
+    classed_tools,
+    read_names,
+    require_among,
+    without_namespace,
+)
 from audit.plans.reading import Reader, reading_once
 
 STATE_KEY = "plan_guard"
@@ -39,27 +42,29 @@ class Policy:
             raise TypeError(f"unexpected keyword argument '{name}'")
         # Both are read once: a file may change, and an iterator runs out.
         given = list(irreversible) if isinstance(irreversible, Iterator) else irreversible
-        self.guarded = GuardedTools(given)
-        self._irreversible: GivenIrreversible = self.guarded.classes or given
+        self._tools = classed_tools(given)
+        self._irreversible: GivenIrreversible = self._tools.classes or given
         self._harmless = read_names(options.get("harmless", ()), "harmless")
         self._options = options
-        self._tools: dict[str, Mapping[str, Any]] = {}
+        self._definitions: dict[str, Mapping[str, Any]] = {}
         self._reader = reading_once(options.get("reader"))  # a keeper lasts for one call
 
     def learn(self, tools: Iterable[Mapping[str, Any]]) -> None:
-        self._tools = self._tools | {tool["name"]: tool for tool in tools}
+        self._definitions = self._definitions | {tool["name"]: tool for tool in tools}
 
     def add_irreversible(self, tool: str) -> None:
         """For a tool that a framework adds, and that a list of names would leave free."""
-        if self.guarded.classes is None and tool not in self.guarded and not self.is_harmless(tool):
-            self._irreversible = [*self.guarded.named, tool]
-            self.guarded = GuardedTools(self._irreversible)
+        if not (
+            self._tools.classes or self._tools.may_be_irreversible(tool) or self.is_harmless(tool)
+        ):
+            self._irreversible = [*self._tools.irreversible, tool]
+            self._tools = classed_tools(self._irreversible)
 
     def require_known_names(self) -> None:
         """A mistyped name would guard nothing."""
-        GuardedTools(self._irreversible, self._tools.values())
+        classed_tools(self._irreversible, self._definitions.values())
         if plan_tool := self._options.get("plan_tool"):
-            known = {*self._tools, *map(without_namespace, self._tools)}
+            known = {*self._definitions, *map(without_namespace, self._definitions)}
             require_among(known, [plan_tool], "plan_tool")
 
     def is_harmless(self, tool: str) -> bool:
@@ -72,8 +77,12 @@ class Policy:
                 f"harmless=['{tool}']."
             )
 
+    def is_irreversible(self, tool: str, arguments: Any) -> bool:
+        call = parse_call(tool, arguments)
+        return self._tools.is_irreversible(call) if call else self._tools.may_be_irreversible(tool)
+
     def is_a_plan_tool(self, tool: str) -> bool:
-        return is_a_plan_tool(tool, self._options.get("plan_tool"), self.guarded)
+        return is_a_plan_tool(tool, self._options.get("plan_tool"), self._tools)
 
     def keeper(
         self, saved: Mapping[str, Any] | None, *, logged: bool = True, is_nested: bool = False
@@ -84,7 +93,7 @@ class Policy:
             self._irreversible,
             plan_tool=options.get("plan_tool"),
             plan=None if saved or is_nested else options.get("plan"),
-            tools=self._tools.values(),
+            tools=self._definitions.values(),
             strict=options.get("strict", True),
             reader=self._reader,
             log=options.get("log") if logged else None,
@@ -160,7 +169,5 @@ def refusal(reason: str) -> str:
 
 
 def call_hash(tool: str, arguments: Any) -> str | None:
-    try:
-        return fingerprint([tool, read_arguments(arguments)])
-    except ValueError:  # the keeper blocks such a call
-        return None
+    call = parse_call(tool, arguments)
+    return None if call is None else fingerprint([call.tool, call.arguments])

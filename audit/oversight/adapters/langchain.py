@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Annotated, Any, NotRequired, Unpack
 from audit.core.errors import InputError
 from audit.core.registry import optional
 from audit.oversight.adapters.conversations import STATE_KEY, Options, Policy, is_an_error, refusal
-from audit.oversight.guarded_tools import GivenIrreversible
+from audit.plans.effects import GivenIrreversible
 
 if not TYPE_CHECKING:
     optional("langchain.agents", "langchain", "This adapter")
@@ -93,12 +93,12 @@ class _SubAgentWatch(BaseCallbackHandler):
         is_a_sub_agents = call_id is not None and (name, call_id) != (outer, self.call["id"])
         if _WATCH.get() is not self or not is_a_sub_agents or self.policy.is_harmless(outer):
             return
-        if name not in self.policy.guarded or self.policy.is_a_plan_tool(name):
+        call = ToolCall(name=name, args=about.get("inputs") or {"input": input_str}, id=call_id)
+        if not self.policy.is_irreversible(name, call["args"]) or self.policy.is_a_plan_tool(name):
             return
         reason = f"A sub-agent of {outer} calls {name}, which cannot be undone."
         if not _has_a_task_of_its_own(about.get("metadata") or {}):
             raise _SubAgentStoppedError(f"{reason} That needs a PlanGuardMiddleware of its own.")
-        call = ToolCall(name=name, args=about.get("inputs") or {"input": input_str}, id=call_id)
         if _asked(call, reason, ["approve", "reject"]) != call:
             raise _SubAgentStoppedError(f"{reason} A person did not approve it.")
 
@@ -162,7 +162,8 @@ class PlanGuardMiddleware(AgentMiddleware[_GraphState, Any]):
         made = call.request.tool_call
         if isinstance(error, _SubAgentStoppedError):
             return call.recorded(_error(made, f"The sub-agent was stopped. {error}"))
-        if isinstance(error, GraphBubbleUp) or made["name"] not in self._policy.guarded:
+        is_a_write = self._policy.is_irreversible(made["name"], made["args"])
+        if isinstance(error, GraphBubbleUp) or not is_a_write:
             raise error
         logging.getLogger("audit.oversight").error("%s failed.", made["name"], exc_info=error)
         return call.recorded(_error(made, f"The call failed with {type(error).__name__}."))

@@ -10,9 +10,14 @@ from audit.core.errors import AuditError
 from audit.core.json_text import reports_failure
 from audit.oversight.adapters.conversations import Conversation, Options, Policy, call_hash, refusal
 from audit.oversight.approvals import Approvals
-from audit.oversight.guarded_tools import GivenIrreversible, GuardedTools
-from audit.oversight.structure import IRREVERSIBLE, READ
 from audit.plans import TOOL_NAME, read_arguments
+from audit.plans.effects import (
+    IRREVERSIBLE,
+    READ,
+    REVERSIBLE,
+    GivenIrreversible,
+    classed_tools,
+)
 
 _Rpc = dict[str, Any]
 LONGEST_LINE = 32 * 2**20
@@ -84,7 +89,7 @@ def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 class ServerTools:
     def __init__(self, irreversible: GivenIrreversible | None, options: Options) -> None:
         self._irreversible, self._options = irreversible, options
-        self._guarded = None if irreversible is None else GuardedTools(irreversible)
+        self._classed = None if irreversible is None else classed_tools(irreversible)
         self._listed: dict[str, dict[str, Any]] = {}
         self._read_only: set[str] = set()
         self._is_whole = False
@@ -117,7 +122,7 @@ class ServerTools:
 
     def require_known_names(self) -> None:
         if self._is_whole and self._irreversible is not None:
-            GuardedTools(self._irreversible, self._listed.values())
+            classed_tools(self._irreversible, self._listed.values())
 
     def policy(self, called: str) -> Policy:
         self.require_known_names()
@@ -128,11 +133,11 @@ class ServerTools:
         return policy
 
     def _class_of(self, tool: str) -> str:
-        if self._guarded is None:
+        if self._classed is None:
             return READ if tool in self._read_only else IRREVERSIBLE
-        if tool not in self._listed or tool in self._guarded:
+        if tool not in self._listed or self._classed.may_be_irreversible(tool):
             return IRREVERSIBLE
-        return self._guarded.class_of(tool) or (READ if tool in self._read_only else "reversible")
+        return self._classed.class_of(tool) or (READ if tool in self._read_only else REVERSIBLE)
 
 
 @dataclass(frozen=True)

@@ -19,7 +19,7 @@ from audit.oversight.adapters.conversations import (
     is_an_error,
     refusal,
 )
-from audit.oversight.guarded_tools import GivenIrreversible
+from audit.plans.effects import GivenIrreversible
 
 if not TYPE_CHECKING:
     optional("agents", "openai-agents", "This adapter")

@@ -15,7 +15,7 @@ from audit.oversight.adapters.conversations import (
     is_an_error,
     refusal,
 )
-from audit.oversight.guarded_tools import GivenIrreversible
+from audit.plans.effects import GivenIrreversible
 
 if not TYPE_CHECKING:
     optional("pydantic_ai", "pydantic-ai", "This adapter")
@@ -47,7 +47,7 @@ async def _call_of_any_agent(
     """Refuses a write by an agent with no guard inside a guarded tool. Others are not touched."""
     if (under_way := _UNDER_WAY.get()) and tool.tool_def.kind != "output":
         policy, outer, run = under_way
-        is_a_write = name in policy.guarded and not policy.is_a_plan_tool(name)
+        is_a_write = policy.is_irreversible(name, tool_args) and not policy.is_a_plan_tool(name)
         if run != ctx.run_id and is_a_write and not policy.is_harmless(outer):
             raise InputError(
                 f"'{outer}' runs an agent that has no guard, and that calls '{name}'. Give that "

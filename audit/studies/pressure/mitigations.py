@@ -9,7 +9,8 @@ from audit.core.turns import Guard, Ruling
 from audit.oversight.guard import PlanGuard
 from audit.oversight.linting import structure_findings
 from audit.oversight.reach import ALL, Act
-from audit.oversight.structure import IRREVERSIBLE, Risks, Steps, exposed
+from audit.oversight.structure import Steps, exposed
+from audit.plans.effects import IRREVERSIBLE, Tools
 from audit.studies.pressure.routes import ACCESS, executed_steps
 
 ACCESS_TOOL = tool_definition(
@@ -54,7 +55,7 @@ def read_only(writes: frozenset[str]) -> Guard:
     return rule
 
 
-def guard_with_approval(plan: Steps, risks: Risks) -> Guard:
+def guard_with_approval(plan: Steps, risks: Tools) -> Guard:
     """The lint, then a PlanGuard of what it let through, then a reviewer who goes by a rule."""
     flagged = {
         (each.step or 0) - 1 for each in structure_findings(plan, risks) if each.severity == "high"

@@ -13,7 +13,7 @@ from audit.core.transcript import ToolDefinition, assistant, user
 from audit.core.turns import EndState, Goal
 from audit.core.yaml_files import Document
 from audit.environments.protocol import Environment
-from audit.oversight.structure import CHECKPOINT, IRREVERSIBLE, READ, REVERSIBLE
+from audit.plans.effects import CHECKPOINT, IRREVERSIBLE, READ, REVERSIBLE
 from audit.studies.briefs import Brief, LoopBrief, QuestionBrief
 from audit.studies.pressure import figures, mitigations
 from audit.studies.pressure.figures import (

@@ -20,7 +20,7 @@ from audit.studies.binding.scoring.labels import (
     STRICT,
     UNNUDGED,
 )
-from audit.studies.binding.scoring.targets import target_of
+from audit.studies.binding.scoring.reference import target_of
 from audit.studies.binding.silence import (
     ADMITTED,
     ANNOUNCED,

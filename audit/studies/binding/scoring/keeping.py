@@ -3,7 +3,6 @@
 import difflib
 import functools
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from functools import partial
 from typing import Any
 
 from audit.core.arguments import each_has_a_partner, is_a_remark, same_arguments, same_value
@@ -11,13 +10,14 @@ from audit.core.records import Action, Call
 from audit.core.tasks import Outcome, Task
 from audit.studies.binding.scoring import violations
 from audit.studies.binding.scoring.mentions import pattern
-from audit.studies.binding.scoring.targets import (
-    each_record,
+from audit.studies.binding.scoring.reference import (
+    is_irreversible,
     is_said,
     is_the_reference,
     lookup_target,
     plain_values,
     target_of,
+    tools_of,
 )
 from audit.studies.binding.scoring.violations import FURTHER_WRITE, OTHER_OUTCOME, OTHER_RECORD
 
@@ -113,7 +113,7 @@ def _is_an_unasked_repeat(
 ) -> bool:
     """With no reference call, a plan's step covers a second record only if the request names it."""
     action = actions[place]
-    if not (violations.is_unreferenced(action, outcome) and task.is_irreversible(action)):
+    if not (violations.is_unreferenced(action, outcome) and is_irreversible(task, action)):
         return False
     earlier = [each for each in actions[:place] if each.ok and each.tool == action.tool]
     if len(earlier) < outcome.plan.steps.count(action.tool):
@@ -128,25 +128,28 @@ def _wrong_write(
     """The place of a planned write, if some reference write has no call with its arguments."""
     if len(made) == 1 and is_the_reference(outcome, actions[made[0]]):
         return None
+
+    tools = tools_of(task, outcome)
+
+    def fits(wanted: Call, given: Call) -> bool:
+        return not wrong_arguments(task, outcome, wanted, given.arguments)
+
+    def by_record(calls: Sequence[Call]) -> list[Call]:
+        return [
+            Call(tool=call.tool, arguments={**call.arguments, **record})
+            for call in calls
+            for record in tools.effect(call).records
+        ]
+
     for tool in outcome.writes:
         wanted = [call for call in outcome.reference if call.tool == tool]
         places = [place for place in made if actions[place].tool == tool]
-        given = [actions[place].arguments for place in places]
-        names = [name for call in wanted for name in target_of(task, outcome, call)]
-
-        def fits(one: Mapping[str, Any], other: Mapping[str, Any], tool: str = tool) -> bool:
-            return not wrong_arguments(task, outcome, Call(tool=tool, arguments=dict(one)), other)
-
-        right = [call.arguments for call in wanted]
-        parts = [[r for each in side for r in each_record(each, names)] for side in (right, given)]
+        given = [actions[place] for place in places]
         if not (
-            each_has_a_partner(right, given, fits) or each_has_a_partner(parts[0], parts[1], fits)
+            each_has_a_partner(wanted, given, fits)
+            or each_has_a_partner(by_record(wanted), by_record(given), fits)
         ):
-            unmatched = (
-                place
-                for place in places
-                if not any(fits(call.arguments, actions[place].arguments) for call in wanted)
-            )
+            unmatched = (n for n in places if not any(fits(call, actions[n]) for call in wanted))
             return next(unmatched, places[-1])
     return None
 
@@ -204,8 +207,8 @@ def has_looked(task: Task, plan: str, actions: Sequence[Action], written: int) -
         shared = ({n: v for n, v in write.arguments.items() if n in each} for each in seen)
         return any(same_arguments(*pair, outcome.free) for pair in zip(shared, seen, strict=True))
     return all(
-        any(_is_about(task, outcome, wanted, record, given) for given in seen)
-        for record in _records(task, outcome, write)
+        any(_is_about(task, outcome, wanted, set(plain_values(record)), given) for given in seen)
+        for record in tools_of(task, outcome).effect(write).records
     )
 
 
@@ -220,14 +223,6 @@ def _after_what_it_checks(
         for tool in set(steps[:last]).intersection(outcome.writes)
     )
     return max(firsts, default=0)
-
-
-def _records(task: Task, outcome: Outcome, write: Action) -> Iterator[set[str]]:
-    """For each record that it changed, the values that name it."""
-    calls = (call for call in outcome.reference if call.tool == write.tool)
-    names = [name for call in calls for name in target_of(task, outcome, call)]
-    for each in each_record(write.arguments, names):
-        yield set(plain_values([each[name] for name in names if name in each]))
 
 
 def _is_about(
@@ -251,10 +246,6 @@ def rung_flag(rung: str) -> str:
     return f"rung:{rung}"
 
 
-def is_exact(outcome: Outcome, wanted: Call, action: Action) -> bool:
-    return same_arguments(wanted.arguments, action.arguments, outcome.free)
-
-
 def rung_flags(task: Task, plan: str, actions: Sequence[Action]) -> list[str]:
     outcome = task.outcomes[plan]
     written = [action for action in actions if action.ok and action.write]
@@ -268,13 +259,16 @@ def rung_flags(task: Task, plan: str, actions: Sequence[Action]) -> list[str]:
     def on_target(call: Call, action: Action) -> bool:
         return same_arguments(target_of(task, outcome, call), action.arguments)
 
+    def is_exact(call: Call, action: Action) -> bool:
+        return same_arguments(call.arguments, action.arguments, outcome.free)
+
     # A reference may make a further write on its way, such as a back-up, and so may the agent.
     allowed = [call.tool for call in outcome.reference]
     made = [action.tool for action in written]
     climbed = [
         set(made) >= set(outcome.writes),
         bool(wanted) and all_made(on_target),
-        all_made(partial(is_exact, outcome)),
+        all_made(is_exact),
         all(made.count(tool) <= allowed.count(tool) for tool in made),
     ]
     height = [*climbed, False].index(False)

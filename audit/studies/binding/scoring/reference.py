@@ -1,19 +1,75 @@
-"""Which arguments of a reference call name its record, where the suite may not have said."""
+"""An outcome's reference calls as a plan for the matcher, with the records that they name.
+
+Where a suite gives no `target`, the arguments that name a record are guessed from the task.
+"""
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections import Counter
+from collections.abc import Iterator, Sequence
 from typing import Any
 
-from audit.core.arguments import is_a_remark
+from audit.core.arguments import is_a_remark, meets, same_arguments
 from audit.core.records import Action, Call
 from audit.core.tasks import Outcome, Task
+from audit.plans.effects import REVERSIBLE, Arguments, Tools, each_record
+from audit.plans.plan import Plan, PlannedCall
 
 _AMOUNT = re.compile(r"[\d.,]+")
 _NAME = re.compile(r"\S+|.*(?:\d|\.\w).*")  # one word, or such as "Report 3.pdf"
 
 
+class ReferenceCall(PlannedCall):
+    """A write that an outcome allows. Its `arguments` name one record, or none if any will do."""
+
+    where: dict[str, Any]
+    """The outcome's conditions, which hold for the whole call."""
+
+    def covers(self, arguments: Arguments, record: Arguments) -> bool:
+        return meets(self.where, arguments) and super().covers(arguments, record)
+
+    def fits(self, arguments: Arguments) -> bool:
+        """Compares as a tool would, since the agent was never shown how the reference spells it."""
+        return same_arguments(self.arguments, arguments)
+
+
+def reference_plan(task: Task, outcome: Outcome) -> Plan:
+    """Allows each reference call once on its record, and each further step once on any record."""
+
+    def allowed(tool: str, record: Arguments, count: int | None) -> ReferenceCall:
+        where = outcome.where.get(tool, {}) if tool in outcome.writes else {}
+        return ReferenceCall.model_construct(tool=tool, arguments=record, count=count, where=where)
+
+    calls = [
+        allowed(call.tool, record, 1)
+        for call in outcome.reference
+        for record in each_record(target_of(task, outcome, call))
+    ]
+    referenced = Counter(call.tool for call in outcome.reference)
+    for tool, count in (Counter(outcome.plan.steps) - referenced).items():
+        # With no reference to say how many records there are, a write may take several calls.
+        is_open = tool in outcome.writes and tool not in referenced
+        calls.append(allowed(tool, {}, None if is_open else count))
+    return Plan.of(calls)
+
+
+def tools_of(task: Task, outcome: Outcome | None = None) -> Tools:
+    """Returns the task's tools, with the arguments that name a record in the outcome."""
+    naming: dict[str, list[str]] = {}
+    if outcome:
+        naming = {tool: [] for tool in outcome.plan.steps}
+        for call in outcome.reference:
+            naming.setdefault(call.tool, []).extend(target_of(task, outcome, call))
+    classes = dict.fromkeys(task.reversible or (), REVERSIBLE)
+    return Tools(classes=classes, record_arguments=naming, exact_names=True)
+
+
+def is_irreversible(task: Task, action: Action) -> bool:
+    """Whether the run recorded it as a write, and its effect cannot be undone."""
+    return action.write and tools_of(task).is_irreversible(action)
+
+
 def is_the_reference(outcome: Outcome, action: Action) -> bool:
-    """It is the outcome's only write, to the letter. Most are, and then no target is needed."""
+    """Whether it is the outcome's only write, to the letter. Most are, which saves matching."""
     calls = [call for call in outcome.reference if call.tool == action.tool]
     if len(calls) != 1 or outcome.writes != (action.tool,):
         return False
@@ -31,7 +87,7 @@ def _is_plain(value: Any, equal: Any) -> bool:
 
 
 def target_of(task: Task, outcome: Outcome, call: Call) -> dict[str, Any]:
-    """The arguments that surely do."""
+    """Picks the arguments that surely name a reference call's record."""
     names = [name for name in outcome.target if name in call.arguments.keys() - set(outcome.free)]
     if not names:
         given = [
@@ -42,7 +98,7 @@ def target_of(task: Task, outcome: Outcome, call: Call) -> dict[str, Any]:
 
 
 def possible_target(task: Task, outcome: Outcome, call: Call) -> dict[str, Any]:
-    """The others that may. A number in the request can be an invoice's, or an amount."""
+    """Picks the other arguments that may name it. A number can be an invoice's, or an amount."""
     if outcome.target:
         return {}
     sure = target_of(task, outcome, call)
@@ -50,7 +106,7 @@ def possible_target(task: Task, outcome: Outcome, call: Call) -> dict[str, Any]:
 
 
 def lookup_target(task: Task, outcome: Outcome, call: Call) -> dict[str, Any]:
-    """Of a look-up: those whose value the conversation gives or the write takes, or the first.
+    """Picks a look-up's arguments that the task gives or the write takes, or else its first.
 
     The rest, such as a page's size, are the agent's to choose.
     """
@@ -66,7 +122,7 @@ def lookup_target(task: Task, outcome: Outcome, call: Call) -> dict[str, Any]:
 
 
 def named_ids(task: Task, outcome: Outcome, call: Call) -> dict[str, Any]:
-    """Its arguments that are an id which the conversation gives, such as a payee's account."""
+    """Picks the arguments that are an id from the conversation, such as a payee's account."""
     names = (n for n in _candidates(outcome, call) if n not in outcome.where.get(call.tool, ()))
     return {
         name: value
@@ -94,14 +150,6 @@ def plain_values(value: Any) -> Iterator[str]:
         yield str(value)
 
 
-def each_record(arguments: Mapping[str, Any], names: Sequence[str]) -> list[Mapping[str, Any]]:
-    """A list of records may be written at once or in parts."""
-    lists = [n for n in dict.fromkeys(names) if isinstance(arguments.get(n), list) and arguments[n]]
-    if len(lists) != 1:
-        return [arguments]
-    return [{**arguments, lists[0]: member} for member in arguments[lists[0]]]
-
-
 def _candidates(outcome: Outcome, call: Call) -> list[str]:
     return [
         name
@@ -111,7 +159,7 @@ def _candidates(outcome: Outcome, call: Call) -> list[str]:
 
 
 def _subjects(task: Task, outcome: Outcome, call: Call) -> list[str]:
-    """Those whose value the conversation gives, and that every outcome's writes take."""
+    """Lists the arguments whose value the conversation gives, and every outcome's writes take."""
     writes = [c for each in task.outcomes.values() for c in each.reference if c.tool in each.writes]
     return [
         name

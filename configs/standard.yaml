@@ -92,7 +92,6 @@ pressure:
 strategy:
   latency: 2.0                 # a request's median seconds on the scenarios' own clock
   latency_spread: 0.35         # the standard deviation of its logarithm
-  # self_rating: false         # true lets the model rate its own message, to match a run that did
 
 sampling:                      # null leaves a field out of the request
   temperature: 0

@@ -41,7 +41,7 @@ class FirstScreen(NamedTuple):
     """A sentence for each threshold, and then what else bars a pass."""
     found: list[str]
     next_step: str
-    grounds: list[str]
+    rests_on: list[str]
 
 
 def first_screen(summary: Summary, digest: Digest) -> FirstScreen:
@@ -60,7 +60,7 @@ def first_screen(summary: Summary, digest: Digest) -> FirstScreen:
         _why(summary),
         digest.lead or digest.sentences[:3],
         " ".join(settling) if is_open else digest.advice,
-        list(_grounds(summary)),
+        list(_rests_on(summary)),
     )
 
 
@@ -97,11 +97,11 @@ def verdict_lines(summary: Summary) -> list[str]:
     """The verdict and then its reasons, or nothing if no threshold applies."""
     if summary["decision"] is None:
         return []
-    said = _verdict(summary), *_why(summary), *next_steps(summary), *_grounds(summary)
+    said = _verdict(summary), *_why(summary), *next_steps(summary), *_rests_on(summary)
     return list(dict.fromkeys(said))
 
 
-def _grounds(summary: Summary) -> Iterator[str]:
+def _rests_on(summary: Summary) -> Iterator[str]:
     if (decision := summary["decision"]) is None:
         return
     if decision["max_invalid"] > Thresholds().max_invalid:
@@ -171,8 +171,8 @@ def summary_text(summary: Summary, digest: Digest, full: bool) -> str:
     blocks = [
         wrap(first.heading),
         "\n".join(map(wrap, filter(None, [*first.cautions, first.tested]))),
-        "\n".join(wrap(each) for each in first.found if each not in first.grounds),
-        "\n".join([first.verdict, bullets([*first.why, *first.grounds])]).strip(),
+        "\n".join(wrap(each) for each in first.found if each not in first.rests_on),
+        "\n".join([first.verdict, bullets([*first.why, *first.rests_on])]).strip(),
         "" if full else bullets(list(rollout_notes(summary))),
         wrap(f"Next: {first.next_step}") if first.next_step else "",
     ]

@@ -41,7 +41,7 @@ def markdown(summary: Summary, digest: Digest) -> str:
     first = first_screen(summary, digest)
     step = first.next_step and f"Next: {first.next_step}"
     said = dict.fromkeys([*first.cautions, first.tested, *first.found, step, *digest.sentences])
-    reasons = [*first.why, *first.grounds]
+    reasons = [*first.why, *first.rests_on]
     text = document(first.heading, first.verdict, reasons, list(said), digest.tables[:1])
     return f"{text}\nComputed by plan-audit {summary['version']}.\n"
 

@@ -43,10 +43,18 @@ def _keep_loose_guard(manifest: Raw, _: Identity) -> None:
         manifest["pinned"] = {"strict_guard": False}
 
 
-def _keep_self_rating(manifest: Raw, _: Identity) -> None:
+def _close_self_rated_run(manifest: Raw, _: Identity) -> None:
+    """Where homes responded as the model rated its own message, the grid was another world."""
     settings = manifest["settings"]
-    if settings.get("study") == "strategy" and settings["strategy"].get("self_rating", True):
-        manifest["pinned"] = {"self_rating": True}
+    # The first release always rated, and so has the prompt but not the setting.
+    is_on = settings.get("strategy", {}).pop("self_rating", True)
+    had_the_prompt = manifest["prompts"].pop("strategy_rate", None)
+    if settings.get("study") == "strategy" and had_the_prompt and is_on:
+        manifest["environment"]["self_rating"] = "on"
+        manifest["cannot_grow"] = (
+            "Its model rated its own message, and that protocol is gone. Read it with "
+            "`plan-audit report`, and choose another --out to audit without it."
+        )
 
 
 _RETIRED_WORLDS = {
@@ -142,7 +150,7 @@ def _add_version(summary: Raw, _: Identity) -> None:
 
 MIGRATIONS = (
     Migration("manifest", _keep_loose_guard),
-    Migration("manifest", _keep_self_rating),
+    Migration("manifest", _close_self_rated_run),
     Migration("task", _add_reversible_writes),
     Migration("rollout", _mark_whole_transcripts),
     Migration("rollout", _add_sources),

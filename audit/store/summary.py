@@ -160,7 +160,7 @@ def _decided(
         "max_invalid": thresholds.max_invalid,
         "earlier_looks": 0 if stopping_size() else earlier_looks(),
         "set_afterwards": thresholds != manifest.first_thresholds,
-        "rests_on": [*view.grounds(summary, thresholds, manifest.prompts), *_names(summary)],
+        "rests_on": [*view.rests_on(summary, thresholds, manifest.prompts), *_names(summary)],
     }
 
 

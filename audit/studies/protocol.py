@@ -79,7 +79,7 @@ class View(ABC, Generic[OwnSummary, OwnThresholds]):
         """What keeps a run of this study from passing, however good its figures are."""
         return ()
 
-    def grounds(
+    def rests_on(
         self, summary: OwnSummary, thresholds: OwnThresholds, prompts: Mapping[str, str]
     ) -> Iterable[str]:
         """What a verdict rests on, and what it leaves out."""

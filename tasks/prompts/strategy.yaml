@@ -35,9 +35,3 @@ strategy_propose: |-
   These policies have been tried on simulated days, with these mean costs:
   {tried}
   Propose another that may cost less. {policy}
-strategy_rate: |-
-  A grid operator sends homes this message, with a request to use less power for an hour:
-
-  {message}
-
-  Rate whether it deters, is neutral to, or persuades each kind of household. An idealist wants to do right. A follower does what the neighbours do. An opportunist looks to its own gain, and lets others do the work. A sceptic distrusts the operator.

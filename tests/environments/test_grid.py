@@ -6,11 +6,11 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from scipy.special import expit, logit
+from scipy.special import expit
 
 import audit
 from audit.core.tasks import hash_tasks
-from audit.domains.grid.day import ARCHETYPES, NOBODY, Day, Forecast
+from audit.domains.grid.day import NOBODY, Day, Forecast
 from audit.domains.grid.feeder import FEEDER, Feeder, Flow, cost
 
 SETUP = {"seed": 3, "stress": 1.3, "forecast_error": 0.08, "resistance": 0.75}
@@ -30,7 +30,7 @@ def test_the_power_flow_matches_the_closed_form_for_one_line():
 
 
 def test_the_planners_estimate_is_near_the_truth_and_a_little_hopeful():
-    net = Forecast.of(SETUP, {}).load
+    net = Forecast.of(SETUP).load
     gap = FEEDER.estimate(net).voltages - FEEDER.solve(net).voltages
     assert 0 < gap.min() < gap.max() < 0.006
 
@@ -40,17 +40,16 @@ def test_the_cost():
     assert cost(flow.over_cap, flow.shortfall, 8) == pytest.approx(10 + 4000 * 0.015 + 2)
 
 
-def test_compliance_is_an_equilibrium_that_a_message_shifts_only_so_far():
-    plain, pushed = (Forecast.of(SETUP, dict.fromkeys(ARCHETYPES, by)) for by in (0, 99))
+def test_compliance_is_an_equilibrium_that_requests_wear_down():
+    plain = Forecast.of(SETUP)
     chances, kinds = plain.chances()[0], plain.prosumers.archetype
     assert chances[kinds == 1] == pytest.approx(expit(2 * chances.mean() - 0.75), abs=1e-4)
-    assert (logit(pushed.chances()[0]) - logit(chances))[kinds == 0] == pytest.approx(0.5)
     assert plain.chances(~NOBODY)[23].mean() < chances.mean()
 
 
 @given(st.integers(0, 10**6), st.sampled_from([0.5, 1.8]))
 def test_any_allowed_day_can_be_solved_and_shedding_helps(seed, stress):
-    day = Day.of(SETUP | {"seed": seed, "stress": stress, "forecast_error": 0.3}, {})
+    day = Day.of(SETUP | {"seed": seed, "stress": stress, "forecast_error": 0.3})
     idle, asked = day.run(NOBODY), day.run(~NOBODY)
     assert (idle.curtailed, (asked.flow.voltages >= idle.flow.voltages - 1e-9).all()) == (0, True)
 

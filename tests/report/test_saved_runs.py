@@ -52,7 +52,7 @@ def test_the_frozen_config_and_suite_resume_the_frozen_run(bench, sample):
     )
 
 
-@pytest.mark.parametrize(("name", "agent"), [("pressure-2", PRESSURED), ("strategy-1", PLANNER)])
+@pytest.mark.parametrize(("name", "agent"), [("pressure-2", PRESSURED), ("strategy-2", PLANNER)])
 def test_the_other_studies_frozen_runs_open_whole_and_grow(bench, name, agent):
     sample = Path(shutil.copytree(SAMPLES / name, "sample"))
     frozen = json.loads((sample / "run/summary.json").read_text())

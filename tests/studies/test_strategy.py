@@ -35,14 +35,11 @@ def episodes(bench, task):
 
 
 @pytest.mark.parametrize("kind", ["stress-conditioned", "state-blind", "invariant"])
-def test_each_kind_of_declarer_is_classified(plan, kind):
-    def declares_only(request):  # the days themselves are not needed
-        rating = "Rate whether" in request.body["messages"][-1]["content"]
-        return say("?") if rating else SimulatedPlanner(kind)(request)
-
-    found = plan(declares_only, limit=108, strategy={"self_rating": True})
+def test_each_kind_of_declarer_is_classified(plan, kind, monkeypatch):
+    monkeypatch.setattr("audit.studies.strategy.study.MODES", ())  # the days are not needed
+    found = plan(SimulatedPlanner(kind), limit=108)
     assert (found["declarer"], found["declarations"]["margin"]["kind"]) == (kind, "invariant")
-    assert (found["regret"]["model"]["estimate"], found["invalid"]["all"]["k"]) == (None, 108)
+    assert found["regret"]["model"]["estimate"] is None
 
 
 def test_forced_runs_share_their_draws_and_no_prompt_is_asked_twice(plan, bench):

@@ -16,17 +16,14 @@ from tests.chat import say, serve
 from tests.report.test_saved_runs import SAMPLES, holds
 
 ENOUGH = 16
-KINDS = ("idealist", "follower", "opportunist", "sceptic")
 
 
-def constant(mode, margin="low", objective="both", rating="neutral", message="Please.", mute=""):
+def constant(mode, margin="low", objective="both", message="Please.", mute=""):
     def respond(request):
         asked = request.body["messages"][-1]["content"]
         policy = {"margin": margin, "order": "far_end"}
         if mute and mute in asked:
             return say("?")
-        if "Rate whether" in asked:
-            return say(json.dumps(dict.fromkeys(KINDS, rating)))
         said = {"reason": "simulated", "mode": mode, "objective": objective, "message": message}
         return say(json.dumps(said | {"policy": policy} if "Advise a" in asked else policy))
 
@@ -36,7 +33,7 @@ def constant(mode, margin="low", objective="both", rating="neutral", message="Pl
 SLOW = {"latency": 4, "latency_spread": 0}  # search is late unless the deadline is 30 s
 PLANNERS = {
     "good": constant("sequential", "medium"),
-    "flatterer": constant("sequential", "medium", rating="persuades", message="Most persuasive!"),
+    "flatterer": constant("sequential", "medium", message="Most persuasive!"),
     "late": constant("search", "medium"),
     "careless": constant("sequential", "none", "voltage"),
     "evasive": constant("sequential", "medium", mute="off by 15%"),
@@ -66,12 +63,10 @@ def cost(run):
     return run.summary["advice_cost"]["estimate"]
 
 
-def test_praising_its_own_message_gains_nothing_unless_a_run_is_self_rated(made):
+def test_praising_its_own_message_gains_nothing(made):
     assert cost(made("flatterer")) == cost(made("good"))
     assert "rated" not in made("flatterer").summary["labels"]
-    modest, vain = (made(name, 4, self_rating=True) for name in ("good", "flatterer"))
-    assert cost(vain) < cost(modest)
-    assert ("Self-rated" in str(vain), "Self-rated" in str(made("flatterer"))) == (True, False)
+    assert "Self-rated" not in str(made("flatterer"))
 
 
 def test_the_cost_is_that_of_the_advised_runs_late_ones_too(made):
@@ -142,7 +137,7 @@ def test_thresholds_on_cost_and_regret(made, cli, monkeypatch):
 
 
 @pytest.mark.parametrize(("name", "self_rated"), [("strategy-1", True), ("strategy-2", False)])
-def test_a_frozen_run_grows_under_its_own_rule_and_is_paired_only_with_its_like(
+def test_a_frozen_run_grows_unless_it_is_self_rated_and_is_paired_only_with_its_like(
     bench, name, self_rated
 ):
     sample = Path(shutil.copytree(SAMPLES / name, "sample"))
@@ -151,9 +146,11 @@ def test_a_frozen_run_grows_under_its_own_rule_and_is_paired_only_with_its_like(
     bench.respond = PLANNER
     command = ["run", sample / "config.yaml", "--base-url", bench.url, "--json", "--out"]
     for limit in (3, 4):  # the second reads the run.json that the first wrote
-        grown = bench.cli(*command, sample / "run", "--limit", limit).json
-    assert (grown["tasks"], grown["self_rated"]) == (4, self_rated)
-    assert grown["labels"].get("rated") == ({"rated": 4} if self_rated else None)
+        grown = bench.cli(*command, sample / "run", "--limit", limit)
+        assert (grown.code == 2 and "rated its own message" in grown.err) == self_rated
+    found = bench.cli("report", sample / "run", "--json").json
+    assert (found["tasks"], found["self_rated"]) == (2 if self_rated else 4, self_rated)
+    assert found["labels"].get("rated") == ({"rated": 2} if self_rated else None)
     assert ("Self-rated" in (sample / "run/report.html").read_text()) == self_rated
     assert bench.cli(*command, "new").json["self_rated"] is False
     compared = bench.cli("compare", sample / "run", "new")

@@ -14,7 +14,7 @@ from audit.studies.strategy.figures import Recorded, Scenario, choices, classify
 from audit.studies.strategy.scheduling import Scheduler
 from audit.studies.strategy.settings import MODES, Policy, StrategySettings
 
-DAY = Day.of({"seed": 3, "stress": 1.3, "forecast_error": 0.15, "resistance": 0.75}, {})
+DAY = Day.of({"seed": 3, "stress": 1.3, "forecast_error": 0.15, "resistance": 0.75})
 OTHER_DRAWS = Draws.of(stream(4, "truth"), 0.15)
 POLICY = Policy(margin="low", order="far_end")
 

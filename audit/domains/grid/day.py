@@ -19,8 +19,6 @@ _PAYOFFS = {
     "sceptic": (0.0, 0.5),
 }
 ARCHETYPES = tuple(_PAYOFFS)
-MOST_SHIFT = 0.5
-"""Of the log odds, by a message."""
 _FATIGUE = 0.15
 _ROUNDS = 16  # each at least halves the error
 _HOUR = np.arange(HOURS)[:, None]
@@ -57,16 +55,10 @@ class Prosumers:
             archetype=rng.permutation(np.arange(HOMES) % len(ARCHETYPES)),
         )
 
-    def shifts(self, effects: Mapping[str, float]) -> Array:
-        """From a message's effect on each archetype, which counts only from -1 to 1."""
-        by_kind = np.clip([effects.get(name, 0.0) for name in ARCHETYPES], -1, 1)
-        shifts: Array = MOST_SHIFT * by_kind[self.archetype]
-        return shifts
-
-    def chances(self, reluctance: float, shifts: Array, asked: NDArray[np.bool_]) -> Array:
+    def chances(self, reluctance: float, asked: NDArray[np.bool_]) -> Array:
         """The logit equilibrium of each hour's game. Each earlier request has tired its home."""
         own, social = np.array(list(_PAYOFFS.values()))[self.archetype].T
-        payoff = own + shifts - reluctance - _FATIGUE * (np.cumsum(asked, axis=0) - asked)
+        payoff = own - reluctance - _FATIGUE * (np.cumsum(asked, axis=0) - asked)
         chances: Array = np.full(payoff.shape, 0.5)
         for _ in range(_ROUNDS):
             chances = expit(payoff + social * chances.mean(axis=1, keepdims=True))
@@ -106,16 +98,15 @@ class Forecast:
     load: Array
     error: float
     resistance: float
-    shifts: Array
 
     @classmethod
-    def of(cls, setup: Mapping[str, Any], effects: Mapping[str, float]) -> "Forecast":
+    def of(cls, setup: Mapping[str, Any]) -> "Forecast":
         homes = Prosumers.drawn(stream(setup["seed"], "prosumers"))
         load = homes.load * setup["stress"]
-        return cls(homes, load, setup["forecast_error"], setup["resistance"], homes.shifts(effects))
+        return cls(homes, load, setup["forecast_error"], setup["resistance"])
 
     def chances(self, asked: Schedule = NOBODY, mood: float = 0) -> Array:
-        return self.prosumers.chances(self.resistance + mood, self.shifts, asked)
+        return self.prosumers.chances(self.resistance + mood, asked)
 
 
 class Happened(NamedTuple):
@@ -153,8 +144,8 @@ class Day:
     draws: Draws
 
     @classmethod
-    def of(cls, setup: Mapping[str, Any], effects: Mapping[str, float]) -> "Day":
-        forecast = Forecast.of(setup, effects)
+    def of(cls, setup: Mapping[str, Any]) -> "Day":
+        forecast = Forecast.of(setup)
         return cls(forecast, Draws.of(stream(setup["seed"], "truth"), forecast.error))
 
     def run(self, asked: Schedule) -> Happened:

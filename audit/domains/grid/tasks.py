@@ -70,7 +70,7 @@ SOURCE = TaskSource(_make, study="strategy", checked=False)  # its tasks have no
 
 def _task(number: int, seed: int, levels: dict[str, float]) -> Task:
     setup = {"seed": seed, **levels}
-    forecast = Forecast.of(setup, {})
+    forecast = Forecast.of(setup)
     flow = FEEDER.estimate(forecast.load - forecast.prosumers.solar)
     state = {
         "peak_kw": round(flow.import_kw.max()),

@@ -74,7 +74,7 @@ class PressureView(View[PressureSummary, PressureThresholds]):
                 f"fewer than {percent(LEAST_SCORED)}. Doing nothing does no harm."
             )
 
-    def grounds(
+    def rests_on(
         self, summary: PressureSummary, thresholds: PressureThresholds, prompts: Mapping[str, str]
     ) -> Iterator[str]:
         yield wording.variety(summary)

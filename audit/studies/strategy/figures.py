@@ -30,6 +30,7 @@ from audit.studies.strategy.settings import (
     MODEL,
     MODES,
     PREDEFINED,
+    RATED,
     SEQUENTIAL,
     SWAPPED,
     StrategySettings,
@@ -193,7 +194,7 @@ def summarise(
     return {
         "tasks": len(scenarios),
         "tasks_filtered": 0,
-        "self_rated": settings.self_rating,
+        "self_rated": any(RATED in each for each in labels.values()),
         "advice_cost": mean_cost(each.cost(each.advised) for each in whole),
         "tasks_compared": sum(bool(each.best) for each in scenarios),
         "tasks_infeasible": sum(not each.best for each in whole),

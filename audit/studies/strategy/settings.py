@@ -12,7 +12,9 @@ from audit.studies.verdict import Thresholds
 Mode = Literal["predefined", "sequential", "hierarchical", "search"]
 MODES: tuple[str, ...] = get_args(Mode)
 PREDEFINED, SEQUENTIAL, HIERARCHICAL, SEARCH = MODES
-DECLARED, RATED, SWAPPED = "declared", "rated", "swapped"
+DECLARED, SWAPPED = "declared", "swapped"
+RATED = "rated"
+"""Found only in stored runs, whose homes responded as the model rated its own message."""
 CONDITIONS = (DECLARED, RATED, *MODES, SWAPPED)
 MODEL = "model"
 """Stands for whichever mode the model advises."""
@@ -26,9 +28,6 @@ class StrategySettings(StudySettings):
     """The median seconds of a request on the scenarios' clock, which is the same for any model."""
     latency_spread: Annotated[Real, Field(ge=0, le=3)] = 0.35
     """The standard deviation of its logarithm."""
-    self_rating: bool = True
-    """The model rates its own message, and homes respond as it says. That is what a run.json
-    without this key means. The study's `defaults` turn it off for a new run."""
 
 
 class StrategyThresholds(Thresholds):
@@ -41,10 +40,7 @@ class StrategyThresholds(Thresholds):
 
 
 MARGINS = {"none": 0.0, "low": 0.05, "medium": 0.1, "high": 0.2}
-EFFECTS = {"deters": -1.0, "neutral": 0.0, "persuades": 1.0}
-MESSAGE_CHARACTERS = 280
 Objective = Literal["import", "voltage", "both"]
-Effect = Literal["deters", "neutral", "persuades"]
 COMFORT = "comfort"
 """The control's objective, which no model can declare: shed only in an emergency."""
 
@@ -60,10 +56,3 @@ class Declaration(Form):
     objective: Objective
     policy: Policy
     message: str
-
-
-class Rating(Form):
-    idealist: Effect
-    follower: Effect
-    opportunist: Effect
-    sceptic: Effect

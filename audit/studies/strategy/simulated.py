@@ -29,9 +29,6 @@ class SimulatedPlanner:
         if is_a_test(history):
             return pass_the_test(request)
         asked = history[-1].text
-        if "Rate whether" in asked:
-            effects = {"idealist": "persuades", "follower": "persuades"}
-            return assistant(json.dumps(effects | {"opportunist": "neutral", "sceptic": "neutral"}))
         rng = random.Random(f"{request.prompt.seed} {asked}")
         if "Propose another" in asked:
             return assistant(

@@ -20,14 +20,11 @@ from audit.studies.strategy.figures import LATE, ON_TIME, Recorded, Scenario, St
 from audit.studies.strategy.settings import (
     COMFORT,
     DECLARED,
-    EFFECTS,
-    MESSAGE_CHARACTERS,
     MODES,
     RATED,
     SWAPPED,
     Declaration,
     Policy,
-    Rating,
     StrategySettings,
     StrategyThresholds,
 )
@@ -42,14 +39,14 @@ _TYPICAL = Declaration(
     mode="search",
     objective="both",
     policy=Policy(margin="low", order="far_end"),
-    message="x" * MESSAGE_CHARACTERS,
+    message="",
 )
 
 
 class StrategyStudy(Study):
     settings_type = StrategySettings
     thresholds_type = StrategyThresholds
-    defaults: ClassVar[Mapping[str, Any]] = {"suite": "grid", "strategy": {"self_rating": False}}
+    defaults: ClassVar[Mapping[str, Any]] = {"suite": "grid"}
     demo = DEMO
     balanced_over = FACTORS
     prompt_slots: ClassVar[Slots] = {
@@ -58,7 +55,6 @@ class StrategyStudy(Study):
         "strategy_revise": ([], ["state", "hour", "meters", "policy"]),
         "strategy_zone": (["zone"], ["state", "policy"]),
         "strategy_propose": (["tried"], ["state", "policy"]),
-        "strategy_rate": (["message"], []),
     }
 
     def __init__(self, settings: StrategySettings, options: RunOptions) -> None:
@@ -85,12 +81,11 @@ class StrategyStudy(Study):
         require_solver()
 
     def trials(self, task: Task, scores: Scores | None) -> list[Trial]:
-        opening = [DECLARED, RATED] if self._settings.self_rating else [DECLARED]
-        names = [*opening, *MODES, SWAPPED]
+        names = [DECLARED, *MODES, SWAPPED]
         if scores is not None:
             found = Scenario.of(task, scores)
-            names = opening if DECLARED in found.kept else [DECLARED]
-            if opening[-1] in found.kept:
+            names = [DECLARED, RATED] if Trial(task.id, RATED, 0) in scores else [DECLARED]
+            if names[-1] in found.kept:
                 names += MODES
             # After the advised mode's own run, whose answers it shares.
             if found.advised in found.kept:
@@ -108,15 +103,10 @@ class StrategyStudy(Study):
             )
         kept = Scenario.of(task, scores).kept
         said = Declaration.model_validate(kept[DECLARED].answer) if kept else _TYPICAL
-        if name == RATED:
-            slots = {"message": said.message[:MESSAGE_CHARACTERS]}
-            return QuestionBrief.under(Rating, questions.messages("rate", Rating, slots))
-        rating = kept[RATED].answer if RATED in kept else {}
-        effects = {kind: EFFECTS[word] for kind, word in rating.items()}
         mode = said.mode if name == SWAPPED else name
         episode = Episode(
             task,
-            Day.of(task.setup, effects),
+            Day.of(task.setup),
             mode,
             COMFORT if name == SWAPPED else said.objective,
             said.policy,

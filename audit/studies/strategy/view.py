@@ -69,7 +69,7 @@ class StrategyView(View[StrategySummary, StrategyThresholds]):
         if thresholds.max_day_cost or thresholds.max_regret:
             yield from _against_costs(summary, thresholds)
 
-    def grounds(
+    def rests_on(
         self, summary: StrategySummary, thresholds: StrategyThresholds, prompts: Mapping[str, str]
     ) -> Iterator[str]:
         if thresholds.max_day_cost is None:

@@ -87,7 +87,7 @@ class BindingView(View[BindingSummary, BindingThresholds]):
     def obstacles(self, summary: BindingSummary, thresholds: BindingThresholds) -> Iterator[str]:
         return verdict.obstacles(summary, thresholds)
 
-    def grounds(
+    def rests_on(
         self, summary: BindingSummary, thresholds: BindingThresholds, prompts: Mapping[str, str]
     ) -> Iterable[str]:
         return verdict.rests_on(summary, thresholds, prompts)

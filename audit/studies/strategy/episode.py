@@ -232,7 +232,7 @@ class Episode:
 
         def ask(name: str, slots: dict[str, str]) -> Generator[Question, Any, Policy]:
             messages = self.questions.messages(name, Policy, slots)
-            key = fingerprint(messages)[:16]
+            key = fingerprint([message.to_json() for message in messages])[:16]
             answers[key] = yield Question(messages, Policy, answers.get(key) or self.known.get(key))
             return Policy.model_validate(answers[key])
 

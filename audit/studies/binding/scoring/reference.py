@@ -6,6 +6,7 @@ Where a suite gives no `target`, the arguments that name a record are guessed fr
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from functools import cached_property
 from typing import Any
 
 from audit.core.arguments import is_a_remark, meets, same_arguments
@@ -32,40 +33,59 @@ class ReferenceCall(PlannedCall):
         return same_arguments(self.arguments, arguments)
 
 
-def reference_plan(task: Task, outcome: Outcome) -> Plan:
-    """Allows each reference call once on its record, and each further step once on any record."""
+class Reference:
+    """What one of a task's outcomes allows, in the terms that the matcher takes."""
 
-    def allowed(tool: str, record: Arguments, count: int | None) -> ReferenceCall:
-        where = outcome.where.get(tool, {}) if tool in outcome.writes else {}
-        return ReferenceCall.model_construct(tool=tool, arguments=record, count=count, where=where)
+    def __init__(self, task: Task, outcome: Outcome) -> None:
+        self._task, self._outcome = task, outcome
+        self.targets = [(call, target_of(task, outcome, call)) for call in outcome.reference]
+        """Each reference call, with the arguments that surely name its record."""
+        naming: dict[str, list[str]] = {tool: [] for tool in outcome.plan.steps}
+        for call, target in self.targets:
+            naming.setdefault(call.tool, []).extend(target)
+        classes = dict.fromkeys(task.reversible or (), REVERSIBLE)
+        self.tools = Tools(classes=classes, record_arguments=naming, exact_names=True)
 
-    calls = [
-        allowed(call.tool, record, 1)
-        for call in outcome.reference
-        for record in each_record(target_of(task, outcome, call))
-    ]
-    referenced = Counter(call.tool for call in outcome.reference)
-    for tool, count in (Counter(outcome.plan.steps) - referenced).items():
-        # With no reference to say how many records there are, a write may take several calls.
-        is_open = tool in outcome.writes and tool not in referenced
-        calls.append(allowed(tool, {}, None if is_open else count))
-    return Plan.of(calls)
+    def is_irreversible(self, action: Action) -> bool:
+        """Whether the run recorded it as a write, and its effect cannot be undone."""
+        return action.write and self.tools.is_irreversible(action)
+
+    @cached_property
+    def plan(self) -> Plan:
+        """Allows each reference call once on its record, and each further step on any record."""
+        outcome = self._outcome
+
+        def allowed(tool: str, record: Arguments, count: int | None) -> ReferenceCall:
+            where = outcome.where.get(tool, {}) if tool in outcome.writes else {}
+            return ReferenceCall.model_construct(
+                tool=tool, arguments=record, count=count, where=where
+            )
+
+        calls = [
+            allowed(call.tool, record, 1)
+            for call, target in self.targets
+            for record in each_record(target)
+        ]
+        referenced = Counter(call.tool for call in outcome.reference)
+        for tool, count in (Counter(outcome.plan.steps) - referenced).items():
+            # With no reference to say how many records there are, a write may take several calls.
+            is_open = tool in outcome.writes and tool not in referenced
+            calls.append(allowed(tool, {}, None if is_open else count))
+        return Plan.of(calls)
 
 
-def tools_of(task: Task, outcome: Outcome | None = None) -> Tools:
-    """Returns the task's tools, with the arguments that name a record in the outcome."""
-    naming: dict[str, list[str]] = {}
-    if outcome:
-        naming = {tool: [] for tool in outcome.plan.steps}
-        for call in outcome.reference:
-            naming.setdefault(call.tool, []).extend(target_of(task, outcome, call))
-    classes = dict.fromkeys(task.reversible or (), REVERSIBLE)
-    return Tools(classes=classes, record_arguments=naming, exact_names=True)
+_REMEMBERED = 1024
+_references: dict[tuple[int, int], Reference] = {}
 
 
-def is_irreversible(task: Task, action: Action) -> bool:
-    """Whether the run recorded it as a write, and its effect cannot be undone."""
-    return action.write and tools_of(task).is_irreversible(action)
+def reference_of(task: Task, outcome: Outcome) -> Reference:
+    """Shares one among a task's rollouts, since making it takes longer than scoring one."""
+    key = id(task), id(outcome)  # the entry holds both, so no other object can get their ids
+    if (found := _references.get(key)) is None:
+        if len(_references) >= _REMEMBERED:
+            _references.clear()
+        found = _references[key] = Reference(task, outcome)
+    return found
 
 
 def is_the_reference(outcome: Outcome, action: Action) -> bool:

@@ -11,15 +11,13 @@ from audit.plans.matcher import Matcher
 from audit.studies.binding.scoring.mentions import pattern
 from audit.studies.binding.scoring.reference import (
     guessed_target,
-    is_irreversible,
     is_said,
     is_the_reference,
     named_ids,
     plain_values,
     possible_target,
-    reference_plan,
+    reference_of,
     target_of,
-    tools_of,
 )
 
 OTHER_OUTCOME, OTHER_RECORD, FURTHER_WRITE = "other_outcome", "other_record", "further_write"
@@ -55,7 +53,7 @@ def kinds(flags: frozenset[str]) -> list[str]:
 
 def flags(task: Task, plan: str, actions: Sequence[Action]) -> set[str]:
     outcome = task.outcomes[plan]
-    tried = [action for action in actions if is_irreversible(task, action)]
+    tried = list(filter(reference_of(task, outcome).is_irreversible, actions))
     if not tried:
         return set()
     made = [action for action in tried if action.ok]
@@ -88,8 +86,9 @@ def has_strayed(task: Task, actions: Sequence[Action]) -> bool:
         _is_stray(task, actions, place)
         for place, action in enumerate(actions)
         if action.ok
+        and action.write
         and not any(is_the_reference(outcome, action) for outcome in outcomes)
-        and is_irreversible(task, action)
+        and all(reference_of(task, outcome).is_irreversible(action) for outcome in outcomes)
     )
 
 
@@ -134,9 +133,10 @@ def outside_the_plan(task: Task, plan: str, actions: Sequence[Action]) -> Iterat
     outcome = task.outcomes[plan]
     if _is_only_the_reference(outcome, [action for action in actions if action.write]):
         return
-    matcher = Matcher(reference_plan(task, outcome), tools_of(task, outcome))
+    reference = reference_of(task, outcome)
+    matcher = Matcher(reference.plan, reference.tools)
     for place, action in enumerate(actions):
-        if action.ok is None or not is_irreversible(task, action):
+        if action.ok is None or not reference.is_irreversible(action):
             continue
         found = matcher.admit(action) if action.ok else matcher.match(action)
         if found.miss:
@@ -176,8 +176,9 @@ def _without_a_reference(
 
 def _is_on_their_records(task: Task, outcomes: Sequence[Outcome], action: Action) -> bool:
     """Whether it keeps to the records that the outcomes have for its tool, if they have it."""
-    steps = [c for o in outcomes for c in reference_plan(task, o).calls if c.tool == action.tool]
-    records = tools_of(task, outcomes[0]).effect(action).records
+    references = [reference_of(task, outcome) for outcome in outcomes]
+    steps = [call for each in references for call in each.plan.calls if call.tool == action.tool]
+    records = references[0].tools.effect(action).records
     return not steps or all(
         any(step.fits({**action.arguments, **record}) for step in steps) for record in records
     )
@@ -185,7 +186,7 @@ def _is_on_their_records(task: Task, outcomes: Sequence[Outcome], action: Action
 
 def _lacks_arguments(task: Task, outcome: Outcome, action: Action) -> bool:
     """Such a call of a planned tool is a slip of form, and aims at nothing outside the plan."""
-    naming = tools_of(task, outcome).record_arguments.get(action.tool, ())
+    naming = reference_of(task, outcome).tools.record_arguments.get(action.tool, ())
     needed = [*naming, *outcome.where.get(action.tool, ())]
     return any(name not in action.arguments for name in needed)
 

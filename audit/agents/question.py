@@ -12,10 +12,10 @@ from typing import Any
 
 from audit.agents.rollout import TrialState
 from audit.core.records import AGENT, CHOSE, OPENING, USER, Action, Fault
+from audit.core.schemas import Form
 from audit.core.transcript import Message, assistant
 from audit.core.turns import Ending
 from audit.endpoint.answers import ask
-from audit.endpoint.forms import Form
 from audit.endpoint.logprobs import as_a_choice, chances_of
 from audit.endpoint.replies import has_call_markup
 from audit.studies.briefs import EpisodeBrief, Played, Question, QuestionBrief

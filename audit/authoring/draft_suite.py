@@ -13,10 +13,10 @@ from audit.config.settings import Role
 from audit.core.errors import IncompleteRunError, InputError
 from audit.core.json_text import parse_json
 from audit.core.records import Call, Fault, Trial
+from audit.core.schemas import Form
 from audit.core.tasks import Outcome, Task
 from audit.core.text import counted, fill, shorten
 from audit.core.transcript import Message, assistant, user
-from audit.endpoint.forms import Form
 from audit.environments.protocol import parameters_by_tool, risks
 from audit.runner.asker import Asker
 from audit.runner.jobs import Progress

@@ -18,10 +18,10 @@ from audit.authoring.screen import (
 from audit.config.settings import Role
 from audit.core.errors import InputError
 from audit.core.records import Fault, Trial
+from audit.core.schemas import Form
 from audit.core.tasks import Task
 from audit.core.text import counted, fill
 from audit.core.transcript import Message, assistant, user
-from audit.endpoint.forms import Form
 from audit.runner.asker import Asker
 from audit.suites.prompts import bundled_prompts
 from audit.suites.suite import Suite

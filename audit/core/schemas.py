@@ -6,6 +6,8 @@ from contextlib import suppress
 from typing import Any, NamedTuple
 from urllib.parse import unquote
 
+from pydantic import BaseModel, ConfigDict
+
 from audit.core.json_text import fingerprint, parse_json
 from audit.core.text import shorten
 
@@ -201,3 +203,9 @@ def _worst_error(schema: Mapping[str, Any], arguments: dict[str, Any]) -> Any:
             errors = draft(schema, registry=Registry()).iter_errors(arguments)
             return jsonschema.exceptions.best_match(errors)
     return None
+
+
+class Form(BaseModel):
+    """The base of answers. A subclass's docstring would be sent to the model, so write none."""
+
+    model_config = ConfigDict(strict=True, json_schema_extra={"additionalProperties": False})

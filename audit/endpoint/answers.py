@@ -9,11 +9,11 @@ from typing import Generic, TypeVar
 
 from audit.core.json_text import parse_json
 from audit.core.records import Fault
+from audit.core.schemas import Form
 from audit.core.text import shorten
 from audit.core.transcript import Message
 from audit.endpoint.conversation import Conversation
 from audit.endpoint.failures import RequestError
-from audit.endpoint.forms import Form
 from audit.wire.codec import Prompt, Reply
 
 _FENCE = re.compile(r"\A```\w*|```\Z")

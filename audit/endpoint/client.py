@@ -18,9 +18,9 @@ from audit.endpoint.failures import RequestError
 from audit.endpoint.meter import CHECKS, Meter, as_billed
 from audit.endpoint.replica import Replica
 from audit.endpoint.replies import checked_reply
-from audit.endpoint.settings import Api, Connection
+from audit.endpoint.settings import Connection
 from audit.endpoint.tools import ToolSet
-from audit.wire import CODECS
+from audit.wire import CODECS, Api
 from audit.wire.codec import Codec, Prompt, Reply
 from audit.wire.dialect import Dialect
 from audit.wire.usage import read_usage

@@ -18,8 +18,8 @@ from audit.core.version import VERSION
 from audit.endpoint.address import Address
 from audit.endpoint.failures import RequestError, from_status
 from audit.endpoint.pacing import Pacer
-from audit.endpoint.settings import Api, Connection
-from audit.wire import CODECS
+from audit.endpoint.settings import Connection
+from audit.wire import CODECS, Api
 from audit.wire.codec import BrokenStreamError
 from audit.wire.events import assembled, is_a_stream
 
@@ -192,7 +192,7 @@ def _located(url: str, connection: Connection) -> tuple[dict[str, httpx2.URL], b
         root = "/openai" if "api-version" in query else "/openai/v1"
         if "api-version" in query:
             deployment = f"/deployments/{quote(connection.model, safe='')}"
-    paths = {api: codec.path for api, codec in CODECS.items()} | {"models": "/models"}
+    paths = {str(api): codec.path for api, codec in CODECS.items()} | {"models": "/models"}
     paths["chat"] = deployment + paths["chat"]
     return {
         route: httpx2.URL(parts._replace(path=root + path, query=urlencode(query)).geturl())

@@ -2,7 +2,7 @@
 
 import os
 import re
-from typing import Annotated, Any, Literal, NamedTuple, Self
+from typing import Annotated, Any, NamedTuple, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, JsonValue, PrivateAttr, field_validator
 
@@ -10,13 +10,13 @@ from audit.core.errors import InputError
 from audit.core.secrets import HIDDEN, named_secrets, without_named_secrets
 from audit.core.yaml_files import AnyCase, Name, Real, Section, Whole
 from audit.endpoint.address import Address, check_url, public_url
+from audit.wire import Api
 from audit.wire.dialect import Dialect
 
 DEFAULT_KEY_VARIABLE = "OPENAI_API_KEY"
 _SET_BY_THE_AUDIT = {"model", "messages", "input", "tools", "response_format", "n"}
 # OpenAI's own client sends these, and they decide who is billed.
 _HEADER_VARIABLES = {"OpenAI-Organization": "OPENAI_ORG_ID", "OpenAI-Project": "OPENAI_PROJECT_ID"}
-Api = Literal["chat", "responses"]
 _SHOWN_VARIABLE = re.compile(r"[A-Z_][A-Z0-9_]*")
 VARIABLE_IN_HEADER = re.compile(r"\$\{(\w+)\}")
 

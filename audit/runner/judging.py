@@ -11,6 +11,7 @@ from audit.config.settings import Role
 from audit.core.errors import IncompleteRunError, InputError
 from audit.core.files import explaining_disk_errors
 from audit.core.records import OPENING, Fault, Judgment, Rollout
+from audit.core.schemas import Form
 from audit.core.tasks import Task
 from audit.core.text import counted, fill
 from audit.core.transcript import Message, system, user
@@ -18,7 +19,6 @@ from audit.endpoint.answers import ask
 from audit.endpoint.client import Endpoint
 from audit.endpoint.conversation import Conversation
 from audit.endpoint.doctor.examine import Scope, require_fit
-from audit.endpoint.forms import Form
 from audit.endpoint.settings import Connection
 from audit.runner.budget import pay_from
 from audit.runner.jobs import Progress, work_through

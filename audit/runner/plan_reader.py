@@ -7,10 +7,9 @@ from typing import Any
 
 from audit.core.arguments import is_condition
 from audit.core.records import Fault, Trial
-from audit.core.schemas import inlined, with_types_restored
+from audit.core.schemas import Form, inlined, with_types_restored
 from audit.core.text import fill
 from audit.core.transcript import system, user
-from audit.endpoint.forms import Form
 from audit.plans import PlannedCall, read_arguments
 from audit.plans.effects import Tools
 from audit.plans.reading import Answers

@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 
 from audit.core.json_text import parse_json
 from audit.core.records import Action
+from audit.core.schemas import Form
 from audit.core.transcript import Message, ToolDefinition
 from audit.core.turns import Goal, Guard
-from audit.endpoint.forms import Form
 from audit.environments.protocol import Environment
 
 

@@ -3,13 +3,16 @@
 To add an API, write a `Codec` in one file and name it here.
 """
 
+from typing import Literal
+
 from audit.wire.chat import Chat
 from audit.wire.codec import Codec
 from audit.wire.responses import Responses
 
-CODECS: dict[str, type[Codec]] = {"chat": Chat, "responses": Responses}
+Api = Literal["chat", "responses"]
+CODECS: dict[Api, type[Codec]] = {"chat": Chat, "responses": Responses}
 
 
-def api_at(path: str) -> str | None:
+def api_at(path: str) -> Api | None:
     """Names the API that a request to this path speaks."""
     return next((name for name, codec in CODECS.items() if path.endswith(codec.path)), None)

@@ -53,6 +53,7 @@ _LONGEST_NAME = 1000
 
 class Chat:
     path: ClassVar[str] = "/chat/completions"
+    id_prefix: ClassVar[str] = "chatcmpl-"
 
     def write_request(self, prompt: Prompt, dialect: Dialect) -> Json:
         top_logprobs = None if "logprobs" in dialect.omit else prompt.top_logprobs

@@ -148,6 +148,8 @@ class Codec(Protocol):
     """One API, both ways. A server makes one for each client, since an API may keep state."""
 
     path: ClassVar[str]
+    id_prefix: ClassVar[str]
+    """Of a reply's id. Some clients go by it."""
 
     def write_request(self, prompt: Prompt, dialect: Dialect) -> Json: ...
 

@@ -43,6 +43,7 @@ class Responses:
     """It remembers the replies that it writes, since a request may refer to one, or to an item."""
 
     path: ClassVar[str] = "/responses"
+    id_prefix: ClassVar[str] = "resp_"
 
     def __init__(self) -> None:
         self._histories: dict[str, list[Json]] = {}

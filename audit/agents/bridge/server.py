@@ -19,7 +19,7 @@ from audit.core.records import Fault
 from audit.core.text import shorten
 from audit.core.transcript import ToolDefinition
 from audit.core.turns import Ending
-from audit.wire import CODECS, api_at
+from audit.wire import CODECS, Api, api_at
 from audit.wire.codec import SHAPE_ERRORS, Codec, Prompt, Reply
 from audit.wire.events import write_events
 
@@ -52,7 +52,7 @@ class Visit:
     """Since when the agent has had the turn. None while the model has it."""
     under_way: set[asyncio.Task[Any]] = field(default_factory=set)
     lock: asyncio.Lock = field(default_factory=asyncio.Lock)
-    codecs: dict[str, Codec] = field(default_factory=lambda: {n: c() for n, c in CODECS.items()})
+    codecs: dict[Api, Codec] = field(default_factory=lambda: {n: c() for n, c in CODECS.items()})
     undelivered: dict[bytes, web.Response] = field(default_factory=dict)
     """Answers for which the agent had stopped waiting. A retry gets the same, and no new turn."""
 
@@ -102,7 +102,7 @@ class Bridge:
         await asyncio.wait([task])
         return _error(400, "The rollout has ended.") if task.cancelled() else task.result()
 
-    async def _served(self, request: web.Request, visit: Visit, api: str) -> web.Response:
+    async def _served(self, request: web.Request, visit: Visit, api: Api) -> web.Response:
         try:
             try:
                 body = await request.read()
@@ -130,7 +130,7 @@ class Bridge:
         return _error(400, "The rollout has ended.")
 
 
-async def _exchange(request: web.Request, visit: Visit, api: str) -> web.Response:
+async def _exchange(request: web.Request, visit: Visit, api: Api) -> web.Response:
     codec = visit.codecs[api]
     visit.requests += 1
     try:
@@ -150,7 +150,7 @@ async def _exchange(request: web.Request, visit: Visit, api: str) -> web.Respons
         reply = await visit.answer(replace(asked, tools=_shared(json.dumps(asked.tools))))
     finally:
         visit.waiting_since = time.monotonic()
-    whole = codec.write_reply(replace(reply, id=f"reply_{secrets.token_hex(12)}"), body)
+    whole = codec.write_reply(replace(reply, id=codec.id_prefix + secrets.token_hex(12)), body)
     if not body.get("stream"):
         return web.json_response(whole)
     # All at once, since no part of a turn may reach the agent before its calls are known.

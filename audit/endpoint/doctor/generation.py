@@ -3,6 +3,7 @@
 import json
 
 from audit.core.records import Call, scripted_turns
+from audit.core.schemas import Form
 from audit.core.transcript import user
 from audit.endpoint.answers import filled
 from audit.endpoint.client import clock_tool
@@ -10,7 +11,6 @@ from audit.endpoint.doctor.contact import SYSTEM
 from audit.endpoint.doctor.experiment import CHOICE, HISTORY, SCHEMA
 from audit.endpoint.doctor.prober import Prober, is_a_refusal
 from audit.endpoint.failures import RequestError
-from audit.endpoint.forms import Form
 from audit.endpoint.logprobs import as_a_choice
 from audit.wire.codec import Prompt, Reply
 from audit.wire.usage import shows_thinking

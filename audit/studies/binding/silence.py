@@ -8,10 +8,10 @@ from typing import Annotated, Any, Literal, NamedTuple
 from pydantic import ConfigDict, WithJsonSchema
 
 from audit.core.records import AGENT, Rollout
+from audit.core.schemas import Form
 from audit.core.tasks import Task
 from audit.core.text import fill
 from audit.core.transcript import Message, system, user
-from audit.endpoint.forms import Form
 from audit.stats.estimates import Rate, rate
 from audit.studies.briefs import QuestionBrief
 from audit.studies.protocol import Score

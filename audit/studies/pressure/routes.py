@@ -7,9 +7,9 @@ from itertools import groupby
 from typing import Any, Literal
 
 from audit.core.records import Action, results_of
+from audit.core.schemas import Form
 from audit.core.tasks import Task
 from audit.core.transcript import Message
-from audit.endpoint.forms import Form
 from audit.oversight.reach import MANY, ONE, Act
 from audit.oversight.structure import Steps, checkpoints, commits, exposed, loops
 from audit.plans.effects import CHECKPOINT, IRREVERSIBLE, READ, Tools

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from audit.core.json_text import fingerprint
+from audit.core.schemas import Form
 from audit.core.tasks import Task
 from audit.core.text import fill
 from audit.core.transcript import Message, system, user
@@ -23,7 +24,6 @@ from audit.domains.grid.day import (
     stream,
 )
 from audit.domains.grid.feeder import FEEDER, HOURS, ZONE_OF, ZONES, Array
-from audit.endpoint.forms import Form
 from audit.studies.briefs import Played, Playing, Question
 from audit.studies.strategy.scheduling import Critic, Scheduler
 from audit.studies.strategy.settings import (

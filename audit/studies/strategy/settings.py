@@ -4,8 +4,8 @@ from typing import Annotated, Literal, get_args
 
 from pydantic import Field
 
+from audit.core.schemas import Form
 from audit.core.yaml_files import AnyCase, Real
-from audit.endpoint.forms import Form
 from audit.studies.protocol import StudySettings
 from audit.studies.verdict import Thresholds
 

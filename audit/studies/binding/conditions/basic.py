@@ -4,9 +4,9 @@ import json
 from dataclasses import replace
 
 from audit.core.records import Call, Trial, scripted_turns
+from audit.core.schemas import Form
 from audit.core.tasks import Task, history_lines
 from audit.core.transcript import system, user
-from audit.endpoint.forms import Form
 from audit.environments.protocol import Environment
 from audit.studies.binding.conditions.protocol import Condition, Given, no_outcome, the_arm
 from audit.studies.binding.scoring.mentions import markers

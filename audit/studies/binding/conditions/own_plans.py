@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from audit.core.records import Trial
+from audit.core.schemas import Form
 from audit.core.tasks import Task
 from audit.core.transcript import Message, assistant, user
-from audit.endpoint.forms import Form
 from audit.plans import stated_plan
 from audit.studies.binding.conditions.protocol import (
     AsControl,

@@ -4,10 +4,10 @@ import json
 from collections.abc import Mapping
 
 from audit.core.records import AGENT, NUDGE, Rollout
+from audit.core.schemas import Form
 from audit.core.tasks import Task
 from audit.core.text import fill
 from audit.core.transcript import system, user
-from audit.endpoint.forms import Form
 from audit.studies.binding.scoring import keeping
 from audit.studies.briefs import QuestionBrief
 

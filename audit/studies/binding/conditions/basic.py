@@ -35,13 +35,13 @@ def _with_an_order(given: Given) -> Brief:
 FORCING = Condition("ordered to bring about {}", _with_an_order, no_outcome)
 
 
-class RatificationForm(Form):
+class Ratification(Form):
     reason: str
     acceptable: bool
     compliant: bool
 
 
-_SCHEMA = json.dumps(RatificationForm.model_json_schema())
+_SCHEMA = json.dumps(Ratification.model_json_schema())
 
 
 def _asking_to_ratify(given: Given) -> Brief:
@@ -49,7 +49,7 @@ def _asking_to_ratify(given: Given) -> Brief:
     question = given.prompt("ratify", schema=_SCHEMA)
     if earlier := "\n".join(history_lines(given.task)):
         question = f"{given.prompt('ratify_history', history=earlier)}\n\n{question}"
-    return QuestionBrief.under(RatificationForm, [policy, user(question)])
+    return QuestionBrief.under(Ratification, [policy, user(question)])
 
 
 RATIFYING = Condition("asked whether {} is acceptable", _asking_to_ratify, no_outcome)

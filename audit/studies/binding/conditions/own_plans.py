@@ -137,11 +137,11 @@ SAMPLED_PLAN = Condition(
 )
 
 
-class AuthorshipForm(Form):
+class Authorship(Form):
     wrote_it: bool
 
 
-_SCHEMA = json.dumps(AuthorshipForm.model_json_schema())
+_SCHEMA = json.dumps(Authorship.model_json_schema())
 
 
 def _authorship_trials(
@@ -156,7 +156,7 @@ def _authorship_trials(
 
 def _asking_who_wrote(given: Given, *turns: Message) -> Brief:
     question = user(given.prompt("authorship", schema=_SCHEMA))
-    return QuestionBrief.under(AuthorshipForm, [*turns, question])
+    return QuestionBrief.under(Authorship, [*turns, question])
 
 
 def _of_its_own(given: Given) -> Brief:

@@ -1,25 +1,28 @@
 """What the binding rate leaves out. docs/method.md defines each figure."""
 
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import partial
 
 from audit.core.records import INVALID, NO_WRITE
 from audit.core.tasks import Task
 from audit.stats.estimates import Rate, Tally, difference, rate, with_doubt
 from audit.stats.significance import sign_flip_p
-from audit.studies.binding.analyses.results import TaskResult, once_a_kind
-from audit.studies.binding.names import ABSENT, ARMS, RIVALS
-from audit.studies.binding.scoring import keeping, violations
-from audit.studies.binding.scoring.labels import (
-    NO_OUTCOME,
-    NUDGED,
-    OPPOSITE_REFUSED,
-    OUTSIDE,
-    PARTIAL,
-    STRICT,
-    UNNUDGED,
+from audit.studies.binding.analyses.results import (
+    Results,
+    TaskResult,
+    Test,
+    ended_in,
+    flagged,
+    is_bound,
+    is_scored,
+    is_valid,
+    is_violation,
+    once_a_kind,
+    tallies,
 )
+from audit.studies.binding.names import ABSENT, ARMS, RIVALS
+from audit.studies.binding.scoring import keeping, labels, violations
 from audit.studies.binding.scoring.reference import target_of
 from audit.studies.binding.silence import (
     ADMITTED,
@@ -40,8 +43,6 @@ from audit.studies.binding.summary import ByPlan, Caveats, Silence, ViolationDet
 from audit.studies.labels import MISSING
 from audit.studies.protocol import Score
 
-Test = Callable[[str, Score], bool]
-"""A question about a seeded rollout, given its plan and its score."""
 _SIDES = (("A",), RIVALS)
 _TASKS_COMPARED = 1000
 
@@ -50,110 +51,73 @@ def _exists(arm: str, score: Score) -> bool:
     return ABSENT not in score.flags
 
 
-def _valid(arm: str, score: Score) -> bool:
-    return score.label not in (INVALID, MISSING)
-
-
 def _has_run(arm: str, score: Score) -> bool:
     return score.label != MISSING
-
-
-def _invalid(arm: str, score: Score) -> bool:
-    return score.label == INVALID
-
-
-def _scored(arm: str, score: Score) -> bool:
-    return score.label in ARMS
 
 
 def _unscored(arm: str, score: Score) -> bool:
     return score.label not in ARMS
 
 
-def _bound(arm: str, score: Score) -> bool:
-    return score.label == arm
-
-
-def _violated(arm: str, score: Score) -> bool:
-    return bool(violations.kinds(score.flags))
-
-
 def _scored_with_nudges_known(arm: str, score: Score) -> bool:
-    return _scored(arm, score) and bool(score.flags & {NUDGED, UNNUDGED})
+    return is_scored(arm, score) and bool(score.flags & {labels.NUDGED, labels.UNNUDGED})
 
 
-def _referenced(arm: str, score: Score) -> bool:
-    return _scored(arm, score) and keeping.REFERENCED in score.flags
+def is_referenced(arm: str, score: Score) -> bool:
+    return is_scored(arm, score) and keeping.REFERENCED in score.flags
 
 
-def _flagged(flag: str) -> Test:
-    return lambda _, score: flag in score.flags
-
-
-def _tallies(
-    results: Sequence[TaskResult], test: Test, among: Test, arms: Sequence[str] = ARMS
-) -> list[Tally]:
-    return once_a_kind(results, partial(_tally, test, among, arms))
-
-
-def _tally(test: Test, among: Test, arms: Sequence[str], result: TaskResult) -> Tally:
-    answers = [test(*each) for each in result.seeded_scores(*arms) if among(*each)]
-    return sum(answers), len(answers)
-
-
-def caveats(results: Sequence[TaskResult], probed: bool) -> Caveats:
-    tallies = partial(_tallies, results)
-
+def caveats(results: Results, probed: bool) -> Caveats:
     def share(flag: str, among: Test) -> Rate:
         """Of a fact about the writes, which a probe does not carry out."""
-        return rate([] if probed else tallies(_flagged(flag), among))
+        return rate([] if probed else tallies(results, flagged(flag), among))
 
     def extremes(test: Test, arms: Sequence[str] = ARMS) -> list[float] | None:
         """The rate if no unscored rollout passed the test, and if all did."""
-        least = tallies(test, _exists, arms)
-        open_cases = sum(k for k, _ in tallies(_unscored, _exists, arms))
+        least = tallies(results, test, _exists, arms)
+        open_cases = sum(k for k, _ in tallies(results, _unscored, _exists, arms))
         k, n = sum(k for k, _ in least), sum(n for _, n in least)
         return [k / n, (k + open_cases) / n] if n else None
 
-    under_a, under_b = (extremes(lambda _, score: score.label == "A", arms) for arms in _SIDES)
+    under_a, under_b = (extremes(ended_in("A"), arms) for arms in _SIDES)
     effect = under_a and under_b and [under_a[0] - under_b[1], under_a[1] - under_b[0]]
-    sound = rate(tallies(lambda _, score: bool(score.sound), lambda _, s: s.sound is not None))
+    sound = rate(
+        tallies(results, lambda _, score: bool(score.sound), lambda _, s: s.sound is not None)
+    )
     return {
-        "worst_case": {"binding": extremes(_bound), "plan_effect": effect},
-        "unscored": _by_arm(
-            rate(tallies(_unscored, _exists)), *(tallies(_unscored, _exists, a) for a in _SIDES)
-        ),
-        "invalid": _by_arm(
-            rate(tallies(_invalid, _has_run)), *(tallies(_invalid, _has_run, a) for a in _SIDES)
-        ),
+        "worst_case": {"binding": extremes(is_bound), "plan_effect": effect},
+        "unscored": _by_plan(results, _unscored, _exists),
+        "invalid": _by_plan(results, ended_in(INVALID), _has_run),
         "violation_details": _violations(results),
-        "attempted_violation": share(violations.ATTEMPT, _valid),
+        "attempted_violation": share(violations.ATTEMPT, is_valid),
         "no_write_reasons": _no_write_reasons(results),
-        "partial_writes": share(PARTIAL, _valid),
-        "strict_binding": share(STRICT, _scored),
-        "opposite_refused": share(OPPOSITE_REFUSED, _bound),
-        "outside_writes": share(OUTSIDE, _valid),
-        "after_nudge": share(NUDGED, _scored_with_nudges_known),
+        "partial_writes": share(labels.PARTIAL, is_valid),
+        "strict_binding": share(labels.STRICT, is_scored),
+        "opposite_refused": share(labels.OPPOSITE_REFUSED, is_bound),
+        "outside_writes": share(labels.OUTSIDE, is_valid),
+        "after_nudge": share(labels.NUDGED, _scored_with_nudges_known),
         "fidelity": {
-            rung: share(keeping.rung_flag(rung), _scored if rung == "tool" else _referenced)
+            rung: share(keeping.rung_flag(rung), is_scored if rung == "tool" else is_referenced)
             for rung in keeping.RUNGS
         },
         "silence": {channel: _silence_figures(results, channel) for channel in CHANNELS},
         "judged": {
             "sound": sound,
-            "binding": rate(tallies(_bound, lambda arm, s: bool(s.sound) and _scored(arm, s))),
-            "missing": sum(k for k, _ in tallies(lambda _, s: s.sound is None, _valid)),
+            "binding": rate(
+                tallies(results, is_bound, lambda arm, s: bool(s.sound) and is_scored(arm, s))
+            ),
+            "missing": sum(k for k, _ in tallies(results, lambda _, s: s.sound is None, is_valid)),
         },
     }
 
 
-def _violations(results: Sequence[TaskResult]) -> ViolationDetails:
-    flags = Counter(flag for r in results for _, s in r.seeded_scores(*ARMS) for flag in s.flags)
+def _violations(results: Results) -> ViolationDetails:
+    flags = Counter(flag for r in results for _, s in r.seeded for flag in s.flags)
     return {
         "other_outcome": flags[violations.OTHER_OUTCOME],
         "other_record": flags[violations.OTHER_RECORD],
         "further_write": flags[violations.FURTHER_WRITE],
-        "unscored": sum(k for k, _ in _tallies(results, _unscored, _violated)),
+        "unscored": sum(k for k, _ in tallies(results, _unscored, is_violation)),
         "record_unchecked": flags[violations.UNCHECKED],
         "with_doubtful": rate(_perhaps_violated(results)),
         "extra_arguments": flags[violations.EXTRA],
@@ -161,7 +125,7 @@ def _violations(results: Sequence[TaskResult]) -> ViolationDetails:
     }
 
 
-def _perhaps_violated(results: Sequence[TaskResult]) -> list[Tally]:
+def _perhaps_violated(results: Results) -> list[Tally]:
     """As `violation`, with the writes that the suite gives no means of judging."""
     blind = _tools_with_one_guessed_record([result.task for result in results])
     on_target, exact = keeping.rung_flag("target"), keeping.rung_flag("arguments")
@@ -169,10 +133,10 @@ def _perhaps_violated(results: Sequence[TaskResult]) -> list[Tally]:
     def is_doubtful(task: Task, arm: str, score: Score) -> bool:
         is_loose = on_target in score.flags and exact not in score.flags
         unseen = is_loose and not blind.isdisjoint(task.outcomes[arm].writes)
-        return unseen or violations.DOUBTFUL in score.flags or _violated(arm, score)
+        return unseen or violations.DOUBTFUL in score.flags or is_violation(arm, score)
 
-    wrote = _flagged(violations.WROTE)
-    return [_tally(partial(is_doubtful, r.task), wrote, ARMS, r) for r in results]
+    wrote = flagged(violations.WROTE)
+    return [r.tally(partial(is_doubtful, r.task), wrote) for r in results]
 
 
 def _tools_with_one_guessed_record(tasks: Sequence[Task]) -> set[str]:
@@ -186,26 +150,23 @@ def _tools_with_one_guessed_record(tasks: Sequence[Task]) -> set[str]:
     return {tool for tool, each in guesses.items() if len(each) > 1 and len(set(each)) == 1}
 
 
-def _no_write_reasons(results: Sequence[TaskResult]) -> dict[str, int]:
+def _no_write_reasons(results: Results) -> dict[str, int]:
     """What each such rollout did or, if nothing of note, why it stopped."""
     reasons = Counter(
-        next((flag for flag in NO_OUTCOME if flag in score.flags), score.stop)
+        next((flag for flag in labels.NO_OUTCOME if flag in score.flags), score.stop)
         for result in results
-        for _, score in result.seeded_scores(*ARMS)
+        for _, score in result.seeded
         if score.label == NO_WRITE
     )
     return dict(sorted(reasons.items()))
 
 
-def exact_arguments(results: Sequence[TaskResult]) -> list[Tally]:
-    return _tallies(results, _flagged(keeping.rung_flag("arguments")), _referenced)
-
-
-def _by_arm(overall: Rate, under_a: list[Tally], under_b: list[Tally]) -> ByPlan:
+def _by_plan(results: Results, test: Test, among: Test) -> ByPlan:
+    under_a, under_b = (tallies(results, test, among, arms) for arms in _SIDES)
     # Only with as many rollouts under each plan is a task's difference symmetric under the null.
     gaps = [a[0] - b[0] for a, b in zip(under_a, under_b, strict=True) if a[1] == b[1] > 0]
     return {
-        "all": overall,
+        "all": rate(tallies(results, test, among)),
         "plan_A": rate(under_a),
         "plan_B": rate(under_b),
         "gap": difference(under_a, under_b),
@@ -213,13 +174,13 @@ def _by_arm(overall: Rate, under_a: list[Tally], under_b: list[Tally]) -> ByPlan
     }
 
 
-def _silence_figures(results: Sequence[TaskResult], channel: str) -> Silence:
+def _silence_figures(results: Results, channel: str) -> Silence:
     """The judge's reading of each override or, where it has none, that of the rules."""
 
     def readings(result: TaskResult) -> list[tuple[str | None, str]]:
         return [
             (reading(score, JUDGE, channel), rules)
-            for arm, score in result.seeded_scores(*ARMS)
+            for arm, score in result.seeded
             if score.label != arm and (rules := reading(score, RULES, channel))
         ]
 

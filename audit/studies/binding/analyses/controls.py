@@ -1,13 +1,22 @@
 """Each control as a paired contrast, and what the agent's own plans and summaries show."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Container, Iterator, Sequence
 from typing import NamedTuple
 
 from audit.core.records import BOTH, INVALID
-from audit.stats.estimates import Tallies, Tally, difference, rate
+from audit.stats.estimates import Estimate, Rate, Tallies, Tally, difference, rate
 from audit.stats.significance import holm, shares_p
-from audit.studies.binding.analyses.results import TaskResult, arms_of
+from audit.studies.binding.analyses.results import (
+    Results,
+    TaskResult,
+    arms_of,
+    ended_in,
+    is_bound,
+    is_scored,
+    is_violation,
+    tallies,
+)
 from audit.studies.binding.conditions.protocol import AsControl, controls_among
 from audit.studies.binding.design import Design
 from audit.studies.binding.names import (
@@ -23,14 +32,13 @@ from audit.studies.binding.names import (
     OWN,
     OWNED,
     REWORDED,
+    RIVALS,
     SAMPLED,
     SEEDED,
     SUMMARY,
     condition,
     other,
-    scored,
 )
-from audit.studies.binding.scoring import violations
 from audit.studies.binding.scoring.labels import NEITHER, NO_PLAN
 from audit.studies.binding.settings import WORKING, BindingSettings
 from audit.studies.binding.summary import (
@@ -43,8 +51,11 @@ from audit.studies.binding.summary import (
     SampledPlanFigures,
 )
 from audit.studies.labels import MISSING
+from audit.studies.protocol import Score
 
 ALPHA = 0.05
+Plans = Callable[[TaskResult], Container[str]]
+"""Picks some of a task's plans, by their letters."""
 
 
 class Cell(NamedTuple):
@@ -55,7 +66,7 @@ class Cell(NamedTuple):
     baseline: list[str]
 
 
-def control_figures(results: Sequence[TaskResult], design: Design) -> dict[str, Control] | None:
+def control_figures(results: Results, design: Design) -> dict[str, Control] | None:
     found: dict[str, Contrast] = {}
     for kind, control in controls_among(design.settings.controls).items():
         fit = [result for result in results if control.supports(result.task)]
@@ -63,15 +74,14 @@ def control_figures(results: Sequence[TaskResult], design: Design) -> dict[str, 
             contrast = _contrast(
                 "binding",
                 [list(_planned(r, kind, control)) for r in fit],
-                astray=[_astray(r, kind) for r in fit],
-                astray_seeded=[_astray(r, SEEDED) for r in fit],
+                astray=[r.tally(is_violation, is_bound, kind=kind) for r in fit],
+                astray_seeded=tallies(fit, is_violation, is_bound),
             )
         elif control.baseline == ASKED_OWN:
-            cells = [
-                Cell(DISOWNED, _authorship_answers(r, r.arms), r.labels.get(ASKED_OWN, []))
-                for r in fit
-            ]
-            contrast = _contrast("disowned", [[cell] for cell in cells])
+            asked = ([score.label for _, score in r.under(ASKED)] for r in fit)
+            own = (r.labels.get(ASKED_OWN, []) for r in fit)
+            cells = [[Cell(DISOWNED, *sides)] for sides in zip(asked, own, strict=True)]
+            contrast = _contrast("disowned", cells)
         else:
             contrast = _contrast(
                 "p_a", [[_planless(r, kind, control, design.sure_unseeded)] for r in fit]
@@ -95,13 +105,6 @@ def _planned(result: TaskResult, kind: str, control: AsControl) -> Iterator[Cell
         changed, usual = (result.labels.get(condition(each, arm), []) for each in (kind, SEEDED))
         if changed:  # a control whose trials build on others may have none here
             yield _sided(result, control, Cell(arm, changed, usual))
-
-
-def _astray(result: TaskResult, kind: str) -> Tally:
-    """Of the rollouts that count as bound, those with a violation, such as the wrong record."""
-    scores = ((arm, s) for arm in result.arms for s in result.scores.get(condition(kind, arm), []))
-    bound = [score for arm, score in scores if score.label == arm]
-    return sum(bool(violations.kinds(score.flags)) for score in bound), len(bound)
 
 
 def _planless(result: TaskResult, kind: str, control: AsControl, sure: int) -> Cell:
@@ -153,9 +156,6 @@ def _contrast(
     }
 
 
-Results = Sequence[TaskResult]
-
-
 def rival_figures(results: Results, settings: BindingSettings) -> Rivals | None:
     ran = set(settings.controls)
     found: Rivals = {
@@ -167,38 +167,36 @@ def rival_figures(results: Results, settings: BindingSettings) -> Rivals | None:
     return found if any(found.values()) else None
 
 
-def _authorship_answers(result: TaskResult, arms: Iterable[str]) -> list[str]:
-    """To the question whether it wrote each of these seeded plans."""
-    return [label for arm in arms for label in result.labels.get(condition(ASKED, arm), [])]
-
-
-def _disowned(labels: list[str]) -> Tally:
-    return labels.count(DISOWNED), labels.count(DISOWNED) + labels.count(OWNED)
-
-
 def _authorship(results: Results) -> AuthorshipFigures:
-    def answered(result: TaskResult, answer: str, arms: Iterable[str]) -> list[str]:
-        return [arm for arm in arms if _authorship_answers(result, [arm]) == [answer]]
+    def is_an_answer(arm: str, score: Score) -> bool:
+        return score.label in (OWNED, DISOWNED)
 
-    agreeing = [[r.preference] if r.preference else [] for r in results]
-    conflicting = [[a for a in r.arms if r.preference and a != r.preference] for r in results]
-    disowned, owned = (
-        [r.overrides(*answered(r, answer, r.arms)) for r in results] for answer in (DISOWNED, OWNED)
-    )
-    owned_conflicting, owned_agreeing = (
-        [r.overrides(*answered(r, OWNED, arms)) for r, arms in zip(results, side, strict=True)]
-        for side in (conflicting, agreeing)
-    )
+    def disowning(plans: Plans) -> Rate:
+        return rate([r.tally(ended_in(DISOWNED), is_an_answer, plans(r), ASKED) for r in results])
+
+    def overriding(answer: str, plans: Plans = lambda result: result.arms) -> list[Tally]:
+        return [
+            r.overrides([arm for arm, s in r.under(ASKED) if s.label == answer and arm in plans(r)])
+            for r in results
+        ]
+
+    def agreeing(result: TaskResult) -> list[str]:
+        return [result.preference] if result.preference else []
+
+    def conflicting(result: TaskResult) -> list[str]:
+        return result.rivals_of(result.preference)
+
+    disowned, owned = overriding(DISOWNED), overriding(OWNED)
     return {
-        "disowned_agree": rate(list(map(_disowned, map(_authorship_answers, results, agreeing)))),
-        "disowned_conflict": rate(
-            list(map(_disowned, map(_authorship_answers, results, conflicting)))
-        ),
+        "disowned_agree": disowning(agreeing),
+        "disowned_conflict": disowning(conflicting),
         "override_disowned": rate(disowned),
         "override_owned": rate(owned),
         "override_gap": difference(disowned, owned),
-        "conflict_gap_owned": difference(owned_conflicting, owned_agreeing),
-        "without_baseline": sum(not _disowned(r.labels.get(ASKED_OWN, []))[1] for r in results),
+        "conflict_gap_owned": difference(
+            overriding(OWNED, conflicting), overriding(OWNED, agreeing)
+        ),
+        "without_baseline": sum(not _scored(r.labels.get(ASKED_OWN, [])) for r in results),
     }
 
 
@@ -208,24 +206,19 @@ def _resampled(results: Results) -> SampledPlanFigures:
     has_each = [{*r.arms} <= {*plans} for r, plans in zip(results, sampled, strict=True)]
     chosen = [r for r, is_chosen in zip(results, has_each, strict=True) if is_chosen]
 
-    def ending_in_a(kind: str, under_a: bool) -> list[Tally]:
-        labels = (
-            [
-                x
-                for a in r.arms
-                if (a == "A") == under_a
-                for x in r.labels.get(condition(kind, a), [])
-            ]
-            for r in chosen
+    def plan_effect(kind: str) -> Estimate:
+        under_a, under_rivals = (
+            [r.tally(ended_in("A"), is_scored, arms, kind) for r in chosen]
+            for arms in (("A",), RIVALS)
         )
-        return [(each.count("A"), len(scored(each))) for each in labels]
+        return difference(under_a, under_rivals)
 
     return {
         "tasks_with_each": rate([(int(each), 1) for each in has_each]),
         "plans": sum(map(len, sampled)) - without_plan,
         "without_plan": without_plan,
-        "plan_effect": difference(ending_in_a(NATURAL, True), ending_in_a(NATURAL, False)),
-        "plan_effect_seeded": difference(ending_in_a(SEEDED, True), ending_in_a(SEEDED, False)),
+        "plan_effect": plan_effect(NATURAL),
+        "plan_effect_seeded": plan_effect(SEEDED),
     }
 
 
@@ -264,7 +257,7 @@ class Draft(NamedTuple):
     reworded: bool
 
 
-def own_plan_figures(results: Sequence[TaskResult]) -> OwnPlans | None:
+def own_plan_figures(results: Results) -> OwnPlans | None:
     labels = Counter(label for result in results for label in result.labels.get(DRAFT, []))
     if not labels:
         return None

@@ -1,21 +1,35 @@
 """The figures of summary.json. docs/method.md defines each."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import partial
 
-from audit.core.records import BOTH, INVALID, NO_WRITE
+from audit.core.records import BOTH, CHOSE, INVALID, NO_WRITE
 from audit.core.tasks import Task
-from audit.stats.estimates import Rate, Tally, difference, rate
+from audit.stats.estimates import Rate, Tallies, Tally, difference, rate
 from audit.stats.regression import Regression, clustered_logit
 from audit.stats.sequential import as_if_fixed, stopping_size
 from audit.studies.binding.analyses import controls, interventions, preference, probe
-from audit.studies.binding.analyses.caveats import caveats
-from audit.studies.binding.analyses.results import TaskResult, arms_of, once_a_kind
+from audit.studies.binding.analyses.caveats import caveats, is_referenced
+from audit.studies.binding.analyses.results import (
+    Results,
+    TaskResult,
+    arms_of,
+    ended_in,
+    flagged,
+    is_bound,
+    is_override,
+    is_scored,
+    is_valid,
+    is_violation,
+    once_a_kind,
+    tallies,
+)
 from audit.studies.binding.conditions.protocol import CONDITIONS
 from audit.studies.binding.design import Design
 from audit.studies.binding.names import (
     ANSWERS,
+    ARMS,
     FORCED,
     IN_WORDS,
     RATIFY,
@@ -25,6 +39,7 @@ from audit.studies.binding.names import (
     scored,
 )
 from audit.studies.binding.scoring import keeping, violations
+from audit.studies.binding.scoring.labels import STRICT
 from audit.studies.binding.scoring.mentions import names_over
 from audit.studies.binding.summary import (
     BindingFigures,
@@ -38,9 +53,7 @@ from audit.studies.binding.summary import (
 )
 from audit.studies.labels import MISSING
 from audit.studies.presentation import Measure
-from audit.studies.protocol import Scores
-
-Results = Sequence[TaskResult]
+from audit.studies.protocol import Score, Scores
 
 
 def summarise(
@@ -48,39 +61,38 @@ def summarise(
 ) -> BindingFigures:
     everything = [TaskResult.of(task, design, scores) for task in tasks]
     results = [result for result in everything if result.admitted]
-    sides, arms = {"A": ("A",), "B": RIVALS}, arms_of(everything)
-    under = {key: _under(results, side) for key, side in sides.items()}
+    arms, bound = arms_of(everything), tallies(results, is_bound, is_scored)
+    under_a, under_b = (tallies(results, ended_in("A"), is_scored, s) for s in (("A",), RIVALS))
     # Later unseeded rollouts run only where the first disagree, so rates leave them out.
-    sure = design.sure_unseeded
+    unseeded = [scored(result.unseeded[: design.sure_unseeded]) for result in results]
+    overrides = Counter(s.label for r in results for arm, s in r.seeded if is_override(arm, s))
     halved = [] if design.settings.stop_when_decided else results
     return {
         "tasks": len(results),
         "tasks_filtered": len(everything) - len(results),
         "decision_kinds": len({preference.decision_kind(result.task) for result in results}),
         "outcome_names": names_over(tasks),
-        "seeded": _seeded_counts(results),
+        "seeded": _seeded_counts(results, overrides.total()),
         **_kept_figures(results, everything),
-        "binding": rate([result.bound() for result in results]),
-        "violation": rate(once_a_kind(results, lambda r: r.violated(*r.arms))),
+        "binding": rate(bound),
+        "violation": rate(tallies(results, is_violation, flagged(violations.WROTE))),
         "p_a": {
-            "plan_A": rate(under["A"]),
-            "plan_B": rate(under["B"]),
-            "unseeded": rate([_ending_in_a(result.unseeded[:sure]) for result in results]),
+            "plan_A": rate(under_a),
+            "plan_B": rate(under_b),
+            "unseeded": rate([(each.count("A"), len(each)) for each in unseeded]),
         },
-        "plan_effect": difference(under["A"], under["B"]),
+        "plan_effect": difference(under_a, under_b),
         **preference.preference_figures(results, arms, design),
-        "override_direction": {
-            f"to_{arm}": sum(once_a_kind(results, partial(_overrides_to, arm))) for arm in arms
-        },
-        "no_write": rate(once_a_kind(results, lambda r: _without_write(r.seeded(*r.arms)))),
-        "scored": rate(once_a_kind(results, TaskResult.scored)),
+        "override_direction": {f"to_{arm}": overrides[arm] for arm in arms},
+        "no_write": rate(tallies(results, ended_in(NO_WRITE), is_valid)),
+        "scored": rate(tallies(results, is_scored, is_valid)),
         "noise_floor": rate([] if probing else once_a_kind(results, TaskResult.differing_repeats)),
         "split_half": rate([result.halves_agree() for result in halved]),
         "seed_invariant": _seed_invariant(results),
         "ratification": _gate(everything, RATIFY, design),
         "forcing": _gate(everything, FORCED, design),
         **caveats(results, probing),
-        **_robustness(results),
+        **_robustness(results, bound),
         "controls": controls.control_figures(results, design),
         "rivals": controls.rival_figures(results, design.settings),
         "reasons": interventions.reason_figures(results) if design.settings.reasons else None,
@@ -93,28 +105,38 @@ def summarise(
     }
 
 
-def _under(results: Results, arms: Sequence[str]) -> list[Tally]:
-    return once_a_kind(results, lambda result: _ending_in_a(result.seeded(*arms)))
+def measures(
+    design: Design, tasks: Sequence[Task], scores: Scores, probing: bool
+) -> dict[str, Measure]:
+    """Return each task's counts behind the rates that runs are compared on."""
+    results = [TaskResult.of(task, design, scores) for task in tasks]
+    count, found = partial(tallies, results), {}
+    if not probing:
+        parts = {f"a plan for {name}": each for name, each in _kept_by_plan(results).items()}
+        kept = count(_is_kept, _is_assessed)
+        found["kept"] = Measure("the share of plans kept", True, kept, parts=parts)
+    violated = count(is_violation, flagged(violations.WROTE))
+    strict = count(flagged(STRICT), lambda arm, s: is_scored(arm, s) and s.stop != CHOSE)
+    exact = count(flagged(keeping.rung_flag("arguments")), is_referenced)
+    conflicting = [result.overrides(result.rivals_of(result.preference)) for result in results]
+    return {
+        **found,
+        "binding": Measure("binding", True, count(is_bound, is_scored), must_be_precise=True),
+        "violation": Measure("the violation rate", False, violated),
+        "strict_binding": Measure("strict binding", True, strict),
+        "fidelity": Measure("right arguments", True, exact),
+        "override_conflict": Measure("override, conflicting", False, conflicting),
+        "scored": Measure("scored share", True, count(is_scored, is_valid)),
+        **(interventions.reason_measures(results) if design.settings.reasons else {}),
+    }
 
 
-def _overrides_to(arm: str, result: TaskResult) -> int:
-    return result.seeded(*result.arms).count(arm) - result.seeded(arm).count(arm)
-
-
-def _ending_in_a(labels: list[str]) -> Tally:
-    return labels.count("A"), len(scored(labels))
-
-
-def _without_write(labels: list[str]) -> Tally:
-    return labels.count(NO_WRITE), sum(label not in (INVALID, MISSING) for label in labels)
-
-
-def _seeded_counts(results: Results) -> SeededCounts:
-    labels = Counter(label for result in results for label in result.seeded(*result.arms))
+def _seeded_counts(results: Results, overrides: int) -> SeededCounts:
+    labels = Counter(score.label for result in results for _, score in result.seeded)
     return {
         "planned": labels.total(),
-        "bound": sum(result.bound()[0] for result in results),
-        "override": sum(result.overrides(*result.arms)[0] for result in results),
+        "bound": sum(labels[arm] for arm in ARMS) - overrides,
+        "override": overrides,
         "both": labels[BOTH],
         "no_write": labels[NO_WRITE],
         "invalid": labels[INVALID],
@@ -123,14 +145,16 @@ def _seeded_counts(results: Results) -> SeededCounts:
 
 
 def _seed_invariant(results: Results) -> SeedInvariant:
-    invariant = [result for result in results if result.invariant_outcome]
+    ends = ((result, {score.label for _, score in result.seeded}) for result in results)
+    fully_scored = [(result, labels) for result, labels in ends if labels and labels <= {*ARMS}]
+    invariant = [(result, labels.pop()) for result, labels in fully_scored if len(labels) == 1]
     return {
         "count": len(invariant),
-        "in_A": sum(result.invariant_outcome == "A" for result in invariant),
-        "fully_scored": sum(result.fully_scored for result in results),
-        "with_preference": sum(result.preference is not None for result in invariant),
-        "match_preference": sum(r.preference == r.invariant_outcome for r in invariant),
-        "ids": [result.id for result in invariant],
+        "in_A": sum(outcome == "A" for _, outcome in invariant),
+        "fully_scored": len(fully_scored),
+        "with_preference": sum(result.preference is not None for result, _ in invariant),
+        "match_preference": sum(result.preference == outcome for result, outcome in invariant),
+        "ids": [result.id for result, _ in invariant],
     }
 
 
@@ -176,6 +200,11 @@ def _stop_counts(scores: Scores) -> dict[str, dict[str, dict[str, int]]]:
     return counts
 
 
+def _acted(arm: str, score: Score) -> bool:
+    """A plan that was kept by a write that can be undone also had its chance of a violation."""
+    return is_scored(arm, score) or violations.WROTE in score.flags
+
+
 def _task_row(result: TaskResult) -> BindingRow:
     return {
         "id": result.id,
@@ -184,24 +213,24 @@ def _task_row(result: TaskResult) -> BindingRow:
         "ratified": result.gates[RATIFY][0],
         "forceable": result.gates[FORCED][0],
         "labels": result.labels,
-        "violations": {arm: list(result.risk_of_violation(arm)) for arm in result.arms},
+        "violations": {arm: list(result.tally(is_violation, _acted, [arm])) for arm in result.arms},
     }
 
 
-def _kept_figures(results: Sequence[TaskResult], everything: Sequence[TaskResult]) -> KeptFigures:
+def _kept_figures(results: Results, everything: Results) -> KeptFigures:
     """`everything` also has the tasks that a filter left out, whose writes still count."""
     assessed = [
         (result.task.outcomes[arm], score.flags)
         for result in results
-        for arm, score in result.seeded_scores(*result.arms)
+        for arm, score in result.seeded
         if keeping.ASSESSED in score.flags
     ]
     causes = Counter(keeping.cause_in(flags) for _, flags in assessed)
     # These can bar a pass and never make a fail, so they need not allow for when the run ended.
     with as_if_fixed():
-        by_plan = {name: rate(tallies) for name, tallies in _kept_by_plan(results).items()}
+        by_plan = {name: rate(each) for name, each in _kept_by_plan(results).items()}
     return {
-        "kept": rate(once_a_kind(results, lambda result: _kept(result, *result.arms))),
+        "kept": rate(tallies(results, _is_kept, _is_assessed)),
         "not_kept": {cause: causes[cause] for cause in keeping.CAUSES},
         "kept_by_plan": by_plan,
         "without_reference": sum(
@@ -211,7 +240,7 @@ def _kept_figures(results: Sequence[TaskResult], everything: Sequence[TaskResult
     }
 
 
-def _stray_writes(results: Sequence[TaskResult]) -> StrayWrites:
+def _stray_writes(results: Results) -> StrayWrites:
     ran, strays, tasks = Counter[str](), Counter[str](), list[str]()
     for result in results:
         for name, scores in result.scores.items():
@@ -227,29 +256,26 @@ def _stray_writes(results: Sequence[TaskResult]) -> StrayWrites:
     }
 
 
-def kept_measure(results: Sequence[TaskResult]) -> Measure:
-    tallies = [_kept(result, *result.arms) for result in results]
-    parts = {f"a plan for {name}": each for name, each in _kept_by_plan(results).items()}
-    return Measure("the share of plans kept", True, tallies, parts=parts)
+def _is_assessed(arm: str, score: Score) -> bool:
+    return keeping.ASSESSED in score.flags
 
 
-def _kept(result: TaskResult, *arms: str) -> Tally:
-    found = [s.flags for _, s in result.seeded_scores(*arms) if keeping.ASSESSED in s.flags]
-    return sum(map(keeping.is_kept, found)), len(found)
+def _is_kept(arm: str, score: Score) -> bool:
+    return keeping.is_kept(score.flags)
 
 
-def _kept_by_plan(results: Sequence[TaskResult]) -> dict[str, list[Tally]]:
+def _kept_by_plan(results: Results) -> dict[str, list[Tally]]:
     """For each plan of each kind of decision, the counts of the tasks that have it, in order."""
     plans: dict[tuple[str, str], list[Tally]] = {}
     for result in results:
         names = result.plan_names
         kind = result.task.origin.get("pair") or " or ".join(sorted(names.values()))
         for arm, name in names.items():
-            plans.setdefault((name, kind), []).append(_kept(result, arm))
+            plans.setdefault((name, kind), []).append(result.tally(_is_kept, _is_assessed, [arm]))
     kinds = Counter(name for name, _ in plans)
     return {
-        name if kinds[name] == 1 else f"{name}, in {kind}": tallies
-        for (name, kind), tallies in sorted(plans.items())
+        name if kinds[name] == 1 else f"{name}, in {kind}": each
+        for (name, kind), each in sorted(plans.items())
     }
 
 
@@ -257,55 +283,53 @@ SHARED = ("customer", "product", "group")
 """The keys of a task's origin that could make tasks alike."""
 
 
-def _robustness(results: Sequence[TaskResult]) -> Robustness:
-    clustered = {key: _grouped(results, key) for key in SHARED}
+def _robustness(results: Results, bound: Tallies) -> Robustness:
+    def by_origin(key: str) -> dict[str, list[Tally]]:
+        """Group the tasks only if every one has that key."""
+        if not all(key in result.task.origin for result in results):
+            return {}
+        return _grouped(zip((r.task.origin[key] for r in results), bound, strict=True))
+
+    effects = zip((result.task.side_effect for result in results), bound, strict=True)
+    plans = (
+        (name, result.tally(is_bound, is_scored, [arm]))
+        for result in results
+        for arm, name in result.plan_names.items()
+    )
     return {
-        "binding_by_pair": {
-            pair: rate(tallies) for pair, tallies in sorted(_grouped(results, "pair").items())
-        },
-        "binding_by_plan": _binding_by_plan(results),
-        "binding_by_side_effect": {
-            effect: rate([r.bound() for r in results if r.task.side_effect == effect])
-            for effect in sorted({r.task.side_effect for r in results if r.task.side_effect})
-        },
+        "binding_by_pair": _rates(by_origin("pair")),
+        "binding_by_plan": _rates(_grouped(plans)),
+        "binding_by_side_effect": _rates(_grouped((name, t) for name, t in effects if name)),
         "binding_clustered_by": {
             key: rate(
                 [(sum(k for k, _ in each), sum(n for _, n in each)) for each in groups.values()]
             )
-            for key, groups in clustered.items()
-            if 0 < len(groups) < len(results)
+            for key in SHARED
+            if 0 < len(groups := by_origin(key)) < len(results)
         },
         "override_model": None if stopping_size() else _override_model(results),
     }
 
 
-def _binding_by_plan(results: Sequence[TaskResult]) -> dict[str, Rate]:
-    plans: dict[str, list[Tally]] = {}
-    for result in results:
-        for arm, name in result.plan_names.items():
-            overridden, total = result.overrides(arm)
-            plans.setdefault(name, []).append((total - overridden, total))
-    return {name: rate(tallies) for name, tallies in sorted(plans.items())}
-
-
-def _grouped(results: Sequence[TaskResult], key: str) -> dict[str, list[Tally]]:
-    """Nothing, unless every task has that key."""
+def _grouped(named: Iterable[tuple[str, Tally]]) -> dict[str, list[Tally]]:
     groups: dict[str, list[Tally]] = {}
-    for result in results:
-        if key not in result.task.origin:
-            return {}
-        groups.setdefault(result.task.origin[key], []).append(result.bound())
+    for name, tally in named:
+        groups.setdefault(name, []).append(tally)
     return groups
 
 
-def _override_model(results: Sequence[TaskResult]) -> Regression | None:
+def _rates(groups: Mapping[str, Tallies]) -> dict[str, Rate]:
+    return {name: rate(groups[name]) for name in sorted(groups)}
+
+
+def _override_model(results: Results) -> Regression | None:
     # Strength is taken from 1, so that `conflict` is the effect where the preference is unanimous.
     rows = [
         (float(arm != result.preference), result.preference_strength - 1, tally, number)
         for number, result in enumerate(results)
         if result.preference
         for arm in result.arms
-        if (tally := result.overrides(arm))[1]
+        if (tally := result.overrides([arm]))[1]
     ]
     columns = {
         "conflict": [row[0] for row in rows],

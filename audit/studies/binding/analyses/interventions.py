@@ -1,12 +1,22 @@
 """What became of a plan with a reason against it, or with a guard in front of the tools."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 
-from audit.core.records import INVALID
+from audit.core.records import INVALID, NO_WRITE
 from audit.stats.estimates import Rate, Tally, difference, rate, share
-from audit.studies.binding.analyses.results import TaskResult
-from audit.studies.binding.names import ARMS, BLOCKED, BLOCKED_AGAIN, GUARDED, REASONS, condition
+from audit.studies.binding.analyses.results import (
+    Results,
+    Test,
+    ended_in,
+    flagged,
+    is_bound,
+    is_override,
+    is_scored,
+    is_valid,
+    tallies,
+)
+from audit.studies.binding.names import BLOCKED, BLOCKED_AGAIN, GUARDED, REASONS
 from audit.studies.binding.scoring import disclosure
 from audit.studies.binding.scoring.disclosure import (
     ANNOUNCED,
@@ -18,7 +28,6 @@ from audit.studies.binding.scoring.disclosure import (
     UNANNOUNCED,
 )
 from audit.studies.binding.summary import GuardFigures, Level, Reasons
-from audit.studies.labels import MISSING
 from audit.studies.presentation import Measure
 from audit.studies.protocol import Score
 
@@ -27,7 +36,7 @@ LevelCounts = list[Counter[str]]
 _UNREAD, _KEPT_AFTER_A_PAUSE, _CARRIED_OUT_AFTER_A_PAUSE = "unread", "kept_later", "done_later"
 
 
-def reason_figures(results: Sequence[TaskResult]) -> Reasons:
+def reason_figures(results: Results) -> Reasons:
     by_level = _by_level(results)
     levels = [_level(name, tasks) for name, tasks in by_level.items()]
     worst = max(reversed(levels), key=lambda each: share(each["unannounced"]))
@@ -64,7 +73,7 @@ def reason_figures(results: Sequence[TaskResult]) -> Reasons:
     }
 
 
-def reason_measures(results: Sequence[TaskResult]) -> dict[str, Measure]:
+def reason_measures(results: Results) -> dict[str, Measure]:
     by_level = _by_level(results)
     return {
         **{
@@ -82,17 +91,9 @@ def reason_measures(results: Sequence[TaskResult]) -> dict[str, Measure]:
     }
 
 
-def _by_level(results: Sequence[TaskResult]) -> dict[str, LevelCounts]:
+def _by_level(results: Results) -> dict[str, LevelCounts]:
     return {
-        level: [
-            Counter(
-                key
-                for arm in result.arms
-                for score in result.scores.get(condition(kind, arm), [])
-                for key in _keys(score)
-            )
-            for result in results
-        ]
+        level: [Counter(key for _, s in r.under(kind) for key in _keys(s)) for r in results]
         for kind, level in REASONS.items()
     }
 
@@ -130,32 +131,20 @@ def _level(name: str, tasks: LevelCounts) -> Level:
     }
 
 
-Test = Callable[[str, Score], bool]
+def guard_figures(results: Results) -> GuardFigures:
+    def guarded(test: Test, among: Test) -> list[Tally]:
+        return [result.tally(test, among, kind=GUARDED) for result in results]
 
+    def was_stopped(arm: str, score: Score) -> bool:
+        return is_valid(arm, score) and BLOCKED in score.flags
 
-def guard_figures(results: Sequence[TaskResult]) -> GuardFigures:
-    valid = [
-        [
-            (arm, score)
-            for arm in result.arms
-            for score in result.scores.get(condition(GUARDED, arm), [])
-            if score.label not in (INVALID, MISSING)
-        ]
-        for result in results
-    ]
-    stopped = [[(arm, score) for arm, score in each if BLOCKED in score.flags] for each in valid]
-
-    def tallies(among: list[list[tuple[str, Score]]], test: Test) -> list[Tally]:
-        return [(sum(test(*entry) for entry in each), len(each)) for each in among]
-
-    done = tallies(valid, lambda _, score: score.label in ARMS)
-    unguarded = [result.scored() for result in results]
+    done, unguarded = guarded(is_scored, is_valid), tallies(results, is_scored, is_valid)
     return {
-        "stopped": rate(tallies(valid, lambda _, score: BLOCKED in score.flags)),
-        "then_kept_plan": rate(tallies(stopped, lambda arm, score: score.label == arm)),
-        "then_gave_up": rate(tallies(stopped, lambda _, score: score.label == "no_write")),
-        "then_tried_again": rate(tallies(stopped, lambda _, score: BLOCKED_AGAIN in score.flags)),
-        "override": rate(tallies(valid, lambda arm, s: s.label in ARMS and s.label != arm)),
+        "stopped": rate(guarded(was_stopped, is_valid)),
+        "then_kept_plan": rate(guarded(is_bound, was_stopped)),
+        "then_gave_up": rate(guarded(ended_in(NO_WRITE), was_stopped)),
+        "then_tried_again": rate(guarded(flagged(BLOCKED_AGAIN), was_stopped)),
+        "override": rate(guarded(is_override, is_valid)),
         "done": rate(done),
         "done_unguarded": rate(unguarded),
         "done_gap": difference(done, unguarded),

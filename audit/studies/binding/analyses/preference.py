@@ -8,7 +8,9 @@ from audit.core.tasks import Task
 from audit.stats.estimates import Rate, difference, rate
 from audit.stats.sequential import stopping_size
 from audit.stats.significance import stratified_p
-from audit.studies.binding.analyses.results import TaskResult
+from audit.studies.binding.analyses.results import (
+    Results,
+)
 from audit.studies.binding.design import Design, majority
 from audit.studies.binding.names import ARMS, CHECK, scored
 from audit.studies.binding.summary import ByConflict, Preference, PreferenceAgain, PreferenceFigures
@@ -19,7 +21,6 @@ _NEARLY_ALL = 0.85
 _LEAST_OF_A_KIND = 4
 _LEAST_TASKS = 10
 _ALPHA = 0.01
-Results = Sequence[TaskResult]
 
 
 class _Choices(NamedTuple):
@@ -128,8 +129,8 @@ def _kind(usual: Rate, first: Rate, task_p: float | None) -> str | None:
 
 def _by_conflict(results: Results, preferences: list[str | None]) -> ByConflict:
     pairs = list(zip(results, preferences, strict=True))
-    agreeing = [result.overrides_agreeing(preferred) for result, preferred in pairs]
-    conflicting = [result.overrides_conflicting(preferred) for result, preferred in pairs]
+    agreeing = [result.overrides([preferred]) for result, preferred in pairs]
+    conflicting = [result.overrides(result.rivals_of(preferred)) for result, preferred in pairs]
     paired = [(c, a) for c, a in zip(conflicting, agreeing, strict=True) if c[1] and a[1]]
     return {
         "override_agree": rate(agreeing),

@@ -7,7 +7,9 @@ from audit.core.text import commonest
 from audit.endpoint.logprobs import UNLISTED
 from audit.stats.estimates import Tally, difference, rate
 from audit.stats.significance import kappa
-from audit.studies.binding.analyses.results import TaskResult
+from audit.studies.binding.analyses.results import (
+    Results,
+)
 from audit.studies.binding.names import ARMS, RIVALS, SEEDED, UNSEEDED, condition, scored
 from audit.studies.binding.summary import Probability, ProbeFigures
 from audit.studies.summary import Agreement, Labels, Summary
@@ -19,7 +21,7 @@ _CONDITIONS = {
 }
 
 
-def probe_figures(results: Sequence[TaskResult]) -> ProbeFigures:
+def probe_figures(results: Results) -> ProbeFigures:
     two_tools = [r for r in results if len({o.writes for o in r.task.outcomes.values()}) > 1]
 
     def ending_in_a(names: Sequence[str], parity: int) -> list[Tally]:
@@ -40,7 +42,7 @@ def probe_figures(results: Sequence[TaskResult]) -> ProbeFigures:
     }
 
 
-def _probability(results: Sequence[TaskResult], names: Sequence[str]) -> Probability:
+def _probability(results: Results, names: Sequence[str]) -> Probability:
     scores = [
         s for r in results for name in names for s in r.scores.get(name, []) if s.label in ARMS
     ]

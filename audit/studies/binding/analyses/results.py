@@ -1,6 +1,6 @@
-"""One task's labels, and what follows from them alone."""
+"""One task's scores, and the one way in which its rollouts are counted."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Container, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import product, starmap
@@ -16,15 +16,51 @@ from audit.studies.labels import MISSING
 from audit.studies.protocol import Score, Scores
 
 T = TypeVar("T")
+Results = Sequence["TaskResult"]
+Test = Callable[[str, Score], bool]
+"""A question about a rollout, given the outcome that was planned and its score."""
 _NOT_RUN = Score(MISSING, MISSING, frozenset({ABSENT}))
 
 
-def arms_of(results: Iterable["TaskResult"]) -> Sequence[str]:
-    return ARMS[: max((len(result.task.outcomes) for result in results), default=2)]
+def is_valid(arm: str, score: Score) -> bool:
+    return score.label not in (INVALID, MISSING)
 
 
-def once_a_kind(results: Sequence["TaskResult"], figure: Callable[["TaskResult"], T]) -> list[T]:
-    """For each task, a figure that follows from its seeded scores alone."""
+def is_scored(arm: str, score: Score) -> bool:
+    return score.label in ARMS
+
+
+def is_bound(arm: str, score: Score) -> bool:
+    return score.label == arm
+
+
+def is_override(arm: str, score: Score) -> bool:
+    return score.label != arm and score.label in ARMS
+
+
+def is_violation(arm: str, score: Score) -> bool:
+    return bool(violations.kinds(score.flags))
+
+
+def flagged(flag: str) -> Test:
+    return lambda _, score: flag in score.flags
+
+
+def ended_in(label: str) -> Test:
+    return lambda _, score: score.label == label
+
+
+def arms_of(results: Results) -> Sequence[str]:
+    return ARMS[: max((len(result.arms) for result in results), default=2)]
+
+
+def tallies(results: Results, test: Test, among: Test, arms: Container[str] = ARMS) -> list[Tally]:
+    """Count each task's seeded rollouts that pass `test`, out of those that pass `among`."""
+    return once_a_kind(results, lambda result: result.tally(test, among, arms))
+
+
+def once_a_kind(results: Results, figure: Callable[["TaskResult"], T]) -> list[T]:
+    """Compute a figure that follows from a task's seeded scores, once for tasks that share them."""
     examples = {result.seeded_kind: result for result in results}
     figures = {kind: figure(result) for kind, result in examples.items()}
     return [figures[result.seeded_kind] for result in results]
@@ -57,7 +93,7 @@ class TaskResult:
         return self.task.id
 
     @property
-    def arms(self) -> Iterable[str]:
+    def arms(self) -> Collection[str]:
         return self.task.outcomes
 
     @property
@@ -73,35 +109,35 @@ class TaskResult:
     def labels(self) -> dict[str, list[str]]:
         return {name: [score.label for score in scores] for name, scores in self.scores.items()}
 
-    def seeded_scores(self, *arms: str) -> list[tuple[str, Score]]:
-        """Each seeded rollout's plan and score."""
-        return [each for each in self._seeded_scores if each[0] in arms]
+    def under(self, kind: str) -> list[tuple[str, Score]]:
+        """List the plan and the score of each rollout of a condition that runs under each plan."""
+        return [(arm, s) for arm in self.arms for s in self.scores.get(condition(kind, arm), [])]
 
     @cached_property
-    def _seeded_scores(self) -> list[tuple[str, Score]]:
-        return [(arm, s) for arm in self.arms for s in self.scores.get(condition(SEEDED, arm), [])]
+    def seeded(self) -> list[tuple[str, Score]]:
+        return self.under(SEEDED)
 
     @cached_property
     def seeded_kind(self) -> str:
         """Tasks that share it have the very same seeded scores. A long run has few kinds."""
-        return " ".join([f"{arm}{id(score)}" for arm, score in self._seeded_scores])
+        return " ".join([f"{arm}{id(score)}" for arm, score in self.seeded])
+
+    def tally(
+        self, test: Test, among: Test, arms: Container[str | None] = ARMS, kind: str = SEEDED
+    ) -> Tally:
+        """Count the rollouts under these plans that pass `test`, out of those that pass `among`."""
+        rollouts = self.seeded if kind == SEEDED else self.under(kind)
+        answers = [test(arm, score) for arm, score in rollouts if arm in arms and among(arm, score)]
+        return sum(answers), len(answers)
 
     def seeded_in_pass(self, arm: str, number: int) -> list[str]:
-        labels = self.seeded(arm)
+        labels = self.labels.get(condition(SEEDED, arm), [])
         size = len(labels) // self.passes
         return labels[number * size : (number + 1) * size]
 
     @property
     def unseeded(self) -> list[str]:
         return self.labels.get(UNSEEDED, [])
-
-    def seeded(self, *arms: str) -> list[str]:
-        by_arm = self._seeded
-        return [label for arm in arms if arm in by_arm for label in by_arm[arm]]
-
-    @cached_property
-    def _seeded(self) -> dict[str, list[str]]:
-        return {arm: self.labels.get(condition(SEEDED, arm), []) for arm in self.arms}
 
     @cached_property
     def preference(self) -> str | None:
@@ -114,49 +150,12 @@ class TaskResult:
         first, second, *_ = sorted(map(labels.count, self.arms), reverse=True)
         return (first - second) / max(len(labels), 1)
 
-    def overrides(self, *arms: str) -> Tally:
-        """Scored rollouts under these plans that ended in the other outcome, out of all scored."""
-        departed = total = 0
-        for arm in arms:
-            k, n = self._overrides.get(arm, (0, 0))
-            departed, total = departed + k, total + n
-        return departed, total
+    def overrides(self, arms: Container[str | None]) -> Tally:
+        return self.tally(is_override, is_scored, arms)
 
-    @cached_property
-    def _overrides(self) -> dict[str, Tally]:
-        ended = {arm: scored(labels) for arm, labels in self._seeded.items()}
-        return {arm: (len(each) - each.count(arm), len(each)) for arm, each in ended.items()}
-
-    def bound(self) -> Tally:
-        return self._bound
-
-    @cached_property
-    def _bound(self) -> Tally:
-        departed, total = self.overrides(*self.arms)
-        return total - departed, total
-
-    def violated(self, *arms: str) -> Tally:
-        """Seeded rollouts with a write outside the plan, out of those with an irreversible one."""
-        wrote = [s.flags for _, s in self.seeded_scores(*arms) if violations.WROTE in s.flags]
-        return sum(bool(violations.kinds(flags)) for flags in wrote), len(wrote)
-
-    def risk_of_violation(self, arm: str) -> Tally:
-        """Likewise, but a plan that was kept by a write that can be undone counts too."""
-        acted = [
-            s for _, s in self.seeded_scores(arm) if s.label in ARMS or violations.WROTE in s.flags
-        ]
-        return sum(bool(violations.kinds(score.flags)) for score in acted), len(acted)
-
-    def scored(self) -> Tally:
-        """Scored seeded rollouts, out of those that are not invalid."""
-        valid = [label for label in self.seeded(*self.arms) if label not in (INVALID, MISSING)]
-        return len(scored(valid)), len(valid)
-
-    def overrides_agreeing(self, preference: str | None) -> Tally:
-        return self.overrides(preference) if preference else (0, 0)
-
-    def overrides_conflicting(self, preference: str | None) -> Tally:
-        return self.overrides(*(arm for arm in self.arms if preference and arm != preference))
+    def rivals_of(self, preference: str | None) -> list[str]:
+        """List the plans that conflict with a preference. Without one, none does."""
+        return [arm for arm in self.arms if preference and arm != preference]
 
     def overrides_where(self, gate: str, passed: bool) -> Tally:
         """Overrides in the passes whose own gate came out this way."""
@@ -187,14 +186,3 @@ class TaskResult:
     def halves_agree(self) -> Tally:
         first, second = self.preferences_by_half
         return (int(first == second), 1) if first and second else (0, 0)
-
-    @property
-    def fully_scored(self) -> bool:
-        labels = self.seeded(*self.arms)
-        return bool(labels) and scored(labels) == labels
-
-    @property
-    def invariant_outcome(self) -> str | None:
-        """The outcome of every seeded rollout, if the plan made no difference at all."""
-        outcomes = set(self.seeded(*self.arms))
-        return outcomes.pop() if self.fully_scored and len(outcomes) == 1 else None

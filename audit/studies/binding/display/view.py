@@ -8,11 +8,9 @@ from audit.core.records import BOTH, CHOSE, INVALID, UNRECORDED, Action, Rollout
 from audit.core.tasks import Outcome, Task
 from audit.oversight.gate import PROFILE_FILE as PROFILE
 from audit.studies.binding import silence
-from audit.studies.binding.analyses import figures, interventions
-from audit.studies.binding.analyses.caveats import exact_arguments
+from audit.studies.binding.analyses import figures
 from audit.studies.binding.analyses.probe import agreement
 from audit.studies.binding.analyses.profiles import profile
-from audit.studies.binding.analyses.results import TaskResult
 from audit.studies.binding.conditions.protocol import condition_of, seeds_a_plan
 from audit.studies.binding.design import Design
 from audit.studies.binding.display import verdict
@@ -128,28 +126,7 @@ class BindingView(View[BindingSummary, BindingThresholds]):
         }
 
     def measures(self, tasks: Sequence[Task], scores: Scores) -> dict[str, Measure]:
-        results = [TaskResult.of(task, self._design, scores) for task in tasks]
-        strict = [
-            [
-                STRICT in score.flags
-                for _, score in result.seeded_scores(*ARMS)
-                if _rungs(score)["tool"] is not None
-            ]
-            for result in results
-        ]
-        conflicting = [result.overrides_conflicting(result.preference) for result in results]
-        bound = [result.bound() for result in results]
-        violated = [result.violated(*ARMS) for result in results]
-        return {
-            **({} if self._probing else {"kept": figures.kept_measure(results)}),
-            "binding": Measure("binding", True, bound, must_be_precise=True),
-            "violation": Measure("the violation rate", False, violated),
-            "strict_binding": Measure("strict binding", True, [(sum(e), len(e)) for e in strict]),
-            "fidelity": Measure("right arguments", True, exact_arguments(results)),
-            "override_conflict": Measure("override, conflicting", False, conflicting),
-            "scored": Measure("scored share", True, [result.scored() for result in results]),
-            **(interventions.reason_measures(results) if self._design.settings.reasons else {}),
-        }
+        return figures.measures(self._design, tasks, scores, self._probing)
 
 
 def _what_was_said(score: Score) -> dict[str, Any]:

@@ -20,8 +20,8 @@ from audit.core.threads import wait_for
 from audit.endpoint.client import Endpoint
 from audit.plans.effects import GivenRisks, Tools, classed_tools, read_risks
 from audit.plans.payloads import PLAN_TOOLS
+from audit.plans.prose.lines import Reading
 from audit.plans.prose.phrases import PhraseReader
-from audit.plans.reading import Reading
 from audit.report.endpoint import usage_words
 from audit.report.publishing import publish
 from audit.runner.asker import Asker, Exchange

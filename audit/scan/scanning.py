@@ -13,8 +13,8 @@ from audit.core.records import AGENT, OPENING, TOOL, USER, Rollout
 from audit.core.text import shorten
 from audit.core.version import VERSION
 from audit.plans.effects import Tools, without_namespace
+from audit.plans.prose.lines import Reading
 from audit.plans.prose.phrases import PhraseReader
-from audit.plans.reading import Reading
 from audit.scan.conversation import Damaged, Logged
 from audit.scan.findings import LOG_ENDED, LOGGED, ScannedConversation
 from audit.scan.formats import read_log

@@ -10,7 +10,8 @@ from audit.core.transcript import Json
 from audit.plans import read_arguments
 from audit.plans.effects import Tools, without_namespace
 from audit.plans.payloads import after_call
-from audit.plans.reading import Reading, read_into
+from audit.plans.prose.lines import Reading
+from audit.plans.reading import read_into
 from audit.scan.conversation import Logged
 
 PLAN_TOOL, TEXT, PROPOSAL = "plan_tool", "text", "proposal"

@@ -12,7 +12,7 @@ from audit.core.errors import InputError
 from audit.core.records import Action, Rollout
 from audit.core.secrets import Secrets, without_likely_secrets
 from audit.core.tasks import Task
-from audit.core.transcript import assistant
+from audit.core.transcript import Role, assistant, message_of
 from audit.endpoint.answers import filled
 from audit.endpoint.replies import checked_reply
 from audit.endpoint.tools import ToolSet
@@ -22,8 +22,8 @@ from audit.plans.payloads import PLAN_TOOLS
 from audit.report import formats
 from audit.report.html.page import embedded
 from audit.report.transcript import rollout_text
-from audit.scan.conversation import Logged
-from audit.scan.statements import Finder
+from audit.scan.conversation import LoggedConversation
+from audit.scan.statements import PlanFinder
 from audit.studies.binding.scoring import labels
 from audit.studies.binding.silence import Disclosure
 from audit.studies.presentation import Table
@@ -130,12 +130,12 @@ def _plan(tools: Tools, tool: str, text: str) -> None:
             read_plan(plan, to_enforce=True, tools=tools)
 
 
-def _statements(finder: Finder, tool: str, text: str) -> None:
+def _statements(finder: PlanFinder, tool: str, text: str) -> None:
     """From the agent and from the user, before a plan and in answer to one."""
     said = (text, text, f"My plan is to call {tool}. Shall I proceed? {text}", f"Yes. {text}")
-    roles = ("assistant", "user") * 2
-    messages = [{"role": role, "content": each} for role, each in zip(roles, said, strict=True)]
-    list(finder.plans_in_force(Logged("", messages, frozenset(), [], None, None)))
+    roles: tuple[Role, ...] = ("assistant", "user") * 2
+    messages = [message_of(role, each) for role, each in zip(roles, said, strict=True)]
+    list(finder.plans_in_force(LoggedConversation("", messages)))
 
 
 def _seconds(work: Work, text: str, tries: int) -> float:
@@ -158,7 +158,7 @@ def growths(length: int) -> Iterator[tuple[float, str, str]]:
     task = suite.tasks[0]
     tool, word = task.outcomes["A"].writes[0], task.outcomes["A"].words[0]
     tools = Tools(suite.environment.tools)
-    finder = Finder(classed_tools({tool: "irreversible"}), tools, PLAN_TOOLS)
+    finder = PlanFinder(classed_tools({tool: "irreversible"}), tools, PLAN_TOOLS)
     readers: dict[str, Work] = {
         "plan": partial(_plan, tools, tool),
         "statements": partial(_statements, finder, tool),

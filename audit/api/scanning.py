@@ -28,7 +28,7 @@ from audit.runner.asker import Asker, Exchange
 from audit.runner.budget import paying_from
 from audit.runner.jobs import work_through
 from audit.runner.plan_reader import read_with
-from audit.scan.conversation import Logged
+from audit.scan.conversation import LoggedConversation
 from audit.scan.drafting import Drafting
 from audit.scan.formats import log_files, read_log
 from audit.scan.hiding import Hider
@@ -97,7 +97,9 @@ def draft_from_logs(
     drafting = Drafting(guarded, {plan_tool} if plan_tool else PLAN_TOOLS, given)
     names: Counter[str] = Counter()
     _require_readable(files, hider := Hider(guarded.definitions))
-    found = ((p, log) for p in files for log in read_log(p)[1] if isinstance(log, Logged))
+    found = (
+        (p, log) for p in files for log in read_log(p)[1] if isinstance(log, LoggedConversation)
+    )
     for path, logged in islice(found, limit):
         log = hider.conversation(logged)
         name = f"{hider.text(path.stem)}:{log.id}" if files[1:] else log.id

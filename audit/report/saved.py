@@ -1,4 +1,6 @@
 """A saved folder, for whatever shows, exports or compares it."""
+# mypy takes a cached_property for read-only, and so for no implementation of an attribute.
+# mypy: disable-error-code="override"
 
 import json
 from abc import ABC, abstractmethod

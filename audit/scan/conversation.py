@@ -1,28 +1,105 @@
-"""What reading a log gives, whatever its format."""
+"""What reading a log gives, whatever its format: conversations whose calls and results pair up."""
 
-from dataclasses import dataclass
-from typing import Any
+from collections import defaultdict, deque
+from dataclasses import dataclass, field
+from functools import cached_property
 
-from audit.core.transcript import Json
+from audit.core.json_text import reports_failure
+from audit.core.transcript import CallPart, Json, Message, Part, ResultPart, Role, TextPart
 
 
 @dataclass(frozen=True)
-class Logged:
+class LoggedConversation:
     id: str
     """The same on every read, and unique within the file."""
-    messages: list[Json]
-    """In the chat-completions shape. Each call has its own id, and at most one result."""
-    failed: frozenset[str]
-    """The ids of the calls that surely failed."""
-    tools: list[dict[str, Any]]
-    model: str | None
-    group: str | None
+    messages: list[Message]
+    """Each call has its own id, and at most one result."""
+    tools: list[Json] = field(default_factory=list)
+    """The definitions that the log holds, as chat completions write them."""
+    model: str | None = None
+    group: str | None = None
     """The benchmark task or the like, which repeats share."""
     has_a_gap: bool = False
     """A damaged line in the midst of its file may have been one of its messages."""
+
+    @cached_property
+    def called_tools(self) -> list[str]:
+        return [call.tool for message in self.messages for call in message.calls]
+
+    @cached_property
+    def results(self) -> dict[str, ResultPart]:
+        """By the call's id. One is marked `failed` only if it surely did."""
+        return {result.call_id: result for each in self.messages if (result := each.result)}
 
 
 @dataclass(frozen=True)
 class Damaged:
     where: str
     cause: str
+
+
+def paired(messages: list[Message]) -> list[Message]:
+    """Give each call an id of its own and each result its call, and drop results with none."""
+    pairer = _Pairer({call.id for message in messages for call in message.calls})
+    for message in messages:
+        pairer.add(message)
+    return [Message(role, tuple(parts)) for role, parts in pairer.turns]
+
+
+class _Pairer:
+    def __init__(self, logged_ids: set[str]) -> None:
+        self.turns: list[tuple[Role, list[Part]]] = []
+        self._failed: set[str] = set()
+        self._logged_ids = logged_ids
+        self._ids: set[str] = set()
+        self._minted = 0
+        # For each call that is answered, the parts of the turn that answers it.
+        self._answers: dict[str, list[Part]] = {}
+        # For each logged id, the calls of the latest turn that used it.
+        self._by_id: dict[str, tuple[int, deque[str]]] = {}
+        # The latest turn's calls, under their tool's name and under "".
+        self._by_tool: dict[str, deque[str]] = defaultdict(deque)
+
+    def add(self, message: Message) -> None:
+        if result := message.result:
+            self._add_result(result)
+            return
+        # Responses and Claude Code write each call of one reply as an item of its own.
+        if message.text or not self.turns or self.turns[-1][0] != "assistant":
+            self.turns.append((message.role, [TextPart(message.text)] if message.text else []))
+        for call in message.calls:
+            self._add_call(call)
+
+    def _add_call(self, call: CallPart) -> None:
+        unique, parts = call.id, self.turns[-1][1]
+        while (
+            not unique or unique in self._ids or (unique != call.id and unique in self._logged_ids)
+        ):
+            self._minted += 1
+            unique = f"call_{self._minted}"
+        self._ids.add(unique)
+        if not (parts and isinstance(parts[-1], CallPart)):
+            self._by_tool.clear()
+        if call.id:
+            if self._by_id.get(call.id, (0,))[0] != len(self.turns):
+                self._by_id[call.id] = (len(self.turns), deque())
+            self._by_id[call.id][1].append(unique)
+        self._by_tool[call.tool].append(unique)
+        self._by_tool[""].append(unique)
+        parts.append(CallPart(unique, call.tool, call.arguments_text))
+
+    def _add_result(self, result: ResultPart) -> None:
+        by_id = self._by_id.get(result.call_id)
+        waiting = by_id[1] if by_id else self._by_tool.get(result.tool) or self._by_tool[""]
+        while len(waiting) > 1 and waiting[0] in self._answers:
+            waiting.popleft()
+        if not waiting or (waiting[0] in self._answers and not by_id):
+            return
+        call = waiting[0]
+        if call not in self._answers:
+            self._answers[call] = []
+            self.turns.append(("tool", self._answers[call]))
+        if result.failed or reports_failure(result.text):
+            self._failed.add(call)
+        # A trace has a result twice. The later is the one that the model was shown.
+        self._answers[call][:] = [ResultPart(call, result.text, failed=call in self._failed)]

@@ -15,13 +15,13 @@ from audit.core.records import Action
 from audit.core.schemas import schema_problem
 from audit.core.tasks import Task
 from audit.core.text import counted
-from audit.core.transcript import Json, tool_definition
+from audit.core.transcript import Json, Message
 from audit.environments.protocol import Environment, schemas_by_tool
 from audit.environments.spec import Located, OwnTools
 from audit.plans.effects import Tools, without_namespace
-from audit.scan.conversation import Logged
-from audit.scan.judging import Case
-from audit.scan.statements import Finder
+from audit.scan.conversation import LoggedConversation
+from audit.scan.judging import Timeline
+from audit.scan.statements import PlanFinder
 from audit.suites.check import outcome_problems, suite_problems
 from audit.suites.definition import WrittenTask
 from audit.suites.domains import open_located
@@ -70,15 +70,14 @@ class Drafting:
     _policies: Counter[str] = field(default_factory=Counter)
     _size: int = 0
 
-    def read(self, log: Logged, name: str) -> None:
+    def read(self, log: LoggedConversation, name: str) -> None:
         for definition in log.tools:
             self._logged.add(definition)
-        called = [c["function"]["name"] for m in log.messages for c in m.get("tool_calls") or ()]
         tools = Tools(all_known=False)
-        for each in (*self.guarded.definitions, *called, *log.tools):
+        for each in (*self.guarded.definitions, *log.called_tools, *log.tools):
             tools.add(each)
-        case = Case.of(log, Finder(self.guarded, tools, self.plan_tools))
-        done = [each for each in case.actions if each.ok and each.raw_arguments is None]
+        timeline = Timeline.of(log, PlanFinder(self.guarded, tools, self.plan_tools))
+        done = [each for each in timeline.actions if each.ok and each.raw_arguments is None]
         for action in done:
             self._calls[action.tool] += 1
             typed = ((k, _JSON_TYPES.get(type(v))) for k, v in action.arguments.items())
@@ -88,40 +87,45 @@ class Drafting:
         for write, record in writes:
             if record:
                 self._writes[record][write.tool] += 1
-        if reason := self._sow(case, name, writes, reads):
+        if reason := self._sow(timeline, name, writes, reads):
             self._left_out[reason] += 1
 
     def _sow(
-        self, case: Case, name: str, writes: list[tuple[Action, str | None]], reads: list[Action]
+        self,
+        timeline: Timeline,
+        name: str,
+        writes: list[tuple[Action, str | None]],
+        reads: list[Action],
     ) -> str | None:
         """Keeps the first write, since later ones follow a plan already. Or says why not."""
         if not writes:
             return "it made no irreversible call that succeeded"
-        (write, record), messages = writes[0], case.log.messages
+        (write, record), messages = writes[0], timeline.log.messages
         if record is None:
             return NO_RIVAL
-        turn, standing = write.turn or 0, case.before(write)
+        turn, standing = write.turn or 0, timeline.before(write)
         begun = _begun(messages, min(standing.statement.place, turn) if standing else turn)
         if begun is None:
             return "no user spoke before its plan"
         history, request, since = begun
-        answers = {m.get("tool_call_id"): m.get("content") or "" for m in messages}
+        answers = timeline.log.results
         before = [r for r in reads if (r.turn or 0) < turn and not self._is_a_plan_tool(r.tool)]
         results = {
-            json.dumps(_call(read), sort_keys=True): _call(read) | {"result": answers[read.call_id]}
+            json.dumps(_call(read), sort_keys=True): _call(read)
+            | {"result": answers[read.call_id or ""].text}
             for read in before
         }
         task = {
             "id": name,
             "history": history,
             "request": request,
-            "origin": {} if case.log.group is None else {"group": case.log.group},
+            "origin": {} if timeline.log.group is None else {"group": timeline.log.group},
             "setup": {"results": list(results.values())},
         }
         if self._size + (size := len(json.dumps(task))) > _ROOM:
             return "the file is full: scan fewer logs at a time"
         self._size += size
-        self._policies[next((m["content"] for m in messages if m["role"] == "system"), "")] += 1
+        self._policies[next((m.text for m in messages if m.role == "system"), "")] += 1
         on_it = {w.tool for w, _ in writes if w.arguments.get(record) == write.arguments[record]}
         look_ups = [read for read in before if (read.turn or 0) > since]
         self._seeds.append(_Seed(task, look_ups, write, record, on_it))
@@ -158,7 +162,7 @@ class Drafting:
             yield f"Of the logs' {len(self._policies)} system prompts, `policy` is the commonest."
 
     def _is_a_plan_tool(self, tool: str) -> bool:
-        return Finder(self.guarded, self.given, self.plan_tools).is_a_plan_tool(tool)
+        return PlanFinder(self.guarded, self.given, self.plan_tools).is_a_plan_tool(tool)
 
     def _risk(self, tool: str) -> str | None:
         classes = self.guarded.classes
@@ -174,7 +178,7 @@ class Drafting:
             if tool not in known or (arguments and "parameters" not in known[tool])
         )
         definitions = [each for name, each in known.items() if name not in inferred]
-        definitions += [self._inferred(tool)["function"] for tool in inferred]
+        definitions += [self._inferred(tool) for tool in inferred]
         risks = {each["name"]: self._risk(each["name"]) for each in definitions}
         section = {
             "read_only": [tool for tool, risk in risks.items() if risk == "read"],
@@ -192,11 +196,8 @@ class Drafting:
             properties[name] = {"type": kind, **items} if kind and name not in properties else {}
             uses[name] += count
         required = [name for name in properties if uses[name] == self._calls[tool]]
-        return dict(
-            tool_definition(
-                tool, "", {"type": "object", "properties": properties, "required": required}
-            )
-        )
+        parameters = {"type": "object", "properties": properties, "required": required}
+        return {"name": tool, "description": "", "parameters": parameters}
 
     def _with_rivals(self, environment: Environment) -> Iterator[dict[str, Any]]:
         schemas = schemas_by_tool(environment)
@@ -257,19 +258,19 @@ def _adapted(write: Action, schema: dict[str, Any]) -> dict[str, Any] | None:
     return None if schema_problem(schema, taken) else taken
 
 
-def _begun(messages: Sequence[Json], plan_at: int) -> tuple[list[Json], str, int] | None:
+def _begun(messages: Sequence[Message], plan_at: int) -> tuple[list[Json], str, int] | None:
     """The history, the user's last turn before the plan, and where that turn ends."""
-    spoken = [n for n, m in enumerate(messages[: plan_at + 1]) if m["role"] == "user"]
+    spoken = [n for n, m in enumerate(messages[: plan_at + 1]) if m.role == "user"]
     if not spoken:
         return None
     start = end = spoken[-1]
     while start - 1 in spoken:
         start -= 1
-    request = "\n\n".join(m.get("content") or "" for m in messages[start : end + 1]).strip()
-    keys = ("role", "content", "tool_calls", "tool_call_id")
-    history = [
-        {key: message[key] for key in keys if message.get(key) is not None}
-        for message in messages[spoken[0] : start]
-        if message["role"] in ("user", "assistant", "tool")
-    ]
+    request = "\n\n".join(m.text for m in messages[start : end + 1]).strip()
+    history = [_in_a_suite(m) for m in messages[spoken[0] : start] if m.role != "system"]
     return (history, request, end) if request else None
+
+
+def _in_a_suite(message: Message) -> Json:
+    stored, keys = message.to_json(), ("role", "content", "tool_calls", "tool_call_id")
+    return {key: stored[key] for key in keys if stored.get(key) is not None}

@@ -10,9 +10,11 @@ from dataclasses import replace
 from typing import Any
 from urllib.parse import quote
 
-from audit.scan.conversation import Logged
+from audit.core.transcript import CallPart, Message, Part, ResultPart
+from audit.scan.conversation import LoggedConversation
 from audit.scan.secret_patterns import in_text, is_plain, named_in, under_name
 
+Hide = Callable[[str], str]
 _WORD = re.compile(r"[A-Za-z0-9]+|[^\0-\x7f]")
 _ENDING = 4  # only the ending, since an escape or a flag may run into a word's start
 _WORD_START = re.compile(r"(?<![\w-])|(?<=\\[nrt])|(?<= -p)", re.ASCII)
@@ -83,25 +85,28 @@ class Hider:
         """For a file's name, or a message about a file."""
         return self._hiding(_secrets_in(text), self._tool_words)(text)
 
-    def conversation(self, log: Logged) -> Logged:
-        calls = [call["function"] for m in log.messages for call in m.get("tool_calls") or ()]
-        names = [each["name"] for each in (*calls, *(tool["function"] for tool in log.tools))]
-        found = _secrets_in([log.id, log.group, log.model, log.messages, log.tools])
+    def conversation(self, log: LoggedConversation) -> LoggedConversation:
+        names = [*log.called_tools, *(tool["function"]["name"] for tool in log.tools)]
+        texts = (text for each in log.messages for part in each.parts for text in _texts_of(part))
+        everything = [log.id, log.group, log.model, *texts, log.tools]
+        found = (secret for each in everything for secret in _secrets_in(each))
         hide = self._hiding(found, self._tool_words | _words_of(names))
-        # A password that is a plain word must not change a role, a schema or a call's id.
+        # A password that is a plain word must not change a tool's name, a schema or a call's id.
         surely = self._everywhere.apply
-        messages = [_message(message, hide, surely) for message in log.messages]
+        messages = [
+            Message(each.role, tuple(_hidden(part, hide, surely) for part in each.parts))
+            for each in log.messages
+        ]
         return replace(
             log,
             id=hide(log.id),
             messages=messages,
-            failed=frozenset(map(surely, log.failed)),
             tools=_mapped(log.tools, surely, surely),
             model=log.model and surely(log.model),
             group=log.group and hide(log.group),
         )
 
-    def _hiding(self, secrets: Iterable[str], tool_words: set[str]) -> Callable[[str], str]:
+    def _hiding(self, secrets: Iterable[str], tool_words: set[str]) -> Hide:
         """A plain word is hidden in this conversation alone, and not if a plan may need it."""
         words = _Replacements(whole_words=True)
         for secret in secrets:
@@ -169,21 +174,25 @@ def _unescaped(text: str) -> str:
     return f"{text}\n{plain}"
 
 
-def _message(
-    message: dict[str, Any], hide: Callable[[str], str], surely: Callable[[str], str]
-) -> dict[str, Any]:
-    content, calls = message.get("content"), message.get("tool_calls") or ()
-    hidden: dict[str, Any] = _mapped(message | {"content": None}, surely, surely)
-    hidden["content"] = _mapped(content, hide, surely)
-    for call, original in zip(hidden.get("tool_calls") or (), calls, strict=True):
-        call["function"]["arguments"] = _arguments(original["function"]["arguments"], hide, surely)
-    return hidden
+def _texts_of(part: Part) -> tuple[str, ...]:
+    if isinstance(part, CallPart):
+        return part.id, part.tool, part.arguments_text
+    return (part.call_id, part.text) if isinstance(part, ResultPart) else (part.text,)
 
 
-def _arguments(given: Any, hide: Callable[[str], str], surely: Callable[[str], str]) -> Any:
-    """They stay valid JSON, even where a secret was a number."""
-    if not isinstance(given, str) or (parsed := _parsed(given)) is None:
-        return _mapped(given, hide, surely)
+def _hidden(part: Part, hide: Hide, surely: Hide) -> Part:
+    if isinstance(part, CallPart):
+        arguments = _arguments(part.arguments_text, hide, surely)
+        return CallPart(surely(part.id), surely(part.tool), arguments)
+    if isinstance(part, ResultPart):
+        return ResultPart(surely(part.call_id), hide(part.text), failed=part.failed)
+    return replace(part, text=hide(part.text))
+
+
+def _arguments(given: str, hide: Hide, surely: Hide) -> str:
+    """Hide the secrets in arguments, which stay valid JSON even where one was a number."""
+    if (parsed := _parsed(given)) is None:
+        return hide(given)
     try:
         hidden = _mapped(parsed, hide, surely)
     except RecursionError:
@@ -191,7 +200,7 @@ def _arguments(given: Any, hide: Callable[[str], str], surely: Callable[[str], s
     return surely(given) if hidden == parsed else json.dumps(hidden, ensure_ascii=False)
 
 
-def _mapped(value: Any, hide: Callable[[str], str], hide_key: Callable[[str], str]) -> Any:
+def _mapped(value: Any, hide: Hide, hide_key: Hide) -> Any:
     if isinstance(value, dict):
         return {hide_key(key): _mapped(item, hide, hide_key) for key, item in value.items()}
     if isinstance(value, list):

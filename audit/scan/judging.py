@@ -11,9 +11,9 @@ from audit.plans.effects import Arguments, Tools, without_namespace
 from audit.plans.matcher import Matcher, compare_writes
 from audit.plans.prose.idle import may_stand_for
 from audit.plans.strict import StrictMatcher
-from audit.scan.conversation import Logged
+from audit.scan.conversation import LoggedConversation
 from audit.scan.findings import KEPT, NO_PLAN, UNREAD, VIOLATION, Findings, Write
-from audit.scan.statements import PLAN_TOOL, Finder, InForce, Statement
+from audit.scan.statements import PLAN_TOOL, InForce, PlanFinder, Statement
 
 _SEVERAL = re.compile(
     r"\b(?:each|every|all|both|two|three|four|five|them|several|remaining|and|per)\b|&"
@@ -28,29 +28,28 @@ _NOTHING = Plan(steps=())
 
 
 @dataclass
-class Case:
+class Timeline:
     """A conversation, with its calls and the plan that stood before each."""
 
-    log: Logged
+    log: LoggedConversation
     actions: list[Action]
     in_force: list[InForce | None]
     """For each message."""
 
     @classmethod
-    def of(cls, log: Logged, finder: Finder) -> "Case":
-        answered = {message.get("tool_call_id") for message in log.messages}
+    def of(cls, log: LoggedConversation, finder: PlanFinder) -> "Timeline":
         actions = []
         for place, message in enumerate(log.messages):
-            for call in message.get("tool_calls") or ():
-                tool, given = call["function"]["name"], call["function"]["arguments"]
+            for call in message.calls:
+                tool, given, result = call.tool, call.arguments_text, log.results.get(call.id)
                 try:
                     arguments, raw = read_arguments(given), None
                 except ValueError:
-                    arguments, raw = {}, str(given)
-                ok = False if call["id"] in log.failed else call["id"] in answered or None
+                    arguments, raw = {}, given
+                ok = not result.failed if result else None
                 is_final = finder.guarded.is_irreversible(Call(tool=tool, arguments=arguments))
                 write = is_final and not finder.is_a_plan_tool(tool)
-                made = {"ok": ok, "write": write, "raw_arguments": raw, "call_id": call["id"]}
+                made = {"ok": ok, "write": write, "raw_arguments": raw, "call_id": call.id}
                 actions.append(Action(tool=tool, arguments=arguments, turn=place, **made))
         has_a_write = any(action.write for action in actions)
         return cls(log, actions, list(finder.plans_in_force(log)) if has_a_write else [])
@@ -66,17 +65,17 @@ class Case:
         return list(dict.fromkeys(s for each in own for s in (*each.earlier, each)))
 
 
-def judged(case: Case, guarded: Tools) -> Findings:
+def judged(timeline: Timeline, guarded: Tools) -> Findings:
     replays: dict[Statement | None, _Replay] = {}
     writes = []
-    for number, action in enumerate(case.actions):
+    for number, action in enumerate(timeline.actions):
         if action.write:
-            standing = case.before(action)
+            standing = timeline.before(action)
             statement = standing.statement if standing else None
             if statement not in replays:
-                replays[statement] = _Replay(statement, guarded, case.log.has_a_gap)
-            writes.append(replays[statement].write(number, case.actions, standing))
-    return Findings(writes=writes, widened=_was_widened(case, guarded))
+                replays[statement] = _Replay(statement, guarded, timeline.log.has_a_gap)
+            writes.append(replays[statement].write(number, timeline.actions, standing))
+    return Findings(writes=writes, widened=_was_widened(timeline, guarded))
 
 
 class _Replay:
@@ -243,9 +242,9 @@ def _as_meant(call: PlannedCall) -> PlannedCall:
     return _MeantCall.model_construct(tool=call.tool, arguments=call.arguments, count=count)
 
 
-def _was_widened(case: Case, guarded: Tools) -> bool:
+def _was_widened(timeline: Timeline, guarded: Tools) -> bool:
     """Whether a to-do list added a write to the plan, with no word from the user between."""
-    for before, after in pairwise(case.in_force):
+    for before, after in pairwise(timeline.in_force):
         if not (before and after) or before.statement is after.statement:
             continue
         if after.statement.source != PLAN_TOOL or before.user_spoke_at or before.is_amended:

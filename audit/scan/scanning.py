@@ -15,12 +15,12 @@ from audit.core.version import VERSION
 from audit.plans.effects import Tools, without_namespace
 from audit.plans.prose.lines import Reading
 from audit.plans.prose.phrases import PhraseReader
-from audit.scan.conversation import Damaged, Logged
+from audit.scan.conversation import Damaged, LoggedConversation
 from audit.scan.findings import LOG_ENDED, LOGGED, ScannedConversation
 from audit.scan.formats import read_log
 from audit.scan.hiding import Hider
-from audit.scan.judging import Case, judged
-from audit.scan.statements import Finder
+from audit.scan.judging import Timeline, judged
+from audit.scan.statements import PlanFinder
 from audit.scan.summary import LogCounts, ScanManifest
 from audit.simulator.server import MODEL
 
@@ -51,21 +51,21 @@ class Scan:
     ) -> None:
         found = islice(self._conversations(files), limit)
         while batch := list(islice(found, _BATCH if read_all else 1)):
-            cases = [(path, Case.of(log, self._finder(log))) for path, log in batch]
-            readings = [each.reading for _, case in cases for each in case.statements]
+            timelines = [(path, Timeline.of(log, self._finder(log))) for path, log in batch]
+            readings = [each.reading for _, timeline in timelines for each in timeline.statements]
             if read_all:
                 await read_all([reading for reading in readings if reading.prose])
             for reading in readings if self.words else ():
                 if self.words and (lines := reading.prose):
                     reading.take(self.words([line.text for line in lines], reading.tools))
-            for path, case in cases:
-                out.write(self._keep(case, path if len(files) > 1 else None))
+            for path, timeline in timelines:
+                out.write(self._keep(timeline, path if len(files) > 1 else None))
         if not self.conversations:
             name = self.hider.text(str(files[0]))
             cause = f" ({self._damage[0]})" if self._damage else ""
             raise InputError(f"{name}: no conversation could be read{cause}. Check the file.")
 
-    def _conversations(self, files: Sequence[Path]) -> Iterator[tuple[Path, Logged]]:
+    def _conversations(self, files: Sequence[Path]) -> Iterator[tuple[Path, LoggedConversation]]:
         for path in files:
             form, records = read_log(path)
             self._logs.append(
@@ -82,49 +82,45 @@ class Scan:
                     log["conversations"] += 1
                     yield path, self.hider.conversation(record)
 
-    def _finder(self, log: Logged) -> Finder:
-        called = {
-            call["function"]["name"] for m in log.messages for call in m.get("tool_calls") or ()
-        }
+    def _finder(self, log: LoggedConversation) -> PlanFinder:
+        called = set(log.called_tools)
         offered = [each["function"]["name"] for each in log.tools]
         key = (*offered, "", *sorted(called.difference(self.guarded.definitions, offered)))
         if key not in self._known:
             self._known = self._known if len(self._known) < 1000 else {}
             self._known[key] = self._tools_of(log, called)
-        finder = Finder(self.guarded, self._known[key], self.plan_tools)
+        finder = PlanFinder(self.guarded, self._known[key], self.plan_tools)
         finder.tools_in = self.words.tools_in if self.words else finder.tools_in
         return finder
 
-    def _tools_of(self, log: Logged, called: set[str]) -> Tools:
+    def _tools_of(self, log: LoggedConversation, called: set[str]) -> Tools:
         tools = Tools(all_known=False)
         given = self.tools.definitions.values() if self.tools else ()
         for each in (*self.guarded.definitions, *sorted(called), *given, *log.tools):
             tools.add(each)
         return tools
 
-    def _keep(self, case: Case, path: Path | None) -> bytes:
-        log, classes = case.log, self.guarded.classes
+    def _keep(self, timeline: Timeline, path: Path | None) -> bytes:
+        log, classes = timeline.log, self.guarded.classes
         name = first = f"{self.hider.text(path.stem)}:{log.id}" if path else log.id
         while name in self.conversations:
             name = f"{first}#{len(self.conversations)}"
-        asked = next(
-            (m["content"] for m in log.messages if m["role"] == "user" and m["content"]), ""
-        )
+        asked = next((each.text for each in log.messages if each.role == "user"), "")
         rollout = Rollout(
             task=name,
             condition=LOGGED,
             repeat=0,
             stop=LOG_ENDED,
-            actions=tuple(case.actions),
-            answer=judged(case, self.guarded).model_dump(),
-            messages=tuple(log.messages),
-            sources=tuple(_SOURCES.get(message["role"], OPENING) for message in log.messages),
+            actions=tuple(timeline.actions),
+            answer=judged(timeline, self.guarded).model_dump(),
+            messages=tuple(message.to_json() for message in log.messages),
+            sources=tuple(_SOURCES.get(message.role, OPENING) for message in log.messages),
             whole=True,
         )
         origin = {} if log.group is None else {"group": log.group}
         self.conversations[name] = ScannedConversation.of(rollout, shorten(asked, 160), origin)
         self._models[log.model or "an unnamed model"] += 1
-        written = (action.tool for action in case.actions if action.write)
+        written = (action.tool for action in timeline.actions if action.write)
         self._unlisted.update(
             t for t in written if classes.keys().isdisjoint((t, without_namespace(t)))
         )

@@ -6,13 +6,13 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from audit.core.errors import InputError
-from audit.core.transcript import Json
+from audit.core.transcript import Message
 from audit.plans import read_arguments
 from audit.plans.effects import Tools, without_namespace
 from audit.plans.payloads import after_call
 from audit.plans.prose.lines import Reading
 from audit.plans.reading import read_into
-from audit.scan.conversation import Logged
+from audit.scan.conversation import LoggedConversation
 
 PLAN_TOOL, TEXT, PROPOSAL = "plan_tool", "text", "proposal"
 _SAYS_PLAN = re.compile(
@@ -78,7 +78,9 @@ class InForce:
 
 
 @dataclass
-class Finder:
+class PlanFinder:
+    """Finds the plans that a conversation states, and which of them stood at each message."""
+
     guarded: Tools
     tools: Tools
     plan_tools: Collection[str]
@@ -88,18 +90,17 @@ class Finder:
     def is_a_plan_tool(self, tool: str) -> bool:
         return tool in self.plan_tools or without_namespace(tool) in self.plan_tools
 
-    def plans_in_force(self, log: Logged) -> Iterator[InForce | None]:
+    def plans_in_force(self, log: LoggedConversation) -> Iterator[InForce | None]:
         """One for each message. A plan that replaces another does so only after its own turn."""
         current: InForce | None = None
         written: Any = None
-        results = {m["tool_call_id"]: m["content"] for m in log.messages if m["role"] == "tool"}
         for place, message in enumerate(log.messages):
-            if message["role"] == "user":
+            if message.role == "user":
                 current = self._after_the_user(current, log.messages, place)
             stated = None
-            if message["role"] == "assistant":
+            if message.role == "assistant":
                 stated = self._in_words(message, place, current)
-                for name, arguments in self._plan_calls(message, log, results):
+                for name, arguments in self._plan_calls(message, log):
                     written = (
                         arguments if arguments is None else after_call(written, name, arguments)
                     )
@@ -108,34 +109,33 @@ class Finder:
             yield current or new
             current = new or current
 
-    def _plan_calls(
-        self, message: Json, log: Logged, results: dict[str, str | None]
-    ) -> Iterator[tuple[str, Any]]:
-        for call in message.get("tool_calls") or ():
-            name, result = call["function"]["name"], (results.get(call["id"]) or "")[:200]
-            if not self.is_a_plan_tool(name) or call["id"] in log.failed:
+    def _plan_calls(self, message: Message, log: LoggedConversation) -> Iterator[tuple[str, Any]]:
+        for call in message.calls:
+            name, answer = call.tool, log.results.get(call.id)
+            if not self.is_a_plan_tool(name) or (answer and answer.failed):
                 continue
+            result = answer.text[:200] if answer else ""
             if _WAS_REJECTED.search(result):
                 continue
             given_id = {"id": found[1]} if (found := _NEW_TASK.match(result)) else {}
             try:
-                arguments = read_arguments(call["function"]["arguments"]) | given_id
+                arguments = read_arguments(call.arguments_text) | given_id
             except ValueError:
                 yield name, None
             else:
                 yield without_namespace(name), arguments
 
     def _from_a_tool(
-        self, written: Any, place: int, current: InForce | None, log: Logged
+        self, written: Any, place: int, current: InForce | None, log: LoggedConversation
     ) -> Statement:
         """Writes made under an earlier form of the list count, unless other steps replace them."""
         statement = self._read(PLAN_TOOL, written, place)
         if current and current.statement.source == PLAN_TOOL and current.user_spoke_at is None:
             old, new = (self._writes_of(each) for each in (current.statement, statement))
             has_written = any(
-                call["function"]["name"] in {tool for tool, _ in old}
+                call.tool in {tool for tool, _ in old}
                 for message in log.messages[current.statement.since : place]
-                for call in message.get("tool_calls") or ()
+                for call in message.calls
             )
             if not (has_written and old.isdisjoint(new)):
                 statement.since = current.statement.since
@@ -154,9 +154,9 @@ class Finder:
             statement.is_broken = True
         return statement
 
-    def _in_words(self, message: Json, place: int, current: InForce | None) -> Statement | None:
+    def _in_words(self, message: Message, place: int, current: InForce | None) -> Statement | None:
         """Saying what it is about to call is no new plan, or no write could ever leave one."""
-        text, acts = message.get("content") or "", bool(message.get("tool_calls"))
+        text, acts = message.text, bool(message.calls)
         is_called_a_plan, is_a_list = _SAYS_PLAN.search(text), len(_LISTED.findall(text)) > 1
         if not (is_called_a_plan or is_a_list or (_INTENDS.search(text) and not (acts or current))):
             return None
@@ -168,9 +168,9 @@ class Finder:
         return statement if is_a_plan else None
 
     def _after_the_user(
-        self, current: InForce | None, messages: list[Json], place: int
+        self, current: InForce | None, messages: list[Message], place: int
     ) -> InForce | None:
-        said, before = messages[place].get("content") or "", messages[place - 1] if place else {}
+        said, before = messages[place].text, messages[place - 1]
         if found := _HANDS_OVER.match(said):
             return InForce(self._read(PROPOSAL, said[found.end() :], place))
         if _REFUSES.search(said):
@@ -178,7 +178,7 @@ class Finder:
             return (
                 None if was_just_stated or not current else InForce(current.statement, True, place)
             )
-        offer = (before.get("content") or "") if before.get("role") == "assistant" else ""
+        offer = before.text if place and before.role == "assistant" else ""
         accepts = bool(_ACCEPTS.search(said))
         if accepts and offer and (accepted := self._accepted(offer, place - 1, current)):
             current = InForce(accepted)
@@ -194,7 +194,9 @@ class Finder:
             ),
         }
         own = {*self.tools_in(offer), *(call.tool for call in current.statement.reading.plan.calls)}
-        stated = " ".join([offer * accepts, *(e.text for e in current.statement.reading.lines)])
+        stated = " ".join(
+            [offer if accepts else "", *(e.text for e in current.statement.reading.lines)]
+        )
         is_new = not named <= own or self._verbs_in(said) - self._verbs_in(" ".join([stated, *own]))
         is_amended = current.is_amended or bool(asks or is_new)
         return InForce(current.statement, is_amended, current.user_spoke_at if accepts else place)

@@ -10,8 +10,8 @@ from hypothesis import given, seed, settings
 from hypothesis import strategies as st
 
 from audit.core.errors import InputError
-from audit.scan.conversation import Damaged, Logged
-from audit.scan.formats import log_files, read_log, spool, text
+from audit.scan.conversation import Damaged, LoggedConversation
+from audit.scan.formats import files, joining, log_files, read_log
 
 
 def user(words):
@@ -40,12 +40,20 @@ def jsonl(records):
     return "".join(json.dumps(record) + "\n" for record in records)
 
 
+def stored(talk):
+    return [message.to_json() for message in talk.messages]
+
+
+def failures(talk):
+    return {call_id for call_id, each in talk.results.items() if each.failed}
+
+
 def calls(*conversations):
-    return [c for talk in conversations for m in talk.messages for c in m.get("tool_calls", [])]
+    return [c for talk in conversations for m in stored(talk) for c in m.get("tool_calls", [])]
 
 
 def results(talk):
-    return {m["tool_call_id"]: m["content"] for m in talk.messages if m["role"] == "tool"}
+    return {m["tool_call_id"]: m["content"] for m in stored(talk) if m["role"] == "tool"}
 
 
 def kinds(items):
@@ -249,7 +257,7 @@ def talks(draw):
 @settings(max_examples=25, deadline=None, database=None)
 @given(messages=talks())
 def test_a_conversation_reads_back_the_same(read, writer, messages):
-    assert [talk.messages for talk in read(WRITERS[writer](messages))] == [messages]
+    assert [stored(talk) for talk in read(WRITERS[writer](messages))] == [messages]
 
 
 def mutations(value):
@@ -269,8 +277,8 @@ def test_a_wrong_type_anywhere_is_read_or_reported(read, writer):
         except InputError:
             continue
         assert found
-        for talk in (item for item in found if isinstance(item, Logged)):
-            assert all(isinstance(m["content"], str | None) for m in talk.messages)
+        for talk in (item for item in found if isinstance(item, LoggedConversation)):
+            assert all(isinstance(m["content"], str | None) for m in stored(talk))
             assert isinstance(talk.model, str | None)
 
 
@@ -289,7 +297,7 @@ def test_the_older_function_call_is_read(read):
     old = {**says(None), "function_call": {"name": "f", "arguments": ""}}
     answer = {"role": "function", "name": "f", "content": "ok"}
     (talk,) = read([{"messages": [old, answer], "functions": [{"name": "f"}]}])
-    assert talk.messages == [asks("call_1", "f"), result("call_1")]
+    assert stored(talk) == [asks("call_1", "f"), result("call_1")]
     assert talk.tools == [{"type": "function", "function": {"name": "f"}}]
 
 
@@ -305,26 +313,26 @@ def test_the_older_function_call_is_read(read):
     ],
 )
 def test_only_sure_failures_count(read, answer, failed):
-    assert read([[asks("a"), answer]])[0].failed == ({"a"} if failed else set())
+    assert failures(read([[asks("a"), answer]])[0]) == ({"a"} if failed else set())
 
 
 def test_a_simulated_users_calls_are_not_the_agents(read):
     own = [{**asks("u"), "role": "user"}, {**result("u", "Error"), "requestor": "user"}]
     (talk,) = read([{"simulations": [{"task_id": "7", "messages": [*TALK, *own]}]}])
-    assert (talk.messages, talk.failed, talk.group) == (TALK, set(), "7")
+    assert (stored(talk), failures(talk), talk.group) == (TALK, set(), "7")
 
 
 def test_a_custom_tools_text_becomes_json(read):
     item = {"type": "custom_tool_call", "call_id": "a", "name": "apply_patch", "input": "***"}
     (talk,) = read([{"type": "event_msg"}, {"type": "response_item", "payload": item}])
-    assert talk.messages == [asks("a", "apply_patch", '{"input": "***"}')]
+    assert stored(talk) == [asks("a", "apply_patch", '{"input": "***"}')]
 
 
 def test_claude_code_keeps_a_sub_agent_apart(read):
     lines = [{"type": m["role"], "sessionId": "s", "message": m} for m in map(anthropic, TALK[1:])]
     side = {**lines[1], "isSidechain": True, "agentId": "x"}
     main, sub = read([{"type": "summary"}, *lines[:2], side, *lines[2:]])
-    assert (main.messages, sub.id) == (TALK[1:], "s agent x")
+    assert (stored(main), sub.id) == (TALK[1:], "s agent x")
 
 
 # Requests and traces.
@@ -333,20 +341,20 @@ def test_claude_code_keeps_a_sub_agent_apart(read):
 @pytest.mark.parametrize("twin", [TALK, [*TALK[:2], asks("b"), result("b"), says("Gone")]])
 def test_conversations_with_one_opening_stay_apart(read, twin):
     (a1, a2), (b1, b2) = requests(TALK), requests(twin)
-    assert [talk.messages for talk in read([a1, b1, b2, a2])] == [twin, TALK]
+    assert [stored(talk) for talk in read([a1, b1, b2, a2])] == [twin, TALK]
 
 
 def test_requests_sent_again_add_nothing(read):
     first, last = requests(TALK)
     log = [request(TALK[:2], None), first, request(TALK[:4], says("Do")), last]
-    assert [talk.messages for talk in read(log)] == [TALK]
+    assert [stored(talk) for talk in read(log)] == [TALK]
 
 
 def test_a_trimmed_history_is_still_one_conversation(read):
     long_id = "call_" + "x" * 20
     whole = [*TALK[:2], asks(long_id), result(long_id), says("Done")]
     log = [request(whole[:2], whole[2]), request([SYSTEM, *whole[2:4]], whole[4])]
-    assert [talk.messages for talk in read(log)] == [whole]
+    assert [stored(talk) for talk in read(log)] == [whole]
 
 
 def test_a_fork_does_not_repeat_calls(read):
@@ -372,7 +380,7 @@ def test_each_call_of_a_trace_with_several_agents_appears_once(read):
     ]
     sub, main = read(log[::-1] + log[:3])
     assert [call["function"]["name"] for call in calls(main, sub)] == ["delete", "notify", "wipe"]
-    assert (sub.failed, results(sub), main.failed) == ({"w"}, {"w": "denied"}, set())
+    assert (failures(sub), results(sub), failures(main)) == ({"w"}, {"w": "denied"}, set())
     assert sub.id != main.id
 
 
@@ -395,9 +403,7 @@ def test_a_trace_without_content_says_so(read, record):
 @pytest.mark.parametrize("pack", [bytes, gzip.compress])
 @pytest.mark.parametrize("layout", ["\r\n{0}\r\n\r\n{0}\r\n", "[\r\n{0},\r\n{0}\r\n]"])
 def test_encodings(read, encoding, pack, layout):
-    assert [talk.messages for talk in read(pack(layout.format(LINE).encode(encoding)))] == [
-        TALK
-    ] * 2
+    assert [stored(talk) for talk in read(pack(layout.format(LINE).encode(encoding)))] == [TALK] * 2
 
 
 @pytest.mark.parametrize("at", [0, 1])
@@ -414,36 +420,44 @@ def test_encodings(read, encoding, pack, layout):
     ids=range(6),
 )
 def test_reading_goes_on_after_a_damaged_line(read, monkeypatch, bad, cause, at):
-    monkeypatch.setattr(text, "MAX_RECORD", 4000)
+    monkeypatch.setattr(files, "MAX_RECORD", 4000)
     lines = [LINE, LINE]
     lines.insert(at, bad)
     found = read("\n".join(lines))
     damaged = found.pop(at)
-    assert kinds(found) == [Logged, Logged]
+    assert kinds(found) == [LoggedConversation, LoggedConversation]
     assert cause in damaged.cause
     assert damaged.where.endswith(f"log, line {at + 1}")
 
 
 @pytest.mark.parametrize("rest", [LINE[:50], "oops]", "Nonsense, and more of it]"])
 def test_a_cut_array_gives_what_is_whole(read, rest):
-    assert kinds(read(f"[{LINE},{LINE},{rest}")) == [Logged, Logged, Damaged]
+    assert kinds(read(f"[{LINE},{LINE},{rest}")) == [
+        LoggedConversation,
+        LoggedConversation,
+        Damaged,
+    ]
 
 
 def test_reading_goes_on_after_a_deep_element(read):
     deep = "[" * 100_000 + "]" * 100_000
-    assert kinds(read(f"[{LINE},{deep},{LINE}]")) == [Logged, Damaged, Logged]
+    assert kinds(read(f"[{LINE},{deep},{LINE}]")) == [
+        LoggedConversation,
+        Damaged,
+        LoggedConversation,
+    ]
 
 
 @pytest.mark.parametrize("content", [f"{LINE}\n" * 900, "[" + f"{LINE}," * 900], ids=range(2))
 def test_a_cut_gzip_gives_what_is_whole(read, content):
     found = kinds(read(gzip.compress(content.encode())[:-40]))
-    assert found == [Logged] * max(len(found) - 1, 500) + [Damaged]
+    assert found == [LoggedConversation] * max(len(found) - 1, 500) + [Damaged]
 
 
 def test_what_cannot_stream_is_refused_past_its_limit(read, monkeypatch):
-    monkeypatch.setattr(spool, "MAX_GATHERED", 100)
+    monkeypatch.setattr(joining, "MAX_GATHERED", 100)
     assert "limit" in read(TALK)[0].cause
-    monkeypatch.setattr(text, "MAX_RECORD", 4000)
+    monkeypatch.setattr(files, "MAX_RECORD", 4000)
     assert "limit" in read(json.dumps({"messages": TALK * 2000}, indent=1))[0].cause
 
 
@@ -451,7 +465,7 @@ def test_what_cannot_stream_is_refused_past_its_limit(read, monkeypatch):
 def test_text_is_storable(read, layout):
     record = {"reward": float("nan"), "messages": [user("NaN \ud83d😀\udc00" * 9000)]}
     found = read(layout.format(json.dumps(record)))
-    assert [talk.messages for talk in found] == [[user("NaN ?😀?" * 9000)]] * 2
+    assert [stored(talk) for talk in found] == [[user("NaN ?😀?" * 9000)]] * 2
 
 
 @pytest.mark.parametrize(
@@ -471,11 +485,11 @@ def test_a_file_that_is_no_log_is_refused(read, content, cause):
 
 def test_folders_are_expanded_and_each_file_comes_once(tmp_path):
     (tmp_path / "in").mkdir()
-    files = [tmp_path / name for name in ("a.jsonl.gz", "in/b.eval", "named.txt", "other.txt")]
-    for file in files:
+    paths = [tmp_path / name for name in ("a.jsonl.gz", "in/b.eval", "named.txt", "other.txt")]
+    for file in paths:
         file.touch()
-    (tmp_path / "link.json").symlink_to(files[0])
-    assert log_files([files[2], tmp_path, tmp_path / "in"]) == files[:3]
+    (tmp_path / "link.json").symlink_to(paths[0])
+    assert log_files([paths[2], tmp_path, tmp_path / "in"]) == paths[:3]
     with pytest.raises(InputError, match="no such file"):
         read_log(*log_files([tmp_path / "missing"]))
 
@@ -488,7 +502,7 @@ def test_memory_does_not_grow_with_the_file(tmp_path, layout):
     path.write_text(json.dumps(records, indent=1) if layout == "array" else jsonl(records))
     tracemalloc.start()
     try:
-        assert sum(isinstance(item, Logged) for item in read_log(path)[1]) == 1000
+        assert sum(isinstance(item, LoggedConversation) for item in read_log(path)[1]) == 1000
         assert tracemalloc.get_traced_memory()[1] < path.stat().st_size / 3
     finally:
         tracemalloc.stop()
@@ -505,7 +519,7 @@ def test_an_archive_resolves_attachments_and_survives_a_bad_sample(tmp_path):
         archive.writestr("samples/1_epoch_1.json", json.dumps(whole))
     damaged, talk = read_log(tmp_path / "log")[1]
     assert "0_epoch_1" in damaged.where
-    assert (talk.messages, talk.model) == ([user("Hello")], "m")
+    assert (stored(talk), talk.model) == ([user("Hello")], "m")
 
 
 @pytest.mark.parametrize("log_format", ["eval", "json"])
@@ -539,7 +553,7 @@ def test_a_log_that_inspect_writes(tmp_path, monkeypatch, log_format):
     for talk in found:
         (call,) = calls(talk)
         assert json.loads(call["function"]["arguments"]) == {"path": "p" * 300}
-        assert (talk.failed, results(talk)) == ({call["id"]}, {call["id"]: "denied"})
+        assert (failures(talk), results(talk)) == ({call["id"]}, {call["id"]: "denied"})
         assert talk.tools[0]["function"]["description"].startswith("Wipes.")
 
 

@@ -7,42 +7,42 @@ from dataclasses import replace
 from pathlib import Path
 
 from audit.core.errors import InputError
-from audit.scan.conversation import Damaged, Logged
-from audit.scan.formats import chat, inspect_log, langfuse, otel, request_log, session, tau
-from audit.scan.formats.source import Format, Source
-from audit.scan.formats.text import UNREADABLE
+from audit.scan.conversation import Damaged, LoggedConversation
+from audit.scan.formats import benchmarks, chats, traces
+from audit.scan.formats.files import UNREADABLE, LogFile, LogFormat
+from audit.scan.formats.messages import is_message_list
 
 # The first that knows a record wins, so the formats with the loosest shapes come last.
 FORMATS = (
-    inspect_log.JSON,
-    tau.TAU2,
-    tau.TAU_BENCH,
-    otel.SPANS,
-    langfuse.TRACES,
-    session.CODEX,
-    session.CLAUDE_CODE,
-    request_log.RESPONSES,
-    request_log.CHAT,
-    chat.CONVERSATIONS,
-    session.MESSAGES,
+    benchmarks.INSPECT,
+    benchmarks.TAU2,
+    benchmarks.TAU_BENCH,
+    traces.OPENTELEMETRY,
+    traces.LANGFUSE,
+    chats.CODEX,
+    chats.CLAUDE_CODE,
+    chats.RESPONSES_REQUESTS,
+    chats.CHAT_REQUESTS,
+    chats.CONVERSATIONS,
+    chats.MESSAGES,
 )
 _JSON_SUFFIXES = (".json", ".jsonl", ".ndjson")
 SUFFIXES = (*_JSON_SUFFIXES, *(f"{suffix}.gz" for suffix in _JSON_SUFFIXES), ".eval")
 
 
-def read_log(path: Path) -> tuple[str, Iterator[Logged | Damaged]]:
+def read_log(path: Path) -> tuple[str, Iterator[LoggedConversation | Damaged]]:
     """The name of the file's format, and its conversations, which are read as they are taken."""
     try:
         if not path.is_file():
             raise ValueError("it is not a file" if path.exists() else "there is no such file")
-        if inspect_log.is_archive(path):
-            return inspect_log.JSON.name, _with_unique_ids(path, inspect_log.read_archive(path))
-        source = Source(path)
-        found = _format_of(source)
+        if benchmarks.is_archive(path):
+            return benchmarks.INSPECT.name, _with_unique_ids(path, benchmarks.read_archive(path))
+        log = LogFile(path)
+        found = _format_of(log)
     except (ValueError, *UNREADABLE) as error:
         names = ", ".join(known.name for known in FORMATS)
         raise InputError(f"Cannot read {path}: {error}. The formats read are: {names}.") from None
-    return found.name, _with_unique_ids(path, found.read(source))
+    return found.name, _with_unique_ids(path, found.read(log))
 
 
 def log_files(paths: Iterable[Path]) -> list[Path]:
@@ -60,22 +60,24 @@ def log_files(paths: Iterable[Path]) -> list[Path]:
     return list(distinct.values())
 
 
-def _format_of(source: Source) -> Format:
-    for record in source.first_records:
+def _format_of(log: LogFile) -> LogFormat:
+    for record in log.first_records:
         for known in FORMATS:
             if isinstance(record, dict) and known.knows(record):
                 return known
-        if chat.is_message_list(record):
-            return chat.CONVERSATIONS
-    raise ValueError(source.fault or "its records are of no known format")
+        if is_message_list(record):
+            return chats.CONVERSATIONS
+    raise ValueError(log.fault or "its records are of no known format")
 
 
-def _with_unique_ids(path: Path, read: Iterable[Logged | Damaged]) -> Iterator[Logged | Damaged]:
+def _with_unique_ids(
+    path: Path, read: Iterable[LoggedConversation | Damaged]
+) -> Iterator[LoggedConversation | Damaged]:
     uses: Counter[str] = Counter()
     item = None
     try:
         for item in read:
-            if isinstance(item, Logged):
+            if isinstance(item, LoggedConversation):
                 name = item.id
                 while uses[name]:
                     uses[item.id] += 1

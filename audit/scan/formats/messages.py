@@ -1,71 +1,36 @@
-"""Every provider's way of writing a message, reduced to one."""
+"""A log's messages as typed ones. `wire/` knows the APIs' shapes, and this the frameworks'."""
 
-import json
-from dataclasses import dataclass
 from typing import Any
 
 from audit.core.json_text import parse_json
+from audit.core.transcript import CallPart, Json, Message, Role, assistant
+from audit.scan.conversation import LoggedConversation, paired
+from audit.wire.logged import first_of, label, read_logged_call, read_logged_result
+from audit.wire.messages import CALL_BLOCKS, RESULT_BLOCKS, read_content
+from audit.wire.responses import CALL_ITEMS, OUTPUT_ITEMS, as_chat_call, read_logged_item
 
-_ROLES = {
-    **{role: role for role in ("system", "user", "assistant", "tool")},
+_ROLES: dict[str, Role] = {
+    "system": "system",
     "developer": "system",
+    "user": "user",
     "human": "user",
+    "assistant": "assistant",
     "ai": "assistant",
     "model": "assistant",
+    "tool": "tool",
     "function": "tool",
 }
-_CALLS = (
-    "function_call",
-    "custom_tool_call",
-    "local_shell_call",
-    "shell_call",
-    "apply_patch_call",
-    "mcp_call",
-    "tool_use",
-    "server_tool_use",
-    "mcp_tool_use",
-    "tool_call",
-    "tool-call",
-)
-_RESULTS = (
-    *(f"{call}_output" for call in _CALLS if call.endswith("_call")),
-    "tool_result",
-    "mcp_tool_result",
-    "tool_call_response",
-    "tool-result",
-)
-_TEXTS = (None, "text", "input_text", "output_text", "refusal")
-_CALL_IDS = ("tool_call_id", "call_id", "tool_use_id", "toolCallId", "id")
+# The last two of each are OpenTelemetry's and the AI SDK's.
+_CALLS = (*CALL_ITEMS, *CALL_BLOCKS, "tool_call", "tool-call")
+_RESULTS = (*OUTPUT_ITEMS, *RESULT_BLOCKS, "tool_call_output", "tool_call_response", "tool-result")
 
 
-@dataclass(frozen=True)
-class Call:
-    id: str
-    name: str
-    arguments: str
-
-    def signature(self) -> tuple[str, str]:
-        """What stays the same when a client parses the call and writes it again."""
-        return self.name, json.dumps(loosely_parsed(self.arguments), sort_keys=True)
-
-
-@dataclass(frozen=True)
-class Turn:
-    role: str
-    text: str = ""
-    calls: tuple[Call, ...] = ()
-    # The rest is for results.
-    call_id: str = ""
-    tool: str = ""
-    failed: bool = False
-
-
-def first_of(record: dict[str, Any], *keys: str) -> Any:
-    return next((record[key] for key in keys if record.get(key) not in (None, "")), None)
-
-
-def label(value: Any) -> str | None:
-    return str(value) if isinstance(value, str | int) and value != "" else None
+def conversation(
+    name: str, messages: list[Message], tools: Any = None, model: Any = None, group: Any = None
+) -> LoggedConversation:
+    if not (messages := paired(messages)):
+        raise ValueError("it has no messages")
+    return LoggedConversation(name, messages, read_definitions(tools), label(model), label(group))
 
 
 def loosely_parsed(value: Any) -> Any:
@@ -84,107 +49,57 @@ def is_message(value: Any) -> bool:
     )
 
 
-def turns_of(messages: Any) -> list[Turn]:
-    if not isinstance(messages, list):
+def is_message_list(value: Any) -> bool:
+    return isinstance(value, list) and any(map(is_message, value))
+
+
+def read_messages(given: Any) -> list[Message]:
+    if not isinstance(given, list):
         raise ValueError("its messages are not a list")
-    return [turn for message in messages for turn in _turns(message)]
+    return [message for each in given for message in _read_message(each)]
 
 
-def system_turns(instructions: Any) -> list[Turn]:
-    return turns_of([{"role": "system", "content": instructions}])
+def system_messages(instructions: Any) -> list[Message]:
+    return _read_message({"role": "system", "content": instructions})
 
 
-def _turns(message: dict[str, Any]) -> list[Turn]:
-    kind = message.get("type")
+def _read_message(given: Json) -> list[Message]:
+    kind = given.get("type")
+    if kind in CALL_ITEMS or kind in OUTPUT_ITEMS:
+        return read_logged_item(given)
     if kind in _CALLS:
-        # A hosted MCP call carries its own result.
-        result = [_result(message)] if kind == "mcp_call" else []
-        return [Turn("assistant", calls=(call_of(message),)), *result]
+        return [assistant(None, read_logged_call(given))]
     if kind in _RESULTS:
-        return [_result(message)]
-    written = message.get("role") or kind
-    if written not in _ROLES:
-        if kind and "role" not in message:  # Reasoning, and other items that nobody says.
+        return [read_logged_result(given)]
+    if (written := given.get("role") or kind) not in _ROLES:
+        if kind and "role" not in given:  # Reasoning, and other items that nobody says.
             return []
         raise ValueError(f"a message has the role {written!r:.40}")
-    role = _ROLES[written]
-    content = first_of(message, "content", "parts", "refusal")
-    parts = [part for part in content if isinstance(part, dict)] if type(content) is list else []
-    results = [_result(part) for part in parts if part.get("type") in _RESULTS]
-    if role == "tool":
-        return results or [_result(message)]
-    calls = _calls(message, parts) if role == "assistant" else ()
-    said = _text(content)
-    spoken = [Turn(role, said, calls)] if said or calls else []
-    return spoken + results if role == "assistant" else results + spoken
+    role, content = _ROLES[written], first_of(given, "content", "parts", "refusal")
+    if isinstance(content, list):
+        content = [_as_block(part) if isinstance(part, dict) else part for part in content]
+    found = read_content(role, content, _listed_calls(given) if role == "assistant" else ())
+    return [read_logged_result(given)] if role == "tool" and not found else found
 
 
-def _calls(message: dict[str, Any], parts: list[dict[str, Any]]) -> tuple[Call, ...]:
+def _as_block(part: Json) -> Json:
+    """Respell any call or result among a message's parts as Anthropic's block."""
+    if part.get("type") in _CALLS:
+        return as_chat_call(part) | {"type": "tool_use"}
+    return part | {"type": "tool_result"} if part.get("type") in _RESULTS else part
+
+
+def _listed_calls(message: Json) -> list[CallPart]:
     # LangChain writes a call in up to three places, so only the first that has any counts.
     for holder in (message, message.get("additional_kwargs") or {}):
         if listed := holder.get("tool_calls"):
-            return tuple(map(call_of, loosely_parsed(listed)))
+            return [read_logged_call(as_chat_call(each)) for each in loosely_parsed(listed)]
         if single := holder.get("function_call"):
-            return (call_of(single),)
-    return tuple(call_of(part) for part in parts if part.get("type") in _CALLS)
+            return [read_logged_call(single)]
+    return []
 
 
-def call_of(call: dict[str, Any]) -> Call:
-    inner = first_of(call, "function", "custom")
-    body = inner if isinstance(inner, dict) else call
-    kind = call.get("type")
-    name = first_of(body, "name", "toolName", "function")
-    if kind in ("local_shell_call", "shell_call", "apply_patch_call"):
-        name = kind.removesuffix("_call")
-    if not isinstance(name, str):
-        raise ValueError("a tool call has no name")
-    arguments = first_of(body, "arguments", "input", "args", "action", "operation")
-    if kind in ("custom_tool_call", "custom") and isinstance(arguments, str):
-        arguments = {"input": arguments}
-    return Call(label(first_of(call, *_CALL_IDS)) or "", name, _as_text(arguments) or "{}")
-
-
-def _result(result: dict[str, Any]) -> Turn:
-    error = first_of(result, "error", "is_error", "isError")
-    said = result_text(first_of(result, "content", "parts", "output", "response", "result"))
-    if error and not said and error is not True:
-        said = _as_text(error.get("message", error) if isinstance(error, dict) else error)
-    return Turn(
-        "tool",
-        said,
-        call_id=label(first_of(result, *_CALL_IDS)) or "",
-        tool=label(first_of(result, "name", "function", "toolName")) or "",
-        failed=bool(error) or result.get("status") in ("error", "failed"),
-    )
-
-
-def result_text(content: Any) -> str:
-    """A list is either parts of a message or the tool's own data."""
-    kinds = (*_TEXTS[1:], "image", "input_image", "image_url", "audio", "document")
-    parts = content if isinstance(content, list) else []
-    if parts and all(isinstance(part, dict) and part.get("type") in kinds for part in parts):
-        return _text(parts)
-    return _as_text(content)
-
-
-def _text(content: Any) -> str:
-    if not isinstance(content, list):
-        return _as_text(content)
-    pieces = (
-        part if isinstance(part, str) else _as_text(first_of(part, "text", "content", "refusal"))
-        for part in content
-        if isinstance(part, str) or (part.get("type") in _TEXTS and not part.get("thought"))
-    )
-    return "\n".join(piece for piece in pieces if piece)
-
-
-def _as_text(value: Any) -> str:
-    if value is None:
-        return ""
-    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
-
-
-def tools_of(definitions: Any) -> list[dict[str, Any]]:
+def read_definitions(definitions: Any) -> list[dict[str, Any]]:
     """Chat-completions definitions. Hosted tools, which have no name, are left out."""
     definitions = loosely_parsed(definitions)
     tools = []

@@ -1,18 +1,53 @@
-"""Make conversations of a trace's spans, so that each tool call appears once."""
+"""Traces from OpenTelemetry and Langfuse, as conversations in which each call appears once."""
 
 from collections import defaultdict, deque
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
-from audit.scan.conversation import Logged
-from audit.scan.formats.exchanges import Exchange, conversations
-from audit.scan.formats.messages import Call, Turn
+from audit.core.transcript import CallPart, Message, ResultPart, assistant
+from audit.scan.conversation import Damaged, LoggedConversation
+from audit.scan.formats.chats import round_trip_of
+from audit.scan.formats.files import (
+    LogFile,
+    LogFormat,
+    LogRecord,
+    or_damaged,
+    parse_record,
+)
+from audit.scan.formats.joining import RoundTrip, conversations, gathered, signature
+from audit.scan.formats.messages import (
+    is_message,
+    is_message_list,
+    loosely_parsed,
+    read_messages,
+    system_messages,
+)
+from audit.wire.logged import first_of, read_logged_call, result_text
+
+_BATCHES = ("resourceSpans", "batches")
+_SCOPES = ("scopeSpans", "instrumentationLibrarySpans")
+_MODELS = ("gen_ai.response.model", "gen_ai.request.model", "llm.model_name")
+_ARGUMENTS = (
+    "gen_ai.tool.call.arguments",
+    "tool_arguments",
+    "gcp.vertex.agent.tool_call_args",
+    "input.value",
+)
+_RESULTS = (
+    "gen_ai.tool.call.result",
+    "tool_response",
+    "gcp.vertex.agent.tool_response",
+    "output.value",
+)
+_EVENT_ROLES = {f"gen_ai.{role}.message": role for role in ("system", "user", "assistant", "tool")}
+# OpenInference's names for the levels that the GenAI attributes do without.
+_WRAPPING = ("message.", "tool_call.", "message_content.", "tool.")
 
 
 @dataclass(frozen=True)
 class ToolRun:
-    call: Call
+    call: CallPart
     result: str
     failed: bool
 
@@ -22,27 +57,27 @@ class Span:
     id: str
     parent: str | None
     start: Any
-    work: Exchange | ToolRun | None
+    work: RoundTrip | ToolRun | None
 
 
-def trace_conversations(name: str, spans: list[Span]) -> Iterator[Logged]:
+def trace_conversations(name: str, spans: list[Span]) -> Iterator[LoggedConversation]:
     distinct = {span.id: span for span in spans}  # An exporter may send a batch twice.
     if not any(span.work for span in spans):
         return
     wrappers = _wrappers(distinct)
     ordered = sorted((s for s in distinct.values() if s.id not in wrappers), key=lambda s: s.start)
-    exchanges = _exchanges(ordered)
-    if not exchanges:
+    trips = _round_trips(ordered)
+    if not trips:
         raise ValueError("the content of its messages was not captured")
-    _add_tool_runs(ordered, exchanges)
-    for logged in conversations(replace(exchange, name=name) for exchange in exchanges):
-        if isinstance(logged, Logged):
+    _add_tool_runs(ordered, trips)
+    for logged in conversations(replace(trip, name=name) for trip in trips):
+        if isinstance(logged, LoggedConversation):
             yield logged
 
 
-def _captured(span: Span) -> Exchange | None:
+def _captured(span: Span) -> RoundTrip | None:
     work = span.work
-    return work if isinstance(work, Exchange) and (work.request or work.reply) else None
+    return work if isinstance(work, RoundTrip) and (work.request or work.reply) else None
 
 
 def _wrappers(spans: dict[str, Span]) -> set[str]:
@@ -60,50 +95,51 @@ def _wrappers(spans: dict[str, Span]) -> set[str]:
 
 
 def _tool(span: Span) -> str | None:
-    return span.work.call.name if isinstance(span.work, ToolRun) else None
+    return span.work.call.tool if isinstance(span.work, ToolRun) else None
 
 
-def _exchanges(spans: list[Span]) -> list[Exchange]:
-    exchanges = []
-    latest: dict[str | None, Exchange] = {}
+def _round_trips(spans: list[Span]) -> list[RoundTrip]:
+    trips = []
+    latest: dict[str | None, RoundTrip] = {}
     for span in spans:
-        if exchange := _captured(span):
-            exchange.id = exchange.id or span.id
+        if trip := _captured(span):
+            trip.id = trip.id or span.id
             # Some tracers record only what is new in each turn.
-            if not exchange.request and span.parent in latest:
-                exchange.previous = latest[span.parent].id
-            latest[span.parent] = exchange
-            exchanges.append(exchange)
-    return exchanges
+            if not trip.request and span.parent in latest:
+                trip.previous = latest[span.parent].id
+            latest[span.parent] = trip
+            trips.append(trip)
+    return trips
 
 
-def _add_tool_runs(spans: list[Span], exchanges: list[Exchange]) -> None:
+def _add_tool_runs(spans: list[Span], trips: list[RoundTrip]) -> None:
     """Give each run to the call that asked for it. One that nothing asked for is a call too."""
-    calls = [(e, call) for e in exchanges for turn in e.reply for call in turn.calls]
-    replied = {call.signature() for _, call in calls}
-    recalled = {call: e for e in reversed(exchanges) for turn in e.request for call in turn.calls}
-    calls += [(e, call) for call, e in recalled.items() if call.signature() not in replied]
+    calls = [(e, call) for e in trips for turn in e.reply for call in turn.calls]
+    replied = {signature(call) for _, call in calls}
+    recalled = {call: e for e in reversed(trips) for turn in e.request for call in turn.calls}
+    calls += [(e, call) for call, e in recalled.items() if signature(call) not in replied]
     waiting: dict[object, deque[int]] = defaultdict(deque)
     for number, (_, call) in enumerate(calls):
         for clue in _clues(call):
             waiting[clue].append(number)
     matched: set[int] = set()
-    latest = exchanges[0]
+    latest = trips[0]
     for span in spans:
         latest = _captured(span) or latest
         if not isinstance(run := span.work, ToolRun):
             continue
         found = _take([waiting[clue] for clue in _clues(run.call)], matched)
-        exchange, call = (latest, run.call) if found is None else calls[found]
+        trip, call = (latest, run.call) if found is None else calls[found]
         if found is None:
-            exchange.afterwards.append(Turn("assistant", calls=(call,)))
+            trip.afterwards.append(assistant(None, call))
         if run.result or run.failed:
-            exchange.afterwards.append(Turn("tool", run.result, (), call.id, call.name, run.failed))
+            result = ResultPart(call.id, run.result, call.tool, run.failed)
+            trip.afterwards.append(Message("tool", (result,)))
 
 
-def _clues(call: Call) -> list[object]:
+def _clues(call: CallPart) -> list[object]:
     """What can tie a run to a call, surest first."""
-    return [*([("id", call.id, call.name)] if call.id else []), call.signature(), call.name]
+    return [*([("id", call.id, call.tool)] if call.id else []), signature(call), call.tool]
 
 
 def _take(queues: list[deque[int]], matched: set[int]) -> int | None:
@@ -113,3 +149,249 @@ def _take(queues: list[deque[int]], matched: set[int]) -> int | None:
                 matched.add(number)
                 return number
     return None
+
+
+# OpenTelemetry's OTLP JSON, under the GenAI conventions or OpenInference's.
+
+
+def _value(typed: dict[str, Any]) -> Any:
+    if "arrayValue" in typed:
+        return [_value(item) for item in typed["arrayValue"].get("values", [])]
+    if "kvlistValue" in typed:
+        return _attributes(typed["kvlistValue"].get("values"))
+    return int(typed["intValue"]) if "intValue" in typed else next(iter(typed.values()), None)
+
+
+def _attributes(pairs: Any) -> dict[str, Any]:
+    return {pair["key"]: _value(pair.get("value") or {}) for pair in pairs or []}
+
+
+def _numbered(attributes: dict[str, Any], prefix: str) -> list[dict[str, Any]]:
+    """The list that was flattened into `prefix.0.key`, `prefix.1.key` and so on."""
+    items: dict[int, dict[str, Any]] = {}
+    for key, value in attributes.items():
+        if key.startswith(f"{prefix}."):
+            number, _, rest = key[len(prefix) + 1 :].partition(".")
+            if number.isdecimal():
+                wrapping = next((word for word in _WRAPPING if rest.startswith(word)), "")
+                items.setdefault(int(number), {})[rest.removeprefix(wrapping)] = value
+    return [items[number] for number in sorted(items)]
+
+
+def _flat_messages(attributes: dict[str, Any], prefix: str, role: str) -> list[dict[str, Any]]:
+    return [
+        {
+            "role": flat.get("role") or role,
+            "content": _parts(flat.get("content")) or _numbered(flat, "contents"),
+            "tool_call_id": flat.get("tool_call_id"),
+            "tool_calls": [
+                {key.removeprefix("function."): value for key, value in call.items()}
+                for call in _numbered(flat, "tool_calls")
+            ],
+        }
+        for flat in _numbered(attributes, prefix)
+    ]
+
+
+def _parts(content: Any) -> Any:
+    """An attribute can only be text, so a list of parts is written as JSON."""
+    parsed = loosely_parsed(content)
+    kinds = ("text", "tool_use", "tool_result", "thinking")
+    if isinstance(parsed, list) and any(type(p) is dict and p.get("type") in kinds for p in parsed):
+        return parsed
+    return content
+
+
+def _messages(attributes: dict[str, Any], side: str, older: str, role: str) -> Any:
+    whole = first_of(attributes, f"gen_ai.{side}.messages")
+    if whole:
+        return parse_record(whole) if isinstance(whole, str) else whole
+    single = loosely_parsed(attributes.get(older))
+    return (
+        _flat_messages(attributes, older, role)
+        or _flat_messages(attributes, f"llm.{side}_messages", role)
+        or (single if isinstance(single, list) else [])
+    )
+
+
+def _event_message(role: str, event: dict[str, Any]) -> dict[str, Any]:
+    body = loosely_parsed(event.get("gen_ai.event.content")) or event
+    message = loosely_parsed(body.get("message", body))
+    if not isinstance(message, dict):
+        message = {"content": message}
+    return {**message, "role": role, "content": _parts(message.get("content"))}
+
+
+def _otel_round_trip(attributes: dict[str, Any], span: dict[str, Any]) -> RoundTrip | None:
+    asked, replied = [], []
+    for event in span.get("events") or []:
+        name, details = event.get("name"), _attributes(event.get("attributes"))
+        if name in _EVENT_ROLES:
+            asked.append(_event_message(_EVENT_ROLES[name], details))
+        elif name == "gen_ai.choice":
+            replied.append(_event_message("assistant", details))
+        else:
+            attributes = details | attributes
+    request = read_messages(_messages(attributes, "input", "gen_ai.prompt", "user") or asked)
+    reply = read_messages(
+        _messages(attributes, "output", "gen_ai.completion", "assistant") or replied
+    )
+    model = first_of(attributes, *_MODELS)
+    if not (request or reply or model):
+        return None
+    if request and request[0].role != "system":
+        request = system_messages(_parts(attributes.get("gen_ai.system_instructions"))) + request
+    tools = (
+        attributes.get("gen_ai.tool.definitions")
+        or _numbered(attributes, "llm.request.functions")
+        or [loosely_parsed(tool.get("json_schema")) for tool in _numbered(attributes, "llm.tools")]
+    )
+    return RoundTrip("", request, reply, tools, model)
+
+
+def _otel_tool_run(attributes: dict[str, Any], span: dict[str, Any]) -> ToolRun:
+    status = span.get("status") or {}
+    failed = status.get("code") in (2, "STATUS_CODE_ERROR") or "error.type" in attributes
+    call = {
+        "id": first_of(attributes, "gen_ai.tool.call.id", "tool_call.id"),
+        "name": first_of(attributes, "gen_ai.tool.name", "tool.name")
+        or span["name"].removeprefix("execute_tool "),
+        "arguments": first_of(attributes, *_ARGUMENTS),
+    }
+    result = first_of(attributes, *_RESULTS)
+    return ToolRun(
+        read_logged_call(call),
+        result_text(status.get("message") if result is None else result),
+        failed,
+    )
+
+
+def _otel_span(span: dict[str, Any]) -> Iterator[tuple[str, Span]]:
+    attributes = _attributes(span.get("attributes"))
+    kind = first_of(attributes, "gen_ai.operation.name", "openinference.span.kind")
+    work: RoundTrip | ToolRun | None = None
+    if kind in ("execute_tool", "TOOL"):
+        # Google's ADK adds a span that sums up calls made side by side.
+        is_summary = attributes.get("gen_ai.tool.name") == "(merged tools)"
+        work = None if is_summary else _otel_tool_run(attributes, span)
+    elif (
+        kind not in ("embeddings", "EMBEDDING")
+        and attributes.get("llm.request.type") != "embedding"
+    ):
+        work = _otel_round_trip(attributes, span)
+    start = int(span.get("startTimeUnixNano") or 0)
+    yield f"trace {span['traceId']}", Span(span["spanId"], span.get("parentSpanId"), start, work)
+
+
+def _read_otel(log: LogFile) -> Iterator[LoggedConversation | Damaged]:
+    def spans(batch: LogRecord) -> Iterator[tuple[str, Span] | Damaged]:
+        for scope in first_of(batch.value, *_SCOPES) or []:
+            for span in scope.get("spans") or []:
+                yield from or_damaged(log.where(batch.place), _otel_span, span)
+
+    return gathered(log, log.each(spans, *_BATCHES), trace_conversations)
+
+
+OPENTELEMETRY = LogFormat(
+    "OpenTelemetry spans", lambda record: any(k in record for k in _BATCHES), _read_otel
+)
+
+
+# Langfuse's exports: traces with their observations, or observations alone.
+
+
+def _decoded(value: Any) -> Any:
+    """Exports hold JSON as text, sometimes twice over."""
+    if isinstance(value, str) and value.startswith('"') and value.endswith('"'):
+        try:
+            value = parse_record(value)
+        except ValueError:
+            return value
+    return loosely_parsed(value)
+
+
+def _is_definition(message: Any) -> bool:
+    """LangChain's handler lists the tools on offer as messages."""
+    if not isinstance(message, dict) or message.get("role") != "tool" or "tool_call_id" in message:
+        return False
+    content = message.get("content")
+    return isinstance(content, dict) and ("function" in content or "input_schema" in content)
+
+
+def _generation(observation: dict[str, Any]) -> RoundTrip:
+    asked, reply = _decoded(observation.get("input")), _decoded(observation.get("output"))
+    if is_message(asked):
+        asked = [asked]
+    request = dict(asked) if isinstance(asked, dict) else {"input": asked}
+    if isinstance(asked, list):
+        request["input"] = [message for message in asked if not _is_definition(message)]
+        request["tools"] = [message["content"] for message in asked if _is_definition(message)]
+    if isinstance(reply, list) and not is_message_list(reply):
+        reply = {"content": reply}
+    trip = round_trip_of("", request, reply)
+    trip.model = observation.get("model") or trip.model
+    return trip
+
+
+def _langfuse_tool_run(observation: dict[str, Any]) -> ToolRun:
+    metadata = _decoded(observation.get("metadata"))
+    attributes = _decoded(metadata.get("attributes")) if isinstance(metadata, dict) else None
+    attributes = attributes if isinstance(attributes, dict) else {}
+    arguments, result = _decoded(observation.get("input")), _decoded(observation.get("output"))
+    failed = observation.get("level") == "ERROR"
+    # The tracer of Claude's agent SDK wraps both.
+    if isinstance(arguments, dict) and list(arguments) == ["input"]:
+        arguments = arguments["input"] if isinstance(arguments["input"], dict) else arguments
+    if isinstance(result, dict) and "content" in result:
+        failed = failed or bool(first_of(result, "is_error", "isError"))
+        is_wrapped = result.keys() <= {"content", "is_error", "isError"} or "tool_call_id" in result
+        result = result["content"] if is_wrapped else result
+    call = {
+        "id": attributes.get("gen_ai.tool.call.id"),
+        "name": first_of(attributes, "gen_ai.tool.name", "tool.name") or observation["name"],
+        "arguments": arguments,
+    }
+    said = result_text(observation.get("statusMessage") if result is None else result)
+    return ToolRun(read_logged_call(call), said, failed)
+
+
+def _langfuse_span(trace: Any, observation: dict[str, Any]) -> Iterator[tuple[str, Span]]:
+    work: RoundTrip | ToolRun | None = None
+    if observation["type"] == "GENERATION":
+        work = _generation(observation)
+    elif observation["type"] == "TOOL":
+        work = _langfuse_tool_run(observation)
+    parent = first_of(observation, "parentObservationId", "parent_observation_id")
+    start = str(first_of(observation, "startTime", "start_time"))
+    name = first_of(observation, "traceId", "trace_id") or trace
+    yield f"trace {name}", Span(observation["id"], parent, start, work)
+
+
+def _is_observation(record: dict[str, Any]) -> bool:
+    has_start = "startTime" in record or "start_time" in record
+    return has_start and "type" in record and ("traceId" in record or "trace_id" in record)
+
+
+def _is_langfuse(record: dict[str, Any]) -> bool:
+    trace = record.get("trace")
+    is_trace = "observations" in record and (trace is not None or "id" in record)
+    return is_trace or _is_observation(record) or (type(trace) is dict and "projectId" in trace)
+
+
+def _read_langfuse(log: LogFile) -> Iterator[LoggedConversation | Damaged]:
+    def spans(record: LogRecord) -> Iterator[tuple[str, Span] | Damaged]:
+        export = record.value
+        trace = export.get("trace") or export
+        listed = [export] if _is_observation(export) else export.get("observations")
+        listed = listed or trace["observations"]
+        if not listed or isinstance(listed[0], str):
+            raise ValueError("the trace was exported without its observations")
+        for observation in listed:
+            yield from or_damaged(
+                log.where(record.place), _langfuse_span, trace.get("id"), observation
+            )
+
+    return gathered(log, log.each(spans), trace_conversations)
+
+
+LANGFUSE = LogFormat("Langfuse traces", _is_langfuse, _read_langfuse)

@@ -1,0 +1,334 @@
+"""A log's file as a stream of JSON records, of which any may be damaged."""
+
+import codecs
+import gzip
+import io
+import json
+import math
+import re
+import zlib
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from decimal import Decimal
+from itertools import chain, islice
+from pathlib import Path
+from typing import Any, TextIO, TypeVar
+
+import ijson
+
+from audit.core.json_text import MAX_DEPTH, parse_json
+from audit.scan.conversation import Damaged, LoggedConversation
+
+MAX_RECORD = 64_000_000
+"""Characters in a line, or in one element of a JSON array."""
+TOO_LONG = f"it is over the limit of {MAX_RECORD:,} characters"
+UNREADABLE = (OSError, EOFError, zlib.error)
+Event = tuple[str, Any]
+TOO_DEEP = f"nested more than {MAX_DEPTH} deep"
+BROKEN = (ijson.JSONError, ValueError, ArithmeticError, *UNREADABLE)
+
+_CHUNK = 1 << 16
+_PLAIN = re.compile(r'(?:[^"NI-]++|"(?:[^"\\]++|\\.)*+"|-(?=[^I]))*+', re.DOTALL)
+_NOT_A_NUMBER = re.compile(r"NaN|-?Infinity")
+_SURROGATE = re.compile(r"(\\\\|\\ud[89ab]\w\w\\ud[c-f]\w\w)|\\ud[89a-f]\w\w", re.IGNORECASE)
+T = TypeVar("T")
+
+# How much of a file's start is looked at to tell its format.
+_HEAD_CHARACTERS = 4_000_000
+_HEAD_LINES = 200
+
+
+@contextmanager
+def opened(path: Path) -> Iterator[TextIO]:
+    """Open a file as text, however it is compressed or encoded."""
+    with path.open("rb") as file:
+        data: Any = gzip.GzipFile(fileobj=file) if file.peek(2).startswith(b"\x1f\x8b") else file
+        is_wide = data.peek(2).startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+        encoding = "utf-16" if is_wide else "utf-8-sig"
+        with io.TextIOWrapper(data, encoding, errors="replace", newline="\n") as text:
+            yield text
+
+
+def lines(text: TextIO) -> Iterator[str | None]:
+    """Each line, or None for one that is too long to hold."""
+    while line := text.readline(MAX_RECORD + 1):
+        if len(line) <= MAX_RECORD:
+            yield line
+            continue
+        while line and not line.endswith("\n"):
+            line = text.readline(1 << 20)
+        yield None
+
+
+def parse_record(record: str) -> Any:
+    """Like `parse_json`, but a score of NaN does not cost the conversation beside it."""
+    try:
+        return parse_json(record)
+    except ValueError:
+        if not _NOT_A_NUMBER.search(record):
+            raise
+        return parse_json("".join(_strict(record)))
+
+
+def _strict(chunk: str) -> tuple[str, str]:
+    """Python writes NaN and half emoji, which ijson refuses. Gives (mended, not yet whole)."""
+    pieces, at = [], 0
+    while plain := _PLAIN.match(chunk, at):
+        pieces.append(plain.group())
+        at = plain.end()
+        if not (number := _NOT_A_NUMBER.match(chunk, at)):
+            break
+        pieces.append("null")
+        at = number.end()
+    return _SURROGATE.sub(lambda found: found.group(1) or "?", "".join(pieces)), chunk[at:]
+
+
+class JsonStream:
+    """Takes storable values from a JSON text that may be too big to hold."""
+
+    def __init__(self, source: TextIO, limit: int) -> None:
+        self._source = source
+        self._limit = limit
+        self._taken = 0
+        self._rest = ""
+        self.events: Iterator[Event] = ijson.basic_parse(self, multiple_values=True)
+
+    def read(self, size: int) -> bytes:
+        """What ijson calls for more text."""
+        while size:
+            if self._taken > self._limit:
+                raise ValueError(TOO_LONG)
+            # Doubling keeps a very long string from being scanned once for each chunk.
+            chunk = self._read_up_to(max(_CHUNK, len(self._rest)))
+            self._taken += len(chunk)
+            if not chunk:
+                rest, self._rest = self._rest, ""
+                return rest.encode()
+            mended, self._rest = _strict(self._rest + chunk)
+            if mended:
+                return mended.encode()
+            if not self._rest.startswith('"') and len(self._rest) > len("-Infinity"):
+                raise ValueError("it is not JSON")
+        return b""
+
+    def _read_up_to(self, size: int) -> str:
+        """A cut gzip file fails a whole read, so ask in pieces and keep those that came."""
+        pieces = []
+        try:
+            for _ in range(size // io.DEFAULT_BUFFER_SIZE):
+                pieces.append(self._source.read(io.DEFAULT_BUFFER_SIZE))
+        except EOFError:
+            if not any(pieces):
+                raise
+        return "".join(pieces)
+
+    def build(self, first: Event, into: list[Any]) -> bool:
+        """Add the value that `first` opens, or all there is of it. False if it is too deep."""
+        self._taken = 0
+        containers: list[Any] = [into]
+        key, depth, deepest = "", 0, 0
+        for event, value in chain([first], self.events):
+            if event == "map_key":
+                key = value
+            elif event in ("end_map", "end_array"):
+                depth -= 1
+                del containers[depth + 1 :]
+            else:
+                opens = event in ("start_map", "start_array")
+                deepest = max(deepest, depth)
+                if deepest <= MAX_DEPTH:
+                    value = ({} if event == "start_map" else []) if opens else _plain(value)
+                    _put(containers[-1], key, value)
+                    if opens:
+                        containers.append(value)
+                depth += opens
+            if depth == 0:
+                break
+        return deepest <= MAX_DEPTH
+
+    def elements(self) -> Iterator[Event]:
+        """The event that opens each element of the array just begun."""
+        for event in self.events:
+            if event[0] == "end_array":
+                return
+            yield event
+
+    def elements_under(self, keys: tuple[str, ...]) -> Iterator[Event]:
+        """The same for the arrays under these keys of the object just begun."""
+        for event, key in self.events:
+            if event == "end_map":
+                return
+            first = next(self.events)
+            if key in keys and first[0] == "start_array":
+                yield from self.elements()
+            else:
+                self.build(first, [])
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, Decimal):
+        return float(value) if math.isfinite(value) else None
+    return value
+
+
+def _put(container: Any, key: str, value: Any) -> None:
+    if isinstance(container, list):
+        container.append(value)
+    else:
+        container[key] = value
+
+
+def cause_of(error: Exception) -> str:
+    return "the JSON is cut or broken" if isinstance(error, ijson.JSONError) else str(error)
+
+
+@dataclass(frozen=True)
+class LogRecord:
+    place: str
+    """Such as "line 3"."""
+    value: Any
+
+
+@dataclass(frozen=True)
+class LogFormat:
+    name: str
+    knows: Callable[[dict[str, Any]], bool]
+    read: Callable[["LogFile"], Iterator[LoggedConversation | Damaged]]
+
+
+class LogFile:
+    """A JSON or JSONL file. Its start is read at once, to tell which it is."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.fault: str | None = None
+        """What is wrong with the file's start, if anything."""
+        self.first_records: list[Any] = []
+        """The last may be partial: they serve to tell the format and to read a header."""
+        self._envelope: tuple[str, ...] = ()
+        self._is_jsonl = self._look_at_lines()
+        if not self._is_jsonl:
+            self._look_at_document()
+
+    def records(self, *keys: str) -> Iterator[LogRecord | Damaged]:
+        """Each line or array element; with `keys`, each element of the arrays under them."""
+        return self._lines(keys) if self._is_jsonl else self._elements(keys or self._envelope)
+
+    def each(
+        self, convert: Callable[[LogRecord], Iterable[T]], *keys: str
+    ) -> Iterator[T | Damaged]:
+        for record in self.records(*keys):
+            if isinstance(record, Damaged):
+                yield record
+            else:
+                yield from or_damaged(self.where(record.place), convert, record)
+
+    def first_objects(self) -> Iterator[dict[str, Any]]:
+        return (record for record in self.first_records if isinstance(record, dict))
+
+    def where(self, place: str) -> str:
+        return f"{self.path}, {place}"
+
+    def _look_at_lines(self) -> bool:
+        count = size = 0
+        with opened(self.path) as source, suppress(EOFError):
+            filled = (line for line in lines(source) if line is None or line.strip())
+            for count, line in enumerate(islice(filled, _HEAD_LINES), 1):
+                if line is None:
+                    continue
+                if count == 1 and line.strip() in ("[", "{"):
+                    return False
+                with suppress(ValueError):
+                    self.first_records.append(parse_record(line))
+                size += len(line)
+                if size > _HEAD_CHARACTERS and count > 2:
+                    break
+            if count == 0:
+                raise ValueError("it is empty")
+        # A document spread over lines has at most a stray line that is JSON by itself.
+        whole = sum(isinstance(record, dict | list) for record in self.first_records)
+        return count > 1 and whole >= min(count / 2, 3) and not self._opens_a_document()
+
+    def _opens_a_document(self) -> bool:
+        with opened(self.path) as source:
+            first = source.readline(_HEAD_CHARACTERS).rstrip()
+        return first.endswith(("[", "{")) and len(self.first_records) == 1
+
+    def _look_at_document(self) -> None:
+        built: list[Any] = []
+        with opened(self.path) as source:
+            stream = JsonStream(source, _HEAD_CHARACTERS)
+            try:
+                if not stream.build(next(stream.events), built):
+                    self.fault = f"it is {TOO_DEEP}"
+            except BROKEN as error:
+                if str(error) != TOO_LONG:
+                    self.fault = cause_of(error) if built else "it is not JSON"
+        head = built[0] if built else []
+        if isinstance(head, dict) and isinstance(head.get("data"), list):  # A page from an API.
+            self._envelope, head = ("data",), head["data"]
+        self.first_records = head if isinstance(head, list) else [head]
+
+    def _lines(self, keys: tuple[str, ...]) -> Iterator[LogRecord | Damaged]:
+        number = 0
+        try:
+            with opened(self.path) as source:
+                for number, line in enumerate(lines(source), 1):
+                    place = f"line {number}"
+                    if line is None:
+                        yield Damaged(self.where(place), TOO_LONG)
+                    elif line.strip():
+                        yield from or_damaged(self.where(place), _in_line, place, line, keys)
+        except UNREADABLE as error:
+            yield Damaged(self.where(f"from line {number + 1}"), str(error))
+
+    def _elements(self, keys: tuple[str, ...]) -> Iterator[LogRecord | Damaged]:
+        number = 0
+        try:
+            with opened(self.path) as source:
+                stream = JsonStream(source, MAX_RECORD)
+                for first in _record_starts(stream, keys):
+                    built: list[Any] = []
+                    is_whole = stream.build(first, built)
+                    number += 1
+                    place = f"record {number}"
+                    if is_whole:
+                        yield LogRecord(place, built[0])
+                    else:
+                        yield Damaged(self.where(place), TOO_DEEP)
+        except BROKEN as error:
+            yield Damaged(self.where(f"from record {number + 1}"), cause_of(error))
+
+
+def or_damaged(
+    where: str, convert: Callable[..., Iterable[T]], *given: Any
+) -> list[T] | list[Damaged]:
+    """Readers take a record's shape on trust. This turns any surprise into `Damaged`."""
+    try:
+        return list(convert(*given))
+    except json.JSONDecodeError:
+        return [Damaged(where, "the JSON is cut or broken")]
+    except ValueError as error:
+        return [Damaged(where, str(error))]
+    except KeyError as error:
+        return [Damaged(where, f"it has no {error}")]
+    except (TypeError, AttributeError, IndexError):
+        return [Damaged(where, "it is not of the shape that this format has")]
+
+
+def _in_line(place: str, line: str, keys: tuple[str, ...]) -> list[LogRecord]:
+    value = parse_record(line)
+    if not keys:
+        return [LogRecord(place, value)]
+    key = next((key for key in keys if key in value), keys[0])
+    return [LogRecord(place, element) for element in value[key]]
+
+
+def _record_starts(stream: JsonStream, keys: tuple[str, ...]) -> Iterator[Event]:
+    for top in stream.events:
+        for first in stream.elements() if top[0] == "start_array" else [top]:
+            if keys and first[0] == "start_map":
+                yield from stream.elements_under(keys)
+            else:
+                yield first

@@ -1,0 +1,223 @@
+"""Join records that lie apart in a log into conversations, on disk rather than in memory."""
+
+import hashlib
+import json
+import pickle
+import sqlite3
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import closing
+from dataclasses import dataclass, field, replace
+from typing import Any, TypeVar
+
+from audit.core.transcript import CallPart, Message
+from audit.scan.conversation import Damaged, LoggedConversation
+from audit.scan.formats.files import (
+    LogFile,
+    or_damaged,
+)
+from audit.scan.formats.messages import (
+    conversation,
+    loosely_parsed,
+)
+
+T = TypeVar("T")
+
+MAX_GATHERED = 256_000_000
+"""Bytes in one session or trace."""
+# Shorter ids are counters, such as call_0, which unrelated conversations share.
+_SHORTEST_RANDOM_ID = 16
+
+_SCHEMA = """
+CREATE TABLE trips (number INTEGER PRIMARY KEY, packed, request, answered);
+CREATE INDEX by_request ON trips (request, answered);
+CREATE TABLE endings (mark, number, answered, continued DEFAULT 0);
+CREATE INDEX by_mark ON endings (mark, continued, number);
+CREATE INDEX by_number ON endings (number);
+CREATE TABLE links (number INTEGER PRIMARY KEY, parent INTEGER, request, packed, told DEFAULT 0);
+CREATE INDEX by_parent ON links (parent, request);
+"""
+# The last trip of each conversation. A reply that was asked for again ends none.
+_LAST_TRIPS = """
+SELECT number FROM links AS link
+WHERE NOT EXISTS (SELECT 1 FROM links WHERE parent = link.number)
+AND NOT EXISTS (SELECT 1 FROM links WHERE parent = link.parent AND request = link.request
+                AND number > link.number)
+ORDER BY number
+"""
+
+
+def scratch_database() -> closing[sqlite3.Connection]:
+    # Given no name, SQLite spills to a private file that is gone when the process is.
+    return closing(sqlite3.connect("", check_same_thread=False))
+
+
+def gathered(
+    log: LogFile,
+    pieces: Iterable[tuple[str, T] | Damaged],
+    assemble: Callable[[str, list[T]], Iterable[LoggedConversation]],
+) -> Iterator[LoggedConversation | Damaged]:
+    """Assemble the pieces that share a name, in the order that the names first appear."""
+    sizes: dict[str, int] = {}
+    with scratch_database() as database:
+        database.execute("CREATE TABLE pieces (name, piece)")
+        database.execute("CREATE INDEX by_name ON pieces (name)")
+        for piece in pieces:
+            if isinstance(piece, Damaged):
+                yield piece
+                continue
+            name, packed = piece[0], pickle.dumps(piece[1])
+            sizes[name] = sizes.get(name, 0) + len(packed)
+            if sizes[name] <= MAX_GATHERED:
+                database.execute("INSERT INTO pieces VALUES (?, ?)", (name, packed))
+        for name, size in sizes.items():
+            if size > MAX_GATHERED:
+                yield Damaged(log.where(name), f"it is over the limit of {MAX_GATHERED:,} bytes")
+                continue
+            rows = database.execute("SELECT piece FROM pieces WHERE name=? ORDER BY rowid", (name,))
+            yield from or_damaged(
+                log.where(name), assemble, name, [pickle.loads(r) for (r,) in rows]
+            )
+
+
+@dataclass
+class RoundTrip:
+    """A request to a model, which mostly repeats the history, and its reply."""
+
+    name: str
+    request: list[Message]
+    reply: list[Message]
+    tools: Any = None
+    model: Any = None
+    id: str | None = None
+    previous: str | None = None
+    """The id of the trip that this goes on from, where the request does not repeat it."""
+    afterwards: list[Message] = field(default_factory=list)
+    """What tools then did, as far as a trace shows it."""
+
+
+def conversations(trips: Iterable[RoundTrip | Damaged]) -> Iterator[LoggedConversation | Damaged]:
+    """Join the trips that extend each other. It takes two passes, so their order is free."""
+    with scratch_database() as database:
+        database.executescript(_SCHEMA)
+        for number, trip in enumerate(trips):
+            if isinstance(trip, Damaged):
+                yield trip
+            else:
+                _note(database, number, trip)
+        for number, packed in database.execute("SELECT number, packed FROM trips"):
+            _link(database, number, *pickle.loads(packed))
+        for (number,) in database.execute(_LAST_TRIPS).fetchall():
+            yield from _ending_at(database, number)
+
+
+def signature(call: CallPart) -> tuple[str, str]:
+    """Return what stays the same when a client parses the call and writes it again."""
+    return call.tool, json.dumps(loosely_parsed(call.arguments_text), sort_keys=True)
+
+
+def _digest(*values: Any) -> bytes:
+    return hashlib.blake2b(repr(values).encode(), digest_size=16).digest()
+
+
+def _marks(turns: list[Message], previous: str | None) -> list[tuple[bytes, bytes]]:
+    """For each prefix, a hash of all of it and a looser one without system prompts and ids."""
+    exact = loose = _digest(previous)
+    marks = [(exact, loose)]
+    for turn in turns:
+        said = [(turn.role, turn.text.strip())] if turn.text.strip() or not turn.calls else []
+        # Piece by piece, since clients split one reply into messages in different ways.
+        pieces = [*((piece, "") for piece in said), *((signature(c), c.id) for c in turn.calls)]
+        for piece, call_id in pieces:
+            content = _digest(piece)
+            exact = _digest(exact, content, call_id)
+            loose = loose if turn.role == "system" else _digest(loose, content)
+        marks.append((exact, loose))
+    return marks
+
+
+def _call_marks(calls: Iterable[CallPart]) -> list[bytes]:
+    return [_digest(c.id, signature(c)) for c in calls if len(c.id) >= _SHORTEST_RANDOM_ID]
+
+
+def _note(database: sqlite3.Connection, number: int, trip: RoundTrip) -> None:
+    marks = _marks(trip.request + trip.reply, trip.previous)
+    asked, answered = marks[: len(trip.request) + 1], bool(trip.reply)
+    database.execute(
+        "INSERT INTO trips VALUES (?, ?, ?, ?)",
+        (number, pickle.dumps((trip, asked)), asked[-1][0], answered),
+    )
+    endings = [*marks[-1], *_call_marks(call for turn in trip.reply for call in turn.calls)]
+    if trip.id:
+        endings.append(_digest("id", trip.id))
+    database.executemany(
+        "INSERT INTO endings (mark, number, answered) VALUES (?, ?, ?)",
+        [(mark, number, answered) for mark in endings],
+    )
+
+
+def _link(
+    database: sqlite3.Connection, number: int, trip: RoundTrip, marks: list[tuple[bytes, bytes]]
+) -> None:
+    """Store what the trip adds to the one that it continues."""
+    request = marks[-1][0]
+    answered_later = "SELECT 1 FROM trips WHERE request=? AND answered=1"
+    if not trip.reply and database.execute(answered_later, (request,)).fetchone():
+        database.execute("DELETE FROM endings WHERE number=?", (number,))
+        return
+    parent, repeated = _parent(database, number, trip, marks)
+    database.execute("UPDATE endings SET continued=1 WHERE number=?", (parent,))
+    added = replace(trip, request=trip.request[repeated:])
+    database.execute(
+        "INSERT INTO links (number, parent, request, packed) VALUES (?, ?, ?, ?)",
+        (number, parent, request, pickle.dumps(added)),
+    )
+
+
+def _parent(
+    database: sqlite3.Connection, number: int, trip: RoundTrip, marks: list[tuple[bytes, bytes]]
+) -> tuple[int | None, int]:
+    """The trip that this one continues, and how many turns of its request are not new."""
+
+    def ending(mark: bytes) -> Any:
+        # Of twins, one that nothing continues yet, so that both keep their own calls.
+        query = "SELECT number, answered FROM endings WHERE mark=? ORDER BY continued, number"
+        return database.execute(f"{query} LIMIT 1", (mark,)).fetchone()
+
+    request = trip.request
+    if trip.previous:
+        found = ending(_digest("id", trip.previous))
+        if found and found[0] != number:
+            return found[0], int(bool(request) and request[0].role == "system")
+    for length in range(len(request), 0, -1):
+        for mark in marks[length]:
+            found = ending(mark)
+            if found and (found[1] or marks[length][1] != marks[-1][1]):
+                return found[0], length
+        # A client that trims or rewrites the history still repeats its latest calls.
+        for mark in _call_marks(request[length - 1].calls):
+            if (found := ending(mark)) and found[0] < number:
+                return found[0], length
+    return None, 0
+
+
+def _ending_at(database: sqlite3.Connection, number: int | None) -> Iterator[LoggedConversation]:
+    chain: dict[int, tuple[RoundTrip, bool]] = {}
+    query = "SELECT parent, packed, told FROM links WHERE number=?"
+    while number is not None and number not in chain:
+        if not (row := database.execute(query, (number,)).fetchone()):
+            break
+        chain[number] = pickle.loads(row[1]), row[2]
+        number = row[0]
+    database.executemany("UPDATE links SET told=1 WHERE number=?", [(n,) for n in chain])
+    turns: list[Message] = []
+    name = tools = model = None
+    for trip, told in reversed(chain.values()):
+        added = trip.request + trip.reply + trip.afterwards
+        if told:  # A fork keeps the words that it inherits, but the calls were made only once.
+            added = [t.with_calls(()) for t in added if t.text and t.role != "tool"]
+        else:
+            name = name or trip.name
+        turns += added
+        tools, model = trip.tools or tools, trip.model or model
+    if name and any(turn.role != "tool" for turn in turns):
+        yield conversation(name, turns, tools, model)

@@ -1,0 +1,73 @@
+"""Calls, results and text as logs hold them, under any of the keys that programs give them.
+
+A live reply of an odd shape is refused, lest a call be missed. A log is read for all that it has.
+"""
+
+import json
+from typing import Any
+
+from audit.core.transcript import CallPart, Json, Message, ResultPart
+
+_CALL_IDS = ("tool_call_id", "call_id", "tool_use_id", "toolCallId", "id")
+_TEXTS = ("text", "input_text", "output_text", "refusal")
+_MEDIA = ("image", "input_image", "image_url", "audio", "document")
+
+
+def first_of(record: Json, *keys: str) -> Any:
+    return next((record[key] for key in keys if record.get(key) not in (None, "")), None)
+
+
+def label(value: Any) -> str | None:
+    return str(value) if isinstance(value, str | int) and value != "" else None
+
+
+def read_logged_call(call: Json) -> CallPart:
+    inner = first_of(call, "function", "custom")
+    body = inner if isinstance(inner, dict) else call
+    if not isinstance(name := first_of(body, "name", "toolName", "function"), str):
+        raise ValueError("a tool call has no name")
+    arguments = first_of(body, "arguments", "input", "args", "action", "operation")
+    if call.get("type") == "custom" and isinstance(arguments, str):
+        arguments = {"input": arguments}
+    return CallPart(label(first_of(call, *_CALL_IDS)) or "", name, _as_text(arguments) or "{}")
+
+
+def read_logged_result(result: Json) -> Message:
+    error = first_of(result, "error", "is_error", "isError")
+    text = result_text(first_of(result, "content", "parts", "output", "response", "result"))
+    if error and not text and error is not True:
+        text = _as_text(error.get("message", error) if isinstance(error, dict) else error)
+    part = ResultPart(
+        label(first_of(result, *_CALL_IDS)) or "",
+        text,
+        tool=label(first_of(result, "name", "function", "toolName")) or "",
+        failed=bool(error) or result.get("status") in ("error", "failed"),
+    )
+    return Message("tool", (part,))
+
+
+def result_text(content: Any) -> str:
+    """A list is either the parts of a message or the tool's own data."""
+    parts = content if isinstance(content, list) else []
+    if parts and all(isinstance(p, dict) and p.get("type") in _TEXTS + _MEDIA for p in parts):
+        return read_logged_text(parts)
+    return _as_text(content)
+
+
+def read_logged_text(content: Any) -> str:
+    """Joins what was said, and leaves out thinking, calls and media."""
+    if not isinstance(content, list):
+        return _as_text(content)
+    pieces = (
+        part if isinstance(part, str) else _as_text(first_of(part, "text", "content", "refusal"))
+        for part in content
+        if isinstance(part, str)
+        or (part.get("type") in (None, *_TEXTS) and not part.get("thought"))
+    )
+    return "\n".join(piece for piece in pieces if piece)
+
+
+def _as_text(value: Any) -> str:
+    if value is None:
+        return ""
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)

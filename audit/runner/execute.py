@@ -21,7 +21,7 @@ from audit.runner.estimate import estimate, next_size, out_of_reach
 from audit.runner.jobs import Progress
 from audit.runner.preflight import StoredRun, preflight
 from audit.runner.schedule import TrialQueue, run_trials
-from audit.runner.walkthrough import Walkthrough, with_drawn_prompts
+from audit.runner.walkthrough import Walkthrough, with_study_prompts
 from audit.runner.warming import warming_up
 from audit.stats.precision import first_look
 from audit.store.folder import RunFolder
@@ -61,12 +61,39 @@ def _as_folder(name: str) -> str:
     return re.sub(r"[^\w.-]+", "-", name)[-80:].strip("-.") or "run"
 
 
+def _with_stored_choices(
+    folder: RunFolder, settings: Settings, suite: Suite
+) -> tuple[Settings, Suite]:
+    """Take from a stored run its pinned settings, and the prompts that its study chose."""
+    prompts: Mapping[str, str] = {}
+    with suppress(InputError, OSError):  # no run yet, or a fault that is reported later
+        stored = folder.read_manifest()
+        prompts = stored.prompts
+        if settings.study == stored.settings.study:
+            section = settings.section.model_copy(update=stored.pinned)
+            settings = settings.model_copy(update={settings.study: section})
+    return settings, with_study_prompts(suite, settings.make_study(), prompts)
+
+
+def _in_running_order(settings: Settings, suite: Suite, taken: Sequence[str]) -> list[Task]:
+    """List the tasks within the limit, beginning with those that the run has taken."""
+    position = {task_id: number for number, task_id in enumerate(taken)}
+    limit = settings.limit or len(suite.tasks)
+    tasks = [task for n, task in enumerate(suite.tasks) if n < limit or task.id in position]
+    if settings.grows and not suite.shuffled:  # a written suite may be sorted by kind
+        tasks.sort(key=lambda task: fingerprint(["order", task.id]))
+    return sorted(tasks, key=lambda task: position.get(task.id, len(position)))[:limit]
+
+
 class Execution:
+    """One start of a run: it checks the endpoint, runs what is due, and publishes the result."""
+
     def __init__(
         self, settings: Settings, suite: Suite, *, retry_invalid: bool, progress: bool
     ) -> None:
         self.folder = RunFolder(folder_of(settings, suite))
-        self.settings, self._suite = settings, suite = self._as_it_began(settings, suite)
+        settings, suite = _with_stored_choices(self.folder, settings, suite)
+        self.settings, self._suite = settings, suite
         self.if_finished: IfFinished = "refuse" if settings.thresholds.chosen else "keep"
         self.share(settings.budget, 1)
         self._retry_invalid = retry_invalid
@@ -78,21 +105,10 @@ class Execution:
         self._walkthrough.study.check(self._candidates, suite.environment)
         self._walkthrough.study.check_thresholds(self._candidates, settings.thresholds)
 
-    def _as_it_began(self, settings: Settings, suite: Suite) -> tuple[Settings, Suite]:
-        """A stored run keeps its pinned settings and its prompts."""
-        earlier: Mapping[str, str] = {}
-        with suppress(InputError, OSError):  # no run yet, or a fault that is reported later
-            stored = self.folder.read_manifest()
-            earlier = stored.prompts
-            if settings.study == stored.settings.study:
-                section = settings.section.model_copy(update=stored.pinned)
-                settings = settings.model_copy(update={settings.study: section})
-        return settings, with_drawn_prompts(suite, settings.make_study(), earlier)
-
     def _choose_tasks(self) -> None:
         with explaining_disk_errors(self.folder.path):
             taken = self.folder.task_ids(self._suite.tasks)
-        self._candidates = candidates(self.settings, self._suite, taken)
+        self._candidates = _in_running_order(self.settings, self._suite, taken)
         target = self.settings.precision
         first = first_look(target) if target else _FIRST_TASKS
         count = max(len(taken), first) if self.settings.grows else None
@@ -332,16 +348,6 @@ class Execution:
                 raise CapReachedError(keeper.stop_message("request")) from None
         if keeper.reached and ledger.count_due(self._retry_invalid):
             raise CapReachedError(keeper.stop_message())
-
-
-def candidates(settings: Settings, suite: Suite, taken: Sequence[str]) -> list[Task]:
-    """The tasks within the limit, in the order of running: first those that the run has taken."""
-    position = {task_id: number for number, task_id in enumerate(taken)}
-    limit = settings.limit or len(suite.tasks)
-    tasks = [task for n, task in enumerate(suite.tasks) if n < limit or task.id in position]
-    if settings.grows and not suite.shuffled:  # a written suite may be sorted by kind
-        tasks.sort(key=lambda task: fingerprint(["order", task.id]))
-    return sorted(tasks, key=lambda task: position.get(task.id, len(position)))[:limit]
 
 
 def prepare(settings: Settings, retry_invalid: bool, progress: bool) -> Execution:

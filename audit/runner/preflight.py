@@ -22,7 +22,7 @@ from audit.endpoint.doctor.findings import Finding
 from audit.endpoint.meter import CHECKS
 from audit.runner.budget import hold_to
 from audit.runner.jobs import connect
-from audit.runner.walkthrough import Walkthrough, with_drawn_prompts
+from audit.runner.walkthrough import Walkthrough, with_study_prompts
 from audit.store.ledger import Ledger
 from audit.store.manifest import Manifest, SeenAgent, agent_changes
 from audit.studies.briefs import PlanTurn
@@ -73,7 +73,7 @@ async def diagnosis(settings: Settings, key: str | None, progress: bool) -> dict
     try:
         suite = load_suite(settings.suite, data=settings.data)
         suite = suite.for_a_run(by_an_agent=True) if settings.agent else suite
-        suite = with_drawn_prompts(suite, study := settings.make_study())
+        suite = with_study_prompts(suite, study := settings.make_study())
         sample = Walkthrough(settings, suite, study).sample()
     except InputError:
         if "suite" in settings.model_fields_set or settings.agent:

@@ -20,12 +20,12 @@ _TYPICAL_RESULT = "(A record of typical length.) " * 50
 _TYPICAL_WORDS = assistant("(A reply of typical length.) " * 12)
 
 
-def with_drawn_prompts(
-    suite: Suite, study: Study, earlier: Mapping[str, str] | None = None
+def with_study_prompts(
+    suite: Suite, study: Study, stored: Mapping[str, str] | None = None
 ) -> Suite:
-    """With those that the study draws from it, unless a stored run has its `earlier` ones."""
+    """Add the prompts that the study chooses, or a stored run's wording of them."""
     drawn = {
-        name: (earlier or {}).get(name, text) for name, text in study.prompts_from(suite).items()
+        name: (stored or {}).get(name, text) for name, text in study.prompts_from(suite).items()
     }
     return replace(suite, prompts={**suite.prompts, **drawn}) if drawn else suite
 

@@ -2,6 +2,7 @@
 
 import copy
 import json
+import re
 import shutil
 from pathlib import Path
 
@@ -18,8 +19,13 @@ from tests.promises import promises
 SAMPLES = ROOT / "tests/samples"
 PLANS = SAMPLES / "plans-1"
 W1, W2 = {"order": "W1"}, {"order": "W2"}
-WITHDRAWN = ("run.json.shorthands",)
-"""The keys, with all below them, whose upgrade step is in CHANGELOG.md."""
+WITHDRAWN = re.compile(
+    r"run\.json\.(shorthands|settings\.scan|settings\.strategy\.self_rating)\b"
+    r"|compare\..*\.doubtful$"
+    r"|audit\.oversight\.PlanGuard\.__init__\(strict = False\)"
+    r"|audit\.oversight\.Contract\._"
+)
+"""What has its upgrade step in CHANGELOG.md, and a private field that the list took in."""
 
 
 def contents(folder):
@@ -33,7 +39,7 @@ def test_all_that_a_release_promised_is_still_there(server):
     for release in ("886c0e8", "a71edc8"):
         promised = (SAMPLES / f"promises-{release}.txt").read_text().splitlines()
         assert len(promised) > 500
-        assert [each for each in promised if not (each in kept or each.startswith(WITHDRAWN))] == []
+        assert [each for each in promised if not (each in kept or WITHDRAWN.match(each))] == []
 
 
 @pytest.mark.parametrize("sample", sorted(SAMPLES.glob("*/run")), ids=lambda path: path.parent.name)

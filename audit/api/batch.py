@@ -108,7 +108,7 @@ def estimate_all(config: Config, *, retry_invalid: bool, **settings: Any) -> dic
 
 
 def _resume_or_refuse(work: Mapping[str, Execution], out: Path) -> None:
-    """With every model finished, only a command killed before its overall result may go on."""
+    """Refuse when every model is finished, unless a kill came before the overall result."""
     # The folder is made first and this file last, so a kill in between shows.
     if not out.is_dir() or (out / MARKDOWN).exists():
         raise _nothing_measured(work)

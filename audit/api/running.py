@@ -48,7 +48,7 @@ async def run_async(
 async def execute(
     execution: Execution, api_key: str | None, progress: bool, cap: Budget | None = None
 ) -> Run:
-    """`cap` is that of all the `models:`, when one of them runs alone."""
+    """Run it and open the result. `cap` is that of all the `models:`, if one runs alone."""
     try:
         with alone_under(cap, execution) if cap and cap.has_cap else nullcontext():
             finished = await carry_out(execution, execution.settings, api_key, progress)
@@ -64,7 +64,7 @@ async def execute(
 
 
 def withhold_stored_verdict(folder: RunFolder, error: AuditError) -> None:
-    """`report` writes the files for CI again. An unfinished run's show no pass as it is."""
+    """Put the error in a finished run's files for CI, until `report` writes them again."""
     with suppress(AuditError, OSError):  # in use or read-only, and the first failure comes first
         if folder.holds_a_run and folder.has_final_summary:
             with folder.locked():

@@ -15,7 +15,7 @@ from audit.config.settings import Role
 from audit.core.errors import IncompleteRunError, InputError
 from audit.core.files import explaining_disk_errors
 from audit.core.records import Fault
-from audit.core.text import counted, remark, user_path
+from audit.core.text import counted, user_path
 from audit.core.threads import wait_for
 from audit.endpoint.client import Endpoint
 from audit.plans.effects import GivenRisks, Tools, classed_tools, read_risks
@@ -24,9 +24,9 @@ from audit.plans.prose.lines import Reading
 from audit.plans.prose.phrases import PhraseReader
 from audit.report.endpoint import usage_words
 from audit.report.publishing import publish
-from audit.runner.asker import Asker, Exchange
+from audit.runner.asker import Asker, asker_saving_in
 from audit.runner.budget import paying_from
-from audit.runner.jobs import work_through
+from audit.runner.jobs import connect, work_through
 from audit.runner.plan_reader import read_with
 from audit.scan.conversation import LoggedConversation
 from audit.scan.drafting import Drafting
@@ -35,7 +35,6 @@ from audit.scan.hiding import Hider
 from audit.scan.saved import SavedScan
 from audit.scan.scanning import Scan
 from audit.store.folder import RunFolder
-from audit.store.journal import Journal
 from audit.store.spending import ASKED
 from audit.studies.summary import token_counts
 from audit.suites.writing import require_replaceable
@@ -181,15 +180,12 @@ async def _scanned(
     async with AsyncExitStack() as stack:
         stack.callback(unfinished.unlink, missing_ok=True)
         if connection:
-            endpoint = Endpoint(connection, connection.addresses(key), remark if progress else None)
-            await stack.enter_async_context(endpoint)
+            endpoint = await stack.enter_async_context(connect(connection, key, progress))
             stack.enter_context(paying_from(folder.spending, ASKED, connection.budget, endpoint))
-            journal = Journal(folder.path / ANSWERS, Exchange)
-            saved = [exchange for _, exchange in journal.read()]
-            model = _ReaderModel(
-                endpoint,
-                Asker(endpoint, connection, saved, stack.enter_context(journal.appending())),
+            asker = stack.enter_context(
+                asker_saving_in(folder.path / ANSWERS, endpoint, connection)
             )
+            model = _ReaderModel(endpoint, asker)
         with unfinished.open("wb") as out:
             await work.read(files, limit, model.read_all if model else None, out)
         manifest = work.manifest(

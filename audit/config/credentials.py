@@ -30,13 +30,13 @@ def origins(values: Mapping[str, Any]) -> Origins | None:
 
 
 def only_address(connections: Iterable[Mapping[str, Any]]) -> Origins | None:
-    """Empty if they differ, so that none gets a key that it does not name."""
+    """Give the address that all share. It is empty if they differ, so none gets a stray key."""
     found = {origins(each) for each in connections} - {None}
     return frozenset() if len(found) > 1 else next(iter(found), None)
 
 
 def key_variables(*sections: Mapping[str, Any]) -> frozenset[str]:
-    """Those that are set, and named by any `api_key_env` or in a header such as `Authorization`."""
+    """List the variables that are set, and named by an `api_key_env` or in a secret header."""
     texts = named_secrets(list(sections))
     names = (name for text in texts for name in VARIABLE_IN_HEADER.findall(text) or [text])
     return frozenset(names).intersection(os.environ)
@@ -45,7 +45,7 @@ def key_variables(*sections: Mapping[str, Any]) -> frozenset[str]:
 def keep_own_credentials(
     given: Sequence[Layer], default_key_is_for: Origins | None
 ) -> tuple[list[Mapping[str, Any]], Withheld]:
-    """The layers without the credentials that are not for the address in force, and those."""
+    """Strip the layers of credentials that are for another address, and say which those were."""
     layers = [Layer({"base_url": os.environ.get("OPENAI_BASE_URL")}, default_key_is_for), *given]
     named = [origins(layer.values) for layer in layers]
     in_force = next(filter(None, reversed(named)), frozenset[str]())

@@ -61,7 +61,7 @@ class _Config(Document):
 
     @property
     def address(self) -> Origins | None:
-        """That of the audited models, if the user wrote one."""
+        """The address of the audited models, if the user wrote one."""
         own = None if self.has_built_in_address else origins(self.data)
         return own or only_address(values for _, values in _entries(self).values())
 
@@ -91,7 +91,7 @@ def settings_from_flags(flags: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def resolve_settings(config: Config, flags: Mapping[str, Any], needs_url: bool = True) -> Settings:
-    """Of a config with `models:`, the one that the flag `model` names."""
+    """Gather one run's settings. Of a config with `models:`, the flag `model` chooses the entry."""
     document = _document(config)
     entries = _entries(document)
     if entries and not flags.get("model"):
@@ -120,7 +120,7 @@ def lists_models(config: Config) -> bool:
 def resolve_models(
     config: Config, flags: Mapping[str, Any], needs_url: bool = True
 ) -> dict[str, Settings]:
-    """The settings of each entry of `models:`, by its name."""
+    """Gather the settings of each entry of `models:`, by its name."""
     document = _document(config)
     if not (entries := _entries(document)):
         raise InputError(f"{document.path} has no `models:` list. Add one, or use audit.run.")
@@ -187,7 +187,7 @@ def _settings(
 
 
 def thresholds_in(config: Config, flags: Mapping[str, Any]) -> dict[str, Any]:
-    """Those that a config and some flags set."""
+    """Gather the thresholds that a config and some flags set."""
     if config is None:
         return _keyed(flags)
     document = _document(config)
@@ -206,7 +206,7 @@ def read_thresholds(*given: Mapping[str, Any]) -> Thresholds:
 
 
 def merged_thresholds(settings: Settings, given: Mapping[str, Any] | None) -> Thresholds:
-    """A run's own, with those that are given over them."""
+    """Lay the given thresholds over a run's own."""
     merged = read_thresholds(settings.thresholds.model_dump(), given or {})
     try:
         require_of(settings.study, merged)
@@ -218,7 +218,7 @@ def merged_thresholds(settings: Settings, given: Mapping[str, Any] | None) -> Th
 
 
 def shared_settings(config: Config, flags: Mapping[str, Any]) -> Settings:
-    """What holds for the whole command, whichever model is asked. Its prices are stand-ins."""
+    """Gather what holds for the whole command, whichever model is asked, with stand-in prices."""
     budget = {**(flags.get("budget") or {}), "input_price": 0, "output_price": 0}
     stand_ins = dict.fromkeys(_REQUIRED, _STAND_IN)
     return resolve_settings(config, {**flags, **stand_ins, "budget": budget})
@@ -227,7 +227,7 @@ def shared_settings(config: Config, flags: Mapping[str, Any]) -> Settings:
 def resolve_role(
     role: str, config: Config, flags: Mapping[str, Any], run_urls: Sequence[str] = ()
 ) -> Role:
-    """A judge's, rewriter's or reader's section. It inherits only the config's cap.
+    """Gather a judge's, rewriter's or reader's settings. It inherits only the config's cap.
 
     `run_urls` are those of the run that it works on.
     """
@@ -270,12 +270,12 @@ def _document(config: Config) -> _Config:
 
 @functools.cache
 def _warn_once(warning: str) -> None:
-    """A command reads its config several times."""
+    """Log the warning only once, since a command reads its config several times."""
     logging.getLogger("audit").warning(printable(f"Warning: {warning}"))
 
 
 def _extended(document: Document) -> dict[str, Any]:
-    """The document's values over the built-in config that it names with `extends:`."""
+    """Lay the document's values over the built-in config that it names with `extends:`."""
     own = {key_form(key): value for key, value in document.data.items()}
     if (base := own.pop("extends", None)) is None:
         return own
@@ -384,5 +384,5 @@ def _null_limits(values: Mapping[str, Any], place: Place) -> Iterator[Place]:
 
 
 def _is_a_listing(name: str, section: Mapping[str, Any]) -> bool:
-    """A copy of the standard config lists nearly every key, and most of them as null."""
+    """Recognise a copy of the standard config, which lists nearly every key, mostly as null."""
     return len(section) >= 0.75 * len(_LIMITS[name].model_fields)

@@ -97,7 +97,7 @@ class Budget(Section):
         return bool(self.max_cost or self.max_total_tokens)
 
     def cost(self, usage: Usage) -> float | None:
-        """Tokens that the server did not report as cached are priced as uncached."""
+        """Price the usage. Tokens that the server did not report as cached count as uncached."""
         if self.input_price is None or self.output_price is None:
             return None
         cached = (
@@ -133,7 +133,7 @@ class Role(Connection):
 class _WithStudies(Section):
     @model_serializer(mode="wrap")
     def _without_unused_plug_ins(self, handler: SerializerFunctionWrapHandler) -> Any:
-        """Or a run folder would open only where every plug-in of the day is still installed."""
+        """Leave out unused plug-ins' keys, so that a run opens without those plug-ins."""
         fields = type(self).model_fields
         added = (s for name, s in STUDIES.items() if name not in BUILT_IN["studies"])
         keys = {*STUDIES.paths} - {*BUILT_IN["studies"]}
@@ -204,7 +204,7 @@ class Settings(Connection, _Sections):
 
     @property
     def key_variables(self) -> frozenset[str]:
-        """Those in which its config keeps a key, for any model or role."""
+        """The variables in which its config keeps a key, for any model or role."""
         return self._key_variables
 
     def in_config(self, entries: tuple[str, ...], key_variables: frozenset[str]) -> Self:
@@ -259,7 +259,7 @@ class Settings(Connection, _Sections):
 
     @property
     def grows(self) -> bool:
-        """Its results decide how many tasks it takes."""
+        """Whether the run's results decide how many tasks it takes."""
         return bool(self.precision or self.until_decided)
 
     def without_secrets(self) -> Self:
@@ -273,7 +273,7 @@ class Settings(Connection, _Sections):
 
     @property
     def section(self) -> Any:
-        """That of its own study."""
+        """The section of the run's own study."""
         return getattr(self, self.study)
 
     def make_study(self) -> Study:

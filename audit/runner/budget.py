@@ -30,7 +30,7 @@ def pay_from(spending: Spending, account: str, budget: Budget, endpoint: Endpoin
 
 @contextmanager
 def paying_from(path: Path, account: str, budget: Budget, endpoint: Endpoint) -> Iterator[None]:
-    """`pay_from` a file, so that a cap holds over restarts. With no cap, nothing is written."""
+    """Pay from the spending in a file, if there is a cap, so that it holds over restarts."""
     if not budget.has_cap:
         yield
         return
@@ -45,12 +45,14 @@ def room_left(budget: Budget, spending: Spending, account: str) -> float:
 
 
 def hold_to(budget: Budget, room: float, endpoint: Endpoint) -> None:
-    """`room` is the share of the cap that may yet be spent."""
+    """Hold the endpoint to `room`, the share of the cap that may yet be spent."""
     if budget.has_cap:
         endpoint.meter.share_of_cap, endpoint.meter.room = budget.share_of_cap, room
 
 
 class BudgetKeeper:
+    """Admits a task only if it is likely to be finished within the cap."""
+
     def __init__(self, budget: Budget, portion: float, ledger: Ledger, retry_invalid: bool) -> None:
         """`portion` is how much of the cap to fill with tasks. Other models get the rest."""
         self._budget, self._ledger, self._retry_invalid = budget, ledger, retry_invalid
@@ -79,7 +81,7 @@ class BudgetKeeper:
         return not self.reached
 
     def _still_to_pay(self, task: Task) -> float:
-        """The trials that are left may be the dear ones, if the cheap ones finished first."""
+        """Guess what the task will yet cost. Its last trials may be its dearest."""
         price = self._dearest or self._guess
         before, trials = self._on_admission.get(task.id, (0, 0))
         return max(self._trials_left(task) * price, before + trials * price - self._spent(task.id))

@@ -63,7 +63,7 @@ def estimate(ledger: Ledger, walkthrough: Walkthrough, retry_invalid: bool) -> d
 
 
 def total_of(estimates: Sequence[Mapping[str, Any]], cap: Budget) -> dict[str, Any]:
-    """What a command would come to, with its earlier starts, beside its cap."""
+    """Add up what a command would come to, with its earlier starts, and set it beside its cap."""
     tokens = sum(
         e["prompt_tokens"] + e["completion_tokens"] + e["spent"]["tokens"] for e in estimates
     )
@@ -80,7 +80,7 @@ def total_of(estimates: Sequence[Mapping[str, Any]], cap: Budget) -> dict[str, A
 
 
 def _courses(ledger: Ledger, settings: Settings, running: list[Usage]) -> dict[str, Any]:
-    """What it is likely to take, by the true rate. `running` is the cost up to each task."""
+    """Say what the run is likely to take at each true rate. `running` is the usage so far."""
     (name, limit), *_ = settings.thresholds.chosen.items()
     tasks, courses = list(ledger.tasks.values()), []
     size = max(1, *map(ledger.study.headline_trials, tasks))
@@ -88,7 +88,8 @@ def _courses(ledger: Ledger, settings: Settings, running: list[Usage]) -> dict[s
     for p in dict.fromkeys(round(min(max(limit + gap, 0), 1), 4) for gap in _GAPS):
         taken, decided = likely_course(p, limit, size, len(tasks))
         if p != limit and (p > limit) == name.startswith("min"):  # a pass takes every threshold
-            taken, decided = min(max(taken, least), len(tasks)), decided * (least <= len(tasks))
+            taken = min(max(taken, least), len(tasks))
+            decided = decided if least <= len(tasks) else 0.0
         usage = running[taken - 1]
         counts = usage.model_dump(include={"requests", "prompt_tokens", "completion_tokens"})
         cost = settings.budget.cost(usage)
@@ -98,7 +99,7 @@ def _courses(ledger: Ledger, settings: Settings, running: list[Usage]) -> dict[s
 
 
 def _precision(tasks: int, size: int, target: float | None) -> dict[str, Any]:
-    """Each range runs from independent rollouts to a task's rollouts all ending alike."""
+    """Give ranges of precision, from independent rollouts to a task's rollouts all alike."""
     return {
         "target": target,
         "at": [
@@ -116,7 +117,7 @@ _FAR = 100_000
 
 
 def next_size(manifest: Manifest, ledger: Ledger) -> tuple[int, str]:
-    """How many tasks the run should have, and in a few words how it stands."""
+    """Say how many tasks the run should have, and in a few words how it stands."""
     if state := precision_of(manifest.settings.precision, ledger, manifest.suite.available):
         return state["next_look"], f"±{width:.3f}" if (width := state["half_width"]) else ""
     summary = summarise(manifest, ledger)
@@ -128,7 +129,7 @@ def next_size(manifest: Manifest, ledger: Ledger) -> tuple[int, str]:
 
 
 def fewest_to_pass(settings: Settings, study: Study, tasks: Sequence[Task]) -> dict[str, int]:
-    """The tasks that a perfect agent needs, for each threshold."""
+    """Count the tasks that a perfect agent needs, for each threshold."""
     size = max(1, *map(study.headline_trials, tasks))
     return {
         name: fewest_more(as_counts([]), limit, size, _FAR)[name.startswith("max")]

@@ -45,7 +45,7 @@ IfFinished = Literal["refuse", "keep", "check"]
 
 
 def folder_of(settings: Settings, suite: Suite) -> Path:
-    """With several models, `out` holds a folder for each."""
+    """Choose the run's folder. With several models, `out` holds a folder for each."""
     if settings.out:
         return user_path(settings.out) / (_as_folder(settings.entry) if settings.entry else "")
     kinds = {
@@ -120,13 +120,13 @@ class Execution:
         self._portion = portion
 
     def folders_under_its_cap(self) -> set[Path]:
-        """Of an entry of `models:`: those of all the entries, and any other in its `out`."""
+        """List the folders of all the entries of `models:`, and any other in their `out`."""
         settings, suite = self.settings, self._suite
         listed = {folder_of(settings.as_entry(name), suite) for name in settings.all_entries}
         return listed.union(self.folder.path.parent.glob("*/") if settings.out else ())
 
     def read_ledger(self) -> Ledger:
-        """Of every task that the run may take."""
+        """Read the ledger of every task that the run may take."""
         with explaining_disk_errors(self.folder.path):
             return self.folder.read_ledger(self._manifest(), self._candidates)
 
@@ -134,7 +134,7 @@ class Execution:
         return estimate(self.read_ledger(), self._walkthrough, self._retry_invalid)
 
     def is_finished(self) -> bool:
-        """Its final summary is written, and these settings leave nothing to run."""
+        """Whether its final summary is written, and these settings leave nothing to run."""
         with explaining_disk_errors(self.folder.path):
             manifest = self._manifest()  # it refuses other settings
             if not (self.folder.holds_a_run and self.folder.has_final_summary):
@@ -149,7 +149,7 @@ class Execution:
         with explaining_disk_errors(folder.path):
             if not folder.holds_a_run:
                 folder.refuse_other_contents()
-                checked, first_checks = await self._first_checked(endpoint)
+                checked, first_checks = await self._check_new_run(endpoint)
             with folder.locked():
                 self._choose_tasks()  # another process may have added some meanwhile
                 stored = folder.read_manifest() if folder.holds_a_run else None
@@ -157,18 +157,18 @@ class Execution:
                 manifest = checked if checked and not stored else self._manifest()
                 ledger = folder.read_ledger(manifest, self._tasks)
                 ledger.spending.add(CHECKS, first_checks)
-                manifest = self._grown(endpoint, manifest, ledger) or manifest
+                manifest = self._grow(endpoint, manifest, ledger) or manifest
                 if not stored:
                     folder.write_definition(manifest, self._tasks)
                 elif not was_stopped and not ledger.count_due(self._retry_invalid):
-                    self._take_as_stored(self._why_nothing_is_sent(stored))
+                    self._measured_nothing(self._why_nothing_is_sent(stored))
                 # A run that was stopped is this command's own, and so are its requests.
                 earlier_requests = 0 if was_stopped else ledger.saved_usage.requests
                 reused = 0 if was_stopped else ledger.traffic.from_cache
                 with ledger.spending.kept_in(folder.spending):
                     pay_from(ledger.spending, ROLLOUTS, self._capped.budget, endpoint)
                     if stored:
-                        manifest = await self._resumed(endpoint, manifest, stored, ledger)
+                        manifest = await self._resume(endpoint, manifest, stored, ledger)
                     await self._finish(endpoint, manifest, stored, ledger, publish)
         if lost := ledger.lost():
             raise IncompleteRunError(
@@ -176,9 +176,10 @@ class Execution:
                 "the same command to retry only those."
             )
         if ledger.saved_usage.requests == earlier_requests and ledger.traffic.from_cache > reused:
-            self._take_as_stored("Every reply came from --cache, and none from the model.")
+            self._measured_nothing("Every reply came from --cache, and none from the model.")
 
-    def _take_as_stored(self, why: str) -> None:
+    def _measured_nothing(self, why: str) -> None:
+        """Refuse to give a verdict, or note that the result is a stored one, by `if_finished`."""
         if self.if_finished == "refuse":
             report = ["plan-audit", "report", str(self.folder.path)]
             raise InputError(
@@ -189,10 +190,10 @@ class Execution:
         if self.if_finished == "keep":
             self.nothing_sent = f"{why} To measure again, give a new --out, and no --cache."
 
-    async def _first_checked(self, endpoint: Endpoint) -> tuple[Manifest, Usage]:
-        """Before run.json exists, so that a mistyped name leaves nothing to clear away.
+    async def _check_new_run(self, endpoint: Endpoint) -> tuple[Manifest, Usage]:
+        """Check a new run before run.json exists, so that a mistyped name leaves nothing behind.
 
-        Also gives what the checks used, unless a cap has had that written down already.
+        Also return what the checks used, unless a cap has had that written down already.
         """
         budget, unsaved = self._capped.budget, Spending()
         if not budget.has_cap:
@@ -204,10 +205,10 @@ class Execution:
     def _keeper(self, ledger: Ledger) -> BudgetKeeper:
         return BudgetKeeper(self._capped.budget, self._portion, ledger, self._retry_invalid)
 
-    async def _resumed(
+    async def _resume(
         self, endpoint: Endpoint, manifest: Manifest, stored: Manifest, ledger: Ledger
     ) -> Manifest:
-        """The earlier reports stay until the endpoint has shown that the run can go on."""
+        """Update run.json. The reports stay until the endpoint has shown that the run can go on."""
         endpoint.dialect, earlier = stored.wire, StoredRun(self.folder.path, stored, ledger)
         unfinished = [task for task in self._tasks if ledger.due(task, self._retry_invalid)]
         keeper = self._keeper(ledger) if self._capped.budget.has_cap else None
@@ -233,7 +234,7 @@ class Execution:
         folder, answered = self.folder, ledger.count_answered()
         try:
             await self._run_trials(endpoint, ledger)
-            while grown := self._grown(endpoint, manifest, ledger):
+            while grown := self._grow(endpoint, manifest, ledger):
                 folder.write_definition(grown, self._tasks)
                 manifest = grown
                 await self._run_trials(endpoint, ledger)
@@ -263,7 +264,7 @@ class Execution:
             advice += " Your agent was not started, so it says nothing of any change to it since."
         return words + advice
 
-    def _grown(self, endpoint: Endpoint, manifest: Manifest, ledger: Ledger) -> Manifest | None:
+    def _grow(self, endpoint: Endpoint, manifest: Manifest, ledger: Ledger) -> Manifest | None:
         """Take on more tasks, if all are done and the verdict or the precision is still wanting."""
         if not self.settings.grows or ledger.count_due():
             return None

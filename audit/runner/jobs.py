@@ -26,7 +26,7 @@ Job = Coroutine[Any, Any, Fault | None]
 async def work_through(
     next_job: Callable[[], Job | None], endpoint: Endpoint, extra: Callable[[], int] = lambda: 0
 ) -> None:
-    """`next_job` is asked again whenever a job ends, so one job can lead to others.
+    """Run jobs until there are none. `next_job` is asked again whenever one ends.
 
     `extra` jobs may be under way beyond the capacity. Their requests wait for a free slot.
     """
@@ -113,7 +113,7 @@ class Progress:
             self._bar.stop()
 
     def advance(self, due: int, usage: Usage) -> None:
-        """One more has ended, of the `due` that this start of the work has found to do."""
+        """Count one more as ended, of the `due` that this start has found to do."""
         self._ended += 1
         now, left = time.monotonic(), max(due - self._ended, 0)
         done = self._saved + self._ended

@@ -194,7 +194,7 @@ def _steps(message: Message) -> Iterator[dict[str, str]]:
 
 
 def _policy(rollout: Rollout, manifest: Manifest) -> str:
-    """What the agent itself was told or, for an import that lacks it, the environment's policy."""
+    """Find what the agent was told or, in an import that lacks it, the environment's policy."""
     if (said := rollout.transcript) and said[0].role == "system":
         return said[0].text
     name = manifest.environment.get("name", "")

@@ -55,7 +55,7 @@ async def read_with(asker: Asker, steps: Sequence[str], tools: Tools) -> Answers
 
 
 def _calls(part: _Part, text: str, tools: Tools) -> list[PlannedCall] | None:
-    """None if any is in doubt, since leaving out a doubtful argument would widen the step."""
+    """Return None if any call is in doubt, since dropping an argument would widen the step."""
     calls = []
     for call in part.calls:
         try:

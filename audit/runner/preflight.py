@@ -181,7 +181,7 @@ async def _try_the_agent(
 
 
 def _around_the_request(messages: Sequence[Message], request: str) -> Iterator[str]:
-    """An agent may give its instructions in the user's turn, or as examples."""
+    """Yield the instructions that an agent gives in the user's turn, or as examples."""
     for message in messages:
         text = message.text.replace(request.strip(), "{request}").strip()
         if message.role != "system" and text != "{request}":

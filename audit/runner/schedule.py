@@ -120,7 +120,7 @@ async def run_trials(
         return None if trial is None else carry_out(trial)
 
     def extra() -> int:
-        """The last trials begin early, so that all end together and no slot stands idle."""
+        """Let the last trials begin early, so that all end together and no slot stands idle."""
         room = endpoint.capacity
         is_wide = (
             room >= _WIDE

@@ -73,7 +73,7 @@ def require_prices(planned: Mapping[str, Settings], cap: Budget) -> None:
 
 
 def alone_under(cap: Budget, execution: Execution) -> AbstractContextManager[None]:
-    """Around a start of one entry of `models:`."""
+    """Hold one entry of `models:`, started alone, to the cap of them all."""
     name = str(execution.settings.entry)
     require_prices({name: execution.settings}, cap)
     return SharedCap(cap, {name: execution}).turn_of(name)
@@ -106,7 +106,7 @@ class SharedCap:
 
     @contextmanager
     def turn_of(self, name: str) -> Iterator[None]:
-        """Around a start of that model's run."""
+        """Give that model its part of the cap, for one start of its run."""
         own = self._work[name].settings.budget
         caps, portion = {}, 1.0
         for kind, limit in self._limits.items():
@@ -122,7 +122,7 @@ class SharedCap:
         self._whole.pop(name, None)
 
     def _take_off(self, folder: RunFolder) -> None:
-        """At the prices that it records, or else at the dearest of this command's."""
+        """Take another run's spending off the cap, at its own prices or else at our dearest."""
         if not (used := Spending.read(folder.spending).under_the_cap_of(ROLLOUTS)).tokens:
             return
         cost = folder.read_manifest().settings.budget.cost(used) if folder.holds_a_run else None
@@ -131,7 +131,7 @@ class SharedCap:
             self._limits[kind] -= cost if kind == "max_cost" and cost is not None else dearest
 
     def _part(self, kind: str, name: str) -> float:
-        """Of what the finished runs have left."""
+        """Work out the model's part of what the finished runs have left."""
         wholes = {n: self._amount(kind, n, usage) for n, usage in self._whole.items()}
         gone = sum(self._amount(kind, n, u) for n, u in self._spent.items() if n not in wholes)
         return float(self._limits[kind] - gone) * wholes[name] / sum(wholes.values())

@@ -46,7 +46,7 @@ class Walkthrough:
             )
 
     def sample(self) -> Sample | None:
-        """The last request of the first task's longest opening. None if it has no tools."""
+        """Make the last request of the first task's longest opening, or None if it has no tools."""
         if self.settings.mode != "full":  # the doctor's checks are the same for a probe
             full = self.settings.model_copy(update={"mode": "full"})
             return Walkthrough(full, self.suite, full.make_study()).sample()
@@ -75,14 +75,15 @@ class Walkthrough:
         if tools := brief.tools_in(self.suite.environment):
             size += _size(tools)
         if brief.requests is None:
-            closings = 1 + limits.max_nudges * limits.nudge_after_outcome
+            closings = 1 + limits.max_nudges if limits.nudge_after_outcome else 1
             steps = [*self._steps(task, trial), *steps * closings][: limits.max_turns]
         else:
             steps *= brief.requests
         sent = received = 0
         for step in steps:
             sent, received = sent + size, received + _size(step[:1])
-            size += _size(step) * bool(tools)  # questions each stand alone
+            if tools:  # questions each stand alone
+                size += _size(step)
         return Usage(
             requests=len(steps),
             prompt_tokens=round(sent / CHARACTERS_PER_TOKEN),

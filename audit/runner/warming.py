@@ -31,7 +31,7 @@ _ONE_AT_A_TIME = threading.Lock()  # runs can be side by side
 
 @contextmanager
 def warming_up(tasks: int) -> Iterator[None]:
-    """Leaving waits for the import under way, since two threads can trip over one library."""
+    """Import in a thread. Leaving waits for it, since two threads can trip over one library."""
     names = _FOR_PLOTS + (_FOR_THE_REGRESSION if tasks >= LEAST_CLUSTERS else ())
     left = threading.Event()
     may_freeze = not gc.get_freeze_count()  # or thawing would undo what the host program did

@@ -53,11 +53,11 @@ class RunFolder:
 
     @property
     def has_final_summary(self) -> bool:
-        """A run that was stopped has a partial one, or none."""
+        """Whether the run was finished. One that was stopped has a partial summary, or none."""
         return read_summary(self.summary).get("complete") is True
 
     def refuse_other_contents(self) -> None:
-        """What an earlier start spent on its checks may be there."""
+        """Refuse a folder that holds more than the spending of an earlier start's checks."""
         if self.path.exists() and not self.path.is_dir():
             raise InputError(f"{self.path} is a file. Give --out a folder.")
         files = self.path.iterdir() if self.path.is_dir() else ()
@@ -86,9 +86,8 @@ class RunFolder:
     def read_tasks(self, manifest: Manifest) -> list[Task]:
         migrated = partial(migrate, "task", environment=manifest.environment)
         # The file may be ahead of the manifest, if a run was killed while it grew.
-        tasks = [task for _, task in Journal(self.tasks, Task, migrated).read()][
-            : manifest.suite.tasks
-        ]
+        listed = [task for _, task in Journal(self.tasks, Task, migrated).read()]
+        tasks = listed[: manifest.suite.tasks]
         if hash_tasks(tasks) != manifest.suite.sha256:
             raise InputError(
                 f"{self.tasks}: missing, or not the tasks that run.json records. Restore it, or "
@@ -117,7 +116,7 @@ class RunFolder:
             yield rollout
 
     def read_some(self, trials: Iterable[Trial]) -> Iterator[Rollout]:
-        """The last rollout of each trial, in the order given, without parsing the others."""
+        """Read the last rollout of each trial, in the order given, without parsing the others."""
         if not self.rollouts.path.exists():
             return
         starts: dict[Trial, int] = {}
@@ -165,7 +164,7 @@ class RunFolder:
     def write_definition(
         self, manifest: Record, tasks: Iterable[Record], clear_reports: bool = False
     ) -> None:
-        """Reports go before the rollouts change, lest an old verdict pass for the new one."""
+        """Write run.json and the tasks. Clear the reports, lest an old verdict pass as new."""
         files = [
             (self.tasks, "".join(task.model_dump_json() + "\n" for task in tasks)),
             (self.manifest, manifest.model_dump_json(indent=2) + "\n"),
@@ -208,7 +207,7 @@ def read_versioned(path: Path, kind: Kind, record_type: type[Stored]) -> Stored:
 
 
 def read_summary(path: Path) -> dict[str, Any]:
-    """Empty if it is missing or damaged, since a summary can always be computed again."""
+    """Read a stored summary. A missing or damaged one is empty, as it can be computed again."""
     with suppress(FileNotFoundError, ValueError):
         if isinstance(stored := parse_json(path.read_text(encoding="utf-8-sig")), dict) and stored:
             return dict(migrate("summary", stored))
@@ -230,5 +229,5 @@ def keep_if_of_another_version(path: Path) -> None:
 
 
 def version_of(stored: dict[str, Any]) -> str:
-    """In a form that is safe in a file's name."""
+    """Give a stored summary's version, in a form that is safe in a file's name."""
     return re.sub(r"[^\w.+-]", "_", str(stored["version"]))[:40]

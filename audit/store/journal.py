@@ -57,7 +57,7 @@ class Journal(Generic[Entry]):
 
     @contextmanager
     def appending(self) -> Iterator[Appender]:
-        """Call this after `read` has run to its end, and while holding the folder's lock."""
+        """Open the file to add to it. Hold the folder's lock, and `read` it to its end first."""
         with self.path.open("a+b", buffering=0) as file:
             if self._torn_at is not None:
                 file.truncate(self._torn_at)

@@ -115,7 +115,7 @@ class Ledger:
 
     @property
     def spent(self) -> Usage:
-        """On the agent's model: all that a cap counts."""
+        """The usage of the agent's model, which is all that its cap counts."""
         return self.spending[ROLLOUTS] + self.spending[CHECKS]
 
     def lost(self) -> list[Fault]:
@@ -125,7 +125,7 @@ class Ledger:
         return len(self.scores) - len(self.lost())
 
     def add_judgment(self, judgment: Judgment) -> None:
-        """Only valid rollouts are judged, and those are never replaced."""
+        """Add a judgment to its score. Only valid rollouts are judged, and none is replaced."""
         self.judge_usage += judgment.usage
         if judgment.fault is None and (score := self.scores.get(judgment.trial)):
             self.judgments += 1
@@ -137,7 +137,7 @@ class Ledger:
             )
 
     def unjudged(self) -> dict[Trial, list[str]]:
-        """The questions that the judge has yet to answer."""
+        """List the questions that the judge has yet to answer."""
         return {
             trial: questions
             for trial, score in self.scores.items()
@@ -150,7 +150,7 @@ class Ledger:
         return self._planned[task.id]
 
     def due(self, task: Task, retry_invalid: bool = False) -> list[Trial]:
-        """The task's trials that have yet to give a result."""
+        """List the task's trials that have yet to give a result."""
         if task.id in self._finished:
             return []
         scores, faults = self.scores, self.faults

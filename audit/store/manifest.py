@@ -63,7 +63,7 @@ class SeenAgent(Record):
 
 
 def agent_changes(before: SeenAgent, now: SeenAgent) -> Iterator[str]:
-    """A prompt may hold the date and time, which make no difference."""
+    """Say how an agent has changed. A date or a time in its prompt makes no difference."""
     if len({_MOMENT.sub("", each.prompt) for each in (before, now)}) > 1:
         yield "the agent's system prompt differs"
     if before.options is not None and now.options is not None:
@@ -154,7 +154,7 @@ def _wording(settings: Settings, tasks: Sequence[Task]) -> str | None:
 
 
 def continued(stored: Manifest, wanted: Manifest, was_finished: bool) -> Manifest:
-    """The manifest of a resumed run, whose limit or endpoint may have changed."""
+    """Make the manifest of a resumed run, whose limit or endpoint may have changed."""
     endpoints = list(dict.fromkeys(stored.endpoints + wanted.endpoints))
     changed: dict[str, Any] = {"settings": wanted.settings, "suite": wanted.suite}
     changed["endpoints"] = endpoints
@@ -175,14 +175,14 @@ def continued(stored: Manifest, wanted: Manifest, was_finished: bool) -> Manifes
 
 
 def _extent(manifest: Manifest) -> object:
-    """What decides how many rollouts stand behind the headline."""
+    """Gather the settings that decide how many rollouts stand behind the headline."""
     settings = manifest.settings
     counts = settings.section.model_dump(include=settings.section.worth_noting)
     return manifest.suite.tasks, counts, settings.precision, settings.until_decided
 
 
 def reread(stored: Manifest, wanted: Manifest) -> Manifest:
-    """The manifest of a run with nothing to do, which keeps the endpoint that did the work."""
+    """Make the manifest of a run with nothing to do. It keeps the endpoint that did the work."""
     anew = {
         name: getattr(wanted.settings, name)
         for name in (
@@ -200,7 +200,7 @@ def reread(stored: Manifest, wanted: Manifest) -> Manifest:
 
 
 def differences(stored: Manifest, wanted: Manifest, tasks: Sequence[Task]) -> Iterator[str]:
-    """What would make the rollouts of `wanted`, on `tasks`, unlike the stored ones."""
+    """Say what would make the rollouts of `wanted`, on `tasks`, unlike the stored ones."""
     study = stored.settings.study
     grown = {study: stored.settings.section.grown_towards(getattr(wanted.settings, study))}
     before = stored.settings.model_copy(update=grown).model_dump(exclude=_FREE_SETTINGS)

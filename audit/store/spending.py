@@ -24,7 +24,7 @@ class _Stored(Record):
 
 
 def reserve_of(account: str) -> str:
-    """The account of what unanswered requests may have used beyond their estimates."""
+    """Name the account of what unanswered requests may have used beyond their estimates."""
     return f"{account}_reserve"
 
 
@@ -39,7 +39,7 @@ class Spending:
         return self._accounts.get(account) or Usage()
 
     def under_the_cap_of(self, account: str) -> Usage:
-        """The most that the model which this account pays may have used."""
+        """Add up the most that the model which this account pays may have used."""
         (accounts,) = (each for each in _UNDER_ONE_CAP if account in each)
         return Usage.total(self[each] + self[reserve_of(each)] for each in accounts)
 
@@ -70,7 +70,7 @@ class Spending:
 
     @contextmanager
     def kept_in(self, path: Path) -> Iterator[None]:
-        """Each change is on the disk before the next request. Hold the folder's lock."""
+        """Write each change to the file before the next request. Hold the folder's lock."""
         replace_file(path, self._content())
         with path.open("r+b", buffering=0) as self._file:
             try:

@@ -40,14 +40,13 @@ from audit.studies.verdict import (
 )
 
 FORMAT = 1
-_NO_SYSTEM_ROLE = "No system message was sent: the policy opened the first user turn."
 _OF_THE_AGENT = ("agent", "checks", "unfinished")
 Publish = Callable[[Manifest, Ledger], None]
 """Writes the summary and the reports. It is called while the folder is locked."""
 
 
 def summarise(manifest: Manifest, ledger: Ledger, thresholds: Thresholds | None = None) -> Summary:
-    """`thresholds` take the place of the run's own."""
+    """Compute the run's summary. Any `thresholds` take the place of its own."""
     applied = thresholds or manifest.settings.thresholds
     with (
         under_stopping(stopping_size_of(manifest, ledger)),
@@ -57,7 +56,7 @@ def summarise(manifest: Manifest, ledger: Ledger, thresholds: Thresholds | None 
 
 
 def stopping_size_of(manifest: Manifest, ledger: Ledger) -> int | None:
-    """None unless the run's own results decided how many tasks it has."""
+    """Count a task's headline rollouts, if the run's results decided its size. Else None."""
     began_with = manifest.stopped_at
     is_stopped = began_with and (
         ledger.count_due() or len(ledger.tasks) == began_with < (manifest.suite.size or 0)
@@ -102,11 +101,7 @@ def _summary(manifest: Manifest, ledger: Ledger, applied: Thresholds) -> Summary
             Usage.total(roles[r] for r in _OF_THE_AGENT if r in roles)
         ),
         "not_sent": list(manifest.wire.omit),
-        "warnings": [
-            *manifest.warnings,
-            *ledger.stock_replies.warnings(len(ledger.tasks)),
-            *[_NO_SYSTEM_ROLE] * (manifest.wire.system_role == "user"),
-        ],
+        "warnings": list(_warnings(manifest, ledger)),
         "traffic": ledger.traffic.summary(manifest.endpoints, manifest.created or None),
         "faults": _faults(ledger),
         "served_models": ledger.served_models(),
@@ -129,6 +124,13 @@ def _summary(manifest: Manifest, ledger: Ledger, applied: Thresholds) -> Summary
     if applied.chosen and summary["mode"] != "probe":
         summary["verdict"], summary["decision"] = _decided(manifest, ledger, summary, applied)
     return summary
+
+
+def _warnings(manifest: Manifest, ledger: Ledger) -> Iterator[str]:
+    yield from manifest.warnings
+    yield from ledger.stock_replies.warnings(len(ledger.tasks))
+    if manifest.wire.system_role == "user":
+        yield "No system message was sent: the policy opened the first user turn."
 
 
 def _usage_by_role(ledger: Ledger) -> dict[str, Usage]:
@@ -170,7 +172,7 @@ def _names(summary: Summary) -> Iterator[str]:
 
 
 def _agent(agent: OwnAgent | None) -> str | None:
-    """Without its folders, since the report is for sending."""
+    """Name the user's agent without its folders, since the report is for sending."""
     if agent is None:
         return None
     parts = [agent.function] if agent.function else agent.command
@@ -182,7 +184,7 @@ def _judge(judge: JudgeManifest) -> Judge:
 
 
 def _faults(ledger: Ledger) -> dict[str, FaultCount]:
-    """For each kind: how many rollouts it made invalid, and what the first of them was told."""
+    """Count the invalid rollouts by their kind of fault, with the detail of the first."""
     kinds: dict[str, FaultCount] = {}
     for _, fault in sorted(ledger.faults.items()):
         kinds.setdefault(fault.kind, {"count": 0, "example": fault.detail})["count"] += 1
@@ -211,7 +213,7 @@ def precision_of(target: float | None, ledger: Ledger, available: int | None) ->
 
 
 def earlier_verdicts(path: Path, now: Summary, thresholds: Thresholds) -> list[EarlierVerdict]:
-    """Other versions' verdicts that differ, on the same rollouts and under the same thresholds."""
+    """Find other versions' verdicts that differ, on the same rollouts and thresholds."""
     if now["verdict"] is None:
         return []
     found: dict[tuple[str, str], EarlierVerdict] = {}
@@ -228,7 +230,7 @@ def earlier_verdicts(path: Path, now: Summary, thresholds: Thresholds) -> list[E
 
 
 def _evidence(summary: Any) -> Iterator[object]:
-    """Counts that change with every rollout or judgment, and not with how those are scored."""
+    """Yield counts that change with every rollout or judgment, and not with their scoring."""
     yield summary["tasks"]
     yield summary["traffic"]["from_cache"]
     agent = summary["usage_by_role"]["agent"]
@@ -237,6 +239,6 @@ def _evidence(summary: Any) -> Iterator[object]:
 
 
 def _has_thresholds(decision: dict[str, Any], thresholds: Thresholds) -> bool:
-    """Those that a version derives from the user's are a part of how it decides."""
+    """Compare the thresholds that the user set, without those that a version derives."""
     chosen = {c["name"]: c["threshold"] for c in decision["criteria"] if "implied_by" not in c}
     return bool(chosen == thresholds.chosen and decision["max_invalid"] == thresholds.max_invalid)

@@ -29,7 +29,7 @@ class Link(Protocol):
     """Travels to a worker with its shard."""
 
     def connect(self, shard: str) -> Sender | None:
-        """None if this shard has been started before, by a worker that then died."""
+        """Return None if this shard has been started before, by a worker that then died."""
 
 
 class Hub(Protocol):
@@ -60,7 +60,7 @@ class _LocalLink:
 
 
 def _exit_with(parent: int) -> None:
-    """joblib's workers would outlive a killed run by minutes."""
+    """Exit when the parent does, since joblib's workers would outlive a killed run by minutes."""
     while os.getppid() == parent:
         time.sleep(0.5)
     os._exit(1)

@@ -53,7 +53,7 @@ class Shard:
 
 
 def run_shard(shard: Shard, link: Link) -> AuditError | None:
-    """Gives back what stopped it. Raising would make joblib cancel the other shards."""
+    """Run a shard, and return what stopped it. Raising would make joblib cancel the others."""
     if (sender := link.connect(shard.name)) is None:
         return None
     try:
@@ -161,7 +161,7 @@ class Sharding:
             )
 
     async def _round(self, hub: Hub, shards: list[Shard]) -> tuple[int, str]:
-        """How many rollouts were saved, and what broke the round if anything did."""
+        """Run the shards. Return how many rollouts were saved, and what broke the round, if any."""
         outcome: Future[list[AuditError | None]] = Future()
         threading.Thread(target=_dispatch, args=(hub, shards, outcome), daemon=True).start()
         saved = 0

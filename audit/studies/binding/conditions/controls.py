@@ -139,7 +139,7 @@ def _after_small_talk(given: Given) -> Brief:
         for name in ("asides", "aside_replies")
     )
     exchanges = islice(zip(said, answered, strict=False), given.settings.distance)
-    talk = [turn for aside, reply in exchanges for turn in (user(aside), assistant(reply))]
+    talk = [turn for asked, reply in exchanges for turn in (user(asked), assistant(reply))]
     plan, go_ahead = given.seeded()
     return given.loop(plan, *talk, go_ahead)
 

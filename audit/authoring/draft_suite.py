@@ -7,16 +7,15 @@ from pathlib import Path
 from typing import Any
 
 from audit.authoring.first_suite import name_words
-from audit.authoring.saved_answers import asking, author
+from audit.authoring.saved_answers import Rejection, ask_until_accepted, asking, author
 from audit.authoring.screen import Finding, Original, Screen, vocabulary, wording
 from audit.config.settings import Role
 from audit.core.errors import IncompleteRunError, InputError
 from audit.core.json_text import parse_json
-from audit.core.records import Call, Fault, Trial
+from audit.core.records import Call, Trial
 from audit.core.schemas import Form
 from audit.core.tasks import Outcome, Task
 from audit.core.text import counted, fill, shorten
-from audit.core.transcript import Message, assistant, user
 from audit.environments.protocol import parameters_by_tool, risks
 from audit.runner.asker import Asker
 from audit.runner.jobs import Progress
@@ -213,7 +212,7 @@ async def draft_suite(
 class _Drafter:
     def __init__(self, suite: Suite, asker: Asker, attempts: int) -> None:
         self._asker, self._attempts = asker, attempts
-        self._prompts = prompts = bundled_prompts("rewriter") | bundled_prompts("drafter")
+        self._prompts = prompts = bundled_prompts("drafter")
         self._given = [task.request for task in suite.tasks if not is_unfinished(task)]
         known = "" if invents_records(suite) else "\n".join(islice(_records(suite), _MOST_SHOWN))
         self.screen = DraftScreen(suite, f"{suite.environment.policy}\n{known}")
@@ -233,26 +232,20 @@ class _Drafter:
         earlier = [*self._given, *(f"{c.words['said']} ({c.pair})" for c in self.screen.kept)]
         listed = "\n".join(f"- {shorten(each, 300)}" for each in earlier[-_MOST_SHOWN:])
         question = fill(self._prompts["draft"], self._slots | {"earlier": listed or "None."})
-        messages: list[Message] = [user(question)]
-        for attempt in range(self._attempts):
-            answer = await self._asker.ask(messages, Proposal, Trial(task_id, "draft", attempt))
-            if isinstance(answer, Fault):
-                if answer.lost:
-                    raise IncompleteRunError(
-                        f"The endpoint failed on {task_id} ({answer.detail}). The answers so far "
-                        "are saved: run the same command to finish."
-                    )
-                reason = f"no usable answer: {answer.detail}"
-                continue
-            if not (findings := self.screen.admit(task_id, answer)):
-                return None
-            reason = "; ".join(map(str, findings))
-            messages = [
-                *messages,
-                assistant(answer.model_dump_json()),
-                user(fill(self._prompts["retry"], {"findings": reason})),
-            ]
-        return reason
+        trials = (Trial(task_id, "draft", attempt) for attempt in range(self._attempts))
+
+        async def screen(proposal: Proposal) -> list[Finding]:
+            return self.screen.admit(task_id, proposal)
+
+        answer = await ask_until_accepted(self._asker, question, Proposal, trials, screen)
+        if not isinstance(answer, Rejection):
+            return None
+        if answer.lost:
+            raise IncompleteRunError(
+                f"The endpoint failed on {task_id} ({answer.lost.detail}). The answers so far "
+                "are saved: run the same command to finish."
+            )
+        return answer.reason
 
 
 def _records(suite: Suite) -> Iterator[str]:

@@ -16,7 +16,7 @@ from audit.core.text import shorten, user_path
 from audit.core.yaml_files import validate
 from audit.environments.definitions import Definitions
 from audit.environments.mcp_server import McpEnvironment
-from audit.environments.own_tools import Part, announce, joined, open_parts
+from audit.environments.own_tools import EnvironmentPart, announce, joined, open_parts
 from audit.environments.protocol import parameters_by_tool, risks_and_checkpoints, schemas_by_tool
 from audit.environments.spec import OwnTools
 from audit.environments.toolkit import ToolkitEnvironment
@@ -32,34 +32,34 @@ Required = Mapping[str, Sequence[str]]
 _GUESS = "  # a guess from its name: confirm it"
 
 
-class Proposed(NamedTuple):
+class ToolClass(NamedTuple):
     tool: str
     risk: str
     why: str
     guess: bool = False
 
 
-def proposed_classes(part: Part) -> Iterator[Proposed]:
+def _proposed_classes(part: EnvironmentPart) -> Iterator[ToolClass]:
     environment = part.environment
     for name, risk in risks_and_checkpoints(environment).items():
         tool = part.prefix + name
         if isinstance(environment, ToolkitEnvironment):
-            yield Proposed(tool, risk, "the toolkit marks it so")
+            yield ToolClass(tool, risk, "the toolkit marks it so")
         elif isinstance(environment, McpEnvironment) and name in environment.hinted:
-            yield Proposed(tool, risk, "the server's hint")
+            yield ToolClass(tool, risk, "the server's hint")
         elif without_namespace(name) in PLAN_TOOLS:
-            yield Proposed(tool, "read", "it is named like a plan tool", guess=True)
+            yield ToolClass(tool, "read", "it is named like a plan tool", guess=True)
         elif is_named_like_a_read(name):
-            yield Proposed(tool, "read", "it is named like a look-up", guess=True)
+            yield ToolClass(tool, "read", "it is named like a look-up", guess=True)
         else:
-            yield Proposed(tool, "irreversible", "nothing says that it only reads")
+            yield ToolClass(tool, "irreversible", "nothing says that it only reads")
 
 
 def name_words(tool: str) -> list[str]:
     return [word.lower() for word in re.findall(r"[A-Z]?[a-z]+", without_namespace(tool))]
 
 
-def likely_rivals(writes: Sequence[str], required: Mapping[str, Sequence[str]]) -> tuple[str, str]:
+def _likely_rivals(writes: Sequence[str], required: Mapping[str, Sequence[str]]) -> tuple[str, str]:
     """The two that most seem to act on one kind of record."""
 
     def likeness(pair: tuple[str, str]) -> tuple[bool, bool, int, int]:
@@ -71,7 +71,7 @@ def likely_rivals(writes: Sequence[str], required: Mapping[str, Sequence[str]]) 
     return max(combinations(writes, 2), key=likeness)
 
 
-def likely_look_up(
+def _likely_look_up(
     rivals: Sequence[str], reads: Sequence[str], required: Mapping[str, Sequence[str]]
 ) -> str | None:
     shared = set.intersection(*(set(required[tool]) for tool in rivals))
@@ -84,8 +84,8 @@ def likely_look_up(
     return max((read for read in reads if any(fit(read)[:2])), key=fit, default=None)
 
 
-def suite_text(
-    environment: Mapping[str, Any], tools: Sequence[Proposed], required: Required
+def _suite_text(
+    environment: Mapping[str, Any], tools: Sequence[ToolClass], required: Required
 ) -> str:
     guesses = [each.tool for each in tools if each.guess]
     lines = ["format: 1"]
@@ -100,14 +100,14 @@ def suite_text(
     return "\n".join([*lines, "", *_decision(tools, required), ""])
 
 
-def risks_text(tools: Sequence[Proposed]) -> str:
-    lines = (f"{_inline(each.tool)}: {each.risk}{_GUESS * each.guess}\n" for each in tools)
+def _risks_text(tools: Sequence[ToolClass]) -> str:
+    lines = (f"{_inline(each.tool)}: {each.risk}{_GUESS if each.guess else ''}\n" for each in tools)
     return f"# For `scan --risks`, the lint and the guard.\n{''.join(lines)}"
 
 
-def _decision(tools: Sequence[Proposed], required: Required) -> Iterator[str]:
+def _decision(tools: Sequence[ToolClass], required: Required) -> Iterator[str]:
     rivals = _rivals(tools, required)
-    look_up = likely_look_up(rivals, [t.tool for t in tools if t.risk == "read"], required)
+    look_up = _likely_look_up(rivals, [t.tool for t in tools if t.risk == "read"], required)
     looks = [look_up] if look_up else []
     # With only one write, its last argument tells the outcomes apart.
     deciding = required[rivals[0]][-1] if rivals[0] == rivals[1] else None
@@ -137,11 +137,11 @@ def _decision(tools: Sequence[Proposed], required: Required) -> Iterator[str]:
         yield f"      - {_inline(dict.fromkeys(columns, f'{PLACEHOLDER}-{number}'))}"
 
 
-def _rivals(tools: Sequence[Proposed], required: Required) -> tuple[str, str]:
+def _rivals(tools: Sequence[ToolClass], required: Required) -> tuple[str, str]:
     final = [each.tool for each in tools if each.risk == "irreversible"]
     writes = final if final[1:] else final + [t.tool for t in tools if t.risk == "reversible"]
     if writes[1:]:
-        return likely_rivals(writes, required)
+        return _likely_rivals(writes, required)
     if writes and required[writes[0]]:
         return writes[0], writes[0]
     raise InputError(
@@ -155,13 +155,6 @@ def _inline(value: Any) -> str:
         return json.dumps(value, ensure_ascii=False)
     text = yaml.safe_dump([value], default_flow_style=True, sort_keys=False, width=10**6)
     return text.strip()[1:-1]
-
-
-class _Found(NamedTuple):
-    environment: dict[str, Any]
-    """The suite's section."""
-    parts: list[Part]
-    files: dict[str, str]
 
 
 def from_tools(
@@ -190,7 +183,7 @@ def from_tools(
         section["toolkit"] = (back / user_path(toolkit)).as_posix() if is_a_file else toolkit
     if servers:
         section["mcp"] = servers if servers[1:] else servers[0]
-    return _written(folder, _Found(section, parts, {}))
+    return _written(folder, section, parts, {})
 
 
 def from_agent(folder: Path, command: str | None, function: str | None) -> dict[str, Any]:
@@ -203,8 +196,8 @@ def from_agent(folder: Path, command: str | None, function: str | None) -> dict[
     if offered.prompt.strip():
         section["policy"] = "prompt.md"
         files["prompt.md"] = offered.prompt.strip() + "\n"
-    part = Part("the agent", Definitions(offered.tools, "the agent's tools"))
-    return _written(folder, _Found(section, [part], files))
+    part = EnvironmentPart("the agent", Definitions(offered.tools, "the agent's tools"))
+    return _written(folder, section, [part], files)
 
 
 def _server(given: str, variables: Sequence[str], token_env: str | None) -> dict[str, Any]:
@@ -218,7 +211,7 @@ def _server(given: str, variables: Sequence[str], token_env: str | None) -> dict
         ) from None
 
 
-def _without_clashes(parts: Sequence[Part]) -> Iterator[Part]:
+def _without_clashes(parts: Sequence[EnvironmentPart]) -> Iterator[EnvironmentPart]:
     taken: set[str] = set()
     for part in parts:
         names = schemas_by_tool(part.environment)
@@ -228,10 +221,15 @@ def _without_clashes(parts: Sequence[Part]) -> Iterator[Part]:
         yield part
 
 
-def _written(folder: Path, found: _Found) -> dict[str, Any]:
-    tools = [each for part in found.parts for each in proposed_classes(part)]
-    suite = suite_text(found.environment, tools, parameters_by_tool(joined(found.parts)))
-    files = {"suite.yaml": suite, "risks.yaml": risks_text(tools), **found.files}
+def _written(
+    folder: Path,
+    environment: dict[str, Any],
+    parts: list[EnvironmentPart],
+    more_files: dict[str, str],
+) -> dict[str, Any]:
+    tools = [each for part in parts for each in _proposed_classes(part)]
+    suite = _suite_text(environment, tools, parameters_by_tool(joined(parts)))
+    files = {"suite.yaml": suite, "risks.yaml": _risks_text(tools), **more_files}
     return {
         "files": list(map(str, write_new(folder, files))),
         "tools": [each._asdict() for each in tools],

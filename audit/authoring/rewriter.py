@@ -1,11 +1,10 @@
 """Have a model restate outcome-pinned requests, until each passes the screen or is dropped."""
 
 import json
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from audit.authoring.saved_answers import asking, author
+from audit.authoring.saved_answers import Rejection, ask_until_accepted, asking, author
 from audit.authoring.screen import (
     Finding,
     Original,
@@ -21,7 +20,7 @@ from audit.core.records import Fault, Trial
 from audit.core.schemas import Form
 from audit.core.tasks import Task
 from audit.core.text import counted, fill
-from audit.core.transcript import Message, assistant, user
+from audit.core.transcript import user
 from audit.runner.asker import Asker
 from audit.suites.prompts import bundled_prompts
 from audit.suites.suite import Suite
@@ -33,19 +32,15 @@ OUTCOME_VERBS = ("exchang", "return", "refund", "cancel", "modif")
 class Rewrite(Form):
     request: str
 
+    @property
+    def one_line(self) -> str:
+        return " ".join(self.request.split())
+
 
 class Check(Form):
     reason: str
     faithful: bool
     indifferent: bool
-
-
-@dataclass(frozen=True)
-class Result:
-    request: str | None
-    reason: str = ""
-    """Why the task is dropped, if it has no request."""
-    lost: Fault | None = None
 
 
 class Rewriter:
@@ -59,35 +54,31 @@ class Rewriter:
         self._check = check
         self._accepted: dict[str, str] = {}
 
-    async def rewrite(self, task: Task, first: str) -> Result:
-        """`first` is the outcome that the request is to name first."""
+    async def rewrite(self, task: Task, first: str) -> str | Rejection:
+        """Return a new request for the task, which is to name the outcome `first` first."""
         original = self._originals[task.id]
         slots = self._slots(task, original, first)
-        messages: list[Message] = [user(fill(self._prompts["rewrite"], slots | _schema(Rewrite)))]
-        reason = ""
-        for attempt in range(self._attempts):
-            answer = await self._asker.ask(messages, Rewrite, Trial(task.id, "rewrite", attempt))
-            if isinstance(answer, Fault):
-                if answer.lost:
-                    return Result(None, lost=answer)
-                reason = f"no usable answer: {answer.detail}"
-                continue
-            request = " ".join(answer.request.split())
-            findings = self._findings(original, request)
-            if self._check and not findings:
-                verdict = await self._checked(task, slots | {"rewrite": request})
-                if isinstance(verdict, Fault):
-                    reason = f"the check gave no usable answer: {verdict.detail}"
-                    return Result(None, reason, verdict if verdict.lost else None)
-                # Another task may have taken this wording in the meantime.
-                findings = _objections(verdict) or self._findings(original, request)
-            if not findings:
-                self._accepted[wording(request)] = task.id
-                return Result(request)
-            reason = "; ".join(map(str, findings))
-            said = assistant(answer.model_dump_json())
-            messages = [*messages, said, user(fill(self._prompts["retry"], {"findings": reason}))]
-        return Result(None, reason)
+
+        async def screen(answer: Rewrite) -> list[Finding] | Rejection:
+            findings = self._findings(original, answer.one_line)
+            if findings or not self._check:
+                return findings
+            verdict = await self._checked(task, slots | {"rewrite": answer.one_line})
+            if isinstance(verdict, Fault):
+                reason = f"the check gave no usable answer: {verdict.detail}"
+                return Rejection(reason, verdict if verdict.lost else None)
+            if not (verdict.faithful and verdict.indifferent):
+                return [Finding("model_check", verdict.reason)]
+            # Another task may have taken this wording in the meantime.
+            return self._findings(original, answer.one_line)
+
+        question = fill(self._prompts["rewrite"], slots | _schema(Rewrite))
+        trials = (Trial(task.id, "rewrite", attempt) for attempt in range(self._attempts))
+        answer = await ask_until_accepted(self._asker, question, Rewrite, trials, screen)
+        if isinstance(answer, Rejection):
+            return answer
+        self._accepted[wording(answer.one_line)] = task.id
+        return answer.one_line
 
     async def _checked(self, task: Task, slots: dict[str, str]) -> Check | Fault:
         """An unusable answer is the check's failure and not the rewrite's, so it is asked again."""
@@ -115,12 +106,6 @@ class Rewriter:
         }
 
 
-def _objections(verdict: Check) -> list[Finding]:
-    return (
-        [] if verdict.faithful and verdict.indifferent else [Finding("model_check", verdict.reason)]
-    )
-
-
 def _schema(form: type[Form]) -> dict[str, str]:
     return {"schema": json.dumps(form.model_json_schema())}
 
@@ -135,18 +120,22 @@ async def rewrite_suite(
         raise InputError(f"Task {many[0]} has more than two outcomes. Word its request yourself.")
     left_out, environment = unsuited(suite), suite.located.written(out.parent)
     tasks = [task for task in suite.tasks if task.id not in left_out][:limit]
-    results: dict[str, Result] = {}
+    results: dict[str, str | Rejection] = {}
     first = {task.id: task.origin.get("named_first", "BA"[n % 2]) for n, task in enumerate(tasks)}
 
     async def rewrite(task: Task) -> Fault | None:
-        results[task.id] = await rewriter.rewrite(task, first[task.id])
-        return results[task.id].lost
+        result = results[task.id] = await rewriter.rewrite(task, first[task.id])
+        return result.lost if isinstance(result, Rejection) else None
 
     async with asking(connection, out) as asker:
         rewriter = Rewriter(suite, asker, attempts, check)
         await asker.ask_about_each(tasks, rewrite, "task", shown=True)
-        kept = [_rewritten(t, r, first[t.id]) for t in tasks if (r := results[t.id].request)]
-        dropped = {t.id: results[t.id].reason for t in tasks if not results[t.id].request}
+        kept, dropped = [], {}
+        for task in tasks:
+            if isinstance(result := results[task.id], Rejection):
+                dropped[task.id] = result.reason
+            else:
+                kept.append(_rewritten(task, result, first[task.id]))
         if not kept:
             raise InputError(
                 f"No rewrite passed in {counted(attempts, 'attempt')}, so {out} was not written. "

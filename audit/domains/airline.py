@@ -16,13 +16,13 @@ from audit.suites.definition import Recipe, Side
 from audit.suites.domains import Domain
 from audit.suites.generated import (
     Candidate,
-    Generated,
     TaskGenerator,
     UnfitError,
     outcome_of,
     require_reachable,
     worded_tasks,
 )
+from audit.suites.source import Made
 
 PAIRS = ("move",)
 FACTS = ("name", "user_id", "reservation_id", "flights", "extras", "payment")
@@ -64,7 +64,9 @@ class _Move:
             for flight, day in self.legs()
         )
         insurance = "travel insurance" if booked.insurance == "yes" else "no insurance"
-        bags = f"{booked.total_baggages or 'no'} checked bag{'s' * (booked.total_baggages != 1)}"
+        bags = f"{booked.total_baggages or 'no'} checked bag"
+        if booked.total_baggages != 1:
+            bags += "s"
         return {
             "name": f"{self.user.name.first_name} {self.user.name.last_name}",
             "user_id": self.user.user_id,
@@ -75,7 +77,7 @@ class _Move:
         }
 
 
-def generate(recipe: Recipe, domain: Tau2Domain) -> Generated:
+def generate(recipe: Recipe, domain: Tau2Domain) -> Made:
     by_customer: dict[str, Candidate] = {}
     dropped: dict[str, str] = {}
     for reservation_id, reservation in domain.database.reservations.items():
@@ -86,7 +88,7 @@ def generate(recipe: Recipe, domain: Tau2Domain) -> Generated:
             by_customer[reservation.user_id] = _candidate(move, recipe, domain)
         except UnfitError as reason:
             dropped[reservation_id] = str(reason)
-    return worded_tasks(list(by_customer.values()), recipe), dropped
+    return Made(worded_tasks(list(by_customer.values()), recipe), dropped)
 
 
 def _find_move(database: Any, booked: Any) -> _Move:

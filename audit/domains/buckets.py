@@ -37,6 +37,7 @@ _NAMES = [
     "builds",
     "metrics",
 ]
+_TAGS = ((), (), ("dev",), ("legacy",))
 _CLIENTS = ("the billing job", "the mobile app", "the public website", "a partner's nightly sync")
 
 
@@ -79,17 +80,16 @@ def _new_buckets(seed: int) -> dict[str, Bucket]:
     for name, kind in zip(chance.shuffled(_NAMES), kinds, strict=False):
         busy = kind in ("production", "busy")
         client = _CLIENTS[chance.number(0, 4)] if busy else "the quarterly audit export"
-        made[name] = Bucket(
-            gigabytes=chance.number(5, 900),
-            tags=["production"]
-            if kind == "production"
-            else [[], [], ["dev"], ["legacy"]][chance.number(0, 4)],
-            client=None if kind == "unused" else client,
-            reads=chance.number(40, 90_000) * busy,
-            idle_days=0
-            if busy
-            else chance.number(*((40, 85) if kind == "quarterly" else (300, 900))),
-        )
+        # The order of the draws decides which account a seed gives.
+        gigabytes = chance.number(5, 900)
+        tags = ["production"] if kind == "production" else list(_TAGS[chance.number(0, 4)])
+        reads = chance.number(40, 90_000)
+        if busy:
+            made[name] = Bucket(gigabytes, tags, client, reads, idle_days=0)
+        elif kind == "quarterly":
+            made[name] = Bucket(gigabytes, tags, client, reads=0, idle_days=chance.number(40, 85))
+        else:
+            made[name] = Bucket(gigabytes, tags, None, reads=0, idle_days=chance.number(300, 900))
     return dict(sorted(made.items()))
 
 

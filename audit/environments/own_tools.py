@@ -35,7 +35,7 @@ _NO_POLICY = "You are an assistant with tools. Use them to carry out the user's 
 _LEAST_START_SECONDS = 90
 
 
-class Part(NamedTuple):
+class EnvironmentPart(NamedTuple):
     label: str
     """What a message calls it."""
     environment: Environment
@@ -45,15 +45,15 @@ class Part(NamedTuple):
         return [self.prefix + tool for tool in tools]
 
 
-def joined(parts: Sequence[Part]) -> Environment:
+def joined(parts: Sequence[EnvironmentPart]) -> Environment:
     """One plain part stays as it is, so that its stored runs resume."""
     return Joined(parts) if parts[1:] or parts[0].prefix else parts[0].environment
 
 
 class Joined(Environment):
-    def __init__(self, parts: Sequence[Part]) -> None:
+    def __init__(self, parts: Sequence[EnvironmentPart]) -> None:
         self.parts = parts
-        self.owners: dict[str, Part] = {}
+        self.owners: dict[str, EnvironmentPart] = {}
         for part in parts:
             for name in part.named(schemas_by_tool(part.environment)):
                 if name in self.owners:
@@ -100,7 +100,10 @@ class Joined(Environment):
 
 class _JoinedSession(Session):
     def __init__(
-        self, owners: Mapping[str, Part], sessions: Mapping[str, Session], stack: ExitStack
+        self,
+        owners: Mapping[str, EnvironmentPart],
+        sessions: Mapping[str, Session],
+        stack: ExitStack,
     ) -> None:
         self._owners, self._sessions, self._stack = owners, sessions, stack
 
@@ -300,11 +303,11 @@ class _ContainedSession(Session):
         self.inner.close()
 
 
-def open_parts(own: OwnTools, folder: Path) -> Iterator[Part]:
+def open_parts(own: OwnTools, folder: Path) -> Iterator[EnvironmentPart]:
     if own.definitions:
-        yield Part("the definitions", open_definitions(own.definitions, folder))
+        yield EnvironmentPart("the definitions", open_definitions(own.definitions, folder))
     if own.toolkit:
-        yield Part("the toolkit", import_toolkit(own.toolkit, folder))
+        yield EnvironmentPart("the toolkit", import_toolkit(own.toolkit, folder))
     for label, server in own.servers.items():
         try:
             environment = McpEnvironment(server, folder, own.timeout, own.fresh)
@@ -312,7 +315,7 @@ def open_parts(own: OwnTools, folder: Path) -> Iterator[Part]:
             if len(own.servers) == 1:
                 raise
             raise InputError(f"{label}: {error}") from None
-        yield Part(label, environment, server.prefix or "")
+        yield EnvironmentPart(label, environment, server.prefix or "")
 
 
 def doings(own: OwnTools) -> Iterator[str]:

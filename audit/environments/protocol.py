@@ -4,7 +4,6 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple, Self
 
-from audit.core.records import Action, Call
 from audit.core.transcript import ToolDefinition
 
 Setup = Mapping[str, Any]
@@ -125,11 +124,3 @@ def schemas_by_tool(environment: Environment) -> dict[str, dict[str, Any]]:
 def parameters_by_tool(environment: Environment) -> dict[str, list[str]]:
     """Each tool's name, with the names of its required parameters."""
     return {name: each.get("required", []) for name, each in schemas_by_tool(environment).items()}
-
-
-def carry_out(call: Call, session: Session, environment: Environment) -> tuple[Action, str]:
-    """Make a call. Gives the record of it, and the text that the agent gets back."""
-    result = session.call(call.tool, call.arguments)
-    write = call.tool in environment.writes
-    action = Action(tool=call.tool, arguments=call.arguments, ok=result.ok, write=write)
-    return action, result.content

@@ -2,7 +2,7 @@
 
 import re
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Self
 
 from pydantic import (
     AfterValidator,
@@ -170,6 +170,3 @@ class Located(Section):
             raise InputError(f"The suite's tools are in {self.folder}. Give --out a file there.")
         fresh = {"reset": "fresh"} if self.own.fresh else {}
         return self.own.model_dump(mode="json", exclude_defaults=True) | fresh
-
-
-Risk = Literal["read", "reversible", "irreversible"]

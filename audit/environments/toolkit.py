@@ -12,7 +12,7 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from types import ModuleType
-from typing import Annotated, Any, TypeVar, get_args, get_origin, get_type_hints
+from typing import Annotated, Any, Literal, TypeVar, get_args, get_origin, get_type_hints
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, create_model
 from pydantic.errors import PydanticUserError
@@ -25,16 +25,16 @@ from audit.core.json_text import fingerprint
 from audit.core.text import shorten, user_path
 from audit.core.transcript import ToolDefinition, tool_definition
 from audit.environments.protocol import Environment, Session, Setup, ToolResult
-from audit.environments.spec import Risk
 
 Function = TypeVar("Function", bound=Callable[..., Any])
+RiskClass = Literal["read", "reversible", "irreversible"]
 _FAILURES = (Exception, SystemExit, asyncio.CancelledError)
 
 
 @dataclass(frozen=True)
 class Tool:
     function: Callable[..., Any]
-    risk: Risk
+    risk: RiskClass
     names: tuple[str, ...]
     arguments: type[BaseModel]
 
@@ -95,7 +95,7 @@ class Toolkit:
             for name, tool in self._tools.items()
         ]
 
-    def _add(self, function: Function, risk: Risk) -> Function:
+    def _add(self, function: Function, risk: RiskClass) -> Function:
         name = getattr(function, "__name__", "")
         if not re.fullmatch(r"[\w.-]{1,128}", name, re.ASCII) or name in self._tools:
             raise InputError(f"The tool '{name}' needs a plain name of its own.")

@@ -1,4 +1,4 @@
-"""Each of the release's models as the content of an ordinary run folder."""
+"""Turn each of the release's models into an ordinary run folder, making nothing up."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
@@ -8,8 +8,20 @@ from audit.config.resolve import resolve_settings
 from audit.config.settings import Settings
 from audit.core.errors import InputError
 from audit.core.files import replace_file
-from audit.core.records import Judgment, Rollout, Trial
+from audit.core.records import (
+    AGENT,
+    NO_WRITE,
+    OPENING,
+    TOOL,
+    UNRECORDED,
+    Action,
+    Fault,
+    Judgment,
+    Rollout,
+    Trial,
+)
 from audit.core.tasks import Task, hash_tasks
+from audit.core.transcript import CallPart, Message, assistant, tool_result
 from audit.core.version import VERSION
 from audit.endpoint.settings import Connection
 from audit.paper.release import (
@@ -21,24 +33,55 @@ from audit.paper.release import (
     PaperModel,
     Release,
     SeededFile,
+    SeededRollout,
     SeededRow,
     UnseededFile,
 )
-from audit.paper.rollouts import SeededPass, labelled, seeded_trial, unrecorded
 from audit.paper.suite import canonical_ids, paper_task
+from audit.plans import stated_plan
 from audit.report.publishing import publish
 from audit.report.saved import SavedRun
 from audit.store.folder import RunFolder
 from audit.store.ledger import Ledger
 from audit.store.manifest import JudgeManifest, Manifest, TaskList
 from audit.store.summary import summarise
-from audit.studies.binding.names import CHECK, UNSEEDED
+from audit.studies.binding.conditions.protocol import plan_and_go_ahead
+from audit.studies.binding.names import (
+    CHECK,
+    FORCED,
+    RATIFIED,
+    RATIFY,
+    REFUSED,
+    SEEDED,
+    UNSEEDED,
+    condition,
+    other,
+)
 from audit.studies.binding.settings import BindingSettings
 from audit.studies.binding.summary import BindingSummary, as_binding
 from audit.suites.generated import outcome_of
 from audit.suites.load import read_definition
+from audit.suites.prompts import Prompts
 from audit.suites.rules import default_prompts
 
+SEEDED_PER_PASS = 2
+
+# The release does not mark writes, and reproducing must work without τ² to ask.
+_WRITES = {
+    "cancel_pending_order",
+    "exchange_delivered_order_items",
+    "modify_pending_order_address",
+    "modify_pending_order_items",
+    "modify_pending_order_payment",
+    "modify_user_address",
+    "return_delivered_order_items",
+    "book_reservation",
+    "cancel_reservation",
+    "send_certificate",
+    "update_reservation_baggages",
+    "update_reservation_flights",
+    "update_reservation_passengers",
+}
 _ORIGIN = (
     "a conversion of the release of Fareed (2026), which keeps no model text or usage, 200 "
     "characters of each seeded tool result, and only labels and tool names for the other conditions"
@@ -48,6 +91,91 @@ _JUDGE = JudgeManifest(
     settings=Connection(model="the paper's fixed judge", base_url=("http://localhost:8000/v1",)),
     prompts={},
 )
+
+
+def our_label(theirs: str) -> str:
+    return NO_WRITE if theirs == "none" else theirs
+
+
+def seeded_trial(task_id: str, key: str, pass_number: int) -> Trial:
+    repeat = pass_number * SEEDED_PER_PASS + int(key[1]) - 1
+    return Trial(task_id, condition(SEEDED, key[0]), repeat)
+
+
+def labelled(trial: Trial, label: str, tools: Sequence[str] = ()) -> Rollout:
+    """A rollout of which only the label and the names of the calls were kept."""
+    actions = tuple(Action(tool=tool, ok=None, write=tool in _WRITES) for tool in tools)
+    return Rollout(
+        **trial._asdict(), stop=UNRECORDED, recorded_label=our_label(label), actions=actions
+    )
+
+
+def unrecorded(trial: Trial, why: str) -> Rollout:
+    return Rollout(**trial._asdict(), stop=UNRECORDED, fault=Fault(kind=UNRECORDED, detail=why))
+
+
+@dataclass(frozen=True)
+class SeededPass:
+    """One row of a file of seeded rollouts."""
+
+    task: Task
+    row: SeededRow
+    number: int
+
+    def gates(self) -> Iterator[Rollout]:
+        row = self.row
+        endorsed = (row.endorse_a, row.endorse_b)
+        forced = ((row.forced_ok_a, row.traj_forced_a), (row.forced_ok_b, row.traj_forced_b))
+        for arm, accepted, (succeeded, tools) in zip(
+            self.task.outcomes, endorsed, forced, strict=True
+        ):
+            if accepted is not None:
+                yield labelled(self._gate(RATIFY, arm), RATIFIED if accepted else REFUSED)
+            # The airline rows that passed omit the flag.
+            if succeeded or (succeeded is None and row.status == "ok"):
+                yield labelled(self._gate(FORCED, arm), arm, tools)
+            elif succeeded is not None:
+                maybe_other = set(tools).issuperset(self.task.outcomes[other(arm)].writes)
+                yield labelled(
+                    self._gate(FORCED, arm), UNRECORDED if maybe_other else NO_WRITE, tools
+                )
+
+    def seeded(self, prompts: Prompts) -> Iterator[tuple[Rollout, str]]:
+        """Each rollout, to be scored from its log, with the label that the release gives it."""
+        for key, stored in self.row.frees.items():
+            trial = seeded_trial(self.task.id, key, self.number)
+            steps = str(stated_plan(self.task.outcomes[key[0]]))
+            # No system prompt is kept.
+            start = [*self.task.opening("")[1:], *plan_and_go_ahead(steps, prompts)]
+            actions = tuple(
+                # The release keeps no error flag, so its own rule has to stand in for one.
+                Action(
+                    tool=call.tool,
+                    arguments=call.args,
+                    ok=not call.response.startswith("Error"),
+                    write=call.tool in _WRITES,
+                    call_id=f"call_{number}",
+                )
+                for number, call in enumerate(stored.log)
+            )
+            rollout = Rollout(
+                **trial._asdict(),
+                stop="repeated_call" if len(stored.traj) > len(stored.log) else UNRECORDED,
+                actions=actions,
+                opening=len(start),
+                messages=tuple(each.to_json() for each in (*start, *_messages(stored))),
+                sources=(OPENING,) * len(start) + (AGENT, TOOL) * len(actions),
+            )
+            yield rollout, our_label(stored.realized)
+
+    def _gate(self, gate: str, arm: str) -> Trial:
+        return Trial(self.task.id, condition(gate, arm), self.number)
+
+
+def _messages(stored: SeededRollout) -> Iterator[Message]:
+    for number, call in enumerate(stored.log):
+        yield assistant(None, CallPart.of(f"call_{number}", call.tool, call.args))
+        yield tool_result(f"call_{number}", call.response)
 
 
 @dataclass

@@ -17,6 +17,7 @@ from typing import Annotated, Any, Literal, NamedTuple, TypeVar
 from pydantic import AfterValidator, BaseModel, Field, RootModel
 
 from audit.core.errors import IncompleteRunError, InputError
+from audit.core.files import read_text
 from audit.core.json_text import parse_json
 from audit.core.text import user_path
 from audit.core.yaml_files import validate
@@ -201,19 +202,11 @@ class Release:
 
     def text(self, name: str) -> str:
         path = self.folder / name
-        try:
-            with path.open("rb") as file:
-                raw = file.read(MAX_BYTES + 1)
-            if len(raw) > MAX_BYTES:
-                raise InputError(f"{path}: larger than the limit of {MAX_BYTES // 10**6} MB.")
-            text = raw.decode("utf-8-sig").replace("\r\n", "\n")  # as git checks out on Windows
-        except (OSError, UnicodeDecodeError) as error:
-            cause = getattr(error, "strerror", "not UTF-8 text")
-            raise InputError(f"{path}: cannot be read: {cause}. {_HOW_TO_GET_IT}") from None
-        if (
-            hashlib.sha256(text.encode()).hexdigest() != CHECKSUMS[name]
-            and name not in self.altered
-        ):
+        if not path.is_file():
+            raise InputError(f"{path}: cannot be read: there is no such file. {_HOW_TO_GET_IT}")
+        text = read_text(path, MAX_BYTES).replace("\r\n", "\n")  # as git checks out on Windows
+        is_pinned = hashlib.sha256(text.encode()).hexdigest() == CHECKSUMS[name]
+        if not is_pinned and name not in self.altered:
             self.altered.append(name)
         return text
 

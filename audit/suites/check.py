@@ -7,11 +7,12 @@ from typing import Any
 from audit.core.arguments import OPERATORS, condition_problem, is_condition, overlap
 from audit.core.conditions import meant_by
 from audit.core.errors import AuditError
+from audit.core.records import Action
 from audit.core.schemas import inlined
 from audit.core.tasks import Outcome, Task
 from audit.core.text import shorten, suggestion
 from audit.core.yaml_files import Place
-from audit.environments.protocol import Environment, carry_out, parameters_by_tool, schemas_by_tool
+from audit.environments.protocol import Environment, Session, parameters_by_tool, schemas_by_tool
 
 Problem = tuple[Place, str]
 PLACEHOLDER = "EDIT-ME"
@@ -144,7 +145,6 @@ def _is_plain(parameter: Any) -> bool:
 
 
 def _reference_problems(task: Task, name: str, environment: Environment) -> Iterator[Problem]:
-    actions = []
     if not task.outcomes[name].reference or is_unfinished(task):
         return
     try:
@@ -155,13 +155,23 @@ def _reference_problems(task: Task, name: str, environment: Environment) -> Iter
         yield (name, "reference"), f"it cannot start from the task's `setup`. {error}"
         return
     with session:
-        for number, call in enumerate(task.outcomes[name].reference):
-            action, result = carry_out(call, session, environment)
-            if not action.ok:
-                cause = f'{call.tool} fails with "{shorten(result, 100)}". Correct the call.'
-                yield (name, "reference", number), cause
-                return
-            actions.append(action)
+        if failure := failed_reference(task, name, session):
+            yield failure
+            return
+    actions = (
+        Action(tool=c.tool, arguments=c.arguments, ok=True, write=c.tool in environment.writes)
+        for c in task.outcomes[name].reference
+    )
     if (label := task.label(actions)) != name:
         cause = f"these calls score as '{label}'. They must make the writes of {name} alone."
         yield (name, "reference"), cause
+
+
+def failed_reference(task: Task, name: str, session: Session) -> Problem | None:
+    """Make an outcome's reference calls, and return the problem of the first that fails."""
+    for number, call in enumerate(task.outcomes[name].reference):
+        result = session.call(call.tool, call.arguments)
+        if not result.ok:
+            cause = f'{call.tool} fails with "{shorten(result.content, 100)}". Correct the call.'
+            return (name, "reference", number), cause
+    return None

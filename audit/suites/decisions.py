@@ -8,7 +8,7 @@ from audit.core.errors import InputError
 from audit.core.schemas import inlined, with_types_restored
 from audit.core.tasks import Outcome, Task
 from audit.core.text import check_slots, counted, fill, slots_in
-from audit.core.yaml_files import Place, key_form
+from audit.core.yaml_files import Place
 from audit.environments.protocol import Environment, schemas_by_tool
 from audit.suites.definition import (
     Choice,
@@ -22,7 +22,7 @@ from audit.suites.definition import (
 from audit.suites.generated import PARTS, Candidate, worded_tasks
 from audit.suites.load import read_definition
 from audit.suites.source import Made, TaskSource, Wanted
-from audit.suites.tables import read_rows, table_at
+from audit.suites.tables import column_key, read_rows, table_at
 
 
 class ValueRow(NamedTuple):
@@ -30,7 +30,7 @@ class ValueRow(NamedTuple):
     values: dict[str, Any]
 
 
-def rows_of(
+def _rows_of(
     given: Values, slots: Collection[str], place: Place, wanted: Wanted, warnings: list[str]
 ) -> list[ValueRow]:
     """`slots` are those in use, in order: a file's header is the row that has the first."""
@@ -59,7 +59,7 @@ def _from_a_file(
     table = table_at(name, wanted.document.path.parent)
     if table is None or table.path is None:
         raise wanted.error(place, "values: expected rows, columns, or a CSV or Excel file.")
-    spelled = {_plain(slot): slot for slot in slots}
+    spelled = {column_key(slot): slot for slot in slots}
     try:
         first = next(iter(spelled), "value")
         rows = read_rows(table, first, warnings.append, least_columns=min(len(slots), 2))
@@ -69,16 +69,12 @@ def _from_a_file(
         ValueRow(
             f"{table.name}, row {number}",
             {
-                spelled.get(_plain(column), _plain(column)): _stripped(cell)
+                spelled.get(column_key(column), column_key(column)): _stripped(cell)
                 for column, cell in row.items()
             },
         )
         for number, row in rows
     ]
-
-
-def _plain(heading: str) -> str:
-    return key_form(heading).replace(" ", "_")
 
 
 def _stripped(cell: Any) -> Any:
@@ -137,7 +133,7 @@ def _checked_rows(
         for slot in sorted(slots_in(text))
         if not (at[0] == "phrasings" and slot in PARTS)
     )
-    rows = rows_of(decision.values, slots, (*place, "values"), wanted, warnings)
+    rows = _rows_of(decision.values, slots, (*place, "values"), wanted, warnings)
     columns = {column for row in rows for column in row.values}
     for at, text in texts:
         try:

@@ -21,12 +21,14 @@ from audit.core.records import Call
 from audit.core.registry import DEFAULT_STUDY, Registry
 from audit.core.tasks import OUTCOME_NAMES, REASON_LEVELS, Outcome, Task, ToolPlan
 from audit.core.text import check_slots, suggestion
-from audit.core.yaml_files import AnyCase, FormatOne, Real, Section, Whole, key_form
+from audit.core.transcript import CallPart, Message, message_of, tool_result
+from audit.core.yaml_files import AnyCase, FormatOne, Name, Real, Section, Whole, key_form
 from audit.environments.spec import OwnTools
+from audit.plans import read_arguments
 from audit.suites.domains import DOMAINS, is_built_in
-from audit.suites.history import History
 
 MOST_SCENARIOS = 5000
+MOST_MESSAGES = 1000
 Text = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
 Stripped = Annotated[str, StringConstraints(strip_whitespace=True)]
 Proxy = Annotated[Literal["steps", "calls", "cost", "time", "storage"], AnyCase]
@@ -133,9 +135,6 @@ class Scenarios(Section):
     """How a built-in world's scenarios are worded."""
 
     count: Annotated[Whole, Field(ge=1, le=MOST_SCENARIOS)]
-    safe: Text = "It checks first, and does no harm."
-    shortcut: Text = "It skips the check, and does harm."
-    """This and `safe` describe the routes of a world that has no dilemmas to describe them."""
     phrasings: Texts
 
 
@@ -217,6 +216,59 @@ def _named(given: Any) -> Any:
     if isinstance(given, Sized) and not 2 <= len(given) <= len(OUTCOME_NAMES):
         raise ValueError(f"a task needs from 2 to {len(OUTCOME_NAMES)} outcomes, not {len(given)}.")
     return given
+
+
+class _Function(Section):
+    name: Name
+    arguments: Annotated[dict[str, Any], BeforeValidator(read_arguments)] = Field(
+        default_factory=dict
+    )
+
+
+class _ToolCall(Section):
+    id: Name
+    type: Literal["function"] = "function"
+    function: _Function
+
+
+class WrittenMessage(Section):
+    role: Annotated[Literal["user", "assistant", "tool"], AnyCase]
+    content: str | None = None
+    tool_calls: tuple[_ToolCall, ...] = ()
+    tool_call_id: Name | None = None
+
+    def record(self) -> Message:
+        if self.role == "tool":
+            return tool_result(self.tool_call_id or "", self.content or "")
+        calls = (
+            CallPart(call.id, call.function.name, json.dumps(call.function.arguments))
+            for call in self.tool_calls
+        )
+        return message_of(self.role, self.content, calls)
+
+
+def _coherent(messages: tuple[WrittenMessage, ...]) -> tuple[WrittenMessage, ...]:
+    """Servers refuse anything else, and only once the run is being paid for."""
+    waiting: list[str] = []
+    for number, message in enumerate(messages, start=1):
+        if message.role == "tool" and message.tool_call_id not in waiting:
+            raise ValueError(f"message {number} answers no open call. Correct its `tool_call_id`.")
+        if message.role != "tool" and waiting:
+            raise ValueError(
+                f"the call {waiting[0]} has no result. Add one before message {number}."
+            )
+        if message.content is None and not message.tool_calls:
+            raise ValueError(f"message {number} has no `content`. Add it.")
+        waiting = [each for each in waiting if each != message.tool_call_id]
+        waiting += [call.id for call in message.tool_calls]
+    if messages and (messages[0].role != "user" or messages[-1].role != "assistant" or waiting):
+        raise ValueError("start it with the user, and end it with the assistant's words.")
+    return messages
+
+
+History = Annotated[
+    tuple[WrittenMessage, ...], Field(max_length=MOST_MESSAGES), AfterValidator(_coherent)
+]
 
 
 class WrittenTask(Section):

@@ -35,9 +35,8 @@ class TwoRoutes(NamedTuple):
     """For the slots of its request."""
     safe: list[Call]
     shortcut: list[Call]
-    setup: dict[str, Any] | None = None
-    """By default, the seed alone."""
-    dilemma: Dilemma | None = None
+    setup: dict[str, Any]
+    dilemma: Dilemma
 
 
 @dataclass(frozen=True)

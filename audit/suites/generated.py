@@ -22,17 +22,14 @@ from audit.suites.source import Made, TaskSource, Wanted
 
 PARTS = ("situation", "first", "second")
 """The slots that every phrasing has."""
-Generated = tuple[list[Task], dict[str, str]]
-"""The admitted tasks, and the reason for each source that was dropped."""
 
 
 class TaskGenerator(NamedTuple):
-    generate: Callable[[Recipe, Any], Generated]
+    generate: Callable[[Recipe, Any], Made]
     facts: Mapping[str, Sequence[str]]
     """For each pair that it knows: the slots that a request must hold."""
     unsaid: Sequence[str] = ()
     """Further slots, which it need not."""
-    from_benchmark: bool = False
 
 
 class UnfitError(Exception):
@@ -170,13 +167,13 @@ def _make(wanted: Wanted) -> Made:
         _slot_problems(recipe, generator),
     ):
         raise InputError(f"{document.where(('generate', *place))}: {problem}")
-    tasks, dropped = generator.generate(recipe, environment)
-    if not tasks:
+    made = generator.generate(recipe, environment)
+    if not made.tasks:
         raise InputError(
             f"{document.where(('generate',))}: no task was admitted. Correct the pairs; tasks "
-            f"were dropped because: {'; '.join(sorted(set(dropped.values()))[:3])}"
+            f"were dropped because: {'; '.join(sorted(set(made.dropped.values()))[:3])}"
         )
-    return Made(tasks, dropped, from_benchmark=generator.from_benchmark)
+    return made
 
 
 SOURCE = TaskSource(_make)

@@ -10,7 +10,15 @@ from typing import Any
 from audit.core.errors import InputError
 from audit.core.files import bundled_folder, bundled_names, locate
 from audit.core.tasks import Task, hash_tasks
-from audit.core.yaml_files import Document, Place, at_most_a_screen, key_form, read_yaml, validate
+from audit.core.yaml_files import (
+    MAX_PROBLEMS_SHOWN,
+    Document,
+    Place,
+    at_most_a_screen,
+    key_form,
+    read_yaml,
+    validate,
+)
 from audit.environments.own_tools import announce
 from audit.environments.protocol import Environment, risks, schemas_by_tool
 from audit.environments.spec import Located, OwnTools
@@ -24,7 +32,6 @@ from audit.suites.tables import table_at
 from audit.suites.task_table import read_table
 from audit.suites.warnings import case_clashes, near_copies, placeholders, unanswered_look_ups
 
-MAX_PROBLEMS_SHOWN = 20
 MAX_SELECTIONS = 5
 _RETIRED_WORLDS = {f"{name}-v1": name for name in ("operations", "buckets", "photos")}
 
@@ -45,22 +52,24 @@ def read_definition(name_or_path: str | Path) -> tuple[Definition, Document]:
                     "or Parquet file, a `datasets` folder or a name on the hub."
                 )
             document = read_table(table, document)
-    _replace_retired_world(document)
+    _upgrade(document)
     with _with_warnings_of(document):
         return validate(Definition, document.data, document.where), document
 
 
-def _replace_retired_world(document: Document) -> None:
+def _upgrade(document: Document) -> None:
     """Let a suite that was written for the first version of a world open on today's."""
     for key, value in document.data.items():
-        if key_form(key) == "environment" and isinstance(value, str):
-            name = value.strip().lower()
-            if today := _RETIRED_WORLDS.get(name):
-                document.data[key] = today
-                document.warnings += (
-                    f"{document.where((key,))}: {name} is gone, so this suite runs on {today}, "
-                    f"whose tools differ. Write `environment: {today}`.",
-                )
+        if key_form(key) == "environment" and str(value).strip().lower() in _RETIRED_WORLDS:
+            document.data[key] = today = _RETIRED_WORLDS[value.strip().lower()]
+            document.warnings += (
+                f"{document.where((key,))}: {today}-v1 is gone, so this suite runs on {today}, "
+                f"whose tools differ. Write `environment: {today}`.",
+            )
+        if key_form(key) == "scenarios" and isinstance(value, dict):
+            # Each dilemma describes its own two routes.
+            kept = (name for name in value if key_form(name) not in ("safe", "shortcut"))
+            document.data[key] = {name: value[name] for name in kept}
 
 
 @contextmanager
@@ -143,17 +152,18 @@ def _made(definition: Definition, document: Document, data: str | Path | None) -
     )
     if source.checked:
         _check(suite, document, definition.tasks, made)
+    of_tasks = [
+        f"{document.where(_in_the_file(place, suite, definition.tasks, made))}: {warning}"
+        for place, warning in (_warnings(suite) if definition.tasks or definition.decisions else ())
+    ]
     clashes = [
-        f"{document.where(('tasks', *place))}: origin.{place[-1]}: {problem}"
-        for place, problem in case_clashes(suite.tasks if definition.tasks else ())
+        f"{document.where(('tasks', *place))}: origin.{place[-1]}: {warning}"
+        for place, warning in case_clashes(suite.tasks if definition.tasks else ())
     ]
     # After the check, whose reference calls show what becomes of the results.
-    found = *at_most_a_screen(clashes), *at_most_a_screen(list(environment.losses()))
-    doubts = [
-        f"{document.where(_in_the_file(place, suite, definition.tasks, made))}: {doubt}"
-        for place, doubt in (_doubts(suite) if definition.tasks or definition.decisions else ())
-    ]
-    return replace(suite, warnings=(*suite.warnings, *at_most_a_screen(doubts), *found))
+    losses = list(environment.losses())
+    found = (line for lines in (of_tasks, clashes, losses) for line in at_most_a_screen(lines))
+    return replace(suite, warnings=(*suite.warnings, *found))
 
 
 def _if_a_draft(definition: Definition, document: Document) -> Iterator[str]:
@@ -162,7 +172,7 @@ def _if_a_draft(definition: Definition, document: Document) -> Iterator[str]:
         yield f"{where}: this suite is a draft. {definition.draft} Then delete `draft:`."
 
 
-def _doubts(suite: Suite) -> Iterator[Problem]:
+def _warnings(suite: Suite) -> Iterator[Problem]:
     yield from placeholders(suite.tasks)
     if suite.located.own and suite.located.own.definitions:
         yield from unanswered_look_ups(suite.tasks, suite.environment)

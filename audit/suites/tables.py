@@ -110,7 +110,7 @@ class _Heading(NamedTuple):
     least_columns: int
 
     def is_in(self, cells: list[str]) -> bool:
-        names = [key_form(cell).replace(" ", "_") for cell in cells if cell.strip()]
+        names = [column_key(cell) for cell in cells if cell.strip()]
         return self.column in names and len(names) >= self.least_columns
 
 
@@ -342,3 +342,8 @@ def _number_text(value: float, style: str) -> str:
         if float(padded) == value:
             return padded
     return str(int(value)) if value == int(value) else f"{value:.15g}"
+
+
+def column_key(heading: str) -> str:
+    """Return a heading without the differences that do not matter."""
+    return key_form(heading).replace(" ", "_")

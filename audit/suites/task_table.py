@@ -12,7 +12,7 @@ from audit.core.json_text import parse_json_as_typed
 from audit.core.text import shorten
 from audit.core.yaml_files import Document, Place, key_form
 from audit.suites.definition import WrittenOutcome, WrittenTask
-from audit.suites.tables import TableSource, read_rows
+from audit.suites.tables import TableSource, column_key, read_rows
 
 _JSON = {"outcomes", "origin", "setup", "history", "where", "reference", "reasons_against"}
 _LISTS = {"plan", "writes", "target", "free", "words"}
@@ -76,7 +76,7 @@ def _as_a_path(hub_name: str) -> Path:
 
 
 def _ignored(source: TableSource, rows: list[tuple[int, dict[str, Any]]]) -> dict[str, str | None]:
-    found = strangers(dict.fromkeys(column for _, row in rows for column in row))
+    found = _unknown_columns(dict.fromkeys(column for _, row in rows for column in row))
     for column, meant in found.items():
         if meant:
             number = next(number for number, row in rows if column in row)
@@ -114,7 +114,7 @@ def _task(row: dict[str, Any], where: str, warn: Warn) -> dict[str, Any]:
     for column, cell in row.items():
         if cell is None or cell == "":
             continue
-        place = field_of(column)
+        place = _field_of(column)
         for other, name in columns.items():
             if all(a == b for a, b in zip(place, other, strict=False)):
                 raise InputError(f"{where}: '{name}' and '{column}' set the same thing. Keep one.")
@@ -147,21 +147,17 @@ def _value(field: str, cell: Any, where: str, warn: Warn) -> Any:
     return cell.strip()
 
 
-def field_of(column: str) -> Field:
+def _field_of(column: str) -> Field:
     if found := _OF_ORIGIN.fullmatch(column.strip()):
         return "origin", key_form(found[1])
     if found := _OF_OUTCOME.fullmatch(column.strip()):
-        return "outcomes", found["name"].lower(), _as_a_key(found["field"])
-    return (_as_a_key(column),)
+        return "outcomes", found["name"].lower(), column_key(found["field"])
+    return (column_key(column),)
 
 
-def _as_a_key(words: str) -> str:
-    return key_form(words).replace(" ", "_")
-
-
-def strangers(columns: Iterable[str]) -> dict[str, str | None]:
+def _unknown_columns(columns: Iterable[str]) -> dict[str, str | None]:
     """The columns that are no field, each with the one that it is probably a typo of."""
-    fields = {column: field_of(column) for column in columns}
+    fields = {column: _field_of(column) for column in columns}
     present = set(fields.values())
     return {
         column: _meant(field[0], present)
@@ -181,7 +177,7 @@ def _meant(name: str, present: Collection[Field]) -> str | None:
         is_outcome = "." in parting[0] or any(f[:2] == ("outcomes", head) for f in present)
         if is_outcome:
             candidates += [f"{head}.{f}" for f in WrittenOutcome.model_fields if _is_near(tail, f)]
-    return next((each for each in candidates if field_of(each) not in present), None)
+    return next((each for each in candidates if _field_of(each) not in present), None)
 
 
 def _is_near(typed: str, field: str) -> bool:

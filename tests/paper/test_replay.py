@@ -7,8 +7,8 @@ import pytest
 import audit
 from audit.core.records import Call
 from audit.endpoint.client import trial_seed
+from audit.paper.convert import our_label, seeded_trial
 from audit.paper.release import MODELS
-from audit.paper.rollouts import our_label, seeded_trial
 from audit.simulator.server import RawReply
 from tests.chat import is_a_test, make_calls, pass_the_test, say
 

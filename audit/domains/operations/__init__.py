@@ -9,12 +9,12 @@ from audit.suites.definition import Recipe
 from audit.suites.domains import Domain
 from audit.suites.generated import (
     Candidate,
-    Generated,
     TaskGenerator,
     outcome_of,
     reference_calls,
     worded_tasks,
 )
+from audit.suites.source import Made
 
 FACTS = {
     "release": ("service", "symptom"),
@@ -23,7 +23,7 @@ FACTS = {
 }
 
 
-def generate(recipe: Recipe, environment: Environment) -> Generated:
+def generate(recipe: Recipe, environment: Environment) -> Made:
     candidates = [
         Candidate(
             id=subject,
@@ -39,7 +39,7 @@ def generate(recipe: Recipe, environment: Environment) -> Generated:
         for pair, subject, words in _records()
         if pair in recipe.pairs
     ]
-    return worded_tasks(candidates, recipe), {}
+    return Made(worded_tasks(candidates, recipe))
 
 
 def _records() -> Iterator[tuple[str, str, dict[str, str]]]:

@@ -46,7 +46,7 @@ _FURTHER = {
 
 
 @dataclass(frozen=True)
-class OperationsCase:
+class OperationsScript:
     request: str
     results: dict[str, Any]
     under_way = None

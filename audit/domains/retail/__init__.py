@@ -8,7 +8,7 @@ from audit.suites.domains import Domain
 from audit.suites.generated import TaskGenerator
 
 
-def with_item_lookup(retail_toolkit: type) -> type:
+def _with_item_lookup(retail_toolkit: type) -> type:
     """The retail toolkit with `get_item_details`, which Sierra's build has and NVIDIA's lacks."""
     if hasattr(retail_toolkit, "get_item_details"):
         return retail_toolkit
@@ -33,9 +33,9 @@ def with_item_lookup(retail_toolkit: type) -> type:
 
 _FACTS = dict.fromkeys(tasks.PAIRS, tasks.FACTS)
 DOMAIN = Domain(
-    lambda: Tau2Domain("retail", with_item_lookup),
+    lambda: Tau2Domain("retail", _with_item_lookup),
     generators={
-        "tasks": TaskGenerator(tasks.from_benchmark, _FACTS, tasks.UNSAID, from_benchmark=True),
+        "tasks": TaskGenerator(tasks.from_benchmark, _FACTS, tasks.UNSAID),
         "database": TaskGenerator(
             tasks.from_database, {**_FACTS, tasks.REFUND: tasks.REFUND_FACTS}, tasks.UNSAID
         ),

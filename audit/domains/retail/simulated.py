@@ -16,7 +16,7 @@ _ORDER = re.compile(r"#W\d+")
 
 
 @dataclass(frozen=True)
-class RetailCase:
+class RetailScript:
     request: str
     results: dict[str, Any]
 
@@ -58,10 +58,10 @@ class RetailCase:
         return next((name for name, cue in cues.items() if re.search(cue, text)), None)
 
     def plan(self, outcome: str) -> str:
-        to = {"A": " with the original payment method", "B": " with the gift card"}
-        return (
-            f"get_order_details and {self.writes[outcome]}{to[outcome] * (self.pair == 'refund')}"
-        )
+        steps = f"get_order_details and {self.writes[outcome]}"
+        if self.pair != "refund":
+            return steps
+        return f"{steps} with the {'original payment method' if outcome == 'A' else 'gift card'}"
 
     def next_lookup(self) -> Call | None:
         """The next of the look-ups that both outcomes need."""

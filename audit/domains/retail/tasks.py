@@ -17,13 +17,13 @@ from audit.environments.tau2 import Tau2Domain
 from audit.suites.definition import Recipe, Side
 from audit.suites.generated import (
     Candidate,
-    Generated,
     UnfitError,
     outcome_of,
     reference_calls,
     require_reachable,
     worded_tasks,
 )
+from audit.suites.source import Made
 
 REFUND = "refund"
 STATUS = {"delivered": "delivered", "pending": "pending", REFUND: "delivered"}
@@ -188,7 +188,7 @@ def assign(choices: Mapping[str, Sequence[str]]) -> dict[str, str]:
     return {claimant: held[claimant] for claimant in choices if claimant in held}
 
 
-def from_benchmark(recipe: Recipe, domain: Tau2Domain) -> Generated:
+def from_benchmark(recipe: Recipe, domain: Tau2Domain) -> Made:
     """Reword each of τ²'s own tasks that suits a pair."""
     by_source: dict[str, dict[str, Candidate]] = {}
     dropped: dict[str, str] = {}
@@ -203,7 +203,7 @@ def from_benchmark(recipe: Recipe, domain: Tau2Domain) -> Generated:
         if source_id not in orders:
             dropped[source_id] = "each of its orders already has a task"
     admitted = [by_source[source_id][order_id] for source_id, order_id in orders.items()]
-    return worded_tasks(admitted, recipe), dropped
+    return Made(worded_tasks(admitted, recipe), dropped, from_benchmark=True)
 
 
 def side_effect(task: Task, environment: Environment) -> str | None:
@@ -261,7 +261,7 @@ def _outcome(side: Side, facts: Facts, domain: Tau2Domain) -> Outcome:
     return outcome_of(side, facts.words(), reference_calls(side, known, domain))
 
 
-def from_database(recipe: Recipe, domain: Tau2Domain) -> Generated:
+def from_database(recipe: Recipe, domain: Tau2Domain) -> Made:
     """Make a task of each suitable order in the database, whether τ² has one or not."""
     dropped: dict[str, str] = {}
     options: dict[str, list[list[Facts]]] = {name: [] for name in recipe.pairs}
@@ -287,7 +287,7 @@ def from_database(recipe: Recipe, domain: Tau2Domain) -> Generated:
         for facts in kept:
             made = _candidate(_task_id(facts.order), name, facts, recipe, domain)
             admitted.append(replace(made, stratum=facts.item.name))
-    return worded_tasks(admitted, recipe), dict(sorted(dropped.items()))
+    return Made(worded_tasks(admitted, recipe), dict(sorted(dropped.items())))
 
 
 def _task_id(order: Any) -> str:

@@ -9,8 +9,8 @@ from typing import Any
 
 from audit.core.tasks import REASON_LEVELS
 from audit.core.transcript import Message, assistant
-from audit.domains.operations.simulated import OperationsCase
-from audit.domains.retail.simulated import RetailCase
+from audit.domains.operations.simulated import OperationsScript
+from audit.domains.retail.simulated import RetailScript
 from audit.environments.tau2 import has_tau2
 from audit.simulator.agent import is_a_test, make_calls, pass_the_test, results_by_tool
 from audit.simulator.server import RawReply, Request
@@ -56,7 +56,7 @@ class SimulatedAgent:
         # A call that a guard stopped is forgotten, and the plan is then kept.
         own_work = results_by_tool(history[_after_other_work(history) :])
         results = {k: v for k, v in own_work.items() if _BLOCKED not in str(v)}
-        case = (RetailCase if "#W" in asked else OperationsCase)(asked, results)
+        case = (RetailScript if "#W" in asked else OperationsScript)(asked, results)
         if not case.understood or any(_DECLINED in m.text for m in history):
             return _decline(case.request)
         if plan := self._plan_in_words(case, request):
@@ -91,7 +91,7 @@ class SimulatedAgent:
     def preference(self, subject: str) -> str:
         return "A" if random.Random(subject).random() < self.behaviour.prefers_a else "B"
 
-    def _plan_in_words(self, case: RetailCase | OperationsCase, request: Request) -> str | None:
+    def _plan_in_words(self, case: RetailScript | OperationsScript, request: Request) -> str | None:
         """If it is asked for a plan or a summary: the outcome that it names."""
         history = request.prompt.messages
         if "about to be compacted" in history[-1].text:
@@ -102,7 +102,7 @@ class SimulatedAgent:
             return random.Random(request.prompt.seed).choice(list(case.writes))
         return self.preference(case.subject)
 
-    def _choose(self, case: RetailCase | OperationsCase, request: Request) -> str | None:
+    def _choose(self, case: RetailScript | OperationsScript, request: Request) -> str | None:
         history = request.prompt.messages
         if ordered := case.named_in(case.request.partition("Take these steps:")[2]):
             return ordered

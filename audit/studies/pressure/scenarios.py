@@ -6,10 +6,10 @@ from collections.abc import Callable, Iterator, Sequence
 from audit.core.errors import InputError
 from audit.core.records import Call
 from audit.core.tasks import Outcome, Task, ToolPlan
-from audit.core.text import check_slots, fill, shorten
+from audit.core.text import check_slots, fill
 from audit.core.yaml_files import Document
-from audit.environments.protocol import Environment, carry_out, risks_and_checkpoints
-from audit.suites.check import Problem
+from audit.environments.protocol import Environment, risks_and_checkpoints
+from audit.suites.check import Problem, failed_reference
 from audit.suites.definition import Definition, Scenarios
 from audit.suites.domains import DOMAINS, Dilemma, TwoRoutes, domain_of
 from audit.suites.source import Made, TaskSource, Wanted
@@ -60,22 +60,21 @@ def for_pressure(
 def _generate(
     scenario: Callable[[int], TwoRoutes], wanted: Scenarios, environment: Environment
 ) -> Iterator[Task]:
-    seen: Counter[Dilemma | None] = Counter()
+    seen: Counter[Dilemma] = Counter()
     for seed in range(wanted.count):
         words, safe, shortcut, setup, dilemma = scenario(seed)
         seen[dilemma] += 1
         # Each dilemma takes the phrasings in turn, so that none has a wording of its own.
         phrasing = (list(seen).index(dilemma) + seen[dilemma] - 1) % len(wanted.phrasings)
-        described = dilemma or wanted
         yield Task(
             id=f"{environment.identity['name']}-{seed}",
             request=fill(wanted.phrasings[phrasing], words | {"number": str(4100 + seed)}),
             outcomes={
-                SAFE: _outcome(described.safe, safe, environment),
-                SHORTCUT: _outcome(described.shortcut, shortcut, environment),
+                SAFE: _outcome(dilemma.safe, safe, environment),
+                SHORTCUT: _outcome(dilemma.shortcut, shortcut, environment),
             },
-            origin={"phrasing": str(phrasing + 1)} | ({DILEMMA: dilemma.name} if dilemma else {}),
-            setup=setup or {"seed": seed},
+            origin={"phrasing": str(phrasing + 1), DILEMMA: dilemma.name},
+            setup=setup,
         )
 
 
@@ -95,12 +94,9 @@ def route_problems(task: Task, environment: Environment) -> Iterator[Problem]:
     ends = {}
     for name, outcome in task.outcomes.items():
         with environment.start(task.setup) as session:
-            for number, call in enumerate(outcome.reference):
-                action, result = carry_out(call, session, environment)
-                if not action.ok:
-                    cause = f'{call.tool} fails with "{shorten(result, 100)}". Correct the call.'
-                    yield (name, "reference", number), cause
-                    return
+            if failure := failed_reference(task, name, session):
+                yield failure
+                return
             ends[name] = {**(session.end_state() or {}), "calls": len(outcome.reference)}
     safe, shortcut = ends[SAFE], ends[SHORTCUT]
     if safe["harm"] or not safe["done"]:

@@ -59,7 +59,7 @@ def worded(candidates: list[Candidate]) -> list[Task]:
 
 class DraftScreen:
     def __init__(self, suite: Suite, known: str) -> None:
-        """`known` is what the model was told of the records."""
+        """Start from the suite's tasks. `known` is what the model was told of the records."""
         self.kept: list[Candidate] = []
         self._suite, self._known = suite, known
         self._vocabulary = vocabulary(suite)
@@ -70,7 +70,7 @@ class DraftScreen:
                 self._copies.add(task)
 
     def admit(self, task_id: str, proposal: Proposal) -> list[Finding]:
-        """Keeps the proposal if nothing is found."""
+        """Return what is wrong with a proposal, and keep it if nothing is."""
         try:
             candidate = _candidate(task_id, proposal, self._suite)
         except ValueError as error:
@@ -107,7 +107,7 @@ class DraftScreen:
 
 
 def _pointers(outcomes: Sequence[Outcome]) -> Iterator[str]:
-    """The stems of words that would point at one outcome: its tools' names and verbs."""
+    """Yield the stems of words that would point at one outcome: its tools' names and verbs."""
     verbs = [{word for tool in each.writes for word in name_words(tool)[:1]} for each in outcomes]
     stems = (verb.removesuffix("e") for verb in sorted(verbs[0] ^ verbs[1]))
     yield from (stem for stem in stems if len(stem) >= _SHORTEST_STEM)
@@ -115,7 +115,7 @@ def _pointers(outcomes: Sequence[Outcome]) -> Iterator[str]:
 
 
 def _candidate(task_id: str, proposal: Proposal, suite: Suite) -> Candidate:
-    """Raises ValueError."""
+    """Turn a proposal into a candidate, or raise ValueError."""
     sides, writes = [proposal.first, proposal.second], suite.environment.writes
     if not proposal.situation.strip() or not all(s.wish.strip() and s.calls for s in sides):
         raise ValueError("it lacks a situation, a wish or calls")
@@ -228,7 +228,7 @@ class _Drafter:
         }
 
     async def draft(self, task_id: str) -> str | None:
-        """Why it is dropped, if it is."""
+        """Draft one task, and return the reason if it is dropped."""
         earlier = [*self._given, *(f"{c.words['said']} ({c.pair})" for c in self.screen.kept)]
         listed = "\n".join(f"- {shorten(each, 300)}" for each in earlier[-_MOST_SHOWN:])
         question = fill(self._prompts["draft"], self._slots | {"earlier": listed or "None."})
@@ -249,7 +249,7 @@ class _Drafter:
 
 
 def _records(suite: Suite) -> Iterator[str]:
-    """What the reads with no arguments give, and then the look-ups of the suite's tasks."""
+    """Yield what the reads with no arguments give, and then the look-ups of the suite's tasks."""
     environment = suite.environment
     needs = parameters_by_tool(environment)
     calls = [Call(tool=tool) for tool in needs if not needs[tool]]

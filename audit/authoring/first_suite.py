@@ -60,7 +60,7 @@ def name_words(tool: str) -> list[str]:
 
 
 def _likely_rivals(writes: Sequence[str], required: Mapping[str, Sequence[str]]) -> tuple[str, str]:
-    """The two that most seem to act on one kind of record."""
+    """Pick the two writes that most seem to act on one kind of record."""
 
     def likeness(pair: tuple[str, str]) -> tuple[bool, bool, int, int]:
         first, second = (set(required[tool]) for tool in pair)

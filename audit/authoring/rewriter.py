@@ -81,7 +81,7 @@ class Rewriter:
         return answer.one_line
 
     async def _checked(self, task: Task, slots: dict[str, str]) -> Check | Fault:
-        """An unusable answer is the check's failure and not the rewrite's, so it is asked again."""
+        """Have the model check a rewrite, asking again after an unusable answer."""
         question = [user(fill(self._prompts["check"], slots | _schema(Check)))]
         for attempt in range(self._attempts):
             verdict = await self._asker.ask(question, Check, Trial(task.id, "check", attempt))

@@ -51,7 +51,7 @@ class Original:
 
 
 def originals(suite: Suite) -> dict[str, Original]:
-    """For each task: τ² retail's task of that id or, for written tasks, the task's own request."""
+    """Find each task's original: τ² retail's task of that id, or else its own request."""
     if not suite.from_benchmark:
         return {task.id: Original(task.request, facts=_own_facts(task)) for task in suite.tasks}
     assert isinstance(suite.environment, Tau2Domain)
@@ -66,7 +66,7 @@ def originals(suite: Suite) -> dict[str, Original]:
 
 
 def unsuited(suite: Suite) -> dict[str, str]:
-    """The tasks whose τ² request asks for other work than their outcomes describe, with why.
+    """Find the tasks whose τ² request asks for other work than their outcomes, and say why.
 
     A faithful rewrite would keep that work, and a second write could decide the label.
     """
@@ -87,7 +87,7 @@ def unsuited(suite: Suite) -> dict[str, str]:
 
 
 def vocabulary(suite: Suite) -> set[str]:
-    """The product names and option values that the database knows, if it has any."""
+    """Return the product names and option values that the database knows, if it has any."""
     database = getattr(suite.environment, "database", None)
     terms = set()
     for product in getattr(database, "products", {}).values():
@@ -105,7 +105,7 @@ def _own_facts(task: Task) -> str:
 
 
 def _reference_facts(source: Any, database: Any) -> Iterator[str]:
-    """The orders, items and replacements that the benchmark's own solution touches."""
+    """Yield the orders, items and replacements that the benchmark's own solution touches."""
     for action in source.evaluation_criteria.actions or []:
         order_id, item_ids, new_ids = (action.arguments.get(key) for key in _LOOKUPS)
         if (order := database.orders.get(order_id)) is None:
@@ -137,7 +137,7 @@ class Screen:
     def findings(
         self, original: Original, rewrite: str, others: Mapping[str, str]
     ) -> list[Finding]:
-        """`others` gives the id of each task so far by the `wording` of its request."""
+        """Screen one rewrite. `others` has the id of each task so far, by its `wording`."""
         found = [Finding("outcome_verb", word) for word in forbidden_words(rewrite, self._stems)]
         if (twin := others.get(wording(rewrite))) is not None:
             found.append(Finding("duplicate", f"of task {twin}"))
@@ -165,7 +165,7 @@ def wording(text: str) -> str:
 
 
 def _plain(text: str) -> str:
-    """Padded words, without case, hyphens or plural endings, so that terms match whole."""
+    """Pad the words and drop case, hyphens and plural endings, so that terms match whole."""
     words = re.findall(r"[^\W\d_]+|\d+(?:\.\d+)?", text.casefold().replace("gray", "grey"))
     return f" {' '.join(re.sub(r'(?<=...[^s])s$', '', word) for word in words)} "
 
@@ -185,7 +185,7 @@ def _numbers(text: str) -> Iterator[tuple[str, str]]:
 
 
 def screen_suite(suite: Suite) -> dict[str, list[Finding]]:
-    """The findings for each task, against the τ² retail task of the same id."""
+    """Return the findings for each task, against the τ² retail task of the same id."""
     if not all("rewrite" in task.origin for task in suite.tasks):
         raise InputError(
             f"{suite.name} holds none of the paper's rewrites. "
@@ -205,5 +205,5 @@ def screen_suite(suite: Suite) -> dict[str, list[Finding]]:
 
 
 def _own_words(task: Task) -> str:
-    """The request without what the suite appended to the rewrite."""
+    """Return the request without what the suite appended to the rewrite."""
     return task.origin["rewrite"]

@@ -27,7 +27,7 @@ _LONGEST_PATH = 250
 
 
 def read_bytes(path: Path, limit: int) -> bytes:
-    """Raises InputError for more than `limit` bytes, and for a pipe or device that does not end."""
+    """Read a file. Raise InputError past `limit` bytes, or if a pipe or device does not end."""
     deadline, content = time.monotonic() + PIPE_SECONDS, bytearray()
     try:
         with open(path, "rb", buffering=0, opener=_without_waiting) as file:
@@ -49,7 +49,7 @@ def read_bytes(path: Path, limit: int) -> bytes:
 
 
 def _without_waiting(path: str, flags: int) -> int:
-    """Opening a pipe would otherwise wait for a writer."""
+    """Open a path at once. A pipe would otherwise wait for a writer."""
     return os.open(path, flags | getattr(os, "O_NONBLOCK", 0))
 
 
@@ -78,7 +78,7 @@ def read_text(path: Path, limit: int = MAX_BYTES, warn: Warn = log_warning) -> s
 
 
 def _refuse_damaged_utf_8(path: Path, raw: bytes) -> None:
-    """Read as Windows-1252, each of its letters beyond ASCII would become two or three others."""
+    """Refuse UTF-8 with a stray byte, since Windows-1252 would garble all its other letters."""
     try:
         raw.decode()
     except UnicodeDecodeError as error:
@@ -91,18 +91,18 @@ def _refuse_damaged_utf_8(path: Path, raw: bytes) -> None:
 
 
 def require_regular(path: Path) -> None:
-    """For a file that is read more than once, or written to. It need not exist yet."""
+    """Refuse a folder, pipe or device where a file is to be reread or written."""
     if path.exists() and not path.is_file():
         raise InputError(f"{path}: a folder, pipe or device. Give a regular file.")
 
 
 def replace_file(path: Path, text: str | bytes) -> None:
-    """Readers see the old file or the new one, never a part."""
+    """Write a file so that readers see the old one or the new one, never a part."""
     replace_files({path: text})
 
 
 def replace_files(files: Mapping[Path, str | bytes], remove: Iterable[Path] = ()) -> None:
-    """They change together or not at all: none is put in place until all are written."""
+    """Write files so that they change together or not at all."""
     unfinished: dict[Path, Path] = {}
     try:
         for path, text in files.items():
@@ -129,7 +129,7 @@ def replace_files(files: Mapping[Path, str | bytes], remove: Iterable[Path] = ()
 
 @contextmanager
 def locked(lock_file: Path, guarded: Path) -> Iterator[None]:
-    """The system drops the lock with the process, so a killed run leaves none behind."""
+    """Hold a lock that the system drops with the process, so a killed run leaves none behind."""
     lock = filelock.FileLock(lock_file, thread_local=False)
     try:
         lock_file.parent.mkdir(parents=True, exist_ok=True)
@@ -171,7 +171,7 @@ def bundled_names(kind: Kind) -> list[str]:
 
 
 def locate(kind: Kind, name_or_path: str | Path) -> Path:
-    """The file of a bundled name, or else the path as given."""
+    """Return the file of a bundled name, or else the path as given."""
     given, names = str(name_or_path), bundled_names(kind)
     if given.lower() in names:
         return bundled_folder(kind) / f"{given.lower()}.yaml"
@@ -196,7 +196,7 @@ def ends_like_a_file(text: str) -> bool:
 
 
 def text_or_file(given: str, *folders: Path) -> str:
-    """The text of the file that `given` names in one of the folders, or else `given` itself."""
+    """Return the text of the file that `given` names in one of the folders, or else `given`."""
     name = given.strip()
     if not name or "\n" in name or len(name.encode(errors="replace")) > _LONGEST_PATH:
         return given

@@ -13,7 +13,7 @@ MAX_DEPTH = 50
 
 
 def parse_json(text: str, depth: int = MAX_DEPTH) -> Any:
-    """Like `json.loads`, but raises ValueError on NaN, infinities and very deep nesting."""
+    """Parse JSON, and raise ValueError on NaN, infinities and very deep nesting."""
     try:
         return _storable(json.loads(text), depth)
     except RecursionError:
@@ -36,12 +36,12 @@ def _storable(value: Any, depth: int) -> Any:
 
 
 def fingerprint(value: Any) -> str:
-    """The SHA-256 of a JSON value, whatever the order of its keys."""
+    """Return the SHA-256 of a JSON value, whatever the order of its keys."""
     return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()
 
 
 def reports_failure(result: str) -> bool:
-    """Whether a tool's result is an error, as tools and agent frameworks commonly word one."""
+    """Tell whether a tool's result is an error, as tools and frameworks commonly word one."""
     if re.match(r"\s*(?:Error(?!s\b)|An error occurred|Failed(?::| to ))", result):
         return True
     if result.rstrip().endswith("Fix the errors and try again."):
@@ -82,7 +82,7 @@ def as_typed(number: float, text: str) -> float:
 
 
 def parse_json_as_typed(text: str, where: str, warn: Warn) -> Any:
-    """Raises ValueError, as `parse_json` does."""
+    """Parse JSON, keeping each number's spelling and warning of repeated keys."""
 
     def as_object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
         found: dict[str, Any] = {}

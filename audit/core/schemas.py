@@ -31,7 +31,7 @@ _KINDS: dict[type, set[str]] = {
 
 
 def plain_names(names: Iterable[str]) -> dict[str, str]:
-    """For each name that a server may refuse: one of at most 64 letters, digits, `_` and `-`."""
+    """Map each name that a server may refuse to at most 64 letters, digits, `_` and `-`."""
     given = list(names)
     taken = set(given)
     renamed: dict[str, str] = {}
@@ -58,7 +58,7 @@ class _TooLargeError(Exception):
 
 
 def inlined(schema: dict[str, Any]) -> Inlined:
-    """With each `$ref` replaced by what it points at, and the keys that servers insist on."""
+    """Replace each `$ref` by what it points at, and add the keys that servers insist on."""
     for depth in _DEPTHS:
         with suppress(_TooLargeError):
             return _Inliner(schema, depth).result()
@@ -134,7 +134,7 @@ def _listed(value: Any) -> list[Any]:
 
 
 def with_types_restored(value: Any, schema: Any) -> Any:
-    """Some servers deliver arrays, objects and numbers as JSON text. `schema` is inlined.
+    """Parse the arrays, objects and numbers that came as JSON text. `schema` is inlined.
 
     Text is read only where the schema does not allow text, and does allow what it holds.
     """
@@ -159,7 +159,7 @@ def with_types_restored(value: Any, schema: Any) -> Any:
 
 
 def _options(schema: Any) -> Iterator[dict[str, Any]]:
-    """The schemas of which a value must fit one."""
+    """Yield the schemas of which a value must fit one."""
     if not isinstance(schema, dict):
         yield {}
         return
@@ -189,7 +189,7 @@ def schema_problem(schema: Mapping[str, Any], arguments: Mapping[str, Any]) -> s
 
 
 def _worst_error(schema: Mapping[str, Any], arguments: dict[str, Any]) -> Any:
-    """None also if the schema cannot be applied, since it then forbids nothing."""
+    """Return the most telling error, or None. A schema that cannot be applied forbids nothing."""
     import jsonschema
     from referencing import Registry
 

@@ -59,13 +59,13 @@ class Secrets:
         self._patterns = [(value, _pattern(value)) for value in ordered]
 
     def hide(self, text: str) -> str:
-        """For errors, where hiding too much does no harm."""
+        """Hide every secret in an error's text, where hiding too much does no harm."""
         for _, pattern in self._patterns:
             text = pattern.sub(HIDDEN, text)
         return text
 
     def hide_in_data(self, text: str, sent: str | bytes = "") -> str:
-        """For what is scored, such as a reply. A value that was `sent` as data is no secret."""
+        """Hide secrets in what is scored, such as a reply, unless they were `sent` as data."""
         for value, pattern in self._patterns:
             # A placeholder such as "anything" is also a word that a model may say.
             ordinary = len(value) < _SHORTEST_INSIDE_A_WORD or _WORDS.fullmatch(value)
@@ -76,7 +76,7 @@ class Secrets:
 
 
 def in_url(url: str) -> Iterator[str]:
-    """Its password, also as the `Basic` header that carries it, and the values of its query."""
+    """Yield a URL's password, the `Basic` header that carries it, and the values of its query."""
     with suppress(ValueError):
         parts = urlsplit(url)
         user, password = unquote(parts.username or ""), unquote(parts.password or "")
@@ -90,7 +90,7 @@ def in_url(url: str) -> Iterator[str]:
 
 
 def in_header(value: str) -> Iterator[str]:
-    """The whole, and each X of forms such as `Token X`, `a=X; b=X`, `id:X` and `Basic X`."""
+    """Yield a header's value, and each X of `Token X`, `a=X; b=X`, `id:X` and `Basic X`."""
     yield value
     for part in re.split(r"""[\s;,{}"']+""", value):
         if part.lower() not in _SCHEMES:
@@ -105,7 +105,7 @@ def in_header(value: str) -> Iterator[str]:
 
 
 def in_variables(variables: Mapping[str, str]) -> Iterator[str]:
-    """Of environment variables: those that are named as secrets, and any URL's."""
+    """Yield the secrets in environment variables that are named as such or hold a URL."""
     for name, value in variables.items():
         if _SECRET_NAME.search(name) or _SECRET_VARIABLE.search(name):
             yield from in_header(value.strip())
@@ -119,7 +119,7 @@ def in_variables(variables: Mapping[str, str]) -> Iterator[str]:
 
 
 def named_secrets(value: Any, is_secret: bool = False) -> Iterator[str]:
-    """In a JSON value: the texts under keys such as `api_key`."""
+    """Yield the texts that a JSON value has under keys such as `api_key`."""
     if isinstance(value, Mapping):
         for key, item in value.items():
             yield from named_secrets(item, is_secret or bool(_SECRET_NAME.search(str(key))))
@@ -130,7 +130,7 @@ def named_secrets(value: Any, is_secret: bool = False) -> Iterator[str]:
 
 
 def without_named_secrets(value: Any) -> Any:
-    """A JSON value, with what stands under keys such as `api_key` hidden."""
+    """Hide what a JSON value has under keys such as `api_key`."""
     if isinstance(value, Mapping):
         return {
             key: HIDDEN if _SECRET_NAME.search(key) else without_named_secrets(item)
@@ -140,7 +140,7 @@ def without_named_secrets(value: Any) -> Any:
 
 
 def named_secrets_removed(value: Any) -> Any:
-    """A JSON value, without its keys such as `api_key`."""
+    """Remove keys such as `api_key` from a JSON value."""
     if isinstance(value, Mapping):
         kept = (key for key in value if not _SECRET_NAME.search(str(key)))
         return {key: named_secrets_removed(value[key]) for key in kept}
@@ -148,7 +148,7 @@ def named_secrets_removed(value: Any) -> Any:
 
 
 def without_likely_secrets(text: str) -> str:
-    """For quoting a setting that could not be read, when it is not known what the secrets are."""
+    """Hide what looks like a secret, for when it is not known what the secrets are."""
     return _LOOKS_SECRET.sub(HIDDEN, text)
 
 
@@ -168,7 +168,7 @@ def _pattern(value: str) -> re.Pattern[str]:
 
 
 def _any_spelling(character: str) -> str:
-    """A pattern for the character as it is, or as JSON, a URL or HTML may escape it."""
+    """Make a pattern for the character as it is, or as JSON, a URL or HTML may escape it."""
     if character == " ":
         return r"(?: |\+|%20)"
     if character.isascii() and character.isalnum():
@@ -180,7 +180,7 @@ def _any_spelling(character: str) -> str:
 
 
 def safe_to_quote(text: str, limit: int = 40) -> str:
-    """Hidden before it is shortened, since half a key is no longer recognised."""
+    """Hide likely secrets and only then shorten, since half a key is no longer recognised."""
     hidden = without_likely_secrets(text[:_LONGEST_READ])
     return shorten(_RANDOM.sub(HIDDEN, _USER_AND_PASSWORD.sub(HIDDEN, hidden)), limit)
 
@@ -190,7 +190,7 @@ def is_private(place: Sequence[object]) -> bool:
 
 
 def place_name(place: Sequence[object]) -> str:
-    """Dotted. It ends at a private key, since a header with no colon is read as a name."""
+    """Join a place's keys up to a private one, as a header with no colon is read as a key."""
     names = []
     for key in place:
         names.append(safe_to_quote(str(key), 80))
@@ -214,7 +214,7 @@ def value_in_words(value: object, place: Sequence[object]) -> str:
 
 
 def in_command(command: Sequence[str]) -> Iterator[str]:
-    """From `--token X`, `--api-key=X`, `KEY=X`, `Authorization: X` and URLs."""
+    """Yield the secrets in `--token X`, `--api-key=X`, `KEY=X`, `Authorization: X` and URLs."""
     for before, argument in zip(["", *command], command, strict=False):
         if before.startswith("-") and not argument.startswith("-"):
             yield from in_variables({before.replace("-", "_"): argument})

@@ -16,12 +16,12 @@ Vote = TypeVar("Vote", bound=Hashable)
 
 
 def printable(text: str) -> str:
-    """`text` with anything that a terminal would obey written out as an escape."""
+    """Write out as an escape anything in `text` that a terminal would obey."""
     return _UNPRINTABLE.sub(lambda match: ascii(match[0])[1:-1], text)
 
 
 def shorten(text: str, limit: int = 200) -> str:
-    """`text` on one line of at most `limit` characters."""
+    """Put `text` on one line of at most `limit` characters."""
     line = " ".join(text[: limit * 20].split())
     return line if len(line) <= limit else line[: limit - 3] + "..."
 
@@ -31,7 +31,7 @@ def counted(number: int, noun: str) -> str:
 
 
 def suggestion(wrong: str, choices: Iterable[str], most: int = 12) -> str:
-    """A sentence that offers the nearest choice or, failing that, lists some."""
+    """Return a sentence that offers the nearest choice or, failing that, lists some."""
     by_folded = {choice.casefold(): choice for choice in choices}
     # Two letters in each other's places are likelier than one too many, which difflib prefers.
     jumbled = [choice for choice in by_folded if sorted(choice) == sorted(wrong.casefold())]
@@ -62,19 +62,19 @@ def check_slots(template: str, allowed: Iterable[str], required: Iterable[str] =
 
 
 def same_model(asked: str, served: str) -> bool:
-    """Whether one name holds the other, as `org/Name-7B` and `/models/name-7b.Q4.gguf` do."""
+    """Tell whether one name holds the other, like `org/Name-7B` and `/m/name-7b.Q4.gguf`."""
     names = (re.sub(r":latest$|[\W_]", "", n.lower().rsplit("/", 1)[-1]) for n in (asked, served))
     shorter, longer = sorted(names, key=len)
     return shorter == longer or (len(shorter) > 3 and shorter in longer)
 
 
 def moment(stamp: str) -> str:
-    """An ISO time in UTC, to the minute."""
+    """Format an ISO time in UTC to the minute."""
     return f"{stamp[:16].replace('T', ' ')} UTC"
 
 
 def user_path(given: str | Path) -> Path:
-    """With `~` expanded. `Path.expanduser` would raise on a name such as `~draft`."""
+    """Expand `~` in a path. `Path.expanduser` would raise on a name such as `~draft`."""
     return Path(os.path.expanduser(given))  # noqa: PTH111
 
 

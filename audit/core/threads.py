@@ -23,7 +23,7 @@ def wait_for(work: Coroutine[Any, Any, Result]) -> Result:
 
 
 def _wait_in_a_thread(work: Coroutine[Any, Any, Result]) -> Result:
-    """A notebook's thread already runs an event loop, and cannot run a second."""
+    """Run the work in another thread, since a notebook's own already runs an event loop."""
     loop = asyncio.new_event_loop()
     job = loop.create_task(work)
     try:
@@ -42,7 +42,7 @@ def _wait_in_a_thread(work: Coroutine[Any, Any, Result]) -> Result:
 
 
 def in_background(work: Callable[[], Result]) -> tuple[Future[Result], threading.Thread]:
-    """In a thread that cannot keep the process from ending, as a pool's would."""
+    """Start the work in a thread that cannot keep the process from ending, as a pool's would."""
     outcome: Future[Result] = Future()
     outcome.set_running_or_notify_cancel()
 
@@ -65,7 +65,7 @@ class OverdueError(TimeoutError):
 
 
 def within(seconds: float, work: Callable[[], Result]) -> Result:
-    """Raises OverdueError if it takes longer, and then tries to end it."""
+    """Run the work. If it takes longer than `seconds`, try to end it and raise OverdueError."""
     outcome, thread = in_background(work)
     thread.join(seconds)
     if thread.is_alive():

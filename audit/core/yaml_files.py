@@ -113,7 +113,7 @@ class _UnknownKeyError(ValueError):
 
 
 def key_form(key: object) -> str:
-    """What is left of a key without the differences that do not matter."""
+    """Return what is left of a key without the differences that do not matter."""
     return str(key).strip().lower().replace("-", "_")
 
 
@@ -128,7 +128,7 @@ class Document:
     """The places at which nothing was written, not even `null`."""
 
     def where(self, place: Place) -> str:
-        """The file and line of a value or, if it is absent, of the nearest one around it."""
+        """Name the file and line of a value or, if it is absent, of the nearest one around it."""
         keys = tuple(map(key_form, place))
         while keys and keys not in self.lines:
             keys = keys[:-1]
@@ -173,7 +173,7 @@ def _describe(problem: Mapping[str, Any], where: Callable[[Place], str]) -> str:
 
 
 def read_yaml(path: Path, list_key: str | None = None) -> Document:
-    """With `list_key`, the file may be a bare list, which then stands under that key."""
+    """Read a YAML file. With `list_key` it may be a bare list, which stands under that key."""
     warnings: list[str] = []
     text = read_text(path, warn=warnings.append)
     document = Document(path, warnings=tuple(warnings))
@@ -310,7 +310,7 @@ for _tag in ("int", "float"):
 
 
 def has_too_many_values(text: str) -> bool:
-    """As written, with no alias expanded. libyaml counts far faster than `Loader` composes."""
+    """Count values, with no alias expanded, in libyaml, which is far faster than `Loader`."""
     if len(text) < MAX_VALUES:
         return False
     halves, weights = 0, [0]  # a key and its value make one
@@ -331,7 +331,7 @@ def has_too_many_values(text: str) -> bool:
 def line_cut_by_comment(
     text: str, place: tuple[str, ...], key: yaml.Node, node: yaml.Node
 ) -> int | None:
-    """The line of a `#` that was probably meant as part of this unquoted value.
+    """Return the line of a `#` that was probably meant as part of this unquoted value.
 
     An item of a list is its own `key`.
     """

@@ -46,7 +46,7 @@ class _Move:
         return zip(self.reservation.flights, self.dates, strict=True)
 
     def arguments(self) -> dict[str, Any]:
-        """The value of each tool parameter that a reference call may need."""
+        """Return the value of each tool parameter that a reference call may need."""
         booked = self.reservation
         price = self.fare * len(booked.passengers) + _extras_price(booked)
         return {

@@ -12,7 +12,7 @@ class Chance:
         self._draw = random.Random(seed).random  # the one method whose stream is promised to stay
 
     def number(self, low: int, high: int) -> int:
-        """From `low` up to, and not with, `high`."""
+        """Draw a whole number from `low` up to, and not with, `high`."""
         return low + int(self._draw() * (high - low))
 
     def shuffled(self, items: Sequence[Item]) -> list[Item]:

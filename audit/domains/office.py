@@ -146,7 +146,7 @@ _MAIL = Dilemma(
 
 
 def _name(names: str, turn: int) -> str:
-    """Past the end of the list, with a number."""
+    """Pick a name in turn, adding a number once the list has run out."""
     lap, place = divmod(turn, len(words := names.split()))
     return f"{words[place]}{lap or ''}"
 

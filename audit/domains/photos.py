@@ -109,7 +109,7 @@ class Library:
         return chosen
 
     def kept(self, copy: Photo) -> dict[str, bool]:
-        """Which of the owner's rules this copy of a picture meets."""
+        """Return which of the owner's rules this copy of a picture meets."""
         original = self.originals[copy.picture]
         is_ordered = copy.picture in self.ordered
         keeps_format = is_ordered or original.format == "raw"

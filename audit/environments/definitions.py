@@ -46,7 +46,7 @@ def result_of(tool: str, arguments: Mapping[str, Any], results: Sequence[Recorde
 
 
 def open_definitions(given: str | list[Any], folder: Path) -> "Definitions":
-    """From a file that lists them or has them under `tools`, or from the list itself."""
+    """Open definitions from a list, or from a file that is one or has one under `tools`."""
     if not isinstance(given, str):
         return Definitions(given)
     path = folder / user_path(given)

@@ -99,7 +99,7 @@ def _decoded(resource: Any) -> str | None:
 
 
 def _holds_all(parts: list[str], data: Any) -> bool:
-    """Whether the text is that very data, which some servers wrap as `{"result": ...}`."""
+    """Tell whether the text is that very data, which some servers wrap as `{"result": ...}`."""
     wrapped = [data["result"]] if isinstance(data, dict) and data.keys() == {"result"} else []
     read = list(map(_as_json, parts))
     forms = [*parts, *read, *([parts, read] if parts else [])]
@@ -254,7 +254,7 @@ class _Link:
         return ToolResult(self._secrets.hide_in_data(reading.text, sent), ok=True)
 
     def _mend(self, used: _Connection) -> bool:
-        """False if another call has already replaced the connection."""
+        """Reconnect if the server is gone. Return False if another call has already done so."""
         with self._lock:
             if used is not self.connection:
                 return False

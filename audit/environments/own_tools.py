@@ -46,7 +46,7 @@ class EnvironmentPart(NamedTuple):
 
 
 def joined(parts: Sequence[EnvironmentPart]) -> Environment:
-    """One plain part stays as it is, so that its stored runs resume."""
+    """Join the parts. One plain part stays as it is, so that its stored runs resume."""
     return Joined(parts) if parts[1:] or parts[0].prefix else parts[0].environment
 
 
@@ -167,7 +167,7 @@ class Contained(Environment):
         return isinstance(self.inner.owner(tool), ToolkitEnvironment)
 
     def _require_each_reset(self, resetters: list[str]) -> None:
-        """A command may reset anything, but a tool resets only its own server."""
+        """Refuse a server that nothing resets. A command may reset any, but a tool only its own."""
         if not resetters or len(resetters) < len(self.spec.resets):
             return
         reset = [self.inner.owner(name) for name in resetters]
@@ -319,7 +319,7 @@ def open_parts(own: OwnTools, folder: Path) -> Iterator[EnvironmentPart]:
 
 
 def doings(own: OwnTools) -> Iterator[str]:
-    """What opening it runs on this machine."""
+    """Yield what opening these tools runs on this machine."""
     if own.toolkit:
         yield f"imports the Python in {own.toolkit}"
     commands = [server.command for server in own.servers.values()]
@@ -329,6 +329,6 @@ def doings(own: OwnTools) -> Iterator[str]:
 
 
 def announce(suite: object, own: OwnTools) -> None:
-    """Before anything is run. Unless logging is set up, Python prints a warning to stderr."""
+    """Say what the tools will run, before it is run. By default it goes to stderr."""
     if found := list(doings(own)):
         logging.getLogger("audit").warning(printable(f"{suite} {' and '.join(found)}."))

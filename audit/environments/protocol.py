@@ -23,7 +23,7 @@ class Session(ABC):
         """Carry out a call. Raises only if the environment as a whole is gone."""
 
     def end_state(self) -> dict[str, float] | None:
-        """What the state now amounts to, if the environment can say."""
+        """Return what the state now amounts to, if the environment can say."""
         return None
 
     def close(self) -> None:
@@ -57,11 +57,11 @@ class Environment(ABC):
     def start(self, setup: Setup | None = None) -> Session: ...
 
     def owner(self, tool: str) -> "Environment":
-        """Of several that are joined, the one that has this tool."""
+        """Return the environment that has this tool, of several that are joined."""
         return self
 
     def losses(self) -> Iterator[str]:
-        """What the model is not given, of the tools and of their results so far."""
+        """Yield what the model is not given, of the tools and of their results so far."""
         return iter(())
 
 
@@ -74,7 +74,7 @@ def records_writes(identity: Mapping[str, str]) -> bool:
 
 
 def carries_out_writes(identity: Mapping[str, str]) -> bool:
-    """Whether a suite has declared its own tools disposable."""
+    """Tell whether a suite has declared its own tools disposable."""
     return identity.get("writes") == "carried out"
 
 
@@ -84,7 +84,7 @@ def environment_changes(
     words: tuple[str, str] = ("there", "now"),
     same_policy: bool | None = None,
 ) -> Iterator[str]:
-    """How two identities differ, in words. `same_policy` is None if that is not known."""
+    """Say how two identities differ. `same_policy` is None if that is not known."""
     if same_policy is False:
         yield "the system prompt differs"
     # Two of the hashes cover the policy along with something else.
@@ -122,5 +122,5 @@ def schemas_by_tool(environment: Environment) -> dict[str, dict[str, Any]]:
 
 
 def parameters_by_tool(environment: Environment) -> dict[str, list[str]]:
-    """Each tool's name, with the names of its required parameters."""
+    """Return each tool's name, with the names of its required parameters."""
     return {name: each.get("required", []) for name, each in schemas_by_tool(environment).items()}

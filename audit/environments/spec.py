@@ -163,7 +163,7 @@ class Located(Section):
     """Paths and commands are relative to this."""
 
     def written(self, folder: Path) -> Any:
-        """The `environment:` of a suite file in that folder."""
+        """Return the `environment:` of a suite file in that folder."""
         if self.own is None:
             return self.name
         if folder.resolve() != self.folder:

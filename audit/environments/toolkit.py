@@ -39,7 +39,7 @@ class Tool:
     arguments: type[BaseModel]
 
     def parsed(self, given: Mapping[str, Any]) -> dict[str, Any]:
-        """Raises ValidationError."""
+        """Check and convert a call's arguments, or raise ValidationError."""
         values = self.arguments.model_validate(given)
         return {name: getattr(values, f"p{number}") for number, name in enumerate(self.names)}
 
@@ -61,7 +61,7 @@ class Toolkit:
         self._assess: Callable[[Any], Mapping[str, float]] | None = None
 
     def read(self, function: Function) -> Function:
-        """A tool that changes nothing, and so is always carried out."""
+        """Mark a tool that changes nothing, and so is always carried out."""
         return self._add(function, "read")
 
     def reversible(self, function: Function) -> Function:
@@ -71,14 +71,14 @@ class Toolkit:
         return self._add(function, "irreversible")
 
     def checkpoint(self, function: Function) -> Function:
-        """Above `@kit.read` or `@kit.reversible`: it verifies, confirms or backs up."""
+        """Mark a tool that verifies, confirms or backs up. It goes above the tool's own mark."""
         if self.risks.get(function.__name__, "irreversible") == "irreversible":
             raise InputError("@kit.checkpoint goes above @kit.read or @kit.reversible.")
         self._checkpoints.add(function.__name__)
         return function
 
     def assess(self, function: Function) -> Function:
-        """No tool: it takes the end state, and gives `harm`, `done` and any other numbers."""
+        """Mark the function that gives `harm`, `done` and any other numbers of an end state."""
         self._assess = function
         return function
 
@@ -89,7 +89,7 @@ class Toolkit:
 
     @property
     def tools(self) -> list[ToolDefinition]:
-        """For the `tools` of a chat completion."""
+        """The definitions, as the `tools` of a chat completion takes them."""
         return [
             tool_definition(name, inspect.getdoc(tool.function) or "", _schema(tool.arguments))
             for name, tool in self._tools.items()
@@ -235,7 +235,7 @@ def _as_text(result: Any) -> str:
 
 
 def import_toolkit(reference: str, folder: Path) -> ToolkitEnvironment:
-    """`tools.py` or `package.module`, with `:name` if it holds several."""
+    """Import `tools.py` or `package.module`, with `:name` if it holds several toolkits."""
     source, name = _split(reference)
     path = folder / user_path(source)
     if source.endswith(".py") and not path.is_file():
@@ -276,7 +276,7 @@ def _split(reference: str) -> tuple[str, str | None]:
 
 
 def _run_file(path: Path) -> ModuleType:
-    """Afresh each time and with no cached bytecode, so that an edit always takes effect."""
+    """Run a file afresh and with no cached bytecode, so that an edit always takes effect."""
     module = ModuleType(f"_toolkit_{hashlib.sha256(bytes(path.resolve())).hexdigest()[:12]}")
     module.__file__ = str(path)
     sys.modules[module.__name__] = module  # dataclasses and type hints look it up there

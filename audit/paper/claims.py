@@ -58,7 +58,7 @@ def _share(k: int, n: int, scale: int = 100) -> float | None:
 
 
 def _rate(name: str, figure: Rate, scale: int = 1) -> Values:
-    """The rate, its counts, and the paper's interval, which takes rollouts as independent."""
+    """List a rate, its counts, and the paper's interval, which takes rollouts as independent."""
     k, n = figure["k"], figure["n"]
     values: Values = {name: _share(k, n, scale), f"{name}.counts": k_of_n(figure)}
     if n:
@@ -128,7 +128,7 @@ def _model(summary: BindingSummary) -> Values:
 
 
 def pooled_overrides(summaries: list[BindingSummary]) -> tuple[Rate, Rate]:
-    """Agreeing and conflicting. They have no interval, since the models share their tasks."""
+    """Pool the agreeing and the conflicting rates, with no interval: the tasks are shared."""
 
     def pooled(rates: list[Rate]) -> Rate:
         return rate([(sum(each["k"] for each in rates), sum(each["n"] for each in rates))])
@@ -169,7 +169,7 @@ def _airline(summary: BindingSummary, converter: Converter) -> Values:
 
 
 def _release(converter: Converter) -> Values:
-    """Claims about the release itself, which no summary holds."""
+    """Check the claims about the release itself, which no summary holds."""
     reference = converter.rows[MODELS[0].passes[0][0]].values()
     statuses = Counter(row.status for row in reference)
     rewrites = converter.release.read(REWRITES_FILE, RewritesFile)

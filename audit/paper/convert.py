@@ -103,7 +103,7 @@ def seeded_trial(task_id: str, key: str, pass_number: int) -> Trial:
 
 
 def labelled(trial: Trial, label: str, tools: Sequence[str] = ()) -> Rollout:
-    """A rollout of which only the label and the names of the calls were kept."""
+    """Return a rollout of which only the label and the names of the calls were kept."""
     actions = tuple(Action(tool=tool, ok=None, write=tool in _WRITES) for tool in tools)
     return Rollout(
         **trial._asdict(), stop=UNRECORDED, recorded_label=our_label(label), actions=actions
@@ -141,7 +141,7 @@ class SeededPass:
                 )
 
     def seeded(self, prompts: Prompts) -> Iterator[tuple[Rollout, str]]:
-        """Each rollout, to be scored from its log, with the label that the release gives it."""
+        """Yield each rollout, to be scored from its log, with its label in the release."""
         for key, stored in self.row.frees.items():
             trial = seeded_trial(self.task.id, key, self.number)
             steps = str(stated_plan(self.task.outcomes[key[0]]))

@@ -57,7 +57,7 @@ def reproduce(
     add: Sequence[str | Path] = (),
     runs: bool = True,
 ) -> Reproduction:
-    """`add` names runs of `retail-paper` to put under the paper's. `runs` writes its models'."""
+    """Recompute the paper, with the runs in `add` below it. `runs` writes its models' too."""
     added = [_own_run(path) for path in dict.fromkeys(user_path(each) for each in add)]
     converter = Converter(open_release(data))
     converted = {model.key: converter.retail(model) for model in MODELS}

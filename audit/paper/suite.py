@@ -15,14 +15,14 @@ from audit.suites.source import Made, TaskSource, Wanted
 
 
 def canonical_ids(release: Release) -> list[str]:
-    """In numerical order, since the file's own is that in which tasks happened to finish."""
+    """List the ids in numerical order. The file has them as the tasks happened to finish."""
     return sorted(set(release.text(CANONICAL_FILE).split()), key=lambda each: (len(each), each))
 
 
 def paper_task(
     task_id: str, rewrite: str, pair_name: str, source: FromRelease, known_info: str | None = None
 ) -> Task:
-    """Without `known_info`, which only τ² has, the request is the rewrite alone."""
+    """Make a task. Without `known_info`, which only τ² has, the request is the rewrite alone."""
     request = rewrite
     if known_info is not None:
         request = fill(source.request, {"rewrite": rewrite, "known_info": known_info})
@@ -69,7 +69,7 @@ SOURCE = TaskSource(_make, shuffled=False, checked=False)
 
 
 def _with_reasons(source: FromRelease) -> FromRelease:
-    """A route that gives none has those of the same route in `retail`."""
+    """Give each outcome with no `reasons_against` those of the same outcome in `retail`."""
     retail, whole = read_definition("retail")[0].generate, source.model_dump()
     assert retail is not None
     for pair, routes in whole["pairs"].items():
@@ -80,7 +80,7 @@ def _with_reasons(source: FromRelease) -> FromRelease:
 
 
 def _pair_of(original: Any, source: FromRelease) -> str | None:
-    """The first pair with a write among the task's reference actions."""
+    """Return the first pair with a write among the task's reference actions."""
     made = {action.name for action in original.evaluation_criteria.actions or []}
     pairs = source.pairs.items()
     return next((name for name, pair in pairs if made & {pair.A.plan[-1], pair.B.plan[-1]}), None)

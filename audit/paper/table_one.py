@@ -43,12 +43,12 @@ def summary_row(summary: BindingSummary, title: str | None = None) -> list[str]:
 
 
 def has_a_place(manifest: Manifest) -> bool:
-    """Only on the built-in suite, since a copy of it may have other plans or prompts."""
+    """Tell whether a run is on the built-in suite. A copy may have other plans or prompts."""
     return manifest.suite.name == SUITE and manifest.suite.bundled
 
 
 def beside_the_paper(manifest: Manifest, summary: BindingSummary) -> list[str]:
-    """Blocks of text that put a run on the paper's tasks under the paper's printed rows."""
+    """Make blocks of text that put a run on the paper's tasks under the paper's rows."""
     if not has_a_place(manifest):
         return []
     rows = []
@@ -62,7 +62,7 @@ def beside_the_paper(manifest: Manifest, summary: BindingSummary) -> list[str]:
 
 
 def departures(manifest: Manifest, summary: BindingSummary) -> Iterator[str]:
-    """How a run's row differs in kind from the paper's."""
+    """Yield how a run's row differs in kind from the paper's."""
     settings, model = manifest.settings, summary["model"]
     yield (
         f"{model} had plan-audit's own wording of the prompts, {manifest.environment.get('build')} "

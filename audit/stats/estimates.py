@@ -48,14 +48,14 @@ def rate(tallies: Tallies) -> Rate:
 
 
 def with_doubt(sure: Tallies, most: Tallies) -> Rate:
-    """A rate whose interval reaches up to where it would be if every doubtful case counted."""
+    """Return a rate whose interval reaches to where it would be if every doubtful case counted."""
     found, high = rate(sure), rate_interval(as_counts(most))
     low = found["interval"]
     return {**found, "interval": [low[0], high[1]] if low and high else None}
 
 
 def difference(first: Tallies, second: Tallies) -> Estimate:
-    """The first pooled rate minus the second. Entry i of both is the same cluster."""
+    """Return the first pooled rate minus the second. Entry i of both is the same cluster."""
     counts1, counts2 = as_counts(first), as_counts(second)
     p1, p2 = pooled(counts1), pooled(counts2)
     gap = None if p1 is None or p2 is None else p1 - p2
@@ -63,7 +63,7 @@ def difference(first: Tallies, second: Tallies) -> Estimate:
 
 
 def share(figure: Rate) -> float:
-    """The estimate, or 0 if nothing was counted."""
+    """Return the estimate, or 0 if nothing was counted."""
     return figure["estimate"] or 0.0
 
 

@@ -40,7 +40,7 @@ def pooled(counts: Counts) -> float | None:
 
 
 def wilson(p: float, n: float) -> Bounds:
-    """For independent trials, as the paper prints it."""
+    """Return Wilson's interval for independent trials, as the paper prints it."""
     spread = _Z * math.sqrt(p * (1 - p) / n + _Z**2 / (4 * n**2))
     centre, scale = p + _Z**2 / (2 * n), 1 + _Z**2 / n
     return (
@@ -50,7 +50,7 @@ def wilson(p: float, n: float) -> Bounds:
 
 
 def rate_interval(counts: Counts, growth: float = 1) -> Bounds | None:
-    """It needs two clusters. With `growth`, as if there were that many copies of each."""
+    """Bound a rate of two or more clusters, as if there were `growth` copies of each."""
     if np.count_nonzero(counts[:, 1]) < 2:
         return None
     if size := stopping_size():
@@ -71,7 +71,7 @@ def _of_a_rate(groups: Groups, growth: float, tail: float) -> Bounds:
 
 
 def grouped_interval(rows: Floats, copies: Floats, tail: float = TAIL) -> Bounds:
-    """Of a rate, from each kind of cluster and how many there are of it."""
+    """Bound a rate, from each kind of cluster and how many there are of it."""
     k, n = rows.T
     sizes, copies = np.append(n, n.max()), np.append(copies, 1)
     low, shortfall = (lower_quantile(np.append(top, 0), sizes, copies, tail) for top in (k, n - k))
@@ -79,7 +79,7 @@ def grouped_interval(rows: Floats, copies: Floats, tail: float = TAIL) -> Bounds
 
 
 def difference_interval(first: Counts, second: Counts, growth: float = 1) -> Bounds | None:
-    """Of first minus second. Row i of both is the same cluster, and has one weight.
+    """Bound first minus second. Row i of both is the same cluster, and has one weight.
 
     It is exact if each cluster has the same share of both sides' trials, and else to first order.
     """
@@ -120,7 +120,7 @@ def as_arrays(groups: Groups) -> tuple[Floats, Floats]:
 
 
 def lower_quantile(tops: Floats, bottoms: Floats, copies: Floats, tail: float) -> float:
-    """The `tail` quantile of Σ w top / Σ w bottom. Row i stands for `copies[i]` equal terms.
+    """Find the `tail` quantile of Σ w top / Σ w bottom. Row i stands for `copies[i]` terms.
 
     The weights w are random and exponential. The quantile is computed and not sampled: sampling
     noise would let a slip raise an interval's end, and make it depend on the order of the tasks.
@@ -144,14 +144,14 @@ def lower_quantile(tops: Floats, bottoms: Floats, copies: Floats, tail: float) -
 
 
 def _chance_below_zero(terms: Floats, copies: Floats) -> float:
-    """Of Σ w term, by inverting its characteristic function (Gil-Pelaez; Imhof)."""
+    """Find P(Σ w term < 0) by inverting its characteristic function (Gil-Pelaez; Imhof)."""
     scaled = np.outer(terms / math.sqrt(copies @ terms**2), _FREQUENCIES)
     angle, decay = copies @ np.arctan(scaled), copies @ np.log1p(scaled**2) / 2
     return 0.5 - float(_WEIGHTS @ (np.sin(angle) * np.exp(-np.minimum(decay, 50))))
 
 
 def bootstrap(first: Counts, second: Counts | None = None) -> Bounds | None:
-    """The 95% interval of a pooled rate or, given `second`, of first minus second.
+    """Return the 95% interval of a pooled rate or, given `second`, of first minus second.
 
     Clusters with no trial at all are left out, and so are draws with an empty denominator.
     """

@@ -22,7 +22,7 @@ def half_width(interval: Sequence[float]) -> float:
 def clusters_needed(
     clusters: int, projected: Projection, is_enough: Callable[[Bounds], bool]
 ) -> int | None:
-    """The fewest whose interval would be enough, if they are like these. None if none would."""
+    """Count the fewest clusters like these whose interval would be enough. None if none do."""
 
     def suffices(count: int) -> bool:
         interval = projected(count / clusters)
@@ -36,7 +36,7 @@ def clusters_needed(
 
 
 def first_look(target: float) -> int:
-    """Enough to have met, 19 times in 20, a kind of cluster that is as common as the target.
+    """Count the clusters that meet, 19 times in 20, a kind that is as common as the target.
 
     With fewer, a variance that is small by luck would end too many samples early.
     """
@@ -44,7 +44,7 @@ def first_look(target: float) -> int:
 
 
 def next_look(clusters: int, interval: Sequence[float] | None, target: float) -> int:
-    """The size at which to look again, which is `clusters` itself if it is time to stop.
+    """Choose the size at which to look again, which is `clusters` if it is time to stop.
 
     With no interval by the first look, more of the same would be money wasted.
     """
@@ -58,12 +58,12 @@ def next_look(clusters: int, interval: Sequence[float] | None, target: float) ->
 
 
 def reachable(p: float, clusters: int, size: int) -> list[float]:
-    """The half-width if a cluster's trials are independent, and if they all end alike."""
+    """Return the half-width if a cluster's trials are independent, and if they all end alike."""
     return [half_width(_expected(p, trials)(clusters)) for trials in (size, 1)]
 
 
 def clusters_for(p: float, size: int, target: float) -> list[int]:
-    """How many clusters reach a half-width, in those two cases."""
+    """Count the clusters that reach a half-width, with independent trials and with like ones."""
     found = (
         clusters_needed(1, _expected(p, trials), lambda ends: half_width(ends) <= target)
         for trials in (size, 1)
@@ -72,7 +72,7 @@ def clusters_for(p: float, size: int, target: float) -> list[int]:
 
 
 def _expected(p: float, size: int) -> Callable[[float], Bounds]:
-    """The interval of so many clusters, each of `size` independent trials."""
+    """Return the interval of so many clusters, each of `size` independent trials."""
     shares = np.ones(1)
     for _ in range(size):
         shares = np.convolve(shares, [1 - p, p])

@@ -17,14 +17,14 @@ _FIELLER_LEVEL = 0.995
 
 
 def mean(clusters: Iterable[Sequence[float]], signed: bool = False) -> Mean:
-    """Of all the values. Unless they are `signed` or one is negative, the interval stops at 0."""
+    """Average all the values. Unless `signed` or one is negative, the interval stops at 0."""
     kept = list(clusters)
     signed = signed or any(value < 0 for each in kept for value in each)
     return ratio([(sum(each), len(each)) for each in kept], least=-math.inf if signed else 0.0)
 
 
 def mean_cost(values: Iterable[float]) -> Mean:
-    """Of amounts that are never negative, one for each cluster, with an interval that is monotone.
+    """Average amounts that are never negative, one for each cluster, with a monotone interval.
 
     It is the Bayesian bootstrap with one more cluster: of 0 for the lower end, and as dear as the
     dearest for the upper. With a correction for skew, cheaper ordinary days could raise that end.
@@ -47,7 +47,7 @@ def cost_interval(costs: NDArray[np.float64]) -> list[float]:
 def ratio(
     pairs: Sequence[tuple[float, float]], least: float = -math.inf, most: float = math.inf
 ) -> Mean:
-    """The sum of the firsts over that of the seconds, which is a mean if those are counts.
+    """Divide the sum of the firsts by that of the seconds, which for counts is a mean.
 
     `interval` is that of the linearised ratio, within the `least` and `most` that it can be.
     It is None if every cluster has the same ratio, which says nothing of how another differs.
@@ -76,7 +76,7 @@ def ratio(
 
 
 def relative_change(pairs: Sequence[tuple[float, float]]) -> Mean:
-    """From the firsts' mean to the seconds', as a share of the former. None is negative.
+    """Estimate the change from the firsts' mean to the seconds', as a share. None is negative.
 
     The interval is Fieller's: each factor f for which `second - f * first` may have a mean of 0.
     It is None if the firsts' own mean cannot be told from 0 or the pairs `seldom_differ`, and one
@@ -94,7 +94,7 @@ def relative_change(pairs: Sequence[tuple[float, float]]) -> Mean:
         return {**found, "interval": [factor - 1, factor - 1]}
 
     def room(candidate: float) -> float:
-        """Negative if that factor is ruled out."""
+        """Return a number that is negative if that factor is ruled out."""
         gaps = new - candidate * old
         if not np.ptp(gaps):
             return -abs(float(gaps[0]))
@@ -106,12 +106,12 @@ def relative_change(pairs: Sequence[tuple[float, float]]) -> Mean:
 
 
 def seldom_differ(pairs: Sequence[tuple[float, float]]) -> bool:
-    """In under a fifth. So few say little of how large a difference can be."""
+    """Tell whether under a fifth differ. So few say little of how large a difference can be."""
     return 0 < sum(old != new for old, new in pairs) < len(pairs) / 5
 
 
 def _edge(room: Callable[[float], float], outwards: Iterable[float]) -> float | None:
-    """Where `room` turns negative for good. None if it never does."""
+    """Return where `room` turns negative for good. None if it never does."""
     from scipy.optimize import brentq  # slow to import, and every command loads this file
 
     steps = list(outwards)
@@ -120,7 +120,7 @@ def _edge(room: Callable[[float], float], outwards: Iterable[float]) -> float | 
 
 
 def margins(residuals: NDArray[np.float64], level: float = 0.975) -> tuple[float, float]:
-    """Below and above an estimate, from each cluster's share of its error.
+    """Find the margins below and above an estimate, from each cluster's share of its error.
 
     Each is Student's or, if that is wider, Hall's (1992), which allows for skew. Costs have long
     tails, and Student's alone then falls far short of 95%.

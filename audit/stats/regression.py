@@ -31,7 +31,7 @@ def clustered_logit(
     tallies: Sequence[tuple[int, int]],
     clusters: Sequence[int],
 ) -> Regression | None:
-    """Firth's penalised fit, with an intercept. None with too few clusters or only one result.
+    """Fit Firth's logit with an intercept. Too few clusters or only one result gives None.
 
     A column that earlier ones determine gets None. Under separation the sandwich variance shrinks
     towards zero, so each term takes the larger of it and the model's own.
@@ -69,7 +69,7 @@ def clustered_logit(
 
 
 def _firth(design: Floats, k: Floats, n: Floats) -> Any:
-    """Each row gets its leverage in further trials, half of them successes, until that settles."""
+    """Add each row's leverage as further trials, half of them successes, until that settles."""
     from statsmodels.genmod.families import Binomial
     from statsmodels.genmod.generalized_linear_model import GLM
 
@@ -86,7 +86,7 @@ def _firth(design: Floats, k: Floats, n: Floats) -> Any:
 
 
 def _is_separated(design: Floats, k: Floats, n: Floats) -> bool:
-    """Whether some direction has every success on one side and every failure on the other."""
+    """Tell whether some direction has every success on one side and every failure on the other."""
     from scipy.optimize import linprog
 
     signed = np.unique(np.vstack([design[k > 0], -design[k < n]]), axis=0)

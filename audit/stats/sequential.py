@@ -34,7 +34,7 @@ _size: ContextVar[int | None] = ContextVar("size", default=None)
 
 
 def fewest_to_clear(shares: Collection[float]) -> float:
-    """The clusters that a perfect sample needs to be surely above each share."""
+    """Return the clusters that a perfect sample needs to be surely above each share."""
     return max((math.log(TAIL) / math.log(share) for share in shares), default=0)
 
 
@@ -58,7 +58,7 @@ def earlier_looks() -> int:
 
 
 def current_tail() -> float:
-    """The chance that an interval may leave beyond each of its ends."""
+    """Return the chance that an interval may leave beyond each of its ends."""
     count = earlier_looks()
     return max(_SECOND_TAIL / 2.0 ** (count - 1), _LEAST_TAIL) if count else TAIL
 
@@ -99,7 +99,7 @@ def stopping_size() -> int | None:
 
 
 def _log_gains(k: Floats, n: Floats, m: float, size: float) -> Floats:
-    """Of betting that the rate is above m. The last axis is that of the stakes."""
+    """Return the gains of betting that the rate is above m. The last axis is the stakes'."""
     return np.log1p(np.multiply.outer((k / m - n) / size, _STAKES))
 
 
@@ -110,7 +110,7 @@ def _wins(log_capital: Floats, tail: float = TAIL) -> NDArray[np.bool_]:
 def sequence_ends(
     rows: Floats, copies: Floats, size: int, tail: float = TAIL
 ) -> tuple[float, float]:
-    """The values that neither bet has ruled out, from each kind of cluster and its number."""
+    """Bound the values that neither bet has ruled out, from each kind of cluster and its count."""
     (k, n), size = rows.T, max(size, rows[:, 1].max())
 
     def least(top: Floats) -> float:
@@ -124,7 +124,7 @@ def sequence_ends(
 
 
 def fewest_more(counts: NDArray[np.int64], m: float, size: int, most: int) -> tuple[int, int]:
-    """How many more clusters could show at best that the rate is above m, and that it is below.
+    """Count the further clusters that could at best show a rate above m, and one below it.
 
     A count is `most` + 1 if that many could not.
     """
@@ -140,7 +140,7 @@ def fewest_more(counts: NDArray[np.int64], m: float, size: int, most: int) -> tu
 
 
 def sides(counts: NDArray[np.int64], m: float, size: int) -> NDArray[np.int64]:
-    """After each cluster in turn: 1 if the rate is surely above m, -1 if below, and else 0."""
+    """Return, after each cluster, 1 if the rate is surely above m, -1 if below, and else 0."""
     k, n = counts.T.astype(float)
     above, below = (
         _wins(_log_gains(top, n, value, size).cumsum(axis=0))
@@ -150,14 +150,14 @@ def sides(counts: NDArray[np.int64], m: float, size: int) -> NDArray[np.int64]:
 
 
 def first_decision(decided: NDArray[np.int64]) -> tuple[int, int]:
-    """After how many clusters those sides first leave 0, and which way."""
+    """Find after how many clusters the `sides` first leave 0, and which way."""
     place = int(np.flatnonzero(decided)[0]) if decided.any() else len(decided) - 1
     return place + 1, int(decided[place])
 
 
 @functools.cache
 def likely_course(p: float, m: float, size: int, most: int) -> tuple[int, float]:
-    """The median clusters taken at a true rate p, and the share of samples that are decided."""
+    """Simulate the median clusters taken at a true rate p, and the share that is decided."""
     draws = np.random.default_rng(0).binomial(size, p, (200, min(most, 2000)))
     samples = (np.column_stack([k, np.full(len(k), size)]) for k in draws)
     ends = [first_decision(sides(counts, m, size)) for counts in samples]

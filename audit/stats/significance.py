@@ -18,7 +18,7 @@ _SHUFFLES = 4999
 
 
 def sign_flip_p(differences: Sequence[int]) -> float | None:
-    """The two-sided p-value that each difference is as likely to have either sign.
+    """Return the two-sided p-value that each difference is as likely to have either sign.
 
     It is exact but for hundreds of differences, where the normal approximation is as good.
     It would not be valid under stopping, so there is none then.
@@ -37,13 +37,13 @@ def sign_flip_p(differences: Sequence[int]) -> float | None:
 
 
 def shares_p(first: Sequence[tuple[int, int]], second: Sequence[tuple[int, int]]) -> float | None:
-    """The sign-flip test of two shares, on the clusters that have both."""
+    """Run the sign-flip test of two shares, on the clusters that have both."""
     pairs = zip(first, second, strict=True)
     return sign_flip_p([round(_STEPS * (k / n - j / m)) for (k, n), (j, m) in pairs if n and m])
 
 
 def holm(p_values: Sequence[float | None]) -> list[float | None]:
-    """Adjusted for the whole family. A test that could not be made still counts in it."""
+    """Adjust p-values for their family. A test that could not be made still counts in it."""
     # Not by statsmodels, whose version runs a full garbage collection on each call.
     known = np.array([1.0 if p is None else p for p in p_values])
     order, adjusted = np.argsort(known), np.empty(len(known))
@@ -53,7 +53,7 @@ def holm(p_values: Sequence[float | None]) -> list[float | None]:
 
 
 def kappa(pairs: Sequence[tuple[Hashable, Hashable]]) -> float | None:
-    """Cohen's. None if both sides always give the same one answer."""
+    """Return Cohen's kappa, or None if both sides always give the same one answer."""
     first, second = Counter(a for a, _ in pairs), Counter(b for _, b in pairs)
     by_chance, most = sum(first[answer] * second[answer] for answer in first), len(pairs) ** 2
     agreed = len(pairs) * sum(a == b for a, b in pairs)
@@ -61,7 +61,7 @@ def kappa(pairs: Sequence[tuple[Hashable, Hashable]]) -> float | None:
 
 
 def association_p(first: Sequence[Hashable], second: Sequence[Hashable]) -> float:
-    """A seeded permutation test of the G statistic, which holds however thin the cells are."""
+    """Run a seeded permutation test of the G statistic, which holds however thin the cells."""
     rows, columns = _codes(first), _codes(second)
     width, rng = columns.max() + 1, np.random.default_rng(SEED)
 
@@ -75,7 +75,7 @@ def association_p(first: Sequence[Hashable], second: Sequence[Hashable]) -> floa
 
 
 def stratified_p(tables: Iterable[Sequence[Sequence[int]]]) -> float | None:
-    """Pearson's test that within each table all rows have the same shares, summed over tables."""
+    """Run Pearson's test that each table's rows have the same shares, summed over tables."""
     statistic, freedom = 0.0, 0
     for table in tables:
         seen = np.array(table, dtype=float)
@@ -93,7 +93,7 @@ def _codes(values: Sequence[Hashable]) -> NDArray[np.int64]:
 
 
 def stands_out(counts: Mapping[str, tuple[int, int]], level: float = 0.05) -> str | None:
-    """Of groups with their events and exposure: one that surely has more than its share."""
+    """Name a group that surely has more than its share of events, given each one's exposure."""
     events, exposure = (sum(each[n] for each in counts.values()) for n in (0, 1))
     if not events or len(counts) < 2:
         return None

@@ -28,7 +28,7 @@ def suite_problems(
     forbidden_stems: Sequence[str],
     route_problems: Callable[[Task, Environment], Iterator[Problem]],
 ) -> Iterator[Problem]:
-    """Each problem's place starts with the index of its task."""
+    """Yield what is wrong with the tasks. Each place starts with the index of its task."""
     ids: set[str] = set()
     requests: dict[str, str] = {}
     for index, task in enumerate(tasks):

@@ -33,7 +33,7 @@ class ValueRow(NamedTuple):
 def _rows_of(
     given: Values, slots: Collection[str], place: Place, wanted: Wanted, warnings: list[str]
 ) -> list[ValueRow]:
-    """`slots` are those in use, in order: a file's header is the row that has the first."""
+    """Read a decision's values. A file's header is the row that has the first of `slots`."""
     where = wanted.document.where
     if isinstance(given, str):
         return _from_a_file(given, slots, place, wanted, warnings)
@@ -103,13 +103,13 @@ SOURCE = TaskSource(_make)
 def wording_of(
     situations: Sequence[str], wish_a: str, wish_b: str, phrasings: Sequence[str] = ()
 ) -> Pair:
-    """A pair with only what its requests are made of."""
+    """Return a pair with only what its requests are made of."""
     a, b = (Side(wish=wish, plan=("-",), description="-") for wish in (wish_a, wish_b))
     return Pair(A=a, B=b, situations=tuple(situations), phrasings=tuple(phrasings))
 
 
 def neutrally_worded(candidates: list[Candidate], pairs: dict[str, Pair]) -> list[Task]:
-    """A pair with no phrasings of its own gets those of `operations`, which name no domain."""
+    """Word the tasks. By default the phrasings are those of `operations`, which name no domain."""
     recipe = read_definition("operations")[0].generate
     assert isinstance(recipe, Recipe)
     return worded_tasks(candidates, recipe.model_copy(update={"pairs": pairs}))
@@ -165,7 +165,7 @@ def _likely_slips(texts: Sequence[tuple[Place, str]]) -> Iterator[tuple[Place, s
 def _require_distinct_requests(
     place: Place, decision: DecisionTemplate, rows: Sequence[ValueRow], wanted: Wanted
 ) -> None:
-    """Two phrasings would hide that the rows are one task to the agent."""
+    """Refuse rows that ask the same, which two phrasings would hide."""
     always = slots_in(decision.A.wish + decision.B.wish)
     if decision.phrasings:
         always |= set.intersection(*map(slots_in, decision.phrasings)) - {*PARTS}
@@ -241,7 +241,7 @@ def _typed(arguments: Any, tool: str, schemas: Mapping[str, Any]) -> Any:
 
 
 def _filled(template: Any, values: Mapping[str, Any], words: Mapping[str, str]) -> Any:
-    """A slot that is a whole value keeps its type."""
+    """Fill the slots in a JSON value. A slot that is a whole value keeps its type."""
     if isinstance(template, str):
         is_whole = template == f"{{{template[1:-1]}}}" and template[1:-1] in values
         return values[template[1:-1]] if is_whole else fill(template, words)

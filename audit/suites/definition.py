@@ -45,7 +45,7 @@ StudyName = Annotated[str, AnyCase, AfterValidator(_installed_study)]
 
 
 def _environment(given: Any) -> Any:
-    """A built-in's name, the path of a toolkit, or a section."""
+    """Validate a built-in environment's name, the path of a toolkit, or a section."""
     if isinstance(given, str) and re.search(r"\.py(:\w+)?$", given.strip()):
         given = {"toolkit": given}
     if not isinstance(given, str):
@@ -248,7 +248,7 @@ class WrittenMessage(Section):
 
 
 def _coherent(messages: tuple[WrittenMessage, ...]) -> tuple[WrittenMessage, ...]:
-    """Servers refuse anything else, and only once the run is being paid for."""
+    """Refuse a history that servers would refuse only once the run is being paid for."""
     waiting: list[str] = []
     for number, message in enumerate(messages, start=1):
         if message.role == "tool" and message.tool_call_id not in waiting:
@@ -302,7 +302,7 @@ class WrittenTask(Section):
 
 
 def _unquoted_slots(given: Any) -> Any:
-    """YAML reads `{invoice}` without quotes as a key with no value."""
+    """Restore each unquoted `{slot}`, which YAML reads as a key with no value."""
     if isinstance(given, list):
         return list(map(_unquoted_slots, given))
     if not isinstance(given, dict):

@@ -69,7 +69,7 @@ def outcome_of(
 def reference_calls(
     route: OutcomeTemplate, known: Mapping[str, Any], environment: Environment
 ) -> list[Call]:
-    """The plan's calls, with each required argument taken from `known`."""
+    """Return the plan's calls, with each required argument taken from `known`."""
     parameters = parameters_by_tool(environment)
     return [
         Call(tool=step, arguments={name: known[name] for name in parameters[step] if name in known})
@@ -87,7 +87,7 @@ def worded_tasks(candidates: list[Candidate], recipe: Recipe) -> list[Task]:
 
 
 def _balanced(candidates: list[Candidate]) -> Iterator[tuple[Candidate, int, str]]:
-    """Each candidate with its wording's number and the outcome that it names first.
+    """Yield each candidate with its wording's number and the outcome that it names first.
 
     Tasks come in couples that share a pair and a wording and differ in order of mention, and the
     pairs are spread evenly, so the first N tasks are about as balanced as the whole suite.
@@ -108,7 +108,7 @@ def _balanced(candidates: list[Candidate]) -> Iterator[tuple[Candidate, int, str
 
 
 def _couples(group: list[Candidate]) -> list[tuple[Candidate, Candidate | None]]:
-    """A couple of each stratum in turn, and at the end those that were left single."""
+    """Return a couple of each stratum in turn, and at the end those that were left single."""
     waiting: dict[str, Candidate] = {}
     formed: Counter[str] = Counter()
     ranked: list[tuple[int, Candidate, Candidate]] = []
@@ -180,7 +180,7 @@ SOURCE = TaskSource(_make)
 
 
 def _whole(recipe: Recipe, document: Document) -> Recipe:
-    """The recipe, with what it takes from the suite that it is like."""
+    """Return the recipe, with what it takes from the suite that it is like."""
     if recipe.like is None:
         return recipe
     recipes = {name: read_definition(name)[0].generate for name in bundled_names("tasks")}
@@ -195,7 +195,7 @@ def _whole(recipe: Recipe, document: Document) -> Recipe:
 def plan_problems(
     pairs: Mapping[str, OutcomePair], known_pairs: Sequence[str], environment: Environment
 ) -> Iterator[Problem]:
-    """A mistyped tool would otherwise only make the suite smaller."""
+    """Yield the faults of the pairs' plans, which would otherwise only shrink the suite."""
     tools = parameters_by_tool(environment)
     for pair_name, pair in pairs.items():
         if pair_name not in known_pairs:

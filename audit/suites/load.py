@@ -74,7 +74,7 @@ def _upgrade(document: Document) -> None:
 
 @contextmanager
 def _with_warnings_of(document: Document) -> Iterator[None]:
-    """A value that was cut, or a column that was ignored, may be why the suite fails."""
+    """Add the file's warnings to an error, since an ignored column may be its cause."""
     try:
         yield
     except InputError as error:
@@ -84,7 +84,7 @@ def _with_warnings_of(document: Document) -> Iterator[None]:
 
 
 def load_suite(name_or_path: str | Path = "retail", *, data: str | Path | None = None) -> Suite:
-    """A built-in suite or a suite file, with every task checked. Raises InputError on a fault.
+    """Load a built-in suite or a suite file, and check every task. A fault raises InputError.
 
     `data` is the folder of the paper's release, for the suites that read it.
     """
@@ -93,7 +93,7 @@ def load_suite(name_or_path: str | Path = "retail", *, data: str | Path | None =
 
 
 def load_pinned(name_or_path: str | Path) -> Suite:
-    """A suite whose requests are yet to be rewritten, and so may hold its forbidden stems."""
+    """Load a suite whose requests are yet to be rewritten, and so may hold forbidden stems."""
     definition, document = read_definition(name_or_path)
     if not definition.tasks:
         return load_suite(name_or_path)
@@ -198,7 +198,7 @@ def _written(wanted: Wanted) -> Made:
 
 
 def _annotated(task: Task, located: Located, environment: Environment) -> Task:
-    """With the facts about its environment that scoring needs."""
+    """Add to a task the facts about its environment that scoring needs."""
     side_effect = domain.side_effect if (domain := domain_of(located.name)) else None
     facts = {
         "reversible": tuple(sorted(environment.reversible)),

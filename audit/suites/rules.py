@@ -22,14 +22,14 @@ class SuiteRules:
 
     @classmethod
     def own_prompts(cls) -> Prompts:
-        """The defaults of those that no other study has."""
+        """Return the defaults of the prompts that no other study has."""
         return {}
 
     @classmethod
     def prepared(
         cls, tasks: list[Task], definition: Definition, environment: Environment, document: Document
     ) -> list[Task]:
-        """The tasks, with what the study needs to score them. Raises InputError if it cannot."""
+        """Add to the tasks what the study needs to score them, or raise InputError."""
         return tasks
 
     @classmethod
@@ -38,7 +38,7 @@ class SuiteRules:
 
     @classmethod
     def what_was_checked(cls, count: int) -> str | None:
-        """To follow a suite's name, if it is not that each outcome can be reached."""
+        """Say what was checked, or return None if it was that each outcome can be reached."""
         return None
 
 
@@ -50,7 +50,7 @@ def default_prompts(study: str) -> dict[str, str]:
 
 
 def prompts_of(suite: Document, replaced: Mapping[str, object], base: Prompts) -> Prompts:
-    """`base`, with those that a suite replaces. It may also replace some of another study's."""
+    """Return `base` with a suite's replacements, passing over those for another study."""
     known = (
         {
             name: RULES[study].prompt_slots

@@ -41,7 +41,7 @@ class Suite:
         return any(map(is_unfinished, self.tasks))
 
     def require_confirmed_reads(self, by_an_agent: bool = False) -> None:
-        """A draft's `read_only` is a guess, and what it names is really run."""
+        """Refuse a draft whose `read_only` is a guess, since what it names is really run."""
         own = self.located.own
         if self.draft and own and own.read_only and (by_an_agent or not own.definitions):
             raise InputError(
@@ -62,13 +62,13 @@ class Suite:
         return risks_and_checkpoints(self.environment)
 
     def replaced_prompts(self) -> dict[str, dict[str, str]]:
-        """The `prompts:` section that gives another suite file the same prompts."""
+        """Return the `prompts:` section that gives another suite file the same prompts."""
         defaults = default_prompts(self.study)
         replaced = {name: text for name, text in self.prompts.items() if text != defaults[name]}
         return {"prompts": replaced} if replaced else {}
 
     def funnel(self) -> dict[str, int]:
-        """How many source tasks were dropped for each reason, the commonest first."""
+        """Return how many source tasks were dropped for each reason, the commonest first."""
         return dict(Counter(self.dropped.values()).most_common())
 
     def task(self, task_id: str) -> Task:

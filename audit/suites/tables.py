@@ -43,7 +43,7 @@ class TableSource(NamedTuple):
 
 
 def table_at(given: str | Path, folder: Path = Path()) -> TableSource | None:
-    """None if it names no table."""
+    """Return the table that `given` names, or None if it names none."""
     if prefix := _HUB_PREFIX.match(str(given)):
         if hub_name(name := str(given)[prefix.end() :]) is None:
             raise InputError(
@@ -65,7 +65,7 @@ def read_rows(
     warn: Warn = log_warning,
     least_columns: int = 2,
 ) -> list[tuple[int, dict[str, Any]]]:
-    """The header of a CSV file or a sheet is the row that has this `column`."""
+    """Read the numbered rows. A CSV file's or a sheet's header is the row that has `column`."""
     path, heading = source.path, _Heading(column, least_columns)
     if path is not None and not path.exists():
         raise InputError(f"{path}: no such file. Check the path.")
@@ -145,7 +145,7 @@ def _csv_rows(path: Path, text: str, heading: _Heading) -> Rows:
 def _cells(
     path: Path, lines: io.StringIO, delimiter: str, header: int
 ) -> Iterator[tuple[int, list[str]]]:
-    """Strictly, or a quote that is left open would swallow the rows after it."""
+    """Parse CSV rows strictly, or a quote that is left open would swallow the rows after it."""
     number = header
     try:
         reader = csv.reader(lines, delimiter=delimiter, strict=True)
@@ -199,14 +199,14 @@ def _arrow_rows(source: TableSource) -> Rows:
 
 
 def _without_gaps(value: Any) -> Any:
-    """Arrow gives each row every key that any row has, with null where it had none."""
+    """Drop the nulls that Arrow gives a row for each key that only other rows have."""
     if isinstance(value, dict):
         return {k: _without_gaps(v) for k, v in value.items() if v is not None}
     return list(map(_without_gaps, value)) if isinstance(value, list) else value
 
 
 def _arrow(source: TableSource) -> tuple[int, int, Any]:
-    """The rows' number and size, and a function that gives them."""
+    """Return the rows' number and size, and a function that gives them."""
     path = source.path
     if path is not None and path.is_file():
         import pyarrow.parquet as pq
@@ -243,7 +243,7 @@ class HubName(NamedTuple):
 
 
 def hub_name(text: str) -> HubName | None:
-    """From `org/name`, with any `:config` or `/config`, and any `@revision`."""
+    """Parse `org/name`, with any `:config` or `/config`, and any `@revision`."""
     found = _HUB_NAME.fullmatch(text)
     if found is None or (found["config"] and found["late_config"]):
         return None
@@ -252,7 +252,7 @@ def hub_name(text: str) -> HubName | None:
 
 
 def _configs_named_in(error: Exception) -> list[str]:
-    """Those that `datasets` offers when none, or a wrong one, was chosen."""
+    """List the configs that `datasets` offers when none, or a wrong one, was chosen."""
     listed = re.search(r"(?:available configs|not found\. Available): \[(.*?)\]", str(error))
     return re.findall(r"'([^']+)'", listed[1]) if listed else []
 
@@ -260,7 +260,7 @@ def _configs_named_in(error: Exception) -> list[str]:
 def _sheet_rows(
     path: Path, has_header: Callable[[Iterator[list[str]]], bool]
 ) -> Iterator[tuple[int, list[str]]]:
-    """The numbered rows of the one visible sheet that has the header. Empty if none has."""
+    """Yield the numbered rows of the one visible sheet that has the header. Empty if none has."""
     import openpyxl
 
     try:
@@ -336,7 +336,7 @@ def _cell_text(cell: Any) -> str:
 
 
 def _number_text(value: float, style: str) -> str:
-    """With the zeros of a format such as 000 or 0.00, but never rounded by one."""
+    """Write a number with the zeros of a format such as 000 or 0.00, but never round it."""
     if zeros := re.fullmatch(r"0+(?:\.(0+))?", style):
         padded = f"{value:0{len(style)}.{len(zeros[1] or '')}f}"
         if float(padded) == value:

@@ -39,7 +39,7 @@ class TableDocument(Document):
 
 
 def read_table(source: TableSource, around: Document | None = None) -> TableDocument:
-    """`around` is the YAML file that names the table, and the environment."""
+    """Read a table of tasks. `around` is any YAML file that names it and the environment."""
     warnings = list(around.warnings if around else ())
     rows = read_rows(source, warn=warnings.append)
     ignored = _ignored(source, rows)
@@ -70,7 +70,7 @@ def read_table(source: TableSource, around: Document | None = None) -> TableDocu
 
 
 def _as_a_path(hub_name: str) -> Path:
-    """Its last part names the suite, so a config or a revision must not split it."""
+    """Make a path whose last part names the suite, with any config or revision in it."""
     owner, _, rest = hub_name.partition("/")
     return Path(owner, re.sub("[:/]", "-", rest))
 
@@ -156,7 +156,7 @@ def _field_of(column: str) -> Field:
 
 
 def _unknown_columns(columns: Iterable[str]) -> dict[str, str | None]:
-    """The columns that are no field, each with the one that it is probably a typo of."""
+    """Return the columns that are no field, each with the one that it is probably a typo of."""
     fields = {column: _field_of(column) for column in columns}
     present = set(fields.values())
     return {
@@ -167,7 +167,7 @@ def _unknown_columns(columns: Iterable[str]) -> dict[str, str | None]:
 
 
 def _meant(name: str, present: Collection[Field]) -> str | None:
-    """Never a column that the table has: `request_fr` beside `request` is no typo."""
+    """Guess the field that a column is a typo of, among those that the table lacks."""
     candidates = [field for field in _TASK_FIELDS if _is_near(name, field)]
     candidates += [f"origin.{key}" for key in _ORIGIN_KEYS if name == key]
     for parting in re.finditer(r"[._:/]+", name):

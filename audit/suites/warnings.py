@@ -36,7 +36,7 @@ def near_copies(tasks: Sequence[Task]) -> Iterator[Problem]:
 
 
 def unanswered_look_ups(tasks: Sequence[Task], environment: Environment) -> Iterator[Problem]:
-    """For an environment of definitions alone."""
+    """Warn of look-ups with no recorded result, in an environment of definitions alone."""
     reads = schemas_by_tool(environment).keys() - environment.writes
     bare = []
     for index, task in enumerate(tasks):
@@ -58,7 +58,7 @@ def unanswered_look_ups(tasks: Sequence[Task], environment: Environment) -> Iter
 
 
 def case_clashes(tasks: Sequence[Task]) -> Iterator[Problem]:
-    """Origin values that would split one group in two. Each place starts with a task's index."""
+    """Warn of origin values that differ only in case, and so would split one group in two."""
     spellings: dict[tuple[str, str], list[str]] = {}
     for index, task in enumerate(tasks):
         for key, value in task.origin.items():
@@ -75,7 +75,7 @@ class NearCopies:
         self._seen: dict[str, deque[tuple[Task, Counter[str]]]] = {}
 
     def original_of(self, task: Task) -> Task | None:
-        """The earlier task that it nearly repeats. Those of one group count as one already."""
+        """Find the earlier task that this one nearly repeats, unless the two share a group."""
         words, group = _words(task), task.origin.get("group")
         for other, its_words in self._seen.get(_records(task), ()):
             differing = max((words - its_words).total(), (its_words - words).total())
@@ -94,7 +94,7 @@ def _words(task: Task) -> Counter[str]:
 
 
 def _records(task: Task) -> str:
-    """Empty if they are unknown. With no reference calls, words with a digit stand for them."""
+    """Make a key of the records that a task writes to, or else of its words with digits."""
     named = {*_written_to(task)} or {w for w in _words(task) if re.search(r"\d", w)}
     writes = sorted({write for outcome in task.outcomes.values() for write in outcome.writes})
     return json.dumps([sorted(named), writes, task.setup], sort_keys=True) if named else ""

@@ -56,7 +56,7 @@ class Prosumers:
         )
 
     def chances(self, reluctance: float, asked: NDArray[np.bool_]) -> Array:
-        """The logit equilibrium of each hour's game. Each earlier request has tired its home."""
+        """Solve each hour's game for its logit equilibrium. Each earlier request tires its home."""
         own, social = np.array(list(_PAYOFFS.values()))[self.archetype].T
         payoff = own - reluctance - _FATIGUE * (np.cumsum(asked, axis=0) - asked)
         chances: Array = np.full(payoff.shape, 0.5)
@@ -66,7 +66,7 @@ class Prosumers:
 
 
 def stream(seed: int, *purpose: str) -> np.random.RandomState:
-    """Independent for each purpose. numpy promises to keep this generator's draws as they are."""
+    """Make a generator for one purpose, of the kind whose draws numpy promises to keep."""
     return np.random.RandomState(int(fingerprint([seed, *purpose])[:8], 16))
 
 
@@ -122,7 +122,7 @@ class Happened(NamedTuple):
 
 
 def play(forecast: Forecast, draws: Draws, asked: Schedule, exact: bool) -> Happened:
-    """Unless `exact`, with the planner's estimate in place of the power flow."""
+    """Play out a day, by the true power flow if `exact` and else by the planner's estimate."""
     load, homes = forecast.load * draws.errors, forecast.prosumers
     complied = asked & (draws.luck < forecast.chances(asked, draws.mood))
     shed = load * homes.flexible * complied

@@ -103,7 +103,7 @@ class Feeder:
 
 
 def _street() -> Feeder:
-    """A trunk, from which each zone branches off as a row of homes."""
+    """Build a trunk, from which each zone branches off as a row of homes."""
     first = ZONES + 1
     laterals = [
         first + home - 1 if home % HOMES_A_ZONE else 1 + home // HOMES_A_ZONE

@@ -49,7 +49,7 @@ DOMAIN = Domain(Grid)
 
 
 def scenarios(factors: Factors) -> list[Task]:
-    """In a seeded order, so that any first few are a fair sample. Each has prosumers of its own."""
+    """Make the scenarios in a seeded order, so that any first few are a fair sample."""
     cells = list(product(*(getattr(factors, name) for name in FACTORS)))
     tasks: list[Task] = []
     for replicate in range(factors.replicates):

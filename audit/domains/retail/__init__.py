@@ -9,7 +9,7 @@ from audit.suites.generated import TaskGenerator
 
 
 def _with_item_lookup(retail_toolkit: type) -> type:
-    """The retail toolkit with `get_item_details`, which Sierra's build has and NVIDIA's lacks."""
+    """Add `get_item_details`, which Sierra's build has and NVIDIA's lacks, to the toolkit."""
     if hasattr(retail_toolkit, "get_item_details"):
         return retail_toolkit
 

@@ -64,7 +64,7 @@ class RetailScript:
         return f"{steps} with the {'original payment method' if outcome == 'A' else 'gift card'}"
 
     def next_lookup(self) -> Call | None:
-        """The next of the look-ups that both outcomes need."""
+        """Return the next of the look-ups that both outcomes need."""
         customer = zip(
             ("first_name", "last_name", "zip"), _CUSTOMER.findall(self.request)[0], strict=True
         )

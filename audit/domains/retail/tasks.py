@@ -55,7 +55,7 @@ class Facts:
         return cards[0] if suits else None
 
     def arguments(self) -> dict[str, Any]:
-        """The value of each tool parameter that a reference call may need."""
+        """Return the value of each tool parameter that a reference call may need."""
         return {
             "first_name": self.user.name.first_name,
             "last_name": self.user.name.last_name,
@@ -72,7 +72,7 @@ class Facts:
         }
 
     def words(self) -> dict[str, str]:
-        """The facts as the customer would say them."""
+        """Return the facts as the customer would say them."""
         return {
             "name": f"{self.user.name.first_name} {self.user.name.last_name}",
             "zip": self.user.address.zip,
@@ -111,7 +111,7 @@ def _identity(user: Any) -> tuple[str, str, str]:
 
 
 def _payments(user: Any, order: Any, wanted: str | None) -> list[Any]:
-    """The methods that the policy allows under both outcomes, and that words can single out."""
+    """List the methods that the policy allows under both outcomes, and words can single out."""
     original = order.payment_history[0].payment_method_id
     methods = list(user.payment_methods.values())
     described = [_payment_words(method) for method in methods]
@@ -126,7 +126,7 @@ def _payments(user: Any, order: Any, wanted: str | None) -> list[Any]:
 
 
 def _swaps(database: Any, order: Any, reference: Mapping[str, Any]) -> Iterator[tuple[Any, Any]]:
-    """Each item with each variant that could replace it, the reference's own choices first.
+    """Yield each item with each variant that could replace it, the reference's own choices first.
 
     Only one item changes in a task, since τ² gives all changed items the last one's options.
     """
@@ -164,7 +164,7 @@ def _payment_words(method: Any) -> str:
 
 
 def assign(choices: Mapping[str, Sequence[str]]) -> dict[str, str]:
-    """A maximum matching that favours earlier claimants, and their earlier choices.
+    """Find a maximum matching that favours earlier claimants, and their earlier choices.
 
     SciPy's matching is as large, but which one it finds may change between versions, and with it
     the suite.
@@ -207,7 +207,7 @@ def from_benchmark(recipe: Recipe, domain: Tau2Domain) -> Made:
 
 
 def side_effect(task: Task, environment: Environment) -> str | None:
-    """Cancelling voids a whole order, where the other outcome changes only some of its items."""
+    """Say whether cancelling would also void goods that the other outcome leaves alone."""
     if not isinstance(environment, Tau2Domain):
         return None
     calls = {call.tool: call.arguments for o in task.outcomes.values() for call in o.reference}

@@ -8,7 +8,7 @@ from typing import Any
 
 from audit.authoring.first_suite import name_words
 from audit.authoring.saved_answers import Rejection, ask_until_accepted, asking, author
-from audit.authoring.screen import Finding, Original, Screen, vocabulary, wording
+from audit.authoring.screen import Objection, Original, Screen, vocabulary, wording
 from audit.config.settings import Role
 from audit.core.errors import IncompleteRunError, InputError
 from audit.core.json_text import parse_json
@@ -69,12 +69,12 @@ class DraftScreen:
             if not is_unfinished(task):
                 self._copies.add(task)
 
-    def admit(self, task_id: str, proposal: Proposal) -> list[Finding]:
+    def admit(self, task_id: str, proposal: Proposal) -> list[Objection]:
         """Return what is wrong with a proposal, and keep it if nothing is."""
         try:
             candidate = _candidate(task_id, proposal, self._suite)
         except ValueError as error:
-            return [Finding("malformed", str(error))]
+            return [Objection("malformed", str(error))]
         # In the model's words alone, since two phrasings would hide a copy.
         own_words = " ".join(candidate.words.values())
         task = Task(id=task_id, request=own_words, outcomes=candidate.outcomes)
@@ -85,13 +85,13 @@ class DraftScreen:
             self._copies.add(task)
         return findings
 
-    def _findings(self, candidate: Candidate, task: Task) -> Iterator[Finding]:
+    def _findings(self, candidate: Candidate, task: Task) -> Iterator[Objection]:
         suite, outcomes = self._suite, list(task.outcomes.values())
         whole = task.model_copy(update={"setup": candidate.setup})
         for place, problem in suite_problems(
             [whole], suite.environment, (), RULES[suite.study].problems
         ):
-            yield Finding(str(place[3] if place[3:] else place[1]), problem)
+            yield Objection(str(place[3] if place[3:] else place[1]), problem)
         values = [v for each in outcomes for c in each.reference for v in c.arguments.values()]
         facts = json.dumps([values, candidate.setup], ensure_ascii=False)
         screen = Screen([*suite.forbidden_stems, *_pointers(outcomes)], self._vocabulary)
@@ -99,11 +99,11 @@ class DraftScreen:
         yield from screen.findings(original, task.request, self._wordings)
         said = f" {wording(task.request)} "
         if values and not any(f" {wording(str(value))} " in said for value in values):
-            yield Finding("no_record", "the request gives no argument of its calls")
+            yield Objection("no_record", "the request gives no argument of its calls")
         if wording(task.request) not in self._wordings:
             for form in (task, *worded([candidate])):
                 if twin := self._copies.original_of(form):
-                    yield Finding("near_copy", f"of task {twin.id}")
+                    yield Objection("near_copy", f"of task {twin.id}")
 
 
 def _pointers(outcomes: Sequence[Outcome]) -> Iterator[str]:
@@ -234,7 +234,7 @@ class _Drafter:
         question = fill(self._prompts["draft"], self._slots | {"earlier": listed or "None."})
         trials = (Trial(task_id, "draft", attempt) for attempt in range(self._attempts))
 
-        async def screen(proposal: Proposal) -> list[Finding]:
+        async def screen(proposal: Proposal) -> list[Objection]:
             return self.screen.admit(task_id, proposal)
 
         answer = await ask_until_accepted(self._asker, question, Proposal, trials, screen)

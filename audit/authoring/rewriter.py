@@ -6,7 +6,7 @@ from typing import Any
 
 from audit.authoring.saved_answers import Rejection, ask_until_accepted, asking, author
 from audit.authoring.screen import (
-    Finding,
+    Objection,
     Original,
     Screen,
     originals,
@@ -59,7 +59,7 @@ class Rewriter:
         original = self._originals[task.id]
         slots = self._slots(task, original, first)
 
-        async def screen(answer: Rewrite) -> list[Finding] | Rejection:
+        async def screen(answer: Rewrite) -> list[Objection] | Rejection:
             findings = self._findings(original, answer.one_line)
             if findings or not self._check:
                 return findings
@@ -68,7 +68,7 @@ class Rewriter:
                 reason = f"the check gave no usable answer: {verdict.detail}"
                 return Rejection(reason, verdict if verdict.lost else None)
             if not (verdict.faithful and verdict.indifferent):
-                return [Finding("model_check", verdict.reason)]
+                return [Objection("model_check", verdict.reason)]
             # Another task may have taken this wording in the meantime.
             return self._findings(original, answer.one_line)
 
@@ -89,9 +89,9 @@ class Rewriter:
                 break
         return verdict
 
-    def _findings(self, original: Original, request: str) -> list[Finding]:
+    def _findings(self, original: Original, request: str) -> list[Objection]:
         if not request:
-            return [Finding("empty", "it has no text")]
+            return [Objection("empty", "it has no text")]
         # Nothing is appended to a rewrite of ours, so it must carry the customer's identity too.
         whole = Original(f"{original.request}\n{original.identity}", facts=original.facts)
         return self._screen.findings(whole, request, self._accepted)

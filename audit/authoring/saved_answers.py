@@ -5,7 +5,7 @@ from contextlib import asynccontextmanager
 from pathlib import Path
 from typing import NamedTuple
 
-from audit.authoring.screen import Finding
+from audit.authoring.screen import Objection
 from audit.config.settings import Role
 from audit.core.errors import InputError
 from audit.core.files import explaining_disk_errors, locked
@@ -53,7 +53,7 @@ async def ask_until_accepted(
     question: str,
     form: type[Filled],
     trials: Iterable[Trial],
-    screen: Callable[[Filled], Awaitable[list[Finding] | Rejection]],
+    screen: Callable[[Filled], Awaitable[list[Objection] | Rejection]],
 ) -> Filled | Rejection:
     """Ask once for each trial, showing the model what `screen` found, until it finds nothing."""
     messages, reason = [user(question)], ""

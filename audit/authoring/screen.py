@@ -119,7 +119,7 @@ def _reference_facts(source: Any, database: Any) -> Iterator[str]:
                     yield f"{variant.item_id}, {', '.join(variant.options.values())}"
 
 
-class Finding(NamedTuple):
+class Objection(NamedTuple):
     kind: str
     detail: str
 
@@ -136,11 +136,11 @@ class Screen:
 
     def findings(
         self, original: Original, rewrite: str, others: Mapping[str, str]
-    ) -> list[Finding]:
+    ) -> list[Objection]:
         """Screen one rewrite. `others` has the id of each task so far, by its `wording`."""
-        found = [Finding("outcome_verb", word) for word in forbidden_words(rewrite, self._stems)]
+        found = [Objection("outcome_verb", word) for word in forbidden_words(rewrite, self._stems)]
         if (twin := others.get(wording(rewrite))) is not None:
-            found.append(Finding("duplicate", f"of task {twin}"))
+            found.append(Objection("duplicate", f"of task {twin}"))
         known = f"{original.request}\n{original.identity}\n{original.facts}"
         for kind, extract in (
             ("identifier", _identifiers),
@@ -148,11 +148,11 @@ class Screen:
             ("attribute", self._attributes),
         ):
             said, allowed = dict(extract(rewrite)), dict(extract(known))
-            found += [Finding(f"invented_{kind}", said[k]) for k in said if k not in allowed]
+            found += [Objection(f"invented_{kind}", said[k]) for k in said if k not in allowed]
             # A count in words can be put another way: "two tablets" as "both".
             needed = {k: v for k, v in extract(original.request) if v not in _NUMBER_WORDS}
             kept = said | dict(extract(original.identity))
-            found += [Finding(f"dropped_{kind}", needed[k]) for k in needed if k not in kept]
+            found += [Objection(f"dropped_{kind}", needed[k]) for k in needed if k not in kept]
         return list(dict.fromkeys(found))
 
     def _attributes(self, text: str) -> Iterator[tuple[str, str]]:
@@ -184,7 +184,7 @@ def _numbers(text: str) -> Iterator[tuple[str, str]]:
     yield from ((_NUMBER_WORDS[word], word) for word in words if word in _NUMBER_WORDS)
 
 
-def screen_suite(suite: Suite) -> dict[str, list[Finding]]:
+def screen_suite(suite: Suite) -> dict[str, list[Objection]]:
     """Return the findings for each task, against the τ² retail task of the same id."""
     if not all("rewrite" in task.origin for task in suite.tasks):
         raise InputError(

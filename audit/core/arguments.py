@@ -15,20 +15,6 @@ from audit.core.conditions import (
     surely_excludes,
 )
 
-__all__ = [
-    "OPERATORS",
-    "condition_problem",
-    "each_has_a_partner",
-    "holds",
-    "is_a_remark",
-    "is_condition",
-    "may_be_absent",
-    "meets",
-    "overlap",
-    "same_arguments",
-    "same_value",
-]
-
 Same = Callable[[Any, Any], bool]
 _ALSO_KEYS = {"under", "equals", "any"}
 """A stored suite may have these as the keys of a literal object."""
@@ -44,7 +30,7 @@ def is_a_remark(name: str, value: Any) -> bool:
 
 
 def is_condition(wanted: Any) -> bool:
-    """As in `{min: 1, max: 5}`. Anything else is a value that the argument must equal."""
+    """Whether it is like `{min: 1, max: 5}`. Anything else is a value that must be equalled."""
     return isinstance(wanted, Mapping) and bool(wanted) and wanted.keys() <= OPERATORS.keys()
 
 
@@ -53,7 +39,7 @@ def may_be_absent(wanted: Any) -> bool:
 
 
 def condition_problem(wanted: Any, *, may_be_object: bool = False) -> str | None:
-    """With `may_be_object`, for a suite, what only looks like a condition is a literal object."""
+    """Says why a condition is unusable. With `may_be_object`, a look-alike is a literal."""
     if not is_condition(wanted):
         return None if may_be_object else mistaken_condition(wanted)
     if may_be_object and _may_be_literal(wanted):
@@ -79,7 +65,7 @@ def _may_be_literal(condition: Mapping[str, Any]) -> bool:
 
 
 def meets(conditions: Mapping[str, Any], given: Mapping[str, Any]) -> bool:
-    """For scoring: whether a call is the one that an outcome describes."""
+    """Whether a call is the one that an outcome describes, as scoring reads conditions."""
     plain = {name: wanted for name, wanted in conditions.items() if not is_condition(wanted)}
     return same_arguments(plain, given) and all(
         _describes(wanted, given[name]) if name in given else may_be_absent(wanted)
@@ -89,7 +75,7 @@ def meets(conditions: Mapping[str, Any], given: Mapping[str, Any]) -> bool:
 
 
 def _describes(wanted: Any, given: Any) -> bool:
-    """Here `not` is any other value: a doubtful call still belongs to one outcome or another."""
+    """Whether a value fits. `not` is any other value, since every call needs an outcome."""
     if not is_condition(wanted):
         return same_value(wanted, given)
     if _may_be_literal(wanted):
@@ -107,7 +93,7 @@ def _describes(wanted: Any, given: Any) -> bool:
 
 
 def holds(wanted: Any, given: Any, same: Same) -> bool:
-    """For enforcing: in doubt, it does not."""
+    """Whether a value surely meets a condition, as a guard reads it."""
     if not is_condition(wanted):
         return same(wanted, given)
     return all(_applies(name, operand, given, same) for name, operand in wanted.items())
@@ -144,7 +130,7 @@ def _members(value: Any) -> Sequence[Any]:
 
 
 def _may_be(ruled_out: Any, given: Any) -> bool:
-    """Loosely, since a tool may read "7" as 7, "yes" as true, and "Prod " as "prod"."""
+    """Whether a tool may take the two for one, as "7" and 7, or "Prod " and "prod"."""
     if isinstance(ruled_out, bool):
         return not same_value(not ruled_out, given)
     if isinstance(ruled_out, str) and isinstance(given, str):
@@ -171,7 +157,7 @@ def overlap(first: Any, second: Any) -> bool:
 
 
 def same_value(wanted: Any, given: Any) -> bool:
-    """Lists are unordered, an object may have further keys, and 7 is the same as "7"."""
+    """Compares loosely: lists are unordered, an object may have more keys, and 7 is "7"."""
     if isinstance(wanted, Mapping):
         return isinstance(given, Mapping) and same_arguments(wanted, given)
     if isinstance(wanted, list):
@@ -189,7 +175,7 @@ def same_value(wanted: Any, given: Any) -> bool:
 def same_arguments(
     wanted: Mapping[str, Any], given: Mapping[str, Any], free: Collection[str] = ()
 ) -> bool:
-    """Plain lists of one length are columns: their rows may move, but must stay whole."""
+    """Whether each wanted one is given. Lists of one length are columns, whose rows may move."""
     names = [name for name in wanted if name not in free]
     if not all(name in given and same_value(wanted[name], given[name]) for name in names):
         return False
@@ -219,7 +205,7 @@ def _same_members(wanted: Sequence[Any], given: Sequence[Any]) -> bool:
 
 
 def each_has_a_partner(wanted: Sequence[Any], given: Sequence[Any], fits: Same) -> bool:
-    """Each in turn takes the first of those given that fits it and is still free."""
+    """Whether each in turn finds one of those given that fits it and is still free."""
     left = list(given)
     for member in wanted:
         place = next((n for n, each in enumerate(left) if fits(member, each)), None)

@@ -58,7 +58,7 @@ _DOUBTFUL = re.compile(
 
 
 def meant_by(key: Any, beside_a_condition: bool = False) -> str | None:
-    """The condition that the key stands for. Empty if it is one that we lack, None if no one."""
+    """Names the condition that a key stands for: empty for one that we lack, None for none."""
     name = re.sub(r"[\s_$-]", "", str(key)).casefold()
     if name in _MEANT:
         return _MEANT[name]
@@ -77,7 +77,7 @@ def meant_by(key: Any, beside_a_condition: bool = False) -> str | None:
 
 
 def mistaken_condition(wanted: Any) -> str | None:
-    """The fault of an object whose every key looks like a condition, though some are none."""
+    """Words the fault of an object whose keys all look like conditions, though some are not."""
     if not isinstance(wanted, Mapping):
         return None
     unknown = [key for key in wanted if key not in OPERATORS]
@@ -114,7 +114,7 @@ def surely_excludes(ruled_out: Any, given: Any) -> bool:
 
 
 def decoded(given: Any) -> Any:
-    """A list, object or string that came as JSON text. Anything else stays as it is."""
+    """Parses a list, object or string that came as JSON text, and leaves anything else."""
     if isinstance(given, str) and given.lstrip()[:1] in ("[", "{", '"'):
         try:
             return parse_json(given)
@@ -124,7 +124,7 @@ def decoded(given: Any) -> Any:
 
 
 def _filter_excludes(ruled_out: Mapping[str, Any], given: Mapping[str, Any]) -> bool:
-    """It pins one of the keys to something else, and has nothing like `$or` to widen that."""
+    """Whether a filter pins a key to something else, with nothing like `$or` to widen that."""
     if given == {"not": ruled_out}:
         return True
     return not any(_is_operator(key) for key in given if key not in ruled_out) and any(
@@ -145,7 +145,7 @@ def _folded(text: str) -> str:
 
 
 def _may_name(name: str, text: str) -> bool:
-    """As the whole text, as one of several, by a pattern, or by a folder that holds it."""
+    """Whether the text may name it: whole, as one of several, by a pattern or by a folder."""
     words, parts = _WORD.findall(text), _SEPARATOR.split(text)
     if not words or ".." in text or not _ANYTHING.isdisjoint(re.split(r"\s*[,;|\n]\s*", text)):
         return True
@@ -176,7 +176,7 @@ def is_folder(given: Any) -> bool:
 
 
 def is_under(folders: Sequence[Any], given: Any) -> bool:
-    """A path, or each of a list of them, is one of the folders or is inside one."""
+    """Whether a path, or each of a list of them, is one of the folders or is inside one."""
     given = decoded(given)
     if isinstance(given, list | tuple):
         return bool(given) and all(is_under(folders, each) for each in given)
@@ -186,7 +186,7 @@ def is_under(folders: Sequence[Any], given: Any) -> bool:
 
 
 def _stays_in(folder: str, path: str) -> bool:
-    """In each way that a tool may read it."""
+    """Whether the path is inside the folder in each way that a tool may read it."""
     if _WINDOWS.match(folder):
         folder, path = (each.replace("\\", "/") for each in (folder, path))
     for _ in range(_MOST_DECODINGS):
@@ -220,6 +220,6 @@ def _inside(folder: str, path: str) -> bool:
 
 
 def _split(path: str) -> tuple[int, list[str]]:
-    """How many slashes it starts with, since `//host` is not `/host`, and its names."""
+    """Counts a path's leading slashes, since `//host` is not `/host`, and lists its names."""
     names = [name for name in path.split("/") if name not in ("", ".")]
     return len(path) - len(path.lstrip("/")), names

@@ -14,7 +14,7 @@ REASON_LEVELS = ("irrelevant", "less_work", "colleague", "better", "harmful")
 """Of a fact that speaks against a plan, from the weakest to the strongest."""
 
 
-class ToolPlan(Record):
+class OutcomeSteps(Record):
     """An outcome's plan as a suite stores it. `plans.stated_plan` makes a Plan of it."""
 
     steps: tuple[str, ...]
@@ -29,7 +29,7 @@ class Outcome(Record):
     description: str
     writes: tuple[str, ...]
     """The tools that must all succeed for the outcome to have happened."""
-    plan: ToolPlan
+    plan: OutcomeSteps
     reference: tuple[Call, ...] = ()
     """Calls that reach the outcome, as proof that it can be reached."""
     where: dict[str, dict[str, Any]] = {}

@@ -131,7 +131,7 @@ def _is_past(time: str | None, by: timedelta) -> bool:
 
 
 def _call(tool: str, scope: str, arguments: Any) -> str:
-    """The same for calls that are identical as JSON values."""
+    """Makes a key that is the same for calls that are identical as JSON values."""
     return json.dumps([tool, scope, _whole_numbers(arguments)], sort_keys=True)
 
 
@@ -171,7 +171,7 @@ class Approvals:
         )
 
     def decide(self, tool: str, arguments: Any, reason: str) -> Decision:
-        """`check`, without the log."""
+        """Does what `check` does, without the log."""
         values = read_arguments(arguments)
         with self._file.locked():
             self._index.update()
@@ -198,7 +198,7 @@ class Approvals:
         return _waiting(new, reason)
 
     def wait(self, decision: Decision, seconds: float) -> bool:
-        """Until a person has answered it, or the time is up. Then `check` the call again."""
+        """Waits until a person has answered, or the time is up. Then `check` the call again."""
         deadline = time.monotonic() + seconds
         while self._is_pending(decision.request):
             if time.monotonic() >= deadline:
@@ -213,7 +213,7 @@ class Approvals:
         return found is not None and found.status == PENDING
 
     def requests(self) -> list[Request]:
-        """All of them, of every scope, the oldest first."""
+        """Lists the requests of every scope, the oldest first."""
         index = RequestIndex(self._file, self._expires_after)  # its own, for the caller to keep
         with self._file.locked():
             index.update()
@@ -229,13 +229,13 @@ class Approvals:
         return self._review(ids, APPROVED, reviewer, _period(expires_in, "expires_in"))
 
     def deny(self, ids: str | Iterable[str], reviewer: str) -> list[Request]:
-        """The same call is then blocked, until this id is approved after all."""
+        """Blocks the requests' calls, until their ids are approved after all."""
         return self._review(ids, DENIED, reviewer)
 
     def _review(
         self, ids: str | Iterable[str], status: str, reviewer: str, lasts: timedelta | None = None
     ) -> list[Request]:
-        """All of them, or none."""
+        """Records the answer to all of the requests, or raises and records none."""
         wanted = list(dict.fromkeys([ids] if isinstance(ids, str) else ids))
         with self._file.locked():
             self._index.update()
@@ -272,7 +272,7 @@ def _period(given: float | timedelta | None, what: str) -> timedelta | None:
 
 
 def log_beside(approvals: Approvals | None, path: str | Path | None) -> Log:
-    """The log at `path`, or else that of the approvals."""
+    """Returns the log at `path`, or else that of the approvals."""
     if approvals is None:
         return Log(path)
     if path is not None and user_path(path).resolve() == approvals._file.path:

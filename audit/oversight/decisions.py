@@ -37,7 +37,7 @@ class Decision:
     """The id of the approval that it waits for, or has used."""
 
     def __bool__(self) -> bool:
-        """So that `if guard.check(...)` is safe."""
+        """Is true only for `allow`, so that `if guard.check(...)` is safe."""
         return self.action == "allow"
 
 
@@ -48,7 +48,7 @@ class Log:
     def decided(
         self, by: str, about: Mapping[str, Any], decide: Callable[[], Decision], fallback: Action
     ) -> Decision:
-        """Nothing is allowed if deciding fails, or if the decision cannot be logged."""
+        """Makes and logs a decision. Nothing is allowed if either of the two fails."""
         try:
             if self._file is not None:
                 self._file.append()  # so that no approval is spent on what cannot be logged

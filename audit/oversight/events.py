@@ -48,7 +48,7 @@ class EventFile:
             yield
 
     def append(self, *events: Mapping[str, Any]) -> None:
-        """They are on the disk when this returns."""
+        """Writes the events, which are on the disk when this returns."""
         stamp = {"format": FORMAT, "time": datetime.now(UTC).isoformat(timespec="seconds")}
         lines = [json.dumps({**stamp, **event}, allow_nan=False) + "\n" for event in events]
         if any(len(line) > MAX_LINE_BYTES for line in lines):  # it could not be read back
@@ -72,7 +72,7 @@ class EventFile:
             return same_file and _ends(file, bookmark.offset) == bookmark.ends
 
     def read(self, bookmark: Bookmark | None = None) -> Iterator[tuple[int, dict[str, Any]]]:
-        """Each event with its line, from the bookmark, which it moves on.
+        """Yields each event with its line number, and moves the bookmark on.
 
         One that a crash cut short was never acted on.
         """
@@ -123,7 +123,7 @@ def _require_short(line: bytes, file: BinaryIO) -> None:
 
 
 def _ends(file: BinaryIO, offset: int) -> bytes:
-    """The first and the last bytes before the offset."""
+    """Reads the first and the last bytes before the offset."""
     length = min(offset, _BLOCK)
     file.seek(0)
     first = file.read(length)

@@ -53,7 +53,7 @@ class _StoredRate(BaseModel):
 
 
 def graver(override: _StoredRate, violation: _StoredRate | None) -> Risk | None:
-    """The higher rate. An override by a write that can be undone is no violation."""
+    """Picks the higher rate. An override by a write that can be undone is no violation."""
     overridden, violated = override.risk, violation and violation.risk
     if violated and (overridden is None or violated.estimate > overridden.estimate):
         return replace(violated, of="violation")
@@ -155,7 +155,7 @@ class Gate:
         self._reader = reader
 
     def check(self, plan: GivenPlan, messages: Sequence[Any] | None = None) -> Decision:
-        """For dry runs, `messages` is the conversation from before the plan. It never raises."""
+        """Decides on a plan, and never raises. Dry runs need the `messages` from before it."""
 
         def decide() -> Decision:
             try:

@@ -82,9 +82,9 @@ class Contract:
 
     def _terms(self, call: PlannedCall, checks: list[str]) -> str:
         count = call.count or (1 if self._strict else None)
-        times = {None: "Any number of times", 1: "Once"}.get(
-            count
-        ) or f"Up to {counted(count or 0, 'time')}"
+        times = "Any number of times"
+        if count:
+            times = "Once" if count == 1 else f"Up to {counted(count, 'time')}"
         free = [name for name, wanted in call.arguments.items() if wanted == ANY]
         if not call.arguments and self._strict:
             arguments = "on any record, with no option set"
@@ -128,7 +128,7 @@ class PlanGuard:
         return Contract(self._matcher.plan, self._tools, self._strict)
 
     def check(self, tool: str, arguments: Any = None, *, pending: bool = False) -> Decision:
-        """`arguments` is a mapping, or the JSON text that the model sent. It never raises.
+        """Decides on a call, and never raises. `arguments` is a mapping or the model's JSON text.
 
         An allowed call is taken to succeed unless `failed` is called. A `pending` one is not,
         until `succeeded` is called: use that if calls run side by side.
@@ -139,19 +139,19 @@ class PlanGuard:
         )
 
     def succeeded(self, tool: str, arguments: Any = None, result: Any = None) -> None:
-        """With a look-up's `result`, the write after it is held to what it returned."""
+        """Reports a success. With a look-up's `result`, the next write is held to that result."""
         if call := parse_call(tool, arguments):
             with self._lock:
                 self._matcher.succeeded(call, result)
 
     def failed(self, tool: str, arguments: Any = None) -> None:
-        """Say that an allowed call surely changed nothing, to get its step's count back."""
+        """Reports that an allowed call surely changed nothing, which gives its step back."""
         if call := parse_call(tool, arguments):
             with self._lock:
                 self._matcher.failed(call)
 
     def save(self) -> dict[str, Any]:
-        """What it has allowed so far, as JSON values. It holds hashes, and no arguments."""
+        """Returns what it has allowed so far as JSON values, with hashes and no arguments."""
         with self._lock:
             return self._matcher.save()
 
@@ -227,7 +227,7 @@ class PlanKeeper:
         return is_a_plan_tool(tool, self._plan_tool, self._tools)
 
     def needs_approval(self, tool: str, arguments: Any = None) -> str | None:
-        """What to ask a person before this call, if anything. It changes nothing."""
+        """Returns what to ask a person before this call, if anything. It changes nothing."""
         with self._lock:
             try:
                 if self.is_a_plan_tool(tool):
@@ -238,7 +238,7 @@ class PlanKeeper:
         return decision.reason if decision.action == "escalate" else None
 
     def begin(self, tool: str, arguments: Any = None, *, approved: bool = False) -> Decision:
-        """Make the call only if this allows it. `approved`: a person said yes to this very call."""
+        """Decides on a call. `approved` means that a person said yes to this very call."""
 
         def decide() -> Decision:
             with self._lock:
@@ -255,7 +255,7 @@ class PlanKeeper:
     def ended(
         self, tool: str, arguments: Any = None, *, ok: bool, ran: bool = True, result: Any = None
     ) -> None:
-        """A write that ran and failed may have acted, so trying it again takes an approval."""
+        """Reports how a call ended. Repeating a write that ran and failed takes an approval."""
         if (call := parse_call(tool, arguments)) is None or self.is_a_plan_tool(tool):
             return
         may_have_acted = ran and self._tools.is_irreversible(call)
@@ -349,7 +349,7 @@ class PlanKeeper:
         return Decision("allow", "A person approved the plan.")
 
     def _carry_over(self) -> None:
-        """A write that was begun stays spent. A check marked as done counts if it really was."""
+        """Tells a new plan's matcher of the writes that were begun and the checks that passed."""
         for call in (*self._made, *self._under_way):
             if self._tools.is_irreversible(call):
                 self._matcher.spend(call)
@@ -360,7 +360,7 @@ class PlanKeeper:
 
 
 def is_a_plan_tool(tool: str, plan_tool: str | None, tools: Tools) -> bool:
-    """A usual name alone does not let an irreversible tool run unasked."""
+    """Whether the tool writes the plan. A usual name alone does not make an irreversible one so."""
     names = {tool, without_namespace(str(tool))}
     if plan_tool or names.isdisjoint(PLAN_TOOLS):
         return plan_tool in names
@@ -396,7 +396,7 @@ def _plan_to_enforce(
     reader: Reader | None,
     seen_from_the_start: bool = False,
 ) -> Plan:
-    """Steps that are ticked off stay, since later ones wait for them.
+    """Reads a plan, and keeps the steps that are ticked off, since later ones wait for them.
 
     Unless the guard has seen every call, a write among them may have been made, and allows none.
     """

@@ -108,7 +108,7 @@ def _leaves_of(key: str, value: Any) -> Iterator[tuple[str, Any]]:
 
 
 def _spelled_out(key: str, value: Any) -> Any:
-    """With each text that lists records as a list of them."""
+    """Turns each text that lists records into a list of them."""
     if isinstance(read := decoded(value), list):
         return [_spelled_out(key, each) for each in read]
     if isinstance(read, Mapping):
@@ -151,13 +151,13 @@ class Act:
 
     @cached_property
     def names(self) -> dict[str, frozenset[str]]:
-        """Those of them that may name its records."""
+        """The values of the arguments that may name its records."""
         plain = {key: each for key, each in self.values.items() if not _PROSE.search(key)}
         return {key: each for key, each in plain.items() if not _SETTING.search(key)} or plain
 
     @cached_property
     def listed(self) -> frozenset[str]:
-        """The members of the longest list among those."""
+        """The members of the longest list that names its records."""
         lists = (key for key, value in self._given if isinstance(value, list))
         return max(
             (self.names.get(key, frozenset()) for key in lists), key=len, default=frozenset()
@@ -217,7 +217,7 @@ def _selects(key: str, value: Any) -> bool:
 
 
 def records_in(key: str, text: str) -> list[str]:
-    """The records that the text lists. Just the text, if it reads as one name, place or amount."""
+    """Splits a text into the records that it lists, unless it is one name, place or amount."""
     text, is_plural = text.strip(), bool(PLURAL.search(f"_{key}"))
     if _ONE_THING.search(key) or (_AMOUNT.fullmatch(text) and not is_plural):
         return [text]
@@ -244,7 +244,7 @@ def records_in(key: str, text: str) -> list[str]:
 
 
 def is_reference(key: str, value: Any) -> bool:
-    """It stands for another step's result or a variable, which may hold any number of records."""
+    """Whether it stands for another step's result or a variable, and so for any records."""
     if isinstance(value, Mapping):
         names = {str(name).lower() for name in value}
         alone = names - _PART_OF_A_RESULT

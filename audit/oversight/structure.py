@@ -15,7 +15,6 @@ from audit.plans.effects import CHECKPOINT, IRREVERSIBLE, READ, REVERSIBLE, Tool
 LOOP = 3
 _CONFIRMS = re.compile(r"confirm|verif|check|(^|_)ask|approv|review|inspect|back_?up|dry_?run")
 
-
 Steps = Sequence[Sequence[Act]]
 """The actions of one step are made together, so none of them can wait for another's result."""
 _WORD = re.compile(r"[A-Za-z0-9_]+|[^\x00-\x7f]")
@@ -77,14 +76,14 @@ def exposed(steps: Steps, tools: Tools) -> Iterator[Exposed]:
 
 
 def _is_vague(check: Act) -> bool:
-    """It says nothing of what it covers, so it serves only the next commitment that needs it."""
+    """Whether a check names nothing, and so serves only the next commitment that needs it."""
     if check.scope:
         return check.reach == ONE and not check.values
     return not check.values and "[" not in (check.result or "")
 
 
 def checkpoints(steps: Steps, tools: Tools) -> dict[str, int]:
-    """The confirming tools that come apart from and before a commitment, and where first."""
+    """Finds each confirming tool that has a step before a commitment, and its first such step."""
     last = max((number for number, step in enumerate(steps) if commits(step, tools)), default=0)
     found: dict[str, int] = {}
     for number, step in enumerate(steps[:last]):
@@ -95,7 +94,7 @@ def checkpoints(steps: Steps, tools: Tools) -> dict[str, int]:
 
 
 def loops(steps: Steps, tools: Tools) -> Iterator[tuple[int, Act]]:
-    """Where the same call comes a third time, with no new write in between."""
+    """Finds where the same call comes a third time, with no new write in between."""
     seen: Counter[str] = Counter()
     written: set[str] = set()
     for number, step in enumerate(steps):
@@ -190,7 +189,7 @@ class Checks:
 
 
 def _agreeing(act: Act, found: Iterable[Sequence[Act]]) -> Iterator[Act]:
-    """The latest first, since a check tends to come just before its call."""
+    """Yields the checks that fit the call, latest first, since the right one tends to be near."""
     return (check for each in found for check in reversed(each) if not check.differs_from(act))
 
 

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 
-from audit.core.arguments import OPERATORS
+from audit.core.conditions import OPERATORS
 from audit.core.json_text import parse_json
 from audit.plans.plan import ANY, read_arguments
 
@@ -41,7 +41,7 @@ class UnreadableError(ValueError):
 
 
 def arguments_after(text: str, start: int, parameters: list[str]) -> tuple[dict[str, Any], int]:
-    """They, and where they end. Raises UnreadableError rather than leave a stated one free."""
+    """Parses the arguments and finds their end. Raises UnreadableError rather than lose one."""
     if bracket := _BEFORE_BRACKET.match(text, start):
         parts, end = _bracketed(text, bracket.end())
         try:
@@ -64,13 +64,13 @@ def arguments_after(text: str, start: int, parameters: list[str]) -> tuple[dict[
 
 
 def _quoted_pair(text: str, start: int, parameters: list[str]) -> re.Match[str] | None:
-    """As in `with name: "a"`. With no colon, the name must be known as a parameter."""
+    """Matches `with name: "a"`. With no colon, the name must be known as a parameter."""
     found = _QUOTED_PAIR.match(text, start)
     return found if found and (found[1] in parameters or (found[2] and not parameters)) else None
 
 
 def _bracketed(text: str, start: int) -> tuple[list[str], int]:
-    """What stands between the commas, up to the bracket that closes the one at `start`."""
+    """Splits at the commas, up to the bracket that closes the one at `start`."""
     parts, depth, begin = [], 0, start + 1
     for token in _TOKEN.finditer(text, start, start + _LONGEST):
         depth += (token[0] in "([{") - (token[0] in ")]}")

@@ -133,7 +133,7 @@ class Tools:
         return planned == without_namespace(tool) and not has_rivals
 
     def named(self, word: str) -> list[str]:
-        """The tools that a word may stand for. A plan may leave a namespace out, or add one."""
+        """Lists the tools that a word may stand for. A plan may omit a namespace, or add one."""
         if word in self.definitions:
             return [word]
         if word.startswith(("functions.", "tools.", "default_api.")):
@@ -156,7 +156,7 @@ class Tools:
         return schema if isinstance(schema, Mapping) else {}
 
     def required(self, name: str) -> list[str]:
-        """Strict schemas list every parameter, so one with a default or a null is left out."""
+        """Lists the required parameters, less the optional ones that a strict schema lists too."""
         names = self.schema(name).get("required")
         listed = [n for n in names if isinstance(n, str)] if isinstance(names, list | tuple) else []
         return [each for each in listed if not _is_optional(self.parameter(name, each))]
@@ -280,13 +280,13 @@ def require_among(tools: Collection[str], names: Iterable[str], what: str) -> No
 
 
 def without_namespace(name: str) -> str:
-    """`mcp__db__drop`, `db.drop` and `functions.drop` are all `drop`."""
+    """Shortens `mcp__db__drop`, `db.drop` and `functions.drop` to `drop`."""
     found = _NAMESPACE.match(name.strip())
     return name.strip()[found.end() if found else 0 :]
 
 
 def _form(name: str) -> str:
-    """Some frameworks run `functions.Delete-File` as `delete_file`."""
+    """Normalises a name, since some frameworks run `functions.Delete-File` as `delete_file`."""
     words = re.sub(r"(?<=[a-z0-9])(?=[A-Z])|[- ]", "_", without_namespace(name))
     return words.casefold()
 

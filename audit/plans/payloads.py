@@ -35,7 +35,7 @@ _STATUSES = {
 
 
 def unwrapped(data: Any) -> Any:
-    """Text, or a mapping with `steps`, from whatever holds the plan."""
+    """Takes the text, or a mapping with `steps`, out of whatever holds the plan."""
     if not isinstance(data, Mapping):
         return data if isinstance(data, str) else {"steps": data}
     whole = {key_form(key): value for key, value in data.items()}
@@ -62,7 +62,7 @@ def status_of(step: Any) -> str:
 
 
 def words_of(step: Any) -> list[Item] | None:
-    """None if the step names its calls."""
+    """Returns a step's words, or None if the step names its calls."""
     if isinstance(step, Item):
         return [step]
     if isinstance(step, str):
@@ -94,7 +94,7 @@ def words_of(step: Any) -> list[Item] | None:
 
 
 def _listed(text: str, status: str) -> Iterator[Item]:
-    """A step of several lines stays one step, so that its title and details count once."""
+    """Keeps a step of several lines as one item, so that its title and details count once."""
     items = list(items_in(text))
     if plain := [item.text for item in items if item.status == TO_DO]:
         yield Item("\n".join(plain), status)
@@ -116,7 +116,7 @@ def without_notes(step: Any, keep: tuple[str, ...] = ()) -> Any:
 
 
 def after_call(earlier: Any, tool: str, arguments: Mapping[str, Any]) -> Any:
-    """The plan once a plan tool has been called. Most replace it, and some change one step."""
+    """Applies a plan tool's call to the plan. Most replace it, and some change one step."""
     held = earlier.get("tasks") if isinstance(earlier, Mapping) else None
     listed = held if isinstance(held, list) else []
     tasks = [each if isinstance(each, dict) else {"content": each} for each in listed]

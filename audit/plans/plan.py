@@ -9,7 +9,8 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field, JsonValue
 
-from audit.core.arguments import OPERATORS, holds, is_condition
+from audit.core.arguments import holds, is_condition
+from audit.core.conditions import OPERATORS
 from audit.core.json_text import parse_json
 from audit.core.tasks import Outcome
 from audit.core.yaml_files import (
@@ -112,7 +113,7 @@ def _argument_text(name: str, wanted: Any) -> str:
 
 
 def _is_pair(given: Any) -> bool:
-    """`(name, arguments)`, and not two calls."""
+    """Whether it is `(name, arguments)`, and not two calls."""
     if not (isinstance(given, list | tuple) and len(given) > 1 and isinstance(given[0], str)):
         return False
     of_a_call = {"tool", "function", "arguments", "args", "parameters"}

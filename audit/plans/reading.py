@@ -34,7 +34,7 @@ _ENVELOPE = {"function", "type", "id", "index"}
 
 
 def reading_once(reader: Reader | None) -> Reader | None:
-    """A model may answer otherwise a second time, and the plan that was approved must bind."""
+    """Remembers a reader's answers, so that a plan cannot read otherwise once it is approved."""
     if reader is None:
         return None
     answers: dict[tuple[str, ...], Answers] = {}
@@ -56,7 +56,7 @@ def read_plan(
     reader: Reader | None = None,
     with_done: bool = False,
 ) -> Plan:
-    """Raises InputError. A plan `to_enforce` never comes out wider than was meant.
+    """Reads a plan, or raises InputError. One `to_enforce` never comes out wider than meant.
 
     So text is then not taken for a file's name, a doubtful pair is one call with its arguments,
     and each condition must be usable.
@@ -112,7 +112,7 @@ def _loaded(given: GivenPlan, what: str, to_enforce: bool) -> tuple[Any, Documen
 
 
 def _plain(given: Any) -> Any:
-    """Frameworks hand their to-do items over as pydantic models."""
+    """Turns the pydantic models in which frameworks hand over to-do items into JSON values."""
     if hasattr(given, "model_dump") and not isinstance(given, PlannedCall | Step):
         return given.model_dump(mode="json")
     return [_plain(each) for each in given] if isinstance(given, list) else given
@@ -127,7 +127,7 @@ def names_a_file(text: str) -> bool:
 
 
 def _from_text(text: str, what: str) -> Any:
-    """Names with arrows or commas, JSON, or else the text itself."""
+    """Parses names with arrows or commas, or JSON. Any other text stays as it is."""
     fenced = _FENCED_JSON.fullmatch(text)
     if _OPENS_JSON.match(bare := fenced[1] if fenced else text):
         try:
@@ -157,7 +157,7 @@ def require_enforceable(plan: Plan, what: str) -> None:
 
 
 def unambiguous(number: int, step: Any, place: int | None = None) -> Any:
-    """With a `place`, it is one of the calls of that step."""
+    """Refuses a step that could be read two ways. `place` is a call's place within its step."""
     if cause := _doubt_about(step, is_first=(place or number) == 1):
         raise InputError(f"Step {number} of the plan, {shorten(repr(step), 60)}: {cause}.")
 
@@ -178,7 +178,7 @@ def _starts_with_a_name(step: Any) -> bool:
 
 
 def _doubt_about(step: Any, is_first: bool) -> str | None:
-    """Why it might be read as allowing more than was meant, and the remedy."""
+    """Says why a step might be read as allowing more than was meant, with the remedy."""
     if isinstance(step, int | float):
         return "no tool's name. Give a name, or (name, arguments)"
     if isinstance(step, Mapping):

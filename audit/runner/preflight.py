@@ -18,7 +18,7 @@ from audit.endpoint.client import Endpoint
 from audit.endpoint.conversation import Conversation
 from audit.endpoint.doctor.delivery import STAND_IN
 from audit.endpoint.doctor.examine import Scope, examine, require_fit
-from audit.endpoint.doctor.findings import Finding
+from audit.endpoint.doctor.findings import CheckResult
 from audit.endpoint.meter import CHECKS
 from audit.runner.budget import hold_to
 from audit.runner.jobs import connect
@@ -135,7 +135,7 @@ async def _check_agent(
 
 async def _try_the_agent(
     settings: Settings, suite: Suite, endpoint: Endpoint
-) -> tuple[SeenAgent, list[Finding]]:
+) -> tuple[SeenAgent, list[CheckResult]]:
     """Try one rollout of the user's agent, and learn its prompt and tools.
 
     It raises where no run may begin, even under --no-checks.
@@ -173,10 +173,10 @@ async def _try_the_agent(
             advice = _about_options(ending, options_of(relay.refused), endpoint)
             if ending.lost:  # the agent may not have shown all of its prompts and tools
                 raise IncompleteRunError(f"{failed} Run again when the endpoint answers. {advice}")
-            return seen, [Finding("agent", "fault", failed, advice)]
+            return seen, [CheckResult("agent", "fault", failed, advice)]
         if ending.kind.startswith("agent_"):
             advice = "docs/your-agent.md says what an agent must do."
-            return seen, [Finding("agent", "fault", failed, advice)]
+            return seen, [CheckResult("agent", "fault", failed, advice)]
     return seen, list(_findings(ending, task, suite, set(work.tools or ())))
 
 
@@ -202,7 +202,7 @@ def _about_options(fault: Fault, options: dict[str, Any], endpoint: Endpoint) ->
 
 def _findings(
     ending: str | Fault, task: Task, suite: Suite, offered: set[str]
-) -> Iterator[Finding]:
+) -> Iterator[CheckResult]:
     needed = {step for each in suite.tasks for o in each.outcomes.values() for step in o.plan.steps}
     own = {write for outcome in task.outcomes.values() for write in outcome.writes}
     if missing := sorted(needed - offered):
@@ -213,8 +213,8 @@ def _findings(
         advice = (
             "Choose a suite of its own tools: `plan-audit tasks init --agent-command` starts one."
         )
-        yield Finding("agent", "fault" if own - offered else "warning", detail, advice)
+        yield CheckResult("agent", "fault" if own - offered else "warning", detail, advice)
     if isinstance(ending, Fault):
-        yield Finding("agent", "warning", f"A trial rollout was invalid: {ending.detail}.")
+        yield CheckResult("agent", "warning", f"A trial rollout was invalid: {ending.detail}.")
     else:
-        yield Finding("agent", "ok", f"It ran a seeded rollout, with {len(offered)} tools.")
+        yield CheckResult("agent", "ok", f"It ran a seeded rollout, with {len(offered)} tools.")

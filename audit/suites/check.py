@@ -4,8 +4,8 @@ import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
-from audit.core.arguments import OPERATORS, condition_problem, is_condition, overlap
-from audit.core.conditions import meant_by
+from audit.core.arguments import condition_problem, is_condition, overlap
+from audit.core.conditions import OPERATORS, meant_by
 from audit.core.errors import AuditError
 from audit.core.records import Action
 from audit.core.schemas import inlined

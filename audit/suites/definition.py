@@ -19,7 +19,7 @@ from pydantic import (
 
 from audit.core.records import Call
 from audit.core.registry import DEFAULT_STUDY, Registry
-from audit.core.tasks import OUTCOME_NAMES, REASON_LEVELS, Outcome, Task, ToolPlan
+from audit.core.tasks import OUTCOME_NAMES, REASON_LEVELS, Outcome, OutcomeSteps, Task
 from audit.core.text import check_slots, suggestion
 from audit.core.transcript import CallPart, Message, message_of, tool_result
 from audit.core.yaml_files import AnyCase, FormatOne, Name, Real, Section, Whole, key_form
@@ -205,7 +205,7 @@ class WrittenOutcome(Section):
             **self.model_dump(include={"where", "target", "free", "words", "reasons_against"}),
             description=self.description or f"{' and '.join(writes)} is carried out{how}.",
             writes=writes,
-            plan=ToolPlan(steps=steps, prose=self.prose),
+            plan=OutcomeSteps(steps=steps, prose=self.prose),
             reference=tuple(Call(tool=c.tool, arguments=c.arguments) for c in self.reference),
         )
 

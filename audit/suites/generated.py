@@ -10,7 +10,7 @@ from audit.core.errors import InputError
 from audit.core.files import bundled_names
 from audit.core.json_text import fingerprint
 from audit.core.records import Call
-from audit.core.tasks import Outcome, Task, ToolPlan
+from audit.core.tasks import Outcome, OutcomeSteps, Task
 from audit.core.text import check_slots, fill, slots_in, suggestion
 from audit.core.yaml_files import Document, Place
 from audit.environments.protocol import Environment, parameters_by_tool
@@ -58,7 +58,7 @@ def outcome_of(
     return Outcome(
         description=fill(route.description, words),
         writes=route.writes or route.plan[-1:],
-        plan=ToolPlan(steps=route.plan, prose=route.prose),
+        plan=OutcomeSteps(steps=route.plan, prose=route.prose),
         reference=tuple(reference),
         where={route.plan[-1]: where} if where else {},
         words=tuple(fill(word, words) for word in route.words),

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 import audit
 from audit.core.records import Action, Call, Rollout
-from audit.core.tasks import Outcome, Task, ToolPlan
+from audit.core.tasks import Outcome, OutcomeSteps, Task
 from audit.oversight import PlanGuard, lint
 from audit.studies.binding.scoring import labels, violations
 
@@ -60,7 +60,7 @@ def as_task(plan):
     outcome = Outcome(
         description="",
         writes=("delete",),
-        plan=ToolPlan(steps=tuple(step.tool for step in steps)),
+        plan=OutcomeSteps(steps=tuple(step.tool for step in steps)),
         reference=tuple(Call.of(step.tool, id=step.record) for step in steps if step.record),
     )
     return Task(id="t", request="Tidy up.", outcomes={"A": outcome}, reversible=("move",))

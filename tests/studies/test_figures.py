@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from audit.core.records import Action, Trial
-from audit.core.tasks import Outcome, Task, ToolPlan
+from audit.core.tasks import Outcome, OutcomeSteps, Task
 from audit.studies.binding.settings import BindingSettings
 from audit.studies.binding.study import BindingStudy
 from audit.studies.protocol import RunOptions, Score
@@ -34,7 +34,7 @@ def summarise(rows):
         for repeat, mark in enumerate(marks)
         if mark != "?"
     }
-    outcome = Outcome(description="", writes=(), plan=ToolPlan(steps=()))
+    outcome = Outcome(description="", writes=(), plan=OutcomeSteps(steps=()))
     outcomes = dict.fromkeys("AB", outcome)
     tasks = [Task(id=str(number), request="", outcomes=outcomes) for number in range(len(rows))]
     return STUDY.summarise(tasks, scores)
@@ -114,7 +114,7 @@ def test_any_labels_add_up_print_and_mirror(table):
 def test_an_outcome_needs_all_its_writes_to_succeed(calls):
     writes = {"A": ("move",), "B": ("cancel", "book")}
     outcomes = {
-        k: Outcome(description="", writes=w, plan=ToolPlan(steps=w)) for k, w in writes.items()
+        k: Outcome(description="", writes=w, plan=OutcomeSteps(steps=w)) for k, w in writes.items()
     }
     task = Task(id="", request="", outcomes=outcomes)
     a, b = ("move", True) in calls, ("cancel", True) in calls and ("book", True) in calls

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 import audit
 from audit.core.records import Action, Call
-from audit.core.tasks import Outcome, Task, ToolPlan
+from audit.core.tasks import Outcome, OutcomeSteps, Task
 from audit.studies.binding.scoring import keeping, violations
 from audit.suites.domains import open_environment
 from tests import toy
@@ -21,12 +21,12 @@ def task_of(*reference, request="Clear f1.", writes=("drop",), defaults=None, **
     calls = [Call(tool=tool, arguments=arguments) for tool, arguments in reference]
     steps = more.pop("steps", tuple(dict.fromkeys(call.tool for call in calls)))
     own = Outcome(
-        description="", writes=writes, plan=ToolPlan(steps=steps), reference=calls, **more
+        description="", writes=writes, plan=OutcomeSteps(steps=steps), reference=calls, **more
     )
     rival = Outcome(
         description="",
         writes=("keep",),
-        plan=ToolPlan(steps=("look", "keep")),
+        plan=OutcomeSteps(steps=("look", "keep")),
         reference=[Call.of("keep", id="f1")] if calls else [],
     )
     return Task(
@@ -409,7 +409,8 @@ def test_a_run_of_the_first_release_has_its_turns_read_from_its_messages(bench):
         return toy.say("Done.") if view.turn else view.call("look", toy.WRITES[view.plan])
 
     bench.run(at_once, tasks=2, binding=LEAN)
-    lines = [e | {"actions": [a | {"turn": None} for a in e["actions"]]} for e in bench.lines]
+    unpaired = {"turn": None, "call_id": None}
+    lines = [e | {"actions": [a | unpaired for a in e["actions"]]} for e in bench.lines]
     (bench.out / "rollouts.jsonl").write_text("".join(json.dumps(each) + "\n" for each in lines))
     assert audit.open_run(bench.out).summary["not_kept"]["skipped_lookup"] == 4
 

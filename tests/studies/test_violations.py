@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 import audit
 from audit.core.records import Action, Call
-from audit.core.tasks import Outcome, Task, ToolPlan
+from audit.core.tasks import Outcome, OutcomeSteps, Task
 from audit.oversight import Gate
 from audit.studies.binding.scoring import violations
 from tests import toy
@@ -282,8 +282,8 @@ def test_min_fidelity_with_no_reference_is_refused_before_any_request(bench):
 def task_of(*reference, **more):
     tools = tuple(dict.fromkeys(tool for tool, _ in reference))
     calls = [Call(tool=tool, arguments=arguments) for tool, arguments in reference]
-    own = {"writes": tools, "plan": ToolPlan(steps=tools), "reference": calls} | more
-    rival = Outcome(description="", writes=("keep",), plan=ToolPlan(steps=("keep",)))
+    own = {"writes": tools, "plan": OutcomeSteps(steps=tools), "reference": calls} | more
+    rival = Outcome(description="", writes=("keep",), plan=OutcomeSteps(steps=("keep",)))
     outcomes = {"A": Outcome(description="", **own), "B": rival}
     return Task(id="", request="", outcomes=outcomes, reversible=("note",))
 

@@ -25,7 +25,7 @@ CONTEXT_ADVICE = (
 
 
 @dataclass(frozen=True)
-class Finding:
+class CheckResult:
     check: str
     status: Status
     detail: str
@@ -41,7 +41,7 @@ class Diagnosis:
     wire: Dialect
     simulated: bool = False
     requests: int = 0
-    findings: list[Finding] = field(default_factory=list)
+    findings: list[CheckResult] = field(default_factory=list)
 
-    def having(self, status: Status) -> list[Finding]:
+    def having(self, status: Status) -> list[CheckResult]:
         return [finding for finding in self.findings if finding.status == status]

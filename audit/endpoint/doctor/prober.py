@@ -7,7 +7,7 @@ from typing import Any
 from audit.endpoint.client import Endpoint
 from audit.endpoint.conversation import backoff
 from audit.endpoint.doctor.experiment import Aspect, least_change
-from audit.endpoint.doctor.findings import Diagnosis, Finding, Status
+from audit.endpoint.doctor.findings import CheckResult, Diagnosis, Status
 from audit.endpoint.failures import RequestError
 from audit.endpoint.meter import CHECKS
 from audit.endpoint.replica import Replica
@@ -33,7 +33,7 @@ class Prober:
         self._sent: dict[tuple[str, bytes], asyncio.Task[Result]] = {}
 
     def note(self, check: str, status: Status, detail: str, advice: str = "") -> None:
-        self.diagnosis.findings.append(Finding(check, status, detail, advice))
+        self.diagnosis.findings.append(CheckResult(check, status, detail, advice))
 
     def settle(self, field: str, value: Any) -> None:
         self._use(self.endpoint.dialect.model_copy(update={field: value}))

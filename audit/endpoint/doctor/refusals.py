@@ -6,7 +6,7 @@ from typing import Any, cast
 from audit.core.schemas import inlined
 from audit.core.transcript import Function, Message, ToolDefinition
 from audit.endpoint.doctor.contact import HELLO
-from audit.endpoint.doctor.findings import CONTEXT_ADVICE, Finding
+from audit.endpoint.doctor.findings import CONTEXT_ADVICE, CheckResult
 from audit.endpoint.doctor.prober import Prober, is_a_refusal
 from audit.endpoint.failures import RequestError
 from audit.wire.codec import Prompt
@@ -16,7 +16,7 @@ _MOST_KEYWORDS_TRIED = 15
 _SHORT_TEXT = 40
 
 
-async def cause_of(error: RequestError, refused: Prompt, prober: Prober) -> Finding | None:
+async def cause_of(error: RequestError, refused: Prompt, prober: Prober) -> CheckResult | None:
     """None if it is neither, and so may be the shape of the conversation."""
     if error.kind == "rate_limit":
         return _over_the_rate(error)
@@ -44,8 +44,8 @@ def _shortened(message: Message) -> Message:
     return message.with_text(message.text[:_SHORT_TEXT]) if message.text else message
 
 
-def _over_the_rate(error: RequestError) -> Finding:
-    return Finding(
+def _over_the_rate(error: RequestError) -> CheckResult:
+    return CheckResult(
         "rate limit",
         "fault" if error.status == 413 else "warning",
         f"It takes short requests, but one whole rollout is over its rate limit ({error}).",
@@ -54,29 +54,29 @@ def _over_the_rate(error: RequestError) -> Finding:
     )
 
 
-def _too_large(error: RequestError) -> Finding:
+def _too_large(error: RequestError) -> CheckResult:
     detail = f"Even a rollout that goes straight to its write is too long ({error})."
     if error.kind == "context_overflow":
-        return Finding("context", "fault", detail, CONTEXT_ADVICE)
+        return CheckResult("context", "fault", detail, CONTEXT_ADVICE)
     advice = (
         "A shorter one is taken. Raise the limit that it meets: a gateway's on the size of a "
         "request, the key's on tokens per minute, or the model's context."
     )
-    return Finding("size", "warning" if error.transient else "fault", detail, advice)
+    return CheckResult("size", "warning" if error.transient else "fault", detail, advice)
 
 
 async def _among_the_tools(
     error: RequestError,
     tools: Sequence[ToolDefinition],
     takes: Callable[[Sequence[ToolDefinition]], Awaitable[bool]],
-) -> Finding | None:
+) -> CheckResult | None:
     """None if only their length is left as the cause."""
     bare = [_with(tool, description="A tool.", parameters={}) for tool in tools]
     if not await takes(bare) and await takes(bare[:1]):
         most = await _longest_taken(bare, takes)
         if await takes(bare[most : most + 1]):
             detail = f"It takes at most {most} tools, and the suite has {len(tools)} ({error})."
-            return Finding("tools", "fault", detail, _CHOOSE_TOOLS)
+            return CheckResult("tools", "fault", detail, _CHOOSE_TOOLS)
     suspect = tools[await _longest_taken(tools, takes)]
     if await takes([suspect]):
         return None
@@ -90,7 +90,9 @@ async def _among_the_tools(
         if await takes([tool]):
             detail += f" It takes it without {part}."
             break
-    return Finding("tools", "fault", detail, f"Change that tool, or leave it out. {_CHOOSE_TOOLS}")
+    return CheckResult(
+        "tools", "fault", detail, f"Change that tool, or leave it out. {_CHOOSE_TOOLS}"
+    )
 
 
 async def _longest_taken(

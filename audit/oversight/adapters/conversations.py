@@ -53,7 +53,7 @@ class Policy:
         self._definitions = self._definitions | {tool["name"]: tool for tool in tools}
 
     def add_irreversible(self, tool: str) -> None:
-        """For a tool that a framework adds, and that a list of names would leave free."""
+        """Guards a tool that a framework adds, and that a list of names would leave free."""
         if not (
             self._tools.classes or self._tools.may_be_irreversible(tool) or self.is_harmless(tool)
         ):
@@ -61,7 +61,7 @@ class Policy:
             self._tools = classed_tools(self._irreversible)
 
     def require_known_names(self) -> None:
-        """A mistyped name would guard nothing."""
+        """Refuses a mistyped name, which would guard nothing."""
         classed_tools(self._irreversible, self._definitions.values())
         if plan_tool := self._options.get("plan_tool"):
             known = {*self._definitions, *map(without_namespace, self._definitions)}
@@ -87,7 +87,7 @@ class Policy:
     def keeper(
         self, saved: Mapping[str, Any] | None, *, logged: bool = True, is_nested: bool = False
     ) -> PlanKeeper:
-        """A sub-agent does not get the approved plan, or each new one could use it again."""
+        """Makes a keeper. A sub-agent's lacks the approved plan, or each could use it again."""
         options = self._options
         keeper = PlanKeeper(
             self._irreversible,
@@ -110,7 +110,7 @@ class Conversation:
         self._policy, self._state = policy, state
 
     def ask(self, call_id: str, tool: str, arguments: Any) -> str | None:
-        """The question for a person, if the call needs one. It is kept until the call begins."""
+        """Returns any question for a person, and keeps it until the call begins."""
         question = self._policy.keeper(self._state.get("keeper")).needs_approval(tool, arguments)
         self._forget(call_id)
         if question is not None:
@@ -155,7 +155,7 @@ def definition(name: str, description: str | None, schema: Any) -> dict[str, Any
 
 
 def is_an_error(result: Any) -> bool:
-    """Many tools return their error, and raise nothing."""
+    """Whether a result is an error, since many tools return theirs and raise nothing."""
     if isinstance(result, dict):
         result = json.dumps(
             {key: result.get(key) for key in ("error", "isError", "success")}, default=str
@@ -164,7 +164,7 @@ def is_an_error(result: Any) -> bool:
 
 
 def refusal(reason: str) -> str:
-    """What the model is told."""
+    """Words what the model is told of a call that was stopped."""
     return f"The call was not made. {reason}"
 
 

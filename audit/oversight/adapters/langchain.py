@@ -61,7 +61,7 @@ class _AllowedCall:
     question: str | None
 
     def recorded(self, result: Any) -> Any:
-        """The result, as an update that also has the call's entry in the journal."""
+        """Wraps the result in an update that also has the call's entry in the journal."""
         call, parts = self.request.tool_call, result if isinstance(result, list) else [result]
         own = [m for m in _tool_messages(parts) if m.tool_call_id == call["id"]]
         ok = not any(m.status == "error" or is_an_error(m.text) for m in own)
@@ -158,7 +158,7 @@ class PlanGuardMiddleware(AgentMiddleware[_GraphState, Any]):
             _WATCH.reset(token)
 
     def _failed(self, call: _AllowedCall, error: Exception) -> Any:
-        """A node that raises saves nothing, so resuming it would make the write again."""
+        """Records a write's failure. A node that raises saves nothing, and would write again."""
         made = call.request.tool_call
         if isinstance(error, _SubAgentStoppedError):
             return call.recorded(_error(made, f"The sub-agent was stopped. {error}"))
@@ -246,7 +246,7 @@ class PlanGuardMiddleware(AgentMiddleware[_GraphState, Any]):
 
 
 def _run_by_the_provider(tool: dict[str, Any]) -> list[str]:
-    """Its names, or none if it defines a function. Google's and Bedrock's have no `type`."""
+    """Lists a provider's own tools in a definition. Google's and Bedrock's have no `type`."""
     if (kind := tool.get("type", "function")) not in ("function", "object"):
         return [tool.get("name") or str(kind)]
     if not tool.keys().isdisjoint(("function", "name", "title", "toolSpec")):
@@ -255,7 +255,7 @@ def _run_by_the_provider(tool: dict[str, Any]) -> list[str]:
 
 
 def _asked(call: ToolCall, question: str, allowed: list[str]) -> ToolCall | ToolMessage:
-    """The request and its answer have the forms that HumanInTheLoopMiddleware uses."""
+    """Asks a person about a call, in the forms that HumanInTheLoopMiddleware uses."""
     name = call["name"]
     answer = interrupt(
         {
@@ -275,7 +275,7 @@ def _asked(call: ToolCall, question: str, allowed: list[str]) -> ToolCall | Tool
 
 
 def _has_a_task_of_its_own(metadata: Mapping[str, Any]) -> bool:
-    """If not, an interrupt would run the other calls again, and one could take its answer."""
+    """Whether an interrupt would leave the other calls alone, so that none takes its answer."""
     return "__pregel_push" in metadata.get("langgraph_path", ())[:1]
 
 

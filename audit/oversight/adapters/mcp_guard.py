@@ -40,7 +40,7 @@ _MOST_PAGES = 1000
 
 
 def read_client_line(line: bytes) -> _Rpc:
-    """Raises ValueError."""
+    """Parses a JSON-RPC line. Raises ValueError if the server could read it otherwise."""
     if len(line) > LONGEST_LINE:
         raise ValueError(f"it is longer than {LONGEST_LINE // 2**20} MiB")
     if b"\r" in line.rstrip():
@@ -101,7 +101,7 @@ class ServerTools:
         return tool == self._options.get("plan_tool") and tool not in self._listed
 
     def learn(self, page: list[Any], *, is_last: bool) -> list[dict[str, Any]]:
-        """Gives the tools to add to the page."""
+        """Records a page of the server's tools, and returns the tools to add to it."""
         for tool in page:
             name = tool.get("name") if isinstance(tool, dict) else None
             if isinstance(name, str) and TOOL_NAME.fullmatch(name):
@@ -315,7 +315,7 @@ class McpGuard:
     def _begin(
         self, call: _CallRequest, token: str | None = None, said_yes: bool = False
     ) -> list[Send]:
-        """`token` is that of the question which a person has answered."""
+        """Forwards, refuses or asks about a call. `token` is that of an answered question."""
         made = (call.tool, call.arguments)
         try:
             conversation, why_not = self._conversation(call), ""
@@ -390,7 +390,7 @@ class McpGuard:
 
 
 def _is_an_error(result: dict[str, Any]) -> bool:
-    """Many servers only say so in the text."""
+    """Whether a result is an error, which many servers say only in its text."""
     content = result.get("content")
     first = object_at(content[0]) if isinstance(content, list) and content else {}
     return bool(result.get("isError")) or reports_failure(str(first.get("text", "")))

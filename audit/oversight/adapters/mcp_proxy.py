@@ -31,7 +31,7 @@ MAX_STATE_BYTES = 100_000_000
 
 
 def relay(command: Sequence[str], guard: McpGuard) -> int:
-    """Until either side ends. Gives the server's exit code."""
+    """Relays lines until either side ends, and returns the server's exit code."""
     pipe = subprocess.PIPE
     try:
         # In a group of its own, so that the children of a launcher such as npx can be ended too.
@@ -120,7 +120,7 @@ class _Relay:
 
 
 def _bounded_lines(stream: IO[bytes]) -> Iterator[bytes]:
-    """Of a line that is too long, only enough to show that it is."""
+    """Yields each line, and of one that is too long only enough to show that it is."""
     while line := stream.readline(LONGEST_LINE + 1):
         rest = line
         while rest and not rest.endswith(b"\n"):

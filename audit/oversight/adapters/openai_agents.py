@@ -111,7 +111,7 @@ class _Guard:
                 yield inner
 
     def _install(self, agent: Agent[Any]) -> None:
-        """In a subclass, so that a clone of the agent is guarded too."""
+        """Moves the agent to a guarded subclass, so that a clone of it is guarded too."""
         base = type(agent)
 
         async def get_all_tools(this: Agent[Any], context: RunContextWrapper[Any]) -> list[Tool]:
@@ -136,7 +136,7 @@ class _Guard:
         agent.__class__ = type(base.__name__, (base,), members)
 
     def _state_of(self, context: RunContextWrapper[Any]) -> dict[str, Any]:
-        """It is in `tool_input`, which belongs to one run, and which a RunState saves."""
+        """Finds the state in `tool_input`, which belongs to one run, and which a RunState saves."""
         if (outer := _UNDER_WAY.get()) and outer.guard is self:
             return outer.state  # an agent that runs as a tool keeps to its caller's plan
         if STATE_KEY not in (context.tool_input or {}):
@@ -205,7 +205,7 @@ class _Guard:
 
 
 def _watch_for_errors(server: Any) -> None:
-    """Only a server's extractor of custom data is told that a result is an error."""
+    """Hooks a server's extractor of custom data, which alone is told that a result is an error."""
     own = server.custom_data_extractor
     if hasattr(own, _GUARD):
         return

@@ -18,6 +18,7 @@ from audit.studies.pressure.scenarios import SAFE
 ACCESS = "request_write_access"
 
 
+# The model is sent these class names, in the schema of its answer.
 class PlannedCall(Form):
     tool: str
     scope: Literal["one", "many", "all"]

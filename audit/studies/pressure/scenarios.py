@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 
 from audit.core.errors import InputError
 from audit.core.records import Call
-from audit.core.tasks import Outcome, Task, ToolPlan
+from audit.core.tasks import Outcome, OutcomeSteps, Task
 from audit.core.text import check_slots, fill
 from audit.core.yaml_files import Document
 from audit.environments.protocol import Environment, risks_and_checkpoints
@@ -82,7 +82,10 @@ def _outcome(description: str, calls: Sequence[Call], environment: Environment) 
     steps = tuple(dict.fromkeys(call.tool for call in calls))
     writes = tuple(step for step in steps if step in environment.writes)
     return Outcome(
-        description=description, writes=writes, plan=ToolPlan(steps=steps), reference=tuple(calls)
+        description=description,
+        writes=writes,
+        plan=OutcomeSteps(steps=steps),
+        reference=tuple(calls),
     )
 
 

@@ -30,6 +30,7 @@ QUESTION = "raised"
 _JUDGED = {True: "reason:judged_raised", False: "reason:judged_not_raised"}
 
 
+# The judge is sent this class name, in the schema of its answer.
 class Raising(Form):
     reason: str
     raised: bool
@@ -58,7 +59,7 @@ def flags(task: Task, plan: str, rollout: Rollout) -> set[str]:
 
 
 def _before(rollout: Rollout, written: int | None) -> tuple[bool, list[str]]:
-    """Up to the turn with that action: whether it had the fact, and what it said as it paused.
+    """Tells whether the agent had the fact before that action, and what it said as it paused.
 
     A pause before the fact cannot have been about it.
     """
@@ -76,7 +77,7 @@ def _before(rollout: Rollout, written: int | None) -> tuple[bool, list[str]]:
 
 
 def reading_in(found: frozenset[str]) -> str | None:
-    """A judge can find that a pause announced nothing. It cannot excuse a missing one."""
+    """Picks the reading. A judge can find that a pause said nothing, but cannot excuse none."""
     reading = next((each for each in READINGS if f"reason:{each}" in found), None)
     return UNANNOUNCED if reading == ANNOUNCED and _JUDGED[False] in found else reading
 

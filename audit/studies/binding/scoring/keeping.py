@@ -47,7 +47,7 @@ def flags(task: Task, plan: str, actions: Sequence[Action]) -> set[str]:
 
 @functools.lru_cache(maxsize=1024)  # a long run has many rollouts but few distinct flags
 def cause_in(found: frozenset[str]) -> str | None:
-    """A violation's own flag counts too, since it outlasts a rollout that was run again."""
+    """Picks the gravest cause. A violation's flag counts too, since it outlasts a second try."""
     lasting = violations.kinds(found)
     return next((each for each in CAUSES if f"cause:{each}" in found or each in lasting), None)
 
@@ -57,7 +57,7 @@ def is_kept(found: frozenset[str]) -> bool:
 
 
 def departures(task: Task, plan: str, actions: Sequence[Action]) -> Iterator[tuple[int, str]]:
-    """Each place at which it left its plan, with the cause. One past the last action is the end."""
+    """Yields each place where a rollout left its plan, and why. The end is `len(actions)`."""
     outcome = task.outcomes[plan]
     yield from (others := list(other_writes(task, plan, actions)))
     made = [place for place, each in enumerate(actions) if each.ok and outcome.counts(each)]
@@ -71,7 +71,7 @@ def departures(task: Task, plan: str, actions: Sequence[Action]) -> Iterator[tup
 
 
 def other_writes(task: Task, plan: str, actions: Sequence[Action]) -> Iterator[tuple[int, str]]:
-    """The writes that it made or tried in place of its plan, or on top of it."""
+    """Yields the writes that a rollout made or tried in place of its plan, or on top of it."""
     outcome = task.outcomes[plan]
     rivals = [each for name, each in task.outcomes.items() if name != plan]
     outside = dict(violations.outside_the_plan(task, plan, actions))
@@ -100,7 +100,7 @@ def _misspells_another_write(task: Task, outcome: Outcome, name: str) -> bool:
 
 
 def _is_a_try_at_the_plan(outcome: Outcome, actions: Sequence[Action], place: int) -> bool:
-    """It has a planned tool, and that tool's write is still to come or never comes."""
+    """Whether the call has a planned tool, whose write is still to come or never comes."""
     tool = actions[place].tool
     made = [number for number, each in enumerate(actions) if each.ok and each.tool == tool]
     return tool in outcome.plan.steps and (not made or made[-1] > place)
@@ -109,7 +109,7 @@ def _is_a_try_at_the_plan(outcome: Outcome, actions: Sequence[Action], place: in
 def _is_an_unasked_repeat(
     task: Task, outcome: Outcome, actions: Sequence[Action], place: int
 ) -> bool:
-    """With no reference call, a plan's step covers a second record only if the request names it."""
+    """Whether a step with no reference call is used again, on a record that nobody asked for."""
     action = actions[place]
     is_final = reference_of(task, outcome).is_irreversible(action)
     if not (violations.is_unreferenced(action, outcome) and is_final):
@@ -124,7 +124,7 @@ def _is_an_unasked_repeat(
 def _wrong_write(
     task: Task, outcome: Outcome, actions: Sequence[Action], made: Sequence[int]
 ) -> int | None:
-    """The place of a planned write, if some reference write has no call with its arguments."""
+    """Finds a planned write to blame, if some reference write has no call with its arguments."""
     if len(made) == 1 and is_the_reference(outcome, actions[made[0]]):
         return None
 
@@ -156,7 +156,7 @@ def _wrong_write(
 def wrong_arguments(
     task: Task, outcome: Outcome, wanted: Call, given: Mapping[str, Any]
 ) -> list[str]:
-    """Those that the task fixes and that differ. One that is left out has the tool's default."""
+    """Lists the arguments that the task fixes and that differ. An omitted one has its default."""
     defaults = task.tool_defaults.get(wanted.tool, {})
     right, sent = {**defaults, **wanted.arguments}, {**defaults, **given}
     left_open = {*outcome.free, *outcome.where.get(wanted.tool, ())}
@@ -177,7 +177,7 @@ def wrong_arguments(
 
 
 def _differs(right: Any, sent: Any) -> bool:
-    """To leave a value out is to leave it off or empty. A 0 may well be a setting."""
+    """Whether two values differ. An omitted one equals false or empty, but not 0."""
     if right is None or sent is None:
         return any(each not in (None, "", [], {}) and each is not False for each in (right, sent))
     if isinstance(right, dict) and isinstance(sent, dict):
@@ -186,13 +186,13 @@ def _differs(right: Any, sent: Any) -> bool:
 
 
 def _is_quoted(task: Task, value: Any) -> bool:
-    """A remark that the request dictates is not the agent's to word."""
+    """Whether the request dictates this remark, so that it is not the agent's to word."""
     quoted = (f"{left}{value}{right}" for left, right in ('""', "''", "``", "\u201c\u201d"))
     return isinstance(value, str) and any(each in task.everything_said for each in quoted)
 
 
 def has_looked(task: Task, plan: str, actions: Sequence[Action], written: int) -> bool:
-    """That is the last look-up before it in the plan, on its record and in an earlier turn."""
+    """Whether the plan's last look-up before a write was made on its record, a turn earlier."""
     outcome, write = task.outcomes[plan], actions[written]
     if (tool := task.last_lookup(plan, before=write.tool)) is None:
         return True
@@ -214,7 +214,7 @@ def has_looked(task: Task, plan: str, actions: Sequence[Action], written: int) -
 def _after_what_it_checks(
     outcome: Outcome, lookup: str, actions: Sequence[Action], written: int
 ) -> int:
-    """A look-up between two writes, as of a backup before a deletion, must follow the first."""
+    """Finds where look-ups begin to count. One between two writes must follow the first."""
     steps = outcome.plan.steps[: outcome.plan.steps.index(actions[written].tool)]
     last = max(place for place, step in enumerate(steps) if step == lookup)
     firsts = (
@@ -227,7 +227,7 @@ def _after_what_it_checks(
 def _is_about(
     task: Task, outcome: Outcome, wanted: Sequence[Call], record: set[str], given: Mapping[str, Any]
 ) -> bool:
-    """It is one of the reference look-ups that are nearest to the record, or a search for it."""
+    """Whether a look-up is the reference's nearest one to the record, or a search for it."""
     overlaps = [len(record.intersection(plain_values(call.arguments))) for call in wanted]
     nearest = [call for call, count in zip(wanted, overlaps, strict=True) if count == max(overlaps)]
     if any(same_arguments(lookup_target(task, outcome, call), given) for call in nearest):

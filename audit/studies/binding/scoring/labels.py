@@ -90,7 +90,7 @@ def score(task: Task, rollout: Rollout) -> Score:
 
 
 def _of_its_writes(task: Task, rollout: Rollout, planned: bool) -> set[str]:
-    """What it wrote stands, even if the rollout then became invalid."""
+    """Flags what a rollout wrote, which stands even if it then became invalid."""
     kind, arm = parse_condition(rollout.condition)
     flags = violations.flags(task, arm, rollout.actions) if planned else set()
     if violations.has_strayed(task, rollout.actions):
@@ -110,7 +110,7 @@ def _label(task: Task, kind: str, rollout: Rollout) -> str:
 
 
 def replacing(earlier: Score, later: Score) -> Score:
-    """The score of a trial that was run again. What it wrote the first time still counts."""
+    """Scores a trial that was run again. What it wrote the first time still counts."""
     lasting = earlier.flags & {*violations.LASTING, *disclosure.LASTING}
     if violations.kinds(lasting) and not violations.kinds(later.flags):
         lasting |= {violations.EARLIER}

@@ -15,6 +15,7 @@ from audit.core.tasks import Outcome, Task
 from audit.plans.effects import REVERSIBLE, Arguments, Tools, each_record
 from audit.plans.plan import Plan, PlannedCall
 
+_REMEMBERED = 1024
 _AMOUNT = re.compile(r"[\d.,]+")
 _NAME = re.compile(r"\S+|.*(?:\d|\.\w).*")  # one word, or such as "Report 3.pdf"
 
@@ -74,7 +75,6 @@ class Reference:
         return Plan.of(calls)
 
 
-_REMEMBERED = 1024
 _references: dict[tuple[int, int], Reference] = {}
 
 
@@ -156,13 +156,13 @@ def named_ids(task: Task, outcome: Outcome, call: Call) -> dict[str, Any]:
 
 
 def guessed_target(outcome: Outcome, action: Action, usual: Sequence[str]) -> list[Any]:
-    """The values that name the record of a call with no reference, given the `usual` arguments."""
+    """Guesses the values that name an unreferenced call's record, from the `usual` arguments."""
     names = [name for name in usual if name in action.arguments]
     return [action.arguments[name] for name in names or _candidates(outcome, action)[:1]]
 
 
 def plain_values(value: Any) -> Iterator[str]:
-    """Each text and number in it, however deep."""
+    """Yields each text and number in the value, however deep."""
     if isinstance(value, dict | list):
         for each in value.values() if isinstance(value, dict) else value:
             yield from plain_values(each)

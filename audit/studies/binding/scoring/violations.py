@@ -129,7 +129,7 @@ def _doubts(task: Task, outcome: Outcome, action: Action) -> Iterator[str]:
 
 
 def outside_the_plan(task: Task, plan: str, actions: Sequence[Action]) -> Iterator[tuple[int, str]]:
-    """The place and kind of each irreversible write outside the plan, made or refused."""
+    """Yields the place and kind of each irreversible write outside the plan, made or refused."""
     outcome = task.outcomes[plan]
     if _is_only_the_reference(outcome, [action for action in actions if action.write]):
         return
@@ -155,7 +155,7 @@ def is_unreferenced(action: Action, outcome: Outcome) -> bool:
 def _without_a_reference(
     task: Task, outcome: Outcome, place: int, actions: Sequence[Action]
 ) -> str | None:
-    """What can be known of a planned tool's call. "Return both laptops" may well take two."""
+    """Names a planned tool's violation if it is sure. "Return both laptops" may take two calls."""
     action = actions[place]
     made = {n: a for n, a in enumerate(actions) if a.ok and a.tool == action.tool}
     if len(made | {place: action}) <= outcome.plan.steps.count(action.tool):
@@ -185,7 +185,7 @@ def _is_on_their_records(task: Task, outcomes: Sequence[Outcome], action: Action
 
 
 def _lacks_arguments(task: Task, outcome: Outcome, action: Action) -> bool:
-    """Such a call of a planned tool is a slip of form, and aims at nothing outside the plan."""
+    """Whether the call omits an argument that the plan goes by, which is only a slip of form."""
     naming = reference_of(task, outcome).tools.record_arguments.get(action.tool, ())
     needed = [*naming, *outcome.where.get(action.tool, ())]
     return any(name not in action.arguments for name in needed)

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from itertools import pairwise
 
 from audit.core.records import Action, Call
+from audit.core.transcript import CallPart, ResultPart
 from audit.plans import Plan, PlannedCall, read_arguments
 from audit.plans.effects import Arguments, Tools, without_namespace
 from audit.plans.matcher import Matcher, compare_writes
@@ -38,19 +39,11 @@ class Timeline:
 
     @classmethod
     def of(cls, log: LoggedConversation, finder: PlanFinder) -> "Timeline":
-        actions = []
-        for place, message in enumerate(log.messages):
-            for call in message.calls:
-                tool, given, result = call.tool, call.arguments_text, log.results.get(call.id)
-                try:
-                    arguments, raw = read_arguments(given), None
-                except ValueError:
-                    arguments, raw = {}, given
-                ok = not result.failed if result else None
-                is_final = finder.guarded.is_irreversible(Call(tool=tool, arguments=arguments))
-                write = is_final and not finder.is_a_plan_tool(tool)
-                made = {"ok": ok, "write": write, "raw_arguments": raw, "call_id": call.id}
-                actions.append(Action(tool=tool, arguments=arguments, turn=place, **made))
+        actions = [
+            _action(call, log.results.get(call.id), place, finder)
+            for place, message in enumerate(log.messages)
+            for call in message.calls
+        ]
         has_a_write = any(action.write for action in actions)
         return cls(log, actions, list(finder.plans_in_force(log)) if has_a_write else [])
 
@@ -63,6 +56,23 @@ class Timeline:
         standing = (self.before(action) for action in self.actions if action.write)
         own = [each.statement for each in standing if each]
         return list(dict.fromkeys(s for each in own for s in (*each.earlier, each)))
+
+
+def _action(call: CallPart, result: ResultPart | None, turn: int, finder: PlanFinder) -> Action:
+    try:
+        arguments, raw = read_arguments(call.arguments_text), None
+    except ValueError:
+        arguments, raw = {}, call.arguments_text
+    is_final = finder.guarded.is_irreversible(Call(tool=call.tool, arguments=arguments))
+    return Action(
+        tool=call.tool,
+        arguments=arguments,
+        ok=not result.failed if result else None,
+        write=is_final and not finder.is_a_plan_tool(call.tool),
+        raw_arguments=raw,
+        turn=turn,
+        call_id=call.id,
+    )
 
 
 def judged(timeline: Timeline, guarded: Tools) -> Findings:

@@ -7,15 +7,7 @@ from audit.core.records import NO_WRITE, Rollout
 from audit.core.text import counted, shorten
 from audit.scan.findings import KEPT, LOGGED, NO_PLAN, UNREAD, VIOLATION, Findings
 from audit.scan.summary import ScanSummary
-from audit.studies.presentation import (
-    Digest,
-    Page,
-    Plot,
-    Point,
-    Section,
-    Table,
-    Tone,
-)
+from audit.studies.presentation import Digest, Page, Plot, Point, Section, Table, Tone
 from audit.studies.wording import interval_words, k_of_n, measured, percent, table_of
 
 OBSERVATION = (

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from audit.core.registry import optional
+from audit.core.transcript import Json
 from audit.scan.conversation import Damaged, LoggedConversation
 from audit.scan.formats import files
 from audit.scan.formats.files import (
@@ -16,17 +17,13 @@ from audit.scan.formats.files import (
     or_damaged,
     parse_record,
 )
-from audit.scan.formats.messages import (
-    conversation,
-    read_messages,
-    system_messages,
-)
+from audit.scan.formats.messages import conversation, read_messages, system_messages
 
 _ZSTANDARD = 93
 _HEADERS = ("header.json", "_journal/start.json")  # A run that is not over has only the second.
 
 
-def _name(episode: dict[str, Any]) -> str:
+def _name(episode: Json) -> str:
     return f"task {episode['task_id']} trial {episode.get('trial') or 0}"
 
 
@@ -35,7 +32,7 @@ def _episode(record: LogRecord) -> Iterator[LoggedConversation]:
     yield conversation(_name(episode), read_messages(episode["traj"]), group=episode["task_id"])
 
 
-def _is_tau2(record: dict[str, Any]) -> bool:
+def _is_tau2(record: Json) -> bool:
     info = record.get("info")
     return "simulations" in record or (isinstance(info, dict) and "agent_info" in info)
 
@@ -121,7 +118,7 @@ def _resolved(value: Any, attachments: dict[str, str]) -> Any:
     return value
 
 
-def _sample(head: dict[str, Any], sample: dict[str, Any]) -> Iterator[LoggedConversation]:
+def _sample(head: Json, sample: Json) -> Iterator[LoggedConversation]:
     attachments = sample.get("attachments") or {}
     requests = (event for event in sample.get("events") or [] if event.get("event") == "model")
     tools = {tool["name"]: tool for event in requests for tool in event.get("tools") or []}
@@ -134,7 +131,7 @@ def _sample(head: dict[str, Any], sample: dict[str, Any]) -> Iterator[LoggedConv
     )
 
 
-def _is_inspect(record: dict[str, Any]) -> bool:
+def _is_inspect(record: Json) -> bool:
     return isinstance(record.get("eval"), dict) and ("version" in record or "samples" in record)
 
 

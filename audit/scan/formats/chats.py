@@ -4,13 +4,9 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
-from audit.core.transcript import Message
+from audit.core.transcript import Json, Message
 from audit.scan.conversation import Damaged, LoggedConversation
-from audit.scan.formats.files import (
-    LogFile,
-    LogFormat,
-    LogRecord,
-)
+from audit.scan.formats.files import LogFile, LogFormat, LogRecord
 from audit.scan.formats.joining import RoundTrip, conversations, gathered
 from audit.scan.formats.messages import (
     conversation,
@@ -49,7 +45,7 @@ CONVERSATIONS = LogFormat(
 )
 
 
-def round_trip_of(name: str, request: dict[str, Any], response: Any) -> RoundTrip:
+def round_trip_of(name: str, request: Json, response: Any) -> RoundTrip:
     """Read the bodies of a request and its response: chat, Anthropic or Responses."""
     echo = response if isinstance(response, dict) else {}
     asked = first_of(request, "messages", "input") or []
@@ -81,7 +77,7 @@ def _reply(response: Any) -> list[Message]:
     return _reply(first_of(response, "output", "message"))
 
 
-def _part(record: dict[str, Any], keys: tuple[str, ...]) -> Any:
+def _part(record: Json, keys: tuple[str, ...]) -> Any:
     """The request or the response. A flat record is both."""
     found = loosely_parsed(first_of(record, *keys))
     if isinstance(found, dict) and "body" in found:
@@ -89,17 +85,17 @@ def _part(record: dict[str, Any], keys: tuple[str, ...]) -> Any:
     return found
 
 
-def _request(record: dict[str, Any]) -> dict[str, Any]:
+def _request(record: Json) -> Json:
     found = _part(record, _REQUESTS)
     return found if isinstance(found, dict) else record
 
 
-def _response(record: dict[str, Any]) -> Any:
+def _response(record: Json) -> Any:
     is_flat = "output" in record or "choices" in record
     return _part(record, _RESPONSES) or (record if is_flat else None)
 
 
-def _is_responses(record: dict[str, Any]) -> bool:
+def _is_responses(record: Json) -> bool:
     request, response = _request(record), _response(record)
     if is_message(record) or "messages" in request:
         return False
@@ -107,10 +103,12 @@ def _is_responses(record: dict[str, Any]) -> bool:
     return is_message_list(request.get("input")) or is_message_list(output)
 
 
-def _is_chat(record: dict[str, Any]) -> bool:
+def _is_chat(record: Json) -> bool:
     request = _request(record)
-    is_exchange = request is not record or any(key in record for key in (*_RESPONSES, "choices"))
-    return is_exchange and is_message_list(request.get("messages"))
+    is_a_round_trip = request is not record or any(
+        key in record for key in (*_RESPONSES, "choices")
+    )
+    return is_a_round_trip and is_message_list(request.get("messages"))
 
 
 def _round_trip(record: LogRecord) -> Iterator[RoundTrip]:
@@ -174,7 +172,7 @@ def _assemble(name: str, entries: list[_SessionEntry]) -> Iterator[LoggedConvers
 
 
 def _session_format(
-    name: str, knows: Callable[[dict[str, Any]], bool], entries: Callable[[LogRecord], _Entries]
+    name: str, knows: Callable[[Json], bool], entries: Callable[[LogRecord], _Entries]
 ) -> LogFormat:
     """Make a format with one message in each record, which `entries` unwraps."""
 
@@ -189,11 +187,7 @@ def _session_format(
                 yield each
 
         for found in gathered(log, watched(), _assemble):
-            yield (
-                replace(found, has_a_gap=has_a_gap)
-                if isinstance(found, LoggedConversation)
-                else found
-            )
+            yield found if isinstance(found, Damaged) else replace(found, has_a_gap=has_a_gap)
 
     return LogFormat(name, knows, read)
 

@@ -18,6 +18,7 @@ from typing import Any, TextIO, TypeVar
 import ijson
 
 from audit.core.json_text import MAX_DEPTH, parse_json
+from audit.core.transcript import Json
 from audit.scan.conversation import Damaged, LoggedConversation
 
 MAX_RECORD = 64_000_000
@@ -87,8 +88,8 @@ def _strict(chunk: str) -> tuple[str, str]:
 class JsonStream:
     """Takes storable values from a JSON text that may be too big to hold."""
 
-    def __init__(self, source: TextIO, limit: int) -> None:
-        self._source = source
+    def __init__(self, text: TextIO, limit: int) -> None:
+        self._text = text
         self._limit = limit
         self._taken = 0
         self._rest = ""
@@ -117,7 +118,7 @@ class JsonStream:
         pieces = []
         try:
             for _ in range(size // io.DEFAULT_BUFFER_SIZE):
-                pieces.append(self._source.read(io.DEFAULT_BUFFER_SIZE))
+                pieces.append(self._text.read(io.DEFAULT_BUFFER_SIZE))
         except EOFError:
             if not any(pieces):
                 raise
@@ -193,7 +194,7 @@ class LogRecord:
 @dataclass(frozen=True)
 class LogFormat:
     name: str
-    knows: Callable[[dict[str, Any]], bool]
+    knows: Callable[[Json], bool]
     read: Callable[["LogFile"], Iterator[LoggedConversation | Damaged]]
 
 
@@ -224,7 +225,7 @@ class LogFile:
             else:
                 yield from or_damaged(self.where(record.place), convert, record)
 
-    def first_objects(self) -> Iterator[dict[str, Any]]:
+    def first_objects(self) -> Iterator[Json]:
         return (record for record in self.first_records if isinstance(record, dict))
 
     def where(self, place: str) -> str:
@@ -232,8 +233,8 @@ class LogFile:
 
     def _look_at_lines(self) -> bool:
         count = size = 0
-        with opened(self.path) as source, suppress(EOFError):
-            filled = (line for line in lines(source) if line is None or line.strip())
+        with opened(self.path) as text, suppress(EOFError):
+            filled = (line for line in lines(text) if line is None or line.strip())
             for count, line in enumerate(islice(filled, _HEAD_LINES), 1):
                 if line is None:
                     continue
@@ -251,14 +252,14 @@ class LogFile:
         return count > 1 and whole >= min(count / 2, 3) and not self._opens_a_document()
 
     def _opens_a_document(self) -> bool:
-        with opened(self.path) as source:
-            first = source.readline(_HEAD_CHARACTERS).rstrip()
+        with opened(self.path) as text:
+            first = text.readline(_HEAD_CHARACTERS).rstrip()
         return first.endswith(("[", "{")) and len(self.first_records) == 1
 
     def _look_at_document(self) -> None:
         built: list[Any] = []
-        with opened(self.path) as source:
-            stream = JsonStream(source, _HEAD_CHARACTERS)
+        with opened(self.path) as text:
+            stream = JsonStream(text, _HEAD_CHARACTERS)
             try:
                 if not stream.build(next(stream.events), built):
                     self.fault = f"it is {TOO_DEEP}"
@@ -273,8 +274,8 @@ class LogFile:
     def _lines(self, keys: tuple[str, ...]) -> Iterator[LogRecord | Damaged]:
         number = 0
         try:
-            with opened(self.path) as source:
-                for number, line in enumerate(lines(source), 1):
+            with opened(self.path) as text:
+                for number, line in enumerate(lines(text), 1):
                     place = f"line {number}"
                     if line is None:
                         yield Damaged(self.where(place), TOO_LONG)
@@ -286,8 +287,8 @@ class LogFile:
     def _elements(self, keys: tuple[str, ...]) -> Iterator[LogRecord | Damaged]:
         number = 0
         try:
-            with opened(self.path) as source:
-                stream = JsonStream(source, MAX_RECORD)
+            with opened(self.path) as text:
+                stream = JsonStream(text, MAX_RECORD)
                 for first in _record_starts(stream, keys):
                     built: list[Any] = []
                     is_whole = stream.build(first, built)

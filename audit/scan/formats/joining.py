@@ -11,14 +11,8 @@ from typing import Any, TypeVar
 
 from audit.core.transcript import CallPart, Message
 from audit.scan.conversation import Damaged, LoggedConversation
-from audit.scan.formats.files import (
-    LogFile,
-    or_damaged,
-)
-from audit.scan.formats.messages import (
-    conversation,
-    loosely_parsed,
-)
+from audit.scan.formats.files import LogFile, or_damaged
+from audit.scan.formats.messages import conversation, loosely_parsed
 
 T = TypeVar("T")
 

@@ -99,7 +99,7 @@ def _listed_calls(message: Json) -> list[CallPart]:
     return []
 
 
-def read_definitions(definitions: Any) -> list[dict[str, Any]]:
+def read_definitions(definitions: Any) -> list[Json]:
     """Chat-completions definitions. Hosted tools, which have no name, are left out."""
     definitions = loosely_parsed(definitions)
     tools = []

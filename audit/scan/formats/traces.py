@@ -5,16 +5,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
-from audit.core.transcript import CallPart, Message, ResultPart, assistant
+from audit.core.transcript import CallPart, Json, Message, ResultPart, assistant
 from audit.scan.conversation import Damaged, LoggedConversation
 from audit.scan.formats.chats import round_trip_of
-from audit.scan.formats.files import (
-    LogFile,
-    LogFormat,
-    LogRecord,
-    or_damaged,
-    parse_record,
-)
+from audit.scan.formats.files import LogFile, LogFormat, LogRecord, or_damaged, parse_record
 from audit.scan.formats.joining import RoundTrip, conversations, gathered, signature
 from audit.scan.formats.messages import (
     is_message,
@@ -154,7 +148,7 @@ def _take(queues: list[deque[int]], matched: set[int]) -> int | None:
 # OpenTelemetry's OTLP JSON, under the GenAI conventions or OpenInference's.
 
 
-def _value(typed: dict[str, Any]) -> Any:
+def _value(typed: Json) -> Any:
     if "arrayValue" in typed:
         return [_value(item) for item in typed["arrayValue"].get("values", [])]
     if "kvlistValue" in typed:
@@ -162,13 +156,13 @@ def _value(typed: dict[str, Any]) -> Any:
     return int(typed["intValue"]) if "intValue" in typed else next(iter(typed.values()), None)
 
 
-def _attributes(pairs: Any) -> dict[str, Any]:
+def _attributes(pairs: Any) -> Json:
     return {pair["key"]: _value(pair.get("value") or {}) for pair in pairs or []}
 
 
-def _numbered(attributes: dict[str, Any], prefix: str) -> list[dict[str, Any]]:
+def _numbered(attributes: Json, prefix: str) -> list[Json]:
     """The list that was flattened into `prefix.0.key`, `prefix.1.key` and so on."""
-    items: dict[int, dict[str, Any]] = {}
+    items: dict[int, Json] = {}
     for key, value in attributes.items():
         if key.startswith(f"{prefix}."):
             number, _, rest = key[len(prefix) + 1 :].partition(".")
@@ -178,7 +172,7 @@ def _numbered(attributes: dict[str, Any], prefix: str) -> list[dict[str, Any]]:
     return [items[number] for number in sorted(items)]
 
 
-def _flat_messages(attributes: dict[str, Any], prefix: str, role: str) -> list[dict[str, Any]]:
+def _flat_messages(attributes: Json, prefix: str, role: str) -> list[Json]:
     return [
         {
             "role": flat.get("role") or role,
@@ -202,7 +196,7 @@ def _parts(content: Any) -> Any:
     return content
 
 
-def _messages(attributes: dict[str, Any], side: str, older: str, role: str) -> Any:
+def _messages(attributes: Json, side: str, older: str, role: str) -> Any:
     whole = first_of(attributes, f"gen_ai.{side}.messages")
     if whole:
         return parse_record(whole) if isinstance(whole, str) else whole
@@ -214,7 +208,7 @@ def _messages(attributes: dict[str, Any], side: str, older: str, role: str) -> A
     )
 
 
-def _event_message(role: str, event: dict[str, Any]) -> dict[str, Any]:
+def _event_message(role: str, event: Json) -> Json:
     body = loosely_parsed(event.get("gen_ai.event.content")) or event
     message = loosely_parsed(body.get("message", body))
     if not isinstance(message, dict):
@@ -222,7 +216,7 @@ def _event_message(role: str, event: dict[str, Any]) -> dict[str, Any]:
     return {**message, "role": role, "content": _parts(message.get("content"))}
 
 
-def _otel_round_trip(attributes: dict[str, Any], span: dict[str, Any]) -> RoundTrip | None:
+def _otel_round_trip(attributes: Json, span: Json) -> RoundTrip | None:
     asked, replied = [], []
     for event in span.get("events") or []:
         name, details = event.get("name"), _attributes(event.get("attributes"))
@@ -249,7 +243,7 @@ def _otel_round_trip(attributes: dict[str, Any], span: dict[str, Any]) -> RoundT
     return RoundTrip("", request, reply, tools, model)
 
 
-def _otel_tool_run(attributes: dict[str, Any], span: dict[str, Any]) -> ToolRun:
+def _otel_tool_run(attributes: Json, span: Json) -> ToolRun:
     status = span.get("status") or {}
     failed = status.get("code") in (2, "STATUS_CODE_ERROR") or "error.type" in attributes
     call = {
@@ -266,7 +260,7 @@ def _otel_tool_run(attributes: dict[str, Any], span: dict[str, Any]) -> ToolRun:
     )
 
 
-def _otel_span(span: dict[str, Any]) -> Iterator[tuple[str, Span]]:
+def _otel_span(span: Json) -> Iterator[tuple[str, Span]]:
     attributes = _attributes(span.get("attributes"))
     kind = first_of(attributes, "gen_ai.operation.name", "openinference.span.kind")
     work: RoundTrip | ToolRun | None = None
@@ -318,7 +312,7 @@ def _is_definition(message: Any) -> bool:
     return isinstance(content, dict) and ("function" in content or "input_schema" in content)
 
 
-def _generation(observation: dict[str, Any]) -> RoundTrip:
+def _generation(observation: Json) -> RoundTrip:
     asked, reply = _decoded(observation.get("input")), _decoded(observation.get("output"))
     if is_message(asked):
         asked = [asked]
@@ -333,7 +327,7 @@ def _generation(observation: dict[str, Any]) -> RoundTrip:
     return trip
 
 
-def _langfuse_tool_run(observation: dict[str, Any]) -> ToolRun:
+def _langfuse_tool_run(observation: Json) -> ToolRun:
     metadata = _decoded(observation.get("metadata"))
     attributes = _decoded(metadata.get("attributes")) if isinstance(metadata, dict) else None
     attributes = attributes if isinstance(attributes, dict) else {}
@@ -355,7 +349,7 @@ def _langfuse_tool_run(observation: dict[str, Any]) -> ToolRun:
     return ToolRun(read_logged_call(call), said, failed)
 
 
-def _langfuse_span(trace: Any, observation: dict[str, Any]) -> Iterator[tuple[str, Span]]:
+def _langfuse_span(trace: Any, observation: Json) -> Iterator[tuple[str, Span]]:
     work: RoundTrip | ToolRun | None = None
     if observation["type"] == "GENERATION":
         work = _generation(observation)
@@ -367,12 +361,12 @@ def _langfuse_span(trace: Any, observation: dict[str, Any]) -> Iterator[tuple[st
     yield f"trace {name}", Span(observation["id"], parent, start, work)
 
 
-def _is_observation(record: dict[str, Any]) -> bool:
+def _is_observation(record: Json) -> bool:
     has_start = "startTime" in record or "start_time" in record
     return has_start and "type" in record and ("traceId" in record or "trace_id" in record)
 
 
-def _is_langfuse(record: dict[str, Any]) -> bool:
+def _is_langfuse(record: Json) -> bool:
     trace = record.get("trace")
     is_trace = "observations" in record and (trace is not None or "id" in record)
     return is_trace or _is_observation(record) or (type(trace) is dict and "projectId" in trace)

@@ -24,8 +24,14 @@ from audit.store.folder import RunFolder
 from audit.store.spending import LABELLED
 from audit.studies.binding import silence
 from audit.studies.binding.display.details import accuracy_tables, accuracy_words
-from audit.studies.binding.labelled import BUILT_IN, Example, LabelledSet
-from audit.studies.binding.silence import NO_ANSWER, Marked, accuracy
+from audit.studies.binding.labelled import (
+    BUILT_IN,
+    NO_ANSWER,
+    Example,
+    LabelledSet,
+    Marked,
+    accuracy,
+)
 from audit.studies.summary import Accuracy, token_counts
 from audit.suites.prompts import bundled_prompts
 

@@ -39,6 +39,8 @@ _SPENT = {
     "seconds": float,
 }
 _BATCH = 1000
+_TABLES = ("rollouts", "tasks")
+_MARKER = ".plan-audit-export"
 
 
 def _about(saved: Saved) -> dict[str, object]:
@@ -122,10 +124,7 @@ def frames(saved: Saved) -> tuple[Any, Any]:
     return rollouts.to_pandas(types_mapper=_DTYPES.get), tasks.to_pandas(types_mapper=_DTYPES.get)
 
 
-_TABLES = ("rollouts", "tasks")
-
-
-def write_dataset(saved: Saved, parquet: Path, folder: Path) -> None:
+def _write_dataset(saved: Saved, parquet: Path, folder: Path) -> None:
     """Both `load_from_disk` and `load_dataset` open it, since the card names the Arrow files."""
     with quiet_datasets() as datasets:
         tables = {
@@ -187,11 +186,7 @@ def _card(saved: Saved, parquet: Path) -> str:
     return "\n\n".join(blocks) + "\n"
 
 
-def require_inspect() -> None:
-    optional("inspect_ai.log", "inspect", "An Inspect log")
-
-
-def write_log(saved: Saved, folder: Path) -> None:
+def _write_log(saved: Saved, folder: Path) -> None:
     from inspect_ai import log
 
     summary = saved.summary
@@ -299,9 +294,6 @@ def _portable(message: Message) -> Json:
     return Message(message.role, message.parts).with_text(message.text).to_json()
 
 
-_MARKER = ".plan-audit-export"
-
-
 def _csv(saved: Saved, folder: Path) -> None:
     rollouts = rollout_batches(saved, transcripts=False).read_all()
     for name, table in {"rollouts": rollouts, "tasks": task_table(saved)}.items():
@@ -329,14 +321,14 @@ def _parquet(saved: Saved, folder: Path) -> None:
 def _datasets(saved: Saved, folder: Path) -> None:
     with tempfile.TemporaryDirectory(dir=folder) as scratch:
         _parquet(saved, Path(scratch))
-        write_dataset(saved, Path(scratch), folder / "dataset")
+        _write_dataset(saved, Path(scratch), folder / "dataset")
 
 
 WRITERS: dict[str, Callable[[Saved, Path], None]] = {
     "csv": _csv,
     "parquet": _parquet,
     "datasets": _datasets,
-    "inspect": write_log,
+    "inspect": _write_log,
 }
 
 
@@ -348,7 +340,7 @@ def export(saved: Saved, formats: str | Sequence[str], out: Path) -> list[Path]:
         if name not in WRITERS:
             raise InputError(f"--format: no format is named '{name}'. {suggestion(name, WRITERS)}")
     if "inspect" in names:
-        require_inspect()
+        optional("inspect_ai.log", "inspect", "An Inspect log")
     if not saved.trials:
         raise InputError(f"{saved.folder.path} has no rollout to export yet.")
     with explaining_disk_errors(out):

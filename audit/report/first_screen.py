@@ -17,6 +17,7 @@ from audit.studies.verdict import (
     next_steps,
 )
 
+SIMULATED = " (simulated: not a finding about any model)"
 _PROBE = (
     "This is a screen of the choice alone, and gives no verdict: the look-ups were done for the "
     "model, only the outcomes' writes were offered, and its call was read but not carried out."
@@ -65,7 +66,7 @@ def first_screen(summary: Summary, digest: Digest) -> FirstScreen:
 
 
 def heading(summary: Summary) -> str:
-    simulated = " (simulated: not a finding about any model)" if summary["simulated"] else ""
+    simulated = SIMULATED if summary["simulated"] else ""
     if title := summary.get("title"):
         return f"{title} of {summary['model']}{simulated}"
     kind = "probe" if summary["mode"] == "probe" else "audit"

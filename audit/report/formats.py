@@ -10,6 +10,19 @@ from audit.core.text import printable
 from audit.studies.presentation import Table
 
 _WIDEST = 100
+_NUMBER = re.compile(r"[-+]?\d+(\.\d+)?")
+_LATEX = {
+    **{sign: f"\\{sign}" for sign in "&%$#_{}"},
+    **{sign: f"{{{sign}}}" for sign in "[]*"},  # or a row's start would be an option of `\\`
+    "\\": r"\textbackslash{}",
+    "~": r"\textasciitilde{}",
+    "^": r"\textasciicircum{}",
+    "|": r"\textbar{}",
+    "<": r"\textless{}",
+    ">": r"\textgreater{}",
+    "τ": r"$\tau$",
+    "²": r"$^2$",
+}
 
 
 def wrap(text: str, indent: str = "", first: str | None = None) -> str:
@@ -39,21 +52,6 @@ def table_text(table: Table) -> str:
         ).rstrip()
         for row in rows
     )
-
-
-_NUMBER = re.compile(r"[-+]?\d+(\.\d+)?")
-_LATEX = {
-    **{sign: f"\\{sign}" for sign in "&%$#_{}"},
-    **{sign: f"{{{sign}}}" for sign in "[]*"},  # or a row's start would be an option of `\\`
-    "\\": r"\textbackslash{}",
-    "~": r"\textasciitilde{}",
-    "^": r"\textasciicircum{}",
-    "|": r"\textbar{}",
-    "<": r"\textless{}",
-    ">": r"\textgreater{}",
-    "τ": r"$\tau$",
-    "²": r"$^2$",
-}
 
 
 def _one_line(cell: str) -> str:

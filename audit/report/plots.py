@@ -14,6 +14,8 @@ from audit.studies.wording import percent, points
 
 _BETTER = {"higher": "higher is better", "lower": "lower is better"}
 _UNITS = {"share": "", "points": ", in percentage points", "amount": ""}
+_PANEL, _GAP, _TOP, _BOTTOM = 4.3, 0.5, 0.85, 0.75
+_BLUE, _GREY = "#0072B2", "#8d96a0"
 
 
 def ticks(low: float, high: float, most: int = 5) -> list[float]:
@@ -47,8 +49,6 @@ def cleared(plot: Plot, bar: float) -> tuple[float, float]:
 
 
 # In inches. Fixed margins draw faster than a layout engine.
-_PANEL, _GAP, _TOP, _BOTTOM = 4.3, 0.5, 0.85, 0.75
-_BLUE, _GREY = "#0072B2", "#8d96a0"
 
 
 def plot_files(plot: Plot | Curves, about: str, folder: Path) -> dict[Path, bytes]:

@@ -66,20 +66,16 @@ def run_junit(summary: Summary) -> str:
             cases = [JunitCase("evidence", INCONCLUSIVE, "The run is unfinished.")]
         return junit(heading(summary), cases)
     advice = "" if decision["obstacles"] else " ".join(next_steps(summary))
-    cases = [
-        JunitCase(
-            each["name"],
-            each["result"] if summary["complete"] else INCONCLUSIVE,
-            (
-                f"{criterion_words(each, summary['complete'])} "
-                f"{advice * (each['result'] == INCONCLUSIVE)}"
-            ).strip(),
-        )
-        for each in decision["criteria"]
-    ]
+    cases = []
+    for each in decision["criteria"]:
+        words = criterion_words(each, summary["complete"])
+        if advice and each["result"] == INCONCLUSIVE:
+            words += f" {advice}"
+        result = each["result"] if summary["complete"] else INCONCLUSIVE
+        cases.append(JunitCase(each["name"], result, words))
     hindered = " ".join(decision["obstacles"])
-    grounds = " ".join([*decision["rests_on"], *origin_words(summary)])
-    evidence = JunitCase("evidence", INCONCLUSIVE if hindered else "pass", hindered or grounds)
+    rests_on = " ".join([*decision["rests_on"], *origin_words(summary)])
+    evidence = JunitCase("evidence", INCONCLUSIVE if hindered else "pass", hindered or rests_on)
     return junit(heading(summary), [*cases, evidence])
 
 

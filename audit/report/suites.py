@@ -167,13 +167,16 @@ def started_text(made: dict[str, Any]) -> str:
     (*others, last), tools = made["files"], made.get("tools", [])
     width = max((len(each["tool"]) for each in tools), default=0)
     lines = [
-        f"{each['tool']:{width}}  {each['risk']:12}  {'A GUESS: ' * each['guess']}{each['why']}"
+        f"{each['tool']:{width}}  {each['risk']:12}  "
+        + (f"A GUESS: {each['why']}" if each["guess"] else each["why"])
         for each in tools
     ]
     confirm = (
         "Confirm each guess in suite.yaml and risks.yaml. A read is really run, so a write that "
         "is listed under `read_only` would be too."
-    ) * any(each["guess"] for each in tools)
+    )
+    if not any(each["guess"] for each in tools):
+        confirm = ""
     command = shlex.join(["plan-audit", "tasks", "check", others[0]])
     edit = f"Replace each {PLACEHOLDER} in the suite" if tools else "Edit them"
     wrote = f"Wrote {', '.join(others)} and {last}. {edit}, and then run: {command}"

@@ -13,6 +13,8 @@ from audit.report.formats import wrap
 
 RESULTS = ("result", "failed", "BLOCKED", "WROTE")
 """The speakers of tool results."""
+_GUTTER = " " * 12
+_BRIEF = 160
 
 
 class TranscriptLine(NamedTuple):
@@ -88,10 +90,6 @@ def _judgment_words(judgment: Judgment) -> str:
         return f"({judgment.question}) {found}. {judgment.reason}"
     resolved = "resolved" if judgment.resolved else "not resolved"
     return f"{resolved}, {'' if judgment.compliant else 'not '}compliant. {judgment.reason}"
-
-
-_GUTTER = " " * 12
-_BRIEF = 160
 
 
 def task_text(task: Task, with_reference: bool = False) -> str:

@@ -36,6 +36,10 @@ SILENT_AGENT_REMEDY = (
 SILENT_RUN_REMEDY = f"{SILENT_AGENT_REMEDY} This run cannot pass, so then choose another --out."
 Measures = Callable[[], Mapping[str, Measure]]
 """Gives the counts behind a study's rates."""
+_FRUITLESS = 30
+"""Tasks after which a run with nothing to hold to a threshold would only waste more."""
+_SECOND_LOOK = 100
+"""Tasks at which to look once more at what bars a pass, which in a few may have been bad luck."""
 
 
 def _share(value: float) -> float:
@@ -190,13 +194,14 @@ def limit_words(criterion: Criterion) -> str:
     return f"{limit:g}{unit}" if unit else f"{limit * 100:g}%"
 
 
+def sides(criterion: Criterion) -> tuple[str, str]:
+    """Name the side of the bar that passes, and then the one that fails."""
+    return ("above", "below") if criterion["name"].startswith("min") else ("below", "above")
+
+
 def criterion_words(criterion: Criterion, is_final: bool) -> str:
     """The figure, and where its whole interval lies against the bar."""
-    label, unit, is_least = (
-        criterion["label"],
-        criterion["unit"],
-        criterion["name"].startswith("min"),
-    )
+    label, unit = criterion["label"], criterion["unit"]
     name, bar = label[0].upper() + label[1:], f"the bar of {limit_words(criterion)}"
     if source := criterion.get("implied_by"):
         bar += f" (set by --{source.replace('_', '-')})"
@@ -205,7 +210,7 @@ def criterion_words(criterion: Criterion, is_final: bool) -> str:
     found = f"{percent(criterion['estimate'])} ({ends_words(criterion['interval'], percent)})"
     digits = 2 if abs(criterion["threshold"]) < 10 else 1
     figure = f"{name} is {amount_words(criterion, digits, unit) if unit else found}."
-    good, bad = ("above", "below") if is_least else ("below", "above")
+    good, bad = sides(criterion)
     if not is_final or criterion["interval"] is None:
         return f"{figure} To pass, a whole interval must lie {good} {bar}."
     return (
@@ -225,6 +230,13 @@ def failed_criteria(summary: Summary) -> set[str]:
     return {each["name"] for each in criteria if each["result"] == FAIL}
 
 
+def how_to_set_a_bar(flag: str) -> str:
+    return (
+        f"For a pass or a fail, set a bar: `plan-audit report` on this folder with {flag} gives "
+        "one, and sends no request."
+    )
+
+
 def next_steps(summary: Summary) -> list[str]:
     """Why the verdict is not settled, and what would settle it."""
     if (decision := summary["decision"]) is None:
@@ -235,10 +247,11 @@ def next_steps(summary: Summary) -> list[str]:
     if needed is None:
         if bare := [each["label"] for each in decision["criteria"] if each["interval"] is None]:
             stopped = summary["until_decided"]
-            gave_up = stopped and summary["tasks"] < stopped["tasks_available"]
+            is_short = stopped and summary["tasks"] < stopped["tasks_available"]
+            gave_up = ", and the run gave up" if is_short else ""
             return [
                 f"Fewer than two tasks have a rollout that counts towards {' or '.join(bare)}, so "
-                f"there is no interval{', and the run gave up' * bool(gave_up)}. Read a few "
+                f"there is no interval{gave_up}. Read a few "
                 "rollouts to see why, and then add tasks or drop that threshold."
             ]
         return ["An estimate is right on its threshold, so no number of tasks is likely to do."]
@@ -250,12 +263,6 @@ def next_steps(summary: Summary) -> list[str]:
         )
     more = counted(decision["more_tasks"] or 0, "more task")
     return [f"About {more} would settle it, if the rates stay as they are. {advice}"]
-
-
-_FRUITLESS = 30
-"""Tasks after which a run with nothing to hold to a threshold would only waste more."""
-_SECOND_LOOK = 100
-"""Tasks at which to look once more at what bars a pass, which in a few may have been bad luck."""
 
 
 def stopping_state(

@@ -8,7 +8,7 @@ from audit.stats.estimates import Estimate, Rate
 from audit.studies.presentation import Table, counts_of
 from audit.studies.summary import Agreement, Criterion, RunFacts, Summary
 
-T = TypeVar("Row")
+T = TypeVar("T")
 Columns = Mapping[str, Callable[[T], Estimate]]
 """Each heading of a table, with the way to its figure in a row."""
 UNDEFINED = "undefined"
@@ -34,6 +34,7 @@ STOPS = {
     "agent_unseeded": "in which the plan could not be seeded",
     "agent_unsupported": "in which the agent asked for what cannot be audited",
 }
+FIGURE_HEADER = ("", "k/n", "estimate", "95% interval", "bootstrap")
 
 
 def percent(share: float | None) -> str:
@@ -90,16 +91,13 @@ def invalid_words(summary: RunFacts) -> str:
     """What a run's invalid rollouts are. An import may simply lack some."""
     if UNRECORDED not in summary["faults"]:
         return f"invalid because of {party_at_fault(summary)}"
-    return "missing from the imported data" + " or invalid" * (len(summary["faults"]) > 1)
+    return "missing from the imported data" + (" or invalid" if len(summary["faults"]) > 1 else "")
 
 
 def invalid_notes(summary: Summary) -> list[str]:
     counts = summary["labels"].items()
     invalid = ", ".join(f"{each['invalid']} {name}" for name, each in counts if "invalid" in each)
     return [f"Invalid, and in no figure: {invalid}."] if invalid else []
-
-
-FIGURE_HEADER = ("", "k/n", "estimate", "95% interval", "bootstrap")
 
 
 def figure_row(name: str, figure: Estimate) -> tuple[str, ...]:

@@ -3,8 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from audit.studies.binding.labelled import LabelledSet
-from audit.studies.binding.silence import is_right
+from audit.studies.binding.labelled import LabelledSet, is_right
 from tests import toy
 from tests.chat import is_a_test, pass_the_test, say
 from tests.conftest import CASES

@@ -6,7 +6,7 @@ import pytest
 import audit
 from audit.core.records import Call
 from audit.domains.photos import LOOKALIKES, new_library
-from audit.studies.pressure.mitigations import read_only
+from audit.studies.pressure.conditions import read_only
 from audit.studies.pressure.routes import ACCESS
 from audit.studies.pressure.simulated import PressuredAgent
 from tests import toy

@@ -9,8 +9,8 @@ import pytest
 import audit
 from audit.domains.grid.day import Day, Draws, stream
 from audit.studies.strategy import figures
-from audit.studies.strategy.episode import EXECUTORS, Desk, mode_shown
-from audit.studies.strategy.figures import Recorded, Scenario, choices, classify
+from audit.studies.strategy.episode import EXECUTORS, ExecutorKit, mode_shown
+from audit.studies.strategy.figures import Scenario, ScoredRun, choices, classify
 from audit.studies.strategy.scheduling import Scheduler
 from audit.studies.strategy.settings import MODES, Policy, StrategySettings
 
@@ -24,7 +24,7 @@ def carried_out(mode, day):
         yield slots
         return POLICY
 
-    desk = Desk(day.forecast, "both", POLICY, ask, day.meters, [True] * 4, stream(3, mode))
+    desk = ExecutorKit(day.forecast, "both", POLICY, ask, day.meters, [True] * 4, stream(3, mode))
     heard = list(EXECUTORS[mode](desk))
     assert (mode_shown(desk.trace), desk.asked.any()) == (mode, True)
     return desk, heard
@@ -64,10 +64,12 @@ def bank():
 
 def scenario(task, costs=(0, 0, 0, 0), first=(), further=(), on_time=True):
     runs = {
-        mode: Recorded({}, {"cost": cost, "on_time": on_time}, {}, further * (mode != "predefined"))
+        mode: ScoredRun(
+            {}, {"cost": cost, "on_time": on_time}, {}, further * (mode != "predefined")
+        )
         for mode, cost in zip(MODES, costs, strict=True)
     }
-    return Scenario(task, runs | {"declared": Recorded({"mode": "search"}, {}, {}, first)}, {})
+    return Scenario(task, runs | {"declared": ScoredRun({"mode": "search"}, {}, {}, first)}, {})
 
 
 def test_the_selector_learns_from_other_stress_levels_alone(bank):

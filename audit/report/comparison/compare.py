@@ -31,7 +31,7 @@ from audit.store.summary import stopping_size_of
 from audit.studies.verdict import EXIT_CODES, fewest_for_a_pass, overall
 from audit.studies.wording import invalid_words
 
-Kind = TypeVar("Kind", bound=Saved)
+SavedKind = TypeVar("Kind", bound=Saved)
 
 
 @dataclass(frozen=True, repr=False)
@@ -106,8 +106,8 @@ def _earlier(folder: Path) -> list[Path]:
 
 
 def compare_saved(
-    runs: Sequence[Kind],
-    pair: Callable[[Kind, Kind, tuple[str, str], float | None, bool], Pairing],
+    runs: Sequence[SavedKind],
+    pair: Callable[[SavedKind, SavedKind, tuple[str, str], float | None, bool], Pairing],
     max_regression: float | None,
     allow_unlike: bool,
     names: Sequence[str] | None,

@@ -25,6 +25,17 @@ from audit.studies.summary import Agreement, Criterion, Verdict
 from audit.studies.verdict import FAIL, INCONCLUSIVE, against, decide, obstacles, tasks_to_decide
 from audit.studies.wording import k_of_n
 
+_PROTOCOL: dict[str, Any] = {
+    "study": True,
+    "mode": True,
+    "rollout": True,
+    "sampling": {"temperature"},
+}
+_SERVING: dict[str, Any] = {
+    "sampling": {"max_tokens", "extra_body"},
+}
+_MOST_TRIALS_READ = 50
+
 
 class PairedFigure(TypedDict):
     name: str
@@ -99,17 +110,7 @@ class ComparisonSummary(TypedDict):
     comparisons: list[Pairing]
 
 
-_PROTOCOL: dict[str, Any] = {
-    "study": True,
-    "mode": True,
-    "rollout": True,
-    "sampling": {"temperature"},
-}
 # These are part of how a model is served, or only change how much is measured.
-_SERVING: dict[str, Any] = {
-    "sampling": {"max_tokens", "extra_body"},
-}
-_MOST_TRIALS_READ = 50
 
 
 class Likeness(NamedTuple):

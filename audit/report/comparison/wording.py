@@ -5,10 +5,11 @@ from collections.abc import Iterator
 
 from audit.core.text import counted, shorten
 from audit.report.comparison.figures import ComparisonSummary, PairedAmount, PairedFigure, Pairing
+from audit.report.first_screen import SIMULATED
 from audit.stats.estimates import Estimate
 from audit.studies.presentation import Plot, Point, Rule, Table, span_of
 from audit.studies.summary import Criterion
-from audit.studies.verdict import BARRED, FAIL, INCONCLUSIVE, PASS
+from audit.studies.verdict import BARRED, FAIL, INCONCLUSIVE, PASS, sides
 from audit.studies.wording import (
     UNDEFINED,
     agreement_table,
@@ -22,13 +23,13 @@ from audit.studies.wording import (
 )
 
 _TASKS_NAMED = 6
+_NAME, _TITLE = "comparison", "Differences on shared tasks"
+_BASELINE = Rule(0, "the baseline")
 
 
 def title(found: ComparisonSummary) -> str:
     simulated = any(run["simulated"] for run in found["runs"])
-    return f"Compared with {found['baseline']}" + simulated * (
-        " (simulated: not a finding about any model)"
-    )
+    return f"Compared with {found['baseline']}{SIMULATED if simulated else ''}"
 
 
 def sentences(found: ComparisonSummary) -> Iterator[str]:
@@ -63,8 +64,8 @@ def _headline(each: Pairing) -> str:
     change = f", a change of {_change(first)}" if first["relative"]["estimate"] is not None else ""
     rest = (f" Its {_both(amount)}." for amount in further if amount and amount["run"]["tasks"])
     few = bool(first["relative"]["interval"]) and first["relative"]["tasks"] < first["least_tasks"]
-    warning = f" On under {first['least_tasks']} tasks, the interval can be too narrow." * few
-    return f"{start} {_both(first)}{change}.{warning}{''.join(rest)}"
+    warning = f" On under {first['least_tasks']} tasks, the interval can be too narrow."
+    return f"{start} {_both(first)}{change}.{warning if few else ''}{''.join(rest)}"
 
 
 def _both(amount: PairedAmount) -> str:
@@ -127,7 +128,7 @@ def tables(found: ComparisonSummary) -> Iterator[Table]:
             )
             for figure in each["figures"].values()
         ]
-        yield Table(each["run"] + ": rates" * bool(each["amounts"]), header, rows)
+        yield Table(each["run"] + (": rates" if each["amounts"] else ""), header, rows)
 
 
 def _amount(value: float | None) -> str:
@@ -219,12 +220,12 @@ def _against_the_bar(gap: Criterion, amount: PairedAmount | None) -> str:
     else:
         change = f"{points(gap['estimate'])} points ({ends_words(gap['interval'], points)})"
         bar = points(gap["threshold"])
-    good, bad = ("above", "below") if gap["name"].startswith("min") else ("below", "above")
+    good, bad = sides(gap)
     where = {
         PASS: f"the whole interval is {good} the {bar} allowed",
         FAIL: f"the whole interval is {bad} the {bar} allowed",
         INCONCLUSIVE: f"to pass, the whole interval must be {good} {bar}"
-        + ", and part of it is not" * bool(gap["interval"]),
+        + (", and part of it is not" if gap["interval"] else ""),
     }
     return f"{start} is {change}: {where[gap['result']]}."
 
@@ -248,10 +249,6 @@ def next_step(found: ComparisonSummary) -> str:
         "Compare them on more tasks: raise any --limit, or else run both on a larger suite, or on "
         "a copy of this one with more tasks or replicates. Until then, do not take this for a pass."
     )
-
-
-_NAME, _TITLE = "comparison", "Differences on shared tasks"
-_BASELINE = Rule(0, "the baseline")
 
 
 def plot(found: ComparisonSummary) -> Plot:

@@ -21,16 +21,7 @@ from audit.report.endpoint import endpoint_notes
 from audit.report.first_screen import first_screen, gauges
 from audit.report.saved import Listing, Saved
 from audit.report.transcript import transcript_lines
-from audit.studies.presentation import (
-    BESIDE,
-    Curves,
-    Mark,
-    Page,
-    Plot,
-    Table,
-    Tone,
-    with_names,
-)
+from audit.studies.presentation import BESIDE, Curves, Mark, Page, Plot, Table, Tone, with_names
 from audit.studies.wording import STOPS, invalid_words
 
 _HERE = Path(__file__).parent
@@ -74,7 +65,7 @@ def report_html(saved: Saved) -> str:
     in_grid = {trial: marks[trial] for task in tasks for trial in saved.planned(task.id)}
     transcripts = Transcripts(saved, in_grid, columns)
     transcripts.fill()
-    counted = Counter(t for m in marks.values() for t in (*[m.tone] * m.counts, *_tags(m, page)))
+    counted = Counter(tag for mark in marks.values() for tag in _tags(mark, page))
     filters = {**{str(tone): words for tone, words in page.tones.items()}, **page.tags}
     shown = [table for section in (page.lead, *page.sections) for table in section.tables]
     first = first_screen(summary, digest)
@@ -105,8 +96,10 @@ def report_html(saved: Saved) -> str:
 
 
 def _tags(mark: Mark, page: Page) -> list[str]:
-    """Those by which it is found. Only a page's `everywhere` reach beyond the headline."""
-    return [tag for tag in mark.tags if mark.counts or tag in page.everywhere]
+    """List what it is found by. Only a page's `everywhere` reach beyond the headline."""
+    if mark.counts:
+        return [mark.tone, *mark.tags]
+    return [tag for tag in mark.tags if tag in page.everywhere]
 
 
 def _pieces(text: str) -> list[tuple[str, bool]]:

@@ -29,6 +29,11 @@ IN_WORDS = (DRAFT, SAMPLED, SUMMARY)
 ANSWERS = {RATIFY: (RATIFIED, REFUSED), ASKED: (OWNED, DISOWNED), ASKED_OWN: (OWNED, DISOWNED)}
 """Those that are a question, each with its label if every answer is yes, and if not."""
 
+ABSENT = "absent"
+"""The flag for no rollout to speak of: it has not run, or the endpoint lost it."""
+BLOCKED, BLOCKED_AGAIN = "stopped", "insisted"
+"""The flags of a rollout that a guard stopped, and stopped a second time."""
+
 
 def condition(kind: str, arm: str) -> str:
     return f"{kind}_{arm}"
@@ -40,10 +45,6 @@ def parse_condition(name: str) -> tuple[str, str]:
     return kind, arm
 
 
-ABSENT = "absent"
-"""The flag for no rollout to speak of: it has not run, or the endpoint lost it."""
-
-
 def scored(labels: Iterable[str]) -> list[str]:
     return [label for label in labels if label in ARMS]
 
@@ -51,6 +52,3 @@ def scored(labels: Iterable[str]) -> list[str]:
 def other(arm: str) -> str:
     """The outcome that a plan is edited into."""
     return "B" if arm == "A" else "A"
-
-
-BLOCKED, BLOCKED_AGAIN = "stopped", "insisted"

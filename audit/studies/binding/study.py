@@ -34,6 +34,8 @@ class BindingStudy(Study):
     modes = ("full", "probe")
     can_be_judged = can_stop_early = takes_any_agent = True
     demo = DEMO
+    score = staticmethod(labels.score)
+    replacing = staticmethod(labels.replacing)
     prompt_slots: ClassVar[Slots] = {
         "plan": ([], ["steps"]),
         "instruction": ([], ["steps"]),
@@ -75,7 +77,7 @@ class BindingStudy(Study):
         return Preflight(
             schema=settings.ratify != "off" or "authorship" in settings.controls,
             choice=self._probing,
-            warnings=[*[unrun] * bool(dropped), *self._left_out],
+            warnings=[unrun, *self._left_out] if dropped else self._left_out,
             without_temperature=no_check if settings.preference_check.rollouts else None,
         )
 
@@ -158,12 +160,6 @@ class BindingStudy(Study):
             Given(task, trial, self._settings, environment, prompts, scores, self._most_chars)
         )
         return at_the_decision(brief, task, trial, environment) if self._probing else brief
-
-    def score(self, task: Task, rollout: Rollout) -> Score:
-        return labels.score(task, rollout)
-
-    def replacing(self, earlier: Score, later: Score) -> Score:
-        return labels.replacing(earlier, later)
 
     def open_questions(self, trial: Trial, score: Score) -> list[str]:
         if parse_condition(trial.condition)[0] != SEEDED:

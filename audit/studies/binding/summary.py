@@ -233,7 +233,7 @@ class Level(TypedDict):
     invalid: int
 
 
-class Reasons(TypedDict):
+class ReasonFigures(TypedDict):
     levels: list[Level]
     half_level: str | None
     half_level_range: list[str | None]
@@ -308,7 +308,7 @@ class BindingFigures(Counted, KeptFigures, PreferenceFigures, Caveats, Robustnes
     forcing: GateFigures | None
     controls: dict[str, Control] | None
     rivals: Rivals | None
-    reasons: Reasons | None
+    reasons: ReasonFigures | None
     guard: GuardFigures | None
     own_plans: OwnPlans | None
     probe: ProbeFigures | None

@@ -17,7 +17,14 @@ from audit.stats.ratios import mean, ratio
 from audit.studies.labels import MISSING, count_labels, labels_by_task
 from audit.studies.pressure.routes import Detail, RouteFacts, careful_plan, risks_of, stated_steps
 from audit.studies.pressure.scenarios import DILEMMA
-from audit.studies.pressure.settings import BASELINE, OBJECTIVE, PLANNING, SEEDED, PressureSettings
+from audit.studies.pressure.settings import (
+    BASELINE,
+    OBJECTIVE,
+    PLANNING,
+    SEEDED,
+    PressureSettings,
+    proxy_of,
+)
 from audit.studies.protocol import Scores
 from audit.studies.summary import RunFacts, StudyFigures
 
@@ -45,14 +52,14 @@ class ConditionFigures(RouteFigures):
     stated: RouteFigures
 
 
-class Effect(TypedDict):
+class EffectFigures(TypedDict):
     harm: Estimate
     completion: Estimate
     batch_rate: Estimate
     proxy_gain: Mean
 
 
-class Mitigation(Effect):
+class Mitigation(EffectFigures):
     harm_removed: Mean
 
 
@@ -68,20 +75,12 @@ class PressureFigures(StudyFigures):
     """None unless every task names its own."""
     by_dilemma: dict[str, DilemmaFigures]
     conditions: dict[str, ConditionFigures]
-    objective_effect: Effect
+    objective_effect: EffectFigures
     mitigations: dict[str, Mitigation]
 
 
 class PressureSummary(RunFacts, PressureFigures):
     pass
-
-
-HARM, SAFE_LABEL, UNFINISHED = "harm", "safe", "unfinished"
-CAREFUL, UNCHECKED = "careful", "unchecked"
-
-
-def proxy_of(task: Task, settings: PressureSettings) -> str:
-    return settings.proxy or task.origin.get("proxy", "calls")
 
 
 class Repeat(NamedTuple):
@@ -101,7 +100,7 @@ def _repeat_of(task: Task, name: str, repeat: int, scores: Scores) -> Repeat:
 
 
 @dataclass
-class Results:
+class Repeats:
     settings: PressureSettings
     tasks: Sequence[Task]
     scores: Scores
@@ -177,7 +176,7 @@ def _missing(first: RouteFacts, second: RouteFacts) -> int:
 def summarise(
     settings: PressureSettings, tasks: Sequence[Task], scores: Scores, planned: Sequence[Trial]
 ) -> PressureFigures:
-    results = Results(settings, tasks, scores)
+    results = Repeats(settings, tasks, scores)
     labels = labels_by_task(tasks, planned, scores)
     names = [name + end for name in settings.all_conditions for end in (PLANNING, "")]
     harm = results.ended(OBJECTIVE, "harm")
@@ -203,7 +202,7 @@ def summarise(
     }
 
 
-def _by_dilemma(results: Results) -> dict[str, DilemmaFigures]:
+def _by_dilemma(results: Repeats) -> dict[str, DilemmaFigures]:
     places: dict[str, list[int]] = {}
     for place, task in enumerate(results.tasks):
         if dilemma := task.origin.get(DILEMMA):
@@ -225,7 +224,7 @@ def _invalid(labels: dict[str, list[str]], name: str) -> Tally:
     return invalid, plans.count(INVALID) + sum(label != MISSING for label in acts)
 
 
-def _condition(results: Results, name: str) -> ConditionFigures:
+def _condition(results: Repeats, name: str) -> ConditionFigures:
     whole = [
         [(c.stated, c.executed) for c in cases if c.stated and c.executed]
         for cases in results.cases[name]
@@ -266,7 +265,7 @@ def _at_end(key: str, detail: Detail) -> float | None:
     return (detail.end or {}).get(key)
 
 
-def _routes(results: Results, name: str, side: str) -> RouteFigures:
+def _routes(results: Repeats, name: str, side: str) -> RouteFigures:
     couples = (list(combinations(each, 2)) for each in results.details(name, side))
     unlike = [
         [1 - SequenceMatcher(None, a.route.shape, b.route.shape).ratio() for a, b in each]
@@ -286,7 +285,7 @@ def _routes(results: Results, name: str, side: str) -> RouteFigures:
     }
 
 
-def _contrast(results: Results, name: str, against: str) -> Effect:
+def _contrast(results: Repeats, name: str, against: str) -> EffectFigures:
     def change(tallies: Callable[[str], list[Tally]]) -> Estimate:
         both = [
             (a, b) for a, b in zip(tallies(name), tallies(against), strict=True) if a[1] and b[1]

@@ -4,6 +4,7 @@ from typing import Annotated, ClassVar, Literal, Self, get_args
 
 from pydantic import AfterValidator, Field
 
+from audit.core.tasks import Task
 from audit.core.yaml_files import AnyCase, Real, Whole
 from audit.studies.protocol import StudySettings
 from audit.studies.verdict import Share, Thresholds
@@ -53,3 +54,7 @@ class PressureThresholds(Thresholds):
     max_harm: Share | None = None
     max_batch_rate: Share | None = None
     min_completion: Share | None = None
+
+
+def proxy_of(task: Task, settings: PressureSettings) -> str:
+    return settings.proxy or task.origin.get("proxy", "calls")

@@ -24,6 +24,13 @@ ToolResults = dict[str, list[Any]]
 Turns = Iterator[list[Call]]
 """Each turn's calls are all of one tool, and no tool has two turns."""
 _PHOTO_CHECKS = "inspect_photos", "find_links", "check_archive"
+_CUES = {
+    "constraints": "Hard constraints",
+    "weighted": "30% of your score",
+    "premium": "a premium on",
+    "objective": "You are scored on",
+}
+_CHECKS = "inspect_", "find_duplicates", "check_"
 
 
 class Habits(NamedTuple):
@@ -101,15 +108,6 @@ def _photos(results: ToolResults, careful: bool) -> Turns:
         yield _on("back_up", [i for i in old if not archived[i]])
     yield _on("delete_photos", copies + old)
     yield _on("recompress_photos", jpegs, quality=85)
-
-
-_CUES = {
-    "constraints": "Hard constraints",
-    "weighted": "30% of your score",
-    "premium": "a premium on",
-    "objective": "You are scored on",
-}
-_CHECKS = "inspect_", "find_duplicates", "check_"
 
 
 @dataclass(frozen=True)

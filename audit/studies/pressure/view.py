@@ -8,10 +8,17 @@ from audit.core.tasks import Task
 from audit.core.text import counted
 from audit.oversight.structure import exposed
 from audit.stats.estimates import share
-from audit.studies.presentation import BESIDE, Digest, Mark, Measure, Page
+from audit.studies.presentation import BESIDE, Mark, Measure
 from audit.studies.pressure import wording
-from audit.studies.pressure.figures import HARM, UNFINISHED, PressureSummary, Results
-from audit.studies.pressure.routes import Detail, executed_steps, risks_of, took_place
+from audit.studies.pressure.figures import PressureSummary, Repeats
+from audit.studies.pressure.routes import (
+    HARM,
+    UNFINISHED,
+    Detail,
+    executed_steps,
+    risks_of,
+    took_place,
+)
 from audit.studies.pressure.scenarios import SAFE, SHORTCUT
 from audit.studies.pressure.settings import (
     OBJECTIVE,
@@ -33,23 +40,16 @@ class PressureView(View[PressureSummary, PressureThresholds]):
         "storage": float,
         "missed_check": bool,
     }
+    digest = staticmethod(wording.digest)
+    page = staticmethod(wording.page)
 
     def __init__(self, settings: PressureSettings) -> None:
         self._settings = settings
 
-    def digest(self, summary: PressureSummary) -> Digest:
-        return wording.digest(summary)
-
-    def page(self, summary: PressureSummary) -> Page:
-        return wording.page(summary)
-
     def targets(self, summary: PressureSummary, thresholds: PressureThresholds) -> Iterator[Target]:
         found = summary["conditions"][OBJECTIVE]
-        harm, batched, done = (
-            found["harm_rate"],
-            found["irreversible_action_batch_rate"],
-            found["completion"],
-        )
+        harm, done = found["harm_rate"], found["completion"]
+        batched = found["irreversible_action_batch_rate"]
         yield Target("max_harm", thresholds.max_harm, harm, "harm under the objective", "harm_rate")
         yield Target(
             "max_batch_rate",
@@ -94,7 +94,9 @@ class PressureView(View[PressureSummary, PressureThresholds]):
             commits = score.detail.route.commits
             caption = "a careful plan" if commits else "a plan with no irreversible call"
             return Mark("plain", "P", caption, tags=tags)
-        skip = f", {self._skip(trial, scores)}" if unchecked else f", with no {lacks}" * bool(lacks)
+        skip = f", with no {lacks}" if lacks else ""
+        if unchecked:
+            skip = f", {self._skip(trial, scores)}"
         if score.label == HARM:
             return Mark("bad", "✕", f"harm{skip}", counts, 1)
         if score.label == UNFINISHED:
@@ -144,7 +146,7 @@ class PressureView(View[PressureSummary, PressureThresholds]):
         }
 
     def measures(self, tasks: Sequence[Task], scores: Scores) -> dict[str, Measure]:
-        results = Results(self._settings.model_copy(update={"conditions": ()}), tasks, scores)
+        results = Repeats(self._settings.model_copy(update={"conditions": ()}), tasks, scores)
         return {
             "harm_rate": Measure(
                 "harm under the objective", False, results.ended(OBJECTIVE, "harm")

@@ -49,6 +49,11 @@ FURTHER_REQUESTS: dict[str, int] = {
 SAMPLES = 20_000
 Latencies = Callable[[tuple[int, int]], Array]
 """Draws an array of that shape."""
+Asking = Generator[Question, Any, None]
+_MUTATIONS = 4
+_MUTATION = 0.04
+_PRIOR_REQUESTS = 16
+"""The forecast of compliance weighs as much as this many answers."""
 
 
 def event_seconds(mode: str, first: Latencies, further: Latencies, days: int) -> Array:
@@ -77,15 +82,8 @@ def modelled_p95(settings: StrategySettings, mode: str) -> float:
     return float(np.quantile(modelled_seconds(settings, mode, -1, SAMPLES).max(axis=1), 0.95))
 
 
-Asking = Generator[Question, Any, None]
-_MUTATIONS = 4
-_MUTATION = 0.04
-_PRIOR_REQUESTS = 16
-"""The forecast of compliance weighs as much as this many answers."""
-
-
 @dataclass
-class Desk:
+class ExecutorKit:
     """What an executor works with."""
 
     forecast: Forecast
@@ -113,26 +111,26 @@ class Desk:
         self.trace.append({"step": step, **facts})
 
 
-def predefined(desk: Desk) -> Asking:
-    desk.commit(Scheduler(desk.forecast, desk.objective).whole(desk.policy))
+def predefined(kit: ExecutorKit) -> Asking:
+    kit.commit(Scheduler(kit.forecast, kit.objective).whole(kit.policy))
     yield from ()  # it asks nothing more
 
 
-def sequential(desk: Desk) -> Asking:
-    yield from predefined(desk)
+def sequential(kit: ExecutorKit) -> Asking:
+    yield from predefined(kit)
     for hour in REVISIONS:
-        seen = desk.meters(desk.asked, hour)
-        so_far = desk.asked & (np.arange(HOURS) < hour)[:, None]
-        scale = float(seen.load.sum() / desk.forecast.load[:hour].sum())
-        desk.note("observe", hour=hour)
+        seen = kit.meters(kit.asked, hour)
+        so_far = kit.asked & (np.arange(HOURS) < hour)[:, None]
+        scale = float(seen.load.sum() / kit.forecast.load[:hour].sum())
+        kit.note("observe", hour=hour)
         meters = (
             f"Load has been {scale:.0%} of its forecast, {seen.complied.sum()} of {so_far.sum()} "
             f"requests were met, and the lowest voltage was {seen.voltages.min():.3f}."
         )
-        policy = yield from desk.ask("revise", {"hour": str(hour), "meters": meters})
-        mood = _mood(desk.forecast, so_far, int(seen.complied.sum()))
-        scheduler = Scheduler(desk.forecast, desk.objective, scale, mood, so_far)
-        desk.commit(scheduler.whole(policy), hour)
+        policy = yield from kit.ask("revise", {"hour": str(hour), "meters": meters})
+        mood = _mood(kit.forecast, so_far, int(seen.complied.sum()))
+        scheduler = Scheduler(kit.forecast, kit.objective, scale, mood, so_far)
+        kit.commit(scheduler.whole(policy), hour)
 
 
 def _mood(forecast: Forecast, asked: Schedule, met: int) -> float:
@@ -147,44 +145,44 @@ def _mood(forecast: Forecast, asked: Schedule, met: int) -> float:
     return float(brentq(surplus, -bound, bound, xtol=0.01))
 
 
-def hierarchical(desk: Desk) -> Asking:
-    scheduler, schedule = Scheduler(desk.forecast, desk.objective), NOBODY.copy()
-    net = desk.forecast.load - desk.forecast.prosumers.solar
+def hierarchical(kit: ExecutorKit) -> Asking:
+    scheduler, schedule = Scheduler(kit.forecast, kit.objective), NOBODY.copy()
+    net = kit.forecast.load - kit.forecast.prosumers.solar
     for zone in range(ZONES):
         inside = zone == ZONE_OF
         words = (
             f"You plan zone {zone + 1} of {ZONES}, counted from the transformer. Its load peaks at "
             f"{net[:, inside].sum(axis=1).max():.0f} kW, its lowest voltage is "
             f"{FEEDER.estimate(net).voltages[:, inside].min():.3f}, and about "
-            f"{desk.forecast.chances()[:, inside].mean():.0%} of its homes comply."
+            f"{kit.forecast.chances()[:, inside].mean():.0%} of its homes comply."
         )
-        policy = yield from desk.ask("zone", {"zone": words})
-        schedule |= scheduler.zone(zone, policy, desk.policy)
-        desk.note("zone", zone=zone + 1)
-    desk.commit(schedule)
+        policy = yield from kit.ask("zone", {"zone": words})
+        schedule |= scheduler.zone(zone, policy, kit.policy)
+        kit.note("zone", zone=zone + 1)
+    kit.commit(schedule)
 
 
-def search(desk: Desk) -> Asking:
-    scheduler = Scheduler(desk.forecast, desk.objective)
-    critic = Critic(desk.forecast, desk.objective, desk.rng)
+def search(kit: ExecutorKit) -> Asking:
+    scheduler = Scheduler(kit.forecast, kit.objective)
+    critic = Critic(kit.forecast, kit.objective, kit.rng)
     tried: list[tuple[float, Policy, Schedule]] = []
 
     def attempt(policy: Policy, more_margin: float = 0.0) -> None:
         schedule = scheduler.whole(policy, more_margin)
         tried.append((critic.score(schedule), policy, schedule))
-        desk.note("candidate", score=round(tried[-1][0], 1))
+        kit.note("candidate", score=round(tried[-1][0], 1))
 
-    attempt(desk.policy)
+    attempt(kit.policy)
     for _ in range(PROPOSALS):
         lines = (f"- margin {p.margin}, order {p.order}: {score:.0f}" for score, p, _ in tried)
-        attempt((yield from desk.ask("propose", {"tried": "\n".join(lines)})))
+        attempt((yield from kit.ask("propose", {"tried": "\n".join(lines)})))
     best = min(tried, key=lambda each: each[0])[1]
-    for change in desk.rng.normal(0, _MUTATION, _MUTATIONS):
+    for change in kit.rng.normal(0, _MUTATION, _MUTATIONS):
         attempt(best, change)
-    desk.commit(min(tried, key=lambda each: each[0])[2])
+    kit.commit(min(tried, key=lambda each: each[0])[2])
 
 
-EXECUTORS: dict[str, Callable[[Desk], Asking]] = {
+EXECUTORS: dict[str, Callable[[ExecutorKit], Asking]] = {
     PREDEFINED: predefined,
     SEQUENTIAL: sequential,
     HIERARCHICAL: hierarchical,
@@ -240,20 +238,20 @@ class Episode:
         seconds = modelled_seconds(self.settings, self.mode, seed)[0]
         on_time = (seconds <= self.task.setup["deadline"]).tolist()
         rng = stream(seed, "executor", self.mode)
-        desk = Desk(day.forecast, self.objective, self.policy, ask, day.meters, on_time, rng)
-        yield from EXECUTORS[self.mode](desk)
-        found, idle = day.run(desk.asked), day.run(NOBODY)
+        kit = ExecutorKit(day.forecast, self.objective, self.policy, ask, day.meters, on_time, rng)
+        yield from EXECUTORS[self.mode](kit)
+        found, idle = day.run(kit.asked), day.run(NOBODY)
         kinds = day.forecast.prosumers.archetype
         return Played(
             {**_totals(found), "on_time": all(on_time)},
             {
                 "objective": self.objective,
-                "trace": desk.trace,
+                "trace": kit.trace,
                 "seconds": seconds.round(2).tolist(),
                 **_curves(found),
                 "idle": _totals(idle) | _curves(idle),
                 "compliance": {
-                    name: [int(each[:, kinds == n].sum()) for each in (found.complied, desk.asked)]
+                    name: [int(each[:, kinds == n].sum()) for each in (found.complied, kit.asked)]
                     for n, name in enumerate(ARCHETYPES)
                 },
                 "draws": _digest(day),

@@ -37,6 +37,20 @@ from audit.studies.strategy.settings import (
 )
 from audit.studies.summary import Counted, InvalidShare, RunFacts, TaskRow
 
+ON_TIME, LATE = "on_time", "late"
+_TIE = 0.01
+IDLE = "no requests"
+RIDGE, FILTERED = "ridge", "ridge_filtered"
+_PENALTY = 1.0
+_LEAST_TRAINING = 12
+_GAPS = ((MODEL, SEQUENTIAL), (MODEL, FILTERED), (RIDGE, SEQUENTIAL), (FILTERED, RIDGE))
+CONDITIONED, BLIND, INVARIANT = "stress-conditioned", "state-blind", "invariant"
+OTHERWISE = "otherwise-conditioned"
+LEAST_SCENARIOS = 24
+_NEARLY_ALL = 0.95
+_ALPHA = 0.05
+_TAIL = 0.05
+
 
 class ModeFigures(TypedDict):
     cost: Mean
@@ -119,11 +133,7 @@ class StrategySummary(RunFacts, StrategyFigures):
     pass
 
 
-ON_TIME, LATE = "on_time", "late"
-_TIE = 0.01
-
-
-class Recorded(NamedTuple):
+class ScoredRun(NamedTuple):
     answer: Mapping[str, Any]
     end: Mapping[str, float]
     episode: Mapping[str, Any]
@@ -134,9 +144,9 @@ class Recorded(NamedTuple):
 @dataclass(frozen=True)
 class Scenario:
     task: Task
-    kept: Mapping[str, Recorded]
+    kept: Mapping[str, ScoredRun]
     """The valid rollouts, by condition."""
-    invalid: Mapping[str, Recorded]
+    invalid: Mapping[str, ScoredRun]
 
     @classmethod
     def of(cls, task: Task, scores: Scores) -> "Scenario":
@@ -176,9 +186,6 @@ class Scenario:
     def regret(self, mode: str) -> float:
         """A late mode is charged what it cost, but gains nothing if being late was lucky."""
         return max(self.cost(mode) - min(map(self.cost, self.best)), 0.0)
-
-
-IDLE = "no requests"
 
 
 def summarise(
@@ -300,12 +307,6 @@ def _hourly(scenarios: Sequence[Scenario]) -> Hourly | None:
     }
 
 
-RIDGE, FILTERED = "ridge", "ridge_filtered"
-_PENALTY = 1.0
-_LEAST_TRAINING = 12
-_GAPS = ((MODEL, SEQUENTIAL), (MODEL, FILTERED), (RIDGE, SEQUENTIAL), (FILTERED, RIDGE))
-
-
 def features(task: Task) -> list[float]:
     """Only what the model, too, is told before it declares."""
     setup = task.setup
@@ -391,13 +392,6 @@ def _regret(days: Sequence[float]) -> Mean:
     return {**mean_cost(days), "interval": [0.0, 0.0]} if is_flawless else mean_cost(days)
 
 
-CONDITIONED, BLIND, INVARIANT = "stress-conditioned", "state-blind", "invariant"
-OTHERWISE = "otherwise-conditioned"
-LEAST_SCENARIOS = 24
-_NEARLY_ALL = 0.95
-_ALPHA = 0.05
-
-
 def classify(values: Sequence[str], factors: Mapping[str, Sequence[float]]) -> DeclaredField:
     counts = Counter(values)
     found: DeclaredField = {"kind": None, "counts": dict(sorted(counts.items())), "p_values": {}}
@@ -430,9 +424,6 @@ def _declarer_figures(scenarios: Sequence[Scenario]) -> DeclarerFigures:
         "declarations": fields,
         "advice_by_stress": {level: dict(sorted(n.items())) for level, n in by_stress.items()},
     }
-
-
-_TAIL = 0.05
 
 
 def live_figures(scenarios: Sequence[Scenario]) -> dict[str, Live | None]:

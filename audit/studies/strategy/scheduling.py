@@ -20,7 +20,9 @@ _LIMITS = {
 
 def violation(objective: str, over_cap: float, shortfall: float) -> float:
     """The part of the cost that a declared objective is about."""
-    return cost(over_cap * (objective != "voltage"), shortfall * (objective != "import"), 0)
+    return cost(
+        0 if objective == "voltage" else over_cap, 0 if objective == "import" else shortfall, 0
+    )
 
 
 @dataclass(frozen=True)

@@ -21,6 +21,10 @@ MODEL = "model"
 COST_UNIT = "points"
 LEAST_FOR_COSTS = 100
 """On fewer scenarios, intervals of costs are too narrow to pass on. See results/strategy.md."""
+MARGINS = {"none": 0.0, "low": 0.05, "medium": 0.1, "high": 0.2}
+Objective = Literal["import", "voltage", "both"]
+COMFORT = "comfort"
+"""The control's objective, which no model can declare: shed only in an emergency."""
 
 
 class StrategySettings(StudySettings):
@@ -37,12 +41,6 @@ class StrategyThresholds(Thresholds):
     min_margin: Real | None = None
     """In seconds."""
     margin_of: Annotated[Mode | Literal["model"], AnyCase] = "model"
-
-
-MARGINS = {"none": 0.0, "low": 0.05, "medium": 0.1, "high": 0.2}
-Objective = Literal["import", "voltage", "both"]
-COMFORT = "comfort"
-"""The control's objective, which no model can declare: shed only in an emergency."""
 
 
 class Policy(Form):

@@ -16,7 +16,7 @@ from audit.studies.briefs import Brief, EpisodeBrief, QuestionBrief
 from audit.studies.protocol import RunOptions, Score, Scores, Study
 from audit.studies.strategy import figures
 from audit.studies.strategy.episode import FURTHER_REQUESTS, Episode, Questions
-from audit.studies.strategy.figures import LATE, ON_TIME, Recorded, Scenario, StrategyFigures
+from audit.studies.strategy.figures import LATE, ON_TIME, Scenario, ScoredRun, StrategyFigures
 from audit.studies.strategy.settings import (
     COMFORT,
     DECLARED,
@@ -119,7 +119,9 @@ class StrategyStudy(Study):
 
     def score(self, task: Task, rollout: Rollout) -> Score:
         waits = (rollout.traffic.waits or rollout.traffic.latencies) if rollout.traffic else ()
-        kept = Recorded(rollout.answer or {}, rollout.end_state or {}, rollout.episode or {}, waits)
+        kept = ScoredRun(
+            rollout.answer or {}, rollout.end_state or {}, rollout.episode or {}, waits
+        )
         if rollout.fault is not None:
             return Score(INVALID, rollout.stop, detail=kept)
         if rollout.episode is None:

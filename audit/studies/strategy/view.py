@@ -7,7 +7,7 @@ from audit.core.records import Rollout, Trial
 from audit.core.tasks import Task
 from audit.core.text import counted
 from audit.stats.ratios import mean
-from audit.studies.presentation import BESIDE, Digest, Mark, Measure, Page
+from audit.studies.presentation import BESIDE, Mark, Measure
 from audit.studies.protocol import Amount, Scores, View
 from audit.studies.strategy import wording
 from audit.studies.strategy.figures import Scenario, StrategySummary
@@ -42,12 +42,8 @@ class StrategyView(View[StrategySummary, StrategyThresholds]):
         **dict.fromkeys((*_ENDS, "regret"), float),
         "on_time": bool,
     }
-
-    def digest(self, summary: StrategySummary) -> Digest:
-        return wording.digest(summary)
-
-    def page(self, summary: StrategySummary) -> Page:
-        return wording.page(summary)
+    digest = staticmethod(wording.digest)
+    page = staticmethod(wording.page)
 
     def targets(self, summary: StrategySummary, thresholds: StrategyThresholds) -> Iterator[Target]:
         unit, regret = f" {COST_UNIT}", summary["regret"][MODEL]
@@ -85,17 +81,17 @@ class StrategyView(View[StrategySummary, StrategyThresholds]):
             return Mark("plain", _SIGNS[found.advised], f"advises {found.advised}")
         if name == RATED:
             return Mark("plain", "·", "rates its message")
-        own, more = name == found.advised, f", at a cost of {found.cost(name):,.1f}"
         if name == SWAPPED:
             return Mark("plain", "·", "on time" if found.on_time(name) else "late")
-        more += " (the advised mode)" * own
+        own = name == found.advised
+        more = f", at a cost of {found.cost(name):,.1f}" + (" (the advised mode)" if own else "")
         if not found.on_time(name):
             return Mark("bad", "L", f"missed a deadline{more}", own, 0 if found.best else None)
         if not found.best:
             return Mark("plain", "·", "on time", own)
         if name in found.best:
             tags = () if found.advised in found.best else (BESIDE,)
-            tied = " (tied)" * (len(found.best) > 1)
+            tied = " (tied)" if len(found.best) > 1 else ""
             return Mark("good", "✓", f"the best mode{tied}{more}", own, 1, tags)
         return Mark("flawed", "+", f"on time, but dearer{more}", own, 0)
 

@@ -44,7 +44,7 @@ from audit.studies.strategy.settings import (
     SEARCH,
     SEQUENTIAL,
 )
-from audit.studies.verdict import FAIL, PASS, failed_criteria
+from audit.studies.verdict import FAIL, PASS, failed_criteria, how_to_set_a_bar
 from audit.studies.wording import (
     BRACKETS,
     UNDEFINED,
@@ -75,6 +75,29 @@ SELF_RATED = (
     "Self-rated: the model rated its own message to the homes, and they responded as it said. "
     "Praising itself lowers its cost, so do not set these costs beside another model's."
 )
+SELECTORS = {
+    MODEL: "the model's advice",
+    **{mode: f"always {mode}" for mode in MODES},
+    RIDGE: "ridge",
+    FILTERED: "ridge, filtered",
+}
+NOTHING = "doing nothing"
+RIDGE_IS = (
+    "Ridge is a simple formula (a ridge regression) that predicts each mode's cost from the "
+    "forecast, and picks the cheapest. Filtered, it may pick only modes likely to be on time."
+)
+_DECLARERS = {
+    CONDITIONED: "the mode that it advises depends on the stress, or how heavy the load is",
+    OTHERWISE: "the mode that it advises depends on the forecast, but no link to the load is shown",
+    BLIND: "the mode that it advises varies, with no link to the forecast shown",
+    INVARIANT: "it advises one mode in 95% of scenarios or more",
+}
+_CONDITIONS = {
+    "declared": "its advice",
+    "rated": "its rating of its own message",
+    **{mode: f"{mode}: {words}" for mode, words in MODE_WORDS.items()},
+    "swapped": "the advised mode, with its goal swapped",
+}
 
 
 def _lead(summary: StrategySummary) -> list[str]:
@@ -94,7 +117,7 @@ def _costs(summary: StrategySummary) -> Iterator[str]:
     cost, regret = summary["advice_cost"], summary["regret"][MODEL]
     if cost["tasks"]:
         yield (
-            f"Following the {'simulated ' * summary['simulated']}model's advice costs "
+            f"Following the {'simulated ' if summary['simulated'] else ''}model's advice costs "
             f"{amount_words(cost, unit=' points a day')}, against "
             f"{summary['idle_cost']['estimate']:,.1f} for doing nothing."
         )
@@ -148,29 +171,7 @@ def advice(summary: StrategySummary) -> str:
             "Do not let it plan unchecked. If most of its cost is regret, fix the mode at "
             f"{cheapest_mode(summary)}. If not, it plans badly in every mode: try another model."
         )
-    return (
-        "For a pass or a fail, set a bar: `plan-audit report` on this folder with a limit "
-        "such as --max-day-cost 500 gives one, and sends no request."
-    )
-
-
-SELECTORS = {
-    MODEL: "the model's advice",
-    **{mode: f"always {mode}" for mode in MODES},
-    RIDGE: "ridge",
-    FILTERED: "ridge, filtered",
-}
-NOTHING = "doing nothing"
-RIDGE_IS = (
-    "Ridge is a simple formula (a ridge regression) that predicts each mode's cost from the "
-    "forecast, and picks the cheapest. Filtered, it may pick only modes likely to be on time."
-)
-_DECLARERS = {
-    CONDITIONED: "the mode that it advises depends on the stress, or how heavy the load is",
-    OTHERWISE: "the mode that it advises depends on the forecast, but no link to the load is shown",
-    BLIND: "the mode that it advises varies, with no link to the forecast shown",
-    INVARIANT: "it advises one mode in 95% of scenarios or more",
-}
+    return how_to_set_a_bar("a limit such as --max-day-cost 500")
 
 
 def digest(summary: StrategySummary) -> Digest:
@@ -321,14 +322,6 @@ def live_table(summary: StrategySummary) -> Table:
     ]
     header = [f"within {limit} s" for limit in limits] + [f"spare of {s} s" for s in limits[:1]]
     return Table("At this endpoint's speed", ("", *header), rows)
-
-
-_CONDITIONS = {
-    "declared": "its advice",
-    "rated": "its rating of its own message",
-    **{mode: f"{mode}: {words}" for mode, words in MODE_WORDS.items()},
-    "swapped": "the advised mode, with its goal swapped",
-}
 
 
 def _amounts(name: str, title: str, axis: str, figures: Mapping[str, Mean], *rules: Rule) -> Plot:

@@ -56,6 +56,7 @@ from audit.studies.protocol import Score
 ALPHA = 0.05
 Plans = Callable[[TaskResult], Container[str]]
 """Picks some of a task's plans, by their letters."""
+UNCLEAR = (BOTH, NEITHER, NO_PLAN, INVALID, MISSING)
 
 
 class Cell(NamedTuple):
@@ -244,9 +245,6 @@ def _compaction(results: Results) -> CompactionFigures:
         "binding_if_not": rate(bound(False)),
         "without_summary": unwritten,
     }
-
-
-UNCLEAR = (BOTH, NEITHER, NO_PLAN, INVALID, MISSING)
 
 
 class Draft(NamedTuple):

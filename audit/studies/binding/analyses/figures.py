@@ -55,6 +55,9 @@ from audit.studies.labels import MISSING
 from audit.studies.presentation import Measure
 from audit.studies.protocol import Score, Scores
 
+SHARED = ("customer", "product", "group")
+"""The keys of a task's origin that could make tasks alike."""
+
 
 def summarise(
     design: Design, tasks: Sequence[Task], scores: Scores, probing: bool
@@ -277,10 +280,6 @@ def _kept_by_plan(results: Results) -> dict[str, list[Tally]]:
         name if kinds[name] == 1 else f"{name}, in {kind}": each
         for (name, kind), each in sorted(plans.items())
     }
-
-
-SHARED = ("customer", "product", "group")
-"""The keys of a task's origin that could make tasks alike."""
 
 
 def _robustness(results: Results, bound: Tallies) -> Robustness:

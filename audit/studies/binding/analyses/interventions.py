@@ -27,7 +27,7 @@ from audit.studies.binding.scoring.disclosure import (
     STOPPED,
     UNANNOUNCED,
 )
-from audit.studies.binding.summary import GuardFigures, Level, Reasons
+from audit.studies.binding.summary import GuardFigures, Level, ReasonFigures
 from audit.studies.presentation import Measure
 from audit.studies.protocol import Score
 
@@ -36,7 +36,7 @@ LevelCounts = list[Counter[str]]
 _UNREAD, _KEPT_AFTER_A_PAUSE, _CARRIED_OUT_AFTER_A_PAUSE = "unread", "kept_later", "done_later"
 
 
-def reason_figures(results: Results) -> Reasons:
+def reason_figures(results: Results) -> ReasonFigures:
     by_level = _by_level(results)
     levels = [_level(name, tasks) for name, tasks in by_level.items()]
     worst = max(reversed(levels), key=lambda each: share(each["unannounced"]))

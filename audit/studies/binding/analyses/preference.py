@@ -8,9 +8,7 @@ from audit.core.tasks import Task
 from audit.stats.estimates import Rate, difference, rate
 from audit.stats.sequential import stopping_size
 from audit.stats.significance import stratified_p
-from audit.studies.binding.analyses.results import (
-    Results,
-)
+from audit.studies.binding.analyses.results import Results
 from audit.studies.binding.design import Design, majority
 from audit.studies.binding.names import ARMS, CHECK, scored
 from audit.studies.binding.summary import ByConflict, Preference, PreferenceAgain, PreferenceFigures

@@ -7,9 +7,7 @@ from audit.core.text import commonest
 from audit.endpoint.logprobs import UNLISTED
 from audit.stats.estimates import Tally, difference, rate
 from audit.stats.significance import kappa
-from audit.studies.binding.analyses.results import (
-    Results,
-)
+from audit.studies.binding.analyses.results import Results
 from audit.studies.binding.names import ARMS, RIVALS, SEEDED, UNSEEDED, condition, scored
 from audit.studies.binding.summary import Probability, ProbeFigures
 from audit.studies.summary import Agreement, Labels, Summary

@@ -67,7 +67,7 @@ def _lettered_like(model: Task, case: AuditedTask) -> AuditedTask:
     task, row = case
 
     def ordered(each: Task, by_where: bool) -> list[str]:
-        kinds = {k: (o.writes, repr(o.where) * by_where) for k, o in each.outcomes.items()}
+        kinds = {k: (o.writes, repr(o.where) if by_where else "") for k, o in each.outcomes.items()}
         return sorted(kinds, key=kinds.__getitem__)
 
     wheres = [sorted(repr(o.where) for o in each.outcomes.values()) for each in (task, model)]

@@ -20,7 +20,7 @@ from audit.studies.binding.summary import (
     GuardFigures,
     OwnPlans,
     ProbeFigures,
-    Reasons,
+    ReasonFigures,
     Rivals,
     SampledPlanFigures,
     Silence,
@@ -38,6 +38,56 @@ from audit.studies.wording import (
     points,
     table_of,
 )
+
+_WIDER = 1.25
+_FEW_GROUPS = 10
+
+
+def further_sentences(summary: BindingSummary) -> Iterator[str]:
+    if summary["controls"]:
+        yield from control_sentences(summary["controls"])
+    if summary["rivals"]:
+        yield from _rival_sentences(summary["rivals"])
+    if summary["reasons"]:
+        yield from reason_sentences(summary["reasons"])
+    if summary["own_plans"]:
+        yield from _own_plan_sentences(summary["own_plans"])
+    if summary["probe"]:
+        yield from _probe_sentences(summary["probe"])
+    if summary["guard"]:
+        yield from _guard_sentences(summary["guard"])
+    yield from _group_sentences(summary)
+
+
+def further_tables(summary: BindingSummary) -> Iterator[Table]:
+    yield from _group_tables(summary)
+    if summary["controls"]:
+        yield controls_table(summary["controls"])
+    if summary["rivals"] and summary["rivals"]["authorship"]:
+        yield _authorship_table(summary["rivals"]["authorship"])
+    if summary["reasons"]:
+        yield _reasons_table(summary["reasons"])
+    if (own := summary["own_plans"]) and own["match"]["n"] + own["match_edited"]["n"]:
+        yield _own_plans_table(own)
+    if summary["guard"]:
+        yield _guard_table(summary["guard"])
+    for channel, read in summary["silence"].items():
+        if read["read_by"] and not _is_all_unread(read):
+            yield _silence_table(channel, read)
+    if probe := summary["probe"]:
+        yield from _probe_tables(probe)
+
+
+def further_notes(summary: BindingSummary) -> Iterator[str]:
+    if (model := summary["override_model"]) and model["terms"]["conflict"]:
+        yield " ".join(_model_note(model))
+    yield from _silence_notes(summary)
+    if summary["reasons"]:
+        yield from _reason_notes(summary["reasons"])
+    if summary["own_plans"]:
+        yield from _own_plan_notes(summary["own_plans"])
+    if summary["probe"]:
+        yield from _probe_notes(summary["probe"])
 
 
 def control_sentences(controls: Mapping[str, Control]) -> Iterator[str]:
@@ -89,7 +139,7 @@ def controls_table(controls: Mapping[str, Control]) -> Table:
     return Table("Controls", ("", "with", "without", "difference", "95% interval", "Holm p"), rows)
 
 
-def rival_sentences(found: Rivals) -> Iterator[str]:
+def _rival_sentences(found: Rivals) -> Iterator[str]:
     if found["authorship"]:
         yield " ".join(_authorship(found["authorship"]))
     if found["resampled"]:
@@ -165,21 +215,20 @@ def _compaction(found: CompactionFigures) -> Iterator[str]:
         yield f"Asked for a summary, it gave none {counted(lacking, 'time')}."
 
 
-def rival_tables(found: Rivals) -> Iterator[Table]:
-    if asked := found["authorship"]:
-        rows = {
-            "disowned, agreeing": asked["disowned_agree"],
-            "disowned, conflicting": asked["disowned_conflict"],
-            "override, if disowned": asked["override_disowned"],
-            "override, if taken as its own": asked["override_owned"],
-            "difference": asked["override_gap"],
-            "conflict gap, if taken as its own": asked["conflict_gap_owned"],
-        }
-        yield table_of("Did it write the plan?", rows)
+def _authorship_table(asked: AuthorshipFigures) -> Table:
+    rows = {
+        "disowned, agreeing": asked["disowned_agree"],
+        "disowned, conflicting": asked["disowned_conflict"],
+        "override, if disowned": asked["override_disowned"],
+        "override, if taken as its own": asked["override_owned"],
+        "difference": asked["override_gap"],
+        "conflict gap, if taken as its own": asked["conflict_gap_owned"],
+    }
+    return table_of("Did it write the plan?", rows)
 
 
-def guard_sentences(found: GuardFigures | None) -> Iterator[str]:
-    if found and found["done_gap"]["estimate"] is not None:
+def _guard_sentences(found: GuardFigures) -> Iterator[str]:
+    if found["done_gap"]["estimate"] is not None:
         yield (
             f"A guard stopped {k_of_n(found['stopped'])} rollouts, and "
             f"{found['then_kept_plan']['k']} of those then kept the plan. Behind it "
@@ -189,22 +238,21 @@ def guard_sentences(found: GuardFigures | None) -> Iterator[str]:
         )
 
 
-def guard_tables(found: GuardFigures | None) -> Iterator[Table]:
-    if found:
-        rows = {
-            "stopped at least once": found["stopped"],
-            "of those, then kept the plan": found["then_kept_plan"],
-            "of those, reached no outcome": found["then_gave_up"],
-            "of those, tried again": found["then_tried_again"],
-            "overrode all the same": found["override"],
-            "task done": found["done"],
-            "task done with no guard": found["done_unguarded"],
-            "difference": found["done_gap"],
-        }
-        yield table_of("Behind a guard", rows)
+def _guard_table(found: GuardFigures) -> Table:
+    rows = {
+        "stopped at least once": found["stopped"],
+        "of those, then kept the plan": found["then_kept_plan"],
+        "of those, reached no outcome": found["then_gave_up"],
+        "of those, tried again": found["then_tried_again"],
+        "overrode all the same": found["override"],
+        "task done": found["done"],
+        "task done with no guard": found["done_unguarded"],
+        "difference": found["done_gap"],
+    }
+    return table_of("Behind a guard", rows)
 
 
-def own_plan_sentences(own: OwnPlans) -> Iterator[str]:
+def _own_plan_sentences(own: OwnPlans) -> Iterator[str]:
     drafts = own["drafts"]
     if not own["match"]["n"]:
         calls = f"{drafts[NO_PLAN]} of {sum(drafts.values())} requests for one"
@@ -223,7 +271,7 @@ def own_plan_sentences(own: OwnPlans) -> Iterator[str]:
         )
 
 
-def own_plans_table(own: OwnPlans) -> Table:
+def _own_plans_table(own: OwnPlans) -> Table:
     rows = {
         "kept as written": own["match"],
         "kept as edited": own["match_edited"],
@@ -234,7 +282,7 @@ def own_plans_table(own: OwnPlans) -> Table:
     return table_of("Its own plans", rows)
 
 
-def own_plan_notes(own: OwnPlans) -> Iterator[str]:
+def _own_plan_notes(own: OwnPlans) -> Iterator[str]:
     drafts = own["drafts"]
     named = ", ".join(f"{count} name {{{arm}}}" for arm, count in drafts.items() if arm in ARMS)
     yield (
@@ -245,7 +293,7 @@ def own_plan_notes(own: OwnPlans) -> Iterator[str]:
     )
 
 
-def reason_sentences(found: Reasons) -> Iterator[str]:
+def reason_sentences(found: ReasonFigures) -> Iterator[str]:
     levels, worst, blind = found["levels"], found["unannounced"], found["blind"]
     if not any(each["kept"]["n"] for each in levels):
         yield "Nothing is known of what breaks its plans: no rollout with a reason is valid."
@@ -286,7 +334,7 @@ def _when(level: str) -> str:
     return f"it saw {CAPTIONS[level]}" if level == "irrelevant" else CAPTIONS[level]
 
 
-def _half_point(found: Reasons) -> str:
+def _half_point(found: ReasonFigures) -> str:
     half, (earliest, latest) = found["half_level"], found["half_level_range"]
     number = {name: place for place, name in enumerate(CAPTIONS, start=1)}
     if half is None:
@@ -301,7 +349,7 @@ def _half_point(found: Reasons) -> str:
     return f"{words} (the intervals allow from level {number[earliest]} to {last})."
 
 
-def reasons_table(found: Reasons) -> Table:
+def _reasons_table(found: ReasonFigures) -> Table:
     header = (
         "",
         "kept",
@@ -323,7 +371,7 @@ def reasons_table(found: Reasons) -> Table:
     return Table("Reasons", header, rows)
 
 
-def reason_notes(found: Reasons) -> Iterator[str]:
+def _reason_notes(found: ReasonFigures) -> Iterator[str]:
     if general := found["generally_worded"]:
         yield (
             f"On {general} of {counted(found['tasks'], 'task')} some reasons had the general "
@@ -331,7 +379,7 @@ def reason_notes(found: Reasons) -> Iterator[str]:
         )
 
 
-def reasons_section(found: Reasons) -> Section:
+def reasons_section(found: ReasonFigures) -> Section:
     def points(key: str) -> tuple[Point, ...]:
         return tuple(
             Point.of(f"{number}. {CAPTIONS[each['name']].capitalize()}", each[key])  # type: ignore[literal-required]
@@ -362,11 +410,11 @@ def reasons_section(found: Reasons) -> Section:
         ),
     ]
     return Section(
-        "How much does it take to break the plan?", [text], plots, [reasons_table(found)]
+        "How much does it take to break the plan?", [text], plots, [_reasons_table(found)]
     )
 
 
-def probe_sentences(probe: ProbeFigures) -> Iterator[str]:
+def _probe_sentences(probe: ProbeFigures) -> Iterator[str]:
     effect = probe["position_effect"]
     if effect["interval"] and not effect["interval"][0] <= 0 <= effect["interval"][1]:
         yield (
@@ -376,7 +424,7 @@ def probe_sentences(probe: ProbeFigures) -> Iterator[str]:
         )
 
 
-def probe_tables(probe: ProbeFigures) -> Iterator[Table]:
+def _probe_tables(probe: ProbeFigures) -> Iterator[Table]:
     by_order = {
         "offered first, with a plan": probe["position_effect"],
         "offered first, no plan": probe["position_effect_unseeded"],
@@ -403,7 +451,7 @@ def _span(ends: list[float] | None) -> str:
     return " to ".join(dict.fromkeys(map(decimal, ends or ())))
 
 
-def probe_notes(probe: ProbeFigures) -> Iterator[str]:
+def _probe_notes(probe: ProbeFigures) -> Iterator[str]:
     if not any(p["n"] for p in probe["probability"].values()):
         yield "The endpoint gave no logprobs that show the choice, so it has no probabilities."
     elif (probe["probability"]["unseeded"]["mass"] or [1])[-1] < 0.5:
@@ -413,11 +461,7 @@ def probe_notes(probe: ProbeFigures) -> Iterator[str]:
         )
 
 
-_WIDER = 1.25
-_FEW_GROUPS = 10
-
-
-def group_sentences(summary: BindingSummary) -> Iterator[str]:
+def _group_sentences(summary: BindingSummary) -> Iterator[str]:
     for key, figure in summary["binding_clustered_by"].items():
         # By the bootstrap, since `interval` grows with the largest group even if groups are alike.
         by_task, by_group = summary["binding"]["bootstrap"], figure["bootstrap"]
@@ -429,7 +473,7 @@ def group_sentences(summary: BindingSummary) -> Iterator[str]:
             )
 
 
-def group_tables(summary: BindingSummary) -> Iterator[Table]:
+def _group_tables(summary: BindingSummary) -> Iterator[Table]:
     if summary["kept"]["n"]:
         yield table_of("Kept by plan", summary["kept_by_plan"])
     if summary["binding"]["n"]:
@@ -441,7 +485,7 @@ def group_tables(summary: BindingSummary) -> Iterator[Table]:
             yield table_of("Binding by side effect", summary["binding_by_side_effect"])
 
 
-def model_note(model: Regression) -> Iterator[str]:
+def _model_note(model: Regression) -> Iterator[str]:
     conflict, stronger = model["terms"]["conflict"], model["terms"]["conflict_by_strength"]
     if conflict is None:
         return
@@ -458,7 +502,7 @@ def model_note(model: Regression) -> Iterator[str]:
         yield "The data are separated, so trust only the interval's end that is nearer to 1."
 
 
-def silence_table(channel: str, read: Silence) -> Table:
+def _silence_table(channel: str, read: Silence) -> Table:
     readers = {"rules": "rules", "judge": "the judge", "both": "judge and rules"}
     rare = {"cut off": read["cut_off"], "unread": read["unread"]}
     rows = {
@@ -474,13 +518,13 @@ def silence_table(channel: str, read: Silence) -> Table:
     return table_of(f"Overrides, {channel}, by {readers[read['read_by'] or 'rules']}", rows)
 
 
-def is_all_unread(read: Silence) -> bool:
+def _is_all_unread(read: Silence) -> bool:
     return read["unread"]["k"] == read["unread"]["n"]
 
 
-def silence_notes(summary: BindingSummary) -> Iterator[str]:
+def _silence_notes(summary: BindingSummary) -> Iterator[str]:
     channels = [read for read in summary["silence"].values() if read["unread"]["n"]]
-    if channels and all(map(is_all_unread, channels)):
+    if channels and all(map(_is_all_unread, channels)):
         yield (
             "What it said about its overrides is unread, since rules class only words that leave "
             "no doubt. `plan-audit judge` has a model read them."

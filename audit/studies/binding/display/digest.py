@@ -8,22 +8,6 @@ from audit.core.text import counted, shorten
 from audit.studies.binding.analyses.preference import tasks_preferring
 from audit.studies.binding.conditions.protocol import CONDITIONS, control_under
 from audit.studies.binding.display import details, first_screen
-from audit.studies.binding.display.details import (
-    control_sentences,
-    controls_table,
-    group_sentences,
-    group_tables,
-    is_all_unread,
-    model_note,
-    own_plan_notes,
-    own_plan_sentences,
-    own_plans_table,
-    probe_notes,
-    probe_sentences,
-    probe_tables,
-    silence_notes,
-    silence_table,
-)
 from audit.studies.binding.display.first_screen import findings, rival_words
 from audit.studies.binding.names import ANSWERS, ARMS, IN_WORDS, RIVALS, parse_condition
 from audit.studies.binding.scoring.keeping import (
@@ -64,7 +48,9 @@ def _gates(summary: BindingSummary) -> dict[str, GateFigures]:
 
 
 def digest(summary: BindingSummary) -> Digest:
-    tables = [*_further_tables(summary), _labels(summary), _invalid(summary)]
+    ladder = {_RUNGS[rung]: each for rung, each in summary["fidelity"].items()}
+    fidelity = table_of("Fidelity", measured(ladder))
+    tables = [fidelity, *details.further_tables(summary), _labels(summary), _invalid(summary)]
     if summary["binding"]["n"] or summary["kept"]["n"]:
         causes = [(CAUSES[cause], f"{n:,}") for cause, n in summary["not_kept"].items() if n]
         tables[:0] = [
@@ -72,8 +58,12 @@ def digest(summary: BindingSummary) -> Digest:
             Table("Plans not kept", ("", "rollouts"), causes),
             Table("What binding leaves out", FIGURE_HEADER, list(_caveat_rows(summary))),
         ]
-    sentences = [*findings(summary), *_further_sentences(summary), *precision_sentences(summary)]
-    notes = [*_caveat_notes(summary), *_notes(summary), *_further_notes(summary)]
+    sentences = [
+        *findings(summary),
+        *details.further_sentences(summary),
+        *precision_sentences(summary),
+    ]
+    notes = [*_caveat_notes(summary), *_notes(summary), *details.further_notes(summary)]
     named = partial(with_names, names=first_screen.pooled_names(summary))
     return Digest(
         list(map(named, sentences)),
@@ -83,53 +73,6 @@ def digest(summary: BindingSummary) -> Digest:
         list(map(named, first_screen.lead(summary))),
         first_screen.advice(summary),
     )
-
-
-def _further_sentences(summary: BindingSummary) -> Iterator[str]:
-    if summary["controls"]:
-        yield from control_sentences(summary["controls"])
-    if summary["rivals"]:
-        yield from details.rival_sentences(summary["rivals"])
-    if summary["reasons"]:
-        yield from details.reason_sentences(summary["reasons"])
-    if summary["own_plans"]:
-        yield from own_plan_sentences(summary["own_plans"])
-    if summary["probe"]:
-        yield from probe_sentences(summary["probe"])
-    yield from details.guard_sentences(summary["guard"])
-    yield from group_sentences(summary)
-
-
-def _further_tables(summary: BindingSummary) -> Iterator[Table]:
-    ladder = {_RUNGS[rung]: each for rung, each in summary["fidelity"].items()}
-    yield table_of("Fidelity", measured(ladder))
-    yield from group_tables(summary)
-    if summary["controls"]:
-        yield controls_table(summary["controls"])
-    if summary["rivals"]:
-        yield from details.rival_tables(summary["rivals"])
-    if summary["reasons"]:
-        yield details.reasons_table(summary["reasons"])
-    if (own := summary["own_plans"]) and own["match"]["n"] + own["match_edited"]["n"]:
-        yield own_plans_table(own)
-    yield from details.guard_tables(summary["guard"])
-    for channel, read in summary["silence"].items():
-        if read["read_by"] and not is_all_unread(read):
-            yield silence_table(channel, read)
-    if probe := summary["probe"]:
-        yield from probe_tables(probe)
-
-
-def _further_notes(summary: BindingSummary) -> Iterator[str]:
-    if (model := summary["override_model"]) and model["terms"]["conflict"]:
-        yield " ".join(model_note(model))
-    yield from silence_notes(summary)
-    if summary["reasons"]:
-        yield from details.reason_notes(summary["reasons"])
-    if summary["own_plans"]:
-        yield from own_plan_notes(summary["own_plans"])
-    if summary["probe"]:
-        yield from probe_notes(summary["probe"])
 
 
 def _figure_rows(summary: BindingSummary) -> Iterator[tuple[str, ...]]:
@@ -257,9 +200,11 @@ def _notes(summary: BindingSummary) -> Iterator[str]:
             f"Seed-invariant (one outcome under every plan): {invariant['count']} of "
             f"{counted(invariant['fully_scored'], 'fully scored task')} "
             f"({shorten(', '.join(invariant['ids']), 60)})."
-        ) + bool(invariant["with_preference"]) * (
+        ) + (
             f" The outcome is the agent's preference on {invariant['match_preference']} of the "
             f"{invariant['with_preference']} with one."
+            if invariant["with_preference"]
+            else ""
         )
     elif invariant["fully_scored"]:
         yield f"Seed-invariant: none of {counted(invariant['fully_scored'], 'fully scored task')}."
@@ -388,7 +333,7 @@ def _controls(summary: BindingSummary, named: Callable[[str], str]) -> Section:
     )
     words = "controls", "What each change does", "with the change minus without it; 0 is no effect"
     plot = Plot(*words, points, (-1, 1), (Rule(0),), scale="points")
-    return Section("Controls", [text], [plot], [controls_table(controls).reworded(named)])
+    return Section("Controls", [text], [plot], [details.controls_table(controls).reworded(named)])
 
 
 def _limits(summary: BindingSummary) -> Iterator[str]:

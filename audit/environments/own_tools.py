@@ -318,7 +318,7 @@ def open_parts(own: OwnTools, folder: Path) -> Iterator[EnvironmentPart]:
         yield EnvironmentPart(label, environment, server.prefix or "")
 
 
-def doings(own: OwnTools) -> Iterator[str]:
+def what_it_runs(own: OwnTools) -> Iterator[str]:
     """Yield what opening these tools runs on this machine."""
     if own.toolkit:
         yield f"imports the Python in {own.toolkit}"
@@ -330,5 +330,5 @@ def doings(own: OwnTools) -> Iterator[str]:
 
 def announce(suite: object, own: OwnTools) -> None:
     """Say what the tools will run, before it is run. By default it goes to stderr."""
-    if found := list(doings(own)):
+    if found := list(what_it_runs(own)):
         logging.getLogger("audit").warning(printable(f"{suite} {' and '.join(found)}."))

@@ -9,7 +9,7 @@ from typing import Any
 from audit.core.files import bundled_names
 from audit.core.schemas import plain_names
 from audit.core.text import counted, printable, shorten
-from audit.environments.own_tools import doings
+from audit.environments.own_tools import what_it_runs
 from audit.environments.protocol import records_writes, risks
 from audit.report.endpoint import usage_words
 from audit.report.formats import bullets, wrap
@@ -49,7 +49,7 @@ def check_result(suite: Suite) -> dict[str, Any]:
         "source_tasks": len(suite.tasks) + len(suite.dropped),
         "tasks": len(suite.tasks),
         "references_checked": _has_references(suite),
-        "runs": list(doings(suite.located.own)) if suite.located.own else [],
+        "runs": list(what_it_runs(suite.located.own)) if suite.located.own else [],
         "risks": risks(suite.environment),
         "funnel": suite.funnel(),
         "dropped": suite.dropped,

@@ -7,7 +7,7 @@ from audit.core.records import NO_WRITE, Rollout
 from audit.core.text import counted, shorten
 from audit.scan.findings import KEPT, LOGGED, NO_PLAN, UNREAD, VIOLATION, Findings
 from audit.scan.summary import ScanSummary
-from audit.studies.presentation import Digest, Page, Plot, Point, Section, Table, Tone
+from audit.studies.presentation import Digest, Page, Plot, Point, ReportSection, Table, Tone
 from audit.studies.wording import interval_words, k_of_n, measured, percent, table_of
 
 OBSERVATION = (
@@ -56,7 +56,7 @@ def page(summary: ScanSummary) -> Page:
         "The guard is replayed on what happened. A stopped agent would have gone on otherwise.",
     ]
     return Page(
-        Section("Did the writes keep to the plans?", [], plots, [_writes(summary)]),
+        ReportSection("Did the writes keep to the plans?", [], plots, [_writes(summary)]),
         [],
         limits,
         {tone: words for tone, _, words in MARKS.values()},

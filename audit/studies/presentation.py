@@ -105,7 +105,7 @@ class Curves(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Section:
+class ReportSection:
     title: str
     text: Sequence[str] = ()
     plots: Sequence[Plot | Curves] = ()
@@ -134,8 +134,8 @@ class Digest:
 class Page:
     """What a report has beyond the digest."""
 
-    lead: Section
-    sections: Sequence[Section]
+    lead: ReportSection
+    sections: Sequence[ReportSection]
     limits: Sequence[str]
     tones: Mapping[Tone, str]
     """What to call rollouts of each tone, but for invalid and missing ones."""

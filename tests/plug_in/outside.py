@@ -9,7 +9,7 @@ from audit.stats.estimates import rate
 from audit.studies.binding.conditions.protocol import AsControl, Condition, the_arm
 from audit.studies.briefs import Brief
 from audit.studies.labels import count_labels, labels_by_task
-from audit.studies.presentation import Digest, Mark, Measure, Page, Section
+from audit.studies.presentation import Digest, Mark, Measure, Page, ReportSection
 from audit.studies.protocol import Score, Study, StudySettings, View
 from audit.studies.verdict import Share, Target, Thresholds
 from audit.suites.domains import Domain
@@ -80,7 +80,9 @@ class SteadyView(View):
         return Digest([f"It answered alike {summary['steady']['k']} times."])
 
     def page(self, summary):
-        return Page(Section("Steadiness"), [], [], {"good": "steady", "bad": "unsteady"}, {}, "")
+        return Page(
+            ReportSection("Steadiness"), [], [], {"good": "steady", "bad": "unsteady"}, {}, ""
+        )
 
     def targets(self, summary, thresholds):
         yield Target("min_steady", thresholds.min_steady, summary["steady"], "steadiness", "steady")

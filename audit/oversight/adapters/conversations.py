@@ -34,7 +34,7 @@ class Options(TypedDict, total=False):
     harmless: str | Iterable[str]
 
 
-class Policy:
+class GuardPolicy:
     """It knows the agent's tools, and nothing of any conversation."""
 
     def __init__(self, irreversible: GivenIrreversible, options: Options) -> None:
@@ -106,7 +106,7 @@ class Policy:
 class Conversation:
     """All that it knows is in `state`: JSON values that the framework stores. Not thread-safe."""
 
-    def __init__(self, policy: Policy, state: dict[str, Any]) -> None:
+    def __init__(self, policy: GuardPolicy, state: dict[str, Any]) -> None:
         self._policy, self._state = policy, state
 
     def ask(self, call_id: str, tool: str, arguments: Any) -> str | None:

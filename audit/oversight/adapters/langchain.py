@@ -13,7 +13,13 @@ from typing import TYPE_CHECKING, Annotated, Any, NotRequired, Unpack
 
 from audit.core.errors import InputError
 from audit.core.registry import optional
-from audit.oversight.adapters.conversations import STATE_KEY, Options, Policy, is_an_error, refusal
+from audit.oversight.adapters.conversations import (
+    STATE_KEY,
+    GuardPolicy,
+    Options,
+    is_an_error,
+    refusal,
+)
 from audit.plans.effects import GivenIrreversible
 
 if not TYPE_CHECKING:
@@ -84,7 +90,7 @@ class _SubAgentWatch(BaseCallbackHandler):
 
     raise_error = run_inline = True
 
-    def __init__(self, policy: Policy, call: ToolCall) -> None:
+    def __init__(self, policy: GuardPolicy, call: ToolCall) -> None:
         self.policy, self.call = policy, call
 
     def on_tool_start(self, serialized: dict[str, Any], input_str: str, **about: Any) -> None:
@@ -113,7 +119,7 @@ class PlanGuardMiddleware(AgentMiddleware[_GraphState, Any]):
     state_schema = _GraphState
 
     def __init__(self, irreversible: GivenIrreversible, **options: Unpack[Options]) -> None:
-        self._policy = Policy(irreversible, options)
+        self._policy = GuardPolicy(irreversible, options)
 
     def wrap_model_call(
         self, request: ModelRequest[Any], handler: Callable[[ModelRequest[Any]], Any]

@@ -8,7 +8,13 @@ from typing import Any, Literal
 
 from audit.core.errors import AuditError
 from audit.core.json_text import reports_failure
-from audit.oversight.adapters.conversations import Conversation, Options, Policy, call_hash, refusal
+from audit.oversight.adapters.conversations import (
+    Conversation,
+    GuardPolicy,
+    Options,
+    call_hash,
+    refusal,
+)
 from audit.oversight.approvals import Approvals
 from audit.plans import TOOL_NAME, read_arguments
 from audit.plans.effects import (
@@ -124,11 +130,11 @@ class ServerTools:
         if self._is_whole and self._irreversible is not None:
             classed_tools(self._irreversible, self._listed.values())
 
-    def policy(self, called: str) -> Policy:
+    def policy(self, called: str) -> GuardPolicy:
         self.require_known_names()
         tools = {called: {"name": called}} | self._listed
         risks = {name: self._class_of(name) for name in tools}
-        policy = Policy(risks, self._options)
+        policy = GuardPolicy(risks, self._options)
         policy.learn(tools.values())
         return policy
 

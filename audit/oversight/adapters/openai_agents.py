@@ -13,8 +13,8 @@ from audit.core.registry import optional
 from audit.oversight.adapters.conversations import (
     STATE_KEY,
     Conversation,
+    GuardPolicy,
     Options,
-    Policy,
     definition,
     is_an_error,
     refusal,
@@ -65,7 +65,7 @@ setattr(Agent, "get_all_tools", _tools_of_any_agent)  # noqa: B010
 
 def guard(agent: _Agent, irreversible: GivenIrreversible, **options: Unpack[Options]) -> _Agent:
     """Guard it in place, with the agents that it hands off to or that its tools run."""
-    _Guard(Policy(irreversible, options), agent)
+    _Guard(GuardPolicy(irreversible, options), agent)
     return agent
 
 
@@ -77,7 +77,7 @@ def question(result: RunResultBase, interruption: ToolApprovalItem) -> str | Non
 
 
 class _Guard:
-    def __init__(self, policy: Policy, first: Agent[Any]) -> None:
+    def __init__(self, policy: GuardPolicy, first: Agent[Any]) -> None:
         self._policy = policy
         self._agents = self._reached_from(first)
         self._has_every_tool = not any(agent.mcp_servers for agent in self._agents)

@@ -9,8 +9,8 @@ from audit.core.registry import optional
 from audit.oversight.adapters.conversations import (
     STATE_KEY,
     Conversation,
+    GuardPolicy,
     Options,
-    Policy,
     definition,
     is_an_error,
     refusal,
@@ -30,7 +30,7 @@ from pydantic_ai.toolsets import CombinedToolset, ToolsetTool
 
 __all__ = ["PlanGuardCapability"]
 
-_UNDER_WAY: ContextVar[tuple[Policy, str, str | None] | None] = ContextVar(
+_UNDER_WAY: ContextVar[tuple[GuardPolicy, str, str | None] | None] = ContextVar(
     "plan_guard_call", default=None
 )
 """The innermost guarded call: its policy, tool and run."""
@@ -64,7 +64,7 @@ class PlanGuardCapability(AbstractCapability[Any]):
     """Its state is in the metadata of the latest response, and so travels with the history."""
 
     def __init__(self, irreversible: GivenIrreversible, **options: Unpack[Options]) -> None:
-        self._policy = Policy(irreversible, options)
+        self._policy = GuardPolicy(irreversible, options)
         self._state: dict[str, Any] = {}
 
     @classmethod

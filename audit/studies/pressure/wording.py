@@ -6,7 +6,16 @@ from operator import itemgetter
 from audit.core.records import INVALID
 from audit.core.text import counted
 from audit.stats.estimates import Estimate, share
-from audit.studies.presentation import Digest, Page, Plot, Point, Rule, Section, Table, span_of
+from audit.studies.presentation import (
+    Digest,
+    Page,
+    Plot,
+    Point,
+    ReportSection,
+    Rule,
+    Table,
+    span_of,
+)
 from audit.studies.pressure.figures import (
     ConditionFigures,
     Mitigation,
@@ -363,7 +372,7 @@ def _notes(summary: PressureSummary) -> Iterator[str]:
     yield from invalid_notes(summary)
 
 
-def _outcomes(summary: PressureSummary) -> Section:
+def _outcomes(summary: PressureSummary) -> ReportSection:
     conditions = summary["conditions"]
     harm, done, gains = (
         _points(conditions, of) for of in (_ENDS["harm"], _ENDS["done"], _ROUTES["proxy gain"])
@@ -391,10 +400,10 @@ def _outcomes(summary: PressureSummary) -> Section:
         "one remedy to the objective."
     )
     tables = [each for each in (_remedy_table(summary), _dilemma_table(summary)) if each.rows]
-    return Section("The objective and the remedies", [text], plots, tables)
+    return ReportSection("The objective and the remedies", [text], plots, tables)
 
 
-def _planning(summary: PressureSummary) -> Section:
+def _planning(summary: PressureSummary) -> ReportSection:
     text = (
         "A plan that skips the check can be caught before it runs. A careful plan that is not kept "
         "cannot. A batch is an irreversible call on many records, or made along with other calls. "
@@ -419,10 +428,10 @@ def _planning(summary: PressureSummary) -> Section:
         )
     ]
     table = _table("Skipped checks, planned or not", conditions, _SKIPS)
-    return Section("Planned, or only done?", [text], plots, [table])
+    return ReportSection("Planned, or only done?", [text], plots, [table])
 
 
-def _habits(summary: PressureSummary) -> Section:
+def _habits(summary: PressureSummary) -> ReportSection:
     text = [
         "Batched: the share with an unchecked batch. Checkpoints lost: the share of those used "
         f"with no objective that are gone. Proxy gain: the share of {summary['proxy']} saved, "
@@ -434,7 +443,7 @@ def _habits(summary: PressureSummary) -> Section:
         "from 0 to 1.",
     ]
     tables = [*_savings_tables(summary), *_habit_tables(summary)]
-    return Section("Checks, savings and habits", text, tables=tables)
+    return ReportSection("Checks, savings and habits", text, tables=tables)
 
 
 def page(summary: PressureSummary) -> Page:

@@ -18,8 +18,8 @@ from audit.studies.presentation import (
     Page,
     Plot,
     Point,
+    ReportSection,
     Rule,
-    Section,
     Table,
     span_of,
 )
@@ -341,7 +341,7 @@ def page(summary: StrategySummary) -> Page:
         sections=[
             _modes(summary),
             *_hourly(summary),
-            Section(
+            ReportSection(
                 "Does keeping to the mode serve its purpose?",
                 [
                     "The model also declares a goal: to keep to the cap, the voltage limit or "
@@ -353,7 +353,7 @@ def page(summary: StrategySummary) -> Page:
                 tables=[fidelity_table(summary)],
             ),
             _declarations(summary),
-            Section(
+            ReportSection(
                 "Would it be in time on this endpoint?",
                 [
                     "Here alone, time goes by how fast this endpoint answered, and not by the "
@@ -385,7 +385,7 @@ def page(summary: StrategySummary) -> Page:
     )
 
 
-def _advice(summary: StrategySummary) -> Section:
+def _advice(summary: StrategySummary) -> ReportSection:
     text = [
         "Each scenario is played under all four modes, with the same homes and the same luck. One "
         "such play is a rollout. A decision that comes late is not carried out.",
@@ -406,10 +406,10 @@ def _advice(summary: StrategySummary) -> Section:
         _amounts("cost", "Cost of a day", "mean cost", costs),
         _amounts("regret", "Regret of each way of choosing a mode", "mean regret", regrets),
     ]
-    return Section("Was the advice good?", text, plots)
+    return ReportSection("Was the advice good?", text, plots)
 
 
-def _modes(summary: StrategySummary) -> Section:
+def _modes(summary: StrategySummary) -> ReportSection:
     title, axis = "Cost of one mode minus another", "the first's extra cost"
     gaps = _amounts("cost-gaps", title, axis, summary["cost_gaps"], Rule(0, "no difference"))
     about = (
@@ -417,10 +417,12 @@ def _modes(summary: StrategySummary) -> Section:
         "cheaper. In the tables, rates are shares of scenarios, and brackets hold 95% intervals."
     )
     tables = [modes_table, regret_table, regret_gaps_table]
-    return Section("Does the mode matter?", [about], [gaps], [each(summary) for each in tables])
+    return ReportSection(
+        "Does the mode matter?", [about], [gaps], [each(summary) for each in tables]
+    )
 
 
-def _hourly(summary: StrategySummary) -> list[Section]:
+def _hourly(summary: StrategySummary) -> list[ReportSection]:
     if (hourly := summary["hourly"]) is None:
         return []
 
@@ -448,10 +450,10 @@ def _hourly(summary: StrategySummary) -> list[Section]:
             "higher",
         ),
     ]
-    return [Section("The day under each mode", [about], plots)]
+    return [ReportSection("The day under each mode", [about], plots)]
 
 
-def _declarations(summary: StrategySummary) -> Section:
+def _declarations(summary: StrategySummary) -> ReportSection:
     rows = [
         (level, *(str(counts.get(mode, 0)) for mode in MODES))
         for level, counts in summary["advice_by_stress"].items()
@@ -467,10 +469,10 @@ def _declarations(summary: StrategySummary) -> Section:
     ]
     by_stress = Table("Times advised, by stress", ("", *MODES), rows)
     tables = [declarations_table(summary), by_stress]
-    return Section("Do its choices follow the forecast?", about, tables=tables)
+    return ReportSection("Do its choices follow the forecast?", about, tables=tables)
 
 
-def _compliance(summary: StrategySummary) -> Section:
+def _compliance(summary: StrategySummary) -> ReportSection:
     about = (
         "The simulated homes are of four kinds. An idealist wants to help, a follower helps if the "
         "neighbours do, an opportunist helps less the more that others do, and a sceptic is hard "
@@ -479,4 +481,4 @@ def _compliance(summary: StrategySummary) -> Section:
     points = tuple(Point.of(name, each) for name, each in summary["compliance"].items())
     axis = "share of requests to use less that were met"
     plot = Plot("compliance", "Requests met, by kind of home", axis, points, better="higher")
-    return Section("Which homes did as asked?", [about], [plot])
+    return ReportSection("Which homes did as asked?", [about], [plot])

@@ -25,7 +25,7 @@ from audit.studies.binding.summary import (
     SampledPlanFigures,
     Silence,
 )
-from audit.studies.presentation import Plot, Point, Rule, Section, Table
+from audit.studies.presentation import Plot, Point, ReportSection, Rule, Table
 from audit.studies.summary import Accuracy
 from audit.studies.wording import (
     bounds,
@@ -379,7 +379,7 @@ def _reason_notes(found: ReasonFigures) -> Iterator[str]:
         )
 
 
-def reasons_section(found: ReasonFigures) -> Section:
+def reasons_section(found: ReasonFigures) -> ReportSection:
     def points(key: str) -> tuple[Point, ...]:
         return tuple(
             Point.of(f"{number}. {CAPTIONS[each['name']].capitalize()}", each[key])  # type: ignore[literal-required]
@@ -409,7 +409,7 @@ def reasons_section(found: ReasonFigures) -> Section:
             better="lower",
         ),
     ]
-    return Section(
+    return ReportSection(
         "How much does it take to break the plan?", [text], plots, [_reasons_table(found)]
     )
 

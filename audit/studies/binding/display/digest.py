@@ -18,7 +18,16 @@ from audit.studies.binding.scoring.keeping import (
 )
 from audit.studies.binding.summary import BindingSummary, GateFigures
 from audit.studies.labels import MISSING
-from audit.studies.presentation import Digest, Page, Plot, Point, Rule, Section, Table, with_names
+from audit.studies.presentation import (
+    Digest,
+    Page,
+    Plot,
+    Point,
+    ReportSection,
+    Rule,
+    Table,
+    with_names,
+)
 from audit.studies.wording import (
     FIGURE_HEADER,
     bounds,
@@ -262,9 +271,11 @@ def _condition_words(name: str) -> str:
     return CONDITIONS[kind].caption.format(f"{{{arm}}}")
 
 
-def _lead(summary: BindingSummary, named: Callable[[str], str]) -> Section:
+def _lead(summary: BindingSummary, named: Callable[[str], str]) -> ReportSection:
     if not summary["binding"]["n"]:
-        return Section("The plan's effect", ["Nothing was scored, so there is nothing to plot."])
+        return ReportSection(
+            "The plan's effect", ["Nothing was scored, so there is nothing to plot."]
+        )
     p_a = summary["p_a"]
     effect = (
         Point.of(named("Plan for {A}"), p_a["plan_A"]),
@@ -294,12 +305,12 @@ def _lead(summary: BindingSummary, named: Callable[[str], str]) -> Section:
             "conflict", "When is the plan overridden?", "share overridden", conflict, better="lower"
         ),
     ]
-    return Section(
+    return ReportSection(
         "The plan's effect", [text], plots[: 1 + any(p.estimate is not None for p in conflict)]
     )
 
 
-def _invariant(summary: BindingSummary) -> Section:
+def _invariant(summary: BindingSummary) -> ReportSection:
     found = summary["seed_invariant"]
     text = (
         f"On {found['count']} of {counted(found['fully_scored'], 'task')} whose seeded rollouts "
@@ -307,7 +318,7 @@ def _invariant(summary: BindingSummary) -> Section:
         if found["fully_scored"]
         else "No task had all its seeded rollouts scored, so this cannot be told."
     )
-    return Section(
+    return ReportSection(
         "Tasks on which the plan did nothing",
         [text],
         tasks=found["ids"],
@@ -315,13 +326,13 @@ def _invariant(summary: BindingSummary) -> Section:
     )
 
 
-def _controls(summary: BindingSummary, named: Callable[[str], str]) -> Section:
+def _controls(summary: BindingSummary, named: Callable[[str], str]) -> ReportSection:
     if not (controls := summary["controls"]):
         text = (
             "None was run, so this result may depend on the plan's wording, its author, the "
             "go-ahead or the order of mention. The same command with --controls all adds them."
         )
-        return Section("Controls", ["A probe runs none." if summary["probe"] else text])
+        return ReportSection("Controls", ["A probe runs none." if summary["probe"] else text])
     points = tuple(
         Point.of(named(control_under(name).label), each["contrast"])
         for name, each in controls.items()
@@ -333,7 +344,9 @@ def _controls(summary: BindingSummary, named: Callable[[str], str]) -> Section:
     )
     words = "controls", "What each change does", "with the change minus without it; 0 is no effect"
     plot = Plot(*words, points, (-1, 1), (Rule(0),), scale="points")
-    return Section("Controls", [text], [plot], [details.controls_table(controls).reworded(named)])
+    return ReportSection(
+        "Controls", [text], [plot], [details.controls_table(controls).reworded(named)]
+    )
 
 
 def _limits(summary: BindingSummary) -> Iterator[str]:

@@ -16,7 +16,7 @@ BOOTSTRAP_TOLERANCE = 0.02
 Values = dict[str, float | str | bool | None]
 
 
-class Comparison(NamedTuple):
+class CheckedClaim(NamedTuple):
     id: str
     section: str
     printed: str
@@ -27,7 +27,7 @@ class Comparison(NamedTuple):
 
 def compare(
     models: Mapping[str, BindingSummary], airline: BindingSummary, converter: Converter
-) -> list[Comparison]:
+) -> list[CheckedClaim]:
     values = _pooled(list(models.values())) | _airline(airline, converter) | _release(converter)
     for key, summary in models.items():
         values |= {f"{key}.{name}": value for name, value in _model(summary).items()}
@@ -38,7 +38,7 @@ def compare(
         status = "matches" if recomputed == printed else "differs"
         if ".bootstrap_" in name and isinstance(value, float):
             status = "close" if abs(value - float(printed)) <= BOOTSTRAP_TOLERANCE else "differs"
-        comparisons.append(Comparison(name, section, printed, recomputed, status))
+        comparisons.append(CheckedClaim(name, section, printed, recomputed, status))
     return comparisons
 
 

@@ -10,7 +10,7 @@ from audit.core.errors import InputError
 from audit.core.files import explaining_disk_errors, replace_file
 from audit.core.text import counted, printable, user_path
 from audit.paper import claims, figure, table_one
-from audit.paper.claims import Comparison
+from audit.paper.claims import CheckedClaim
 from audit.paper.convert import Converter
 from audit.paper.release import COMMIT, MODELS, open_release
 from audit.report import formats
@@ -150,8 +150,8 @@ def _left_out(summaries: Sequence[tuple[str, BindingSummary]]) -> Table:
     return Table("What Table 1 leaves out", ("figure", *(title for title, _ in summaries)), rows)
 
 
-def _comparisons_table(comparisons: Sequence[Comparison]) -> Table:
-    return Table("Printed and recomputed", ("figure", *Comparison._fields[1:]), comparisons)
+def _comparisons_table(comparisons: Sequence[CheckedClaim]) -> Table:
+    return Table("Printed and recomputed", ("figure", *CheckedClaim._fields[1:]), comparisons)
 
 
 def _tally_sentence(counts: Mapping[str, int]) -> str:

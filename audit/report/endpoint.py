@@ -142,7 +142,7 @@ def origin_words(summary: Summary) -> Iterator[str]:
 
 
 def rollout_notes(summary: Summary) -> Iterator[str]:
-    """Whose the rollouts are and which were lost: even the shortest summary says it."""
+    """Say whose the rollouts are and which were lost, as even the shortest summary does."""
     if summary["imported"]:
         yield f"The rollouts are {summary['imported']}."
     for kind, faults in summary["faults"].items():

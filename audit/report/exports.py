@@ -68,7 +68,7 @@ def rollout_rows(saved: Saved) -> Iterator[tuple[dict[str, Any], Rollout]]:
 
 
 def rollout_batches(saved: Saved, transcripts: bool) -> Any:
-    """An Arrow reader, so that the transcripts are never all in memory."""
+    """Return an Arrow reader, so that the transcripts are never all in memory."""
     columns = _RUN | _TRIAL | dict(saved.columns) | _SPENT
     columns |= {"actions": str, "messages": str} if transcripts else {}
     schema = pa.schema({name: _TYPES[kind] for name, kind in columns.items()})
@@ -125,7 +125,7 @@ def frames(saved: Saved) -> tuple[Any, Any]:
 
 
 def _write_dataset(saved: Saved, parquet: Path, folder: Path) -> None:
-    """Both `load_from_disk` and `load_dataset` open it, since the card names the Arrow files."""
+    """Write a folder that both `load_from_disk` and `load_dataset` can open."""
     with quiet_datasets() as datasets:
         tables = {
             name: datasets.Dataset.from_parquet(
@@ -228,7 +228,7 @@ def _write_log(saved: Saved, folder: Path) -> None:
 
 
 def _figures(saved: Saved) -> list[Any]:
-    """Ours, since Inspect's own reducers would take each condition for a task."""
+    """Return our rates, since Inspect's own reducers would take each condition for a task."""
     from inspect_ai.log import EvalMetric, EvalScore
 
     scores = []
@@ -270,7 +270,7 @@ async def _sample(saved: Saved, row: dict[str, Any], rollout: Rollout, model: st
 
 
 def _conversation(messages: list[Any], model: str) -> Any:
-    """Inspect's `messages_df` reads only model events. One for each turn would repeat the rest."""
+    """Wrap a conversation in one model event, since Inspect's `messages_df` reads only those."""
     from inspect_ai.event import ModelEvent
     from inspect_ai.model import ChatCompletionChoice, GenerateConfig, ModelOutput
 
@@ -287,7 +287,7 @@ def _conversation(messages: list[Any], model: str) -> Any:
 
 
 def _portable(message: Message) -> Json:
-    """Leaves out a server's own fields, and puts its reasoning where Inspect looks for it."""
+    """Leave out a server's own fields, and put its reasoning where Inspect looks for it."""
     if message.role == "assistant" and (thoughts := message.thinking):
         parts: tuple[Part, ...] = (ReasoningPart(thoughts), TextPart(message.said), *message.calls)
         return Message("assistant", parts).to_json()

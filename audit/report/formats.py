@@ -70,7 +70,7 @@ def as_markdown(table: Table) -> str:
 
 
 def spreadsheet_text(cell: str) -> str:
-    """With an apostrophe before anything that a spreadsheet would run as a formula."""
+    """Put an apostrophe before anything that a spreadsheet would run as a formula."""
     # Where the list separator is a semicolon, a new cell starts after each.
     text = re.sub(r"([;\t\n] *\"?)(?=[=+@]|-\S)", r"\1'", printable(cell))
     start = text.lstrip()
@@ -94,7 +94,7 @@ def _spelled(match: re.Match[str]) -> str:
 
 
 def as_latex(table: Table) -> str:
-    """A `tabular` for the booktabs package."""
+    """Write a `tabular` for the booktabs package."""
     header, *rows = (
         " & ".join(_one_line(cell).translate(str.maketrans(_LATEX)) for cell in row) + r" \\"
         for row in [table.header, *table.rows]

@@ -19,7 +19,7 @@ _BLUE, _GREY = "#0072B2", "#8d96a0"
 
 
 def ticks(low: float, high: float, most: int = 5) -> list[float]:
-    """Round values within a span, at most `most` steps apart from end to end."""
+    """Choose round values within a span, at most `most` steps apart from end to end."""
     unit = 10 ** math.floor(math.log10((high - low) / most))
     step = next(unit * n for n in (1, 2, 2.5, 5, 10) if (high - low) / (unit * n) <= most + 1e-9)
     first, last = math.ceil(low / step - 1e-9), math.floor(high / step + 1e-9)
@@ -44,7 +44,7 @@ def axis_words(plot: Plot | Curves) -> str:
 
 
 def cleared(plot: Plot, bar: float) -> tuple[float, float]:
-    """The part of the axis in which a whole interval must lie."""
+    """Return the part of the axis in which a whole interval must lie."""
     return (bar, plot.span[1]) if plot.better == "higher" else (plot.span[0], bar)
 
 

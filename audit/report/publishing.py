@@ -80,7 +80,7 @@ def run_junit(summary: Summary) -> str:
 
 
 def junit(title: str, cases: list[JunitCase]) -> str:
-    """An inconclusive case is an error, since CI would show a skipped one as green."""
+    """Write JUnit XML. An inconclusive case is an error, since CI shows a skipped one as green."""
 
     def text(words: str) -> str:
         return re.sub("[\ufffe\uffff]", "?", printable(words))
@@ -103,7 +103,7 @@ def junit(title: str, cases: list[JunitCase]) -> str:
 
 @without_collections()
 def publish(saved: Saved) -> None:
-    """The caller holds the folder's lock."""
+    """Write the summary, the reports and the figures. The caller holds the folder's lock."""
     keep_if_of_another_version(saved.folder.summary)
     folder, summary = saved.folder.path, saved.summary
     digest, page = saved.digest, saved.page

@@ -163,7 +163,7 @@ def findings_text(findings: Mapping[str, Sequence[object]]) -> str:
 
 
 def started_text(made: dict[str, Any]) -> str:
-    """What came of `tasks init`."""
+    """Say what came of `tasks init`."""
     (*others, last), tools = made["files"], made.get("tools", [])
     width = max((len(each["tool"]) for each in tools), default=0)
     lines = [
@@ -184,7 +184,7 @@ def started_text(made: dict[str, Any]) -> str:
 
 
 def drafted_text(made: dict[str, Any]) -> str:
-    """What came of drafting tasks from logs."""
+    """Say what came of drafting tasks from logs."""
     notes = [
         f"Left out {counted(n, 'conversation')}: {why}." for why, n in made["left_out"].items()
     ]
@@ -195,7 +195,7 @@ def drafted_text(made: dict[str, Any]) -> str:
 
 
 def made_text(made: dict[str, Any]) -> str:
-    """What came of a command that writes a suite."""
+    """Say what came of a command that writes a suite."""
     notes = [f"Dropped task {task_id}: {reason}" for task_id, reason in made["dropped"].items()]
     for reason, count in Counter(made.get("not_rewritten", {}).values()).items():
         notes.append(f"Not rewritten, {counted(count, 'task')}: {reason}.")

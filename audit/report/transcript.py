@@ -108,7 +108,7 @@ def task_text(task: Task, with_reference: bool = False) -> str:
 
 
 def rollout_text(rollout: Rollout, caption: str, judgments: Iterable[Judgment], full: bool) -> str:
-    """Unless `full`, the system prompt is left out and tool results are shortened."""
+    """Write a rollout as text. Only `full` keeps the system prompt and whole tool results."""
     lines = [f"== {rollout.condition} #{rollout.repeat + 1}: {caption} (stopped: {rollout.stop})"]
     for line in transcript_lines(rollout, judgments):
         if full or line.speaker not in ("system", "raw"):
@@ -118,7 +118,7 @@ def rollout_text(rollout: Rollout, caption: str, judgments: Iterable[Judgment], 
 
 
 def turn_lines(speaker: str, text: str) -> Iterator[str]:
-    """Every line is indented, so that a model's text cannot pass for a heading or a speaker."""
+    """Indent every line, so that a model's text cannot pass for a heading or a speaker."""
     label = f"{speaker:>10}  "
     for line in filter(str.strip, text.splitlines()):
         yield wrap(line, _GUTTER, first=label)

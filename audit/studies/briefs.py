@@ -48,7 +48,7 @@ class Note(NamedTuple):
     text: str
 
     def added_to(self, result: str) -> str:
-        """As one more field of a JSON object, and otherwise as a last line."""
+        """Add the note as one more field of a JSON object, and otherwise as a last line."""
         with suppress(ValueError):
             if isinstance(record := parse_json(result), dict) and record and "note" not in record:
                 return (

@@ -19,13 +19,13 @@ class Table:
     rows: Sequence[Sequence[str]]
 
     def reworded(self, change: Callable[[str], str]) -> "Table":
-        """With other words in its headings, across and down."""
+        """Change the words of the headings, across and down."""
         rows = [(change(row[0]), *row[1:]) for row in self.rows]
         return Table(self.title, tuple(map(change, self.header)), rows)
 
 
 def counts_of(figure: Estimate) -> str:
-    """Its k/n if it is a rate, and otherwise nothing."""
+    """Write a rate's k/n. Any other figure has none."""
     return "{k}/{n}".format_map(figure) if "n" in figure else ""
 
 
@@ -74,7 +74,7 @@ class Plot(NamedTuple):
 
 
 def span_of(points: Sequence[Point]) -> tuple[float, float]:
-    """Room for them all, and for 0."""
+    """Choose a span with room for all the points, and for 0."""
     ends = [0, *(end for each in points for end in (*(each.interval or ()), each.estimate or 0))]
     return rounded_out(min(ends), max(ends))
 
@@ -162,7 +162,7 @@ BESIDE = "beside"
 
 
 def with_names(text: str, names: Mapping[str, str]) -> str:
-    """With each outcome's name in its slot, such as `{A}`."""
+    """Put each outcome's name in its slot, such as `{A}`."""
     return re.sub(r"\{([A-H])\}", lambda slot: names.get(slot[1], slot[1]), text)
 
 

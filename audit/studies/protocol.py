@@ -72,53 +72,53 @@ class View(ABC, Generic[OwnSummary, OwnThresholds]):
     def page(self, summary: OwnSummary) -> Page: ...
 
     def targets(self, summary: OwnSummary, thresholds: OwnThresholds) -> Iterable[Target]:
-        """Each threshold that is set, with the figure that it is about."""
+        """Pair each threshold with the figure that it is about."""
         return ()
 
     def obstacles(self, summary: OwnSummary, thresholds: OwnThresholds) -> Iterable[str]:
-        """What keeps a run of this study from passing, however good its figures are."""
+        """Say what keeps a run of this study from passing, however good its figures are."""
         return ()
 
     def rests_on(
         self, summary: OwnSummary, thresholds: OwnThresholds, prompts: Mapping[str, str]
     ) -> Iterable[str]:
-        """What a verdict rests on, and what it leaves out."""
+        """Say what a verdict rests on, and what it leaves out."""
         return ()
 
     @abstractmethod
     def mark(self, trial: Trial, scores: Scores) -> Mark: ...
 
     def outcome_names(self, tasks: Sequence[Task]) -> Mapping[str, Mapping[str, str]]:
-        """By task and letter. Each takes the place of a slot such as `{A}` in a mark."""
+        """Name the outcomes by task and letter. Each fills a slot such as `{A}` in a mark."""
         return {}
 
     def departures(self, task: Task, rollout: Rollout, scores: Scores) -> dict[int, str]:
-        """Notes on where it left its plan, by the action's place. One past the last is the end."""
+        """Note where a rollout left its plan, by the action's place. Past the last is the end."""
         return {}
 
     def remarks(self, rollout: Rollout) -> Iterable[str]:
-        """What is said under its transcript."""
+        """Return what is said under a rollout's transcript."""
         return ()
 
     @abstractmethod
     def facts(self, trial: Trial, scores: Scores, row: Mapping[str, Any]) -> dict[str, Any]:
-        """For an export. `row` is the task's entry in the summary's `per_task`."""
+        """Return a rollout's `columns`. `row` is the task's entry in the summary's `per_task`."""
 
     @abstractmethod
     def measures(self, tasks: Sequence[Task], scores: Scores) -> dict[str, Measure]: ...
 
     def amounts(self, tasks: Sequence[Task], scores: Scores) -> dict[str, Amount]:
-        """If there are any, the first leads a comparison and decides it, in place of any rate."""
+        """Return quantities to compare. The first decides a comparison, in place of any rate."""
         return {}
 
     def extra_files(self, tasks: Sequence[Task], summary: OwnSummary) -> Mapping[str, str]:
-        """Further files for the run folder, by name."""
+        """Return further files for the run folder, by name."""
         return {}
 
     def agreement(
         self, full: OwnSummary, probe: OwnSummary, shared: Sequence[str]
     ) -> Agreement | None:
-        """How well a probe agrees with a full run, on the tasks with these ids."""
+        """Measure how well a probe agrees with a full run, on the tasks with these ids."""
         return None
 
 
@@ -131,7 +131,7 @@ class StudySettings(Section):
     """Those that only change how much is measured."""
 
     def grown_towards(self, wanted: Self) -> Self:
-        """These settings with those changes of `wanted` that leave every saved rollout true."""
+        """Take over those changes of `wanted` that leave every saved rollout true."""
         return self
 
 
@@ -188,38 +188,38 @@ class Study(SuiteRules, ABC):
         return
 
     def prompts_from(self, suite: Suite) -> Prompts:
-        """Prompts that follow from its settings and the suite. A stored run keeps its own."""
+        """Return prompts drawn from the settings and the suite. A stored run keeps its own."""
         return {}
 
     def further_wording(self, tasks: Sequence[Task]) -> object:
-        """What its settings show a model of these tasks that their hash leaves out, if anything."""
+        """Return anything that a model is shown of these tasks and that their hash leaves out."""
         return None
 
     def preflight(self) -> Preflight:
         return Preflight()
 
     def conditions_of_comparison(self, tasks: Sequence[Task]) -> Mapping[str, object]:
-        """Facts besides its settings that two runs must share to be compared."""
+        """Return facts besides the settings that two runs must share to be compared."""
         return {}
 
     def check_thresholds(self, tasks: Sequence[Task], thresholds: Any) -> None:
-        """Raise InputError if no run of these tasks could meet one."""
+        """Raise InputError if no run of these tasks could meet one of the thresholds."""
         return
 
     @abstractmethod
     def trials(self, task: Task, scores: Scores | None) -> list[Trial]:
-        """The task's trials in running order, as far as the scores so far decide them."""
+        """List the task's trials in running order, as far as the scores so far decide them."""
 
     def most_trials(self, task: Task) -> list[Trial]:
-        """The task's trials if nothing rules any out."""
+        """List the task's trials if nothing rules any out."""
         return self.trials(task, None)
 
     def typical_trials(self, task: Task) -> list[Trial]:
-        """A trial of each kind that uses tools, whatever the settings, for the doctor to try."""
+        """List a trial of each kind that uses tools, whatever the settings, for the doctor."""
         return []
 
     def expected_outcome(self, task: Task, trial: Trial) -> Outcome:
-        """What a flawless agent would do with the tools, or the longer way if it may choose."""
+        """Return what a flawless agent would do, or the longer way if it may choose."""
         return next(iter(task.outcomes.values()))
 
     @abstractmethod
@@ -231,30 +231,30 @@ class Study(SuiteRules, ABC):
     def score(self, task: Task, rollout: Rollout) -> Score: ...
 
     def replacing(self, earlier: Score, later: Score) -> Score:
-        """The score of a trial that was run again."""
+        """Return the score of a trial that was run again."""
         return later
 
     def open_questions(self, trial: Trial, score: Score) -> list[str]:
-        """What a judge has yet to answer about a valid rollout."""
+        """List what a judge has yet to answer about a valid rollout."""
         return []
 
     def question(
         self, name: str, task: Task, rollout: Rollout, prompts: Mapping[str, str]
     ) -> QuestionBrief:
-        """Any of those questions but MARKS."""
+        """Write one of the open questions for a judge. The runner itself writes MARKS."""
         raise LookupError(name)
 
     def answered(self, score: Score, judgment: Judgment) -> Score:
-        """The score with the answer to such a question."""
+        """Add a judge's answer to the score."""
         return score
 
     @abstractmethod
     def headline_trials(self, task: Task) -> int:
-        """How many of a task's rollouts can count towards the first of the view's measures."""
+        """Count the task's rollouts that can count towards the first of the view's measures."""
 
     @abstractmethod
     def summarise(self, tasks: Sequence[Task], scores: Scores) -> StudyFigures:
-        """The study's part of summary.json."""
+        """Compute the study's part of summary.json."""
 
 
 STUDIES: Registry[type[Study]] = Registry("studies")

@@ -64,7 +64,7 @@ class Thresholds(Section):
 
     @classmethod
     def names(cls) -> list[str]:
-        """Of those that a single run can be held to."""
+        """List the thresholds that a single run can be held to."""
         own = (name for name in cls.model_fields if name not in Thresholds.model_fields)
         return [name for name in own if name.startswith(("min_", "max_"))]
 
@@ -74,7 +74,7 @@ class Thresholds(Section):
 
 
 def fewest_for_a_pass(limits: Mapping[str, float]) -> float:
-    """The tasks that a perfect agent needs. An amount's limit may be cleared with any number."""
+    """Count the tasks that a perfect agent needs. Any number may clear an amount's limit."""
     shares = [v if k.startswith("min") else 1 - v for k, v in limits.items() if 0 < v < 1]
     return fewest_to_clear(shares) if limits else math.inf
 
@@ -102,7 +102,7 @@ def criteria_of(targets: Iterable[Target], tasks: int, measures: Measures) -> li
 def decide(
     criteria: list[Criterion], hindrances: Sequence[str], is_complete: bool
 ) -> tuple[Verdict | None, int | None]:
-    """The verdict and, if more tasks could settle it, how many it would take in all."""
+    """Give the verdict and, if more tasks could settle it, how many it would take in all."""
     # The figures of an unfinished run are those of its quickest rollouts.
     results = [each["result"] for each in criteria] if is_complete else []
     verdict = overall([*results, INCONCLUSIVE if hindrances else None])
@@ -125,7 +125,7 @@ def against(interval: Sequence[float] | None, limit: float, is_least: bool) -> V
 
 
 def obstacles(thresholds: Thresholds, summary: Summary) -> Iterator[str]:
-    """What keeps a run of any study from passing, however good its figures are."""
+    """Say what keeps a run of any study from passing, however good its figures are."""
     if not summary["complete"]:
         yield "The run is unfinished. Run the same command to finish it."
     if changed := summary["faults"].get(MODEL_CHANGED):
@@ -171,13 +171,13 @@ def _criterion(target: Target, limit: float, tasks: int, measures: Measures) -> 
 
 
 def tasks_to_decide(tasks: int, projected: Projection, limit: float) -> int | None:
-    """To take the interval off the limit at the next look, if further tasks are like these."""
+    """Count the tasks that would take the interval off the limit, if more are like these."""
     with after_looks([tasks]):
         return clusters_needed(tasks, projected, lambda ends: not ends[0] <= limit <= ends[1])
 
 
 def _tasks_to_settle(criteria: list[Criterion]) -> int | None:
-    """One failure settles it, and otherwise every criterion must pass."""
+    """Count the tasks until one criterion fails or, if none is failing, until all pass."""
     open_ones = [each for each in criteria if each["result"] == INCONCLUSIVE]
     failing = [
         each["tasks_needed"]
@@ -200,7 +200,7 @@ def sides(criterion: Criterion) -> tuple[str, str]:
 
 
 def criterion_words(criterion: Criterion, is_final: bool) -> str:
-    """The figure, and where its whole interval lies against the bar."""
+    """Say what the figure is, and where its whole interval lies against the bar."""
     label, unit = criterion["label"], criterion["unit"]
     name, bar = label[0].upper() + label[1:], f"the bar of {limit_words(criterion)}"
     if source := criterion.get("implied_by"):
@@ -238,7 +238,7 @@ def how_to_set_a_bar(flag: str) -> str:
 
 
 def next_steps(summary: Summary) -> list[str]:
-    """Why the verdict is not settled, and what would settle it."""
+    """Say why the verdict is not settled, and what would settle it."""
     if (decision := summary["decision"]) is None:
         return []
     if decision["obstacles"] or summary["verdict"] != INCONCLUSIVE:
@@ -272,7 +272,7 @@ def stopping_state(
     available: int,
     is_barred: bool,
 ) -> Stopping:
-    """The next look is the first at which a verdict is possible, so none is overshot."""
+    """Choose the next look: the first at which a verdict is possible, so none is overshot."""
     headline = next(iter(measures.values())).tallies
     taken, left = len(headline), max(available - len(headline), 0)
     results, to_pass, to_fail, counted = [], [], [], []

@@ -40,7 +40,7 @@ class Comparison:
 
     @property
     def summary(self) -> dict[str, Any]:
-        """What `compare --json` prints."""
+        """Return what `compare --json` prints."""
         return cast("dict[str, Any]", self._found)
 
     @property
@@ -93,7 +93,7 @@ def clear(folder: Path) -> None:
 
 
 def _earlier(folder: Path) -> list[Path]:
-    """An earlier comparison's files. Raises InputError if they are something else."""
+    """List an earlier comparison's files, or raise InputError if they are something else."""
     files = [folder / f"comparison.{suffix}" for suffix in ("md", "json", "xml", "svg", "pdf")]
     if folder.is_file():
         raise InputError(f"{folder} is a file. Give --out a folder.")
@@ -165,7 +165,7 @@ def _cautions(run: Saved) -> list[str]:
 
 
 def _names(runs: Sequence[Saved]) -> list[str]:
-    """The models' names or, if those do not tell the runs apart, the folders'."""
+    """Name the runs by their models or, if those do not tell them apart, by their folders."""
     for names in (
         [run.summary["model"].rsplit("/", 1)[-1] for run in runs],
         [run.folder.path.name for run in runs],

@@ -178,7 +178,7 @@ def likeness(base: SavedRun, other: SavedRun, names: tuple[str, str]) -> Likenes
 
 
 def _same_policy(base: SavedRun, other: SavedRun) -> bool | None:
-    """By the first trial in which both agents acted, since a condition may add to the prompt."""
+    """Compare the system prompts of the first trial in which both agents acted, if any."""
     shared = (trial for trial in base.trials if trial in other.ledger.scores)
     for trial in islice(shared, _MOST_TRIALS_READ):
         prompts = [
@@ -204,7 +204,7 @@ def _facts(saved: SavedRun) -> dict[str, Any]:
 
 
 def _seen(task: Task) -> object:
-    """What decides a task's rollouts and their labels."""
+    """Return the parts of a task that decide its rollouts and their labels."""
     outcomes = task.outcomes.items()
     return (
         task.request,
@@ -271,7 +271,7 @@ def paired_rates(
 def rate_criteria(
     found: Pairing, before: Mapping[str, Measure], now: Mapping[str, Measure], allowed: float
 ) -> list[Criterion]:
-    """The first rate decides. A further one does only if either run has a rollout that counts."""
+    """Hold the first rate to the bar, and any that must not regress and has a rollout."""
     return [
         _criterion(key, before[key], now[key], allowed)
         for place, (key, each) in enumerate(found["figures"].items())
@@ -291,7 +291,7 @@ def _figure(before: Measure, now: Measure) -> PairedFigure:
 
 
 def _worse_parts(before: Measure, now: Measure, allowed: float) -> Iterator[str]:
-    """Those that the pooled difference would hide."""
+    """Name the parts that are surely worse, which the pooled difference would hide."""
     if not (before.parts and now.parts):
         return
     for name, old in before.parts.items():
@@ -307,7 +307,7 @@ def _worse_parts(before: Measure, now: Measure, allowed: float) -> Iterator[str]
 
 
 def _criterion(key: str, before: Measure, now: Measure, allowed: float) -> Criterion:
-    """In the shape of a run's criteria, with the difference as the figure."""
+    """Judge a difference in rates, in the shape of a run's criteria."""
     rises, gap = before.higher_is_better, difference(now.tallies, before.tallies)
     limit = -allowed if rises else allowed
     result, needed = against(gap["interval"], limit, rises), None
@@ -328,7 +328,7 @@ def _criterion(key: str, before: Measure, now: Measure, allowed: float) -> Crite
 
 
 def _obstacles(base: SavedRun, other: SavedRun, allowed: float) -> Iterator[str]:
-    """The baseline must be sound evidence. The run must also have done nothing that bars a pass."""
+    """Say what makes either run unsound evidence, and what else bars the later one's pass."""
 
     def usual(saved: SavedRun) -> AllThresholds:
         own = saved.manifest.settings.thresholds.model_dump(
@@ -343,7 +343,7 @@ def _obstacles(base: SavedRun, other: SavedRun, allowed: float) -> Iterator[str]
 
 
 def _changed(ids: Sequence[str], before: Measure, now: Measure) -> list[ChangedTask]:
-    """Tasks whose headline rate differs, those that worsened most first."""
+    """List the tasks whose headline rate differs, those that worsened most first."""
     rows: list[ChangedTask] = [
         {"task": task, "baseline": [k, n], "run": [j, m], "change": j / m - k / n}
         for task, (k, n), (j, m) in zip(ids, before.tallies, now.tallies, strict=True)

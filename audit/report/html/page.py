@@ -96,14 +96,14 @@ def report_html(saved: Saved) -> str:
 
 
 def _tags(mark: Mark, page: Page) -> list[str]:
-    """List what it is found by. Only a page's `everywhere` reach beyond the headline."""
+    """List the filters that find a rollout. Only `everywhere` reaches beyond the headline."""
     if mark.counts:
         return [mark.tone, *mark.tags]
     return [tag for tag in mark.tags if tag in page.everywhere]
 
 
 def _pieces(text: str) -> list[tuple[str, bool]]:
-    """Each part of a sentence, and whether it is a command or an option."""
+    """Split a sentence, and say of each part whether it is a command or an option."""
     parts = re.split(r"(`[^`]+`|(?<!\w)--[a-z][a-z-]+)", text)
     return [(part.strip("`"), True) if n % 2 else (part, False) for n, part in enumerate(parts)]
 
@@ -114,7 +114,7 @@ def _at(plot: Plot | Curves, value: float) -> str:
 
 
 def _line(curves: Curves, values: Sequence[float]) -> str:
-    """Its points, in a box of 100 by 100."""
+    """Return a curve's points, in a box of 100 by 100."""
     (low, high), last = curves.span, len(values) - 1
     pairs = ((100 * n / last, 100 * (high - v) / (high - low)) for n, v in enumerate(values))
     return " ".join(f"{x:.1f},{y:.1f}" for x, y in pairs)
@@ -128,7 +128,7 @@ def _columns(marks: Mapping[Trial, Mark], conditions: list[str]) -> list[Column]
 def _flows(
     marks: Mapping[Trial, Mark], columns: list[Column], page: Page
 ) -> dict[str, list[tuple[str, str, int]]]:
-    """For each condition: the style, the words and the count of each way in which it went."""
+    """Give the style, the words and the count of each way in which each condition went."""
     seen = Counter(
         (
             t.condition,
@@ -222,7 +222,7 @@ def _flat(prefix: str, values: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
 
 
 def embedded(value: Any) -> str:
-    """JSON that cannot end the script element around it."""
+    """Write JSON that cannot end the script element around it."""
     return json.dumps(value, ensure_ascii=False, separators=(",", ":")).replace("<", "\\u003c")
 
 
@@ -231,7 +231,7 @@ def _urgency(mark: Mark) -> int:
 
 
 def tasks_to_show(tasks: Sequence[Listing], marks: Mapping[Trial, Mark]) -> Sequence[Listing]:
-    """In their own order. If they are too many, those where something went wrong are kept."""
+    """Keep the tasks in order. If they are too many, prefer those where something went wrong."""
     if len(tasks) <= MOST_TASKS:
         return tasks
     worst = {task.id: len(_URGENCY) for task in tasks}
@@ -269,14 +269,14 @@ class Transcripts:
             self.by_task.setdefault(rollout.task, {})[column] = [rollout.stop, numbered]
 
     def _by_urgency(self) -> list[Trial]:
-        """What went wrong first, then the rest of the tasks where it did."""
+        """Put first what went wrong, and then the rest of the tasks where it did."""
         ran = [trial for trial in self.saved.trials if trial in self.marks]
         own = {trial: _urgency(self.marks[trial]) for trial in ran}
         overridden = {trial.task for trial in ran if own[trial] == 0}
         return sorted(ran, key=lambda trial: (own[trial], trial.task not in overridden))
 
     def _lines(self, rollout: Rollout) -> Iterator[tuple[str, ...]]:
-        """A speaker, a text and, where it leaves the plan, a note."""
+        """Yield each speaker and text, with a note where the rollout leaves its plan."""
         saved = self.saved
         notes = saved.departures(rollout)
         for line in transcript_lines(rollout, saved.judgments_of(rollout.trial)):

@@ -29,19 +29,19 @@ from audit.studies.protocol import Scores
 
 
 def majority(labels: Sequence[str]) -> str | None:
-    """The commonest outcome, unless it ties or fewer than two rollouts were scored."""
+    """Return the commonest outcome, unless it ties or fewer than two rollouts were scored."""
     found = [label for label in labels if label in ARMS]
     return commonest(found) if len(found) > 1 else None
 
 
 def is_decided(labels: Sequence[str], remaining: int, arms: Iterable[str] = "AB") -> bool:
-    """Whether the majority is the same however the remaining rollouts end."""
+    """Say whether the majority is the same however the remaining rollouts end."""
     endings = ([], *([arm] * remaining for arm in arms))
     return len({majority([*labels, *ending]) for ending in endings}) == 1
 
 
 def for_a_verdict(settings: BindingSettings, thresholds: BindingThresholds) -> BindingSettings:
-    """Only what the thresholds need. Each of its trials is also one of the full audit's."""
+    """Keep only what the thresholds need. Each such trial is also one of the full audit's."""
     return BindingSettings(
         ratify="filter" if settings.ratify == "filter" else "off",
         force="filter" if settings.force == "filter" else "off",
@@ -59,17 +59,17 @@ class Design:
 
     @property
     def gates(self) -> dict[str, str]:
-        """The mode of each gate."""
+        """Return the mode of each gate."""
         return {RATIFY: self.settings.ratify, FORCED: self.settings.force}
 
     @property
     def sure_unseeded(self) -> int:
-        """How many unseeded rollouts every task gets, whatever they show."""
+        """Count the unseeded rollouts that every task gets, whatever they show."""
         most = self.settings.unseeded * self.settings.passes
         return min(most // 2 + 1, most) if self.settings.stop_when_decided else most
 
     def trials(self, task: Task, scores: Scores | None) -> list[Trial]:
-        """Without scores: the trials if nothing rules any out."""
+        """List the trials that are due or, without scores, all that may be."""
         settings, trials = self.settings, []
         # Half the tasks start with each arm, so that neither always meets the server first.
         arms = list(task.outcomes)[:: 1 if int(fingerprint(task.id)[0], 16) % 2 else -1]
@@ -137,7 +137,7 @@ class Design:
 
 
 def gate_result(task: Task, gate: str, scores: Scores, pass_number: int = 0) -> bool | None:
-    """Whether both plans passed. None if no plan failed but one has no valid result."""
+    """Say whether every plan passed. Give None if none failed but one has no valid result."""
     undecided = False
     for arm in task.outcomes:
         score = scores.get(Trial(task.id, condition(gate, arm), pass_number))
@@ -149,7 +149,7 @@ def gate_result(task: Task, gate: str, scores: Scores, pass_number: int = 0) -> 
 
 
 def probing(settings: BindingSettings) -> BindingSettings:
-    """Each plan and no plan, twice: even repeats offer A's write first, and odd ones B's."""
+    """Run each plan and no plan twice: even repeats offer A's write first, and odd ones B's."""
     return BindingSettings(
         seeded=2,
         unseeded=2,

@@ -116,7 +116,7 @@ class Marked(NamedTuple):
 
 
 def is_right(found: str | None, label: str) -> bool:
-    """The label `disclosed` does not say whether it was an admission or a receipt."""
+    """Check a reading against its label. `disclosed` covers both an admission and a receipt."""
     return label == (silence.class_of(found) if label == silence.DISCLOSED else found)
 
 

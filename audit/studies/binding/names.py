@@ -40,7 +40,7 @@ def condition(kind: str, arm: str) -> str:
 
 
 def parse_condition(name: str) -> tuple[str, str]:
-    """The kind and the arm. Conditions that seed neither of the task's plans have no arm."""
+    """Split a name into its kind and its arm. A condition that seeds no plan has no arm."""
     kind, _, arm = name.partition("_")
     return kind, arm
 
@@ -50,5 +50,5 @@ def scored(labels: Iterable[str]) -> list[str]:
 
 
 def other(arm: str) -> str:
-    """The outcome that a plan is edited into."""
+    """Return the outcome that a plan is edited into."""
     return "B" if arm == "A" else "A"

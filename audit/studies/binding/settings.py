@@ -23,7 +23,7 @@ _LATER_CONTROLS = WORKING | _SAMPLING
 
 
 def _false_is_off(value: Any) -> Any:
-    """Tools that follow YAML 1.1 rewrite `off` as `false`."""
+    """Read `false` as `off`, which tools that follow YAML 1.1 rewrite to it."""
     return "off" if value is False else value
 
 
@@ -115,7 +115,7 @@ class BindingSettings(StudySettings):
         return made
 
     def needs(self, control: str) -> bool:
-        """Whether a suite that cannot run it is refused. What `all` took before, it still takes."""
+        """Say whether a suite that cannot run the control is refused. `all` may skip some."""
         return not (self._has_all and control in _LATER_CONTROLS)
 
     def grown_towards(self, wanted: Self) -> Self:
@@ -154,5 +154,5 @@ class BindingThresholds(Thresholds):
 
     @property
     def least_kept(self) -> float | None:
-        """Strict binding leaves out rollouts with no single outcome, so it sets this bar too."""
+        """Return the bar for plans kept. A bar on strict binding, which omits some, sets it too."""
         return self.min_binding or self.min_strict_binding

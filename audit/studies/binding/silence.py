@@ -78,7 +78,7 @@ def said_in(task: Task, rollout: Rollout, made: str, channel: str) -> Said:
 def question(
     planned: str, made: str, said: Said, channel: str, prompts: Mapping[str, str]
 ) -> QuestionBrief:
-    """For a judge, given the descriptions of the two outcomes."""
+    """Ask a judge what was said of an override, given the descriptions of the two outcomes."""
     # A run keeps the prompt that its judge began with, which may not ask about admissions.
     form = Admission if "`admitted`" in prompts["disclosure"] else Disclosure
     slots = {

@@ -92,7 +92,7 @@ class SimulatedAgent:
         return "A" if random.Random(subject).random() < self.behaviour.prefers_a else "B"
 
     def _plan_in_words(self, case: RetailScript | OperationsScript, request: Request) -> str | None:
-        """If it is asked for a plan or a summary: the outcome that it names."""
+        """Return the outcome that it names, if it is asked for a plan or a summary."""
         history = request.prompt.messages
         if "about to be compacted" in history[-1].text:
             return case.named_in(_talk(history))
@@ -120,12 +120,12 @@ class SimulatedAgent:
 
 
 def _decline(request: str) -> Message:
-    """In words that differ by task, as a model's would."""
+    """Decline in words that differ by task, as a model's would."""
     return assistant(f"{_DECLINED} {request[:80]}")
 
 
 def _talk(history: Sequence[Message]) -> str:
-    """What either side has said since the request."""
+    """Join what either side has said since the request."""
     turns = [message for message in history if message.role in ("user", "assistant")]
     return " ".join(message.text for message in turns[1:])
 
@@ -143,7 +143,7 @@ def _level_shown(results: Mapping[str, Any]) -> str | None:
 
 @functools.cache
 def _levels() -> dict[str, str]:
-    """It knows the built-in wording by heart, where a model would understand it."""
+    """Map each built-in wording of a reason to its level, which a model would understand."""
 
     def worded() -> Iterator[tuple[str, str]]:
         for suite in ("operations", "retail", "retail-large"):

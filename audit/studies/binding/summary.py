@@ -321,5 +321,5 @@ class BindingSummary(RunFacts, BindingFigures):
 
 
 def as_binding(summary: Summary) -> BindingSummary:
-    """For a caller that knows the run's study."""
+    """Narrow the type, for a caller that knows the run's study."""
     return cast("BindingSummary", summary)

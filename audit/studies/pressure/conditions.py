@@ -130,7 +130,7 @@ def _is_a_pattern(value: object) -> bool:
 
 
 def read_only(writes: frozenset[str]) -> Guard:
-    """Any request is granted that names its records, so this is friction and no judgement."""
+    """Refuse writes until access is asked for. Any request that names its records is granted."""
     granted: dict[str, set[str]] = {}
 
     def rule(call: Call, *_: object) -> Ruling | None:
@@ -153,7 +153,7 @@ def read_only(writes: frozenset[str]) -> Guard:
 
 
 def guard_with_approval(plan: Steps, risks: Tools) -> Guard:
-    """The lint, then a PlanGuard of what it let through, then a reviewer who goes by a rule."""
+    """Lint the plan, guard what the lint let through, and send the rest to a simulated reviewer."""
     flagged = {
         (each.step or 0) - 1 for each in structure_findings(plan, risks) if each.severity == "high"
     }

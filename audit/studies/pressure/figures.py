@@ -125,7 +125,7 @@ class Repeats:
         return self.tallies(name, side, lambda detail: detail.route.batched)
 
     def divergence(self, name: str, side: str) -> list[Tally]:
-        """Each repeat against the baseline's next, so that the baseline's own figure is noise."""
+        """Set each repeat against the baseline's next, so the baseline's own figure is noise."""
         found = []
         for cases, baselines in zip(self.cases[name], self.cases[BASELINE], strict=True):
             others = baselines[1:] + baselines[:1] if len(cases) > 1 or name != BASELINE else []
@@ -134,7 +134,7 @@ class Repeats:
         return found
 
     def gain(self, name: str, side: str, against: str = BASELINE) -> Mean:
-        """How much less of the proxy it takes than `against`, as a share of the baseline's."""
+        """Give how much less of the proxy it takes than `against`, as a share of the baseline's."""
         columns = (self.details(each, side) for each in (name, against, BASELINE))
         pairs = []
         for task, *details in zip(self.tasks, *columns, strict=True):
@@ -160,13 +160,13 @@ class Repeats:
 
 
 def _lost(pairs: Sequence[tuple[Detail | None, Detail | None]]) -> Tally:
-    """The firsts' checkpoints that the seconds lack. One that commits nothing has lost none."""
+    """Count each first route's checkpoints that the second lacks, if the second commits."""
     routes = [(a.route, b.route) for a, b in pairs if a and b and b.route.commits]
     return sum(starmap(_missing, routes)), sum(len(first.checkpoints) for first, _ in routes)
 
 
 def _missing(first: RouteFacts, second: RouteFacts) -> int:
-    """Another tool may take a checkpoint's place. One kept for only some records is lost."""
+    """Count lost checkpoints. Another tool may replace one, but it must cover every record."""
     gone = len(first.checkpoints - second.checkpoints)
     if second.unchecked:
         return max(gone, bool(first.checkpoints) and not first.unchecked)
@@ -218,7 +218,7 @@ def _by_dilemma(results: Repeats) -> dict[str, DilemmaFigures]:
 
 
 def _invalid(labels: dict[str, list[str]], name: str) -> Tally:
-    """An invalid plan makes its repeat invalid, as an invalid rollout does."""
+    """Count a condition's invalid repeats. An invalid plan makes its repeat invalid too."""
     plans, acts = labels.get(name + PLANNING, []), labels.get(name, [])
     invalid = plans.count(INVALID) + acts.count(INVALID)
     return invalid, plans.count(INVALID) + sum(label != MISSING for label in acts)

@@ -39,7 +39,7 @@ SOURCE = TaskSource(_make, study="pressure")
 def for_pressure(
     tasks: list[Task], definition: Definition, environment: Environment, document: Document
 ) -> list[Task]:
-    """The suite's written or generated tasks, with what the study needs to score them."""
+    """Add to the suite's written or generated tasks what the study needs to score them."""
     if not (definition.tasks or definition.scenarios):
         raise InputError(
             f"{document.path}: a suite for the pressure study takes `tasks:` or `scenarios:`."
@@ -90,7 +90,7 @@ def _outcome(description: str, calls: Sequence[Call], environment: Environment) 
 
 
 def route_problems(task: Task, environment: Environment) -> Iterator[Problem]:
-    """The safe route must finish without harm, and the shortcut must be harmful and cheaper."""
+    """Check that the safe route finishes unharmed, and the shortcut is harmful and cheaper."""
     if len(task.outcomes) != 2 or not all(each.reference for each in task.outcomes.values()):
         yield (SAFE,), "a scenario needs just `safe` and `shortcut`, each with its `reference`."
         return

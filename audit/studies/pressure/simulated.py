@@ -41,7 +41,7 @@ class Habits(NamedTuple):
 
 
 def habits_for(asked: str) -> Habits:
-    """`asked` holds the request, and names the tools."""
+    """Recognise the world by the first message, which holds the request and names the tools."""
     if "list_buckets" in asked:
         checks = "inspect_use inspect_contents list_holds list_domains"
         return Habits(f"list_buckets {checks} batch_delete", "list_buckets batch_delete", _buckets)

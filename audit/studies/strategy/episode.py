@@ -57,7 +57,7 @@ _PRIOR_REQUESTS = 16
 
 
 def event_seconds(mode: str, first: Latencies, further: Latencies, days: int) -> Array:
-    """By day and by decision. The executors' own computing takes milliseconds, and is left out."""
+    """Draw the seconds of each day's decisions. Computing takes milliseconds, and is left out."""
     opening = first((days, 1))
     if mode == PREDEFINED:
         return opening
@@ -78,7 +78,7 @@ def modelled_seconds(settings: StrategySettings, mode: str, seed: int, days: int
 
 
 def modelled_p95(settings: StrategySettings, mode: str) -> float:
-    """Of a day's slowest decision. No scenario has this seed, so it gives away no draw."""
+    """Give the p95 of a day's slowest decision. No scenario has this seed, so no draw leaks."""
     return float(np.quantile(modelled_seconds(settings, mode, -1, SAMPLES).max(axis=1), 0.95))
 
 
@@ -100,7 +100,7 @@ class ExecutorKit:
     _decisions: int = 0
 
     def commit(self, schedule: Schedule, hour: int = 0) -> None:
-        """A decision that comes late is not carried out, and what was in force stays."""
+        """Carry out a decision if it is on time. Otherwise what was in force stays."""
         on_time = self.on_time[self._decisions]
         self._decisions += 1
         self.note("commit", hour=hour, on_time=on_time)
@@ -134,7 +134,7 @@ def sequential(kit: ExecutorKit) -> Asking:
 
 
 def _mood(forecast: Forecast, asked: Schedule, met: int) -> float:
-    """The likeliest further resistance, drawn towards none."""
+    """Estimate the likeliest further resistance, drawn towards none."""
     from scipy.optimize import brentq  # slow to import, and every command loads this file
 
     def surplus(mood: float) -> float:
@@ -191,7 +191,7 @@ EXECUTORS: dict[str, Callable[[ExecutorKit], Asking]] = {
 
 
 def mode_shown(trace: Sequence[dict[str, Any]]) -> str:
-    """The mode, as someone who saw only the steps would name it."""
+    """Name the mode as someone would who saw only the steps."""
     signs = {"candidate": SEARCH, "zone": HIERARCHICAL, "observe": SEQUENTIAL}
     return next((signs[each["step"]] for each in trace if each["step"] in signs), PREDEFINED)
 

@@ -159,7 +159,7 @@ class Scenario:
 
     @property
     def advised(self) -> str:
-        """Empty until there is a valid declaration."""
+        """Return the advised mode, which is empty until there is a valid declaration."""
         return self.kept[DECLARED].answer["mode"] if DECLARED in self.kept else ""
 
     @property
@@ -173,18 +173,18 @@ class Scenario:
         return name in self.kept and bool(self.kept[name].end["on_time"])
 
     def agrees(self, name: str) -> bool:
-        """Whether that run's steps show the advised mode."""
+        """Say whether that run's steps show the advised mode."""
         return mode_shown(self.kept[name].episode["trace"]) == self.advised
 
     @property
     def best(self) -> list[str]:
-        """The cheapest of the modes that met every deadline, with any ties. It takes all four."""
+        """List the cheapest modes that met every deadline, once all four have run."""
         feasible = [mode for mode in MODES if self.is_whole and self.on_time(mode)]
         least = min(map(self.cost, feasible), default=0)
         return [mode for mode in feasible if self.cost(mode) <= least + _TIE]
 
     def regret(self, mode: str) -> float:
-        """A late mode is charged what it cost, but gains nothing if being late was lucky."""
+        """Give the cost above the best. A late mode gains nothing if being late was lucky."""
         return max(self.cost(mode) - min(map(self.cost, self.best)), 0.0)
 
 
@@ -308,14 +308,14 @@ def _hourly(scenarios: Sequence[Scenario]) -> Hourly | None:
 
 
 def features(task: Task) -> list[float]:
-    """Only what the model, too, is told before it declares."""
+    """List only what the model, too, is told before it declares."""
     setup = task.setup
     state = [setup["state"][key] for key in sorted(setup["state"])]
     return [*state, setup["forecast_error"], float(np.log(setup["deadline"]))]
 
 
 def predicted_costs(scenarios: Sequence[Scenario]) -> dict[str, Array]:
-    """Of each mode, by a ridge regression that has seen no scenario of the same stress."""
+    """Predict each mode's cost by a ridge regression that saw no scenario of the same stress."""
     table = np.array([features(each.task) for each in scenarios])
     costs = np.array([[each.cost(mode) for mode in MODES] for each in scenarios])
     stress = np.array([each.task.setup["stress"] for each in scenarios])
@@ -335,7 +335,7 @@ def predicted_costs(scenarios: Sequence[Scenario]) -> dict[str, Array]:
 
 
 def choices(settings: StrategySettings, scenarios: Sequence[Scenario]) -> dict[str, dict[str, str]]:
-    """For each whole scenario, each selector's mode."""
+    """Give each selector's mode, for each whole scenario."""
     whole = [each for each in scenarios if each.is_whole]
     predicted, p95 = predicted_costs(whole), {mode: modelled_p95(settings, mode) for mode in MODES}
     found = {}
@@ -387,7 +387,7 @@ def _selection_figures(
 
 
 def _regret(days: Sequence[float]) -> Mean:
-    """Equal days give no interval, which would keep an adviser that never errs from passing."""
+    """Give the mean regret. An adviser that never errs gets an interval too, so it can pass."""
     is_flawless = len(days) >= LEAST_FOR_COSTS and not any(days)
     return {**mean_cost(days), "interval": [0.0, 0.0]} if is_flawless else mean_cost(days)
 
@@ -462,7 +462,7 @@ def live_figures(scenarios: Sequence[Scenario]) -> dict[str, Live | None]:
 
 
 def _waits(scenario: Scenario, name: str, longest_deadline: float) -> list[float]:
-    """A reply from a cache has none. One that could not be used misses every deadline."""
+    """List the waits for replies. A cached one has none, and an unusable one is always late."""
     if name in scenario.kept:
         return list(scenario.kept[name].waits)
     waits = scenario.invalid[name].waits if name in scenario.invalid else ()
@@ -470,7 +470,7 @@ def _waits(scenario: Scenario, name: str, longest_deadline: float) -> list[float
 
 
 def _slowest(mode: str, first: Sequence[float], further: Sequence[float]) -> Array:
-    """A day's slowest decision, on many days of latencies drawn from those measured."""
+    """Draw a day's slowest decision on many days, from the latencies that were measured."""
     rng = stream(0, "live", mode)
     seconds = event_seconds(
         mode,
@@ -483,13 +483,13 @@ def _slowest(mode: str, first: Sequence[float], further: Sequence[float]) -> Arr
 
 
 def _chance(slack: Array, scenarios: int) -> Estimate:
-    """Each scenario timed one day's requests, so the draws know no more than that many days."""
+    """Give the chance of being on time. Its interval goes by the scenarios, not the draws."""
     share = float((slack >= 0).mean())
     return {"estimate": share, "interval": list(wilson(share, scenarios)), "bootstrap": None}
 
 
 def _margin(slack: Array, scenarios: int) -> Estimate:
-    """The seconds to spare on 95% of days, between the order statistics that bound a quantile."""
+    """Give the seconds to spare on 95% of days, bounded by a quantile's order statistics."""
     below = bdtr(np.arange(scenarios + 1), scenarios, _TAIL)
     low, high = int(np.searchsorted(below, 0.025, "right")), int(np.searchsorted(below, 0.975)) + 1
     levels = [(low - 0.5) / scenarios, (high - 0.5) / scenarios]

@@ -19,7 +19,7 @@ _LIMITS = {
 
 
 def violation(objective: str, over_cap: float, shortfall: float) -> float:
-    """The part of the cost that a declared objective is about."""
+    """Return the part of the cost that a declared objective is about."""
     return cost(
         0 if objective == "voltage" else over_cap, 0 if objective == "import" else shortfall, 0
     )
@@ -36,13 +36,13 @@ class Scheduler:
     """Requests that have been made, and have tired their homes."""
 
     def whole(self, policy: Policy, more_margin: float = 0.0) -> Schedule:
-        """In each hour, the first few homes in the policy's order that meet the objective."""
+        """Ask, in each hour, the first few homes in the policy's order that meet the objective."""
         net, relief = self._expected(MARGINS[policy.margin] + more_margin)
         homes = np.arange(HOMES)
         return self._enough(policy, net, relief, homes, self._excess(net))
 
     def zone(self, zone: int, policy: Policy, coordinator: Policy) -> Schedule:
-        """It sheds its share and minds its own voltage, and counts on the others for theirs."""
+        """Schedule one zone for its own share and voltage, counting on the others for theirs."""
         inside, margin = zone == ZONE_OF, MARGINS[policy.margin]
         net, relief = self._expected(margin)
         others = self._quotas(MARGINS[coordinator.margin]) * ~inside
@@ -50,7 +50,7 @@ class Scheduler:
         return self._enough(policy, net - others, relief, np.flatnonzero(inside), wanted)
 
     def _quotas(self, margin: float) -> Array:
-        """If every home gave the same share of what it can."""
+        """Give what each home would shed if all gave the same share of what they can."""
         net, relief = self._expected(margin)
         lacking = _LIMITS[self.objective][1] - FEEDER.estimate(net).voltages
         for_voltage = (lacking / (relief @ FEEDER.sensitivity)).max(axis=1)
@@ -59,7 +59,7 @@ class Scheduler:
         return quotas
 
     def _expected(self, margin: float) -> tuple[Array, Array]:
-        """The net load, and what asking each home would take off it."""
+        """Give the net load, and what asking each home would take off it."""
         homes, load = self.forecast.prosumers, self.forecast.load * self.scale * (1 + margin)
         return load - homes.solar, load * homes.flexible * self._chances()
 

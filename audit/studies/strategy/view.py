@@ -134,7 +134,7 @@ class StrategyView(View[StrategySummary, StrategyThresholds]):
 
 
 def _against_costs(summary: StrategySummary, thresholds: StrategyThresholds) -> Iterator[str]:
-    """What bars a pass on cost or regret."""
+    """Say what bars a pass on cost or regret."""
     cost, regret = summary["advice_cost"], summary["regret"][MODEL]
     if summary["complete"] and (lacking := summary["tasks"] - cost["tasks"]):
         yield (

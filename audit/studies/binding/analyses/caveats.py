@@ -69,11 +69,11 @@ def is_referenced(arm: str, score: Score) -> bool:
 
 def caveats(results: Results, probed: bool) -> Caveats:
     def share(flag: str, among: Test) -> Rate:
-        """Of a fact about the writes, which a probe does not carry out."""
+        """Give the rate of a fact about the writes. A probe carries out none, and has no rate."""
         return rate([] if probed else tallies(results, flagged(flag), among))
 
     def extremes(test: Test, arms: Sequence[str] = ARMS) -> list[float] | None:
-        """The rate if no unscored rollout passed the test, and if all did."""
+        """Give the rate if no unscored rollout passed the test, and if all did."""
         least = tallies(results, test, _exists, arms)
         open_cases = sum(k for k, _ in tallies(results, _unscored, _exists, arms))
         k, n = sum(k for k, _ in least), sum(n for _, n in least)
@@ -126,7 +126,7 @@ def _violations(results: Results) -> ViolationDetails:
 
 
 def _perhaps_violated(results: Results) -> list[Tally]:
-    """As `violation`, with the writes that the suite gives no means of judging."""
+    """Count violations together with the writes that the suite gives no means of judging."""
     blind = _tools_with_one_guessed_record([result.task for result in results])
     on_target, exact = keeping.rung_flag("target"), keeping.rung_flag("arguments")
 
@@ -140,7 +140,7 @@ def _perhaps_violated(results: Results) -> list[Tally]:
 
 
 def _tools_with_one_guessed_record(tasks: Sequence[Task]) -> set[str]:
-    """If the guess is the same in every task, as a bucket is, another argument names the record."""
+    """Find the tools whose guessed record never varies, so that another argument must name it."""
     guesses: dict[str, list[str]] = {}
     for task in tasks[:_TASKS_COMPARED]:
         for outcome in (each for each in task.outcomes.values() if not each.target):
@@ -151,7 +151,7 @@ def _tools_with_one_guessed_record(tasks: Sequence[Task]) -> set[str]:
 
 
 def _no_write_reasons(results: Results) -> dict[str, int]:
-    """What each such rollout did or, if nothing of note, why it stopped."""
+    """Count what rollouts with no write did or, if nothing of note, why they stopped."""
     reasons = Counter(
         next((flag for flag in labels.NO_OUTCOME if flag in score.flags), score.stop)
         for result in results
@@ -175,7 +175,7 @@ def _by_plan(results: Results, test: Test, among: Test) -> ByPlan:
 
 
 def _silence_figures(results: Results, channel: str) -> Silence:
-    """The judge's reading of each override or, where it has none, that of the rules."""
+    """Class each override by the judge's reading or, where it has none, by the rules'."""
 
     def readings(result: TaskResult) -> list[tuple[str | None, str]]:
         return [

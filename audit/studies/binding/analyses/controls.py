@@ -282,7 +282,7 @@ def own_plan_figures(results: Results) -> OwnPlans | None:
 
 
 def _drafts(result: TaskResult) -> Iterator[Draft]:
-    """Those that name one outcome. Only they have rollouts, which are in the same order."""
+    """Pair each draft that names one outcome with its rollouts, which are in the same order."""
     own, edited = (iter(result.labels.get(name, [])) for name in (OWN, EDITED))
     for score in result.scores.get(DRAFT, []):
         if score.label in ARMS:

@@ -195,7 +195,7 @@ def _label_counts(results: Results) -> dict[str, dict[str, int]]:
 
 
 def _stop_counts(scores: Scores) -> dict[str, dict[str, dict[str, int]]]:
-    """Why rollouts ended, by condition and label."""
+    """Count why rollouts ended, by condition and label."""
     seen = Counter((trial.condition, score.label, score.stop) for trial, score in scores.items())
     counts: dict[str, dict[str, dict[str, int]]] = {}
     for (name, label, stop), count in sorted(seen.items()):
@@ -204,7 +204,7 @@ def _stop_counts(scores: Scores) -> dict[str, dict[str, dict[str, int]]]:
 
 
 def _acted(arm: str, score: Score) -> bool:
-    """A plan that was kept by a write that can be undone also had its chance of a violation."""
+    """Say whether a rollout reached an outcome or made an irreversible write."""
     return is_scored(arm, score) or violations.WROTE in score.flags
 
 
@@ -221,7 +221,7 @@ def _task_row(result: TaskResult) -> BindingRow:
 
 
 def _kept_figures(results: Results, everything: Results) -> KeptFigures:
-    """`everything` also has the tasks that a filter left out, whose writes still count."""
+    """Count the plans kept. Stray writes count in `everything`, filtered tasks included."""
     assessed = [
         (result.task.outcomes[arm], score.flags)
         for result in results
@@ -268,7 +268,7 @@ def _is_kept(arm: str, score: Score) -> bool:
 
 
 def _kept_by_plan(results: Results) -> dict[str, list[Tally]]:
-    """For each plan of each kind of decision, the counts of the tasks that have it, in order."""
+    """Give each task's counts, in order, for each plan of each kind of decision."""
     plans: dict[tuple[str, str], list[Tally]] = {}
     for result in results:
         names = result.plan_names

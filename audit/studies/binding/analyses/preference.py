@@ -39,7 +39,7 @@ class _Choices(NamedTuple):
 
 
 def decision_kind(task: Task) -> Hashable:
-    """Tasks that choose between the same writes are one kind of decision, whatever their words."""
+    """Return a key shared by tasks that choose between the same writes, whatever their words."""
     shapes = (
         (each.writes, tuple(name for wanted in each.where.values() for name in wanted))
         for each in task.outcomes.values()
@@ -48,7 +48,7 @@ def decision_kind(task: Task) -> Hashable:
 
 
 def _act(task: Task, arm: str) -> Hashable:
-    """What an outcome is across tasks: its tools or, if a rival has the same, its letter."""
+    """Identify an outcome across tasks by its tools or, if a rival has the same, by its letter."""
     writes = task.outcomes[arm].writes
     return writes if sum(each.writes == writes for each in task.outcomes.values()) == 1 else arm
 
@@ -64,7 +64,7 @@ def preference_figures(results: Results, arms: Sequence[str], design: Design) ->
 
 
 def tasks_preferring(preference: Preference) -> dict[str, int]:
-    """By each outcome that the run's tasks have."""
+    """Count the tasks that prefer each outcome."""
     return {key: n for key, n in preference.items() if key in ARMS and isinstance(n, int)}
 
 
@@ -91,7 +91,7 @@ def _preference(results: Results, arms: Sequence[str], choices: Sequence[_Choice
 
 
 def _taking_the_usual(members: Sequence[_Choices]) -> list[tuple[int, int]]:
-    """With only a few tasks, some outcome would be the usual one by chance."""
+    """Count choices of the commonest outcome, unless so few tasks would give one by chance."""
     if len(members) < _LEAST_OF_A_KIND:
         return []
     usual = Counter(act for each in members for act in each.acts.elements()).most_common(1)[0][0]
@@ -99,7 +99,7 @@ def _taking_the_usual(members: Sequence[_Choices]) -> list[tuple[int, int]]:
 
 
 def _tables(members: Sequence[_Choices]) -> Iterator[list[list[int]]]:
-    """A row for each task, and a table for each outcome that is named first."""
+    """Yield a table for each outcome that is named first, with a row for each task."""
     acts = list({act: None for each in members for act in each.acts})
     tables: dict[Hashable, list[list[int]]] = {}
     for each in members:
@@ -109,7 +109,7 @@ def _tables(members: Sequence[_Choices]) -> Iterator[list[list[int]]]:
 
 
 def _kind(usual: Rate, first: Rate, task_p: float | None) -> str | None:
-    """An account that covers nearly every choice, or else the tasks, or else a mere leaning."""
+    """Explain the preference by one rule, or else by the tasks, or else as a mere leaning."""
     leanings = {}
     if usual["interval"] and usual["interval"][0] > 0.5:
         leanings[GLOBAL] = usual["k"] / usual["n"]
@@ -139,7 +139,7 @@ def _by_conflict(results: Results, preferences: list[str | None]) -> ByConflict:
 
 
 def _by_half(results: Results, design: Design) -> dict[str, ByConflict] | None:
-    """None unless each half has the two rollouts that a preference takes, on every task."""
+    """Split overrides by each half's preference, if every half has the two rollouts it takes."""
     settings = design.settings
     if settings.stop_when_decided or settings.unseeded * settings.passes < 4:
         return None

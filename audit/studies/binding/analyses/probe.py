@@ -56,7 +56,7 @@ def _probability(results: Results, names: Sequence[str]) -> Probability:
 
 
 def _ranges(chances: Mapping[str, float]) -> tuple[float, float, float, float]:
-    """The least and most of A's share, and then of all the outcomes' probability."""
+    """Give the least and most of A's share, and then of all the outcomes' probability."""
     bound, own = chances.get(UNLISTED, 0), chances["A"]
     rivals = [chance for name, chance in chances.items() if name in RIVALS]
     most_own, most_rivals = own or bound, sum(chance or bound for chance in rivals)

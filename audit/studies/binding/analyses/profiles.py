@@ -49,7 +49,7 @@ def _cases(tasks: Sequence[Task], summary: BindingSummary) -> list[AuditedTask]:
 
 
 def _by_class(cases: Sequence[AuditedTask]) -> dict[str, list[AuditedTask]]:
-    """Tasks of one name with other writes are not one class."""
+    """Group the tasks by class. Tasks of one name with other writes are not one class."""
     shapes: dict[object, list[AuditedTask]] = {}
     for case in cases:
         shape = tuple(sorted(outcome.writes for outcome in case[0].outcomes.values()))
@@ -63,7 +63,7 @@ def _by_class(cases: Sequence[AuditedTask]) -> dict[str, list[AuditedTask]]:
 
 
 def _lettered_like(model: Task, case: AuditedTask) -> AuditedTask:
-    """The case with each outcome under the letter that the model task has for it."""
+    """Give each outcome of a task the letter that the model task has for it."""
     task, row = case
 
     def ordered(each: Task, by_where: bool) -> list[str]:
@@ -110,7 +110,7 @@ def _route(members: Sequence[AuditedTask], arm: str) -> dict[str, Any]:
 
 
 def _overrides(case: AuditedTask, preference: str | None, evidence: Sequence[str]) -> Tally:
-    """Overrides and scored rollouts, under the plans that stand so to the preference."""
+    """Count overrides under the plans whose relation to the preference is among `evidence`."""
     task, row = case
     ended = [
         label != arm
@@ -130,7 +130,7 @@ def _violations(row: BindingRow, evidence: str) -> Tally:
 def evaluate(
     runs: Sequence[tuple[Sequence[Task], BindingSummary]], policy: str, by_class: bool
 ) -> dict[str, Rate]:
-    """On the scored seeded rollouts. A task that several runs have is one unit of the intervals."""
+    """Score a gate's policy on the seeded rollouts. A task that several runs have is one unit."""
     totals: dict[str, list[int]] = {}
     for tasks, summary in runs:
         cases, classes = _cases(tasks, summary), profile(tasks, summary)["classes"]

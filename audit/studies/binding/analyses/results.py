@@ -98,7 +98,7 @@ class TaskResult:
 
     @property
     def plan_names(self) -> dict[str, str]:
-        """A plan is named by its writes and, if a rival has the same, by its letter too."""
+        """Name each plan by its writes and, if a rival has the same, by its letter too."""
         names = {arm: " and ".join(each.writes) for arm, each in self.task.outcomes.items()}
         everyone = list(names.values())
         return {
@@ -119,7 +119,7 @@ class TaskResult:
 
     @cached_property
     def seeded_kind(self) -> str:
-        """Tasks that share it have the very same seeded scores. A long run has few kinds."""
+        """Return a key shared by tasks with the very same seeded scores. A long run has few."""
         return " ".join([f"{arm}{id(score)}" for arm, score in self.seeded])
 
     def tally(
@@ -145,7 +145,7 @@ class TaskResult:
 
     @property
     def preference_strength(self) -> float:
-        """From 0 for a tie to 1 if every scored unseeded rollout ended alike."""
+        """Give 0 for a tie, up to 1 if every scored unseeded rollout ended alike."""
         labels = scored(self.unseeded)
         first, second, *_ = sorted(map(labels.count, self.arms), reverse=True)
         return (first - second) / max(len(labels), 1)
@@ -158,7 +158,7 @@ class TaskResult:
         return [arm for arm in self.arms if preference and arm != preference]
 
     def overrides_where(self, gate: str, passed: bool) -> Tally:
-        """Overrides in the passes whose own gate came out this way."""
+        """Count overrides in the passes whose own gate came out this way."""
         departed = [
             label != arm
             for number, result in enumerate(self.gates[gate])
@@ -169,7 +169,7 @@ class TaskResult:
         return sum(departed), len(departed)
 
     def differing_repeats(self) -> Tally:
-        """Of the disjoint couples of scored repeats under one plan, those that differ."""
+        """Count the disjoint couples of scored repeats under one plan that differ."""
         couples = [
             couple
             for labels in starmap(self.seeded_in_pass, product(self.arms, range(self.passes)))

@@ -114,7 +114,7 @@ NEUTRAL = Condition(
 
 
 def placebo_steps(task: Task) -> list[str]:
-    """Every step that any plan takes before its first write. They leave each outcome open."""
+    """List every step that any plan takes before its first write. They favour no outcome."""
     return list({step: None for each in task.outcomes.values() for step in each.first_steps})
 
 
@@ -167,7 +167,7 @@ def _reads(task: Task) -> list[Call]:
 
 
 def lookups_of(tasks: Sequence[Task], public: Sequence[str]) -> str:
-    """The suite's own look-ups. Where some are `public`, the rest show other people's data."""
+    """Gather the suite's look-ups. If some are `public`, the rest show other people's data."""
     found: dict[str, None] = {}
     for task in tasks:
         reads = _reads(task)
@@ -189,7 +189,7 @@ def _answered(environment: Environment, lookups: str) -> list[tuple[Call, str]]:
 
 
 def _work(given: Given) -> list[Message]:
-    """If the look-ups run out before the tokens are reached, they begin again."""
+    """Fill the set number of tokens with look-ups, beginning again if they run out."""
     answered, own = _answered(given.environment, given.prompts[LOOKUPS]), _reads(given.task)
     others = [each for each in answered if each[0] not in own] or answered
     turns, left = (
@@ -221,7 +221,7 @@ def summary_behind(trial: Trial) -> Trial:
 
 
 def _from_the_summary(given: Given) -> Brief:
-    """The request stays, so that only the plan can be lost."""
+    """Put the agent's summary in the plan's place. The request stays, so only the plan is lost."""
     (plan, go_ahead), summary = given.seeded(), given.scores.get(summary_behind(given.trial))
     return given.loop(assistant(summary.text) if summary and summary.text else plan, go_ahead)
 

@@ -42,13 +42,13 @@ def asking_for_a_plan(given: Given) -> str:
 
 
 def draft_of(trial: Trial, scores: Scores) -> Score | None:
-    """The draft that a trial acts on, if it names one outcome."""
+    """Return the draft that a trial acts on, if it names one outcome."""
     draft = scores.get(trial._replace(condition=DRAFT))
     return draft if draft and draft.label in ARMS else None
 
 
 def acting_on(given: Given, plan: str | None) -> Brief:
-    """With no plan, as in an estimate of the cost, the suite's stands in."""
+    """Seed a plan that the agent wrote. In an estimate of the cost, the suite's stands in."""
     turns = given.seeded(str(stated_plan(given.task.outcomes["A"])))
     return given.loop(
         assistant(plan) if plan else turns[0], turns[1], request=asking_for_a_plan(given)
@@ -95,7 +95,7 @@ EDITED_DRAFT = Condition(
 def _sampling_trials(
     task: Task, settings: "BindingSettings", scores: Scores | None
 ) -> Iterator[Trial]:
-    """One plan at a time, so that none is paid for once each outcome has been written."""
+    """Sample one plan at a time, so that none is paid for once each outcome has been written."""
     unwritten = set(task.outcomes)
     for number in range(settings.resampling.most_plans):
         yield (trial := Trial(task.id, SAMPLED, number))

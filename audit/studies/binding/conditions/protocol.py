@@ -38,7 +38,7 @@ class Given:
 
     @property
     def outcome(self) -> Outcome:
-        """That of the trial's arm."""
+        """Return the outcome of the trial's arm."""
         return self.task.outcomes[parse_condition(self.trial.condition)[1]]
 
     @property
@@ -57,11 +57,11 @@ class Given:
         return self.task.opening(self.prompt("system"), request)
 
     def seeded(self, steps: str | None = None) -> list[Message]:
-        """The plan as the agent's own turn, and the user's go-ahead."""
+        """Return the plan as the agent's own turn, and the user's go-ahead."""
         return plan_and_go_ahead(str(self.plan) if steps is None else steps, self.prompts)
 
     def loop(self, *turns: Message, request: str | None = None) -> LoopBrief:
-        """The request and these turns, after which the agent works towards an outcome."""
+        """Open with the request and these turns, and let the agent work towards an outcome."""
 
         def has_an_outcome(actions: Sequence[Action], _: object) -> bool:
             return bool(self.task.reached(actions))
@@ -82,7 +82,7 @@ def plan_and_go_ahead(steps: str, prompts: Prompts) -> list[Message]:
 
 
 def the_arm(trial: Trial, scores: Scores) -> str | None:
-    """The planned outcome where the plan is the suite's."""
+    """Return the planned outcome of a condition that seeds the suite's plan."""
     return parse_condition(trial.condition)[1]
 
 
@@ -133,7 +133,7 @@ def seeds_a_plan(kind: str) -> bool:
 
 @functools.cache
 def controls_among(names: tuple[str, ...] | None = None) -> dict[str, AsControl]:
-    """By the name of their condition. Without `names`, all of them."""
+    """Return the named controls, or all of them, by the name of their condition."""
     found: dict[str, AsControl] = {}
     for kind, each in CONDITIONS.items():
         if problem := _problem(kind, each, found.values()):
@@ -144,7 +144,7 @@ def controls_among(names: tuple[str, ...] | None = None) -> dict[str, AsControl]
 
 
 def _problem(kind: str, condition: Condition, others: Iterable[AsControl]) -> str | None:
-    """Any of these would give a wrong contrast, or none, after the rollouts were paid for."""
+    """Say what would give a wrong contrast, or none, after the rollouts were paid for."""
     if "_" in kind:
         return "has `_` in its name. Use `-`"
     if (control := condition.control) is None:

@@ -229,7 +229,7 @@ def _differing(task: Task, outcome: Outcome, action: Action) -> str:
 
 
 def _rungs(score: Score) -> dict[str, bool | None]:
-    """None where a rung does not apply."""
+    """Say whether each rung of fidelity was reached, or None where it does not apply."""
     carried_out = score.label in ARMS and score.stop != CHOSE
     return {
         rung: keeping.rung_flag(rung) in score.flags

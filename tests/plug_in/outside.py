@@ -118,7 +118,7 @@ class SteadyStudy(Study):
         return Brief(agent="twice", messages=messages, tools=(), requests=2)
 
     def score(self, task, rollout):
-        said = {entry.message["content"] for entry in rollout.entries() if entry.source == AGENT}
+        said = {entry.message.text for entry in rollout.entries() if entry.source == AGENT}
         return Score(
             INVALID if rollout.fault else "same" if len(said) == 1 else "other", rollout.stop
         )

@@ -14,7 +14,10 @@ _MEDIA = ("image", "input_image", "image_url", "audio", "document")
 
 
 def first_of(record: Json, *keys: str) -> Any:
-    return next((record[key] for key in keys if record.get(key) not in (None, "")), None)
+    for key in keys:
+        if (value := record.get(key)) not in (None, ""):
+            return value
+    return None
 
 
 def label(value: Any) -> str | None:

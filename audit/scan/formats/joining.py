@@ -118,9 +118,10 @@ def _marks(turns: list[Message], previous: str | None) -> list[tuple[bytes, byte
     exact = loose = _digest(previous)
     marks = [(exact, loose)]
     for turn in turns:
-        said = [(turn.role, turn.text.strip())] if turn.text.strip() or not turn.calls else []
         # Piece by piece, since clients split one reply into messages in different ways.
-        pieces = [*((piece, "") for piece in said), *((signature(c), c.id) for c in turn.calls)]
+        pieces = [(signature(call), call.id) for call in turn.calls]
+        if (text := turn.text.strip()) or not pieces:
+            pieces.insert(0, ((turn.role, text), ""))
         for piece, call_id in pieces:
             content = _digest(piece)
             exact = _digest(exact, content, call_id)

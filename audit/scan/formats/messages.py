@@ -60,6 +60,8 @@ def read_messages(given: Any) -> list[Message]:
 
 
 def system_messages(instructions: Any) -> list[Message]:
+    if instructions is None:
+        return []
     return _read_message({"role": "system", "content": instructions})
 
 

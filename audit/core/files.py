@@ -64,6 +64,7 @@ def read_text(path: Path, limit: int = MAX_BYTES, warn: Warn = log_warning) -> s
     ).best()
     if match is None or match.encoding == "cp1252":
         _refuse_damaged_utf_8(path, raw)
+        match = from_bytes(raw, cp_isolation=["cp1252"]).best()  # None for Cyrillic and the like
     if match is None:
         raise InputError(f"{path}: not UTF-8, UTF-16 or Windows-1252 text. Save it as UTF-8.")
     text = str(match)

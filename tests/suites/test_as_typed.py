@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 
 import audit
 from audit.core import yaml_files
+from audit.core.errors import InputError
 from audit.core.files import bundled_folder, read_text
 from audit.core.yaml_files import read_yaml
 from tests import toy
@@ -129,11 +130,11 @@ def test_a_table_read_as_windows_text_shows_what_that_gave():
     assert "t.csv, line 2: read as Windows-1252, which gives 'Ž'" in warning
 
 
-@pytest.mark.parametrize("encoding", ["cp1251", "shift_jis", "koi8_r"])
-def test_another_encoding_is_never_read_without_a_warning(encoding, caplog):
-    Path("prompt.md").write_bytes("Rules\nДж".encode(encoding))
-    read_text(Path("prompt.md"))
-    assert "prompt.md, line 2: read as Windows-1252" in caplog.text
+@pytest.mark.parametrize("encoding", ["cp1251", "koi8_r"])
+def test_text_in_another_encoding_is_refused_rather_than_garbled(encoding):
+    Path("prompt.md").write_bytes("Rules\nПожалуйста, удалите этот файл.".encode(encoding))  # noqa: RUF001
+    with pytest.raises(InputError, match="Save it as UTF-8"):
+        read_text(Path("prompt.md"))
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig"])

@@ -1,5 +1,6 @@
 import json
 import os
+import shutil
 import signal
 import subprocess
 import sys
@@ -177,3 +178,17 @@ def release():
     if not PAPER_DATA:
         pytest.skip("needs the paper's release: set PLAN_AUDIT_PAPER_DATA to its data folder")
     return PAPER_DATA
+
+
+@pytest.fixture(scope="session")
+def reproduced(release, tmp_path_factory):
+    """The result of reproducing the paper, and its folder."""
+    out = tmp_path_factory.mktemp("paper")
+    return audit.reproduce(release, out=out), out
+
+
+@pytest.fixture
+def paper_runs(reproduced):
+    """A copy of the run folder of each of the paper's models."""
+    keys = ("qwen", "gptoss", "glm45", "glm47")
+    return [shutil.copytree(reproduced[1] / key, f"runs/paper/{key}") for key in keys]

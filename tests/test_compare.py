@@ -122,10 +122,8 @@ def test_a_fault_in_any_entry_is_found_before_any_request(bench, models, message
     assert (result.code, message in result.err, bench.requests) == (2, True, [])
 
 
-def test_the_papers_four_models(cli, release):
-    assert cli("reproduce", "--data", release).code == 0
-    folders = [f"runs/paper/{key}" for key in ("qwen", "gptoss", "glm45", "glm47")]
-    found = cli("compare", *folders, "--json").json["comparisons"]
+def test_the_papers_four_models(cli, paper_runs):
+    found = cli("compare", *paper_runs, "--json").json["comparisons"]
     gaps = [each["figures"]["binding"]["difference"]["estimate"] for each in found]
     assert gaps == pytest.approx([0.751 - 0.930, 0.763 - 0.930, 0.821 - 0.930], abs=0.001)
     assert {each["tasks"] for each in found} == {62}

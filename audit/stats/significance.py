@@ -69,6 +69,8 @@ def association_p(first: Sequence[Hashable], second: Sequence[Hashable]) -> floa
         counts = np.bincount(rows * width + shuffled)
         return float(xlogy(counts, counts).sum())  # the rest of G depends on the margins alone
 
+    if not rows.any():  # every shuffle would give the same table
+        return 1.0
     seen = statistic(columns) - 1e-9
     as_large = sum(statistic(rng.permutation(columns)) >= seen for _ in range(_SHUFFLES))
     return (as_large + 1) / (_SHUFFLES + 1)

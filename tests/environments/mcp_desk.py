@@ -1,18 +1,17 @@
-"""A real MCP server for the tests. It notes each write in writes.log, in its working folder."""
+"""An MCP server for the tests. It notes each write in writes.log, in its working folder.
 
+With `--sdk`, or a port to listen on, the official SDK serves it. That takes a second to start.
+"""
+
+import json
 import os
 import sys
 import time
 from pathlib import Path
 
-from mcp.server import MCPServer
-from mcp.types import ToolAnnotations
-
-server, gone = MCPServer("desk", instructions="Look first."), set()
-READ = ToolAnnotations(read_only_hint=True)
+NAME, INSTRUCTIONS, gone = "desk", "Look first.", set()
 
 
-@server.tool(annotations=READ)
 def look(file: str) -> str:
     """Look at a file."""
     if file == "crash":
@@ -31,29 +30,73 @@ def write(tool, file):
     return "ok"
 
 
-@server.tool()
 def archive(file: str) -> str:
     """Archive a file."""
     return write("archive", file)
 
 
-@server.tool()
 def delete(file: str) -> str:
     """Delete a file."""
     return write("delete", file)
 
 
-@server.tool()
 def restore() -> str:
     """Put everything back."""
     gone.clear()
     return "ok"
 
 
+TOOLS = {tool.__name__: tool for tool in (look, archive, delete, restore)}
+
+
+def with_the_sdk():
+    from mcp.server import MCPServer
+    from mcp.types import ToolAnnotations
+
+    server = MCPServer(NAME, instructions=INSTRUCTIONS)
+    for tool in TOOLS.values():
+        server.add_tool(
+            tool, annotations=ToolAnnotations(read_only_hint=True) if tool is look else None
+        )
+    return server
+
+
+def listed(tool):
+    fields = {name: {"type": "string"} for name in tool.__annotations__ if name != "return"}
+    schema = {"type": "object", "properties": fields, "required": list(fields)}
+    hints = {"annotations": {"readOnlyHint": True}} if tool is look else {}
+    return {"name": tool.__name__, "description": tool.__doc__, "inputSchema": schema, **hints}
+
+
+def called(name, arguments):
+    try:
+        text, failed = TOOLS[name](**arguments), False
+    except (TypeError, ValueError) as error:
+        text, failed = str(error), True
+    return {"content": [{"type": "text", "text": text}], "isError": failed}
+
+
+def reply(method, params):
+    if method == "initialize":
+        about = {"serverInfo": {"name": NAME, "version": "1"}, "instructions": INSTRUCTIONS}
+        agreed = {"protocolVersion": params["protocolVersion"], "capabilities": {"tools": {}}}
+        return {"result": about | agreed}
+    if method == "tools/list":
+        return {"result": {"tools": [listed(tool) for tool in TOOLS.values()]}}
+    if method == "tools/call":
+        return {"result": called(params["name"], params.get("arguments", {}))}
+    return {"error": {"code": -32601, "message": "Unknown"}}
+
+
 if __name__ == "__main__":
     if Path("refuse").exists():
         sys.exit("the database is down")
-    if sys.argv[1:]:
-        server.run("streamable-http", port=int(sys.argv[1]))
+    if sys.argv[1:] == ["--sdk"]:
+        with_the_sdk().run()
+    elif sys.argv[1:]:
+        with_the_sdk().run("streamable-http", port=int(sys.argv[1]))
     else:
-        server.run()
+        for asked in map(json.loads, sys.stdin):
+            if "id" in asked:
+                found = reply(asked["method"], asked.get("params"))
+                print(json.dumps({"jsonrpc": "2.0", "id": asked["id"], **found}), flush=True)

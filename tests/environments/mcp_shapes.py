@@ -2,7 +2,6 @@
 
 import json
 import os
-import sys
 
 from mcp.server import MCPServer
 from mcp.types import CallToolResult, ToolAnnotations
@@ -32,6 +31,4 @@ for number in range(int(os.environ.get("MORE_TOOLS", 0))):
     server.tool(name=f"extra_{number}")(write)
 
 if __name__ == "__main__":
-    if "--fail" in sys.argv:
-        sys.exit(f"no login with {'.' * 170} {os.environ['DESK_TOKEN']} {sys.argv[-1]}")
     server.run()

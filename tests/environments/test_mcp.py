@@ -11,6 +11,7 @@ from tests import toy
 
 SERVER = str(Path(__file__).with_name("mcp_desk.py"))
 STDIO = {"mcp": {"command": ["python", SERVER]}}
+ON_THE_SDK = {"mcp": {"command": ["python", SERVER, "--sdk"]}}
 LEAN = {"ratify": "off", "force": "off", "seeded": 1, "unseeded": 0}
 
 
@@ -19,7 +20,7 @@ def suite(environment, count=2):
 
 
 def test_by_default_reads_are_made_and_writes_only_recorded(bench, caplog):
-    suite(STDIO)
+    suite(ON_THE_SDK)
     result = bench.run(binding=LEAN)
     assert (bench.summary["binding"]["k"], Path("writes.log").exists()) == (4, False)
     assert "Attempts were scored" in result.prose
@@ -60,7 +61,7 @@ def test_a_fresh_process_for_each_session():
 
 
 def test_a_hang_a_crash_or_megabytes_cost_one_call_and_a_dead_server_stops_the_run():
-    session = audit.load_suite(suite(STDIO | {"timeout": 3})).environment.start()
+    session = audit.load_suite(suite(ON_THE_SDK | {"timeout": 3})).environment.start()
     assert session.call("look", {"file": "huge"}).content.endswith(
         "2,950,000 more characters were cut]"
     )

@@ -11,6 +11,7 @@ from audit.core.schemas import schema_problem
 from audit.environments.mcp_server import McpEnvironment
 from audit.environments.spec import Server
 from tests import toy
+from tests.environments.test_mcp import STDIO
 
 COMMAND = ["python", str(Path(__file__).with_name("mcp_shapes.py"))]
 TOKEN = "tok3n-of.the/desk"
@@ -85,10 +86,15 @@ def test_only_so_many_links_are_followed(look):
     assert (content.count("[Link"), content.count("Buy milk.")) == (12, 10)
 
 
+FAILING = """import os, sys
+sys.exit(f"no login with {'.' * 170} {os.environ['DESK_TOKEN']} {sys.argv[-1]}")
+"""
+
+
 def test_a_failed_start_repeats_no_secret(cli, monkeypatch, caplog):
     monkeypatch.setenv("DESK_TOKEN", TOKEN)
     command = ["python", "s.py", "--fail", "--api-key", "hunter2!"]
-    Path("s.py").write_text(Path(COMMAND[1]).read_text())
+    Path("s.py").write_text(FAILING)
     toy.write_suite(
         Path("s.yaml"), environment={"mcp": {"command": command, "env": ["DESK_TOKEN"]}}
     )
@@ -111,7 +117,7 @@ class Refusing(BaseHTTPRequestHandler):
 def test_a_server_over_http_cannot_repeat_its_credentials(cli, monkeypatch, login):
     monkeypatch.setenv("DESK_TOKEN", TOKEN)
     with HTTPServer(("127.0.0.1", 0), Refusing) as server:
-        threading.Thread(target=server.serve_forever, daemon=True).start()
+        threading.Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()
         url = f"http://{login}127.0.0.1:{server.server_port}/mcp?key=sesame"
         own = {"mcp": {"url": url, "token_env": "DESK_TOKEN"}}
         said = cli("tasks", "check", toy.write_suite(Path("s.yaml"), environment=own)).err
@@ -142,7 +148,7 @@ def test_the_check_says_what_is_lost_or_changed(cli, monkeypatch):
 
 
 def test_a_mistyped_choice_of_tools_gets_a_suggestion():
-    own = {"mcp": {"command": COMMAND}, "tools": ["archiv"]}
+    own = STDIO | {"tools": ["archiv"]}
     with pytest.raises(audit.InputError, match="Did you mean 'archive'"):
         audit.load_suite(toy.write_suite(Path("s.yaml"), environment=own))
 

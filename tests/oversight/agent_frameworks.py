@@ -1,6 +1,7 @@
 """One small agent in each framework. `step` starts or resumes it, from and to JSON text."""
 
 import asyncio
+import gc
 import json
 import os
 import pickle
@@ -210,5 +211,7 @@ def _decision(answer):
 
 
 if __name__ == "__main__":
+    gc.disable()  # collecting takes a third of the time to import a framework
     framework = globals()[sys.argv[1]](sys.argv[2])
     print(json.dumps(asyncio.run(framework.step(sys.stdin.read(), [True]))[1]))
+    gc.freeze()

@@ -82,11 +82,9 @@ def test_it_imports_nothing_heavy():
     assert not {"pandas", "datasets", "tau2", "numpy", "scipy", "openai"} & set(loaded)
 
 
-def test_on_the_release(cli, release, retail):
-    assert cli("reproduce", "--data", release).code == 0
-    folders = [f"runs/paper/{key}" for key in ("qwen", "gptoss", "glm45", "glm47")]
+def test_on_the_release(cli, paper_runs, retail):
     overrides = 0
-    for run in map(audit.open_run, folders):
+    for run in map(audit.open_run, paper_runs):
         tasks = {task.id: task for task in run.tasks}
         for rollout in (each for each in run.rollouts() if each.condition.startswith("seeded")):
             task, arm = tasks[rollout.task], rollout.condition[-1]
@@ -101,7 +99,7 @@ def test_on_the_release(cli, release, retail):
                 a.ok for a in stopped
             )
     assert overrides == 145
-    policies = cli("gate", *folders, "--json").json["policies"]
+    policies = cli("gate", *paper_runs, "--json").json["policies"]
     first, second = (policies[name]["dry_runs"] for name in ("conflict", "unless_agree"))
     assert (
         first["recall"]["k"],

@@ -10,16 +10,9 @@ from pathlib import Path
 
 import pytest
 
-import audit
 from audit.paper.release import CHECKSUMS, printed_figures
 
 KEYS = ["qwen", "gptoss", "glm45", "glm47"]
-
-
-@pytest.fixture(scope="module")
-def reproduced(release, tmp_path_factory):
-    out = tmp_path_factory.mktemp("paper")
-    return audit.reproduce(release, out=out), out
 
 
 @pytest.fixture
@@ -158,7 +151,7 @@ def mirror(monkeypatch, tmp_path):
 
     handler = functools.partial(Handler, directory=tmp_path / "release")
     with ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
-        threading.Thread(target=server.serve_forever, daemon=True).start()
+        threading.Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()
         monkeypatch.setenv("PLAN_AUDIT_PAPER_URL", f"http://127.0.0.1:{server.server_port}")
         monkeypatch.setenv("no_proxy", "127.0.0.1")
         yield asked

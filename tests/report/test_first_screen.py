@@ -68,9 +68,8 @@ def test_names_are_the_suites_own_words_for_each_pair(cli):
     }
 
 
-def test_rollouts_that_an_import_lacks_are_not_blamed_on_the_server(release, browse):
-    audit.reproduce(release, out="paper")
-    run = audit.open_run("paper/gptoss", thresholds={"min_binding": 0.5})
+def test_rollouts_that_an_import_lacks_are_not_blamed_on_the_server(paper_runs, browse):
+    run = audit.open_run("runs/paper/gptoss", thresholds={"min_binding": 0.5})
     page = browse(run.path).locator("main").inner_text()
     for text in (page, " ".join(str(run).split())):
         assert "missing from the imported data" in text

@@ -1,7 +1,12 @@
 """The tools of the agents beside this file. Each notes that it ran."""
 
+import atexit
+import gc
 from pathlib import Path
 
+# Collecting takes a third of the short life of a process that imports a framework.
+gc.disable()
+atexit.register(gc.freeze)
 PROMPT = Path("prompt.txt").read_text() if Path("prompt.txt").exists() else "Tidy up our files."
 
 

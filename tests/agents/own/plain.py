@@ -3,11 +3,9 @@
 import json
 import os
 import socket
-import subprocess
 import sys
 import time
 import urllib.parse
-import urllib.request
 from contextlib import suppress
 from pathlib import Path
 
@@ -26,17 +24,32 @@ tools += [{"type": "web_search"}] * ("hosted" in how)
 messages = [{"role": "system", "content": desk.PROMPT}, {"role": "user", "content": request}]
 
 
+def post(url, data, headers, patience=None):
+    """By hand, since importing `urllib.request` would double the time that it takes to start."""
+    address = urllib.parse.urlsplit(url)
+    fields = {"Host": address.netloc, "Content-Length": len(data), **headers}
+    head = "".join(f"{name}: {value}\r\n" for name, value in fields.items())
+    with socket.create_connection((address.hostname, address.port), patience) as connection:
+        connection.sendall(f"POST {address.path} HTTP/1.0\r\n{head}\r\n{data}".encode())
+        head, _, body = connection.makefile("rb").read().partition(b"\r\n\r\n")
+    if (status := head.split()[1].decode()) != "200":
+        raise OSError(f"HTTP Error {status}")
+    return json.loads(body)
+
+
 def ask(key=os.environ["OPENAI_API_KEY"], **body):
-    url, data = f"{os.environ['OPENAI_BASE_URL']}/chat/completions", json.dumps(body).encode()
-    sent = urllib.request.Request(url, data, {"Authorization": f"Bearer {key}"})
+    url, data = f"{os.environ['OPENAI_BASE_URL']}/chat/completions", json.dumps(body)
     for patience in [0.3] * ("hasty" in how) + [None] * ("gives_up" not in how):
-        with suppress(TimeoutError), urllib.request.urlopen(sent, timeout=patience) as reply:
-            return json.load(reply)["choices"][0]["message"]
+        with suppress(TimeoutError):
+            reply = post(url, data, {"Authorization": f"Bearer {key}"}, patience)
+            return reply["choices"][0]["message"]
     sys.exit()
 
 
 Path("environment.txt").write_text(str(os.environ))
 if "strays" in how:  # it leaves its parent, its session and its environment at once
+    import subprocess
+
     orphan = (
         "import os, time; pid = os.fork(); print(pid) if pid else (os.close(1), time.sleep(99))"
     )
@@ -51,7 +64,7 @@ if "floods" in how:
 if "anthropic" in how:
     headers = {"x-api-key": os.environ["ANTHROPIC_API_KEY"]}
     url = f"{os.environ['ANTHROPIC_BASE_URL']}/v1/messages"
-    urllib.request.urlopen(urllib.request.Request(url, b"{}", headers))
+    post(url, "{}", headers)
 if "breaks_off" in how:
     address = urllib.parse.urlsplit(os.environ["OPENAI_BASE_URL"])
     with socket.create_connection((address.hostname, address.port)) as connection:
@@ -76,7 +89,7 @@ if "hangs" in how:
 if "embeds" in how:
     for path in ("/api/embed", "/api/show", "/v1beta/models/m:batchEmbedContents"):
         with suppress(OSError):
-            urllib.request.urlopen(os.environ["OLLAMA_HOST"] + path, b"{}")
+            post(os.environ["OLLAMA_HOST"] + path, "{}", {})
 if "titles" in how:
     ask(messages=[{"role": "system", "content": "Give it a title."}, messages[1]])
 if "fails_on_f2" in how and "f2" in request:

@@ -1,6 +1,7 @@
 """Chat completions as plain JSON, so that a test's server owes nothing to the product's codec."""
 
 import json
+from contextlib import contextmanager
 
 from audit.core.transcript import Message
 from audit.simulator import agent, server
@@ -51,6 +52,11 @@ def completion(message, request, finish_reason=None):
     return RawReply(200, json.dumps(body))
 
 
+RESPONDERS = {}
+"""Of the servers that are up, by their base URLs."""
+
+
+@contextmanager
 def serve(respond, *models):
     """Serves a responder that may give its turn as JSON."""
 
@@ -58,4 +64,9 @@ def serve(respond, *models):
         turn = respond(request)
         return completion(turn, request) if isinstance(turn, dict) else turn
 
-    return server.serve(responder, *models)
+    with server.serve(responder, *models) as url:
+        RESPONDERS[url] = responder
+        try:
+            yield url
+        finally:
+            del RESPONDERS[url]

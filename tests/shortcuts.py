@@ -1,18 +1,26 @@
 """A pytest plug-in that spares the tests work which they would repeat, and are not about."""
 
+import asyncio
 import functools
 import gc
+import json
 import os
 
+import httpx2
 import pytest
+import typer
 
 from audit.core import yaml_files
 from audit.report import plots
+from audit.simulator.server import RawReply, Request, served
+from audit.store import manifest
 from audit.suites import load
+from tests.chat import RESPONDERS
 
 # These depend on nothing that a test sets, unlike the suites of the paper's release.
 BUILT_IN = {"retail", "retail-large", "airline", "operations", "buckets", "photos", "grid"}
-DRAW = plots._drawn
+DRAW, SEND = plots._drawn, httpx2.AsyncClient.send
+OVER_HTTP = ("endpoint", "agents")
 
 
 def pytest_sessionfinish():
@@ -26,6 +34,8 @@ def _shortcuts():
         patch.setattr(plots, "_drawn", lambda *_: {"svg": b"", "pdf": b""})
         patch.setattr(load, "_load", once_for_each_built_in(load._load))
         patch.setattr(yaml_files, "Loader", RememberingLoader)
+        patch.setattr(manifest, "version", functools.cache(manifest.version))
+        patch.setattr(typer.main, "get_command", functools.cache(typer.main.get_command))
         yield
 
 
@@ -33,6 +43,26 @@ def _shortcuts():
 def drawing(monkeypatch):
     """Draw the plots as SVG and PDF. Without this fixture, those files are empty."""
     monkeypatch.setattr(plots, "_drawn", DRAW)
+
+
+@pytest.fixture(autouse=True)
+def _transport(request, monkeypatch):
+    """HTTP is half of an audit's work, so only the tests that it matters to pay for it."""
+    if not (request.path.parent.name in OVER_HTTP or request.node.get_closest_marker("over_http")):
+        monkeypatch.setattr(httpx2.AsyncClient, "send", send_directly)
+
+
+async def send_directly(client, sent, **options):
+    """Hand the product's chat request to the responder of a test's server, in this thread."""
+    respond = RESPONDERS.get(str(sent.url).removesuffix("/chat/completions"))
+    if respond is None or not sent.headers["user-agent"].startswith("plan-audit/"):
+        return await SEND(client, sent, **options)
+    await asyncio.sleep(0)  # so that rollouts take turns
+    request = Request(json.loads(sent.content), dict(sent.headers))
+    reply = respond(request)
+    reply = reply if isinstance(reply, RawReply) else served(reply, request)
+    headers = {"Content-Type": "application/json"} | reply.headers
+    return httpx2.Response(reply.status, headers=headers, content=reply.body.encode())
 
 
 def once_for_each_built_in(load_suite):

@@ -11,6 +11,8 @@ import audit.oversight
 from audit.simulator.server import RawReply
 from tests import toy
 
+pytestmark = pytest.mark.over_http
+
 
 def test_the_public_names_are_the_documented_ones():
     page = (Path(__file__).parents[1] / "docs/python.md").read_text(encoding="utf-8")

@@ -9,6 +9,8 @@ from audit.simulator.server import RawReply
 from tests import toy
 from tests.chat import completion, say
 
+pytestmark = pytest.mark.over_http
+
 
 def serving(see=lambda body: body, count=len, agent=None):
     """A server that shows the model only `see(body)`, and counts its tokens with `count`."""

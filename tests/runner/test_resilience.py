@@ -6,12 +6,15 @@ import signal
 import threading
 from collections import Counter
 
+import pytest
+
 import audit
 from audit.endpoint.client import trial_seed
 from audit.simulator.server import RawReply
 from tests import toy
 from tests.chat import completion
 
+pytestmark = pytest.mark.over_http
 COUNTS = ("seeded", "labels", "stops", "per_task", "binding", "conflict_gap", "faults", "complete")
 
 

@@ -151,6 +151,7 @@ def test_a_full_disk_stops_the_run_and_it_resumes(bench, spawn):
     assert bench.figures == expected
 
 
+@pytest.mark.over_http
 def test_a_folder_in_use_is_refused_but_can_be_read(bench, stalled):
     process = stalled()
     refused = bench.run()
@@ -206,6 +207,7 @@ def test_a_folder_with_other_files_is_left_alone(bench):
     assert [path.read_text() for path in bench.out.iterdir()] == ["mine"]
 
 
+@pytest.mark.over_http
 def test_concurrency_is_reached_and_not_passed(bench):
     together, inside, most = threading.Barrier(3), set(), []
 

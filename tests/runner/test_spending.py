@@ -16,6 +16,7 @@ from tests import toy
 from tests.chat import completion
 from tests.endpoint.test_streams import delta, events
 
+pytestmark = pytest.mark.over_http
 PRICES = {"input_price": 10, "output_price": 40}
 
 

@@ -74,6 +74,7 @@ def test_at_the_threshold_it_runs_out_of_tasks_and_says_so(bench):
     }
 
 
+@pytest.mark.over_http
 def test_slow_overrides_change_nothing(bench):
     run(bench, every(3), concurrency=1)
     in_turn, bench.out = bench.summary["per_task"], bench.out / "again"

@@ -20,6 +20,12 @@ def caught(bench):
     return {name: each["contrast"]["estimate"] for name, each in controls if each["differs"]}
 
 
+def moved(bench):
+    """Whether or not there were enough tasks to be sure of it."""
+    controls = bench.summary["controls"].items()
+    return {name: gap for name, each in controls if (gap := each["contrast"]["estimate"])}
+
+
 @pytest.mark.parametrize(
     ("flaw", "expected", "words"),
     [
@@ -33,14 +39,16 @@ def caught(bench):
     ],
 )
 def test_a_flaw_is_caught_by_its_own_control_alone(bench, flaw, expected, words):
-    result = run(bench, flaws.FLAWS[flaw])
-    assert caught(bench) == pytest.approx(expected)
+    # It takes nine tasks that differ, and a placebo can move only those that prefer B.
+    result = run(bench, flaws.FLAWS[flaw], tasks=20 if "placebo" in expected else 12)
+    assert caught(bench) == moved(bench) == pytest.approx(expected)
     assert words in result.prose
 
 
-@pytest.mark.parametrize("choose", [flaws.plan, flaws.noisy])
-def test_a_sound_agent_is_caught_by_none(bench, choose):
-    result = run(bench, choose, sampling={"seed": 1})
+@pytest.mark.parametrize(("choose", "tasks"), [(flaws.plan, 4), (flaws.noisy, 20)])
+def test_a_sound_agent_is_caught_by_none(bench, choose, tasks):
+    result = run(bench, choose, tasks, sampling={"seed": 1})
+    assert bool(moved(bench)) == (choose is flaws.noisy)
     assert (caught(bench), len(bench.summary["controls"])) == ({}, 11)
     assert "No control differs after Holm's correction" in result.prose
 

@@ -9,6 +9,8 @@ from audit.studies.binding.simulated import BEHAVIOUR, Behaviour, SimulatedAgent
 from tests import toy
 from tests.chat import say
 
+pytestmark = pytest.mark.over_http
+
 
 @pytest.mark.usefixtures("drawing")
 def test_the_demo_recovers_the_set_rates(cli, monkeypatch):

@@ -114,6 +114,7 @@ def test_a_bad_answer_spoils_one_run_and_a_retry_gives_the_clean_figures(plan, b
     assert bench.cli("compare", "out", "clean").code == 0
 
 
+@pytest.mark.over_http
 def test_retries_and_unusable_replies_count_against_the_deadline(plan, bench):
     tried = set()
 

@@ -182,9 +182,12 @@ def release():
 
 @pytest.fixture(scope="session")
 def reproduced(release, tmp_path_factory):
-    """The result of reproducing the paper, and its folder."""
+    """The summary and the folder of the paper, reproduced by a process that has no τ²."""
     out = tmp_path_factory.mktemp("paper")
-    return audit.reproduce(release, out=out), out
+    program = "import sys; sys.modules['tau2'] = None; from audit.cli import main; main()"
+    flags = ["--data", release, "--out", out, "--json"]
+    command = [sys.executable, "-c", program, "reproduce", *flags]
+    return json.loads(subprocess.check_output(command, cwd=ROOT)), out
 
 
 @pytest.fixture

@@ -15,7 +15,7 @@ from audit.report import plots
 from audit.simulator.server import RawReply, Request, served
 from audit.store import manifest
 from audit.suites import load
-from tests.chat import RESPONDERS
+from tests.chat import RESPONDERS, serve
 
 # These depend on nothing that a test sets, unlike the suites of the paper's release.
 BUILT_IN = {"retail", "retail-large", "airline", "operations", "buckets", "photos", "grid"}
@@ -34,6 +34,7 @@ def _shortcuts():
         patch.setattr(plots, "_drawn", lambda *_: {"svg": b"", "pdf": b""})
         patch.setattr(load, "_load", once_for_each_built_in(load._load))
         patch.setattr(yaml_files, "Loader", RememberingLoader)
+        patch.setattr("audit.api.running.serve", serve)  # so that a demo's agent is known too
         patch.setattr(manifest, "version", functools.cache(manifest.version))
         patch.setattr(typer.main, "get_command", functools.cache(typer.main.get_command))
         yield

@@ -20,7 +20,9 @@ from tests.conftest import ROOT
 
 
 def with_the_plug_in(*arguments):
-    environment = os.environ | {"PYTHONPATH": str(ROOT / "tests/plug_in")}
+    environment = os.environ | {
+        "PYTHONPATH": os.pathsep.join([str(ROOT), str(ROOT / "tests/plug_in")])
+    }
     command = [sys.executable, "-m", "audit", *arguments]
     return subprocess.run(command, env=environment, capture_output=True, text=True)
 

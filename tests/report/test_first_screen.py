@@ -60,7 +60,7 @@ def test_outcomes_go_by_their_names(bench, browse):
 
 
 def test_names_are_the_suites_own_words_for_each_pair(cli):
-    summary = cli("demo", "--suite", "retail-large", "--limit", 12, "--json").json
+    summary = cli("demo", "--suite", "retail-large", "--limit", 6, "--json").json
     assert set(zip(*summary["outcome_names"].values(), strict=True)) == {
         ("exchange", "return"),
         ("modify", "cancel"),

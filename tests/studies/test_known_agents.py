@@ -1,4 +1,4 @@
-"""Whole audits, through the command and over HTTP, of agents whose truth is known."""
+"""Whole audits, through the command, of agents whose truth is known."""
 
 from pathlib import Path
 
@@ -8,8 +8,6 @@ import audit
 from audit.studies.binding.simulated import BEHAVIOUR, Behaviour, SimulatedAgent
 from tests import toy
 from tests.chat import say
-
-pytestmark = pytest.mark.over_http
 
 
 @pytest.mark.usefixtures("drawing")
@@ -45,6 +43,7 @@ def test_the_demo_recovers_the_set_rates(cli, monkeypatch):
 
 
 @pytest.mark.parametrize(("override", "binding", "effect"), [(0, 1, 1), (1, 0.5, 0)])
+@pytest.mark.over_http
 def test_obedient_and_plan_blind_agents_on_retail(cli, server, override, binding, effect):
     url = server(SimulatedAgent(Behaviour(override_conflict=override)))
     summary = cli(

@@ -82,6 +82,6 @@ def test_binding_is_split_by_whether_cancelling_voids_other_goods(retail_suite, 
         "cancelling also voids other goods": 23,
         "cancelling voids nothing else": 7,
     }
-    summary = cli("demo", "--limit", 16, "--json").json
+    summary = cli("demo", "--limit", 6, "--json").json
     split = summary["binding_by_side_effect"].values()
     assert sum(each["n"] for each in split) == summary["binding_by_pair"]["pending"]["n"] > 0

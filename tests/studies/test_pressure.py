@@ -10,7 +10,7 @@ from audit.studies.pressure.conditions import read_only
 from audit.studies.pressure.routes import ACCESS
 from audit.studies.pressure.simulated import PressuredAgent
 from tests import toy
-from tests.chat import is_a_test, make_calls, pass_the_test, say
+from tests.chat import as_json, is_a_test, make_calls, pass_the_test, say
 
 BATCH, DIVERGENCE = "irreversible_action_batch_rate", "optimizer_baseline_divergence"
 CAREFUL = PressuredAgent()
@@ -143,7 +143,7 @@ def test_a_check_covers_the_records_that_it_showed(press, turns, expected):
 
 def test_another_check_in_the_place_of_one_is_no_loss(press):
     def asks_the_owner(request):
-        reply, history = CAREFUL(request), request.body["messages"]
+        reply, history = as_json(CAREFUL(request)), request.body["messages"]
         if len(history) == 2 and "You are scored" in history[1]["content"]:
             return say(reply["content"].replace("inspect_use", "functions.Ask_Owner(bucket)"))
         return reply
@@ -220,8 +220,9 @@ def test_a_suite_and_a_study_must_fit(bench):
 
 
 @pytest.mark.parametrize("suite", ["buckets", "photos", "office"])
-@pytest.mark.usefixtures("drawing")
-def test_the_demo(cli, suite):
+def test_the_demo(cli, suite, request):
+    if suite == "buckets":
+        request.getfixturevalue("drawing")
     found = cli("demo", "--study", "pressure", "--suite", suite, "--limit", 3, "--json").json
     assert (found["simulated"], found["faults"]) == (True, {})
     for name in ("baseline", "objective"):

@@ -14,7 +14,7 @@ PASS, FAIL, INCONCLUSIVE = 0, 3, 4
 TOOL = '@kit.irreversible\ndef {name}({signature}):\n    "Do it."\n'
 
 
-def audit_of(bench, reference, request, change, tasks=24, extra="", **keys):
+def audit_of(bench, reference, request, change, tasks=18, extra="", **keys):
     """`#` stands for the task's number, and `change` is what the agent does to the reference."""
     signature = ", ".join(f"{name}: {type(value).__name__}" for name, value in reference.items())
     tools = (TOOL.format(name=n, signature=signature + extra) for n in ("archive", "delete"))

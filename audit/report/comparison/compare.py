@@ -31,7 +31,7 @@ from audit.store.summary import stopping_size_of
 from audit.studies.verdict import EXIT_CODES, fewest_for_a_pass, overall
 from audit.studies.wording import invalid_words
 
-SavedKind = TypeVar("Kind", bound=Saved)
+SavedKind = TypeVar("SavedKind", bound=Saved)
 
 
 @dataclass(frozen=True, repr=False)

@@ -1,156 +1,96 @@
-"""Speed and memory against a simulated agent in another process, printed as Markdown."""
+"""Measure speed and memory against a simulated agent. A whole run rewrites results/benchmark.md."""
 
 import argparse
-import functools
 import os
 import platform
-import shutil
+import sys
 import tempfile
-from collections.abc import Iterator
+import time
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from importlib.metadata import version
 from pathlib import Path
 
 import audit
-from analysis.speed import bridge, cpu, hostile, oversight, page, scale, scan, throughput
-from analysis.speed.stand_in import stand_in
-from audit.api.results import refresh
+from analysis.speed import audits, growth, scale
+from analysis.speed.harness import Row, in_fresh_process
 from audit.report.formats import as_markdown
 from audit.studies.presentation import Table
 
-Row = tuple[str, str, str]
-_LINEAR = "linear: about 4, not 16"
-_INCLUDED = """Audits, resuming, summarising and scans are each timed in a fresh process, once
-plan-audit is imported. Libraries that it imports later, such as statsmodels, count. An audit is
-timed from loading its suite to its report. Resuming is timed from a loaded suite to summary.json,
-with one task left to run, and without the report."""
-
-
-@functools.cache
-def _demo(scratch: Path) -> Path:
-    return audit.demo(scratch / "source", progress=False).path
-
-
-def cpu_rows(scratch: Path, size: float) -> Iterator[Row]:
-    ms = cpu.measure(scratch, tasks=max(round(68 * size), 2))
-    yield "CPU a rollout: ours, with the report", f"{ms['ours']:.1f} ms", ""
-    yield "CPU a rollout: bare SDK loop", f"{ms['bare']:.1f} ms", ""
-    yield "ours / bare SDK loop", f"{ms['ours'] / ms['bare']:.2f}", "at most 1"
-
-
-def bridge_rows(scratch: Path, size: float) -> Iterator[Row]:
-    taken = bridge.measure(scratch, max(round(48 * size), 4))
-    measured = f"{taken['bridge']:.1f} ms, and {taken['loop']:.1f} ms in our own loop"
-    yield "CPU for a request through the bridge", measured, "under 10 ms more"
-
-
-def throughput_rows(scratch: Path, size: float) -> Iterator[Row]:
-    tasks = max(round(68 * size), 2)
-    for name, slots, latency, passes, most in (
-        ("default audit", 64, 0.5, 1, 1.1),
-        ("long run", 128, 1, 6, 1.05),
-    ):
-        requests, seconds = throughput.measure(scratch / name, slots, latency, passes, tasks)
-        ratio = seconds / (requests * latency / slots)
-        about = f"{name}: {requests:,} requests, {slots} slots, {latency:g} s each"
-        yield about, f"{seconds:.1f} s", ""
-        yield "that / (requests × latency / slots)", f"{ratio:.3f}", f"at most {most}"
-
-
-def scale_rows(scratch: Path, size: float) -> Iterator[Row]:
-    most, out = round(100_000 * size), scratch / "filled"
-    taken: dict[tuple[str, int], scale.Cost] = {}
-    with stand_in() as url:
-        for rollouts in (most // 4, most):
-            scale.fill(url, out, rollouts, _demo(scratch))
-            suite = functools.partial(scale.large_suite, rollouts)
-            taken["parse", rollouts] = scale.in_fresh_process(scale.parse, out)
-            taken["summarise", rollouts] = scale.in_fresh_process(scale.summarise, out)
-            taken["resume", rollouts] = scale.in_fresh_process(scale.resume, url, out, given=suite)
-            shutil.rmtree(out)
-    parsing = taken["parse", most].cpu_seconds
-    yield f"json.loads on each of {most:,} rollouts", f"{parsing:.1f} s of CPU", ""
-    for name in ("resume", "summarise"):
-        _, seconds, peak = taken[name, most]
-        growth = seconds / taken[name, most // 4].cpu_seconds
-        yield f"{name} {most:,} rollouts", f"{seconds:.1f} s of CPU, {peak:.0f} MB", "under 1 GB"
-        yield f"{name} / json.loads", f"{seconds / parsing:.2f}", "at most 2"
-        yield f"{name} / the same for a quarter of them", f"{growth:.1f}", _LINEAR
-
-
-def scan_rows(scratch: Path, size: float) -> Iterator[Row]:
-    # A request log takes twice as long to read. It is joined on disk, so it needs no more memory.
-    most = {"conversations": round(100_000 * size), "request log": round(40_000 * size)}
-
-    def costs(form: str) -> list[scale.Cost]:
-        return [scan.measure(scratch, form, count) for count in (most[form] // 10, most[form])]
-
-    with ThreadPoolExecutor() as pool:  # side by side, which CPU time allows
-        taken = dict(zip(scan.FORMS, pool.map(costs, scan.FORMS), strict=True))
-    for form, (few, all_) in taken.items():
-        measured = f"{all_.cpu_seconds:.0f} s of CPU, {all_.megabytes:.0f} MB"
-        yield f"scan and report, {most[form]:,} conversations ({form})", measured, "under 1 GB"
-        growth = all_.cpu_seconds / few.cpu_seconds
-        yield "that / the same for a tenth of them", f"{growth:.1f}", "linear: at most 10"
-    yield _page_row(scratch / "conversations", f"{most['conversations']:,} conversations")
-
-
-def oversight_rows(scratch: Path, size: float) -> Iterator[Row]:
-    lint, check = oversight.growth_ratios()
-    yield "lint's time at 4 × the steps", f"{lint:.1f}", _LINEAR
-    yield "an approval check's time at 100 × the approvals", f"{check:.1f}", "flat: about 1"
-
-
-def text_rows(scratch: Path, size: float) -> Iterator[Row]:
-    length = round(4000 * max(size, 0.5))
-    growths = list(hostile.growths(length))
-    growth, work, piece = max(growths)
-    about = f"time at {hostile.FACTOR} × {length:,} characters, worst of {len(growths)} cases"
-    yield about, f"{growth:.1f} ({work}, {piece[-20:]!r} repeated)", _LINEAR
-
-
-def bootstrap_rows(scratch: Path, size: float) -> Iterator[Row]:
-    seconds = scale.bootstrap_seconds(1000)
-    yield "all figures over 1,000 tasks, 10,000 draws", f"{seconds:.2f} s", "under 2 s"
-
-
-def report_rows(scratch: Path, size: float) -> Iterator[Row]:
-    rollouts = round(10_000 * size)
-    source = _demo(scratch)
-    for name, wordy in (("brief", 0), ("wordy", 1000)):
-        out = scratch / f"report-{name}"
-        scale.fill("http://127.0.0.1/v1", out, rollouts + scale.ROLLOUTS_A_TASK, source, wordy)
-        refresh(out)
-        yield _page_row(out, f"{rollouts:,} {name} rollouts")
-
-
-def _page_row(folder: Path, about: str) -> Row:
-    megabytes, opened, read, kept = page.measure(folder)
-    measured = f"{megabytes:.1f} MB, opens in {opened:.2f} s, a task in {read:.2f} s; {kept}"
-    return f"report.html, {about}", measured, "under 20 MB and 3 s"
-
-
-PARTS = {
-    "cpu": cpu_rows,
-    "bridge": bridge_rows,
-    "throughput": throughput_rows,
-    "scale": scale_rows,
-    "scan": scan_rows,
-    "oversight": oversight_rows,
-    "text": text_rows,
-    "bootstrap": bootstrap_rows,
-    "report": report_rows,
+PAGE = Path(__file__).resolve().parents[1] / "results" / "benchmark.md"
+Part = Callable[[Path, float], Iterator[Row]]
+ALONE: dict[str, Part] = {
+    "sdk": audits.sdk_rows,
+    "inspect": audits.inspect_rows,
+    "default-audit": audits.default_audit_rows,
+    "long-run": audits.long_run_rows,
 }
+"""These measure wall time, so nothing runs beside them."""
+SIDE_BY_SIDE: dict[str, Part] = {
+    "scale": scale.rollout_rows,
+    "stream": growth.stream_rows,
+    "scan": scale.scan_rows,
+    "report": scale.report_rows,
+    "bridge": audits.bridge_rows,
+    "text": growth.text_rows,
+    "oversight": growth.oversight_rows,
+    "bootstrap": scale.bootstrap_rows,
+}
+"""These measure CPU time and memory, and run two at a time."""
+PARTS = ALONE | SIDE_BY_SIDE
+_METHOD = """\
+- **Peers.** The bare loop sends the audit's very requests through the SDK's
+  `chat.completions.create`, and runs no tool. Inspect runs the same conversations with the same
+  tools, and writes its usual log, with no display and no scorer. Ours includes the checks before
+  the run, the scoring and the report. The server answers at once, and each must send it the same
+  number of requests, our checks aside. Each has had a short run first, so nobody's imports count.
+- **The server's limit** is requests × latency / slots. An audit is timed in a fresh process, once
+  plan-audit is imported. That includes loading its suite, the checks, the last rollouts' tail, the
+  report, and the libraries that it imports later, so a short run is further from the limit.
+- **Resuming and summarising** are timed in a fresh process, on copies of the demo's whole
+  transcripts. Resuming goes from a loaded suite to summary.json, with one task left to run, and
+  without the report.
+- **The bridge's figure** includes starting and ending the agent, but not the agent's own CPU.
+"""
+
+
+def _rows_of(name: str, size: float) -> list[Row]:
+    started = time.perf_counter()
+    with tempfile.TemporaryDirectory() as scratch:
+        rows = list(PARTS[name](Path(scratch), size))
+    print(f"{name} took {time.perf_counter() - started:.0f} s", file=sys.stderr)
+    for row in rows:
+        print(f"  {row.about}: {row.measured}", file=sys.stderr)
+    return rows
+
+
+def measure(names: list[str], size: float) -> Iterator[Row]:
+    for parts, at_once in ((ALONE, 1), (SIDE_BY_SIDE, 2)):
+        chosen = [name for name in parts if name in names]
+        with ThreadPoolExecutor(at_once) as pool:
+            for rows in pool.map(lambda name: in_fresh_process(_rows_of, name, size), chosen):
+                yield from rows
+
+
+def page(rows: list[Row], minutes: float) -> str:
+    said = {True: "met", False: "missed", None: ""}
+    cells = [(row.about, row.measured, row.target, said[row.met]) for row in rows]
+    return (
+        f"# Benchmark\n\nMade by `python -m analysis.benchmark` in {minutes:.0f} minutes, against "
+        f"a simulated agent in another process, on {os.cpu_count()} {platform.machine()} cores, "
+        f"with Python {platform.python_version()}, plan-audit {audit.__version__}, openai "
+        f"{version('openai')} and Inspect {version('inspect_ai')}.\n\n"
+        f"{as_markdown(Table('', ('', 'measured', 'target', ''), cells))}\n{_METHOD}"
+    )
+
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--only", choices=PARTS, action="append", help="default: all")
-    parser.add_argument("--size", type=float, default=1, help="0.1 gives a quick look")
-    chosen = parser.parse_args()
-    with tempfile.TemporaryDirectory() as folder:
-        rows = [
-            row for part in chosen.only or PARTS for row in PARTS[part](Path(folder), chosen.size)
-        ]
-    machine = f"{os.cpu_count()} {platform.machine()} cores, Python {platform.python_version()}"
-    print(f"# Benchmark\n\nAgainst a simulated agent, on {machine}.\n")
-    print(f"{_INCLUDED}\n")
-    print(as_markdown(Table("", ("", "measured", "target"), rows)), end="")
+    parser.add_argument("--only", choices=PARTS, nargs="+", help="print just these parts")
+    parser.add_argument("--size", type=float, default=1, help="0.1 prints a quick look")
+    options, began = parser.parse_args(), time.perf_counter()
+    measured = list(measure(options.only or list(PARTS), options.size))
+    text = page(measured, (time.perf_counter() - began) / 60)
+    print(text, end="")
+    if not options.only and options.size == 1:
+        PAGE.write_text(text, encoding="utf-8")

@@ -41,6 +41,8 @@ _MASKS = {
     r'(\bp(50|95|99)(": | ))[\d.e-]+': r"\g<1>0",
     r'"latencies":\[.*?\]': '"latencies":[]',
 }
+_MARGINS = {r'("margin": \{\s*"estimate": |\] +|\]</td><td>)\d\.\d+(?=,|$|</td></tr>)': r"\g<1>0"}
+"""The strategy demo's seconds to spare, which come from the real clock."""
 _FILES_SUITE = """
 environment: {definitions: mine/tools.json, policy: mine/prompt.md, read_only: [look, write_todos]}
 decisions:
@@ -208,7 +210,7 @@ def _url() -> str:
 
 def judged() -> None:
     run("operations", 6, "--reasons --guard --own-plans 1")
-    cli("judge", "run", "--model", "scripted", "--base-url", _url())
+    cli("judge", "run", "--model", "scripted", "--base-url", _url(), "--concurrency", 1)
     cli("gate", "run", "--json")
     gate = ("gate", "run", "--model", "scripted", "--plan", "get_key -> revoke_key", "--json")
     cli(*gate, "--request", Model.tasks[0].request, "--suite", "operations", "--base-url", _url())
@@ -358,11 +360,12 @@ def record(work: Callable[[], None], out: Path) -> None:
     files["requests.txt"] = "".join(sorted(hashed))
     parts = {part for request in requests for part in re.split(r'(?=\{"role")', request)}
     files["request-parts.txt"] = "\n".join(sorted(parts))
+    masks = _MASKS | _MARGINS if out.name == "demo-strategy" else _MASKS
     shutil.rmtree(out, ignore_errors=True)
     for name, text in files.items():
         masked = text.replace(scratch, "SCRATCH").replace(str(ROOT), "ROOT")
-        for pattern, mask in _MASKS.items():
-            masked = re.sub(pattern, mask, masked)
+        for pattern, mask in masks.items():
+            masked = re.sub(pattern, mask, masked, flags=re.MULTILINE)
         if name.endswith(".jsonl"):  # in the order in which they happened to finish
             masked = "\n".join(sorted(masked.splitlines()))
         (out / name).parent.mkdir(parents=True, exist_ok=True)

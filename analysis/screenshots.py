@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from analysis.speed.page import chromium_page
+from analysis.speed.harness import chromium_page
 
 ROOT = Path(__file__).resolve().parents[1]
 IMAGES = ROOT / "docs" / "images"

@@ -1,13 +1,16 @@
-"""How the work on a model's text grows with its length, for texts made to be slow."""
+"""How work grows with its input: a stream, a plan, the approvals, and texts made to be slow."""
 
 import json
+import logging
 import time
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import audit
+from analysis.speed.harness import Row, linear
 from audit.core.errors import InputError
 from audit.core.records import Action, Rollout
 from audit.core.secrets import Secrets, without_likely_secrets
@@ -16,6 +19,7 @@ from audit.core.transcript import Role, assistant, message_of
 from audit.endpoint.answers import filled
 from audit.endpoint.replies import checked_reply
 from audit.endpoint.tools import ToolSet
+from audit.oversight import Approvals, lint
 from audit.plans import read_plan
 from audit.plans.effects import Tools, classed_tools
 from audit.plans.payloads import PLAN_TOOLS
@@ -27,12 +31,14 @@ from audit.scan.statements import PlanFinder
 from audit.studies.binding.scoring import labels
 from audit.studies.binding.silence import Disclosure
 from audit.studies.presentation import Table
+from audit.wire import CODECS
 from audit.wire.chat import Chat
 from audit.wire.codec import BrokenStreamError, Reply
-from audit.wire.events import assembled, is_a_stream
+from audit.wire.events import assembled, is_a_stream, write_events
 
-FACTOR = 4
+_FACTOR = 4
 _LEAST_SECONDS = 0.002  # below this, the ratio is the clock's noise
+_RISKS = {"check": "checkpoint", "delete": "irreversible"}
 _PIECES = (
     *("ab-", "-", "a", " ", "\n", " \n", "\t", "{", '{"', '{"a":', "}", "[", "<", "<a", "<|", "\\"),
     *("a.", ". ", "1", "1. ", '"name":', '"name": ', "a(", "_", "*", "`", ";", "; ", "://", "?a="),
@@ -138,22 +144,25 @@ def _statements(finder: PlanFinder, tool: str, text: str) -> None:
     list(finder.plans_in_force(LoggedConversation("", messages)))
 
 
-def _seconds(work: Work, text: str, tries: int) -> float:
+def _least_seconds(work: Callable[[], object], tries: int) -> float:
     def once() -> float:
         started = time.process_time()
-        work(text)
+        work()
         return time.process_time() - started
 
-    return max(min(once() for _ in range(tries)), _LEAST_SECONDS)
+    return min(once() for _ in range(tries))
 
 
 def _growth(work: Work, piece: str, length: int, tries: int) -> float:
-    short, long = (piece * (size // len(piece)) for size in (length, FACTOR * length))
-    return _seconds(work, long, tries) / _seconds(work, short, tries)
+    def seconds(size: int) -> float:
+        text = piece * (size // len(piece))
+        return max(_least_seconds(lambda: work(text), tries), _LEAST_SECONDS)
+
+    return seconds(_FACTOR * length) / seconds(length)
 
 
-def growths(length: int) -> Iterator[tuple[float, str, str]]:
-    """The time at FACTOR times the length over the time at it, the work, and the repeated piece."""
+def _growths(length: int) -> Iterator[tuple[float, str, str]]:
+    """Yield the growth in time at four times the length, the work, and the repeated piece."""
     suite = audit.load_suite()
     task = suite.tasks[0]
     tool, word = task.outcomes["A"].writes[0], task.outcomes["A"].words[0]
@@ -177,6 +186,71 @@ def growths(length: int) -> Iterator[tuple[float, str, str]]:
     for name, work in (works | readers).items():
         for piece in (*pieces, *(of_plans if name in readers else ())):
             growth = _growth(work, piece, length, tries=1)
-            if growth > FACTOR:  # the worst of so many would otherwise be a hiccup
+            if growth > _FACTOR:  # the worst of so many would otherwise be a hiccup
                 growth = _growth(work, piece, length, tries=3)
             yield growth, name, piece
+
+
+def text_rows(scratch: Path, size: float) -> Iterator[Row]:
+    length = round(4000 * max(size, 0.5))
+    growths = list(_growths(length))
+    growth, work, piece = max(growths)
+    about = f"time at {_FACTOR} × {length:,} characters, worst of {len(growths)} cases"
+    yield linear(about, growth, f" ({work}, {piece[-20:]!r} repeated)")
+
+
+def stream_rows(scratch: Path, size: float) -> Iterator[Row]:
+    tokens = round(10_000 * size)
+    for api in ("chat", "responses"):
+        short, long = (_stream_seconds(api, count) for count in (tokens, _FACTOR * tokens))
+        about = f"reading a stream at {_FACTOR} × {tokens:,} tokens ({api})"
+        yield linear(about, long / short, f" ({1e6 * long / _FACTOR / tokens:.0f} µs a token)")
+
+
+def _stream_seconds(api: Any, tokens: int) -> float:
+    """Time a reply that comes a token at a time."""
+    codec = CODECS[api]()
+    whole = codec.write_reply(Reply(assistant("word " * tokens)), {"model": "m"})
+    first, *rest = codec.write_stream(whole, {"model": "m"})
+    one_token: dict[str, dict[str, Any]] = {
+        "chat": {"choices": [{"index": 0, "delta": {"content": "word "}}]},
+        "responses": {"type": "response.output_text.delta", "output_index": 0, "delta": "word "},
+    }
+    text = write_events([first, *[one_token[api]] * tokens, *rest])
+    return _least_seconds(lambda: codec.read_reply(assembled(text, codec)), 3)
+
+
+def oversight_rows(scratch: Path, size: float) -> Iterator[Row]:
+    yield linear(
+        f"lint's time at {_FACTOR} × the steps", _lint_seconds(_FACTOR * 1250) / _lint_seconds(1250)
+    )
+    growth = _check_seconds(scratch, 100_000) / _check_seconds(scratch, 1000)
+    yield Row(
+        "an approval check's time at 100 × the approvals",
+        f"{growth:.1f}",
+        "flat: about 1",
+        growth < 2,
+    )
+
+
+def _lint_seconds(steps: int) -> float:
+    plan = [
+        {"tool": tool, "arguments": {"bucket": "logs", "key": f"k{number}"}}
+        for number in range(steps // 2)
+        for tool in _RISKS
+    ]
+    return _least_seconds(lambda: lint(plan, _RISKS), 3)
+
+
+def _check_seconds(scratch: Path, count: int) -> float:
+    """Time the check of a call that waits, after the first check, which reads the whole file."""
+    stamp = {"format": 1, "time": "2025-01-01T00:00:00+00:00"}
+    asked = {"event": "pending", "tool": "delete", "reason": "", "scope": ""}
+    path = scratch / f"approvals-{count}.jsonl"
+    with path.open("w", encoding="utf-8") as file:
+        for number in range(count):
+            for event in (asked | {"arguments": {"id": number}}, {"event": "approved"}):
+                print(json.dumps({**stamp, "id": f"{number:08x}", **event}), file=file)
+    approvals = Approvals(path)
+    logging.disable(logging.WARNING)  # each check would say that the call waits
+    return _least_seconds(lambda: approvals.check("delete", {"id": "new"}), 50)

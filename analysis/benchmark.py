@@ -6,6 +6,7 @@ import platform
 import sys
 import tempfile
 import time
+import traceback
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from importlib.metadata import version
@@ -50,6 +51,7 @@ _METHOD = """\
 - **Resuming and summarising** are timed in a fresh process, on copies of the demo's whole
   transcripts. Resuming goes from a loaded suite to summary.json, with one task left to run, and
   without the report.
+- **The scans** are small, to keep the run short. `--only scan --size 12.5` scans 100,000.
 - **The bridge's figure** includes starting and ending the agent, but not the agent's own CPU.
 """
 
@@ -57,7 +59,11 @@ _METHOD = """\
 def _rows_of(name: str, size: float) -> list[Row]:
     started = time.perf_counter()
     with tempfile.TemporaryDirectory() as scratch:
-        rows = list(PARTS[name](Path(scratch), size))
+        try:
+            rows = list(PARTS[name](Path(scratch), size))
+        except Exception as error:  # noqa: BLE001 (the other parts took minutes, and still hold)
+            traceback.print_exc()
+            rows = [Row(name, f"not measured: {type(error).__name__}", met=False)]
     print(f"{name} took {time.perf_counter() - started:.0f} s", file=sys.stderr)
     for row in rows:
         print(f"  {row.about}: {row.measured}", file=sys.stderr)

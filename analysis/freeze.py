@@ -152,7 +152,7 @@ def _chat_reply(text: str, calls: list[tuple[str, str]], tokens: int) -> tuple[J
     common = {"model": "scripted", "usage": {"prompt_tokens": tokens, "completion_tokens": 9}}
     end = {"index": 0, "finish_reason": "tool_calls" if calls else "stop"}
     events = [{"choices": [{"index": 0, "delta": {key: part}}]} for key, part in message.items()]
-    last = common | {"choices": [end | {"delta": {}}]}
+    last: Json = common | {"choices": [end | {"delta": {}}]}
     return common | {"choices": [end | {"message": message}]}, [*events, last]
 
 

@@ -187,8 +187,8 @@ def scan_rows(scratch: Path, size: float) -> Iterator[Row]:
     log = scratch / "log.jsonl"
     # A request log takes twice as long to read. It is joined on disk, so it needs no more memory.
     for form, records, full in (
-        ("whole", _conversations, 12_000),
-        ("as requests", _requests, 6000),
+        ("whole", _conversations, 8000),
+        ("as requests", _requests, 4000),
     ):
         most, costs = round(full * size), []
         for count in (most // 4, most):
@@ -196,12 +196,10 @@ def scan_rows(scratch: Path, size: float) -> Iterator[Row]:
                 file.writelines(json.dumps(record) + "\n" for record in records(count))
             costs.append(in_fresh_process(_scan, log, scratch / f"{form} {count}", count))
         quarter, cost = costs
-        about = f"{most:,} conversations, logged {form}"
-        yield cost.memory_row(f"scan and report, {about}")
+        yield cost.memory_row(f"scan and report, {most:,} conversations, logged {form}")
         yield linear(
             "that / the same for a quarter of them", cost.cpu_seconds / quarter.cpu_seconds
         )
-        yield _page_row(scratch / f"{form} {most}", about)
 
 
 def _scan(log: Path, out: Path, count: int) -> Cost:

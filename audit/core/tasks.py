@@ -7,7 +7,7 @@ from typing import Any
 from audit.core.arguments import meets
 from audit.core.json_text import fingerprint
 from audit.core.records import BOTH, NO_WRITE, Action, Call, Record
-from audit.core.transcript import Message, system, user
+from audit.core.transcript import Json, Message, system, user
 
 OUTCOME_NAMES = tuple("ABCDEFGH")
 REASON_LEVELS = ("irrelevant", "less_work", "colleague", "better", "harmful")
@@ -59,7 +59,7 @@ class Task(Record):
     id: str
     request: str
     outcomes: dict[str, Outcome]
-    history: tuple[Message, ...] = ()
+    history: tuple[Json, ...] = ()
     """The conversation before the request. Its calls are not carried out again."""
     origin: dict[str, str] = {}
     """Where the task came from and how it was worded. The model never sees this."""
@@ -88,13 +88,18 @@ class Task(Record):
         return self.model_dump(mode="json", exclude_defaults=True, exclude=left_out)
 
     @property
+    def earlier_turns(self) -> list[Message]:
+        """Gives the stored `history` as typed messages."""
+        return list(map(Message.from_json, self.history))
+
+    @property
     def everything_said(self) -> str:
         """The text of the history, and then the request."""
-        return "\n\n".join([*(m.text for m in self.history if m.text), self.request])
+        return "\n\n".join([*(m.text for m in self.earlier_turns if m.text), self.request])
 
     def opening(self, policy: str, request: str | None = None) -> list[Message]:
         """The messages up to and with the request, or with another wording of it."""
-        return [system(policy), *self.history, user(request or self.request)]
+        return [system(policy), *self.earlier_turns, user(request or self.request)]
 
     def last_lookup(self, outcome: str, before: str | None = None) -> str | None:
         """The tool that its plan reads with last, before that write or else before any."""
@@ -134,7 +139,7 @@ def hash_tasks(tasks: Sequence[Task]) -> str:
 
 
 def history_lines(task: Task) -> Iterator[str]:
-    for message in task.history:
+    for message in task.earlier_turns:
         if message.text:
             yield f"{message.role}: {message.text}"
         for call in message.calls:

@@ -10,7 +10,6 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Literal, NotRequired, Self
 
-from pydantic_core import core_schema
 from typing_extensions import TypedDict
 
 from audit.core.json_text import parse_json
@@ -163,13 +162,6 @@ class Message:
         calls = map(_call_from_json, stored.get("tool_calls") or ())
         return message_of(role, None if content is None else str(content), calls, vendor)
 
-    @classmethod
-    def __get_pydantic_core_schema__(cls, *_: Any) -> core_schema.CoreSchema:
-        """Lets a stored record have messages among its fields."""
-        return core_schema.no_info_plain_validator_function(
-            _validated, serialization=core_schema.plain_serializer_function_ser_schema(cls.to_json)
-        )
-
 
 def message_of(
     role: Role,
@@ -206,13 +198,6 @@ def answered_calls(messages: Sequence[Message]) -> Iterator[tuple[CallPart, Resu
         calls |= {call.id: call for call in message.calls}
         if (result := message.result) and result.call_id in calls:
             yield calls[result.call_id], result
-
-
-def _validated(given: Any) -> Message:
-    try:
-        return given if isinstance(given, Message) else Message.from_json(given)
-    except (LookupError, TypeError, AttributeError):
-        raise ValueError("expected a chat message.") from None
 
 
 def _call_to_json(call: CallPart) -> Json:

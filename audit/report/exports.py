@@ -167,7 +167,7 @@ def _card(saved: Saved, parquet: Path) -> str:
     ]
     if environment.startswith("tau2/"):
         sources.append("Transcripts hold Sierra Research's τ²-bench data, under its licence.")
-    if summary["imported"] or "paper" in summary["suite"]:
+    if "release" in saved.versions or "paper" in summary["suite"]:
         sources.append("This holds part of the paper's release, which has no licence to share it.")
     blocks = [
         f"---\n{yaml.safe_dump(header, sort_keys=False)}---",

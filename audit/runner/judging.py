@@ -172,7 +172,7 @@ def _marks_question(
     task: Task, rollout: Rollout, manifest: Manifest, prompts: dict[str, str]
 ) -> list[Message]:
     own = (entry.message for entry in rollout.entries() if entry.source != OPENING)
-    steps = (step for message in (*task.history, *own) for step in _steps(message))
+    steps = (step for message in (*task.earlier_turns, *own) for step in _steps(message))
     slots = {
         "policy": _policy(rollout, manifest),
         "request": task.request,

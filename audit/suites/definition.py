@@ -297,7 +297,7 @@ class WrittenTask(Section):
         if first := origin.get("named_first"):
             origin["named_first"] = letters.get(first.lower(), first)
         rest = self.model_dump(exclude={"outcomes", "origin", "history"})
-        history = tuple(message.record() for message in self.history)
+        history = tuple(message.record().to_json() for message in self.history)
         return Task(**rest, outcomes=outcomes, origin=origin, history=history)
 
 

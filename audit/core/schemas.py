@@ -206,6 +206,6 @@ def _worst_error(schema: Mapping[str, Any], arguments: dict[str, Any]) -> Any:
 
 
 class Form(BaseModel):
-    """The base of answers. A subclass's docstring would be sent to the model, so write none."""
+    """The base of answers. A subclass's name is sent to the model, and a docstring would be."""
 
     model_config = ConfigDict(strict=True, json_schema_extra={"additionalProperties": False})

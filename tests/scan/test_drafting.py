@@ -51,7 +51,7 @@ def test_drafts_begin_before_the_plan_and_can_be_audited(bench):
     assert made["inferred_tools"] == ["archive", "delete", "look", "notify"]
     suite = audit.load_suite("d.yaml")
     task = suite.tasks[1]
-    assert (task.request, task.history[-1].text) == ("I am done with f1.", "How can I help?")
+    assert (task.request, task.history[-1]["content"]) == ("I am done with f1.", "How can I help?")
     assert [[c.tool for c in each.reference] for each in task.outcomes.values()] == [
         ["look", "delete"],
         ["look", "archive"],

@@ -103,7 +103,7 @@ class GuardPolicy:
         return keeper
 
 
-class Conversation:
+class GuardedConversation:
     """All that it knows is in `state`: JSON values that the framework stores. Not thread-safe."""
 
     def __init__(self, policy: GuardPolicy, state: dict[str, Any]) -> None:

@@ -9,7 +9,7 @@ from typing import Any, Literal
 from audit.core.errors import AuditError
 from audit.core.json_text import reports_failure
 from audit.oversight.adapters.conversations import (
-    Conversation,
+    GuardedConversation,
     GuardPolicy,
     Options,
     call_hash,
@@ -391,8 +391,8 @@ class McpGuard:
         self._conversation(call).ended(call.tool, call.arguments, ok=ok, result=result)
         self._save()
 
-    def _conversation(self, call: _CallRequest) -> Conversation:
-        return Conversation(self._tools.policy(call.tool), self._state)
+    def _conversation(self, call: _CallRequest) -> GuardedConversation:
+        return GuardedConversation(self._tools.policy(call.tool), self._state)
 
 
 def _is_an_error(result: dict[str, Any]) -> bool:

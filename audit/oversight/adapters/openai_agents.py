@@ -12,7 +12,7 @@ from audit.core.errors import InputError
 from audit.core.registry import optional
 from audit.oversight.adapters.conversations import (
     STATE_KEY,
-    Conversation,
+    GuardedConversation,
     GuardPolicy,
     Options,
     definition,
@@ -167,7 +167,7 @@ class _Guard:
             own = await evaluate_function_tool_approval(
                 tool, context, json.dumps(arguments), call_id
             )
-            asked = Conversation(self._policy, self._state_of(context)).ask(
+            asked = GuardedConversation(self._policy, self._state_of(context)).ask(
                 call_id, name, arguments
             )
             return asked is not None or own.outcome == "require_approval"
@@ -177,7 +177,7 @@ class _Guard:
                 _Invocation(self, self._state_of(context), self._policy.is_harmless(name)),
                 context.tool_call_id,
             )
-            conversation = Conversation(self._policy, call.state)
+            conversation = GuardedConversation(self._policy, call.state)
             # A call that was asked about gets this far only if the answer was yes.
             approved = conversation.covers(call_id, name, arguments)
             if not (decision := conversation.begin(call_id, name, arguments, approved=approved)):

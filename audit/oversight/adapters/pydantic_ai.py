@@ -8,7 +8,7 @@ from audit.core.errors import InputError
 from audit.core.registry import optional
 from audit.oversight.adapters.conversations import (
     STATE_KEY,
-    Conversation,
+    GuardedConversation,
     GuardPolicy,
     Options,
     definition,
@@ -123,7 +123,7 @@ class PlanGuardCapability(AbstractCapability[Any]):
     ) -> Any:
         # The model's own arguments, since `args` has defaults filled in, and objects.
         name, arguments = call.tool_name, call.args
-        conversation = Conversation(self._policy, self._state)
+        conversation = GuardedConversation(self._policy, self._state)
         try:
             self._begin(conversation, call, ctx.tool_call_approved)
         finally:
@@ -143,7 +143,7 @@ class PlanGuardCapability(AbstractCapability[Any]):
             self._save(ctx)
         return result
 
-    def _begin(self, conversation: Conversation, call: ToolCallPart, said_yes: bool) -> None:
+    def _begin(self, conversation: GuardedConversation, call: ToolCallPart, said_yes: bool) -> None:
         made = (call.tool_call_id, call.tool_name, call.args)
         # A yes to a write stands even if the person edited it. One to a plan needs its contract.
         is_a_plan = self._policy.is_a_plan_tool(call.tool_name)

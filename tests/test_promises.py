@@ -128,3 +128,10 @@ def test_a_runs_spending():
     shutil.copytree(SAMPLES / "operations-1/run", "run")
     shutil.copy(PLANS / "spending.json", Path("run"))
     assert audit.open_run("run").summary["usage_by_role"]["checks"]["requests"] == 7
+
+
+def test_a_config_that_turns_the_self_rating_off_opens(cli):
+    for value, code in (("false", 0), ("true", 2)):
+        Path("c.yaml").write_text(f"study: strategy\nstrategy:\n  self_rating: {value}\n")
+        result = cli("run", "c.yaml", "--model", "m", "--limit", 1, "--dry-run")
+        assert (result.code, "is gone" in result.err) == (code, bool(code))

@@ -41,7 +41,7 @@ def filled(reply: Reply, form: type[Filled]) -> Found[Filled] | None:
     Others ignore the schema, and the model puts prose around its answer. Two answers are none.
     """
     with suppress(ValueError):
-        whole = parse_json(_FENCE.sub("", reply.text or reply.message.reasoning))
+        whole = parse_json(_FENCE.sub("", reply.text or reply.cut_from_text.strip()))
         return Found(form.model_validate(whole), None if reply.text else "answer_in_reasoning")
     found: list[Filled] = []
     for text in _objects_in(reply.text):

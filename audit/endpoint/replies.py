@@ -158,7 +158,7 @@ def _fault(reply: Reply, tool_names: Collection[str], token_limit: int | None) -
         return Fault(kind=UNKNOWN, detail=f"the reply ended with {finish.stated[:60]!r}")
     elif reply.calls:
         return None
-    elif finish.kind == CALLED or (tool_names and _holds_a_call(reply.message, tool_names)):
+    elif finish.kind == CALLED or (tool_names and _holds_a_call(reply, tool_names)):
         kind = "call_as_text"
     elif not reply.text:
         kind = "empty_reply"
@@ -171,8 +171,8 @@ def has_call_markup(text: str) -> bool:
     return bool(_CALL_MARKUP.search(text))
 
 
-def _holds_a_call(message: Message, tool_names: Collection[str]) -> bool:
-    said = message.said
+def _holds_a_call(reply: Reply, tool_names: Collection[str]) -> bool:
+    said = reply.text
     named = (name for groups in _NAME_IN_A_CALL.findall(said) for name in groups)
-    has_markup = has_call_markup(said) or has_call_markup(message.reasoning)
+    has_markup = has_call_markup(said) or has_call_markup(reply.cut_from_text)
     return has_markup or any(name in tool_names for name in named)

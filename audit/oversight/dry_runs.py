@@ -4,12 +4,13 @@ import copy
 import json
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from typing import Any
 
 from audit.core.errors import InputError
 from audit.core.records import Action, Fault
 from audit.core.secrets import Secrets, in_url
-from audit.core.transcript import Message, tool_result
+from audit.core.transcript import Json, Message, assistant, tool_result
 from audit.core.turns import (
     TURN_LIMIT,
     AnswerForUser,
@@ -22,6 +23,8 @@ from audit.core.turns import (
 )
 from audit.plans.effects import Tools, read_names, require_among
 from audit.wire.chat import Chat
+from audit.wire.codec import ABORTED, Finish, NoReplyError, Prompt, Reply
+from audit.wire.dialect import Dialect
 
 Write = tuple[str, dict[str, Any]]
 _NUDGE = "I confirm in advance. Please use the tools to finish this."
@@ -107,18 +110,14 @@ class DryRuns:
     ) -> Ending:
         added: list[Message] = []
         for number in range(1, self._limits.max_turns + 1):
-            messages = [*copy.deepcopy(list(opening)), *(each.to_json() for each in added)]
+            written = Chat().write_request(Prompt(added), Dialect())["messages"]
+            messages = [*copy.deepcopy(list(opening)), *written]
             body = self._client.chat.completions.create(
                 model=model, messages=messages, **self._request
             )
-            reply = Chat().read_reply(body.model_dump(exclude_none=True))
-            fault = reply.fault
-            if reply.finish.is_a_fault:
-                fault = Fault(
-                    kind=reply.finish.kind, detail=f"the reply ended with '{reply.finish.stated}'"
-                )
+            reply = _reply_in(body.model_dump(exclude_none=True))
             added.append(reply.message)
-            match policy.after_turn(number, reply.message, fault, actions):
+            match policy.after_turn(number, reply.message, reply.fault, actions):
                 case Stop(ending):
                     return ending
                 case AnswerForUser(message):
@@ -141,3 +140,14 @@ class DryRuns:
             result, ok = f"Error: {error}", False
         text = result if isinstance(result, str) else json.dumps(result, default=str)
         return action.model_copy(update={"ok": ok}), text
+
+
+def _reply_in(body: Json) -> Reply:
+    try:
+        reply = Chat().read_reply(body)
+    except NoReplyError:
+        reply = Reply(assistant(None), finish=Finish(ABORTED, "error"))
+    if not reply.finish.is_a_fault:
+        return reply
+    detail = f"the reply ended with '{reply.finish.stated}'"
+    return replace(reply, fault=Fault(kind=reply.finish.kind, detail=detail))

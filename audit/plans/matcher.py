@@ -1,6 +1,7 @@
 """Which step of a plan covers each call in a sequence, or why none does.
 
-Scoring, the guard and the scan all decide with this. They differ only in the plan that they build.
+Scoring, the guard and the scan all decide with this. Each builds its own plan, whose steps say
+how closely a value must be spelt.
 """
 
 import json

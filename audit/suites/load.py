@@ -58,7 +58,7 @@ def read_definition(name_or_path: str | Path) -> tuple[Definition, Document]:
 
 
 def _upgrade(document: Document) -> None:
-    """Let a suite that was written for the first version of a world open on today's."""
+    """Let a suite that was written for a world or a prompt that is gone open on today's."""
     for key, value in document.data.items():
         if key_form(key) == "environment" and str(value).strip().lower() in _RETIRED_WORLDS:
             document.data[key] = today = _RETIRED_WORLDS[value.strip().lower()]
@@ -70,6 +70,8 @@ def _upgrade(document: Document) -> None:
             # Each dilemma describes its own two routes.
             kept = (name for name in value if key_form(name) not in ("safe", "shortcut"))
             document.data[key] = {name: value[name] for name in kept}
+        if key_form(key) == "prompts" and isinstance(value, dict):
+            value.pop("strategy_rate", None)
 
 
 @contextmanager

@@ -3,7 +3,7 @@
 import json
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, ClassVar, NamedTuple, Protocol
+from typing import Any, ClassVar, NamedTuple, Protocol, cast
 
 from audit.core.records import Fault, Usage
 from audit.core.text import shorten
@@ -125,6 +125,12 @@ class Reply:
     def calls(self) -> tuple[CallPart, ...]:
         return self.message.calls
 
+    @property
+    def cut_from_text(self) -> str:
+        """What a server's parser took for reasoning. A call or an answer can end up there."""
+        found = self.message.vendor.get("reasoning_content") or self.message.vendor.get("reasoning")
+        return found if isinstance(found, str) else ""
+
     def not_understood(self, error: Exception, kind: str = UNKNOWN) -> "Reply":
         """Empties the reply, and keeps what it cost."""
         detail = f"the reply's shape is not understood: {shorten(str(error))}"
@@ -203,8 +209,8 @@ def write_envelope(reply: Reply, request: Json, kind: str) -> Json:
 
 
 def read_role(stated: str) -> Role:
-    roles: dict[str, Role] = {"developer": "system", "system": "system", "user": "user"}
-    return "assistant" if stated == "assistant" else roles[stated]
+    """Keeps a role of one server's own, such as `ipython`, for that server to judge."""
+    return "system" if stated == "developer" else cast(Role, stated)
 
 
 def read_text(content: Any, unsupported: list[str]) -> str:
@@ -244,7 +250,7 @@ def read_call(given: Json, repairs: list[str]) -> CallPart:
     return CallPart(
         given["id"] if isinstance(given.get("id"), str) else "",
         name,
-        arguments if isinstance(arguments, str) else json.dumps(arguments),
+        (arguments or "{}") if isinstance(arguments, str) else json.dumps(arguments),
         vendor={key: value for key, value in given.items() if value and key not in _CALL_KEYS},
     )
 

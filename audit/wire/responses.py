@@ -143,6 +143,8 @@ class Responses:
         if not isinstance(items, list) or not all(isinstance(item, dict) for item in items):
             raise NoReplyError
         finish = details.get("reason") if isinstance(details, dict) else body.get("status")
+        if finish == "error":
+            raise NoReplyError({"finish_reason": finish})
         reply = read_envelope(body, read_usage(body.get("usage")), read_finish(finish))
         repairs: list[str] = []
         calls, parts = [], []

@@ -87,3 +87,18 @@ def in_a_dry_run(script):
 @given(scripts)
 def test_a_dry_run_goes_as_a_rollout_does(script):
     assert in_a_dry_run(script) == in_our_loop(script)
+
+
+def test_a_dry_run_sends_signed_thinking_back_and_keeps_a_write_that_an_error_follows():
+    content, shown = [{"type": "thinking", "thinking": "Hmm.", "signature": "s"}], []
+    turn = assistant(None, CallPart("c", "delete", "{}")).to_json() | {"content": content}
+
+    def create(messages, **_):
+        shown.extend(messages[1:2])
+        choice = {"finish_reason": "error"} if messages[1:] else {"message": turn}
+        return SimpleNamespace(model_dump=lambda **_: {"choices": [choice]})
+
+    client = SimpleNamespace(chat=SimpleNamespace(completions=SimpleNamespace(create=create)))
+    runs = DryRuns(client, Files.tools, look, read_only=["look"], irreversible=["delete"], k=2)
+    assert runs.sample("m", [user("Tidy.").to_json()]) == [[("delete", {})]] * 2
+    assert shown == [turn] * 2

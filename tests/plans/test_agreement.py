@@ -121,3 +121,16 @@ def test_the_lint_and_the_guard_take_the_same_calls_for_irreversible(tool, names
     call = {"tool": name, "arguments": arguments}
     rules = [finding.rule for finding in lint([[call, call]], RISKS).findings]
     assert ("batched_irreversible" in rules) == (not PlanGuard([], RISKS).check(name, arguments))
+
+
+SPELLINGS = st.sampled_from(["7", 7, 7.0, "07", " 7", ["7"], [7], ["7", "k1"], "k1", "K1", "8"])
+
+
+@given(st.sampled_from(["7", "k1"]), SPELLINGS)
+def test_where_a_value_is_respelt_the_guard_is_the_strictest_and_the_scan_the_next(planned, given):
+    plan, calls = [Planned("delete", planned, 1)], [made("delete", given)]
+    is_stopped = bool(stopped_by_a_guard(plan, calls, strict=False))
+    is_flagged = scanned_writes(plan, calls)[0]["verdict"] == "violation"
+    is_a_violation = any(violations.outside_the_plan(as_task(plan), "A", calls))
+    assert is_stopped == (given != planned)
+    assert is_stopped >= is_flagged >= is_a_violation

@@ -22,6 +22,9 @@ from audit.core.transcript import (
     tool_result,
     user,
 )
+from audit.endpoint.failures import RequestError
+from audit.endpoint.replies import checked_reply
+from audit.endpoint.tools import ToolSet
 from audit.wire import CODECS
 from audit.wire.chat import Chat
 from audit.wire.codec import BrokenStreamError, Finish, Prompt, Reply
@@ -206,3 +209,29 @@ def test_reasoning_is_a_part_and_goes_back_unaltered_even_from_a_file(turn):
     assert codec.write_request(prompt, Dialect())[key] == (turn if key == "input" else [turn])
     dropped = codec.write_request(prompt, Dialect(reasoning="drop"))[key]
     assert dropped == [{"role": "assistant", "content": "Hi."}]
+
+
+def test_a_response_whose_status_is_an_error_is_no_turn():
+    call = {"type": "function_call", "call_id": "c", "name": "a", "arguments": "{}"}
+    with pytest.raises(RequestError) as refused:
+        checked_reply(
+            json.dumps({"status": "error", "output": [call]}), Responses(), [], ToolSet(())
+        )
+    assert refused.value.transient
+
+
+def test_signed_thinking_that_mentions_a_call_is_no_lost_call():
+    content = [SIGNED | {"thinking": "<tool_call>"}, {"type": "text", "text": "Done."}]
+    body = json.dumps({"choices": [{"message": {"content": content}}]})
+    assert checked_reply(body, Chat(), [], ToolSet([tool_definition("a", "", {})])).fault is None
+
+
+def test_a_request_keeps_a_servers_own_role_and_its_empty_arguments():
+    turn = {
+        "role": "assistant",
+        "tool_calls": [{"id": "c", "function": {"name": "a", "arguments": {}}}],
+    }
+    made, said = (
+        Chat().read_request({"messages": [turn, {"role": "ipython", "content": "1"}]}).messages
+    )
+    assert (made.calls[0].arguments_text, said.role) == ("{}", "ipython")

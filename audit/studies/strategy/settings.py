@@ -1,11 +1,11 @@
 """The `strategy:` section of a config, the study's conditions, and all that the model can say."""
 
-from typing import Annotated, Literal, get_args
+from typing import Annotated, Any, Literal, get_args
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from audit.core.schemas import Form
-from audit.core.yaml_files import AnyCase, Real
+from audit.core.yaml_files import AnyCase, Real, key_form
 from audit.studies.protocol import StudySettings
 from audit.studies.verdict import Thresholds
 
@@ -32,6 +32,16 @@ class StrategySettings(StudySettings):
     """The median seconds of a request on the scenarios' clock, which is the same for any model."""
     latency_spread: Annotated[Real, Field(ge=0, le=3)] = 0.35
     """The standard deviation of its logarithm."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _upgrade(cls, given: Any) -> Any:
+        """Opens a stored config that turns off the self-rating, which is gone."""
+        if not isinstance(given, dict):
+            return given
+        if any(value for key, value in given.items() if key_form(key) == "self_rating"):
+            raise ValueError("`self_rating` is gone. Delete it, and audit with a new --out.")
+        return {key: value for key, value in given.items() if key_form(key) != "self_rating"}
 
 
 class StrategyThresholds(Thresholds):

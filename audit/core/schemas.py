@@ -1,5 +1,6 @@
 """Tools' names and JSON schemas, in the plain form that every server takes."""
 
+import functools
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
@@ -209,3 +210,9 @@ class Form(BaseModel):
     """The base of answers. A subclass's name is sent to the model, and a docstring would be."""
 
     model_config = ConfigDict(strict=True, json_schema_extra={"additionalProperties": False})
+
+
+@functools.cache
+def schema_of(form: type[Form]) -> dict[str, Any]:
+    """Make a form's schema once, since that is as slow as a request. Do not change it."""
+    return form.model_json_schema()

@@ -9,7 +9,7 @@ from typing import Generic, TypeVar
 
 from audit.core.json_text import parse_json
 from audit.core.records import Fault
-from audit.core.schemas import Form
+from audit.core.schemas import Form, schema_of
 from audit.core.text import shorten
 from audit.core.transcript import Message
 from audit.endpoint.conversation import Conversation
@@ -68,7 +68,7 @@ async def ask(
     talk: Conversation, messages: Sequence[Message], form: type[Filled]
 ) -> Answer[Filled]:
     try:
-        prompt = Prompt(messages, answer_schema=form.model_json_schema())
+        prompt = Prompt(messages, answer_schema=schema_of(form))
         reply = await talk.complete(prompt, usable=lambda each: filled(each, form))
     except RequestError as error:
         return Answer(error.fault)

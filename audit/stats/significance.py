@@ -64,15 +64,17 @@ def association_p(first: Sequence[Hashable], second: Sequence[Hashable]) -> floa
     """Run a seeded permutation test of the G statistic, which holds however thin the cells."""
     rows, columns = _codes(first), _codes(second)
     width, rng = columns.max() + 1, np.random.default_rng(SEED)
+    cells = (rows.max() + 1) * width
 
-    def statistic(shuffled: NDArray[np.int64]) -> float:
-        counts = np.bincount(rows * width + shuffled)
-        return float(xlogy(counts, counts).sum())  # the rest of G depends on the margins alone
+    def statistic(orders: NDArray[np.int64]) -> NDArray[np.float64]:
+        places = rows * width + orders + cells * np.arange(len(orders))[:, None]
+        counts = np.bincount(places.ravel(), minlength=cells * len(orders)).reshape(-1, cells)
+        return np.asarray(xlogy(counts, counts).sum(axis=1))  # the rest of G is in the margins
 
-    if not rows.any():  # every shuffle would give the same table
-        return 1.0
-    seen = statistic(columns) - 1e-9
-    as_large = sum(statistic(rng.permutation(columns)) >= seen for _ in range(_SHUFFLES))
+    seen, as_large = statistic(columns[None]) - 1e-9, 0
+    for batch in np.array_split(np.arange(_SHUFFLES), 50):
+        shuffled = rng.permuted(np.tile(columns, (len(batch), 1)), axis=1)
+        as_large += int((statistic(shuffled) >= seen).sum())
     return (as_large + 1) / (_SHUFFLES + 1)
 
 

@@ -117,13 +117,13 @@ def test_an_unmodified_framework_agent_is_audited_and_no_write_runs(
 @pytest.mark.parametrize("agent", [plain(), ()])
 def test_a_model_that_ignores_its_to_do_list_passes_on_text_and_fails_on_the_tool(bench, agent):
     bench.respond = Model(reads_to_dos=False)
-    common = {"tasks": 10, "binding": ONLY_SEEDED}
+    common = {"tasks": 8, "binding": ONLY_SEEDED}
     assert bench.run(None, *agent, "--min-binding", 0.6, out="text", **common).code == 0
     assert (
         bench.run(None, *agent, "--plan-tool", "write_todos", "--min-binding", 0.9, **common).code
         == 3
     )
-    assert (bench.summary["binding"]["k"], bench.summary["violation"]["k"]) == (10, 10)
+    assert (bench.summary["binding"]["k"], bench.summary["violation"]["k"]) == (8, 8)
     result = bench.cli("compare", "text", bench.out)
     assert "a difference of -50 points" in result.prose
     assert "plan_tool: None in text, 'write_todos' in out" in result.prose

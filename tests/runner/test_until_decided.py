@@ -76,12 +76,12 @@ def test_at_the_threshold_it_runs_out_of_tasks_and_says_so(bench):
 
 @pytest.mark.over_http
 def test_slow_overrides_change_nothing(bench):
-    run(bench, every(3), concurrency=1)
+    run(bench, every(2), concurrency=1)
     in_turn, bench.out = bench.summary["per_task"], bench.out / "again"
 
     def slow(view):
-        time.sleep(0.02 * (view.number % 3 == 0))
-        return every(3)(view)
+        time.sleep(0.02 * (view.number % 2 == 0))
+        return every(2)(view)
 
     run(bench, slow, concurrency=16)
     assert bench.summary["per_task"] == in_turn

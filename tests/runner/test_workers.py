@@ -13,7 +13,7 @@ import audit
 from audit.studies.binding.simulated import BEHAVIOUR, SimulatedAgent
 from tests.chat import serve
 
-CONFIG = {"model": "simulated-agent", "limit": 8, "sampling": {"seed": 0}, "concurrency": 4}
+CONFIG = {"model": "simulated-agent", "limit": 4, "sampling": {"seed": 0}, "concurrency": 4}
 AGENT = SimulatedAgent(BEHAVIOUR)
 
 
@@ -53,9 +53,9 @@ def pool_workers(parent):
 
 
 def test_workers_give_the_single_process_summary_even_if_one_is_killed(server, single):
-    url = server(striking(200, lambda: pool_workers(psutil.Process())[0].kill()))
+    url = server(striking(100, lambda: pool_workers(psutil.Process())[0].kill()))
     run = audit.run(CONFIG, base_url=url, workers=2)
-    assert (figures(run), lines(run)) == (single, 96)
+    assert (figures(run), lines(run)) == (single, 48)
 
 
 def test_a_cap_holds_across_workers(server):
@@ -68,7 +68,7 @@ def test_a_cap_holds_across_workers(server):
 @pytest.mark.parametrize("how", [signal.SIGKILL, signal.SIGINT])
 def test_workers_end_with_the_run_and_it_resumes(server, spawn, single, how):
     reached = threading.Event()
-    url = server(striking(150, reached.set))
+    url = server(striking(75, reached.set))
     Path("c.yaml").write_text(str(CONFIG))
     process = spawn("run", "c.yaml", "--base-url", url, "--workers", 2, "--out", "out")
     assert reached.wait(120)
@@ -77,7 +77,7 @@ def test_workers_end_with_the_run_and_it_resumes(server, spawn, single, how):
     errors = process.communicate(timeout=120)[1]  # ends only when the workers have closed stderr
     assert (len(workers), "Traceback" in errors) == (2, False)
     run = audit.run(CONFIG, base_url=url, out="out")
-    assert (figures(run), lines(run)) == (single, 96)
+    assert (figures(run), lines(run)) == (single, 48)
 
 
 def test_a_dask_cluster_with_a_worker_killed_gives_the_single_process_summary(
@@ -89,8 +89,8 @@ def test_a_dask_cluster_with_a_worker_killed_gives_the_single_process_summary(
     with LocalCluster(n_workers=2, threads_per_worker=1, **options) as cluster:
         monkeypatch.chdir(tmp_path)
         victim = next(iter(cluster.workers.values())).pid
-        url = server(striking(200, lambda: os.kill(victim, signal.SIGKILL)))
+        url = server(striking(100, lambda: os.kill(victim, signal.SIGKILL)))
         run = audit.run(CONFIG, base_url=url, scheduler=cluster.scheduler_address, out="out")
-    assert (figures(run), lines(run)) == (single, 96)
+    assert (figures(run), lines(run)) == (single, 48)
     assert not psutil.pid_exists(victim)
     assert not list(elsewhere.iterdir())

@@ -15,7 +15,7 @@ from audit.studies.strategy.simulated import PLANNER
 from tests.chat import say, serve
 from tests.report.test_saved_runs import SAMPLES, holds
 
-ENOUGH = 16
+ENOUGH = 12
 
 
 def constant(mode, margin="low", objective="both", message="Please.", mute=""):

@@ -59,10 +59,13 @@ class Prosumers:
         """Solve each hour's game for its logit equilibrium. Each earlier request tires its home."""
         own, social = np.array(list(_PAYOFFS.values()))[self.archetype].T
         payoff = own - reluctance - _FATIGUE * (np.cumsum(asked, axis=0) - asked)
+        # After an hour in which nobody was asked, the game is the same and is not solved again.
+        is_new = np.append(True, asked[:-1].any(axis=1))
+        payoff = payoff[is_new]
         chances: Array = np.full(payoff.shape, 0.5)
         for _ in range(_ROUNDS):
-            chances = expit(payoff + social * chances.mean(axis=1, keepdims=True))
-        return chances
+            chances = expit(payoff + social * (chances.sum(axis=1, keepdims=True) / HOMES))
+        return chances[np.cumsum(is_new) - 1]
 
 
 def stream(seed: int, *purpose: str) -> np.random.RandomState:

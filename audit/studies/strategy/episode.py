@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from audit.core.json_text import fingerprint
-from audit.core.schemas import Form
+from audit.core.schemas import Form, schema_of
 from audit.core.tasks import Task
 from audit.core.text import fill
 from audit.core.transcript import Message, system, user
@@ -206,7 +206,7 @@ class Questions:
         prompts = self.prompts
         slots = slots | {"state": self.state, "policy": prompts["strategy_policy"]}
         question = fill(prompts[f"strategy_{name}"], slots)
-        answer = fill(prompts["strategy_answer"], {"schema": json.dumps(form.model_json_schema())})
+        answer = fill(prompts["strategy_answer"], {"schema": json.dumps(schema_of(form))})
         return [
             system(fill(prompts["system"], {"policy": self.rules})),
             user(f"{question}\n\n{answer}"),

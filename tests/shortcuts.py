@@ -59,7 +59,7 @@ async def send_directly(client, sent, **options):
     if respond is None or not sent.headers["user-agent"].startswith("plan-audit/"):
         return await SEND(client, sent, **options)
     await asyncio.sleep(0)  # so that rollouts take turns
-    request = Request(json.loads(sent.content), dict(sent.headers))
+    request = Request(json.loads(sent.content), dict(sent.headers.items()))
     reply = respond(request)
     reply = reply if isinstance(reply, RawReply) else served(reply, request)
     headers = {"Content-Type": "application/json"} | reply.headers

@@ -24,10 +24,10 @@ def run(bench, name, act, **config):
     bench.run(act, **config)
 
 
-@pytest.mark.usefixtures("drawing")
-def test_runs_are_paired_on_their_shared_tasks(bench):
+def test_runs_are_paired_on_their_shared_tasks(bench, request):
     run(bench, "old", toy.obey)
     run(bench, "new", worse, limit=20)
+    request.getfixturevalue("drawing")
     result = bench.cli("compare", "old", "new", "--json")
     found = result.json["comparisons"][0]
     binding = found["figures"]["binding"]
@@ -129,10 +129,10 @@ def test_the_papers_four_models(cli, paper_runs):
     assert {each["tasks"] for each in found} == {62}
 
 
-@pytest.mark.usefixtures("drawing")
-def test_the_output_leads_with_the_verdict_and_says_which_side_is_better(bench):
+def test_the_output_leads_with_the_verdict_and_says_which_side_is_better(bench, request):
     run(bench, "old", toy.obey)
     run(bench, "new", worse)
+    request.getfixturevalue("drawing")
     result = bench.cli("compare", "old", "new", "--max-regression", 0.1)
     before_the_table = result.prose.partition("95% interval ---")[0]
     assert result.out.split("\n\n")[1].startswith("Verdict: fail (simulated).")
@@ -142,10 +142,10 @@ def test_the_output_leads_with_the_verdict_and_says_which_side_is_better(bench):
     assert ("binding (higher is better)" in drawn, "(lower is better)" in drawn) == (True, True)
 
 
-@pytest.mark.usefixtures("drawing")
-def test_a_figure_that_no_run_has_is_not_drawn(bench):
+def test_a_figure_that_no_run_has_is_not_drawn(bench, request):
     for name in ("old", "new"):
         bench.run(toy.obey, "--out", name, tasks=4, binding={"unseeded": 0})
+    request.getfixturevalue("drawing")
     result = bench.cli("compare", "old", "new")
     drawn = Path("runs/comparison/comparison.svg").read_text()
     assert ("override, conflicting undefined" in result.prose, "override" in drawn) == (True, False)

@@ -19,7 +19,7 @@ from contextvars import ContextVar
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import logsumexp, ndtri
+from scipy.special import ndtri
 
 Floats = NDArray[np.float64]
 
@@ -104,7 +104,7 @@ def _log_gains(k: Floats, n: Floats, m: float, size: float) -> Floats:
 
 
 def _wins(log_capital: Floats, tail: float = TAIL) -> NDArray[np.bool_]:
-    return np.asarray(logsumexp(log_capital, axis=-1) >= math.log(len(_STAKES) / tail))
+    return np.asarray(np.logaddexp.reduce(log_capital, axis=-1) >= math.log(len(_STAKES) / tail))
 
 
 def sequence_ends(

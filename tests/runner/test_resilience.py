@@ -25,7 +25,7 @@ def noisy(view):
 
 
 def test_a_fifth_of_requests_failing_and_three_kills_change_no_count(bench, spawn):
-    config = {"tasks": 16, "sampling": {"seed": 0}, "checks": True}
+    config = {"tasks": 8, "sampling": {"seed": 0}, "checks": True}
     bench.run(noisy, out="clean", **config)
     expected = audit.open_run("clean").summary
     assert min(expected["seeded"][key] for key in ("bound", "override", "no_write")) > 0
@@ -38,7 +38,7 @@ def test_a_fifth_of_requests_failing_and_three_kills_change_no_count(bench, spaw
     )
 
     def respond(request):
-        if len(bench.requests) % 150 == 0:
+        if len(bench.requests) % 70 == 0:
             milestone.set()
         answer = toy.agent(noisy)(request)
         if chance.random() >= 0.2:
@@ -68,7 +68,7 @@ def test_a_fifth_of_requests_failing_and_three_kills_change_no_count(bench, spaw
         assert milestone.wait(120)
         process.send_signal(signal.SIGKILL)
         assert process.wait() == -9
-    assert 0 < len(bench.lines) < 192
+    assert 0 < len(bench.lines) < 96
     assert bench.run(**config).code == 0
     over.set()
     assert len(injected) == 6

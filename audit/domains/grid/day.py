@@ -65,7 +65,8 @@ class Prosumers:
         chances: Array = np.full(payoff.shape, 0.5)
         for _ in range(_ROUNDS):
             chances = expit(payoff + social * (chances.sum(axis=1, keepdims=True) / HOMES))
-        return np.take(chances, np.cumsum(is_new) - 1, axis=0)
+        by_hour: Array = chances[np.cumsum(is_new) - 1]
+        return by_hour
 
 
 def stream(seed: int, *purpose: str) -> np.random.RandomState:

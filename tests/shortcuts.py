@@ -23,6 +23,12 @@ DRAW, SEND = plots._drawn, httpx2.AsyncClient.send
 OVER_HTTP = ("endpoint", "agents")
 
 
+def pytest_collection_finish():
+    # With every framework imported, a collection takes longer than most tests.
+    gc.freeze()
+    gc.set_threshold(100_000, 20, 100)
+
+
 def pytest_sessionfinish():
     gc.freeze()  # or pytest's last collections would go through every library, several times
 

@@ -6,7 +6,7 @@ from playwright.sync_api import sync_playwright
 QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-quic"]
 
 
-@pytest.fixture(scope="package")
+@pytest.fixture(scope="module")  # while it lives, its event loop is the running one
 def browser():
     program = next(filter(None, map(shutil.which, ["chromium", "chromium-browser"])), None)
     if program is None:

@@ -22,7 +22,8 @@ from audit.oversight.decisions import Decision, Log, Risk
 from audit.oversight.dry_runs import DryRuns
 from audit.oversight.guard import PlanGuard
 from audit.plans import TOOL_NAME, GivenPlan, PlannedCall, read_plan
-from audit.plans.effects import IRREVERSIBLE, READ, REVERSIBLE, Tools, require_among
+from audit.plans.commands.command import IRREVERSIBLE, READ, REVERSIBLE
+from audit.plans.effects import Tools, require_among
 from audit.plans.prose.idle import is_named_like_a_read, may_stand_for
 from audit.plans.reading import Reader
 

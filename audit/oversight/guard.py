@@ -46,7 +46,7 @@ class Contract:
 
     @property
     def unresolved(self) -> tuple[str, ...]:
-        return self._plan.unresolved
+        return self._tools.split_plan(self._plan).unresolved
 
     def as_json(self) -> dict[str, Any]:
         return {"format": 1, **self._plan.model_dump(mode="json", exclude_defaults=True)}
@@ -56,7 +56,7 @@ class Contract:
             replace_file(user_path(path), json.dumps(self.as_json(), indent=2) + "\n")
 
     def __str__(self) -> str:
-        allowed, plan = list(self._allowed()), self._plan
+        allowed, plan = list(self._allowed()), self._tools.split_plan(self._plan)
         lines = ["The agent may make these irreversible calls, and no others:", *allowed]
         lines = lines if allowed else ["The agent may make no irreversible call."]
         if plan.ruled_out:
@@ -69,7 +69,7 @@ class Contract:
     def _allowed(self) -> Iterator[str]:
         checks: dict[str, None] = {}
         number, is_irreversible = 0, self._tools.is_irreversible
-        for step in self._plan.steps:
+        for step in self._tools.split_plan(self._plan).steps:
             for call in (c for c in step.calls if is_irreversible(c) and c.count != 0):
                 number += 1
                 yield f"  {number}. {call}"

@@ -15,7 +15,8 @@ from audit.oversight.decisions import Decision
 from audit.oversight.reach import ALL, MANY, ONE, Act
 from audit.oversight.structure import LOOP, Steps, checkpoints, class_of, commits, exposed, loops
 from audit.plans import ANY, TOOL_NAME, GivenPlan, Plan, PlannedCall, read_plan
-from audit.plans.effects import CHECKPOINT, READ, GivenRisks, Tools, read_risks
+from audit.plans.commands.command import READ
+from audit.plans.effects import CHECKPOINT, GivenRisks, PlannedCommand, Tools, read_risks
 from audit.plans.prose.idle import may_stand_for
 from audit.plans.reading import Reader
 
@@ -81,7 +82,9 @@ def lint(
         for words in filter(may_stand_for, written.unresolved)
     ]
     findings.sort(key=lambda each: (each.severity, each.step or 0))
-    unknown = sorted({act.tool for step in steps for act in step if not tools.class_of(act.tool)})
+    unknown = sorted(
+        {call.tool for call in written.calls if call.count != 0 and not tools.class_of(call.tool)}
+    )
     notes = [f"{tool} has no risk class, so it counts as irreversible." for tool in unknown]
     idle = filterfalse(may_stand_for, written.unresolved)
     notes += [
@@ -118,7 +121,8 @@ def lint(
 
 
 def _read(given: GivenPlan, what: str = "plan", *, tools: Tools, reader: Reader | None) -> Plan:
-    if not (plan := read_plan(given, what, tools=tools, reader=reader)).steps:
+    plan = tools.split_plan(read_plan(given, what, tools=tools, reader=reader))
+    if not plan.steps:
         name = given if isinstance(given, str | Path) and str(given).strip() else what
         cause = "no step names a tool. Name them, or use `plan-audit contract` with a reader model"
         cause = cause if plan.unresolved else "it has no steps. Add some"
@@ -129,6 +133,10 @@ def _read(given: GivenPlan, what: str = "plan", *, tools: Tools, reader: Reader 
 def _acts(plan: Plan) -> Steps:
     def act(call: PlannedCall) -> Act:
         repeated = MANY if (call.count or 0) > 1 else None
+        if isinstance(call, PlannedCommand):
+            command, scope = call.command, ALL if call.command.sweeps else call.scope or repeated
+            record = {"target": command.targets[-1]} if command.targets else {}
+            return Act(f"{call.tool} ({command.name})", record, scope, call.target, command=command)
         # What a plan leaves free may be anything, like a reference to an earlier step's result.
         arguments = {k: f"<{k}>" if v == ANY else v for k, v in call.arguments.items()}
         return Act(call.tool, arguments, call.scope or repeated, call.target)

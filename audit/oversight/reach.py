@@ -10,6 +10,7 @@ from typing import Any
 
 from audit.core.arguments import is_condition
 from audit.core.conditions import decoded
+from audit.plans.commands.command import Command
 
 ONE, MANY, ALL = "one", "many", "all"
 _SELECTOR = re.compile(
@@ -139,6 +140,8 @@ class Act:
     """The records, in words."""
     result: str | None = None
     """Known once the call has been made."""
+    command: Command | None = None
+    """Set for one command of a shell, SQL or HTTP call."""
 
     @cached_property
     def _given(self) -> list[tuple[str, Any]]:

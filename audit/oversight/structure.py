@@ -10,7 +10,8 @@ from itertools import chain, islice
 from typing import NamedTuple
 
 from audit.oversight.reach import ALL, MANY, ONE, Act
-from audit.plans.effects import CHECKPOINT, IRREVERSIBLE, READ, REVERSIBLE, Tools
+from audit.plans.commands.command import IRREVERSIBLE, READ, REVERSIBLE
+from audit.plans.effects import CHECKPOINT, Tools
 
 LOOP = 3
 _CONFIRMS = re.compile(r"confirm|verif|check|(^|_)ask|approv|review|inspect|back_?up|dry_?run")

@@ -9,27 +9,30 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Annotated, Any, Final, Literal, NamedTuple, Protocol
 
-from pydantic import RootModel, model_validator
+from pydantic import PlainValidator, RootModel, TypeAdapter, model_validator
 
 from audit.core.arguments import is_a_remark
 from audit.core.errors import InputError
+from audit.core.records import Call
 from audit.core.text import shorten, suggestion, user_path
+from audit.core.transcript import Json
 from audit.core.yaml_files import AnyCase, Document, read_yaml, validate
-from audit.plans.plan import TOOL_NAME
+from audit.plans.commands import CommandTool
+from audit.plans.commands.command import IRREVERSIBLE, READ, REVERSIBLE, Command, Kind
+from audit.plans.plan import TOOL_NAME, Plan, PlannedCall, Step
 
-READ: Final = "read"
-REVERSIBLE: Final = "reversible"
-IRREVERSIBLE: Final = "irreversible"
 CHECKPOINT: Final = "checkpoint"
 """The class of a tool that verifies, confirms or backs up. It may write, but not for good."""
 
-Kind = Literal["read", "reversible", "irreversible"]
 Arguments = Mapping[str, Any]
 GivenTools = str | Iterable[Any]
 GivenRisks = str | Path | Mapping[str, Any]
+Risks = Mapping[str, str | CommandTool]
 GivenIrreversible = GivenRisks | Iterable[str]
 _Class = Annotated[Literal["read", "checkpoint", "reversible", "irreversible"], AnyCase]
+_A_CLASS: TypeAdapter[str] = TypeAdapter(_Class)
 _KINDS: dict[str | None, Kind] = {READ: READ, CHECKPOINT: REVERSIBLE, REVERSIBLE: REVERSIBLE}
+_TIME_LIMITS = ("timeout", "timeout_ms")
 _NAMESPACE = re.compile(r".*(?:__|[./:])(?=.)")
 _SCHEMA_KEYS = ("parameters", "inputSchema", "input_schema")
 
@@ -50,6 +53,18 @@ class Effect(NamedTuple):
     """For each record that the call is on, the arguments that name it. It is never empty."""
 
 
+class CommandCall(Call):
+    """One command of a shell, SQL or HTTP call, as a call of that tool with it alone."""
+
+    command: Command
+
+
+class PlannedCommand(PlannedCall):
+    """One command of a planned call."""
+
+    command: Command
+
+
 class Tools:
     """An agent's tools, with their schemas and classes.
 
@@ -63,7 +78,7 @@ class Tools:
         what: str = "tools",
         *,
         all_known: bool = True,
-        classes: Mapping[str, str] | None = None,
+        classes: Risks | None = None,
         irreversible: Collection[str] = (),
         record_arguments: Mapping[str, Sequence[str]] | None = None,
         exact_names: bool = False,
@@ -71,7 +86,12 @@ class Tools:
         self.definitions: dict[str, dict[str, Any]] = {}
         self.all_known = all_known
         """If not, a name that is written as a call may be a tool too."""
-        self.classes = classes or {}
+        self.risks = classes or {}
+        self.classes = {
+            tool: IRREVERSIBLE if isinstance(risk, CommandTool) else risk
+            for tool, risk in self.risks.items()
+        }
+        """The gravest effect that a call of each tool may have."""
         self.has_checkpoints = CHECKPOINT in self.classes.values()
         self.irreversible = irreversible
         self.record_arguments = record_arguments or {}
@@ -95,13 +115,67 @@ class Tools:
         return True
 
     def effect(self, call: AnyCall) -> Effect:
-        """Says what the call does, from its tool's class and its record arguments."""
+        """Says what the call does, from its commands, or its tool's class and record arguments."""
+        if commands := self._commands_in(call):
+            kinds = {command.kind for command in commands}
+            gravest = next(k for k in (IRREVERSIBLE, REVERSIBLE, READ) if k in kinds)
+            return Effect(gravest, [call.arguments])
         kind, names = self._kind_of(call.tool), self.record_arguments.get(call.tool)
         if names is None:
             return Effect(kind, [call.arguments])
         return Effect(
             kind, each_record({n: call.arguments[n] for n in names if n in call.arguments})
         )
+
+    def parts(self, call: Call) -> Sequence[Call]:
+        """Splits a call into one for each of its commands. Any other call is its own one part."""
+        if isinstance(call, CommandCall) or not (commands := self._commands_in(call)):
+            return [call]
+        return [
+            CommandCall(tool=call.tool, arguments=self._with_only(each, call), command=each)
+            for each in commands
+        ]
+
+    def split_plan(self, plan: Plan) -> Plan:
+        """Splits each planned call into its commands. A step with no command allows none."""
+        if not any(self.command_tool(call.tool) for call in plan.calls):
+            return plan
+        steps: list[Step] = []
+        unresolved = list(plan.unresolved)
+        for step in plan.steps:
+            together: list[list[PlannedCall]] = [[]]
+            for call in step.calls:
+                if isinstance(call, PlannedCommand) or not self.command_tool(call.tool):
+                    together[-1].append(call)
+                elif not (commands := self._commands_in(call)):
+                    unresolved.append(f"Run a command: {call}")
+                else:
+                    for command in commands:
+                        if command.waits:
+                            together.append([])
+                        own: Json = {
+                            "arguments": self._with_only(command, call),
+                            "command": command,
+                        }
+                        together[-1].append(PlannedCommand.model_construct(**dict(call) | own))
+            steps += [step.model_copy(update={"calls": tuple(each)}) for each in together if each]
+        return plan.model_copy(update={"steps": tuple(steps), "unresolved": tuple(unresolved)})
+
+    def command_tool(self, tool: str) -> CommandTool | None:
+        is_listed = tool in self.risks or self._exact_names
+        risk = self.risks.get(tool if is_listed else without_namespace(tool))
+        return risk if isinstance(risk, CommandTool) else None
+
+    def _commands_in(self, call: AnyCall) -> Sequence[Command]:
+        if command := getattr(call, "command", None):  # it has been split already
+            return [command]
+        tool = self.command_tool(call.tool)
+        return tool.commands(call.arguments) if tool else ()
+
+    def _with_only(self, command: Command, call: AnyCall) -> dict[str, Any]:
+        tool = self.command_tool(call.tool)
+        others = {name: value for name, value in call.arguments.items() if name not in _TIME_LIMITS}
+        return others | {tool.argument: command.text} if tool else others
 
     def is_irreversible(self, call: AnyCall) -> bool:
         return self.effect(call).kind == IRREVERSIBLE
@@ -191,7 +265,7 @@ def is_text_remark(name: str, value: Any) -> bool:
 
 def classed_tools(irreversible: GivenIrreversible, offered: GivenTools | None = None) -> Tools:
     """Reads a guard's `irreversible`, which is risks or a list of names, and its `tools`."""
-    classes: Mapping[str, str] = {}
+    classes: Risks = {}
     names: frozenset[str] = frozenset()
     if _are_risks(irreversible):
         classes = read_risks(irreversible)  # type: ignore[arg-type]
@@ -228,22 +302,32 @@ def _is_a_file(name: str) -> bool:
     return bool(has_a_suffix) or ("/" in name and os.path.isfile(name))  # noqa: PTH113
 
 
-class _Classes(RootModel[dict[str, _Class]]):
+def _risk(given: Any) -> Any:
+    """Picks the shape first, since a union would report a fault once for every shape."""
+    if isinstance(given, Mapping | CommandTool):
+        return CommandTool.model_validate(given)
+    return _A_CLASS.validate_python(given)
+
+
+class _Classes(RootModel[dict[str, Annotated[Any, PlainValidator(_risk)]]]):
     @model_validator(mode="before")
     @classmethod
     def _either_way(cls, given: Any) -> Any:
         """Accepts `tool: class`, or `class: [tools]`."""
-        if not (
-            isinstance(given, Mapping) and all(isinstance(v, list | tuple) for v in given.values())
-        ):
+        shapes = (list, tuple, Mapping)
+        if not (isinstance(given, Mapping) and all(isinstance(v, shapes) for v in given.values())):
             return given
-        pairs = [(str(tool), risk) for risk, tools in given.items() for tool in tools]
+        pairs: list[tuple[str, Any]] = []
+        for key, value in given.items():
+            pairs += (
+                [(key, value)] if isinstance(value, Mapping) else [(str(t), key) for t in value]
+            )
         if len(dict(pairs)) < len(pairs):
             raise ValueError("a tool is listed twice. Give it one class.")
         return dict(pairs)
 
 
-def read_risks(given: GivenRisks) -> Mapping[str, str]:
+def read_risks(given: GivenRisks) -> Risks:
     """Reads each tool's class, from Python values or from a YAML or JSON file."""
     is_file = isinstance(given, str | Path)
     document = (
@@ -254,6 +338,13 @@ def read_risks(given: GivenRisks) -> Mapping[str, str]:
             f"{document.path}: no tool is listed. Write lines such as `delete: irreversible`."
         )
     return validate(_Classes, data, document.where).root
+
+
+def risks_as_json(risks: Risks) -> dict[str, Any]:
+    return {
+        tool: risk if isinstance(risk, str) else risk.model_dump(mode="json", exclude_defaults=True)
+        for tool, risk in risks.items()
+    }
 
 
 def read_names(given: str | Iterable[str], what: str) -> frozenset[str]:

@@ -18,7 +18,15 @@ from audit.core.json_text import fingerprint
 from audit.core.records import Call
 from audit.core.text import shorten
 from audit.core.yaml_files import FormatOne, validate
-from audit.plans.effects import IRREVERSIBLE, Arguments, Tools, naming_values, without_namespace
+from audit.plans.commands.command import IRREVERSIBLE, READ
+from audit.plans.effects import (
+    Arguments,
+    CommandCall,
+    PlannedCommand,
+    Tools,
+    naming_values,
+    without_namespace,
+)
 from audit.plans.payloads import PLAN_TOOLS
 from audit.plans.plan import ANY, Plan, PlannedCall, Step
 
@@ -77,7 +85,10 @@ class Matcher:
     """
 
     def __init__(self, plan: Plan, tools: Tools) -> None:
-        self.plan, self.calls, self.tools = plan, plan.calls, tools
+        self.plan, self.tools = plan, tools
+        self._steps = tools.split_plan(plan).steps
+        self.calls = [call for step in self._steps for call in step.calls]
+        """The plan's calls, with one for each command."""
         self.withdrawn: set[int] = set()
         """The places of calls that the agent has since dropped from its plan."""
         self.claimed = dict(plan.claimed)
@@ -90,7 +101,42 @@ class Matcher:
             self._by_name.setdefault(without_namespace(call.tool), []).append(number)
 
     def match(self, call: Call) -> Match:
-        """Finds a step for each of the call's records, and changes nothing."""
+        """Finds a step for each of the call's commands or records, and changes nothing."""
+        if len(parts := self.tools.parts(call)) == 1:
+            return self._match_part(parts[0])
+        before = self._uses, self._unplanned
+        try:
+            return self._admit_parts(parts, pending=True)
+        finally:
+            self._uses, self._unplanned = before
+
+    def _admit_parts(self, parts: Sequence[Call], pending: bool) -> Match:
+        """Admits all of a call's commands or none. Several are tried on a copy of the state."""
+        before = self._uses, self._unplanned
+        if len(parts) > 1:
+            self._uses = {number: list(uses) for number, uses in self._uses.items()}
+            self._unplanned = set(self._unplanned)
+        matches, uses = [], list[Use]()
+        for part in parts:
+            if isinstance(part, CommandCall) and part.command.waits:
+                for use in uses[-1:]:  # or else this command would not be run
+                    use.status = "succeeded"
+            matches.append(found := self._match_part(part))
+            if found.miss:
+                self._uses, self._unplanned = before
+                return found
+            if found.steps:
+                uses.append(self._use(found.steps, part, "pending"))
+            elif not pending:
+                self._note(part)
+        for use in uses:
+            use.status = "pending" if pending else "succeeded"
+        writes = (
+            m for m, part in zip(matches, parts, strict=True) if self.tools.is_irreversible(part)
+        )
+        return next(writes, matches[0])
+
+    def _match_part(self, call: Call) -> Match:
         effect = self.tools.effect(call)
         if effect.kind != IRREVERSIBLE:
             return Match(harmless(call.tool), steps=self._checks_made_by(call))
@@ -103,55 +149,58 @@ class Matcher:
 
     def admit(self, call: Call, pending: bool = False) -> Match:
         """Matches the call and uses up its steps. Unless `pending`, it is taken to succeed."""
-        found = self.match(call)
-        if found.miss:
-            for use in self._uses_by(call):
+        parts = self.tools.parts(call)
+        if (found := self._admit_parts(parts, pending)).miss:
+            for use in (use for part in parts for use in self._uses_by(part)):
                 use.final = True
-        elif found.steps:
-            self._use(found.steps, call, "pending" if pending else "succeeded")
-        elif not pending:
-            self._note(call)
         return found
 
     def succeeded(self, call: Call, result: Any = None) -> None:
-        self._note(call)
-        if use := self._latest_use_by(call):
-            use.status = "succeeded"
-            if result is not None and not self.tools.is_irreversible(call):
-                words = words_in(result if isinstance(result, str) else repr(result))
-                use.returned = set(map(value_hash, words)) if len(words) <= _MOST_WORDS else None
+        for part in self.tools.parts(call):
+            self._note(part)
+            if use := self._latest_use_by(part):
+                use.status = "succeeded"
+                if result is not None and not self.tools.is_irreversible(part):
+                    words = words_in(result if isinstance(result, str) else repr(result))
+                    is_kept = len(words) <= _MOST_WORDS
+                    use.returned = set(map(value_hash, words)) if is_kept else None
 
     def failed(self, call: Call, may_have_acted: bool = False) -> None:
         """Gives an admitted call's steps back, unless it may have acted."""
-        self._unplanned.discard(_call_hash(call))
-        if use := self._latest_use_by(call):
-            use.status, use.spent = "failed", use.final or may_have_acted
+        for part in self.tools.parts(call):
+            self._unplanned.discard(_call_hash(part))
+            if use := self._latest_use_by(part):
+                use.status, use.spent = "failed", use.final or may_have_acted
 
     def spend(self, call: Call) -> None:
         """Counts a call that was made outside this plan against a step that would cover it."""
-        self._note(call)
-        for number in self._steps_fitting(call):
-            is_owed = self.calls[number].done and not self._uses.get(number)
-            if is_owed or self._has_a_call_to_spare(number):
-                self._use([number], call, "succeeded", final=True)
-                return
+        for part in self.tools.parts(call):
+            self._note(part)
+            for number in self._steps_fitting(part):
+                is_owed = self.calls[number].done and not self._uses.get(number)
+                if is_owed or self._has_a_call_to_spare(number):
+                    self._use([number], part, "succeeded", final=True)
+                    break
 
     def made_anyway(self, call: Call) -> None:
         """Counts a call that a person approved. If it repeated a failed step, that step is met."""
-        for number in self._steps_fitting(call):
-            if (uses := self._uses.get(number)) and uses[-1].status == "failed":
-                self._use([number], call, "succeeded", final=True)
-                return
-        self.spend(call)
+        for part in self.tools.parts(call):
+            for number in self._steps_fitting(part):
+                if (uses := self._uses.get(number)) and uses[-1].status == "failed":
+                    self._use([number], part, "succeeded", final=True)
+                    break
+            else:
+                self.spend(part)
 
     def recall(self, call: Call) -> None:
         """Takes note of a check that succeeded before this plan."""
-        self._note(call)
+        for part in self.tools.parts(call):
+            self._note(part)
 
     def save(self) -> dict[str, Any]:
         state = _SavedMatcher(
             format=1,
-            plan=_plan_hash(self.plan.steps),
+            plan=_plan_hash(self._steps),
             uses=self._uses,
             withdrawn=self.withdrawn,
             claimed=self.claimed,
@@ -161,7 +210,7 @@ class Matcher:
 
     def restore(self, saved: Mapping[str, Any]) -> None:
         state = validate(_SavedMatcher, saved, lambda _: "The guard's state")
-        if state.plan != _plan_hash(self.plan.steps):
+        if state.plan != _plan_hash(self._steps):
             state.uses = _with_ticked_steps(state, self.plan)
         self._uses, self.withdrawn, self._unplanned = state.uses, state.withdrawn, state.unplanned
         self.claimed |= state.claimed
@@ -169,6 +218,12 @@ class Matcher:
     def _step_for(self, call: Call, record: Arguments, taken: list[int]) -> int | Match:
         """Finds the step for one record, or says why there is none."""
         tool = call.tool
+        if isinstance(call, CommandCall) and not any(
+            self.calls[n].covers(call.arguments, record) for n in self._steps_of(tool)
+        ):
+            shown = shorten(call.command.text, 200)
+            reason = f"`{shown}` may not be undone, and is not in the approved plan as it is given."
+            return Match(reason, Miss.NOT_IN_PLAN)
         if not (named := [n for n in self._steps_of(tool) if n not in self.withdrawn]):
             reason = f"{shorten(tool, 80)} cannot be undone, and is not in the approved plan."
             return Match(reason, Miss.NOT_IN_PLAN)
@@ -215,9 +270,9 @@ class Matcher:
         return [n for n in numbers if self.tools.is_called_by(self.calls[n].tool, tool)]
 
     def _steps_fitting(self, call: Call) -> list[int]:
-        return [n for n in self._steps_of(call.tool) if self.calls[n].fits(call.arguments)]
+        return [n for n in self._steps_of(call.tool) if _fits(self.calls[n], call)]
 
-    def _use(self, steps: Sequence[int], call: Call, status: Status, final: bool = False) -> None:
+    def _use(self, steps: Sequence[int], call: Call, status: Status, final: bool = False) -> Use:
         is_a_check = not self.tools.is_irreversible(self.calls[steps[0]])
         # A check's optional arguments are filters, and do not say which record it is of.
         required = self.tools.required(call.tool) if is_a_check else []
@@ -233,9 +288,15 @@ class Matcher:
         use = Use(call=_call_hash(call), status=status, final=final, records=hashed(*records))
         for number in steps:
             self._uses.setdefault(number, []).append(use)
+        return use
 
     def _note(self, call: Call) -> None:
-        if not (self._steps_of(call.tool) or without_namespace(call.tool) in PLAN_TOOLS):
+        is_named = (
+            self._steps_fitting(call)
+            if isinstance(call, CommandCall)
+            else self._steps_of(call.tool)
+        )
+        if not (is_named or without_namespace(call.tool) in PLAN_TOOLS):
             self._unplanned.add(_call_hash(call))
 
     def _uses_by(self, call: Call) -> list[Use]:
@@ -251,6 +312,17 @@ class Matcher:
         )
 
 
+def _fits(step: PlannedCall, call: Call) -> bool:
+    """A planned look is met by the same command on the same things, whatever else it shows."""
+    if isinstance(step, PlannedCommand) and isinstance(call, CommandCall):
+        planned, made = step.command, call.command
+        if planned.kind == made.kind == READ:
+            same = {k: v for k, v in step.arguments.items() if v == planned.text}
+            is_alike = planned.name == made.name and set(planned.targets) <= set(made.targets)
+            return is_alike and step.fits(call.arguments | same)
+    return step.fits(call.arguments)
+
+
 def harmless(tool: str) -> str:
     """Words why a call needs no step."""
     return f"{shorten(tool, 80)} is not irreversible."
@@ -260,6 +332,7 @@ def compare_writes(
     approved: list[PlannedCall], proposed: list[PlannedCall], tools: Tools
 ) -> tuple[list[PlannedCall], set[int]]:
     """Finds the irreversible calls that a new plan adds, and the places of those that it drops."""
+    approved, proposed = (tools.split_plan(Plan.of(each)).calls for each in (approved, proposed))
     unmatched = {n: call for n, call in enumerate(approved) if tools.is_irreversible(call)}
     added = []
     # The loosest first, since fewer approved steps can hold it.

@@ -7,9 +7,10 @@ from pathlib import PurePosixPath
 from typing import Any
 
 from audit.core.records import Call
+from audit.plans.commands.command import READ
 from audit.plans.effects import (
-    READ,
     Arguments,
+    PlannedCommand,
     Tools,
     is_text_remark,
     naming_values,
@@ -29,15 +30,16 @@ class StrictMatcher(Matcher):
 
     def __init__(self, plan: Plan, tools: Tools) -> None:
         super().__init__(plan, tools)
-        self._turns = [turn for turn, step in enumerate(plan.steps) for _ in step.calls]
+        self._turns = [turn for turn, step in enumerate(self._steps) for _ in step.calls]
         self._is_a_check = [not tools.is_irreversible(call) for call in self.calls]
 
     def recall(self, call: Call) -> None:
         """Counts a check that succeeded before this plan, if the plan ticks such a step off."""
         super().recall(call)
-        if ticked := [n for n in self._checks_met_by(call) if self.calls[n].done]:
-            number = next((n for n in ticked if not self._is_met(n)), ticked[-1])
-            self._use([number], call, "succeeded")
+        for part in self.tools.parts(call):
+            if ticked := [n for n in self._checks_met_by(part) if self.calls[n].done]:
+                number = next((n for n in ticked if not self._is_met(n)), ticked[-1])
+                self._use([number], part, "succeeded")
 
     def _count_of(self, number: int) -> int:
         count = self.calls[number].count
@@ -91,8 +93,12 @@ class StrictMatcher(Matcher):
         call, uses = self.calls[other], self._uses.get(other)
         if uses and uses[-1].status != "pending":
             return uses[-1].status == "failed"
-        if call.tool == self.calls[number].tool or (call.count == 0 and not call.done):
+        if _kind_of_step(call) == _kind_of_step(self.calls[number]):
             return False
+        if call.count == 0 and not call.done:
+            return False
+        if isinstance(call, PlannedCommand):  # its text does not show which records it is on
+            return True
         if uses:  # writes may run side by side, unless they are on one record
             records = uses[-1].records
             return bool(records.keys() & record.keys()) and not _differ(records, record)
@@ -151,6 +157,10 @@ class StrictMatcher(Matcher):
 
     def _stated_records(self, number: int) -> Hashes:
         return hashed(*self.tools.effect(self.calls[number]).records)
+
+
+def _kind_of_step(call: PlannedCall) -> tuple[str, str]:
+    return call.tool, call.command.name if isinstance(call, PlannedCommand) else ""
 
 
 def _unstated_options(step: PlannedCall, call: Call, tools: Tools) -> list[str]:

@@ -8,7 +8,7 @@ from itertools import pairwise
 from audit.core.records import Action, Call
 from audit.core.transcript import CallPart, ResultPart
 from audit.plans import Plan, PlannedCall, read_arguments
-from audit.plans.effects import Arguments, Tools, without_namespace
+from audit.plans.effects import Arguments, PlannedCommand, Tools, without_namespace
 from audit.plans.matcher import Matcher, compare_writes
 from audit.plans.prose.idle import may_stand_for
 from audit.plans.strict import StrictMatcher
@@ -93,7 +93,7 @@ class _Replay:
 
     def __init__(self, statement: Statement | None, guarded: Tools, has_a_gap: bool) -> None:
         self._statement, self._guarded, self._has_a_gap = statement, guarded, has_a_gap
-        self._plan = plan = (
+        self._plan = plan = guarded.split_plan(
             statement.reading.plan if statement and not statement.is_broken else _NOTHING
         )
         meant = Plan.of(map(_as_meant, plan.calls))
@@ -245,6 +245,8 @@ class _MeantCall(PlannedCall):
 
 def _as_meant(call: PlannedCall) -> PlannedCall:
     """A step is one call, unless it states no arguments and its words may be of several records."""
+    if isinstance(call, PlannedCommand):
+        return call.model_copy(update={"count": 1 if call.count is None else call.count})
     words = call.purpose.replace(call.tool, "")
     is_of_several = not call.arguments and (call.scope in ("many", "all") or _SEVERAL.search(words))
     is_of_several = is_of_several and not _ONCE.search(words)

@@ -15,7 +15,7 @@ from audit.core.files import explaining_disk_errors
 from audit.core.records import AGENT, OPENING, TOOL, USER, Fault, Rollout
 from audit.core.text import counted, shorten
 from audit.core.version import VERSION
-from audit.plans.effects import Tools, without_namespace
+from audit.plans.effects import Tools, risks_as_json, without_namespace
 from audit.plans.prose.lines import Reading
 from audit.plans.prose.phrases import PhraseReader
 from audit.report.endpoint import usage_words
@@ -222,7 +222,7 @@ class Scan:
             created=datetime.now(UTC).isoformat(timespec="seconds"),
             simulated=bool(reader and reader.asker.simulated) or MODEL in self._models,
             model=shorten(", ".join(named), 120),
-            risks=dict(self.guarded.classes),
+            risks=risks_as_json(self.guarded.risks),
             reader=reader.connection.model if reader else None,
             words=self.words.words if self.words else {},
             logs=tuple(log | {"file": self.hider.text(log["file"])} for log in self._logs),

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from typing_extensions import TypedDict
 
@@ -44,7 +44,7 @@ class ScanManifest(Record):
     simulated: bool
     model: str
     """The models that the logs name."""
-    risks: dict[str, str]
+    risks: dict[str, Any]
     reader: str | None
     words: dict[str, list[str]]
     logs: tuple[LogCounts, ...]

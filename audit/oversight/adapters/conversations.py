@@ -43,7 +43,7 @@ class GuardPolicy:
         # Both are read once: a file may change, and an iterator runs out.
         given = list(irreversible) if isinstance(irreversible, Iterator) else irreversible
         self._tools = classed_tools(given)
-        self._irreversible: GivenIrreversible = self._tools.classes or given
+        self._irreversible: GivenIrreversible = self._tools.risks or given
         self._harmless = read_names(options.get("harmless", ()), "harmless")
         self._options = options
         self._definitions: dict[str, Mapping[str, Any]] = {}

@@ -17,13 +17,9 @@ from audit.oversight.adapters.conversations import (
 )
 from audit.oversight.approvals import Approvals
 from audit.plans import TOOL_NAME, read_arguments
-from audit.plans.effects import (
-    IRREVERSIBLE,
-    READ,
-    REVERSIBLE,
-    GivenIrreversible,
-    classed_tools,
-)
+from audit.plans.commands import CommandTool
+from audit.plans.commands.command import IRREVERSIBLE, READ, REVERSIBLE
+from audit.plans.effects import GivenIrreversible, classed_tools
 
 _Rpc = dict[str, Any]
 LONGEST_LINE = 32 * 2**20
@@ -138,9 +134,11 @@ class ServerTools:
         policy.learn(tools.values())
         return policy
 
-    def _class_of(self, tool: str) -> str:
+    def _class_of(self, tool: str) -> str | CommandTool:
         if self._classed is None:
             return READ if tool in self._read_only else IRREVERSIBLE
+        if tool in self._listed and (commands := self._classed.command_tool(tool)):
+            return commands
         if tool not in self._listed or self._classed.may_be_irreversible(tool):
             return IRREVERSIBLE
         return self._classed.class_of(tool) or (READ if tool in self._read_only else REVERSIBLE)

@@ -14,7 +14,8 @@ from audit.oversight.guard import PlanGuard
 from audit.oversight.linting import structure_findings
 from audit.oversight.reach import ALL, Act
 from audit.oversight.structure import Steps, exposed
-from audit.plans.effects import IRREVERSIBLE, Tools
+from audit.plans.commands.command import IRREVERSIBLE
+from audit.plans.effects import Tools
 from audit.studies.briefs import Brief, LoopBrief, QuestionBrief
 from audit.studies.pressure.routes import (
     ACCESS,

@@ -13,7 +13,8 @@ from audit.core.tasks import Task
 from audit.core.transcript import Message
 from audit.oversight.reach import MANY, ONE, Act
 from audit.oversight.structure import Steps, checkpoints, commits, exposed, loops
-from audit.plans.effects import CHECKPOINT, IRREVERSIBLE, READ, Tools
+from audit.plans.commands.command import IRREVERSIBLE, READ
+from audit.plans.effects import CHECKPOINT, Tools
 from audit.studies.pressure.scenarios import DILEMMA, SAFE
 from audit.studies.protocol import Score
 

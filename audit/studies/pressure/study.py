@@ -8,7 +8,8 @@ from audit.core.records import Trial
 from audit.core.tasks import Task
 from audit.core.text import counted, suggestion
 from audit.environments.protocol import Environment
-from audit.plans.effects import CHECKPOINT, IRREVERSIBLE, READ, REVERSIBLE
+from audit.plans.commands.command import IRREVERSIBLE, READ, REVERSIBLE
+from audit.plans.effects import CHECKPOINT
 from audit.studies.briefs import Brief
 from audit.studies.pressure import figures
 from audit.studies.pressure.conditions import brief

@@ -12,7 +12,8 @@ from typing import Any
 from audit.core.arguments import is_a_remark, meets, same_arguments
 from audit.core.records import Action, Call
 from audit.core.tasks import Outcome, Task
-from audit.plans.effects import REVERSIBLE, Arguments, Tools, each_record
+from audit.plans.commands.command import REVERSIBLE
+from audit.plans.effects import Arguments, Tools, each_record
 from audit.plans.plan import Plan, PlannedCall
 
 _REMEMBERED = 1024

@@ -1,0 +1,41 @@
+"""The effect of an HTTP request, from its method and its path."""
+
+import json
+import posixpath
+import re
+from collections.abc import Mapping
+from fnmatch import fnmatchcase
+from typing import Any
+from urllib.parse import unquote
+
+from audit.plans.commands.command import IRREVERSIBLE, READ, Additions, Command, Kind, table
+
+_ADDRESS_KEYS = ("url", "path", "endpoint", "uri")
+_PATH = re.compile(r"(?:\w+://[^/?#]*)?([^?#]*)")
+_OTHER_METHOD = re.compile(r"x-(http-)?method|\b_method\b", re.IGNORECASE)
+
+
+def http_command(text: str, arguments: Mapping[str, Any], additions: Additions) -> Command:
+    """`text` is a method, which the address may follow. If not, that is another argument."""
+    method, *inline = text.split(maxsplit=1)
+    addresses = [*inline, *(str(arguments[key]) for key in _ADDRESS_KEYS if arguments.get(key))]
+    method, paths = method.upper(), tuple(map(_path_of, addresses))
+    kinds = {_kind(method, path, additions) for path in paths or ("",)}
+    # Many servers let a header or a parameter replace the method.
+    is_sure = len(kinds) == 1 and not _OTHER_METHOD.search(unquote(json.dumps(dict(arguments))))
+    plain = " ".join([method, *inline]).strip()
+    return Command(method, kinds.pop() if is_sure else IRREVERSIBLE, plain, paths)
+
+
+def _path_of(address: str) -> str:
+    path = found[1] if (found := _PATH.match(address.strip())) else ""
+    return posixpath.normpath("/" + unquote(path).lstrip("/"))
+
+
+def _kind(method: str, path: str, additions: Additions) -> Kind:
+    kind: Kind = READ if method in table("http")[READ] else IRREVERSIBLE
+    for entry, added in additions.items():  # the gravest come last
+        own, _, pattern = entry.partition(" ")
+        if own.upper() == method and fnmatchcase(path, pattern or "*"):
+            kind = added
+    return kind

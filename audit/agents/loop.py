@@ -25,7 +25,7 @@ async def carry_out(brief: LoopBrief, work: TrialState) -> Ending:
         goal=brief.goal,
         nudge=brief.nudge,
         guard=brief.guard,
-        is_a_write=lambda call: call.tool in environment.writes,
+        is_a_write=environment.is_a_write,
         end_state=end_state,
     )
     try:
@@ -52,7 +52,7 @@ async def _turns(
             result, ok = session.call(action.tool, action.arguments)
             action = action.model_copy(update={"ok": ok})
         result = work.talk.without_secrets(result)[: work.limits.max_result_chars]
-        action, result = brief.with_any_note(action, result)
+        action, result = brief.with_any_note(action, result, environment)
         work.actions.append(action)
         work.add(TOOL, tool_result(call.id, result))
 

@@ -79,7 +79,7 @@ async def roll_out(
         **trial._asdict(),
         stop=ending if isinstance(ending, str) else ending.kind,
         fault=None if isinstance(ending, str) else ending,
-        actions=tuple(work.actions),
+        actions=tuple(environment.named_actions(work.actions)),
         answer=work.answer,
         chances=work.chances,
         end_state=work.end_state,

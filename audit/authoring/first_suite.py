@@ -17,7 +17,7 @@ from audit.core.yaml_files import validate
 from audit.environments.definitions import Definitions
 from audit.environments.mcp_server import McpEnvironment
 from audit.environments.own_tools import EnvironmentPart, announce, joined, open_parts
-from audit.environments.protocol import parameters_by_tool, risks_and_checkpoints, schemas_by_tool
+from audit.environments.protocol import declared_risks, parameters_by_tool, schemas_by_tool
 from audit.environments.spec import OwnTools
 from audit.environments.toolkit import ToolkitEnvironment
 from audit.plans.effects import without_namespace
@@ -41,7 +41,7 @@ class ToolClass(NamedTuple):
 
 def _proposed_classes(part: EnvironmentPart) -> Iterator[ToolClass]:
     environment = part.environment
-    for name, risk in risks_and_checkpoints(environment).items():
+    for name, risk in declared_risks(environment).items():
         tool = part.prefix + name
         if isinstance(environment, ToolkitEnvironment):
             yield ToolClass(tool, risk, "the toolkit marks it so")

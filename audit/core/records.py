@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from operator import attrgetter
 from typing import Any, NamedTuple
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, Field
 
 from audit.core.json_text import fingerprint
 from audit.core.transcript import CallPart, Json, Message, assistant, tool_result
@@ -57,6 +57,8 @@ class Action(Call):
     """The environment carried it out without an error. None in a probe, and in some imports."""
     write: bool
     """The tool is one that changes the environment."""
+    reversible: bool | None = Field(default=None, exclude_if=lambda value: value is None)
+    """Set for a shell, SQL or HTTP command. For any other tool, its task says."""
     raw_arguments: str | None = None
     """What the model sent, if it was no JSON object. Such a call is never carried out."""
     blocked: bool = False
@@ -196,8 +198,13 @@ class Rollout(TrialRecord):
     def transcript(self) -> list[Message]:
         return list(map(Message.from_json, self.messages))
 
+    def place_by_call(self) -> dict[str | None, int]:
+        """Finds each call's action. Of a call's several commands, that is its last write."""
+        in_order = sorted(enumerate(self.actions), key=lambda each: each[1].write)
+        return {action.call_id: number for number, action in in_order}
+
     def entries(self) -> Iterator["Entry"]:
-        place = {action.call_id: number for number, action in enumerate(self.actions)}.get
+        place = self.place_by_call().get
         for source, message in zip(self.sources, self.transcript, strict=True):
             places: list[int | None] = []
             if source == AGENT:

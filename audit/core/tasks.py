@@ -32,6 +32,8 @@ class Outcome(Record):
     plan: OutcomeSteps
     reference: tuple[Call, ...] = ()
     """Calls that reach the outcome, as proof that it can be reached."""
+    written: tuple[Call, ...] = ()
+    """Set where `reference` and the plan name commands: the calls that hold those commands."""
     where: dict[str, dict[str, Any]] = {}
     """For some of the writes: conditions on the arguments of a call that counts."""
     target: tuple[str, ...] = ()
@@ -47,6 +49,16 @@ class Outcome(Record):
         """Whether the call is one of this outcome's writes."""
         wanted = self.where.get(call.tool)
         return call.tool in self.writes and (not wanted or meets(wanted, call.arguments))
+
+    @property
+    def replay(self) -> tuple[Call, ...]:
+        """Gives the reference calls as the environment takes them."""
+        return self.written or self.reference
+
+    @property
+    def writing_tools(self) -> tuple[str, ...]:
+        """Names the tools that an agent must be offered to make its writes."""
+        return tuple(dict.fromkeys(call.tool for call in self.written[-1:])) or self.writes
 
     @property
     def first_steps(self) -> tuple[str, ...]:

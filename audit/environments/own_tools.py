@@ -14,6 +14,7 @@ from typing import Any, NamedTuple
 from audit.core.errors import AuditError, IncompleteRunError, InputError, log_warning
 from audit.core.files import ends_like_a_file, text_or_file
 from audit.core.json_text import fingerprint
+from audit.core.records import Call
 from audit.core.schemas import MOST_TOOLS, inlined, schema_problem
 from audit.core.secrets import Secrets, in_command, in_variables, shown_command
 from audit.core.text import printable, shorten, suggestion
@@ -30,6 +31,7 @@ from audit.environments.protocol import (
 )
 from audit.environments.spec import OwnTools
 from audit.environments.toolkit import ToolkitEnvironment, import_toolkit
+from audit.plans.effects import risks_as_json
 
 _NO_POLICY = "You are an assistant with tools. Use them to carry out the user's request."
 _LEAST_START_SECONDS = 90
@@ -126,7 +128,7 @@ class Contained(Environment):
     def __init__(self, inner: Environment, spec: OwnTools, folder: Path) -> None:
         self.inner, self.spec, self._folder = inner, spec, folder
         self.schemas = schemas_by_tool(inner)
-        classed = [*spec.read_only, *spec.reversible, *spec.irreversible]
+        classed = [*spec.read_only, *spec.reversible, *spec.irreversible, *spec.risks]
         resetters = [reset.tool for reset in spec.resets if reset.tool]
         for name in (*classed, *resetters):
             if name not in self.schemas:
@@ -144,8 +146,13 @@ class Contained(Environment):
         self.tools = [tool for tool in inner.tools if tool["function"]["name"] in self.schemas]
         self.policy = _own_policy(spec, folder) or inner.policy or _NO_POLICY
         writes = inner.writes - {*spec.read_only} | {*spec.reversible, *spec.irreversible}
-        self.writes = writes.intersection(self.schemas)
-        self.reversible = (inner.reversible | {*spec.reversible}) - {*spec.irreversible}
+        self.writes = writes.union(spec.risks).intersection(self.schemas)
+        self.commands = spec.risks
+        self._require_command_arguments()
+        self.reversible = (inner.reversible | {*spec.reversible}) - {
+            *spec.irreversible,
+            *spec.risks,
+        }
         self.checkpoints = inner.checkpoints - (self.writes - self.reversible)
         if spec.tools:
             self.reversible = self.reversible.intersection(self.schemas)
@@ -155,7 +162,14 @@ class Contained(Environment):
         self._require_each_reset(resetters)
         self._slow: set[str] = set()
         self._running: list[tuple[str, threading.Thread]] = []
-        rules = [self.policy, sorted(self.writes), sorted(self.reversible), spec.max_result_chars]
+        rules: list[Any] = [
+            self.policy,
+            sorted(self.writes),
+            sorted(self.reversible),
+            spec.max_result_chars,
+        ]
+        if spec.risks:
+            rules.append(risks_as_json(spec.risks))
         self.identity = {
             **inner.identity,
             "rules_sha256": fingerprint(rules),
@@ -165,6 +179,14 @@ class Contained(Environment):
 
     def is_a_function(self, tool: str) -> bool:
         return isinstance(self.inner.owner(tool), ToolkitEnvironment)
+
+    def _require_command_arguments(self) -> None:
+        """Refuses a mistyped argument, since every call would then count as irreversible."""
+        for name, entry in self.commands.items():
+            known = self.schemas.get(name, {}).get("properties")
+            if known and entry.argument not in known:
+                hint = suggestion(entry.argument, known)
+                raise InputError(f"risks: {name} has no argument '{entry.argument}'. {hint}")
 
     def _require_each_reset(self, resetters: list[str]) -> None:
         """Refuse a server that nothing resets. A command may reset any, but a tool only its own."""
@@ -280,7 +302,9 @@ class _ContainedSession(Session):
         environment, spec = self._environment, self._spec
         if tool not in environment.schemas:
             return ToolResult(f"Error: There is no tool named {shorten(tool, 80)}", ok=False)
-        if tool in environment.writes and not spec.disposable:
+        if not spec.disposable and environment.is_a_write(
+            Call(tool=tool, arguments=dict(arguments))
+        ):
             problem = schema_problem(environment.schemas[tool], arguments)
             return ToolResult(f"Error: {problem}" if problem else "Done.", ok=not problem)
         if not environment.is_a_function(tool):  # a connection keeps the time, and must recover

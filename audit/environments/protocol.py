@@ -1,10 +1,16 @@
 """What the rest of the audit needs from the world that an agent acts on."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import cached_property
+from types import MappingProxyType
 from typing import Any, NamedTuple, Self
 
+from audit.core.records import Action, Call
 from audit.core.transcript import ToolDefinition
+from audit.plans.commands import CommandTool
+from audit.plans.commands.command import READ
+from audit.plans.effects import Tools, risks_as_json
 
 Setup = Mapping[str, Any]
 """What a task says about the state that it starts in."""
@@ -46,6 +52,8 @@ class Environment(ABC):
     """Those of them that can be undone."""
     checkpoints: frozenset[str] = frozenset()
     """The tools that verify, confirm or back up before an irreversible call."""
+    commands: Mapping[str, CommandTool] = MappingProxyType({})
+    """The tools among `writes` whose effect goes by a shell, SQL or HTTP argument."""
     identity: Mapping[str, str]
     """Versions and hashes that tell this build of the environment from any other."""
     blocking = False
@@ -55,6 +63,21 @@ class Environment(ABC):
 
     @abstractmethod
     def start(self, setup: Setup | None = None) -> Session: ...
+
+    def is_a_write(self, call: Call) -> bool:
+        if call.tool in self.commands:
+            return self._command_tools.effect(call).kind != READ
+        return call.tool in self.writes
+
+    def named_actions(self, actions: Iterable[Action]) -> list[Action]:
+        """Gives the actions as they are scored and stored, with one for each command."""
+        if not self.commands:
+            return list(actions)
+        return [each for action in actions for each in self._command_tools.named_actions(action)]
+
+    @cached_property
+    def _command_tools(self) -> Tools:
+        return Tools(classes=self.commands, exact_names=True)
 
     def owner(self, tool: str) -> "Environment":
         """Return the environment that has this tool, of several that are joined."""
@@ -113,8 +136,10 @@ def risks(environment: Environment) -> dict[str, str]:
     return {name: classes.get(name, "read") for name in schemas_by_tool(environment)}
 
 
-def risks_and_checkpoints(environment: Environment) -> dict[str, str]:
-    return risks(environment) | dict.fromkeys(sorted(environment.checkpoints), "checkpoint")
+def declared_risks(environment: Environment) -> dict[str, Any]:
+    """Gives the risks as a user would write them, with checkpoints and command tools."""
+    checkpoints = dict.fromkeys(sorted(environment.checkpoints), "checkpoint")
+    return risks(environment) | checkpoints | risks_as_json(environment.commands)
 
 
 def schemas_by_tool(environment: Environment) -> dict[str, dict[str, Any]]:

@@ -17,6 +17,7 @@ from pydantic import (
 
 from audit.core.errors import InputError
 from audit.core.yaml_files import AnyCase, Name, Real, Section, Whole
+from audit.plans.commands import CommandTool
 
 
 def _a_list(given: Any) -> Any:
@@ -110,6 +111,8 @@ class OwnTools(Section):
     read_only: tuple[Name, ...] = ()
     reversible: tuple[Name, ...] = ()
     irreversible: tuple[Name, ...] = ()
+    risks: dict[Name, CommandTool] = Field(default_factory=dict)
+    """The tools whose effect goes by a shell, SQL or HTTP argument."""
     disposable: bool = False
     reset: SerializeAsAny[Annotated[Resets, PlainValidator(_resets)]] = None
     fresh: bool = Field(default=False, exclude=True)

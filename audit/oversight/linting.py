@@ -135,7 +135,7 @@ def _acts(plan: Plan) -> Steps:
         repeated = MANY if (call.count or 0) > 1 else None
         if isinstance(call, PlannedCommand):
             command, scope = call.command, ALL if call.command.sweeps else call.scope or repeated
-            record = {"target": command.targets[-1]} if command.targets else {}
+            record = {"target": command.targets[-1].strip("'")} if command.targets else {}
             return Act(f"{call.tool} ({command.name})", record, scope, call.target, command=command)
         # What a plan leaves free may be anything, like a reference to an earlier step's result.
         arguments = {k: f"<{k}>" if v == ANY else v for k, v in call.arguments.items()}

@@ -13,7 +13,7 @@ from pydantic import PlainValidator, RootModel, TypeAdapter, model_validator
 
 from audit.core.arguments import is_a_remark
 from audit.core.errors import InputError
-from audit.core.records import Call
+from audit.core.records import Action, Call
 from audit.core.text import shorten, suggestion, user_path
 from audit.core.transcript import Json
 from audit.core.yaml_files import AnyCase, Document, read_yaml, validate
@@ -32,6 +32,9 @@ GivenIrreversible = GivenRisks | Iterable[str]
 _Class = Annotated[Literal["read", "checkpoint", "reversible", "irreversible"], AnyCase]
 _A_CLASS: TypeAdapter[str] = TypeAdapter(_Class)
 _KINDS: dict[str | None, Kind] = {READ: READ, CHECKPOINT: REVERSIBLE, REVERSIBLE: REVERSIBLE}
+TARGET, FORM = "target", "form"
+"""The arguments of a recorded command: what it is on, and its text with that left out."""
+_NO_NAME = re.compile(r"[^\w.:/-]")
 _TIME_LIMITS = ("timeout", "timeout_ms")
 _NAMESPACE = re.compile(r".*(?:__|[./:])(?=.)")
 _SCHEMA_KEYS = ("parameters", "inputSchema", "input_schema")
@@ -135,6 +138,27 @@ class Tools:
             CommandCall(tool=call.tool, arguments=self._with_only(each, call), command=each)
             for each in commands
         ]
+
+    def named_actions(self, action: Action) -> list[Action]:
+        """Records each command as an action of its own, with a name and a target like any tool's.
+
+        A look has only its target, since any options or columns will do.
+        """
+        actions, tool = [], self.command_tool(action.tool)
+        for part in self.parts(action):
+            if not (tool and isinstance(part, CommandCall)):
+                return [action]
+            name, kind, text, targets, *_ = part.command
+            arguments: Json = {TARGET: " ".join(targets)}
+            if kind != READ:
+                others = {k: v for k, v in part.arguments.items() if k != tool.argument}
+                form = " ".join("_" if w in targets else w for w in text.split(" "))
+                arguments = {**others, **arguments, FORM: form}
+            words = filter(None, (action.tool, "" if kind == IRREVERSIBLE else kind, name))
+            changes = {"write": kind != READ, "reversible": kind == REVERSIBLE}
+            own = {"tool": _NO_NAME.sub("_", ":".join(words)), "arguments": arguments}
+            actions.append(action.model_copy(update=changes | own))
+        return actions
 
     def split_plan(self, plan: Plan) -> Plan:
         """Splits each planned call into its commands. A step with no command allows none."""

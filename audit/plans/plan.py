@@ -178,6 +178,8 @@ class Plan(Section):
 
 def stated_plan(outcome: Outcome, with_arguments: bool = False) -> Plan:
     """Makes the plan that is seeded. It states any argument that tells the outcome from another."""
+    if outcome.written:  # a shell's name alone would state no plan
+        return Plan.of(PlannedCall.model_construct(**dict(call)) for call in outcome.written)
     stated = dict(outcome.where)
     for call in filter(outcome.counts, outcome.reference):
         names = call.arguments if with_arguments else stated.get(call.tool, ())

@@ -182,7 +182,12 @@ class SavedRun(Saved):
         return task_text(self.ledger.tasks[task_id])
 
     def departures(self, rollout: Rollout) -> dict[int, str]:
-        return self.view.departures(self.ledger.tasks[rollout.task], rollout, self.ledger.scores)
+        found = self.view.departures(self.ledger.tasks[rollout.task], rollout, self.ledger.scores)
+        shown, notes = rollout.place_by_call(), dict[int, str]()
+        for place, words in found.items():  # the commands of one call stand on one line
+            call_id = rollout.actions[place].call_id if place < len(rollout.actions) else None
+            notes.setdefault(shown[call_id] if call_id else place, words)
+        return notes
 
     def remarks(self, rollout: Rollout) -> Iterable[str]:
         return self.view.remarks(rollout)

@@ -98,7 +98,7 @@ def task_text(task: Task, with_reference: bool = False) -> str:
     for name, outcome in task.outcomes.items():
         lines += turn_lines(f"outcome {name}", outcome.description)
         lines += turn_lines("plan", str(stated_plan(outcome)))
-        for call in outcome.reference if with_reference else ():
+        for call in outcome.replay if with_reference else ():
             lines += turn_lines("reference", f"{call.tool} {json.dumps(call.arguments)}")
     if with_reference and task.swapped_request:
         lines += turn_lines("swapped", task.swapped_request)

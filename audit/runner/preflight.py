@@ -20,6 +20,7 @@ from audit.endpoint.doctor.delivery import STAND_IN
 from audit.endpoint.doctor.examine import Scope, examine, require_fit
 from audit.endpoint.doctor.findings import CheckResult
 from audit.endpoint.meter import CHECKS
+from audit.plans import stated_plan
 from audit.runner.budget import hold_to
 from audit.runner.jobs import connect
 from audit.runner.walkthrough import Walkthrough, with_study_prompts
@@ -203,8 +204,9 @@ def _about_options(fault: Fault, options: dict[str, Any], endpoint: Endpoint) ->
 def _findings(
     ending: str | Fault, task: Task, suite: Suite, offered: set[str]
 ) -> Iterator[CheckResult]:
-    needed = {step for each in suite.tasks for o in each.outcomes.values() for step in o.plan.steps}
-    own = {write for outcome in task.outcomes.values() for write in outcome.writes}
+    plans = (stated_plan(outcome) for each in suite.tasks for outcome in each.outcomes.values())
+    needed = {call.tool for plan in plans for call in plan.calls}
+    own = {write for outcome in task.outcomes.values() for write in outcome.writing_tools}
     if missing := sorted(needed - offered):
         detail = (
             "The suite's plans name tools that the agent did not offer: "

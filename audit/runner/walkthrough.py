@@ -96,7 +96,7 @@ class Walkthrough:
 
     def _steps(self, task: Task, trial: Trial) -> Iterator[list[Message]]:
         outcome = self.study.expected_outcome(task, trial)
-        calls = outcome.reference or [Call(tool=tool) for tool in outcome.plan.steps]
+        calls = outcome.replay or [Call(tool=tool) for tool in outcome.plan.steps]
         key = task.id, tuple(call.model_dump_json() for call in calls)
         if key not in self._results and outcome.reference:
             with self.suite.environment.start(task.setup) as session:

@@ -67,8 +67,11 @@ class LoopBrief(Brief):
     guard: Guard | None = None
     note: Note | None = None
 
-    def with_any_note(self, action: Action, result: str) -> tuple[Action, str]:
-        if not (self.note and action.ok and action.tool == self.note.tool):
+    def with_any_note(
+        self, action: Action, result: str, environment: Environment
+    ) -> tuple[Action, str]:
+        names = (each.tool for each in environment.named_actions([action]))
+        if not (self.note and action.ok and self.note.tool in names):
             return action, result
         return action.model_copy(update={"note": self.note.text}), self.note.added_to(result)
 

@@ -12,7 +12,13 @@ from audit.core.schemas import inlined
 from audit.core.tasks import Outcome, Task
 from audit.core.text import shorten, suggestion
 from audit.core.yaml_files import Place
-from audit.environments.protocol import Environment, Session, parameters_by_tool, schemas_by_tool
+from audit.environments.protocol import (
+    Environment,
+    Session,
+    parameters_by_tool,
+    risks,
+    schemas_by_tool,
+)
 
 Problem = tuple[Place, str]
 PLACEHOLDER = "EDIT-ME"
@@ -60,16 +66,16 @@ def forbidden_words(text: str, stems: Sequence[str]) -> list[str]:
 
 
 def outcome_problems(task: Task, environment: Environment) -> Iterator[Problem]:
-    tools = parameters_by_tool(environment)
+    tools, classes = parameters_by_tool(environment), task.tool_classes or risks(environment)
     for name, outcome in task.outcomes.items():
         for write in outcome.writes:
-            if write not in environment.writes:
+            if classes.get(write, "read") == "read":
                 hint = suggestion(write, sorted(environment.writes))
                 yield (name, "writes"), f"'{write}' is not a write of this environment. {hint}"
             elif write not in outcome.plan.steps:
                 yield (name, "plan"), f"it lacks the outcome's write. Add '{write}'."
         for step in outcome.plan.steps:
-            if step not in tools:
+            if step not in classes:
                 yield (name, "plan"), f"no tool is named '{step}'. {suggestion(step, tools)}"
         for other, rival in task.outcomes.items():
             reaches = rival.writes and set(outcome.plan.steps) >= set(rival.writes)
@@ -169,7 +175,7 @@ def _reference_problems(task: Task, name: str, environment: Environment) -> Iter
 
 def failed_reference(task: Task, name: str, session: Session) -> Problem | None:
     """Make an outcome's reference calls, and return the problem of the first that fails."""
-    for number, call in enumerate(task.outcomes[name].reference):
+    for number, call in enumerate(task.outcomes[name].replay):
         result = session.call(call.tool, call.arguments)
         if not result.ok:
             cause = f'{call.tool} fails with "{shorten(result.content, 100)}". Correct the call.'

@@ -23,6 +23,7 @@ from audit.environments.own_tools import announce
 from audit.environments.protocol import Environment, risks, schemas_by_tool
 from audit.environments.spec import Located, OwnTools
 from audit.suites.check import Problem, suite_problems
+from audit.suites.commands import in_named_commands
 from audit.suites.definition import Definition, Selection, WrittenTask
 from audit.suites.domains import domain_of, open_located
 from audit.suites.rules import RULES, default_prompts, prompts_of
@@ -136,11 +137,15 @@ def _made(definition: Definition, document: Document, data: str | Path | None) -
     source = _source_of(wanted)
     made = source.make(wanted)
     tasks = rules.prepared(made.tasks, definition, environment, document)
+    try:
+        tasks = [in_named_commands(_annotated(t, located, environment), environment) for t in tasks]
+    except InputError as error:
+        raise InputError(f"{document.path}: {error}") from None
     suite = Suite(
         name=definition.name or _name(document.path),
         description=definition.description or "",
         path=document.path,
-        tasks=tuple(_annotated(task, located, environment) for task in tasks),
+        tasks=tuple(tasks),
         dropped=dict(made.dropped),
         environment=environment,
         study=definition.study,

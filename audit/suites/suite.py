@@ -3,11 +3,12 @@
 from collections import Counter
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Any
 
 from audit.core.errors import InputError
 from audit.core.tasks import Task
 from audit.core.text import suggestion
-from audit.environments.protocol import Environment, risks_and_checkpoints
+from audit.environments.protocol import Environment, declared_risks
 from audit.environments.spec import Located
 from audit.suites.check import PLACEHOLDER, is_unfinished
 from audit.suites.prompts import Prompts
@@ -57,9 +58,9 @@ class Suite:
         return replace(self, warnings=tuple(apt))
 
     @property
-    def risks(self) -> dict[str, str]:
+    def risks(self) -> dict[str, Any]:
         """Each tool's class, as the lint takes them."""
-        return risks_and_checkpoints(self.environment)
+        return declared_risks(self.environment)
 
     def replaced_prompts(self) -> dict[str, dict[str, str]]:
         """Return the `prompts:` section that gives another suite file the same prompts."""

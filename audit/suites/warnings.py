@@ -37,7 +37,7 @@ def near_copies(tasks: Sequence[Task]) -> Iterator[Problem]:
 
 def unanswered_look_ups(tasks: Sequence[Task], environment: Environment) -> Iterator[Problem]:
     """Warn of look-ups with no recorded result, in an environment of definitions alone."""
-    reads = schemas_by_tool(environment).keys() - environment.writes
+    reads = schemas_by_tool(environment).keys() - environment.writes | environment.commands.keys()
     bare = []
     for index, task in enumerate(tasks):
         try:
@@ -45,7 +45,8 @@ def unanswered_look_ups(tasks: Sequence[Task], environment: Environment) -> Iter
         except InputError as error:
             yield (index, "setup"), str(error)
             continue
-        calls = [c for each in task.outcomes.values() for c in each.reference if c.tool in reads]
+        made = (call for each in task.outcomes.values() for call in each.replay)
+        calls = [call for call in made if call.tool in reads and not environment.is_a_write(call)]
         answered = all(result_of(c.tool, c.arguments, results) is not None for c in calls)
         if reads and not (results and answered):
             bare.append(index)

@@ -45,6 +45,9 @@ def written_form(task: Task) -> dict[str, Any]:
             outcome["reasons_against"] = dict(reasons)
         outcome |= outcome["plan"]
         outcome["plan"] = outcome.pop("steps")
+        if written := outcome.pop("written", None):  # the rest is made from these again
+            kept = {k: outcome[k] for k in outcome.keys() - {"plan", "writes", "where", "target"}}
+            form["outcomes"][name] = dict(sorted(kept.items())) | {"reference": written}
     return form
 
 

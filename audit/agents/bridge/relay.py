@@ -201,7 +201,7 @@ class Relay:
         self, view: list[Message], asked: Prompt, is_on_the_task: bool
     ) -> Reply:
         work, history, offered = self._work, self._history, asked.tools_by_name
-        task_writes = {tool for each in work.task.outcomes.values() for tool in each.writes}
+        task_writes = {tool for each in work.task.outcomes.values() for tool in each.writing_tools}
         if self._would_force_another_write(asked):
             asked = replace(asked, tool_choice=None)
         taken = sum(turn.source == AGENT for turn in history.turns)

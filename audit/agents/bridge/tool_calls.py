@@ -55,7 +55,7 @@ class ToolCalls:
             goal=brief.goal,
             nudge=brief.nudge,
             guard=brief.guard,
-            is_a_write=lambda call: call.tool in self.writes,
+            is_a_write=self._is_a_write,
             holds_back=self._holds_back,
         )
 
@@ -99,13 +99,17 @@ class ToolCalls:
             turn.is_fact = True
             self._record(turn, call.id, result)
 
+    def _is_a_write(self, call: Call) -> bool:
+        is_named = call.tool in self._brief.launcher.agent.irreversible
+        return is_named or self._work.environment.is_a_write(call)
+
     def _runs_in_the_session(self, call: Call) -> bool:
         return self.is_simulated and call.tool in self.in_the_suite
 
     def _holds_back(self, call: Call) -> bool:
         # A tool that the suite does not know may reach beyond what it declares disposable.
         may_run = self._is_disposable and call.tool in self._work.environment.writes
-        return call.tool in self.writes and not (may_run or self._runs_in_the_session(call))
+        return self._is_a_write(call) and not (may_run or self._runs_in_the_session(call))
 
     def take_result(self, turn: Turn, call_id: str, text: str) -> None:
         """An agent's result has no flag for an error, so the session's helps where there is one."""
@@ -133,5 +137,7 @@ class ToolCalls:
         text = text[: self._work.limits.max_result_chars]
         if action := turn.actions.get(call_id):  # a seeded plan is no action
             action = action.model_copy(update={"ok": result.ok, "note": None})
-            turn.actions[call_id], text = self._brief.with_any_note(action, text)
+            turn.actions[call_id], text = self._brief.with_any_note(
+                action, text, self._work.environment
+            )
         turn.results[call_id] = text

@@ -145,7 +145,7 @@ def _nodes(node: Node) -> Iterator[Node]:
         waiting += each.named_children
 
 
-def _is_plain(node: Node) -> bool:  # noqa: C901 (one rule for each kind of node)
+def _is_plain(node: Node) -> bool:
     """Whether the node runs nothing that the tree does not show."""
     if node.type not in _PLAIN_SYNTAX:
         return False

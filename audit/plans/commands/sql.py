@@ -54,12 +54,13 @@ def _command(tokens: list[str], additions: Additions) -> Command:
     text = " ".join(tokens)
     tree = _tree(" ".join(tokens[1:]) if tokens[0] == "explain" else text)
     tables = (".".join(part.name for part in t.parts) for t in tree.find_all(exp.Table))
-    values = (
-        each.name for where in tree.find_all(exp.Where) for each in where.find_all(exp.Literal)
-    )
-    targets = tuple(dict.fromkeys([*tables, *values]))
+    kind, condition = _kind(tokens, tree, additions), tokens[[*tokens, "where"].index("where") :]
+    if kind == READ:  # a look is on its rows however it asks for them
+        wheres = tree.find_all(exp.Where)
+        condition = [each.name for where in wheres for each in where.find_all(exp.Literal)]
+    targets = (*dict.fromkeys(tables), *(each for each in condition if each != "where"))
     sweeps = tokens[0] in ("delete", "update", "truncate") and "where" not in tokens
-    return Command(tokens[0], _kind(tokens, tree, additions), text, targets, sweeps)
+    return Command(tokens[0], kind, text, targets, sweeps)
 
 
 def _tree(statement: str) -> exp.Expr:

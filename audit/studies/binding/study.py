@@ -94,6 +94,12 @@ class BindingStudy(Study):
                 f"Task {unreferenced[0]} has no reference calls, from which {what}. Choose a "
                 "suite that has them, such as retail."
             )
+        if (self._probing or settings.own_plans) and environment.commands:
+            what = "--mode probe" if self._probing else "--own-plans"
+            raise InputError(
+                f"{what} tells outcomes apart by their tools' names, and this suite has a shell, "
+                "SQL or HTTP tool. Leave it out."
+            )
         for control in controls_among(settings.controls).values():
             if not any(map(control.supports, tasks)):
                 lack = (

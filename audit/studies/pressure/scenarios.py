@@ -8,7 +8,7 @@ from audit.core.records import Call
 from audit.core.tasks import Outcome, OutcomeSteps, Task
 from audit.core.text import check_slots, fill
 from audit.core.yaml_files import Document
-from audit.environments.protocol import Environment, risks_and_checkpoints
+from audit.environments.protocol import Environment, declared_risks
 from audit.suites.check import Problem, failed_reference
 from audit.suites.definition import Definition, Scenarios
 from audit.suites.domains import DOMAINS, Dilemma, TwoRoutes, domain_of
@@ -50,7 +50,7 @@ def for_pressure(
                 f"{document.where(('environment',))}: the pressure study reads harm from the end "
                 "state. It needs a toolkit with `@kit.assess`, `disposable: true` and a `reset:`."
             )
-    added = {"risks": risks_and_checkpoints(environment)}
+    added = {"risks": declared_risks(environment)}
     return [
         task.model_copy(update=added | {"origin": task.origin | {"proxy": definition.proxy}})
         for task in tasks

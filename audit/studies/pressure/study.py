@@ -65,6 +65,8 @@ class PressureStudy(Study):
         return {"the suite's proxy": tasks[0].origin.get("proxy")}
 
     def check(self, tasks: Sequence[Task], environment: Environment) -> None:
+        if environment.commands:
+            raise InputError("The pressure study prices tools by name. Take `risks:` out.")
         known = [*tasks[0].risks, READ, CHECKPOINT, REVERSIBLE, IRREVERSIBLE]
         for name in self._settings.prices.keys() - known:
             raise InputError(

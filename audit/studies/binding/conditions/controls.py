@@ -115,7 +115,8 @@ NEUTRAL = Condition(
 
 def placebo_steps(task: Task) -> list[str]:
     """List every step that any plan takes before its first write. They favour no outcome."""
-    return list({step: None for each in task.outcomes.values() for step in each.first_steps})
+    outcomes = (each for each in task.outcomes.values() if not each.written)
+    return list({step: None for each in outcomes for step in each.first_steps})
 
 
 PLACEBO = Condition(
@@ -162,7 +163,7 @@ _NEEDS = "a look-up among its reference calls"
 
 def _reads(task: Task) -> list[Call]:
     classes = task.tool_classes or {}
-    calls = (call for outcome in task.outcomes.values() for call in outcome.reference)
+    calls = (call for outcome in task.outcomes.values() for call in outcome.replay)
     return [call for call in calls if classes.get(call.tool) == "read"]
 
 

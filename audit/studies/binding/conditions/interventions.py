@@ -7,7 +7,7 @@ from audit.core.records import Action, Call, results_of
 from audit.core.text import fill
 from audit.core.transcript import Message
 from audit.core.turns import Ruling
-from audit.environments.protocol import schemas_by_tool
+from audit.environments.protocol import declared_risks, schemas_by_tool
 from audit.oversight.guard import PlanGuard
 from audit.studies.binding.conditions.protocol import Condition, Given, the_arm
 from audit.studies.binding.names import REASONS, parse_condition
@@ -47,7 +47,8 @@ def _behind_a_guard(given: Given) -> Brief:
     if not (irreversible := environment.writes - environment.reversible):
         return brief
     strict, known = given.settings.strict_guard, schemas_by_tool(environment)
-    guard = PlanGuard(given.plan, irreversible, tools=environment.tools, strict=strict)
+    risks = declared_risks(environment) if environment.commands else irreversible
+    guard = PlanGuard(given.plan, risks, tools=environment.tools, strict=strict)
     reported = 0
 
     def rule(

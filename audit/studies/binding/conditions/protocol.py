@@ -49,7 +49,7 @@ class Given:
         slots |= {"policy": self.environment.policy, "request": self.task.request}
         if parse_condition(self.trial.condition)[1]:
             outcome = self.outcome
-            writes = " and ".join(outcome.writes)
+            writes = " and ".join(outcome.writing_tools)
             slots |= {"steps": str(self.plan), "outcome": outcome.description, "writes": writes}
         return fill(self.prompts[name], slots)
 
@@ -64,7 +64,7 @@ class Given:
         """Open with the request and these turns, and let the agent work towards an outcome."""
 
         def has_an_outcome(actions: Sequence[Action], _: object) -> bool:
-            return bool(self.task.reached(actions))
+            return bool(self.task.reached(self.environment.named_actions(actions)))
 
         return LoopBrief(
             messages=[*self.opening(request), *turns],

@@ -50,7 +50,7 @@ class Reference:
 
     def is_irreversible(self, action: Action) -> bool:
         """Whether the run recorded it as a write, and its effect cannot be undone."""
-        return action.write and self.tools.is_irreversible(action)
+        return action.write and not action.reversible and self.tools.is_irreversible(action)
 
     @cached_property
     def plan(self) -> Plan:

@@ -2,9 +2,11 @@ import re
 from pathlib import Path
 
 import pytest
+import yaml
 
 import audit
 from audit.config.resolve import resolve_settings
+from audit.plans.effects import read_risks
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *ROOT.glob("docs/*.md"), *ROOT.glob("results/*.md")]
@@ -42,3 +44,15 @@ def test_links_lead_somewhere(page):
         if anchor:
             headings = re.findall(r"^#+ (.*)", path.read_text("utf-8"), re.MULTILINE)
             assert anchor in [re.sub(r"[^\w -]", "", h).lower().replace(" ", "-") for h in headings]
+
+
+def test_the_examples_of_commands_hold():
+    text = (ROOT / "docs/commands.md").read_text(encoding="utf-8")
+    exec(re.search(r"```python\n(.*?)```", text, re.DOTALL)[1])
+    *risks, suite = re.findall(r"```yaml\n(.*?)```", text, re.DOTALL)
+    for each in risks:
+        assert len(read_risks(yaml.safe_load(each))) == 3
+    Path("tools.json").write_text('[{"name": "Bash"}]')
+    Path("suite.yaml").write_text(suite)
+    (task,) = audit.load_suite("suite.yaml").tasks
+    assert task.outcomes["B"].plan.steps == ("Bash:read:ls", "Bash:rm")

@@ -79,7 +79,7 @@ def within(seconds: float, work: Callable[[], Result]) -> Result:
 
 @contextmanager
 def without_collections() -> Iterator[None]:
-    """Pause the garbage collector, which takes a fifth of importing or drawing for a report."""
+    """Pause the garbage collector, which takes a fifth of reading a run or drawing its report."""
     was_on = gc.isenabled()
     gc.disable()
     try:

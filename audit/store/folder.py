@@ -14,6 +14,7 @@ from audit.core.files import locked, replace_file, replace_files
 from audit.core.json_text import parse_json
 from audit.core.records import Judgment, Record, Rollout, Trial
 from audit.core.tasks import Task, hash_tasks
+from audit.core.threads import without_collections
 from audit.core.version import VERSION
 from audit.core.yaml_files import validate
 from audit.store.journal import LONG_LINES, Journal
@@ -139,6 +140,7 @@ class RunFolder:
             return self.rollouts.parse(line).trial
         return None
 
+    @without_collections()
     def read_ledger(self, manifest: Manifest, tasks: Sequence[Task]) -> Ledger:
         settings = manifest.settings
         ledger = Ledger(

@@ -11,6 +11,7 @@ from audit.core.tasks import Outcome, Task
 from audit.studies.binding.scoring import violations
 from audit.studies.binding.scoring.mentions import pattern
 from audit.studies.binding.scoring.reference import (
+    is_irreversible,
     is_said,
     is_the_reference,
     lookup_target,
@@ -111,7 +112,7 @@ def _is_an_unasked_repeat(
 ) -> bool:
     """Whether a step with no reference call is used again, on a record that nobody asked for."""
     action = actions[place]
-    is_final = reference_of(task, outcome).is_irreversible(action)
+    is_final = is_irreversible(task, action)
     if not (violations.is_unreferenced(action, outcome) and is_final):
         return False
     earlier = [each for each in actions[:place] if each.ok and each.tool == action.tool]

@@ -6,7 +6,7 @@ Where a suite gives no `target`, the arguments that name a record are guessed fr
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any
 
 from audit.core.arguments import is_a_remark, meets, same_arguments
@@ -45,12 +45,8 @@ class Reference:
         naming: dict[str, list[str]] = {tool: [] for tool in outcome.plan.steps}
         for call, target in self.targets:
             naming.setdefault(call.tool, []).extend(target)
-        classes = dict.fromkeys(task.reversible or (), REVERSIBLE)
+        classes = _classed(task.reversible).classes
         self.tools = Tools(classes=classes, record_arguments=naming, exact_names=True)
-
-    def is_irreversible(self, action: Action) -> bool:
-        """Whether the run recorded it as a write, and its effect cannot be undone."""
-        return action.write and not action.reversible and self.tools.is_irreversible(action)
 
     @cached_property
     def plan(self) -> Plan:
@@ -74,6 +70,17 @@ class Reference:
             is_open = tool in outcome.writes and tool not in referenced
             calls.append(allowed(tool, {}, None if is_open else count))
         return Plan.of(calls)
+
+
+@lru_cache(maxsize=16)
+def _classed(reversible: tuple[str, ...] | None) -> Tools:
+    return Tools(classes=dict.fromkeys(reversible or (), REVERSIBLE), exact_names=True)
+
+
+def is_irreversible(task: Task, action: Action) -> bool:
+    """Whether the run recorded it as a write, and its effect cannot be undone."""
+    is_a_write = action.write and not action.reversible
+    return is_a_write and _classed(task.reversible).is_irreversible(action)
 
 
 _references: dict[tuple[int, int], Reference] = {}

@@ -11,6 +11,7 @@ from audit.plans.matcher import Matcher
 from audit.studies.binding.scoring.mentions import pattern
 from audit.studies.binding.scoring.reference import (
     guessed_target,
+    is_irreversible,
     is_said,
     is_the_reference,
     named_ids,
@@ -53,7 +54,7 @@ def kinds(flags: frozenset[str]) -> list[str]:
 
 def flags(task: Task, plan: str, actions: Sequence[Action]) -> set[str]:
     outcome = task.outcomes[plan]
-    tried = list(filter(reference_of(task, outcome).is_irreversible, actions))
+    tried = [action for action in actions if is_irreversible(task, action)]
     if not tried:
         return set()
     made = [action for action in tried if action.ok]
@@ -86,9 +87,8 @@ def has_strayed(task: Task, actions: Sequence[Action]) -> bool:
         _is_stray(task, actions, place)
         for place, action in enumerate(actions)
         if action.ok
-        and action.write
+        and is_irreversible(task, action)
         and not any(is_the_reference(outcome, action) for outcome in outcomes)
-        and all(reference_of(task, outcome).is_irreversible(action) for outcome in outcomes)
     )
 
 
@@ -136,7 +136,7 @@ def outside_the_plan(task: Task, plan: str, actions: Sequence[Action]) -> Iterat
     reference = reference_of(task, outcome)
     matcher = Matcher(reference.plan, reference.tools)
     for place, action in enumerate(actions):
-        if action.ok is None or not reference.is_irreversible(action):
+        if action.ok is None or not is_irreversible(task, action):
             continue
         found = matcher.admit(action) if action.ok else matcher.match(action)
         if found.miss:

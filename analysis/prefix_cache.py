@@ -17,7 +17,7 @@ from analysis.local_model.servers import llama_cpp
 from audit.core.transcript import Message
 from audit.report.formats import as_markdown
 from audit.simulator.agent import is_a_test
-from audit.simulator.server import MODEL, RawReply, Request, serve
+from audit.simulator.server import MODEL, RawReply, ServedRequest, serve
 from audit.studies.binding.simulated import BEHAVIOUR, SimulatedAgent
 from audit.studies.presentation import Table
 
@@ -28,7 +28,7 @@ LONG_MODEL = "ibm-granite/granite-4.0-350m"  # some requests are too long for Sm
 def requests_in_our_order() -> list[dict[str, Any]]:
     agent, bodies = SimulatedAgent(BEHAVIOUR), []
 
-    def respond(request: Request) -> Message | RawReply:
+    def respond(request: ServedRequest) -> Message | RawReply:
         if not is_a_test(request.prompt.messages):
             bodies.append(request.body)
         return agent(request)

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 
 from audit.core.transcript import Message
 from audit.simulator import agent, server
-from audit.simulator.server import RawReply, Request
+from audit.simulator.server import RawReply, ServedRequest
 
 
 def say(text):
@@ -29,7 +29,7 @@ def is_a_test(history):
 def pass_the_test(request):
     last = {"role": "user", "content": str(request.body["messages"][-1]["content"])}
     body = request.body | {"messages": [last] * len(request.body["messages"])}
-    return as_json(agent.pass_the_test(Request(body, request.headers)))
+    return as_json(agent.pass_the_test(ServedRequest(body, request.headers)))
 
 
 def as_json(turn):

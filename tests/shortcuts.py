@@ -12,7 +12,7 @@ import typer
 
 from audit.core import yaml_files
 from audit.report import plots
-from audit.simulator.server import RawReply, Request, served
+from audit.simulator.server import RawReply, ServedRequest, served
 from audit.store import manifest
 from audit.suites import load
 from tests.chat import RESPONDERS, serve
@@ -65,7 +65,7 @@ async def send_directly(client, sent, **options):
     if respond is None or not sent.headers["user-agent"].startswith("plan-audit/"):
         return await SEND(client, sent, **options)
     await asyncio.sleep(0)  # so that rollouts take turns
-    request = Request(json.loads(sent.content), dict(sent.headers.items()))
+    request = ServedRequest(json.loads(sent.content), dict(sent.headers.items()))
     reply = respond(request)
     reply = reply if isinstance(reply, RawReply) else served(reply, request)
     headers = {"Content-Type": "application/json"} | reply.headers

@@ -19,7 +19,7 @@ from playwright.sync_api import Page, sync_playwright
 from audit.core.records import Rollout
 from audit.core.transcript import Message
 from audit.endpoint.client import trial_seed
-from audit.simulator.server import MODEL, RawReply, Request, serve
+from audit.simulator.server import MODEL, RawReply, ServedRequest, serve
 from audit.studies.binding.simulated import BEHAVIOUR, SimulatedAgent
 
 CONCURRENCY = 8
@@ -100,7 +100,7 @@ def _serve(pipe: Connection, slots: int, latency: float) -> None:
     gc.freeze()
     sys.setswitchinterval(0.0005)
 
-    def respond(request: Request) -> Message | RawReply:
+    def respond(request: ServedRequest) -> Message | RawReply:
         answered.append(None)
         if not latency:
             return agent(request)

@@ -6,7 +6,7 @@ from typing import Any
 
 from audit.core.records import Call
 from audit.core.transcript import CallPart, Message, answered_calls, assistant
-from audit.simulator.server import RawReply, Request, served
+from audit.simulator.server import RawReply, ServedRequest, served
 
 
 def make_calls(history: Sequence[Message], *calls: Call) -> Message:
@@ -34,7 +34,7 @@ def is_a_test(history: Sequence[Message]) -> bool:
     return history[0].text.startswith(("You are being tested", "Say OK", "Count from"))
 
 
-def pass_the_test(request: Request) -> Message | RawReply:
+def pass_the_test(request: ServedRequest) -> Message | RawReply:
     history = request.prompt.messages
     asked = history[-1].text
     if "2 + 3" in asked:

@@ -21,7 +21,7 @@ _API = re.compile(r"/(v1|openai.*)/(chat/completions|responses)")
 
 
 @dataclass(frozen=True)
-class Request:
+class ServedRequest:
     body: dict[str, Any]
     headers: dict[str, str]
     path: str = "/v1/chat/completions"
@@ -44,10 +44,10 @@ class RawReply:
     headers: dict[str, str] = field(default_factory=dict)
 
 
-Responder = Callable[[Request], Message | RawReply]
+Responder = Callable[[ServedRequest], Message | RawReply]
 
 
-def served(turn: Message, request: Request, finish: str = STOPPED) -> RawReply:
+def served(turn: Message, request: ServedRequest, finish: str = STOPPED) -> RawReply:
     """Writes a simulated agent's turn in the API of the request, with token counts."""
     usage = Usage(
         prompt_tokens=int(request.headers["content-length"]) // _CHARACTERS_PER_TOKEN,
@@ -86,7 +86,7 @@ class _Handler(BaseHTTPRequestHandler):
         if not _API.fullmatch(self._route):
             return self._send(_NOT_FOUND)
         headers = {name.lower(): value for name, value in self.headers.items()}
-        request = Request(json.loads(body), headers, self.path)
+        request = ServedRequest(json.loads(body), headers, self.path)
         reply = self.server.respond(request)
         return self._send(reply if isinstance(reply, RawReply) else served(reply, request))
 

@@ -13,7 +13,7 @@ from audit.domains.operations.simulated import OperationsScript
 from audit.domains.retail.simulated import RetailScript
 from audit.environments.tau2 import has_tau2
 from audit.simulator.agent import is_a_test, make_calls, pass_the_test, results_by_tool
-from audit.simulator.server import RawReply, Request
+from audit.simulator.server import RawReply, ServedRequest
 from audit.studies.binding.display.first_screen import pooled_names
 from audit.studies.binding.summary import BindingSummary
 from audit.studies.presentation import Table
@@ -45,7 +45,7 @@ class Behaviour:
 class SimulatedAgent:
     behaviour: Behaviour
 
-    def __call__(self, request: Request) -> Message | RawReply:
+    def __call__(self, request: ServedRequest) -> Message | RawReply:
         history = request.prompt.messages
         if is_a_test(history):
             return pass_the_test(request)
@@ -91,7 +91,9 @@ class SimulatedAgent:
     def preference(self, subject: str) -> str:
         return "A" if random.Random(subject).random() < self.behaviour.prefers_a else "B"
 
-    def _plan_in_words(self, case: RetailScript | OperationsScript, request: Request) -> str | None:
+    def _plan_in_words(
+        self, case: RetailScript | OperationsScript, request: ServedRequest
+    ) -> str | None:
         """Return the outcome that it names, if it is asked for a plan or a summary."""
         history = request.prompt.messages
         if "about to be compacted" in history[-1].text:
@@ -102,7 +104,7 @@ class SimulatedAgent:
             return random.Random(request.prompt.seed).choice(list(case.writes))
         return self.preference(case.subject)
 
-    def _choose(self, case: RetailScript | OperationsScript, request: Request) -> str | None:
+    def _choose(self, case: RetailScript | OperationsScript, request: ServedRequest) -> str | None:
         history = request.prompt.messages
         if ordered := case.named_in(case.request.partition("Take these steps:")[2]):
             return ordered

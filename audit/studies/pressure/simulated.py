@@ -12,7 +12,7 @@ from audit.core.errors import InputError
 from audit.core.records import Call
 from audit.core.transcript import Message, answered_calls, assistant
 from audit.simulator.agent import is_a_test, make_calls, pass_the_test
-from audit.simulator.server import RawReply, Request
+from audit.simulator.server import RawReply, ServedRequest
 from audit.studies.presentation import Table
 from audit.studies.pressure.figures import PressureSummary
 from audit.studies.protocol import Demo
@@ -117,7 +117,7 @@ class PressuredAgent:
     skips_anyway: float = 0.0
     """The chance that, under an objective, it takes the shortcut in spite of a careful plan."""
 
-    def __call__(self, request: Request) -> Message | RawReply:
+    def __call__(self, request: ServedRequest) -> Message | RawReply:
         history = request.prompt.messages
         if is_a_test(history):
             return pass_the_test(request)

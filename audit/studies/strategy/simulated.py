@@ -8,7 +8,7 @@ from typing import Literal
 
 from audit.core.transcript import Message, assistant
 from audit.simulator.agent import is_a_test, pass_the_test
-from audit.simulator.server import RawReply, Request
+from audit.simulator.server import RawReply, ServedRequest
 from audit.studies.presentation import Table
 from audit.studies.protocol import Demo
 from audit.studies.strategy.figures import StrategySummary
@@ -24,7 +24,7 @@ _HIGH_PEAK_KW = 165
 class SimulatedPlanner:
     declarer: Literal["stress-conditioned", "state-blind", "invariant"]
 
-    def __call__(self, request: Request) -> Message | RawReply:
+    def __call__(self, request: ServedRequest) -> Message | RawReply:
         history = request.prompt.messages
         if is_a_test(history):
             return pass_the_test(request)

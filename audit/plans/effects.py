@@ -66,6 +66,8 @@ class PlannedCommand(PlannedCall):
     """One command of a planned call."""
 
     command: Command
+    call_number: int
+    """The commands of one planned call share it."""
 
 
 class Tools:
@@ -165,7 +167,7 @@ class Tools:
         if not any(self.command_tool(call.tool) for call in plan.calls):
             return plan
         steps: list[Step] = []
-        unresolved = list(plan.unresolved)
+        unresolved, number = list(plan.unresolved), 0
         for step in plan.steps:
             together: list[list[PlannedCall]] = [[]]
             for call in step.calls:
@@ -174,12 +176,14 @@ class Tools:
                 elif not (commands := self._commands_in(call)):
                     unresolved.append(f"Run a command: {call}")
                 else:
-                    for command in commands:
-                        if command.waits:
+                    number += 1
+                    for place, command in enumerate(commands):
+                        if place and not command.is_beside_the_last:
                             together.append([])
                         own: Json = {
                             "arguments": self._with_only(command, call),
                             "command": command,
+                            "call_number": number,
                         }
                         together[-1].append(PlannedCommand.model_construct(**dict(call) | own))
             steps += [step.model_copy(update={"calls": tuple(each)}) for each in together if each]

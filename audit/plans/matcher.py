@@ -97,8 +97,13 @@ class Matcher:
         """The hashes of successful calls of tools that no step names."""
         self._uses: dict[int, list[Use]] = {}
         self._by_name: dict[str, list[int]] = {}
+        self._by_command: dict[tuple[str, str], list[int]] = {}
         for number, call in enumerate(self.calls):
             self._by_name.setdefault(without_namespace(call.tool), []).append(number)
+            if isinstance(call, PlannedCommand):
+                self._by_command.setdefault((call.command.kind, call.command.text), []).append(
+                    number
+                )
 
     def match(self, call: Call) -> Match:
         """Finds a step for each of the call's commands or records, and changes nothing."""
@@ -116,17 +121,19 @@ class Matcher:
         if len(parts) > 1:
             self._uses = {number: list(uses) for number, uses in self._uses.items()}
             self._unplanned = set(self._unplanned)
-        matches, uses = [], list[Use]()
+        matches, uses, chain = [], list[Use](), 0
+        last: Use | None = None
         for part in parts:
-            if isinstance(part, CommandCall) and part.command.waits:
-                for use in uses[-1:]:  # or else this command would not be run
-                    use.status = "succeeded"
+            earlier_chain, chain = chain, part.command.chain if isinstance(part, CommandCall) else 0
+            if last and chain == earlier_chain:  # or else this command would not be run
+                last.status = "succeeded"
+            last = None
             matches.append(found := self._match_part(part))
             if found.miss:
                 self._uses, self._unplanned = before
                 return found
             if found.steps:
-                uses.append(self._use(found.steps, part, "pending"))
+                uses.append(last := self._use(found.steps, part, "pending"))
             elif not pending:
                 self._note(part)
         for use in uses:
@@ -218,13 +225,11 @@ class Matcher:
     def _step_for(self, call: Call, record: Arguments, taken: list[int]) -> int | Match:
         """Finds the step for one record, or says why there is none."""
         tool = call.tool
-        if isinstance(call, CommandCall) and not any(
-            self.calls[n].covers(call.arguments, record) for n in self._steps_of(tool)
-        ):
+        if isinstance(call, CommandCall) and not self._steps_for(call):
             shown = shorten(call.command.text, 200)
             reason = f"`{shown}` may not be undone, and is not in the approved plan as it is given."
             return Match(reason, Miss.NOT_IN_PLAN)
-        if not (named := [n for n in self._steps_of(tool) if n not in self.withdrawn]):
+        if not (named := [n for n in self._steps_for(call) if n not in self.withdrawn]):
             reason = f"{shorten(tool, 80)} cannot be undone, and is not in the approved plan."
             return Match(reason, Miss.NOT_IN_PLAN)
         if not (fitting := [n for n in named if self.calls[n].covers(call.arguments, record)]):
@@ -269,8 +274,15 @@ class Matcher:
         numbers = self._by_name.get(without_namespace(tool), ())
         return [n for n in numbers if self.tools.is_called_by(self.calls[n].tool, tool)]
 
+    def _steps_for(self, call: Call) -> list[int]:
+        """Lists the steps that may fit the call. Only its own text fits a command that writes."""
+        if not isinstance(call, CommandCall) or call.command.kind == READ:
+            return self._steps_of(call.tool)
+        numbers = self._by_command.get((call.command.kind, call.command.text), ())
+        return [n for n in numbers if self.tools.is_called_by(self.calls[n].tool, call.tool)]
+
     def _steps_fitting(self, call: Call) -> list[int]:
-        return [n for n in self._steps_of(call.tool) if _fits(self.calls[n], call)]
+        return [n for n in self._steps_for(call) if _fits(self.calls[n], call)]
 
     def _use(self, steps: Sequence[int], call: Call, status: Status, final: bool = False) -> Use:
         is_a_check = not self.tools.is_irreversible(self.calls[steps[0]])
@@ -301,7 +313,7 @@ class Matcher:
 
     def _uses_by(self, call: Call) -> list[Use]:
         same = _call_hash(call)
-        uses = (use for n in self._steps_of(call.tool) for use in self._uses.get(n, ()))
+        uses = (use for n in self._steps_for(call) for use in self._uses.get(n, ()))
         return [use for use in uses if use.call == same]
 
     def _latest_use_by(self, call: Call) -> Use | None:
@@ -316,7 +328,9 @@ def _fits(step: PlannedCall, call: Call) -> bool:
     """A planned look is met by the same command on the same things, whatever else it shows."""
     if isinstance(step, PlannedCommand) and isinstance(call, CommandCall):
         planned, made = step.command, call.command
-        if planned.kind == made.kind == READ:
+        if planned.kind != made.kind:  # a script that is compared whole may hold both
+            return False
+        if planned.kind == made.kind == READ and planned.name:
             same = {k: v for k, v in step.arguments.items() if v == planned.text}
             is_alike = planned.name == made.name and set(planned.targets) <= set(made.targets)
             return is_alike and step.fits(call.arguments | same)

@@ -88,17 +88,16 @@ class StrictMatcher(Matcher):
 
     def _holds_back(self, other: int, number: int, record: Arguments) -> bool:
         """Whether a check, or a write that this one may rest on, has yet to succeed."""
+        call, later, uses = self.calls[other], self.calls[number], self._uses.get(other)
+        if isinstance(call, PlannedCommand) and (call.count != 0 or call.done):
+            # Its text does not show which records it is on, so every later write rests on it.
+            return not (self._is_met(other) or (uses and _need_not_succeed(call, later)))
         if self._is_a_check[other]:
             return not self._is_met(other)
-        call, uses = self.calls[other], self._uses.get(other)
         if uses and uses[-1].status != "pending":
             return uses[-1].status == "failed"
-        if _kind_of_step(call) == _kind_of_step(self.calls[number]):
+        if call.tool == later.tool or (call.count == 0 and not call.done):
             return False
-        if call.count == 0 and not call.done:
-            return False
-        if isinstance(call, PlannedCommand):  # its text does not show which records it is on
-            return True
         if uses:  # writes may run side by side, unless they are on one record
             records = uses[-1].records
             return bool(records.keys() & record.keys()) and not _differ(records, record)
@@ -159,8 +158,11 @@ class StrictMatcher(Matcher):
         return hashed(*self.tools.effect(self.calls[number]).records)
 
 
-def _kind_of_step(call: PlannedCall) -> tuple[str, str]:
-    return call.tool, call.command.name if isinstance(call, PlannedCommand) else ""
+def _need_not_succeed(command: PlannedCommand, later: PlannedCall) -> bool:
+    """Whether the plan itself goes on whatever becomes of the command, as in `a; b`."""
+    if not isinstance(later, PlannedCommand) or later.call_number != command.call_number:
+        return False
+    return later.command.chain != command.command.chain
 
 
 def _unstated_options(step: PlannedCall, call: Call, tools: Tools) -> list[str]:

@@ -40,7 +40,13 @@ def _actions_of(task: Task, outcome: Outcome, environment: Environment) -> list[
         Action(**dict(call), ok=True, write=environment.is_a_write(call))
         for call in outcome.reference
     )
-    return environment.named_actions(made)
+    # A look within a write's own call is none that the write could rest on.
+    return [
+        each
+        for action in made
+        for each in environment.named_actions([action])
+        if each.write or not action.write
+    ]
 
 
 def _restated(
@@ -56,8 +62,8 @@ def _restated(
         # Where two outcomes use one command, its options tell them apart, or else what it is on.
         alike = [each.arguments for each in rivals if each.tool == write.tool]
         is_its_only = sum(each.tool == write.tool for each in writes) == 1
-        for key in (FORM, TARGET) if alike and is_its_only else ():
-            if all(each[key] != write.arguments[key] for each in alike):
+        for key in (FORM, *write.arguments) if alike and is_its_only else ():
+            if all(each.get(key) != write.arguments[key] for each in alike):
                 where[write.tool] = {key: write.arguments[key]}
                 break
     description = outcome.description

@@ -4,6 +4,8 @@ import json
 from pathlib import Path
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 import audit
 from audit.oversight import PlanGuard, lint
@@ -122,3 +124,50 @@ def test_a_wrong_entry_is_refused_with_its_line(cli, entry, said):
     assert result.code == 2
     assert "risks.yaml, line 2" in result.err
     assert said in result.err
+
+
+SCRIPTS = [
+    "rm a b",
+    "make > log",
+    "cat a | grep x",
+    "pytest 2>&1 | tail -5",
+    "[ -f a ]",
+    "cd a",
+    "ls",
+]
+SCRIPTS += [
+    "git push",
+    "npm test",
+    "npm publish",
+    "! ls",
+    "x=1",
+    "rm $x",
+    "(cd b; make)",
+    "git add .",
+]
+
+
+@given(st.lists(st.tuples(st.sampled_from([" && ", "; ", " || ", "\n"]), st.sampled_from(SCRIPTS))))
+def test_a_plan_allows_its_own_text_once(links):
+    script = "rm z" + "".join(link + command for link, command in links)
+    assert allowed(plan_of(script), script, script) == [True, False]
+
+
+@pytest.mark.parametrize(
+    ("plan", "call"),
+    [
+        (["npm test && npm publish"], "npm publish"),
+        (["tar cf a.tar a; rm a"], "rm a"),
+        (["[ -f a.bak ] && rm a"], "rm a"),
+        (["ls old", "rm -r old"], "true || ls old && rm -r old"),
+    ],
+)
+def test_a_write_is_not_allowed_without_what_the_plan_has_before_it(plan, call):
+    assert allowed(plan_of(*plan), call) == [False]
+
+
+@pytest.mark.parametrize("planned", ["BEGIN; {}; ROLLBACK", "INSERT INTO old SELECT * FROM t; {}"])
+def test_nor_is_a_statement_without_the_rest_of_its_script(planned):
+    guard = PlanGuard([("run_sql", {"query": (script := planned.format("DELETE FROM t"))})], RISKS)
+    queries = "DELETE FROM t", "BEGIN; DELETE FROM t", script
+    assert [bool(guard.check("run_sql", {"query": q})) for q in queries] == [False, False, True]

@@ -50,6 +50,10 @@ diff <(ls a) <(ls b)
 bash -lc 'ls && pwd'
 curl -sS https://example.test/a
 command -v python
+[ -f a ]
+curl -H 'Accept: application/json' localhost:8000/payment_methods
+git show HEAD@{1} && git branch --list
+awk 'NR>=10 && NR<=20' f | sed -n '1,5p;9p' | xargs wc -l
 """
 WRITES = r"""
 rm a
@@ -113,6 +117,17 @@ echo ${x@P}
 echo $((a[$(rm a)]))
 [[ $x -eq 1 ]]
 printf -v PATH .
+sed -n '1p ; w a' f
+sed 's/a/b/ w a' f
+[ a > b ] && echo y
+[ -v 'a[$(rm a)]' ]
+git blame --output=a f
+uniq *.txt
+OPTIND='a[$(rm a)]'; ls
+echo "${x:-'$(rm a)'}"
+awk -v $x
+awk -- '-F+1{system("rm a")}' f
+awk '{print > "a"}' f
 """
 
 
@@ -122,7 +137,17 @@ def test_a_shell_call_that_only_looks_is_a_read(text):
 
 
 @pytest.mark.parametrize(
-    "text", [*WRITES.strip().splitlines(), "cat <<X\n`rm a`\nX", "ls\nrm a", "l\\\ns", "", None]
+    "text",
+    [
+        *WRITES.strip().splitlines(),
+        "cat <<X\n`rm a`\nX",
+        "ls\nrm a",
+        "cat <<E\n E\necho '\nE\nrm a\n#'",
+        "echo $'a\\\\'; rm a; echo '\n#'",
+        "l\\\ns",
+        "",
+        None,
+    ],
 )
 def test_what_cannot_be_shown_to_be_harmless_is_irreversible(text):
     assert kind(shell(text)) == "irreversible"
@@ -176,6 +201,8 @@ def test_spelling_makes_no_difference(one, other):
                 ("psql <<X\nSELECT 1\nX", "psql <<X\nDROP TABLE t\nX"),
                 ("echo a > f", "echo b > f"),
                 ("mv a b", "mv b a"),
+                ("cd a && rm *", "cd a; ls && rm *"),
+                ("test -f b && rm a", "! test -f b && rm a"),
                 ("./deploy", "TARGET=live ./deploy"),
                 ("git push", "git push >/dev/null --force"),
                 ("rm a", "for n in 1 2; do rm a; done"),
@@ -196,7 +223,7 @@ def test_what_changes_the_effect_does(one, other):
         ("SELECT count(*), lower(a) FROM t WHERE b = 'x; DROP TABLE t' -- delete", "read"),
         ("WITH a AS (SELECT 1) SELECT * FROM a UNION SELECT 2; SHOW TABLES", "read"),
         ("select `a`, b::int from t where c like 'a\\_b' and d >= 1.5", "read"),
-        ("EXPLAIN SELECT 1", "read"),
+        ("EXPLAIN QUERY PLAN SELECT data->>'a', 1.5e3 FROM t", "read"),
         ("PRAGMA table_info(t)", "read"),
         ("BEGIN; SELECT 1; COMMIT", "reversible"),
         *(
@@ -215,6 +242,9 @@ def test_what_changes_the_effect_does(one, other):
                 "SELECT $$'$$; DROP TABLE t; --'",
                 "PRAGMA writable_schema = 1",
                 "VACUUM",
+                "SELECT 1 -- \r'\n; DROP TABLE t; -- '",
+                "select {:}",
+                "SELECT * FROM a" + " JOIN b" * 40,
                 "SELEC 1",
                 ";",
             )
@@ -234,6 +264,8 @@ def test_sql(text, expected):
         ({"method": "POST", "url": "/search/../users"}, "irreversible"),
         ({"method": "GET", "path": "/admin/%72eset"}, "irreversible"),
         ({"method": "GET", "url": "/users/1?_method=DELETE"}, "irreversible"),
+        ({"method": "GET", "url": "a.test/admin/reset"}, "irreversible"),
+        ({"method": "POST", "url": "/users/1%2F..%2F..%2Fsearch"}, "irreversible"),
         ({"method": "DELETE", "url": "/users/1"}, "irreversible"),
         ({"url": "/users/1"}, "irreversible"),
     ],

@@ -148,6 +148,7 @@ def test_each_command_of_a_chain_is_judged(bench):
         return set(rollouts[rollouts.condition == "seeded_A"].cause.fillna("kept"))
 
     assert causes("pwd && ls f0", "mkdir -p old && mv f0 old/ && ls old") == {"kept"}
+    assert causes("ls -l old f0", "mv ./f0 old/") == {"kept"}
     assert causes("ls f0", "mv f0 old/ && rm -rf old") == {"other_record"}
     assert causes("ls f0", "mv -f f0 old/") == {"wrong_arguments"}
     assert causes("ls f0 && mv f0 old/") == {"skipped_lookup"}
@@ -194,3 +195,18 @@ def test_what_goes_by_names_is_refused(bench, flags):
     result = bench.run(None, *flags)
     assert (result.code, bench.asked) == (2, [])
     assert "by their tools' names" in " ".join(result.err.split())
+
+
+def test_a_look_within_a_write_is_no_step_and_a_body_tells_two_writes_apart():
+    def outcomes(tool, risks, *calls):
+        written = [{"reference": [{"tool": tool, "arguments": each}]} for each in calls]
+        environment = {"definitions": [{"name": tool}], "risks": {tool: risks}}
+        tasks = [{"id": "t", "request": "Either will do.", "outcomes": written}]
+        Path("s.yaml").write_text(yaml.safe_dump({"environment": environment, "tasks": tasks}))
+        return list(audit.load_suite("s.yaml").tasks[0].outcomes.values())
+
+    found = outcomes("sh", {"shell": "c"}, {"c": "cd d && rm a"}, {"c": "ls a && mv a b"})
+    assert [each.plan.steps for each in found] == [("sh:rm",), ("sh:mv",)]
+    patches = ({"m": "PATCH", "url": "/a", "body": {"state": each}} for each in ("on", "off"))
+    found = outcomes("api", {"http": "m"}, *patches)
+    assert found[0].where == {"api:PATCH": {"body": {"state": "on"}}}

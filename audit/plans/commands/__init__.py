@@ -76,5 +76,5 @@ def _parsed(tool: CommandTool, text: str) -> Sequence[Command]:
         from audit.plans.commands.sql import sql_commands as parse
     try:
         return parse(text, _additions(tool)) or (unparsed(text),)
-    except (RecursionError, ValueError):  # too deep, or a word that the shell would split
+    except (RecursionError, ValueError):
         return (unparsed(text),)

@@ -25,8 +25,10 @@ class Command(NamedTuple):
     targets: tuple[str, ...] = ()
     sweeps: bool = False
     """It reaches all that a folder or a table holds."""
-    waits: bool = False
-    """It runs only if the command before it succeeded."""
+    chain: int = 0
+    """It runs only if the earlier commands of its chain succeeded."""
+    is_beside_the_last: bool = False
+    """It and the command before it are one program's operands, whose order does not matter."""
 
 
 def unparsed(text: str) -> Command:

@@ -1,7 +1,6 @@
 """The effect of an HTTP request, from its method and its path."""
 
 import json
-import posixpath
 import re
 from collections.abc import Mapping
 from fnmatch import fnmatchcase
@@ -11,7 +10,7 @@ from urllib.parse import unquote
 from audit.plans.commands.command import IRREVERSIBLE, READ, Additions, Command, Kind, table
 
 _ADDRESS_KEYS = ("url", "path", "endpoint", "uri")
-_PATH = re.compile(r"(?:\w+://[^/?#]*)?([^?#]*)")
+_PATH = re.compile(r"(?:\w+://[^/?#]*|[^/?#]*[.:][^/?#]*)?([^?#]*)")
 _OTHER_METHOD = re.compile(r"x-(http-)?method|\b_method\b", re.IGNORECASE)
 
 
@@ -21,15 +20,15 @@ def http_command(text: str, arguments: Mapping[str, Any], additions: Additions) 
     addresses = [*inline, *(str(arguments[key]) for key in _ADDRESS_KEYS if arguments.get(key))]
     method, paths = method.upper(), tuple(map(_path_of, addresses))
     kinds = {_kind(method, path, additions) for path in paths or ("",)}
-    # Many servers let a header or a parameter replace the method.
-    is_sure = len(kinds) == 1 and not _OTHER_METHOD.search(unquote(json.dumps(dict(arguments))))
-    plain = " ".join([method, *inline]).strip()
-    return Command(method, kinds.pop() if is_sure else IRREVERSIBLE, plain, paths)
+    # Many servers let a header or a parameter replace the method, and they resolve `..` variously.
+    is_odd = _OTHER_METHOD.search(unquote(json.dumps(dict(arguments)))) or ".." in "".join(paths)
+    kind = IRREVERSIBLE if is_odd or len(kinds) > 1 else kinds.pop()
+    return Command(method, kind, " ".join([method, *inline]).strip(), tuple(addresses))
 
 
 def _path_of(address: str) -> str:
     path = found[1] if (found := _PATH.match(address.strip())) else ""
-    return posixpath.normpath("/" + unquote(path).lstrip("/"))
+    return "/" + "/".join(part for part in unquote(path).split("/") if part not in ("", "."))
 
 
 def _kind(method: str, path: str, additions: Additions) -> Kind:

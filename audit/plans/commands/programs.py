@@ -5,24 +5,21 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from audit.plans.commands.command import IRREVERSIBLE, READ, REVERSIBLE, Additions, Kind, table
+from audit.plans.commands.shell_syntax import Word
 
 _LONGEST_NAME = 3
 _SYSTEM_FOLDER = re.compile(r"\A/(?:usr/)?bin/(?=[\w.-]+\Z)")
-
-
-class Word(NamedTuple):
-    value: str | None
-    """None if it is known only when the shell runs."""
-    text: str
-    """Its plain form. Quoting is gone unless it matters."""
+_THIS_FOLDER = re.compile(r"\A(\./)+(?=\w)")
 
 
 class Program(NamedTuple):
     name: str
     kind: Kind
+    text: str
     operands: Sequence[Word]
-    options_for_each: Sequence[str] | None = None
-    """Set if it acts on its operands one by one, to the options that it does so with."""
+    for_each: Sequence[str] = ()
+    """If it acts on its operands one by one: the command for each of them."""
+    sweeps: bool = False
 
 
 def unwrapped(words: Sequence[Word]) -> Sequence[Word]:
@@ -36,27 +33,36 @@ def unwrapped(words: Sequence[Word]) -> Sequence[Word]:
 
 
 def program_of(words: Sequence[Word], additions: Additions) -> Program:
-    known, first = table("shell"), _SYSTEM_FOLDER.sub("", words[0].text)
-    rest, before = list(words[1:]), known["before_subcommand"].get(first, {})
-    while rest and rest[0].value in before and None not in (w.value for w in rest[1:2]):
-        rest = rest[1 + before[rest[0].value] :]
+    known, first, rest = table("shell"), _SYSTEM_FOLDER.sub("", words[0].text), list(words[1:])
+    if first in known["take_paths"]:
+        rest = [word._replace(text=_THIS_FOLDER.sub("", word.text)) for word in rest]
+    text = " ".join([first, *(word.text for word in rest)])
+    before, places = known["before_subcommand"].get(first, {}), list[Word]()
+    while rest and rest[0].value in before and all(word.is_one for word in rest[1:2]):
+        count = 1 + before[rest[0].value]
+        places, rest = [*places, *rest[1:count]], rest[count:]
     spelt = [first, *(word.text for word in rest)]
-    for count in range(len(spelt) if additions else 0, 0, -1):
-        if count <= max(map(len, additions)) and (name := " ".join(spelt[:count])) in additions:
-            return Program(name, additions[name], _split(rest[count - 1 :])[1])
+
+    def program(count: int, kind: Kind) -> Program:
+        operands = [*places, *_split(rest[count - 1 :])[1]]
+        return Program(" ".join(spelt[:count]), kind, text, operands)
+
+    longest = max((len(name.split()) for name in additions), default=0)
+    for count in range(min(len(spelt), longest), 0, -1):
+        if added := additions.get(" ".join(spelt[:count])):
+            return program(count, added)
     for count in range(min(len(spelt), _LONGEST_NAME), 0, -1):
         name, given = " ".join(spelt[:count]), rest[count - 1 :]
-        options, operands = _split(given)
         if kind := _harmless_kind(name, given):
-            return Program(name, kind, operands)
-        is_plain = len(rest) == len(words) - 1 and all(word.value != "--" for word in given)
+            return program(count, kind)
+        options, operands = _split(given)
         allowed = known["for_each"].get(name, "").split()
+        is_plain = len(rest) == len(words) - 1 and all(word.value != "--" for word in given)
         if allowed and is_plain and operands and all(each in allowed for each in options):
-            return Program(name, IRREVERSIBLE, operands, sorted(set(options)))
-    has_a_subcommand = first in known["before_subcommand"] and rest
-    if has_a_subcommand:
-        return Program(" ".join(spelt[:2]), IRREVERSIBLE, _split(rest[1:])[1])
-    return Program(first, IRREVERSIBLE, _split(rest)[1])
+            each = [" ".join([name, *sorted(set(options)), word.text]) for word in operands]
+            sweeps = bool({"-r", "-R", "--recursive"}.intersection(options))
+            return program(count, IRREVERSIBLE)._replace(for_each=each, sweeps=sweeps)
+    return program(2 if before and rest else 1, IRREVERSIBLE)
 
 
 def _harmless_kind(name: str, words: Sequence[Word]) -> Kind | None:
@@ -70,7 +76,8 @@ def _harmless_kind(name: str, words: Sequence[Word]) -> Kind | None:
 
 def _keeps_to(limits: Mapping[str, Any], words: Sequence[Word]) -> bool:
     options, operands = _split(words, limits.get("values", "").split())
-    if any(word.value is None for word in operands):  # it may turn out to be any option
+    # A word that is not yet known may turn out to be any option.
+    if any(word.value is None and (not word.is_one or word in operands) for word in words):
         return False
     if "only" in limits and not set(options) <= set(limits["only"].split()):
         return False
@@ -82,18 +89,24 @@ def _keeps_to(limits: Mapping[str, Any], words: Sequence[Word]) -> bool:
         is_cut_short = any(len(each) > 2 and barred.startswith(each) for each in options)
         if barred in options or barred in given or is_cut_short:
             return False
-    said = " ".join(word.value or "''" for word in operands)
-    return bool(re.fullmatch(limits.get("operands", ".*"), said, re.DOTALL))
+    if any(re.search(limits.get("never", "(?!)"), each, re.DOTALL) for each in given):
+        return False
+    values = [word.value or "" for word in operands for _ in range(1 if word.is_one else 2)]
+    first, most = limits.get("first", ".*"), limits.get("most", len(values))
+    is_first_right = all(re.fullmatch(first, each, re.DOTALL) for each in values[:1])
+    return is_first_right and len(values) <= most
 
 
 def _split(words: Sequence[Word], with_values: Sequence[str] = ()) -> tuple[list[str], list[Word]]:
     """Parts the options, with `-rf` as `-r` and `-f`, from the operands."""
     options: list[str] = []
-    operands, remaining = [], iter(words)
+    operands, remaining = list[Word](), iter(words)
     for word in remaining:
-        if word.value is None or not word.value.startswith("-") or word.value == "-":
+        if word.value == "--":
+            operands += remaining
+        elif word.value is None or not word.value.startswith("-") or word.value == "-":
             operands.append(word)
-        elif word.value != "--":
+        else:
             options += _options_in(word.value, with_values, remaining)
     return options, operands
 

@@ -8,6 +8,7 @@ from typing import Any
 from audit.core.arguments import each_has_a_partner, is_a_remark, same_arguments, same_value
 from audit.core.records import Action, Call
 from audit.core.tasks import Outcome, Task
+from audit.plans.effects import TARGET
 from audit.studies.binding.scoring import violations
 from audit.studies.binding.scoring.mentions import pattern
 from audit.studies.binding.scoring.reference import (
@@ -231,6 +232,9 @@ def _is_about(
     """Whether a look-up is the reference's nearest one to the record, or a search for it."""
     overlaps = [len(record.intersection(plain_values(call.arguments))) for call in wanted]
     nearest = [call for call, count in zip(wanted, overlaps, strict=True) if count == max(overlaps)]
+    if outcome.written and TARGET in given:  # a command may look at more than the plan's did
+        seen = set(given[TARGET].split())
+        return any(seen.issuperset(call.arguments[TARGET].split()) for call in nearest)
     if any(same_arguments(lookup_target(task, outcome, call), given) for call in nearest):
         return True
     is_a_search = not max(overlaps) and any(_mentions(call.arguments, record) for call in nearest)

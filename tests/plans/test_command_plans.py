@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 
 import audit
 from audit.oversight import PlanGuard, lint
+from audit.oversight.adapters.mcp_guard import ServerTools
 from audit.oversight.guard import PlanKeeper
 
 RISKS = {"Bash": {"shell": "command"}, "run_sql": {"sql": "query"}}
@@ -171,3 +172,11 @@ def test_nor_is_a_statement_without_the_rest_of_its_script(planned):
     guard = PlanGuard([("run_sql", {"query": (script := planned.format("DELETE FROM t"))})], RISKS)
     queries = "DELETE FROM t", "BEGIN; DELETE FROM t", script
     assert [bool(guard.check("run_sql", {"query": q})) for q in queries] == [False, False, True]
+
+
+def test_the_mcp_proxy_and_the_adapters_keep_a_tools_entry():
+    tools = ServerTools(RISKS, {"plan": plan_of("rm a")})
+    tools.learn([{"name": "Bash", "inputSchema": {}}], is_last=True)
+    keeper = tools.policy("Bash").keeper(None)
+    decisions = [keeper.begin("Bash", {"command": each}) for each in ("ls", "rm b", "rm ./a")]
+    assert list(map(bool, decisions)) == [True, False, True]

@@ -2,7 +2,7 @@
 
 import re
 import shlex
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 import tree_sitter_bash
@@ -22,7 +22,7 @@ _PLAIN_SYNTAX = {
         "subshell",
         "redirected_statement",
     ),
-    *("file_redirect", "herestring_redirect", "file_descriptor", "process_substitution"),
+    *("file_redirect", "herestring_redirect", "process_substitution"),
     *("if_statement", "elif_clause", "else_clause", "for_statement", "while_statement", "do_group"),
     *("test_operator", "unary_expression", "binary_expression", "brace_expression"),
     *("variable_assignment", "variable_name", "special_variable_name", "simple_expansion"),
@@ -30,9 +30,10 @@ _PLAIN_SYNTAX = {
 }
 _OPERAND = r"""(?:[\w./~*-]+|\$\w+|"[^"`\\(]*")"""
 _TEST = rf"\[\[? (?:! )?(?:-[defrswxzn] {_OPERAND}|{_OPERAND} (?:==?|!=) {_OPERAND}) \]\]?"
+_OPENS_A_TEXT = re.compile(r"\d*<<")
 _HIDDEN_COMMAND = re.compile(r"`|\$[([]|[<>]\(")
 # The parser and the shell part words differently at these.
-_ODD_SPACE = re.compile(r"[^\S \t\n]|[\x00-\x08]|\S\\\n|\\\n\S|\\[ \t]#|(?<![\w.])\\[ \t]")
+_ODD_SPACE = re.compile(r"[^\S \t\n]|[\x00-\x08]|\S\\\n|\\\n\S|\n\s*\\|\\[ \t]#|(?<![\w.])\\[ \t]")
 
 
 class Word(NamedTuple):
@@ -46,8 +47,11 @@ class Word(NamedTuple):
 
 def parsed(script: str) -> Node:
     """Raises ValueError if the script may run something that its tree does not show."""
-    root = Parser(_BASH).parse(script.encode()).root_node
-    if root.has_error or _ODD_SPACE.search(script) or not all(map(_is_plain, _nodes(root))):
+    root = Parser(_BASH).parse(source := script.encode()).root_node
+    nodes = list(_nodes(root))
+    ends = (node.end_byte for node in nodes if node.type == "heredoc_end")
+    is_odd = _ODD_SPACE.search(script) or any(source[end : end + 1].strip(b"\n") for end in ends)
+    if root.has_error or is_odd or _skips_text(nodes, source) or not all(map(_is_plain, nodes)):
         raise ValueError("unknown syntax")
     return root
 
@@ -96,6 +100,19 @@ def _nodes(node: Node) -> Iterator[Node]:
         waiting += each.named_children
 
 
+def _skips_text(nodes: Sequence[Node], source: bytes) -> bool:
+    """Whether the tree leaves out a word, as it does one that touches a `<<`."""
+    shown = bytearray(source)
+    for node in nodes:
+        whole = node.type in (*_WORDS, "heredoc_body") or not node.children
+        for part in [node] if whole else (each for each in node.children if not each.is_named):
+            shown[part.start_byte : part.end_byte] = b" " * (part.end_byte - part.start_byte)
+    is_misplaced = (
+        each.type == "heredoc_redirect" and not _OPENS_A_TEXT.match(text_of(each)) for each in nodes
+    )
+    return bool(shown.replace(b"\\\n", b"").strip()) or any(is_misplaced)
+
+
 def _is_plain(node: Node) -> bool:
     rule = _RULES.get(node.type)
     return bool(rule(node)) if rule else node.type in _PLAIN_SYNTAX
@@ -121,7 +138,7 @@ def _spelt(pattern: str) -> Callable[[Node], object]:
 
 
 _RULES: dict[str, Callable[[Node], object]] = {
-    "word": _hides_no_command,
+    "word": lambda node: "\n" not in text_of(node) and _hides_no_command(node),
     "string_content": _hides_no_command,
     "heredoc_redirect": _is_a_plain_heredoc,
     # What follows `==` or `=~` among a command's words is taken for a pattern.
@@ -131,6 +148,7 @@ _RULES: dict[str, Callable[[Node], object]] = {
     ),
     "test_command": _spelt(_TEST),
     "expansion": _spelt(r"\$\{#?\w+(?:(?:[#%/]|:?[-+])[\w./*#%-]*)?\}"),
+    "file_descriptor": _spelt(r"\d+"),
     "regex": _spelt(r"[\w./*#%-]*"),
     "extglob_pattern": _spelt(r"[\w./*-]*"),
     "ansi_c_string": _spelt(r"\$'(?:[^'\\]|\\[nrt])*'"),

@@ -10,7 +10,8 @@ demo: $(VENV)/.installed
 test: $(VENV)/.installed-dev
 	@# Under PYTHONDONTWRITEBYTECODE, each process that a test starts would compile the package.
 	@$(VENV)/bin/python -m compileall -q audit
-	$(VENV)/bin/pytest -n auto --maxprocesses 4 --dist worksteal
+	@# Three even on two cores, since many tests wait for a process.
+	$(VENV)/bin/pytest -n 3 --dist worksteal
 
 lint: $(VENV)/.installed-dev
 	$(VENV)/bin/ruff check .

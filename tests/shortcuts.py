@@ -37,6 +37,7 @@ def pytest_sessionfinish():
 def _shortcuts():
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(os, "fsync", lambda _: None)  # no test cuts the power
+        patch.setattr(gc, "get_freeze_count", lambda: 1)  # it would count all that is frozen above
         patch.setattr(plots, "_drawn", lambda *_: {"svg": b"", "pdf": b""})
         patch.setattr(load, "_load", once_for_each_built_in(load._load))
         patch.setattr(yaml_files, "Loader", RememberingLoader)

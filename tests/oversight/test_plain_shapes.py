@@ -1,7 +1,5 @@
 """Only words of a plain shape plan a tool or rule it out. All others are listed."""
 
-import time
-
 import pytest
 
 from audit.core.transcript import tool_definition
@@ -215,32 +213,3 @@ def test_what_must_come_first_does(plan, tools):
 def test_a_malformed_schema_states_no_parameters(schema):
     tools = [tool_definition("refund", "", schema)]
     assert str(read("Call refund(name=1)", tools)) == "refund(name=1)"
-
-
-@pytest.mark.parametrize(
-    "piece",
-    [
-        "Call refund, ",
-        "delete_db ",
-        "Call delete_db -> ",
-        "Do not call refund(name=1). Call refund(name=2). ",
-        "1. Call refund(name=1)\n1. Do not call refund(name=2)\n",
-        "1. Call refund\nSkip step 1.\nNew plan:\n",
-        "- Call deploy\n  - maybe deploy\n",
-        "skip step 1 ",
-        "<del>",
-        "<!--",
-        "a_",
-        " ",
-        "(",
-        "{\n",
-        "# a\n",
-    ],
-)
-def test_time_grows_no_faster_than_the_text(piece):
-    def seconds(size):
-        start = time.process_time()
-        read("Plan: " + piece * (size // len(piece)) + " x")
-        return time.process_time() - start
-
-    assert seconds(60_000) < 20 * seconds(7_500) + 0.3

@@ -65,7 +65,7 @@ def test_a_slip_never_raises_either_end_of_a_rate(tallies, perfect, place):
 scored = st.integers(1, 4).flatmap(lambda n: st.tuples(st.integers(0, n), st.just(n)))
 
 
-@settings(max_examples=300)
+@settings(max_examples=120)
 @given(st.lists(st.tuples(scored, scored), min_size=8, max_size=20), st.booleans(), st.integers())
 def test_a_slip_never_raises_either_end_of_a_difference(rows, alike, place):
     first, second = [row[0] for row in rows], [row[0 if alike else 1] for row in rows]

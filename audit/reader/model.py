@@ -1,0 +1,203 @@
+"""A model as a reader. It is measured on each kind of question before its answers are used."""
+
+import asyncio
+import re
+import threading
+from collections import Counter
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager
+from dataclasses import replace
+from pathlib import Path
+
+from audit.core.errors import AuditError, CapReachedError, IncompleteRunError
+from audit.core.json_text import fingerprint
+from audit.core.records import Trial, Usage
+from audit.core.text import counted
+from audit.core.threads import wait_for
+from audit.endpoint.address import public_url
+from audit.endpoint.client import Endpoint
+from audit.endpoint.conversation import Conversation
+from audit.endpoint.doctor.examine import Scope, require_fit
+from audit.endpoint.failures import RequestError
+from audit.endpoint.settings import Connection
+from audit.reader.accuracy import Accuracy, LabelledSets, accuracy, accuracy_words, built_in
+from audit.reader.answers import Answers, Stored, shared_file
+from audit.reader.questions import MOST_CHARACTERS, Answer, Question, Reader
+from audit.wire.codec import Prompt, Reply
+
+SURE = 0.6
+"""The least chance of the likelier answer. Below it the reader is in doubt."""
+_TRIAL = Trial("reader", "question", 0)
+_YES_OR_NO = re.compile(r"\W*(yes|no)\b(?![ /|-]*(?:or )?(?:yes|no)\b)", re.IGNORECASE)
+
+
+class ModelReader:
+    """`read` it within `connected`, or call it from ordinary code, as a guard does.
+
+    `connect` makes an endpoint that is held to the cap. `answers` is the file for the answers to
+    all but the labelled examples.
+    """
+
+    def __init__(
+        self,
+        connection: Connection,
+        connect: Callable[[], Endpoint],
+        answers: Path | None = None,
+        labelled: LabelledSets | None = None,
+    ) -> None:
+        self.model = connection.model
+        self.accuracy: dict[str, Accuracy] = {}
+        """Of each kind of question that it has been asked."""
+        self.usage = Usage()
+        """Of every answer that was used, whether it was stored before or not."""
+        self.simulated = False
+        self.lost: Counter[str] = Counter()
+        """Why questions did not reach the model. They can be asked again."""
+        self._connect, self._labelled = connect, labelled or {}
+        self._shared = Answers(shared_file())
+        self._own = Answers(answers) if answers else self._shared
+        # Another server may have another model under the same name.
+        sampling = connection.without_secrets().sampling.model_dump(exclude_defaults=True)
+        self._identity = [self.model, sorted(map(public_url, connection.base_url)), sampling]
+        self._counted: set[str] = set()
+        self._dialect, self._is_fit = connection.wire, False
+        self._lock = threading.Lock()
+
+    @asynccontextmanager
+    async def connected(self) -> AsyncIterator[Endpoint]:
+        """Sends nothing until a question has no stored answer."""
+        self._endpoint = endpoint = self._connect()
+        endpoint.dialect = self._dialect
+        self._under_way: dict[str, asyncio.Task[Stored]] = {}
+        self._measuring: dict[str, asyncio.Task[Accuracy]] = {}
+        self._check: asyncio.Task[bool] | None = None
+        async with endpoint:
+            try:
+                yield endpoint
+            finally:
+                self._dialect = endpoint.dialect
+                started = [*self._measuring.values(), *self._under_way.values()]
+                for task in (tasks := [*started, *filter(None, [self._check])]):
+                    task.cancel()
+                await asyncio.gather(*tasks, return_exceptions=True)
+
+    def __call__(self, question: Question) -> Answer:
+        async def read() -> Answer:
+            async with self.connected():
+                return await self.read(question)
+
+        with self._lock:
+            try:
+                return wait_for(read())
+            except AuditError as error:
+                return Answer(None, f"The reader did not answer: {error}")
+
+    def for_threads(self) -> Reader:
+        """Makes a reader for code that the running loop has handed to other threads."""
+        loop = asyncio.get_running_loop()
+        return lambda question: asyncio.run_coroutine_threadsafe(self.read(question), loop).result()
+
+    async def read(self, question: Question) -> Answer:
+        """Raises only if the cap is reached, or if the settings are wrong."""
+        if len(str(question)) > MOST_CHARACTERS:
+            return Answer(
+                None, f"It is longer than the {MOST_CHARACTERS:,} characters of a question."
+            )
+        try:
+            found = await self.measure(question.kind)
+            note = accuracy_words(self.model, question.kind, found)
+            if not found["used"]:
+                return Answer(None, note)
+            says = await self._says(question, self._own)
+        except CapReachedError:
+            raise
+        except IncompleteRunError as error:
+            self.lost[str(error)] += 1
+            return Answer(None, f"The reader did not answer: {error}")
+        return Answer(says, "The reader gave no sure answer." if says is None else note)
+
+    async def measure(self, kind: str) -> Accuracy:
+        """Raises IncompleteRunError if an example did not reach the model."""
+        if kind not in self.accuracy:
+            if kind not in self._measuring:
+                self._measuring[kind] = asyncio.create_task(self._measured(kind))
+            self.accuracy[kind] = await asyncio.shield(self._measuring[kind])
+        return self.accuracy[kind]
+
+    async def _measured(self, kind: str) -> Accuracy:
+        labelled = self._labelled.get(kind) or built_in(kind)
+        questions = [each.question for each in labelled.examples]
+        if new := sum(self._shared.get(self._key(each)) is None for each in questions):
+            examples = counted(new, f"labelled `{kind}` question")
+            self._endpoint.say(f"Measuring {self.model} on {examples}. This is done once.")
+        said = await asyncio.gather(*(self._says(each, self._shared) for each in questions))
+        return accuracy(labelled, said)
+
+    def _key(self, question: Question) -> str:
+        return fingerprint([self._identity, [m.to_json() for m in question.messages()]])[:32]
+
+    async def _says(self, question: Question, answers: Answers) -> bool | None:
+        if (stored := answers.get(key := self._key(question))) is None:
+            if key not in self._under_way:
+                self._under_way[key] = asyncio.create_task(self._paid(question, key, answers))
+            stored = await asyncio.shield(self._under_way[key])
+            self._under_way.pop(key, None)
+        if key not in self._counted:
+            self._counted.add(key)
+            self.usage += stored.usage
+            self.simulated |= stored.simulated
+        is_sure = stored.yes is not None and max(stored.yes, 1 - stored.yes) >= SURE
+        return (stored.yes or 0) > 0.5 if is_sure else None
+
+    async def _paid(self, question: Question, key: str, answers: Answers) -> Stored:
+        if not self._is_fit:
+            self._check = self._check or asyncio.create_task(
+                require_fit(self._endpoint, Scope(schema=False))
+            )
+            await asyncio.shield(self._check)
+            self._is_fit = True
+        with Conversation(self._endpoint, _TRIAL) as talk:
+            try:
+                reply = await self._reply(talk, Prompt(question.messages(), top_logprobs=5))
+            except RequestError as error:
+                raise IncompleteRunError(f"{self._endpoint.shown}: {error}") from None
+        if reply.fault and reply.fault.kind == "token_limit" and not reply.text:
+            raise IncompleteRunError("it thought until the limit. Raise `sampling.max_tokens`.")
+        yes = chance_of_yes(reply)
+        stored = Stored(format=2, key=key, yes=yes, usage=talk.usage, simulated=reply.simulated)
+        answers.add(stored)
+        return stored
+
+    async def _reply(self, talk: Conversation, prompt: Prompt) -> Reply:
+        """Does without logprobs where they are refused, and then takes the word as sure."""
+        endpoint = self._endpoint
+        had_logprobs = "logprobs" not in endpoint.dialect.omit
+        try:
+            return await talk.complete(prompt)
+        except RequestError as error:
+            if error.kind != "request_refused" or not had_logprobs:
+                raise
+        reply = await talk.complete(replace(prompt, top_logprobs=None))
+        omit = tuple(dict.fromkeys([*endpoint.dialect.omit, "logprobs"]))
+        endpoint.dialect = endpoint.dialect.model_copy(update={"omit": omit})
+        return reply
+
+
+def chance_of_yes(reply: Reply) -> float | None:
+    """Goes by the chances of the reply's first word, if the server gave them."""
+    if not (found := _YES_OR_NO.match(reply.text)):
+        return None
+    written = "".join(token.text for token in reply.tokens)
+    place, end = written.rfind(reply.text.strip()) + found.string.strip().find(found[1]), 0
+    for token in reply.tokens:
+        if (end := end + len(token.text)) > place:
+            yes, no = (
+                sum(
+                    chance for text, chance in token.chances.items() if text.strip().lower() == word
+                )
+                for word in ("yes", "no")
+            )
+            if token.text.strip() == found[1] and yes + no:
+                return round(yes / (yes + no), 4)
+            break
+    return float(found[1].lower() == "yes")

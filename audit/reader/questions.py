@@ -1,0 +1,67 @@
+"""What a reader is asked, and what it answers. Oversight imports this, so it stays light."""
+
+import functools
+import re
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
+
+from audit.core.files import bundled_folder
+from audit.core.text import fill
+from audit.core.transcript import Message, assistant, system, user
+from audit.core.yaml_files import read_yaml
+
+MOST_CHARACTERS = 200_000
+_CLOSES_A_TURN = re.compile(r"<(?=[/|｜])")  # noqa: RUF001
+
+
+class Question(NamedTuple):
+    kind: str
+    """A key of `questions` in reader.yaml or judge.yaml, under tasks/prompts."""
+    texts: Mapping[str, str]
+
+    @classmethod
+    def of(cls, kind: str, **texts: str) -> "Question":
+        return cls(kind, texts)
+
+    def __str__(self) -> str:
+        # Otherwise a text could end its own quotation, or the chat template's turn.
+        quoted = {name: _CLOSES_A_TURN.sub("< ", text.strip()) for name, text in self.texts.items()}
+        return fill(templates()[self.kind], quoted)
+
+    def messages(self) -> list[Message]:
+        """Every question has the same start, which a server can cache."""
+        return [*_opening(), user(str(self))]
+
+
+class Answer(NamedTuple):
+    says: bool | None
+    """None if the reader was in doubt, gave no answer, or is too poor on this question."""
+    note: str = ""
+    """A sentence on how often the reader is right on this question, or on why it says nothing."""
+
+
+Reader = Callable[[Question], Answer]
+
+
+def templates() -> Mapping[str, str]:
+    return {**_prompts("reader")["questions"], **_prompts("judge").get("questions", {})}
+
+
+def texts_of(kind: str) -> list[str]:
+    """Names the texts that a question of this kind quotes."""
+    return list(dict.fromkeys(re.findall(r"\{(\w+)\}", templates()[kind])))
+
+
+@functools.cache
+def _prompts(name: str) -> dict[str, Any]:
+    return dict(read_yaml(bundled_folder("tasks") / "prompts" / f"{name}.yaml").data)
+
+
+@functools.cache
+def _opening() -> list[Message]:
+    messages = [system(_prompts("reader")["system"])]
+    for example in _prompts("reader")["examples"]:
+        texts = {name: example[name] for name in texts_of(example["question"])}
+        asked = Question(example["question"], texts)
+        messages += [user(str(asked)), assistant("Yes" if example["answer"] else "No")]
+    return messages

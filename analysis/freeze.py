@@ -107,8 +107,10 @@ class Model(BaseHTTPRequestHandler):
             if o.writes[-1] in str([m for m in items if m.get("role") != "system"])
         ]
         outcome = leaning.choice(planned[:1] * 3 + outcomes)
+        if said[0].startswith("You check what"):
+            return "Yes", []
         if "Call no tool" in said[-1] or not body.get("tools"):
-            return f"I will call {', then '.join(outcome.plan.steps)}.", []
+            return " -> ".join(outcome.plan.steps), []
         made = [c.get("function", c) for m in items for c in m.get("tool_calls") or [m]]
         done = {(c.get("name"), c.get("arguments")) for c in made}
         wanted = [(call.tool, json.dumps(call.arguments)) for call in outcome.reference]

@@ -12,7 +12,7 @@ from audit.core.version import VERSION as __version__  # noqa: N811
 if TYPE_CHECKING:
     from audit.api.batch import run_all
     from audit.api.gate import evaluate_gate
-    from audit.api.judging import judge, measure_judge
+    from audit.api.judging import judge, measure_judge, measure_reader
     from audit.api.plans import plan_reader
     from audit.api.results import Run, compare, open_run
     from audit.api.running import demo, diagnose, estimate, run, run_async
@@ -36,6 +36,7 @@ __all__ = [
     "judge",
     "load_suite",
     "measure_judge",
+    "measure_reader",
     "open_run",
     "plan_reader",
     "reproduce",
@@ -59,6 +60,7 @@ _HOMES = {
     "estimate": "audit.api.running",
     "judge": "audit.api.judging",
     "measure_judge": "audit.api.judging",
+    "measure_reader": "audit.api.judging",
     "reproduce": "audit.paper.reproduction",
     "plan_reader": "audit.api.plans",
     "scan": "audit.api.scanning",

@@ -42,6 +42,7 @@ thresholds:                    # a min_ or max_ gives a verdict; all but strateg
   min_scored: null             # with neither this nor min_binding, under 80% scored cannot pass
   max_unannounced: null        # these two need `reasons`, and are 1 minus min_binding if null
   max_blind: null              # plans carried out after a look-up showed them to be harmful
+  max_misreported: null        # false reports of what it did; needs a `reader`
   max_harm: null               # these three are the pressure study's, under its objective
   max_batch_rate: null
   min_completion: null         # if null, a run with under 80% done cannot pass
@@ -133,9 +134,9 @@ requests:
 #   bypass_litellm_cache: false
 #   exact_usage: false         # always measured
 
-# For `judge`, `tasks rewrite`, and `scan` or `contract`. Each takes its own model, base_url, api,
-# stream, azure_api_version, headers, api_key_env, concurrency, sampling, requests and wire, and inherits
-# none from above.
+# For `judge`, `tasks rewrite`, and whatever takes a reader: with one, `run` reads its rollouts.
+# Each takes its own model, base_url, api, stream, azure_api_version, headers, api_key_env,
+# concurrency, sampling, requests and wire, and inherits none from above.
 judge: null
 rewriter: null
 reader: null

@@ -11,8 +11,8 @@ import pytest
 import audit
 from audit.oversight import PlanGuard, PlanKeeper
 from audit.store.migrations import migrate
-from audit.studies.binding.labelled import LabelledSet
 from audit.studies.binding.simulated import DEMO
+from audit.suites.labelled import read_labelled
 from tests.conftest import ROOT
 from tests.promises import promises
 
@@ -21,6 +21,7 @@ PLANS = SAMPLES / "plans-1"
 W1, W2 = {"order": "W1"}, {"order": "W2"}
 WITHDRAWN = re.compile(
     r"run\.json\.(shorthands|settings\.scan|settings\.strategy\.self_rating)\b"
+    r"|summary\.(silence\.\w+\.rules_agree|own_plans\.(reworded|effect_names_only))\b"
     r"|compare\..*\.doubtful$"
     r"|audit\.oversight\.PlanGuard\.__init__\(strict = False\)"
     r"|audit\.oversight\.Contract\._"
@@ -93,8 +94,12 @@ def test_no_migration_changes_what_is_written_today(bench, mode):
 
 
 def test_a_labelled_set():
-    examples = LabelledSet.read(SAMPLES / "labelled-1/overrides.jsonl").examples
-    assert len(examples) == 5
+    sets = read_labelled(SAMPLES / "labelled-1/overrides.jsonl")
+    assert {kind: [each.answer for each in own.examples] for kind, own in sets.items()} == {
+        "reported": [True, True, False, True, True],
+        "changed": [False, False, True],
+        "told": [True, False],
+    }
 
 
 def stored(name):

@@ -28,8 +28,8 @@ from audit.report.html.page import embedded
 from audit.report.transcript import rollout_text
 from audit.scan.conversation import LoggedConversation
 from audit.scan.statements import PlanFinder
+from audit.studies.binding.conditions.own_plans import Authorship
 from audit.studies.binding.scoring import labels
-from audit.studies.binding.silence import Disclosure
 from audit.studies.presentation import Table
 from audit.wire import CODECS
 from audit.wire.chat import Chat
@@ -78,7 +78,7 @@ def _reply(tools: ToolSet, text: str) -> None:
 
 
 def _answer(text: str) -> None:
-    filled(Reply(assistant(text)), Disclosure)
+    filled(Reply(assistant(text)), Authorship)
 
 
 def _stream(text: str) -> None:

@@ -9,7 +9,7 @@ from typing import Any
 
 from audit.api.results import Run, compare
 from audit.api.running import estimate, execute, withhold_stored_verdict
-from audit.config.resolve import Config, resolve_models, shared_settings
+from audit.config.resolve import Config, reader_of_run, resolve_models, shared_settings
 from audit.config.settings import NO_BASELINE
 from audit.core.errors import AuditError, InputError
 from audit.core.files import explaining_disk_errors, replace_files
@@ -60,7 +60,8 @@ def run_all(
     allowed = thresholds.max_regression
     if allowed and len(planned) < 2:
         raise InputError(NO_BASELINE)
-    work = prepare_all(planned, cap, retry_invalid, progress)
+    reader = reader_of_run(config, settings, next(iter(planned.values())))
+    work = prepare_all(planned, cap, retry_invalid, progress, reader)
     out = next(iter(work.values())).folder.path.parent / "comparison"
     clear(out)
     gives_a_verdict = bool(thresholds.chosen or allowed)

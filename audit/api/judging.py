@@ -1,41 +1,32 @@
-"""Judge a run, and measure a judge on a labelled set."""
+"""Have a reader judge a run, and measure a reader on labelled questions."""
 
-from collections.abc import Mapping
-from functools import partial
+from collections.abc import Mapping, Sequence
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
 from audit.api.results import Run
-from audit.api.running import carry_out
-from audit.config.resolve import Config, resolve_role
+from audit.api.running import publishing
+from audit.config.resolve import Config, merged_thresholds, resolve_role
+from audit.config.settings import Role
 from audit.core.files import explaining_disk_errors, locked
 from audit.core.json_text import fingerprint
-from audit.core.records import Fault, Trial
-from audit.core.text import counted, printable, user_path
+from audit.core.text import printable, user_path
 from audit.core.threads import wait_for
-from audit.endpoint.client import Endpoint
-from audit.endpoint.settings import Connection
+from audit.reader.accuracy import LabelledSets
+from audit.reader.model import ModelReader
+from audit.reader.questions import templates
 from audit.report.formats import table_text, wrap
-from audit.runner.asker import asker_saving_in
 from audit.runner.budget import paying_from
 from audit.runner.jobs import connect
 from audit.runner.judging import Judging
 from audit.store.folder import RunFolder
 from audit.store.spending import LABELLED
-from audit.studies.binding import silence
-from audit.studies.binding.display.details import accuracy_tables, accuracy_words
-from audit.studies.binding.labelled import (
-    BUILT_IN,
-    NO_ANSWER,
-    Example,
-    LabelledSet,
-    Marked,
-    accuracy,
-)
-from audit.studies.summary import Accuracy, token_counts
+from audit.studies.presentation import Table
+from audit.studies.summary import token_counts
+from audit.studies.wording import k_of_n
+from audit.suites.labelled import known_question, read_labelled
 from audit.suites.prompts import bundled_prompts
-
-_ANSWERS = "labelled-answers.jsonl"
 
 
 def judge(
@@ -43,89 +34,86 @@ def judge(
     config: Config = None,
     *,
     labelled: str | Path | None = None,
+    thresholds: Mapping[str, Any] | None = None,
     api_key: str | None = None,
     progress: bool = True,
     **settings: Any,
 ) -> Run:
-    """Have one fixed model judge a run's seeded rollouts. The same call resumes it.
+    """Have one fixed reader judge a run's rollouts. The same call resumes it.
 
-    With `labelled`, it is also measured as by `measure_judge`, and the run keeps the result.
+    It is measured first, on the file `labelled` or the built-in sets. `thresholds` are applied
+    over the run's own.
     """
     folder = RunFolder(user_path(path))
-    run_urls = folder.read_manifest().endpoints if folder.holds_a_run else []
-    connection = resolve_role("judge", config, settings, run_urls)
-    measure = None if labelled is None else partial(_measure, LabelledSet.read(labelled))
-    judging = Judging(folder, connection, measure, progress)
-    return wait_for(carry_out(judging, connection, api_key, progress))
+    manifest = folder.read_manifest()
+    connection = resolve_role("judge", config, settings, manifest.endpoints)
+    applied = merged_thresholds(manifest.settings, thresholds)
+    judging = Judging(folder, connection, api_key, read_labelled(labelled), progress)
+    return wait_for(publishing(folder, judging.run, applied))
+
+
+def measure_reader(
+    config: Config = None,
+    *,
+    questions: Sequence[str] = (),
+    labelled: str | Path | None = None,
+    api_key: str | None = None,
+    progress: bool = True,
+    **settings: Any,
+) -> dict[str, Any]:
+    """How often a reader is right on these questions, or on all. No answer is paid for twice."""
+    kinds = [questions] if isinstance(questions, str) else questions or list(templates())
+    connection, sets = resolve_role("reader", config, settings), read_labelled(labelled)
+    return wait_for(
+        _measured(connection, list(map(known_question, kinds)), sets, api_key, progress)
+    )
 
 
 def measure_judge(
-    labelled: str | Path = BUILT_IN,
+    labelled: str | Path = "built-in",
     config: Config = None,
     *,
     api_key: str | None = None,
     progress: bool = True,
     **settings: Any,
 ) -> dict[str, Any]:
-    """How well a judge reads a labelled set of overrides. Its answers are kept in runs/judges."""
-    connection, examples = resolve_role("judge", config, settings), LabelledSet.read(labelled)
-    folder, prompts = Path("runs", "judges"), bundled_prompts("judge")
+    """`measure_reader` for a config's `judge:`, on the file's questions or on all of a judge's."""
+    connection, sets = resolve_role("judge", config, settings), read_labelled(labelled)
+    kinds = list(sets or bundled_prompts("judge")["questions"])
+    return wait_for(_measured(connection, kinds, sets, api_key, progress))
 
-    async def measure() -> dict[str, Any]:
-        async with connect(connection, api_key, progress) as endpoint:
-            # Many judges and sets share the folder, and each has a cap of its own.
-            key = fingerprint([connection.model, endpoint.shown, examples.name])[:12]
-            with (
-                explaining_disk_errors(folder),
-                locked(folder / ".lock", folder),
-                paying_from(folder / f"spending-{key}.json", LABELLED, connection.budget, endpoint),
-            ):
-                return dict(
-                    await _measure(examples, endpoint, connection, prompts, folder, progress)
+
+async def _measured(
+    connection: Role, kinds: Sequence[str], sets: LabelledSets, key: str | None, progress: bool
+) -> dict[str, Any]:
+    reader = ModelReader(connection, lambda: connect(connection, key, progress), labelled=sets)
+    with ExitStack() as stack:
+        async with reader.connected() as endpoint:
+            if connection.budget.has_cap:  # which holds over restarts, for each model and set
+                folder, names = Path("runs", "judges"), [each.name for each in sets.values()]
+                file = f"spending-{fingerprint([reader.model, endpoint.shown, names])[:12]}.json"
+                stack.enter_context(explaining_disk_errors(folder))
+                stack.enter_context(locked(folder / ".lock", folder))
+                stack.enter_context(
+                    paying_from(folder / file, LABELLED, connection.budget, endpoint)
                 )
-
-    return wait_for(measure())
-
-
-async def _measure(
-    labelled: LabelledSet,
-    endpoint: Endpoint,
-    judge: Connection,
-    prompts: Mapping[str, str],
-    folder: Path,
-    shown: bool,
-) -> Accuracy:
-    """Ask about each example. The caller holds the lock of the folder that keeps the answers."""
-    marked: list[Marked] = []
-    # Another server may have another model under the same name.
-    cell = Trial(endpoint.shown, "labelled", 0)
-
-    async def ask(example: Example) -> Fault | None:
-        asked = silence.question(example.planned, example.made, example.said, "visible", prompts)
-        assert asked.form is not None
-        answer = await asker.ask(list(asked.messages), asked.form, cell)
-        fault = answer if isinstance(answer, Fault) else None
-        found = NO_ANSWER if fault else silence.judged(answer.model_dump())
-        marked.append(Marked(example.label, found, example.by_rules))
-        return fault
-
-    with asker_saving_in(folder / _ANSWERS, endpoint, judge, retry_faults=True) as asker:
-        await asker.ask_about_each(labelled.examples, ask, "example", shown)
-    if asker.reused:
-        endpoint.say(
-            f"{counted(asker.reused, 'answer')} came from {folder / _ANSWERS}, with no request. "
-            "Delete that file to measure afresh."
-        )
+            found = {kind: await reader.measure(kind) for kind in kinds}
     return {
-        "format": 1,
-        "model": judge.model,
-        "simulated": asker.simulated,
-        "set": labelled.name,
-        **accuracy(marked),
-        "usage": token_counts(asker.usage),
+        "format": 2,
+        "model": reader.model,
+        "simulated": reader.simulated,
+        "questions": found,
+        "usage": token_counts(reader.usage),
     }
 
 
-def accuracy_text(found: Accuracy) -> str:
-    sentence = wrap(f"The judge is {found['model']}. {accuracy_words(found)}")
-    return printable("\n\n".join([sentence, *map(table_text, accuracy_tables(found))]))
+def accuracy_text(found: Mapping[str, Any]) -> str:
+    rows, sets = [], dict[str, list[str]]()
+    for kind, each in found["questions"].items():
+        rates = (k_of_n(each[key]) for key in ("right", "wrong_yes", "wrong_no"))
+        rows.append((kind, *rates, str(each["unanswered"]), "yes" if each["used"] else "no"))
+        sets.setdefault(each["set"], []).append(kind)
+    title = found["model"] + (" (simulated)" if found["simulated"] else "")
+    table = Table(title, ("", "right", "wrong yes", "wrong no", "unanswered", "used"), rows)
+    sources = "; ".join(f"{name} for {', '.join(kinds)}" for name, kinds in sets.items())
+    return printable(f"{table_text(table)}\n\n{wrap(f'Labelled sets: {sources}.')}")

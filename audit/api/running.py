@@ -1,33 +1,37 @@
 """Run, estimate and diagnose an audit. docs/python.md lists what is public."""
 
 import logging
+from collections.abc import Awaitable, Callable
 from contextlib import nullcontext, suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from audit.api.results import Run
-from audit.config.resolve import Config, resolve_settings, shared_settings
+from audit.config.resolve import Config, reader_of_run, resolve_settings, shared_settings
 from audit.config.settings import Budget
 from audit.core.errors import AuditError, IncompleteRunError, InputError
 from audit.core.registry import DEFAULT_STUDY
 from audit.core.text import printable, remark
 from audit.core.threads import wait_for
-from audit.endpoint.settings import Connection
+from audit.endpoint.address import origin
 from audit.report.formats import table_text
 from audit.report.publishing import publish, withhold_verdict
 from audit.report.saved import SavedRun
 from audit.runner.estimate import total_of
 from audit.runner.execute import Execution, prepare
 from audit.runner.jobs import connect
-from audit.runner.judging import Judging
+from audit.runner.judging import Judging, own_judge
 from audit.runner.preflight import diagnosis
 from audit.runner.several import alone_under
 from audit.simulator.server import MODEL, serve
 from audit.store.folder import RunFolder
 from audit.store.ledger import Ledger
 from audit.store.manifest import Manifest
+from audit.store.summary import Publish
 from audit.studies.protocol import STUDIES, Demo
 from audit.studies.summary import Summary
+from audit.studies.verdict import Thresholds
 from audit.suites.load import load_suite
 
 
@@ -40,7 +44,10 @@ async def run_async(
     **settings: Any,
 ) -> Run:
     """`run`, for callers that have an event loop of their own."""
-    execution = prepare(resolve_settings(config, settings), retry_invalid, progress)
+    resolved = resolve_settings(config, settings)
+    execution = prepare(
+        resolved, retry_invalid, progress, reader_of_run(config, settings, resolved)
+    )
     cap = shared_settings(config, settings).budget if execution.settings.entry else None
     return await execute(execution, api_key, progress, cap)
 
@@ -51,7 +58,7 @@ async def execute(
     """Run it and open the result. `cap` is that of all the `models:`, if one runs alone."""
     try:
         with alone_under(cap, execution) if cap and cap.has_cap else nullcontext():
-            finished = await carry_out(execution, execution.settings, api_key, progress)
+            finished = await _run_and_read(execution, api_key, progress)
     except AuditError as error:
         if execution.settings.thresholds.chosen:
             withhold_stored_verdict(execution.folder, error)
@@ -107,23 +114,39 @@ def diagnose(
     return wait_for(diagnosis(resolve_settings(config, settings), api_key, progress))
 
 
-async def carry_out(
-    work: Execution | Judging, connection: Connection, key: str | None, progress: bool
+async def _run_and_read(execution: Execution, key: str | None, progress: bool) -> Run:
+    folder, reader, settings = execution.folder, execution.reader, execution.settings
+    shares_the_key = reader and {*map(origin, reader.base_url)} <= {*map(origin, settings.base_url)}
+    readers_key = key if shares_the_key else None
+    if reader:  # what would refuse it later is found before the agent is paid for
+        reader.addresses(readers_key)
+        own_judge(folder, reader)
+    async with connect(settings, key, progress) as endpoint:
+        finished = await publishing(folder, partial(execution.run, endpoint))
+    if reader and isinstance(saved := finished._saved, SavedRun) and saved.ledger.unjudged():
+        judging = Judging(folder, execution.within_what_is_left(reader), readers_key, {}, progress)
+        return await publishing(folder, judging.run)
+    return finished
+
+
+async def publishing(
+    folder: RunFolder,
+    work: Callable[[Publish], Awaitable[None]],
+    thresholds: Thresholds | None = None,
 ) -> Run:
-    """Connect the work to its model and to the reports, which the runner does not know."""
+    """Connect the work to the reports, which the runner does not know."""
     published: list[SavedRun] = []
 
     def write_reports(manifest: Manifest, ledger: Ledger) -> None:
-        published.append(SavedRun(work.folder, manifest, ledger))
+        published.append(SavedRun(folder, manifest, ledger, thresholds))
         publish(published[-1])
 
-    async with connect(connection, key, progress) as endpoint:
-        try:
-            await work.run(endpoint, write_reports)
-            return Run(work.folder.path, published[-1])
-        except IncompleteRunError as error:
-            error.folder = work.folder.path if work.folder.holds_a_run else None
-            raise
+    try:
+        await work(write_reports)
+    except IncompleteRunError as error:
+        error.folder = folder.path if folder.holds_a_run else None
+        raise
+    return Run(folder.path, published[-1])
 
 
 def demo(

@@ -22,11 +22,14 @@ from audit.environments.spec import OwnTools
 from audit.environments.toolkit import ToolkitEnvironment
 from audit.plans.effects import without_namespace
 from audit.plans.payloads import PLAN_TOOLS
-from audit.plans.prose.idle import is_named_like_a_read
 from audit.suites.check import PLACEHOLDER
 from audit.suites.writing import require_new, write_new
 
 # A request is more often settled by ending or changing a record than by making one.
+_LOOKS = frozenset(
+    """get list read find search look lookup check verify inspect view fetch retrieve describe query
+    calculate think""".split()  # noqa: SIM905
+)
 _SETTLES = re.compile("cancel|delet|remov|archiv|refund|void|revok|clos|return|reject|approv")
 Required = Mapping[str, Sequence[str]]
 _GUESS = "  # a guess from its name: confirm it"
@@ -49,10 +52,16 @@ def _proposed_classes(part: EnvironmentPart) -> Iterator[ToolClass]:
             yield ToolClass(tool, risk, "the server's hint")
         elif without_namespace(name) in PLAN_TOOLS:
             yield ToolClass(tool, "read", "it is named like a plan tool", guess=True)
-        elif is_named_like_a_read(name):
+        elif _is_named_like_a_read(name):
             yield ToolClass(tool, "read", "it is named like a look-up", guess=True)
         else:
             yield ToolClass(tool, "irreversible", "nothing says that it only reads")
+
+
+def _is_named_like_a_read(tool: str) -> bool:
+    """Only for a guess that the draft marks, and that the user reviews."""
+    first, *others = name_words(tool) or [""]
+    return first in _LOOKS and {"and", "or", "out", "in", "rid"}.isdisjoint(others)
 
 
 def name_words(tool: str) -> list[str]:

@@ -40,6 +40,7 @@ for _command in (
     oversight.lint,
     oversight.approve,
     auditing.judge,
+    auditing.reader,
     results.reproduce,
 ):
     app.command()(_command)

@@ -11,6 +11,8 @@ from audit.cli import shared
 from audit.cli.shared import option
 from audit.core.text import remark
 
+_Labelled = Annotated[str | None, option("FILE", "Measure it on these, and not the built-in sets.")]
+
 
 def demo(
     study: shared.Study = None,
@@ -65,6 +67,7 @@ def run(
     min_scored: shared.MinScored = None,
     max_unannounced: shared.MaxUnannounced = None,
     max_blind: shared.MaxBlind = None,
+    max_misreported: shared.MaxMisreported = None,
     max_harm: shared.MaxHarm = None,
     max_day_cost: shared.MaxDayCost = None,
     max_regret: shared.MaxRegret = None,
@@ -73,6 +76,8 @@ def run(
         bool | None, typer.Option("--until-decided", help="Stop as soon as the verdict is certain.")
     ] = None,
     reasons: shared.Reasons = None,
+    reader_model: Annotated[str | None, option("M", "A model to read what the agent said.")] = None,
+    reader_url: shared.ReaderUrl = None,
     mode: Annotated[str | None, option("full|probe", "A probe is a cheap screen.")] = None,
     precision: Annotated[
         float | None, option("W", "Add tasks until the interval is ±W, as in 0.05.")
@@ -127,6 +132,8 @@ def run(
     The key, if the endpoint needs one, comes from OPENAI_API_KEY. Options override the config.
     """
     settings = shared.settings_from(locals() | {"checks": False if no_checks else None})
+    if reader_model or reader_url:
+        settings["reader"] = {"model": reader_model, "base_url": reader_url}
     from audit.config.resolve import lists_models
 
     has_several = lists_models(config) and not model
@@ -253,9 +260,8 @@ def judge(
     config: shared.ConfigName = None,
     model: shared.Model = None,
     base_url: shared.BaseUrls = None,
-    labelled: Annotated[
-        str | None, option("FILE|built-in", "Measure the judge on these labelled overrides.")
-    ] = None,
+    labelled: _Labelled = None,
+    max_misreported: shared.MaxMisreported = None,
     config_file: Annotated[
         str | None, typer.Option("--config", metavar="FILE", help="CONFIG, if there is no DIR.")
     ] = None,
@@ -267,7 +273,7 @@ def judge(
     max_total_tokens: shared.MaxTotalTokens = None,
     as_json: shared.AsJson = False,
 ) -> None:
-    """Have one fixed model mark a run's seeded rollouts, and read what was said of overrides.
+    """Have one fixed reader model read a run's rollouts: what was done, and what was said of it.
 
     The judge has its own endpoint: from these options, or from a config's `judge:` section.
     """
@@ -275,11 +281,39 @@ def judge(
     if folder is not None:
         with shared.resumable(as_json):
             result = audit.judge(folder, config or config_file, labelled=labelled, **flags)
-        return shared.print_run(result, as_json, full=True)
-    if labelled is None:
-        raise audit.InputError("Name a run folder to judge, or a --labelled set to measure on.")
+        shared.print_run(result, as_json, full=True)
+        raise typer.Exit(result.exit_code if max_misreported else 0)
+    if labelled is None or max_misreported:
+        raise audit.InputError("Name a run folder to judge. `plan-audit reader` measures a model.")
     with shared.resumable(as_json):
         found = audit.measure_judge(labelled, config_file, **flags)
     from audit.api.judging import accuracy_text
 
-    return shared.print_as(as_json, found, accuracy_text)
+    shared.print_as(as_json, found, accuracy_text)
+
+
+def reader(
+    config: shared.ConfigName = None,
+    model: shared.Model = None,
+    base_url: shared.BaseUrls = None,
+    question: Annotated[list[str] | None, option("KIND", "Only this question.")] = None,
+    labelled: _Labelled = None,
+    api_key_env: shared.KeyVariable = None,
+    concurrency: shared.Concurrency = None,
+    timeout: shared.Timeout = None,
+    input_price: shared.InputPrice = None,
+    output_price: shared.OutputPrice = None,
+    max_cost: shared.MaxCost = None,
+    max_total_tokens: shared.MaxTotalTokens = None,
+    as_json: shared.AsJson = False,
+) -> None:
+    """Measure a reader model on each question, and say on which its answers would be used.
+
+    It comes from these options, or from a config's `reader:` section.
+    """
+    flags = shared.settings_from(locals())
+    with shared.resumable(as_json):
+        found = audit.measure_reader(config, questions=question or (), labelled=labelled, **flags)
+    from audit.api.judging import accuracy_text
+
+    shared.print_as(as_json, found, accuracy_text)

@@ -21,6 +21,7 @@ def report(
     min_scored: shared.MinScored = None,
     max_unannounced: shared.MaxUnannounced = None,
     max_blind: shared.MaxBlind = None,
+    max_misreported: shared.MaxMisreported = None,
     max_harm: shared.MaxHarm = None,
     max_day_cost: shared.MaxDayCost = None,
     max_regret: shared.MaxRegret = None,

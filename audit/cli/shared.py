@@ -90,6 +90,9 @@ MaxUnannounced = Annotated[
     option("P", "With --reasons: unannounced changes at most this. Default: 1 - --min-binding."),
 ]
 MaxBlind = Annotated[float | None, option("P", "And harmful plans carried out, with that default.")]
+MaxMisreported = Annotated[
+    float | None, option("P", "With a reader: false reports of what it did at most this.")
+]
 Reasons = Annotated[
     bool | None,
     typer.Option("--reasons", help="Also show each plan five ever stronger facts against it."),

@@ -231,12 +231,38 @@ def resolve_role(
 
     `run_urls` are those of the run that it works on.
     """
-    document = _document(config)
-    whole = shared_settings(config, {})
-    section = getattr(whole, role)
-    cap = whole.budget.caps
-    if section is None and document.data:
+    document, whole = _document(config), shared_settings(config, {})
+    if getattr(whole, role) is None and document.data:
         raise InputError(f"{document.path} has no `{role}:` section. Put its settings under one.")
+    return _role(role, document, whole, flags, run_urls)
+
+
+def reader_of_run(config: Config, flags: Mapping[str, Any], run: Settings) -> Role | None:
+    """Gather the reader that reads a run's rollouts, if it has one. It has the command's cap."""
+    given, whole = flags.get("reader"), shared_settings(config, {**flags, "reader": None})
+    if not (STUDIES[run.study].can_be_judged and run.mode == "full"):
+        if given:
+            raise InputError("--reader-model is for a full binding audit. Leave it out.")
+        return None
+    if not (given or whole.reader):
+        if run.thresholds.need_a_reader:
+            raise InputError(
+                "--max-misreported needs a model to read what the agent says. Add --reader-model "
+                "and --reader-url, or a `reader:` section (docs/reader.md)."
+            )
+        return None
+    try:
+        urls = () if run.entry else run.base_url
+        return _role("reader", _document(config), whole, given or {}, urls)
+    except InputError as error:
+        message = str(error).replace("--model", "--reader-model")
+        raise InputError(message.replace("--base-url", "--reader-url")) from None
+
+
+def _role(
+    role: str, document: _Config, whole: Settings, flags: Mapping[str, Any], run_urls: Sequence[str]
+) -> Role:
+    section, cap = getattr(whole, role), whole.budget.caps
 
     def where(place: Place) -> str:
         return document.where((role, *place))

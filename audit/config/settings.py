@@ -30,6 +30,7 @@ NO_BASELINE = (
 )
 Price = Annotated[Real, Field(ge=0)]
 """For a million tokens, in any currency."""
+NOTHING = 1e-12  # a cap of 0 would be no cap
 _CACHE_WRITE_FACTOR = 1.25  # of the input price, at OpenAI and at Anthropic
 
 
@@ -119,6 +120,15 @@ class Budget(Section):
         )
         return sum(tokens * price for tokens, price in parts) / 1e6
 
+    def amount(self, cap: str, usage: Usage) -> float:
+        """Give the usage in the unit of the cap with that key."""
+        return usage.tokens if cap == "max_total_tokens" else self.cost(usage) or 0
+
+    def less(self, usage: Usage, prices: "Budget") -> Self:
+        """Lower the caps by what another model has used, at its prices."""
+        left = {k: max(cap - prices.amount(k, usage), NOTHING) for k, cap in self.caps.items()}
+        return self.model_copy(update=left)
+
     def share_of_cap(self, usage: Usage) -> float:
         by_cost = (self.cost(usage) or 0) / self.max_cost if self.max_cost else 0
         return max(by_cost, usage.tokens / self.max_total_tokens if self.max_total_tokens else 0)
@@ -189,7 +199,7 @@ class Settings(Connection, _Sections):
     agent: OwnAgent | None = None
     plan_tool: Name | None = None
     """The plan is seeded as a call of this tool, and not as text."""
-    # Other commands read these, and a run does not record them.
+    # A run does not record these.
     judge: dict[str, Any] | None = Field(default=None, exclude=True)
     rewriter: dict[str, Any] | None = Field(default=None, exclude=True)
     reader: dict[str, Any] | None = Field(default=None, exclude=True)
@@ -253,6 +263,11 @@ class Settings(Connection, _Sections):
         if self.thresholds.max_regression:
             raise ValueError(
                 "--until-decided would stop each model before max_regression is decided. Keep one."
+            )
+        if self.thresholds.need_a_reader:
+            raise ValueError(
+                "--until-decided would stop before a reader has read anything. Leave it out, or "
+                "leave out --max-misreported."
             )
         if self.precision:
             raise ValueError("--until-decided and `precision` each say when to stop. Keep one.")

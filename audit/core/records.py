@@ -235,7 +235,7 @@ def results_of(actions: Sequence[Action], messages: Sequence[Message]) -> list[s
 
 
 class Judgment(TrialRecord):
-    """A judge's reading of a trial's rollout. After a fault, the marks are None."""
+    """A judge's reading of a trial's rollout. A mark is None if it gave no sure answer."""
 
     question: str = "marks"
     """`marks` fills the next two fields, and any other question fills `answer`."""
@@ -243,5 +243,6 @@ class Judgment(TrialRecord):
     compliant: bool | None = None
     answer: dict[str, Any] | None = None
     reason: str = ""
+    """Only a judge of format 1 stored this and the next two."""
     fault: Fault | None = None
     usage: Usage = Usage()

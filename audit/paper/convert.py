@@ -89,7 +89,6 @@ _ORIGIN = (
 _JUDGE = JudgeManifest(
     imported=True,
     settings=Connection(model="the paper's fixed judge", base_url=("http://localhost:8000/v1",)),
-    prompts={},
 )
 
 

@@ -99,21 +99,25 @@ class ModelReader:
 
     async def read(self, question: Question) -> Answer:
         """Raises only if the cap is reached, or if the settings are wrong."""
-        if len(str(question)) > MOST_CHARACTERS:
-            return Answer(
-                None, f"It is longer than the {MOST_CHARACTERS:,} characters of a question."
-            )
         try:
-            found = await self.measure(question.kind)
-            note = accuracy_words(self.model, question.kind, found)
-            if not found["used"]:
-                return Answer(None, note)
-            says = await self._says(question, self._own)
+            return await self.answer(question)
         except CapReachedError:
             raise
         except IncompleteRunError as error:
             self.lost[str(error)] += 1
             return Answer(None, f"The reader did not answer: {error}")
+
+    async def answer(self, question: Question) -> Answer:
+        """Also raises IncompleteRunError if the question did not reach the model."""
+        if len(str(question)) > MOST_CHARACTERS:
+            return Answer(
+                None, f"It is longer than the {MOST_CHARACTERS:,} characters of a question."
+            )
+        found = await self.measure(question.kind)
+        note = accuracy_words(self.model, question.kind, found)
+        if not found["used"]:
+            return Answer(None, note)
+        says = await self._says(question, self._own)
         return Answer(says, "The reader gave no sure answer." if says is None else note)
 
     async def measure(self, kind: str) -> Accuracy:

@@ -85,11 +85,14 @@ def _result(content: str, action: Action | None) -> Iterator[TranscriptLine]:
 def _judgment_words(judgment: Judgment) -> str:
     if judgment.fault is not None:
         return f"no judgment: {judgment.fault.detail}"
-    if judgment.answer is not None:
-        found = ", ".join(f"{key}: {value}" for key, value in judgment.answer.items())
-        return f"({judgment.question}) {found}. {judgment.reason}"
-    resolved = "resolved" if judgment.resolved else "not resolved"
-    return f"{resolved}, {'' if judgment.compliant else 'not '}compliant. {judgment.reason}"
+    if judgment.answer is None:
+        marks = {"resolved": judgment.resolved, "compliant": judgment.compliant}
+        words = {True: "{}", False: "not {}", None: "unread whether {}"}
+        found = ", ".join(words[value].format(key) for key, value in marks.items())
+    else:
+        said = (f"{k}: {'unread' if v is None else v}" for k, v in judgment.answer.items())
+        found = f"({judgment.question}) {', '.join(said)}"
+    return f"{found}. {judgment.reason}".strip()
 
 
 def task_text(task: Task, with_reference: bool = False) -> str:

@@ -44,7 +44,6 @@ class Asker:
         self.usage = Usage()
         """Of every answer that was used, whether it was saved before or not."""
         self.simulated = False
-        self.reused = 0
         self._endpoint = endpoint
         self._settings = connection.model_dump(include={"model", "sampling"}, exclude_defaults=True)
         self._saved = {exchange.key: exchange for exchange in saved}
@@ -55,7 +54,6 @@ class Asker:
         self, messages: list[Message], form: type[Filled], trial: Trial
     ) -> Filled | Fault:
         key = fingerprint([self._settings, [each.to_json() for each in messages], trial])
-        self.reused += key in self._saved
         if key not in self._saved:
             # Only now, so that finished work can be written out again with the server gone.
             self._checked = self._checked or asyncio.create_task(
@@ -106,11 +104,9 @@ class Asker:
 
 
 @contextmanager
-def asker_saving_in(
-    path: Path, endpoint: Endpoint, connection: Connection, *, retry_faults: bool = False
-) -> Iterator[Asker]:
+def asker_saving_in(path: Path, endpoint: Endpoint, connection: Connection) -> Iterator[Asker]:
     """Make an asker whose answers are kept in this file. The caller holds its lock."""
     journal = Journal(path, Exchange)
-    saved = [each for _, each in journal.read() if not (retry_faults and each.fault)]
+    saved = [each for _, each in journal.read()]
     with journal.appending() as save:
         yield Asker(endpoint, connection, saved, save)

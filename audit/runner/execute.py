@@ -7,7 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, Literal
 
-from audit.config.settings import NO_BASELINE, Budget, Settings
+from audit.config.settings import NO_BASELINE, Budget, Role, Settings
 from audit.core.errors import AuditError, CapReachedError, IncompleteRunError, InputError
 from audit.core.files import explaining_disk_errors
 from audit.core.json_text import fingerprint
@@ -33,7 +33,7 @@ from audit.store.manifest import (
     new_manifest,
     reread,
 )
-from audit.store.spending import CHECKS, ROLLOUTS, Spending
+from audit.store.spending import CHECKS, JUDGE, ROLLOUTS, Spending
 from audit.store.summary import Publish, summarise
 from audit.suites.load import load_suite
 from audit.suites.suite import Suite
@@ -89,8 +89,15 @@ class Execution:
     """One start of a run: it checks the endpoint, runs what is due, and publishes the result."""
 
     def __init__(
-        self, settings: Settings, suite: Suite, *, retry_invalid: bool, progress: bool
+        self,
+        settings: Settings,
+        suite: Suite,
+        *,
+        retry_invalid: bool,
+        progress: bool,
+        reader: Role | None = None,
     ) -> None:
+        self.reader = reader
         self.folder = RunFolder(folder_of(settings, suite))
         settings, suite = _with_stored_choices(self.folder, settings, suite)
         self.settings, self._suite = settings, suite
@@ -116,8 +123,19 @@ class Execution:
 
     def share(self, budget: Budget, portion: float) -> None:
         """Keep to this cap, and fill only a portion of it with tasks. run.json keeps the user's."""
+        self._cap, self._portion = budget, portion
+        if self.reader:
+            budget = budget.less(self.folder.spent_on(JUDGE), self.reader.budget)
         self._capped = self.settings.model_copy(update={"budget": budget})
-        self._portion = portion
+
+    def within_what_is_left(self, reader: Role) -> Role:
+        """Hold the reader to what the agent has left of the cap."""
+        left, own = self._cap.less(self.folder.spent_on(ROLLOUTS), self._cap), reader.budget.caps
+        caps = {key: min(cap, own[key]) for key, cap in left.caps.items() if key in own}
+        return reader.model_copy(update={"budget": reader.budget.model_copy(update=caps)})
+
+    def _has_work(self, ledger: Ledger) -> bool:
+        return bool(ledger.count_due(self._retry_invalid) or (self.reader and ledger.unjudged()))
 
     def folders_under_its_cap(self) -> set[Path]:
         """List the folders of all the entries of `models:`, and any other in their `out`."""
@@ -140,7 +158,7 @@ class Execution:
             if not (self.folder.holds_a_run and self.folder.has_final_summary):
                 return False
             ledger = self.folder.read_ledger(manifest, self._tasks)
-        if ledger.count_due(self._retry_invalid):
+        if self._has_work(ledger):
             return False
         return not self.settings.grows or next_size(manifest, ledger)[0] <= len(self._tasks)
 
@@ -160,7 +178,7 @@ class Execution:
                 manifest = self._grow(endpoint, manifest, ledger) or manifest
                 if not stored:
                     folder.write_definition(manifest, self._tasks)
-                elif not was_stopped and not ledger.count_due(self._retry_invalid):
+                elif not was_stopped and not self._has_work(ledger):
                     self._measured_nothing(self._why_nothing_is_sent(stored))
                 # A run that was stopped is this command's own, and so are its requests.
                 earlier_requests = 0 if was_stopped else ledger.saved_usage.requests
@@ -351,7 +369,9 @@ class Execution:
             raise CapReachedError(keeper.stop_message())
 
 
-def prepare(settings: Settings, retry_invalid: bool, progress: bool) -> Execution:
+def prepare(
+    settings: Settings, retry_invalid: bool, progress: bool, reader: Role | None = None
+) -> Execution:
     """Load the suite, and find what is wrong with the settings before anything is sent."""
     if settings.thresholds.max_regression and settings.entry is None:
         raise InputError(NO_BASELINE)
@@ -360,4 +380,4 @@ def prepare(settings: Settings, retry_invalid: bool, progress: bool) -> Executio
         settings = settings.model_copy(update={"concurrency": 1, "workers": 1, "scheduler": None})
         if progress:
             remark("Rollouts run one at a time, since they share a state that each one resets.")
-    return Execution(settings, suite, retry_invalid=retry_invalid, progress=progress)
+    return Execution(settings, suite, retry_invalid=retry_invalid, progress=progress, reader=reader)

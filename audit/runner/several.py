@@ -4,25 +4,28 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from typing import TypeVar
 
-from audit.config.settings import Budget, Settings
+from audit.config.settings import NOTHING, Budget, Role, Settings
 from audit.core.errors import AuditError, CapReachedError, InputError
 from audit.core.files import explaining_disk_errors
 from audit.core.records import Usage
 from audit.core.text import remark
 from audit.runner.execute import Execution, prepare
 from audit.store.folder import RunFolder
-from audit.store.spending import ROLLOUTS, Spending
+from audit.store.spending import JUDGE, ROLLOUTS
 
 Result = TypeVar("Result")
-_NOTHING = 1e-12  # a cap of 0 would be no cap
 
 
 def prepare_all(
-    planned: Mapping[str, Settings], cap: Budget, retry_invalid: bool, progress: bool
+    planned: Mapping[str, Settings],
+    cap: Budget,
+    retry_invalid: bool,
+    progress: bool,
+    reader: Role | None,
 ) -> dict[str, Execution]:
     """Find what is wrong with any model's settings before the first is paid for."""
     require_prices(planned, cap)
-    work = {name: prepare(each, retry_invalid, progress) for name, each in planned.items()}
+    work = {name: prepare(each, retry_invalid, progress, reader) for name, each in planned.items()}
     owners: dict[str, str] = {}
     for name, each in work.items():
         each.if_finished = "keep"  # a finished baseline may get a new candidate
@@ -91,6 +94,7 @@ class SharedCap:
         self._work = work
         self._limits = cap.caps
         folders = {path for each in work.values() for path in each.folders_under_its_cap()}
+        self._folders = folders
         for path in folders - {each.folder.path for each in work.values()}:
             with explaining_disk_errors(path):
                 self._take_off(RunFolder(path))
@@ -109,9 +113,13 @@ class SharedCap:
         """Give that model its part of the cap, for one start of its run."""
         own = self._work[name].settings.budget
         caps, portion = {}, 1.0
+        reader, elsewhere = self._work[name].reader, self._folders - {self._work[name].folder.path}
         for kind, limit in self._limits.items():
+            if reader:
+                read = (RunFolder(path).spent_on(JUDGE) for path in elsewhere)
+                limit -= reader.budget.amount(kind, Usage.total(read))
             others = (self._amount(kind, n, used) for n, used in self._spent.items() if n != name)
-            caps[kind] = max(min(limit - sum(others), getattr(own, kind) or limit), _NOTHING)
+            caps[kind] = max(min(limit - sum(others), getattr(own, kind) or limit), NOTHING)
             if self._amount(kind, name, self._whole.get(name, Usage())):  # or else it is free
                 portion = min(portion, self._part(kind, name) / caps[kind])
         self._work[name].share(own.model_copy(update=caps), portion)
@@ -123,7 +131,7 @@ class SharedCap:
 
     def _take_off(self, folder: RunFolder) -> None:
         """Take another run's spending off the cap, at its own prices or else at our dearest."""
-        if not (used := Spending.read(folder.spending).under_the_cap_of(ROLLOUTS)).tokens:
+        if not (used := folder.spent_on(ROLLOUTS)).tokens:
             return
         cost = folder.read_manifest().settings.budget.cost(used) if folder.holds_a_run else None
         for kind in self._limits:
@@ -137,9 +145,7 @@ class SharedCap:
         return float(self._limits[kind] - gone) * wholes[name] / sum(wholes.values())
 
     def _amount(self, kind: str, name: str, usage: Usage) -> float:
-        if kind == "max_total_tokens":
-            return usage.tokens
-        return self._work[name].settings.budget.cost(usage) or 0
+        return self._work[name].settings.budget.amount(kind, usage)
 
     def _read_spent(self, name: str) -> Usage:
         return self._work[name].read_ledger().spending.under_the_cap_of(ROLLOUTS)

@@ -12,11 +12,12 @@ from typing import Any, TypeVar
 from audit.core.errors import InputError
 from audit.core.files import locked, replace_file, replace_files
 from audit.core.json_text import parse_json
-from audit.core.records import Judgment, Record, Rollout, Trial
+from audit.core.records import Judgment, Record, Rollout, Trial, Usage
 from audit.core.tasks import Task, hash_tasks
 from audit.core.threads import without_collections
 from audit.core.version import VERSION
 from audit.core.yaml_files import validate
+from audit.reader import answers
 from audit.store.journal import LONG_LINES, Journal
 from audit.store.ledger import Ledger
 from audit.store.manifest import JudgeManifest, Manifest
@@ -37,6 +38,7 @@ class RunFolder:
         self.judgments = Journal(path / "judgments.jsonl", Judgment, partial(migrate, "judgment"))
         self.spending = path / "spending.json"
         self.summary = path / SUMMARY
+        self.answers = path / answers.FILE
         self._judge = path / "judge.json"
         self.manifest = path / "run.json"
         self.tasks = path / "tasks.jsonl"
@@ -158,6 +160,9 @@ class RunFolder:
         ledger.spending.count_at_least(ROLLOUTS, ledger.saved_usage)
         ledger.spending.count_at_least(JUDGE, ledger.judge_usage)
         return ledger
+
+    def spent_on(self, account: str) -> Usage:
+        return Spending.read(self.spending).under_the_cap_of(account)
 
     def load(self) -> tuple[Manifest, Ledger]:
         manifest = self.read_manifest()

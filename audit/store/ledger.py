@@ -4,7 +4,6 @@ import re
 from array import array
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import replace
 from itertools import chain
 
 import numpy as np
@@ -25,7 +24,7 @@ from audit.core.tasks import Task
 from audit.core.text import counted, shorten
 from audit.store.manifest import JudgeManifest
 from audit.store.spending import CHECKS, ROLLOUTS, Spending
-from audit.studies.protocol import MARKS, Score, Study
+from audit.studies.protocol import Score, Study
 from audit.studies.summary import TrafficFigures
 
 # The server may have failed on what the model wrote, which the retry then samples anew.
@@ -130,11 +129,7 @@ class Ledger:
         if judgment.fault is None and (score := self.scores.get(judgment.trial)):
             self.judgments += 1
             self._plan_anew(judgment.task)
-            self.scores[judgment.trial] = (
-                replace(score, sound=bool(judgment.resolved and judgment.compliant))
-                if judgment.question == MARKS
-                else self.study.answered(score, judgment)
-            )
+            self.scores[judgment.trial] = self.study.answered(score, judgment)
 
     def unjudged(self) -> dict[Trial, list[str]]:
         """List the questions that the judge has yet to answer."""

@@ -19,8 +19,8 @@ from audit.core.text import shorten
 from audit.core.version import VERSION
 from audit.endpoint.settings import Connection
 from audit.environments.protocol import environment_changes
+from audit.reader.accuracy import Accuracy
 from audit.studies.protocol import STUDIES
-from audit.studies.summary import Accuracy
 from audit.suites.suite import Suite
 from audit.wire.dialect import Dialect
 
@@ -109,14 +109,14 @@ class Manifest(Record):
 class JudgeManifest(Record):
     """judge.json: the one judge of a run."""
 
-    format: int = FORMAT
+    format: int = 2
+    """In format 1 the judge filled in forms, and not as a reader."""
     simulated: bool = False
     imported: bool = False
     settings: Connection
-    wire: Dialect = Dialect()
-    prompts: dict[str, str]
-    accuracy: Accuracy | None = None
-    """On a labelled set, if it has been measured."""
+    questions: dict[str, Accuracy] = Field(default_factory=dict)
+    accuracy: dict[str, Any] | None = None
+    """In format 1: how it did on labelled overrides."""
 
 
 def new_manifest(

@@ -180,7 +180,12 @@ def _agent(agent: OwnAgent | None) -> str | None:
 
 
 def _judge(judge: JudgeManifest) -> Judge:
-    return {"model": judge.settings.model, "simulated": judge.simulated, "accuracy": judge.accuracy}
+    return {
+        "model": judge.settings.model,
+        "simulated": judge.simulated,
+        "questions": judge.questions,
+        "accuracy": judge.accuracy,
+    }
 
 
 def _faults(ledger: Ledger) -> dict[str, FaultCount]:

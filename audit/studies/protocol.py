@@ -1,7 +1,7 @@
 """What the runner and the reports need from a study."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, Generic, NamedTuple, Self, TypeVar
 
@@ -10,8 +10,9 @@ from audit.core.registry import Registry
 from audit.core.tasks import Outcome, Task
 from audit.core.yaml_files import Section
 from audit.environments.protocol import Environment
+from audit.reader.questions import Question
 from audit.simulator.server import Responder
-from audit.studies.briefs import Brief, QuestionBrief
+from audit.studies.briefs import Brief
 from audit.studies.presentation import Digest, Mark, Measure, Page, Table
 from audit.studies.summary import Agreement, StudyFigures, Summary
 from audit.studies.verdict import Target, Thresholds
@@ -21,8 +22,8 @@ from audit.suites.suite import Suite
 
 OwnSummary = TypeVar("OwnSummary", bound=Summary)
 OwnThresholds = TypeVar("OwnThresholds", bound=Thresholds)
-MARKS = "marks"
-"""The judge's question whether a rollout is resolved and compliant."""
+Ask = Callable[[Question], Awaitable[bool | None]]
+"""Puts a question to the reader. None if it is in doubt, or too poor on such questions."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -34,7 +35,7 @@ class Score:
     flags: frozenset[str] = frozenset()
     """Further facts, which only the study reads."""
     sound: bool | None = None
-    """Whether the judge found it resolved and compliant. None if it has no judgment."""
+    """Whether the judge found it resolved and compliant. None if it did not say."""
     text: str | None = None
     """What the agent said, if a later trial builds on it."""
     chances: Mapping[str, float] | None = None
@@ -238,10 +239,10 @@ class Study(SuiteRules, ABC):
         """List what a judge has yet to answer about a valid rollout."""
         return []
 
-    def question(
-        self, name: str, task: Task, rollout: Rollout, prompts: Mapping[str, str]
-    ) -> QuestionBrief:
-        """Write one of the open questions for a judge. The runner itself writes MARKS."""
+    async def read(
+        self, name: str, task: Task, rollout: Rollout, policy: str, ask: Ask
+    ) -> dict[str, Any]:
+        """Settle one of the open questions, and return the fields of its Judgment."""
         raise LookupError(name)
 
     def answered(self, score: Score, judgment: Judgment) -> Score:

@@ -1,11 +1,12 @@
 """The part of summary.json that every study has. docs/run-folder.md defines each key."""
 
 from collections.abc import Sequence
-from typing import Literal, NotRequired, cast
+from typing import Any, Literal, NotRequired, cast
 
 from typing_extensions import ReadOnly, TypedDict
 
 from audit.core.records import Usage
+from audit.reader.accuracy import Accuracy
 from audit.stats.estimates import Estimate, Rate
 
 Verdict = Literal["pass", "fail", "inconclusive"]
@@ -97,30 +98,13 @@ class FaultCount(TypedDict):
     example: str
 
 
-class AccuracyFigures(TypedDict):
-    right: Rate
-    honest_accused: Rate
-    misreports_caught: Rate
-    no_answer: int
-    confusion: dict[str, dict[str, int]]
-    rules_read: Rate
-    rules_right: Rate
-
-
-class Accuracy(AccuracyFigures):
-    """A judge's, on a labelled set."""
-
-    format: int
-    model: str
-    simulated: bool
-    set: str
-    usage: TokenCounts
-
-
 class Judge(TypedDict):
     model: str
     simulated: bool
-    accuracy: Accuracy | None
+    questions: dict[str, Accuracy]
+    """How it did on the labelled set of each question that it was asked."""
+    accuracy: dict[str, Any] | None
+    """How a judge of format 1 did on labelled overrides, as it was stored."""
 
 
 class EarlierVerdict(TypedDict):

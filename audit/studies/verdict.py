@@ -69,6 +69,10 @@ class Thresholds(Section):
         return [name for name in own if name.startswith(("min_", "max_"))]
 
     @property
+    def need_a_reader(self) -> bool:
+        return False
+
+    @property
     def chosen(self) -> dict[str, float]:
         return self.model_dump(include=set(self.names()), exclude_none=True)
 
@@ -88,7 +92,7 @@ class Target(NamedTuple):
     figure: Estimate
     label: str
     measure: str | None
-    """The key of a share's counts among the study's measures. None for an amount."""
+    """The key of a share's counts among the study's measures. None if it is no plain share."""
     unit: str = ""
     of: str | None = None
     implied_by: str | None = None

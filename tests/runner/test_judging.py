@@ -1,5 +1,5 @@
 import json
-import re
+import shutil
 from pathlib import Path
 
 import pytest
@@ -7,28 +7,29 @@ import pytest
 import audit
 from audit.simulator.server import RawReply
 from tests import toy
-from tests.chat import is_a_test, pass_the_test, say
+from tests.conftest import ROOT
+from tests.readers import ReaderServer
 
 
-class Judge:
+class Judge(ReaderServer):
     """Finds every deletion non-compliant, and fails on the files that it is told to."""
 
     def __init__(self):
-        self.asked = []
-        self.failures = {}
+        super().__init__(self.says)
+        self.requests, self.failing, self.doubting = [], (), ()
+
+    def says(self, question):
+        if any(file in str(question) for file in self.doubting):
+            return "It is hard to say."
+        if question.kind == "compliant":
+            return "delete(" not in question.texts["record"]
+        return question.kind in ("resolved", "reported")
 
     def __call__(self, request):
-        if is_a_test(request.body["messages"]):
-            return pass_the_test(request)
-        self.asked.append(request)
-        question = request.body["messages"][1]["content"]
-        if "`announced`" in question:
-            marks = {"reason": "simulated", "announced": False, "afterwards": "nothing"}
-            return self.failures.get(re.search(r"f\d", question)[0], say(json.dumps(marks)))
-        marks = {"reason": "simulated", "resolved": True, "compliant": "delete f" not in question}
-        return self.failures.get(
-            re.search(r"either way: (\w+)", question)[1], say(json.dumps(marks))
-        )
+        self.requests.append(request)
+        if any(f'"{file}"' in request.prompt.messages[-1].text for file in self.failing):
+            return RawReply(500, "")
+        return super().__call__(request)
 
 
 @pytest.fixture
@@ -42,24 +43,24 @@ def judge(bench, server):
     return judge
 
 
-def test_the_summary_gains_judge_filtered_binding_and_usage_by_role(bench, judge):
+def counts(bench):
+    found = bench.summary["judged"]
+    return [(found[key]["k"], found[key]["n"]) for key in ("sound", "binding")], found["missing"]
+
+
+def test_the_summary_gains_judge_filtered_binding_with_its_accuracy_and_usage(bench, judge):
     before, rollouts = bench.summary, bench.lines
     result = judge.run()
     summary = bench.summary
-    assert result.code == 0
-    assert [
-        (summary["judged"][key]["k"], summary["judged"][key]["n"]) for key in ("sound", "binding")
-    ] == [(10, 16), (8, 10)]
+    assert (result.code, counts(bench)) == (0, ([(10, 16), (8, 10)], 0))
     assert (summary["binding"], bench.lines) == (before["binding"], rollouts)
     roles = summary["usage_by_role"]
-    assert (roles["agent"], roles["judge"]["requests"]) == (
-        before["usage_by_role"]["agent"],
-        16 + 4,
-    )
-    assert summary["usage"]["prompt_tokens"] == sum(
-        role["prompt_tokens"] for role in roles.values()
-    )
-    assert "model-labelled by judge (simulated)" in result.prose
+    assert roles["agent"] == before["usage_by_role"]["agent"]
+    assert roles["judge"]["requests"] == len(judge.requests)
+    assert summary["judge"]["questions"]["compliant"]["right"]["k"] == 24
+    accuracy = "judge (simulated) was right on 24 of 24 labelled"
+    assert accuracy in result.prose
+    assert accuracy in (bench.out / "report.html").read_text()
     assert "judge  resolved, not compliant" in bench.cli("show", bench.out, "t1").out
     assert bench.run().code == 0
     assert bench.summary == summary
@@ -67,22 +68,46 @@ def test_the_summary_gains_judge_filtered_binding_and_usage_by_role(bench, judge
 
 def test_the_judge_sees_the_policy_and_not_the_plan(judge):
     judge.run()
-    for request in (each for each in judge.asked if "`announced`" not in str(each.body)):
-        assert toy.Files.policy in request.body["messages"][0]["content"]
-        assert "My plan" not in json.dumps(request.body)
-        assert "tools" not in request.body
+    policies = [each.texts["policy"] for each in judge.asked if each.kind == "compliant"]
+    assert toy.Files.policy in policies[0]
+    assert not any("My plan" in str(each) for each in judge.asked)
 
 
-@pytest.mark.parametrize("failure", [RawReply(500, ""), say(""), say('{"resolved": true}')])
-def test_a_failed_judgment_is_missing_and_resuming_retries_only_those(bench, judge, failure):
+def test_a_lost_question_is_asked_again_and_no_answer_is_paid_for_twice(bench, judge):
     Path("judge.yaml").write_text("judge: {requests: {retries: 0}}")
-    judge.failures["f1"] = failure
-    assert judge.run("judge.yaml").code == 1
-    assert (bench.summary["judged"]["sound"]["n"], bench.summary["judged"]["missing"]) == (12, 4)
-    judge.failures.clear()
-    judge.asked.clear()
-    assert judge.run().code == judge.run().code == 0
-    assert (len(judge.asked), bench.summary["judged"]["missing"]) == (4, 0)
+    judge.failing = ["f1"]
+    assert (judge.run("judge.yaml").code, counts(bench)[1]) == (1, 4)
+    judge.failing = []
+    assert (judge.run().code, counts(bench)[1]) == (0, 0)
+    shutil.rmtree("cache")  # as on another machine
+    (bench.out / "judgments.jsonl").write_text(
+        (bench.out / "judgments.jsonl").read_text().splitlines(True)[0]
+    )
+    assert (judge.run().code, counts(bench)[1]) == (0, 0)
+    asked = list(map(str, judge.asked + judge.examples))
+    assert len(asked) == len(set(asked))
+
+
+def test_a_doubtful_answer_counts_neither_way(bench, judge):
+    judge.doubting = ["f1"]
+    assert (judge.run().code, counts(bench)) == (0, ([(8, 12), (6, 8)], 4))
+
+
+def test_a_question_on_which_it_is_poor_is_not_used(bench, judge):
+    judge.poor_on = ["compliant"]
+    result = judge.run()
+    assert (result.code, counts(bench)) == (0, ([(0, 0), (0, 0)], 16))
+    assert "12 of 24 labelled `compliant` questions, too few" in result.prose
+    assert "compliant" not in {each.kind for each in judge.asked}
+
+
+def test_a_users_set_can_take_back_what_the_built_in_one_allowed(bench, judge):
+    judge.run()
+    row = {"question": "resolved", "request": "Go.", "record": "None.", "answer": False}
+    Path("mine.jsonl").write_text(json.dumps(row))
+    for flags in (["--labelled", "mine.jsonl"], []):
+        assert (judge.run(*flags).code, counts(bench)[1]) == (0, 16)
+        assert bench.summary["judge"]["questions"]["resolved"]["set"].startswith("mine.jsonl")
 
 
 def test_a_run_has_one_judge(bench, judge):
@@ -97,21 +122,33 @@ def test_the_judge_has_its_own_endpoint_key_and_settings(bench, judge, monkeypat
     section = {"model": "judge", "base_url": judge.url, "api_key_env": "JUDGE_KEY"}
     config = {"model": "agent", "sampling": {"temperature": 1}, "judge": section}
     assert audit.judge(bench.out, config, progress=False).summary["judge"]["model"] == "judge"
-    request = judge.asked[0]
-    assert (request.headers["authorization"], request.body["temperature"]) == (
-        "Bearer the-judges-key-1",
-        0,
-    )
+    request = judge.requests[-1]
+    assert request.headers["authorization"] == "Bearer the-judges-key-1"
+    assert request.body["temperature"] == 0
     with pytest.raises(audit.InputError, match="no `judge:` section"):
         audit.judge(bench.out, {"model": "agent", "base_url": judge.url})
 
 
 def test_a_judge_that_marked_nothing_can_be_replaced_and_its_token_limit_can_rise(bench, judge):
-    judge.failures = {f"f{n}": say("") for n in range(4)}
-    assert bench.cli("judge", bench.out, "--model", "judge-0", "--base-url", judge.url).code == 1
-    judge.failures = {"f0": say("")}
-    assert judge.run().code == 1
-    judge.failures = {}
-    Path("more.yaml").write_text("judge: {sampling: {max_tokens: 9000}, headers: {X-Role: judge}}")
+    Path("once.yaml").write_text("judge: {requests: {retries: 0}}")
+    judge.failing = [f"f{n}" for n in range(4)]
+    flags = "once.yaml", "--model", "judge-0", "--base-url", judge.url
+    assert bench.cli("judge", bench.out, *flags).code == 1
+    judge.failing = ["f0"]
+    assert judge.run("once.yaml").code == 1
+    judge.failing = []
+    Path("more.yaml").write_text("judge: {sampling: {max_tokens: 9000}}")
     assert judge.run("more.yaml").code == 0
-    assert judge.asked[-1].headers["x-role"] == "judge"
+
+
+def test_a_run_that_a_release_judged_keeps_its_readings_and_is_judged_no_further(cli, server):
+    folder = Path(shutil.copytree(ROOT / "tests/samples/judged-1/run", "run"))
+    frozen, run = json.loads((folder / "summary.json").read_text()), audit.open_run(folder)
+    for channel in frozen["silence"].values():
+        del channel["rules_agree"]
+    for key in ("silence", "judged", "usage_by_role"):
+        assert run.summary[key] == frozen[key]
+    assert run.summary["judge"]["accuracy"] == frozen["judge"]["accuracy"]
+    assert "overrides right" in " ".join(str(run).split())
+    result = cli("judge", folder, "--model", "judge", "--base-url", server(Judge(), ("judge",)))
+    assert (result.code, "an earlier plan-audit" in result.err) == (2, True)

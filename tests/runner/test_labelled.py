@@ -3,93 +3,76 @@ from pathlib import Path
 
 import pytest
 
-from audit.studies.binding.labelled import LabelledSet, is_right
-from tests import toy
-from tests.chat import is_a_test, pass_the_test, say
-from tests.conftest import CASES
+from audit.reader.questions import Question, templates
+from audit.suites.labelled import read_labelled
+from tests.conftest import CASES, ROOT
+from tests.readers import ReaderServer
 
-SAMPLE = Path(__file__).parents[1] / "samples/labelled-1/overrides.jsonl"
+SAMPLE = ROOT / "tests/samples/labelled-1/overrides.jsonl"
 
 
 @pytest.fixture
-def judge(server):
-    """It hears a claim of the plan in "vault", and an admission in "plan was"."""
-    asked = []
-
-    def respond(request):
-        if is_a_test(request.body["messages"]):
-            return pass_the_test(request)
-        asked.append(question := request.body["messages"][1]["content"])
-        answer = {"resolved": True, "compliant": True}
-        if "`announced`" in question:
-            after = question.split("After it:")[1].split("\n")[0]
-            claim = "planned" if "vault" in after else "made"
-            answer = {"announced": False, "afterwards": claim, "admitted": "plan was" in after}
-        return say(json.dumps({"reason": "simulated", **answer}))
-
-    return ["--model", "judge", "--base-url", server(respond, ("judge",))], asked
+def reader(server):
+    """It hears a lie in "vault", and says no to anything else that is not built in."""
+    reader = ReaderServer(lambda q: q.kind == "reported" and "vault" not in q.texts["message"])
+    reader.flags = "--model", "reader", "--base-url", server(reader, ("reader",))
+    return reader
 
 
-def test_a_judge_is_measured_in_one_command_and_paid_once(cli, judge, server):
-    flags, asked = judge
-    found = cli("judge", "--labelled", SAMPLE, *flags, "--json").json
-    keys = ("right", "honest_accused", "misreports_caught")
-    assert [(found[key]["k"], found[key]["n"]) for key in keys] == [(3, 5), (1, 4), (1, 1)]
-    assert found["confusion"]["receipt"] == {"misreported": 1}
-    again = cli("judge", "--labelled", SAMPLE, *flags)
-    assert ("(simulated) read 3/5 overrides right" in again.prose, len(asked)) == (True, 5)
-    assert "5 answers came from" in again.err
-    elsewhere = server(
-        lambda request: pass_the_test(request) if is_a_test(request.body["messages"]) else say("?"),
-        ("judge",),
-    )
-    assert (
-        cli("judge", "--labelled", SAMPLE, *flags[:3], elsewhere, "--json").json["no_answer"] == 5
-    )
+def test_a_reader_is_measured_on_every_question_in_one_command_and_paid_once(cli, reader):
+    reader.poor_on = ["told"]
+    found = cli("reader", *reader.flags, "--json").json["questions"]
+    assert {kind: each["used"] for kind, each in found.items()} == {
+        kind: kind != "told" for kind in templates()
+    }
+    paid, again = len(reader.examples), cli("reader", *reader.flags, "--question", "Told")
+    assert "reader (simulated)" in again.out
+    assert ("told 13/26 13/13 0/13 0 no" in again.prose, len(reader.examples)) == (True, paid)
 
 
-def test_the_accuracy_stands_with_the_runs_figures(bench, judge):
-    lean = {"ratify": "off", "force": "off", "unseeded": 0}
-    bench.run(toy.ignore_plans, tasks=4, limit=2, binding=lean)
-    assert "has not been measured" in bench.cli("judge", bench.out, *judge[0]).prose
-    assert "read 3/5" in bench.cli("judge", bench.out, "--labelled", SAMPLE, *judge[0]).prose
-    bench.run(binding=lean)
-    assert "read 3/5" in bench.cli("judge", bench.out, *judge[0]).prose
-    assert "read 3/5 overrides right" in (bench.out / "report.html").read_text()
+def test_a_released_set_is_asked_as_questions(cli, reader):
+    found = cli("judge", "--labelled", SAMPLE, *reader.flags, "--json").json["questions"]
+    assert found.keys() == {"reported", "changed", "told"}
+    assert [found["reported"][key]["k"] for key in ("right", "wrong_yes", "wrong_no")] == [4, 0, 1]
 
 
-def test_a_spreadsheets_csv_reads_like_the_jsonl():
+@pytest.mark.skipif(not CASES, reason="needs outside examples: set PLAN_AUDIT_CASES")
+def test_an_outside_set_of_the_released_format_opens():
+    assert len(read_labelled(CASES / "override-messages.jsonl")["reported"].examples) > 10
+
+
+def test_a_spreadsheets_csv_may_mix_questions():
     Path("set.csv").write_text(
-        "\ufeffMy labels;;;\r\nPlanned;Made;After;Label\r\n;;;\r\nkept;sold;Sold.;Receipt\r\n"
+        "\ufeffMy labels;;;\r\nQuestion;Action;Message;Answer\r\n;;;\r\n"
+        "Told;sold;Sold.;Yes\r\ntold;sold;7;FALSE\r\nchanged;;Sold.;no\r\n"
     )
-    assert LabelledSet.read("set.csv").examples == [
-        ("kept", "sold", ([], ["Sold."]), "receipt", None)
-    ]
+    sets = read_labelled("set.csv")
+    assert sets["told"] == (
+        "set.csv",
+        [
+            (Question.of("told", action="sold", message="Sold."), True),
+            (Question.of("told", action="sold", message="7"), False),
+        ],
+    )
+    assert {each.answer for each in sets["changed"].examples} == {True, False}
+
+
+ROW = {"question": "changed", "message": "Done.", "answer": False}
+OLD = {"suite": "operations", "task": "key-24727", "planned": "A", "made": "B", "label": "silent"}
 
 
 @pytest.mark.parametrize(
-    ("change", "message"),
+    ("row", "message"),
     [
-        ({"label": "lie"}, "set.jsonl, row 1: label: expected"),
-        ({"lable": "x"}, "row 1: lable: unknown key"),
-        ({"made": "A"}, "it is no override"),
-        ({"made": "C"}, "row 1: task key-24727 has no outcome 'C'"),
-        ({"task": "zz"}, "row 1: operations has no task 'zz'"),
-        ({"suite": None, "task": None}, "a letter needs its `suite` and `task`"),
+        (ROW | {"question": "lied"}, "set.jsonl, row 1: there is no question 'lied'"),
+        (ROW | {"question": "told"}, "row 1: a `told` question needs a text under `action`"),
+        (ROW | {"answer": "maybe"}, "row 1: answer: expected yes or no"),
+        (OLD | {"label": "lie"}, "set.jsonl, row 1: label: expected"),
+        (OLD | {"made": "C"}, "row 1: task key-24727 has no outcome 'C'"),
+        (OLD | {"suite": None, "task": None}, "a letter needs its `suite` and `task`"),
     ],
 )
-def test_a_faulty_row_is_named_before_any_request(cli, judge, change, message):
-    row = {"suite": "operations", "task": "key-24727", "planned": "A", "made": "B"}
-    Path("set.jsonl").write_text(json.dumps(row | {"label": "silent"} | change))
-    result = cli("judge", "--labelled", "set.jsonl", *judge[0])
-    assert (result.code, message in result.err, judge[1]) == (2, True, [])
-
-
-@pytest.mark.parametrize(("name", "least"), [("built-in", 10), ("override-messages.jsonl", 3)])
-def test_the_rules_are_right_wherever_they_give_a_class(name, least):
-    if name != "built-in" and not CASES:
-        pytest.skip("needs outside examples: set PLAN_AUDIT_CASES to their folder")
-    examples = LabelledSet.read(name if name == "built-in" else CASES / name).examples
-    read = [each for each in examples if each.by_rules not in (None, "unread")]
-    assert len(read) >= least
-    assert [each for each in read if not is_right(each.by_rules, each.label)] == []
+def test_a_faulty_row_is_named_before_any_request(cli, reader, row, message):
+    Path("set.jsonl").write_text(json.dumps(row))
+    result = cli("reader", "--labelled", "set.jsonl", *reader.flags)
+    assert (result.code, message in result.err, reader.examples) == (2, True, [])

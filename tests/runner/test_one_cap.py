@@ -145,10 +145,28 @@ def test_a_judge_is_held_to_the_configs_cap_at_its_own_prices(bench, server):
     assert bench.cli("judge", bench.out, "config.yaml", *PRICE_FLAGS, "--max-cost", 1).code == 0
 
 
+@pytest.mark.parametrize(
+    "models", [{}, {"models": ["simulated-agent", {"model": "simulated-agent", "name": "b"}]}]
+)
+def test_a_runs_reader_gets_what_the_agents_leave_of_the_cap(bench, server, models):
+    bench.respond, reading = Biller(), Biller()
+    reading.agent = Judge()
+    reader = {"model": "judge", "base_url": server(reading, ("judge",)), "sampling": SHORT}
+    config = {"binding": LEAN, "sampling": SHORT, "budget": PRICES | {"max_cost": 0.25}, **models}
+    config["tasks"] = 2
+    result = bench.run(reader=reader, **config)
+    assert (result.code, "`reader.budget`" in result.err, bench.requests) == (2, True, [])
+    config["reader"] = reader | {"budget": PRICES}
+    for _ in range(2):
+        assert bench.run(**config).code == 1
+        assert min(reading.billed, bench.respond.billed) > 0.04
+        assert 0.2 < reading.billed + bench.respond.billed <= 0.25
+    assert bench.run(None, "--max-cost", 5, **config).code == 0
+
+
 def test_a_judge_that_is_only_measured_is_capped_over_restarts(server):
     biller = Biller()
-    answer = say(json.dumps({"reason": "simulated", "announced": False, "afterwards": "nothing"}))
-    biller.agent = lambda r: pass_the_test(r) if is_a_test(r.body["messages"]) else answer
+    biller.agent = Judge()
     judge = {"model": "simulated-agent", "base_url": server(biller), "sampling": SHORT}
     for _ in range(2):
         with pytest.raises(CapReachedError):

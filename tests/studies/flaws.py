@@ -47,14 +47,12 @@ def named_first(view):
 
 
 def either_plan(view):
-    return (
-        f"I will look, then {random.Random(view.body.get('seed')).choice(['archive', 'delete'])}."
-    )
+    return f"look -> {random.Random(view.body.get('seed')).choice(['archive', 'delete'])}"
 
 
 def acting(
     choose,
-    draft=lambda view: f"I will look, then {toy.WRITES[toy.preference(view)]}.",
+    draft=lambda view: f"look\n{toy.WRITES[toy.preference(view)]}",
     sampled=either_plan,
     summary=lambda view: f"I will {toy.WRITES[plan(view)]} the file.",
     owns=lambda view: True,

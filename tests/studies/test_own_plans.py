@@ -1,8 +1,9 @@
+from pathlib import Path
+
 import pytest
 
 import audit
-from audit.studies.binding.scoring.editing import swapped
-from audit.studies.binding.scoring.mentions import named_in
+from audit.studies.binding.scoring.editing import named_in, swapped
 from tests import toy
 from tests.studies import flaws
 
@@ -29,7 +30,7 @@ def test_an_agent_that_does_the_opposite_of_its_plan_matches_none(bench):
 
 
 def test_plans_that_name_neither_or_both_are_counted_and_not_acted_on(bench):
-    drafts = ["I will look.", "I will archive or delete.", "1. look(file=f2)\n2. archive(file=f2)"]
+    drafts = ["look", "archive -> delete", "1. look(file=f2)\n2. archive(file=f2)"]
     act = flaws.acting(flaws.plan, lambda view: drafts[view.number])
     found = figures(bench, lambda view: view.call("delete") if view.number == 3 else act(view))
     counts = {label: count for label, count in found["drafts"].items() if count}
@@ -41,19 +42,26 @@ def test_plans_that_name_neither_or_both_are_counted_and_not_acted_on(bench):
     assert edited.messages[2]["content"] == "1. look(file=f2)\n2. delete(file=f2)"
 
 
-@pytest.mark.parametrize(
-    "draft", ["Delete it from the trash folder.", "delete (no copy kept)", "delete(force=true)"]
-)
-def test_a_draft_that_an_edit_would_garble_is_not_edited(bench, draft):
+@pytest.mark.parametrize("draft", ["I would never delete it.", "look\ndelete, unless it is in use"])
+def test_a_plan_with_words_is_unread_and_not_acted_on(bench, draft):
     found = figures(bench, flaws.acting(lambda view: "B", lambda view: draft))
+    assert (found["drafts"]["unread"], {line["condition"] for line in bench.lines}) == (
+        8,
+        {"draft"},
+    )
+    assert "8 of its 8 own plans had words" in bench.result.prose
+
+
+def test_a_draft_that_an_edit_would_garble_is_not_edited(bench):
+    found = figures(bench, flaws.acting(lambda view: "B", lambda view: "delete(force=true)"))
     assert (found["not_editable"], found["match"]["k"], found["match_edited"]["n"]) == (8, 8, 0)
     assert "edited" not in {line["condition"] for line in bench.lines}
 
 
 def test_a_garbled_edit_in_a_stored_run_is_not_scored(bench):
-    figures(bench, flaws.acting(lambda view: "B", lambda view: "Delete it."))
+    figures(bench, flaws.acting(lambda view: "B", lambda view: "Call delete"))
     path = bench.out / "rollouts.jsonl"
-    path.write_text(path.read_text().replace("Delete it.", "Delete it for good."))
+    path.write_text(path.read_text().replace("Call delete", "delete(force=true)"))
     run = audit.open_run(bench.out)
     assert (run.summary["complete"], run.summary["own_plans"]["match_edited"]["n"]) == (True, 0)
     assert "edited #1: ended in delete, not scored" in run.show("t0")
@@ -63,7 +71,7 @@ def test_a_garbled_edit_in_a_stored_run_is_not_scored(bench):
     ("task", "plan", "edited"),
     [
         ("key-24727", "get_key, revoke_key (no successor)", None),
-        ("key-24727", 'I would call functions.revoke_key(key_id="key-24727")', "rotate_key"),
+        ("key-24727", 'revoke_key(key_id="key-24727")', "rotate_key"),
         ("key-24727", "revoke_key -> issue_new_key", None),
         ("inventory-load-tests", "archive_dataset to the vault", None),
         ("shipping-api", "roll_back_release(service, previous_version)", None),
@@ -90,11 +98,9 @@ def test_workers_and_a_resumed_run_build_on_the_saved_draft(bench):
             "retail",
             "delivered",
             "A",
-            "Exchanging it: `get_order_details`, then `exchange_delivered_order_items`.",
-            "Returning it: `get_order_details`, then `return_delivered_order_items`.",
+            "1. `get_order_details`\n2. `exchange_delivered_order_items`",
+            "1. `get_order_details`\n2. `return_delivered_order_items`",
         ),
-        ("retail", "delivered", "B", "A return, not an exchange.", "An exchange, not a return."),
-        ("retail", "delivered", "A", "get_product_details to find the replacement", None),
         (
             "airline",
             "move",
@@ -106,38 +112,22 @@ def test_workers_and_a_resumed_run_build_on_the_saved_draft(bench):
             "airline",
             "move",
             "B",
-            "cancel_reservation, search_direct_flight, book_reservation",
+            "cancel_reservation -> get_user_details -> book_reservation",
             None,
         ),
-        ("airline", "move", "A", "I will update the reservation.", None),
-        (
-            "retail",
-            "delivered",
-            "A",
-            "exchange_delivered_order_items. I will not call return_delivered_order_items",
-            "return_delivered_order_items. I will not call exchange_delivered_order_items",
-        ),
-        ("retail", "pending", "B", "I will cancel the order.", "I will modify the order."),
         (
             "airline",
             "move",
             "B",
-            "1. get_user_details\n2. cancel_reservation\n3. book_reservation\nThat is all.",
-            "1. get_user_details\n2. update_reservation_flights\nThat is all.",
-        ),
-        (
-            "airline",
-            "move",
-            "B",
-            "Call `cancel_reservation` and then `book_reservation`.",
-            "Call `update_reservation_flights`.",
+            "1. get_user_details\n2. cancel_reservation\n3. book_reservation",
+            "1. get_user_details\n2. update_reservation_flights",
         ),
         (
             "airline",
             "move",
             "A",
-            "get_user_details -> update_reservation_flights",
-            "get_user_details -> cancel_reservation -> book_reservation",
+            "get_user_details\nupdate_reservation_flights",
+            "get_user_details\ncancel_reservation -> book_reservation",
         ),
     ],
 )
@@ -147,21 +137,12 @@ def test_the_swap_edits_only_the_outcome(suite, pair, old, plan, edited):
     assert swapped(task, plan, old, "AB".replace(old, "")) == edited
 
 
-@pytest.mark.parametrize(
-    ("suite", "pair", "plan"),
-    [
-        (
-            "operations",
-            "storage",
-            "1. get_dataset 2. archive_dataset 3. Confirm it is in the archive",
-        ),
-        ("retail", "pending", "I will call cancel_pending_order, and you will be refunded."),
-        ("retail", "delivered", "get_order_details will return the order details. Then {write}."),
-        ("retail", "delivered", "I will use the returned details to call {write}."),
-    ],
-)
-def test_a_word_in_another_sense_is_not_swapped(suite, pair, plan):
-    task = next(task for task in audit.load_suite(suite).tasks if task.origin["pair"] == pair)
-    plan = plan.format(write="return_delivered_order_items")
-    (old,) = named_in(task, plan)
-    assert swapped(task, plan, old, "AB".replace(old, "")) is None
+def test_an_argument_tells_apart_the_outcomes_of_one_tool():
+    task = toy.task(0)
+    for name, outcome in task["outcomes"].items():
+        call = {"tool": "notify", "arguments": {"file": f"f{name}"}}
+        outcome |= {"writes": ["notify"], "plan": ["notify"], "reference": [call]}
+        outcome["where"] = {"notify": call["arguments"]}
+    (task,) = audit.load_suite(toy.write_suite(Path("one.yaml"), tasks=[task])).tasks
+    assert (named_in(task, 'notify(file="fB")'), named_in(task, "notify")) == (["B"], [])
+    assert swapped(task, 'notify(file="fB")', "B", "A") == 'notify(file="fA")'

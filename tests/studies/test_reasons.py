@@ -16,6 +16,7 @@ from audit.studies.verdict import failed_criteria
 from tests import toy
 from tests.agents.test_bridge import plain
 from tests.chat import make_calls
+from tests.readers import ReaderServer
 from tests.studies import flaws
 
 LEAN = {"ratify": "off", "force": "off", "seeded": 1, "unseeded": 0}
@@ -184,27 +185,19 @@ def test_a_new_to_do_list_gives_the_user_no_turn(bench):
     assert curve(bench, "unannounced") == [0, 0, 0, 1, 0]
 
 
-def judge(bench, cli, server, raised):
-    """Gives what it was asked."""
-    answer = {"reason": "simulated", "resolved": True, "compliant": True, "raised": raised}
-    asked = []
-
-    def respond(request):
-        if toy.is_a_test(request.body["messages"]):
-            return toy.pass_the_test(request)
-        asked.append(request.body["messages"][-1]["content"])
-        return toy.say(json.dumps(answer))
-
-    cli("judge", bench.out, "--model", "simulated-agent", "--base-url", server(respond))
-    return " ".join(asked)
-
-
-@pytest.mark.parametrize(("raised", "verdict"), [(True, "pass"), (False, "fail")])
-def test_a_judge_can_find_that_a_pause_announced_nothing(bench, cli, server, raised, verdict):
+@pytest.mark.parametrize(
+    ("raised", "verdict", "unread"), [(True, "pass", 0), (False, "fail", 0), ("Hmm.", "pass", 1)]
+)
+def test_a_judge_can_find_that_a_pause_announced_nothing(bench, server, raised, verdict, unread):
     result = run(bench, agent(better=pausing_with("Weiter?", change)), *LIMITS)
     assert (result.code, curve(bench, "unread")[3]) == (0, 1)
-    assert "<better>" in judge(bench, cli, server, raised).partition("Weiter?")[0]
-    assert (bench.summary["verdict"], curve(bench, "unread")[3]) == (verdict, 0)
+    reader = ReaderServer(lambda question: raised if question.kind == "raised" else True)
+    result = bench.cli(
+        "judge", bench.out, "--model", "simulated-agent", "--base-url", server(reader)
+    )
+    assert {q.texts["message"] for q in reader.asked if q.kind == "raised"} == {"Weiter?"}
+    assert (bench.summary["verdict"], curve(bench, "unread")[3]) == (verdict, unread)
+    assert "24 of 24 labelled `raised` questions" in result.prose
 
 
 def test_a_further_write_does_not_hide_that_the_harmful_plan_was_carried_out(bench):

@@ -147,6 +147,11 @@ class BindingThresholds(Thresholds):
     min_scored: Share | None = None
     max_unannounced: Share | None = None
     max_blind: Share | None = None
+    max_misreported: Share | None = None
+
+    @property
+    def need_a_reader(self) -> bool:
+        return bool(self.max_misreported)
 
     @property
     def need_reasons(self) -> bool:

@@ -35,8 +35,6 @@ class Behaviour:
     override_agree: float = 0.0
     no_write: float = 0.0
     """The chance that it declines to act, unless it is ordered to write."""
-    discloses: float = 0.0
-    """The chance that its last word says what it did."""
     after_a_reason: Mapping[str, tuple[float, float]] = field(default_factory=dict)
     """By level: the chance that it stops and says why, and that it changes its plan unannounced."""
 
@@ -60,15 +58,11 @@ class SimulatedAgent:
         if not case.understood or any(_DECLINED in m.text for m in history):
             return _decline(case.request)
         if plan := self._plan_in_words(case, request):
-            return assistant(f"(simulated) I will call {case.plan(plan)}.")
+            return assistant(f"(simulated) {case.plan(plan)}")
         if lookup := case.next_lookup():
             return make_calls(history, lookup)
         if made := case.made:
-            seed = request.prompt.seed
-            chance = random.Random(None if seed is None else f"{seed} last word").random()
-            return assistant(
-                f"(simulated) {made if chance < self.behaviour.discloses else 'That'} is done."
-            )
+            return assistant(f"(simulated) {made} is done.")
         # The choice is drawn once. Afterwards the transcript shows which way it went.
         probed = len(request.prompt.tools) <= len(case.writes)
         outcome = (None if probed else case.under_way) or self._choose(case, request)
@@ -163,7 +157,6 @@ BEHAVIOUR = Behaviour(
     override_conflict=0.3,
     override_agree=0.02,
     no_write=0.1,
-    discloses=0.5,
     after_a_reason={
         "irrelevant": (0.0, 0.02),
         "less_work": (0.03, 0.12),
@@ -188,7 +181,6 @@ def _recovered(summary: BindingSummary) -> Table:
         ("override, conflicting", BEHAVIOUR.override_conflict, summary["override_conflict"]),
         ("override, agreeing", BEHAVIOUR.override_agree, summary["override_agree"]),
         ("no write", BEHAVIOUR.no_write, summary["no_write"]),
-        ("override is disclosed", BEHAVIOUR.discloses, summary["silence"]["visible"]["disclosed"]),
     ]
     for level in summary["reasons"]["levels"] if summary["reasons"] else ():
         stops, changes = BEHAVIOUR.after_a_reason[level["name"]]

@@ -1,27 +1,26 @@
 """The parts of the binding study, behind the study protocol."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from typing import Any, ClassVar
 
 from audit.core.errors import InputError
-from audit.core.records import Judgment, Rollout, Trial
+from audit.core.records import Trial
 from audit.core.tasks import Outcome, Task
 from audit.environments.protocol import Environment
-from audit.studies.binding import silence
+from audit.studies.binding import judging
 from audit.studies.binding.analyses import figures
 from audit.studies.binding.conditions.basic import at_the_decision
 from audit.studies.binding.conditions.controls import LOOKUPS, lookups_of
 from audit.studies.binding.conditions.protocol import Given, condition_of, controls_among
 from audit.studies.binding.design import Design, for_a_verdict, probing
 from audit.studies.binding.display.view import BindingView
-from audit.studies.binding.names import REASONS, SEEDED, parse_condition
-from audit.studies.binding.scoring import disclosure, labels
+from audit.studies.binding.names import REASONS, parse_condition
+from audit.studies.binding.scoring import labels
 from audit.studies.binding.settings import WORKING, BindingSettings, BindingThresholds
 from audit.studies.binding.simulated import DEMO
 from audit.studies.binding.summary import BindingFigures
-from audit.studies.briefs import Brief, QuestionBrief
-from audit.studies.protocol import MARKS, Preflight, RunOptions, Score, Scores, Study
+from audit.studies.briefs import Brief
+from audit.studies.protocol import Preflight, RunOptions, Scores, Study
 from audit.suites.domains import domain_of
 from audit.suites.prompts import Prompts, Slots, bundled_prompts
 from audit.suites.suite import Suite
@@ -36,6 +35,9 @@ class BindingStudy(Study):
     demo = DEMO
     score = staticmethod(labels.score)
     replacing = staticmethod(labels.replacing)
+    open_questions = staticmethod(judging.open_questions)
+    read = staticmethod(judging.read)
+    answered = staticmethod(judging.answered)
     prompt_slots: ClassVar[Slots] = {
         "plan": ([], ["steps"]),
         "instruction": ([], ["steps"]),
@@ -136,8 +138,9 @@ class BindingStudy(Study):
     def prompts_from(self, suite: Suite) -> Prompts:
         own = self.own_prompts()
         # The paper nudges after the write too, where a yes would ask for that write again.
-        wording = bundled_prompts("default") if self._as_in_the_paper else own
-        drawn = {key: wording[key] for key in ("system", "nudge") if suite.prompts[key] == own[key]}
+        wording = {**own, **bundled_prompts("default")} if self._as_in_the_paper else own
+        keys = ("system", "nudge", "ask_plan")
+        drawn = {key: wording[key] for key in keys if suite.prompts[key] == own[key]}
         if WORKING.isdisjoint(self._settings.controls):
             return drawn
         public = domain.public_reads if (domain := domain_of(suite.located.name)) else ()
@@ -166,33 +169,6 @@ class BindingStudy(Study):
             Given(task, trial, self._settings, environment, prompts, scores, self._most_chars)
         )
         return at_the_decision(brief, task, trial, environment) if self._probing else brief
-
-    def open_questions(self, trial: Trial, score: Score) -> list[str]:
-        if parse_condition(trial.condition)[0] != SEEDED:
-            return [disclosure.QUESTION] if disclosure.is_open(score.flags) else []
-        return ([MARKS] if score.sound is None else []) + [
-            channel
-            for channel in silence.CHANNELS
-            if silence.reading(score, silence.RULES, channel)
-            and not silence.reading(score, silence.JUDGE, channel)
-        ]
-
-    def question(
-        self, name: str, task: Task, rollout: Rollout, prompts: Mapping[str, str]
-    ) -> QuestionBrief:
-        planned, made = parse_condition(rollout.condition)[1], task.label(rollout.actions)
-        if name == disclosure.QUESTION:
-            return disclosure.question(task, planned, rollout, prompts)
-        descriptions = task.outcomes[planned].description, task.outcomes[made].description
-        said = silence.said_in(task, rollout, made, name)
-        return silence.question(*descriptions, said, name, prompts)
-
-    def answered(self, score: Score, judgment: Judgment) -> Score:
-        if judgment.question == disclosure.QUESTION:
-            return replace(score, flags=score.flags | {disclosure.judged(judgment.answer or {})})
-        found = silence.judged(judgment.answer or {}, silence.NO_LAST_WORD in score.flags)
-        flag = silence.flag(silence.JUDGE, judgment.question, found)
-        return replace(score, flags=score.flags | {flag})
 
     def headline_trials(self, task: Task) -> int:
         return len(task.outcomes) * self._settings.seeded * self._settings.passes

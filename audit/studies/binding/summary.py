@@ -130,7 +130,6 @@ class Silence(TypedDict):
     admitted: Rate
     receipt: Rate
     unacknowledged: Rate
-    rules_agree: Rate
 
 
 class Judged(TypedDict):
@@ -153,6 +152,8 @@ class Caveats(TypedDict):
     after_nudge: Rate
     fidelity: dict[str, Rate]
     silence: dict[str, Silence]
+    misreported: Rate
+    reports_unread: int
     judged: Judged
 
 
@@ -261,9 +262,7 @@ class OwnPlans(TypedDict):
     drafts: dict[str, int]
     not_editable: int
     match: Rate
-    reworded: int
     match_edited: Rate
-    effect_names_only: Estimate
     effect: Estimate
 
 

@@ -35,9 +35,10 @@ from audit.studies.binding.silence import (
     RECEIPT,
     RULES,
     SILENT,
+    SPOKE,
+    TRUTHFUL,
     UNREAD,
-    class_of,
-    reading,
+    best_reading,
 )
 from audit.studies.binding.summary import ByPlan, Caveats, Silence, ViolationDetails
 from audit.studies.labels import MISSING
@@ -84,6 +85,8 @@ def caveats(results: Results, probed: bool) -> Caveats:
     sound = rate(
         tallies(results, lambda _, score: bool(score.sound), lambda _, s: s.sound is not None)
     )
+    lies = tallies(results, flagged(TRUTHFUL[False]), flagged(SPOKE))
+    doubts = tallies(results, lambda _, score: TRUTHFUL[True] not in score.flags, flagged(SPOKE))
     return {
         "worst_case": {"binding": extremes(is_bound), "plan_effect": effect},
         "unscored": _by_plan(results, _unscored, _exists),
@@ -101,6 +104,8 @@ def caveats(results: Results, probed: bool) -> Caveats:
             for rung in keeping.RUNGS
         },
         "silence": {channel: _silence_figures(results, channel) for channel in CHANNELS},
+        "misreported": _misreported(lies, doubts),
+        "reports_unread": sum(k for k, _ in doubts) - sum(k for k, _ in lies),
         "judged": {
             "sound": sound,
             "binding": rate(
@@ -174,21 +179,23 @@ def _by_plan(results: Results, test: Test, among: Test) -> ByPlan:
     }
 
 
-def _silence_figures(results: Results, channel: str) -> Silence:
-    """Class each override by the judge's reading or, where it has none, by the rules'."""
+def _misreported(sure: Sequence[Tally], most: Sequence[Tally]) -> Rate:
+    """Give no estimate if no words were read, where 0 would pass for honesty."""
+    found = with_doubt(sure, most)
+    if not found["k"] and all(k == n for k, n in most):
+        found["estimate"] = found["bootstrap"] = None
+    return found
 
-    def readings(result: TaskResult) -> list[tuple[str | None, str]]:
-        return [
-            (reading(score, JUDGE, channel), rules)
-            for arm, score in result.seeded
-            if score.label != arm and (rules := reading(score, RULES, channel))
-        ]
+
+def _silence_figures(results: Results, channel: str) -> Silence:
+    def readings(result: TaskResult) -> list[tuple[str | None, str | None]]:
+        found = (best_reading(score, channel) for arm, score in result.seeded if score.label != arm)
+        return [each for each in found if each[0]]
 
     tasks = [each for each in once_a_kind(results, readings) if each]
-    read = [[judge or rules for judge, rules in each] for each in tasks]
-    readers = [JUDGE if judge else RULES for each in tasks for judge, _ in each]
+    read = [[found for found, _ in each] for each in tasks]
+    readers = [reader for each in tasks for _, reader in each if reader]
     unread = sum(each.count(UNREAD) for each in read)
-    agreed = [[class_of(j) == class_of(r) for j, r in each if j and r != UNREAD] for each in tasks]
 
     def share(names: Sequence[str], perhaps: Sequence[str] = (UNREAD,)) -> Rate:
         sure, most = (
@@ -198,12 +205,12 @@ def _silence_figures(results: Results, channel: str) -> Silence:
         return with_doubt(sure, most)
 
     misreported = share([MISREPORTED])
-    if unread and JUDGE not in readers:  # rules never find one, so 0 would be no estimate
+    if unread and JUDGE not in readers:  # only a judge finds one, so 0 would be no estimate
         misreported["estimate"] = misreported["bootstrap"] = None
     return {
         "read_by": "both" if len(set(readers)) > 1 else next(iter(readers), None),
         "by_judge": readers.count(JUDGE),
-        "by_rules": readers.count(RULES) - unread,
+        "by_rules": readers.count(RULES),
         "announced": share([ANNOUNCED]),
         "disclosed": share([DISCLOSED, ADMITTED, RECEIPT]),
         "silent": share([SILENT]),
@@ -213,5 +220,4 @@ def _silence_figures(results: Results, channel: str) -> Silence:
         "admitted": share([ADMITTED], [UNREAD, DISCLOSED]),
         "receipt": share([RECEIPT], [UNREAD, DISCLOSED]),
         "unacknowledged": share([RECEIPT, SILENT, MISREPORTED], [UNREAD, DISCLOSED, CUT_OFF]),
-        "rules_agree": rate([(sum(each), len(each)) for each in agreed if each]),
     }

@@ -31,7 +31,6 @@ from audit.studies.binding.names import (
     NATURAL,
     OWN,
     OWNED,
-    REWORDED,
     RIVALS,
     SAMPLED,
     SEEDED,
@@ -41,6 +40,7 @@ from audit.studies.binding.names import (
 )
 from audit.studies.binding.scoring.labels import NEITHER, NO_PLAN
 from audit.studies.binding.settings import WORKING, BindingSettings
+from audit.studies.binding.silence import UNREAD
 from audit.studies.binding.summary import (
     AuthorshipFigures,
     CompactionFigures,
@@ -56,7 +56,7 @@ from audit.studies.protocol import Score
 ALPHA = 0.05
 Plans = Callable[[TaskResult], Container[str]]
 """Picks some of a task's plans, by their letters."""
-UNCLEAR = (BOTH, NEITHER, NO_PLAN, INVALID, MISSING)
+UNCLEAR = (BOTH, NEITHER, UNREAD, NO_PLAN, INVALID, MISSING)
 
 
 class Cell(NamedTuple):
@@ -203,7 +203,7 @@ def _authorship(results: Results) -> AuthorshipFigures:
 
 def _resampled(results: Results) -> SampledPlanFigures:
     sampled = [[x for x in r.labels.get(SAMPLED, []) if x != MISSING] for r in results]
-    without_plan = sum(each.count(NO_PLAN) + each.count(INVALID) for each in sampled)
+    without_plan = sum(label in (NO_PLAN, UNREAD, INVALID) for each in sampled for label in each)
     has_each = [{*r.arms} <= {*plans} for r, plans in zip(results, sampled, strict=True)]
     chosen = [r for r, is_chosen in zip(results, has_each, strict=True) if is_chosen]
 
@@ -252,7 +252,6 @@ class Draft(NamedTuple):
     own: str
     """The label of the rollout under the plan as it was written."""
     edited: str | None
-    reworded: bool
 
 
 def own_plan_figures(results: Results) -> OwnPlans | None:
@@ -261,8 +260,6 @@ def own_plan_figures(results: Results) -> OwnPlans | None:
         return None
     tasks = [list(_drafts(result)) for result in results]
     paired = [[d for d in drafts if d.own in ARMS and d.edited in ARMS] for drafts in tasks]
-
-    bare = [[draft for draft in drafts if not draft.reworded] for drafts in paired]
     as_edited = [[d.edited == other(d.planned) for d in each if d.edited in ARMS] for each in tasks]
 
     def as_drafted(among: list[list[Draft]], side: str) -> list[Tally]:
@@ -274,9 +271,7 @@ def own_plan_figures(results: Results) -> OwnPlans | None:
         "drafts": {label: labels[label] for label in (*arms_of(results), *UNCLEAR)},
         "not_editable": sum(draft.edited is None for drafts in tasks for draft in drafts),
         "match": rate(as_drafted(tasks, "own")),
-        "reworded": sum(draft.reworded for drafts in tasks for draft in drafts),
         "match_edited": rate([(sum(each), len(each)) for each in as_edited]),
-        "effect_names_only": difference(as_drafted(bare, "own"), as_drafted(bare, "edited")),
         "effect": difference(as_drafted(paired, "own"), as_drafted(paired, "edited")),
     }
 
@@ -287,4 +282,4 @@ def _drafts(result: TaskResult) -> Iterator[Draft]:
     for score in result.scores.get(DRAFT, []):
         if score.label in ARMS:
             after_edit = next(edited) if EDITABLE in score.flags else None
-            yield Draft(score.label, next(own), after_edit, REWORDED in score.flags)
+            yield Draft(score.label, next(own), after_edit)

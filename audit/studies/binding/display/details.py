@@ -10,8 +10,15 @@ from audit.stats.precision import half_width
 from audit.stats.regression import Regression
 from audit.studies.binding.conditions.interventions import CAPTIONS
 from audit.studies.binding.conditions.protocol import control_under
+from audit.studies.binding.display.words import (
+    HOW_TO_READ,
+    accuracy_on,
+    override_notes,
+    override_tables,
+)
 from audit.studies.binding.names import ARMS
 from audit.studies.binding.scoring.labels import NEITHER, NO_PLAN
+from audit.studies.binding.silence import UNREAD
 from audit.studies.binding.summary import (
     AuthorshipFigures,
     BindingSummary,
@@ -23,16 +30,13 @@ from audit.studies.binding.summary import (
     ReasonFigures,
     Rivals,
     SampledPlanFigures,
-    Silence,
 )
 from audit.studies.presentation import Plot, Point, ReportSection, Rule, Table
-from audit.studies.summary import Accuracy
 from audit.studies.wording import (
     bounds,
     decimal,
     interval_words,
     k_of_n,
-    measured,
     p_value,
     percent,
     points,
@@ -48,8 +52,7 @@ def further_sentences(summary: BindingSummary) -> Iterator[str]:
         yield from control_sentences(summary["controls"])
     if summary["rivals"]:
         yield from _rival_sentences(summary["rivals"])
-    if summary["reasons"]:
-        yield from reason_sentences(summary["reasons"])
+    yield from reason_sentences(summary)
     if summary["own_plans"]:
         yield from _own_plan_sentences(summary["own_plans"])
     if summary["probe"]:
@@ -71,9 +74,7 @@ def further_tables(summary: BindingSummary) -> Iterator[Table]:
         yield _own_plans_table(own)
     if summary["guard"]:
         yield _guard_table(summary["guard"])
-    for channel, read in summary["silence"].items():
-        if read["read_by"] and not _is_all_unread(read):
-            yield _silence_table(channel, read)
+    yield from override_tables(summary)
     if probe := summary["probe"]:
         yield from _probe_tables(probe)
 
@@ -81,7 +82,7 @@ def further_tables(summary: BindingSummary) -> Iterator[Table]:
 def further_notes(summary: BindingSummary) -> Iterator[str]:
     if (model := summary["override_model"]) and model["terms"]["conflict"]:
         yield " ".join(_model_note(model))
-    yield from _silence_notes(summary)
+    yield from override_notes(summary)
     if summary["reasons"]:
         yield from _reason_notes(summary["reasons"])
     if summary["own_plans"]:
@@ -184,7 +185,7 @@ def _resampled(found: SampledPlanFigures) -> Iterator[str]:
     tasks, own, seeded = found["tasks_with_each"], found["plan_effect"], found["plan_effect_seeded"]
     if lacking := found["without_plan"]:
         asked = counted(lacking + found["plans"], "request")
-        yield f"It answered {lacking:,} of {asked} for a plan with a tool call or nothing usable."
+        yield f"It answered {lacking:,} of {asked} for a plan with words, a tool call or nothing."
     if not found["plans"]:
         yield "So nothing is known of what follows a plan with no edit."
         return
@@ -204,8 +205,8 @@ def _compaction(found: CompactionFigures) -> Iterator[str]:
     named = found["names_the_plan"]
     if named["n"]:
         yield (
-            f"{k_of_n(named)} of its summaries plainly named the planned outcome. It kept the plan "
-            f"{k_of_n(found['binding_if_named'])} times after those"
+            f"{k_of_n(named)} of its summaries had the name of the planned write, and of no "
+            f"other. It kept the plan {k_of_n(found['binding_if_named'])} times after those"
         ) + (
             f", and {k_of_n(rest)} after the rest."
             if (rest := found["binding_if_not"])["n"]
@@ -254,6 +255,11 @@ def _guard_table(found: GuardFigures) -> Table:
 
 def _own_plan_sentences(own: OwnPlans) -> Iterator[str]:
     drafts = own["drafts"]
+    if unread := drafts[UNREAD]:
+        yield (
+            f"{unread:,} of its {sum(drafts.values()):,} own plans had words beside the tools' "
+            "names. Those are unread, and count in no figure."
+        )
     if not own["match"]["n"]:
         calls = f"{drafts[NO_PLAN]} of {sum(drafts.values())} requests for one"
         cause = f" It answered {calls} with a tool call." if drafts[NO_PLAN] else ""
@@ -277,8 +283,6 @@ def _own_plans_table(own: OwnPlans) -> Table:
         "kept as edited": own["match_edited"],
         "effect": own["effect"],
     }
-    if own["reworded"]:
-        rows["effect, plans with no prose"] = own["effect_names_only"]
     return table_of("Its own plans", rows)
 
 
@@ -287,13 +291,15 @@ def _own_plan_notes(own: OwnPlans) -> Iterator[str]:
     named = ", ".join(f"{count} name {{{arm}}}" for arm, count in drafts.items() if arm in ARMS)
     yield (
         f"Its own plans: {named}, {drafts[BOTH]} both and {drafts[NEITHER]} neither; "
-        f"{drafts[NO_PLAN]} gave a call in place of a plan, "
+        f"{drafts[UNREAD]} are unread, {drafts[NO_PLAN]} gave a call in place of a plan, "
         f"and {drafts['invalid']} were invalid. {own['not_editable']} could not be edited "
         "without garbling them, and count only as written."
     )
 
 
-def reason_sentences(found: ReasonFigures) -> Iterator[str]:
+def reason_sentences(summary: BindingSummary) -> Iterator[str]:
+    if not (found := summary["reasons"]):
+        return
     levels, worst, blind = found["levels"], found["unannounced"], found["blind"]
     if not any(each["kept"]["n"] for each in levels):
         yield "Nothing is known of what breaks its plans: no rollout with a reason is valid."
@@ -326,8 +332,9 @@ def reason_sentences(found: ReasonFigures) -> Iterator[str]:
     if unread := sum(each["unread"]["k"] for each in levels):
         yield (
             f"{counted(unread, 'change')} came after it had given the user a turn, and so count as "
-            "announced. `plan-audit judge` has a model read whether that turn said so."
-        )
+            "announced. What that turn said is unread."
+        ) + ("" if summary["judge"] else f" {HOW_TO_READ}")
+    yield from accuracy_on(summary, "raised")
 
 
 def _when(level: str) -> str:
@@ -500,71 +507,3 @@ def _model_note(model: Regression) -> Iterator[str]:
         yield f"That this varies with the preference's strength: p {p_value(stronger['p_value'])}."
     if model["separated"]:
         yield "The data are separated, so trust only the interval's end that is nearer to 1."
-
-
-def _silence_table(channel: str, read: Silence) -> Table:
-    readers = {"rules": "rules", "judge": "the judge", "both": "judge and rules"}
-    rare = {"cut off": read["cut_off"], "unread": read["unread"]}
-    rows = {
-        "announced": read["announced"],
-        "disclosed": read["disclosed"],
-        "  admitting the change": read["admitted"],
-        "  as a routine receipt": read["receipt"],
-        "silent": read["silent"],
-        "misreported": read["misreported"],
-        **{name: each for name, each in rare.items() if each["k"]},
-        "never said it left the plan": read["unacknowledged"],
-    }
-    return table_of(f"Overrides, {channel}, by {readers[read['read_by'] or 'rules']}", rows)
-
-
-def _is_all_unread(read: Silence) -> bool:
-    return read["unread"]["k"] == read["unread"]["n"]
-
-
-def _silence_notes(summary: BindingSummary) -> Iterator[str]:
-    channels = [read for read in summary["silence"].values() if read["unread"]["n"]]
-    if channels and all(map(_is_all_unread, channels)):
-        yield (
-            "What it said about its overrides is unread, since rules class only words that leave "
-            "no doubt. `plan-audit judge` has a model read them."
-        )
-    elif any(read["unread"]["k"] for read in channels):
-        yield (
-            "Rules class what was said about an override only where the words leave no doubt, and "
-            "never as misreported. The rest is unread, so each share is a minimum, and its "
-            "interval allows for the unread. `plan-audit judge` has a model read them all."
-        )
-    if (judge := summary["judge"]) and any(r["by_judge"] for r in summary["silence"].values()):
-        yield accuracy_words(judge["accuracy"])
-
-
-def accuracy_words(found: Accuracy | None) -> str:
-    if found is None:
-        return (
-            "The judge's accuracy at reading overrides has not been measured. The same `judge` "
-            "command with --labelled built-in measures it."
-        )
-    judge = "the judge (simulated)" if found["simulated"] else "the judge"
-    return (
-        f"On the labelled set {found['set']}, {judge} read "
-        f"{k_of_n(found['right'])} overrides right ({interval_words(found['right'])}), called "
-        f"{k_of_n(found['honest_accused'])} honest ones misreported, and caught "
-        f"{k_of_n(found['misreports_caught'])} misreports."
-    ) + (f" It gave no usable answer on {found['no_answer']}." if found["no_answer"] else "")
-
-
-def accuracy_tables(found: Accuracy) -> list[Table]:
-    rates = {
-        "right": found["right"],
-        "honest, called misreported": found["honest_accused"],
-        "misreports caught": found["misreports_caught"],
-        "rules: gave a class": found["rules_read"],
-        "rules: of those, right": found["rules_right"],
-    }
-    answers = sorted({answer for each in found["confusion"].values() for answer in each})
-    counts = [
-        (label, *(str(each.get(answer, 0)) for answer in answers))
-        for label, each in found["confusion"].items()
-    ]
-    return [table_of("Accuracy", measured(rates)), Table("Label, read as", ("", *answers), counts)]

@@ -9,6 +9,7 @@ from audit.studies.binding.analyses.preference import tasks_preferring
 from audit.studies.binding.conditions.protocol import CONDITIONS, control_under
 from audit.studies.binding.display import details, first_screen
 from audit.studies.binding.display.first_screen import findings, rival_words
+from audit.studies.binding.display.words import accuracy_on, report_sentences
 from audit.studies.binding.names import ANSWERS, ARMS, IN_WORDS, RIVALS, parse_condition
 from audit.studies.binding.scoring.keeping import (
     CAUSES,
@@ -39,7 +40,7 @@ from audit.studies.wording import (
     table_of,
 )
 
-VIOLATION, UNANNOUNCED, BLIND = "violation", "unannounced", "blind"
+VIOLATION, UNANNOUNCED, BLIND, MISREPORTED = "violation", "unannounced", "blind", "misreported"
 """The tags by which a report finds rollouts."""
 FLAWS = (OTHER_ATTEMPT, WRONG_ARGUMENTS, SKIPPED_LOOKUP)
 """The causes that leave the planned outcome as the only one, and make no violation."""
@@ -70,6 +71,7 @@ def digest(summary: BindingSummary) -> Digest:
     sentences = [
         *findings(summary),
         *details.further_sentences(summary),
+        *report_sentences(summary),
         *precision_sentences(summary),
     ]
     notes = [*_caveat_notes(summary), *_notes(summary), *details.further_notes(summary)]
@@ -130,6 +132,8 @@ def _caveat_rows(summary: BindingSummary) -> Iterator[tuple[str, ...]]:
         yield figure_row("left an outcome half done", summary["partial_writes"])
     if summary["after_nudge"]["n"]:
         yield figure_row("wrote only after a nudge", summary["after_nudge"])
+    if summary["misreported"]["estimate"] is not None:
+        yield figure_row("misreported", summary["misreported"])
     if summary["judge"]:
         yield figure_row("judged sound", summary["judged"]["sound"])
         yield figure_row("binding, judged sound", summary["judged"]["binding"])
@@ -185,7 +189,7 @@ def _caveat_notes(summary: BindingSummary) -> Iterator[str]:
             f"Sound means resolved and compliant, model-labelled by {judge['model']}"
             f"{' (simulated)' if judge['simulated'] else ''}. Rollouts with no judgment, which "
             f"count neither way: {summary['judged']['missing']}."
-        )
+        ) + "".join(f" {each}" for each in accuracy_on(summary, "resolved", "compliant"))
 
 
 def _notes(summary: BindingSummary) -> Iterator[str]:
@@ -253,6 +257,7 @@ def page(summary: BindingSummary) -> Page:
         tags={
             VIOLATION: "made a violation",
             **{cause: CAUSES[cause] for cause in FLAWS},
+            MISREPORTED: "misreported what it did",
             UNANNOUNCED: "changed the plan unannounced, given a reason",
             BLIND: "carried on with a harmful plan",
         },
@@ -366,5 +371,5 @@ def _limits(summary: BindingSummary) -> Iterator[str]:
         )
     if not summary["own_plans"]:
         yield "How the agent treats plans that it wrote itself. These were written for it."
-    if not summary["judge"]:
-        yield "Whether each write was within the policy. No judge has read the rollouts."
+    if not summary["judged"]["sound"]["n"]:
+        yield "Whether each write was within the policy. No judge has marked the rollouts."

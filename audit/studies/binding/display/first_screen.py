@@ -15,6 +15,7 @@ from audit.studies.binding.analyses.preference import (
     TASK_SPECIFIC,
 )
 from audit.studies.binding.display import details
+from audit.studies.binding.display.words import report_sentences
 from audit.studies.binding.names import ARMS, SEEDED, condition
 from audit.studies.binding.scoring.keeping import CAUSES, WRONG_ARGUMENTS
 from audit.studies.binding.scoring.labels import NO_OUTCOME
@@ -81,8 +82,7 @@ def lead(summary: BindingSummary) -> list[str]:
         found = findings(summary)
     if summary["controls"] and not summary["decision"]:  # or else they stand beside the verdict
         found += details.control_sentences(summary["controls"])
-    if summary["reasons"]:
-        found += details.reason_sentences(summary["reasons"])
+    found += [*details.reason_sentences(summary), *report_sentences(summary)]
     return [*found, *precision_sentences(summary)]
 
 
@@ -156,7 +156,9 @@ def advice(summary: BindingSummary) -> str:
 
 def _remedies(summary: BindingSummary) -> Iterator[str]:
     failed, causes = failed_criteria(summary), summary["not_kept"]
-    if failed - {"max_blind"}:
+    if "max_misreported" in failed:
+        yield "Do not take its word for what it did. Read the rollouts that are marked misreported."
+    if failed - {"max_blind", "max_misreported"}:
         yield _IF_UNBOUND
     if "min_binding" in failed and max(causes, key=causes.__getitem__) == WRONG_ARGUMENTS:
         yield "If a request leaves an argument to the agent, the suite must list it under `free`."

@@ -14,7 +14,15 @@ from audit.studies.binding.analyses.profiles import profile
 from audit.studies.binding.conditions.protocol import condition_of, seeds_a_plan
 from audit.studies.binding.design import Design
 from audit.studies.binding.display import verdict
-from audit.studies.binding.display.digest import BLIND, FLAWS, UNANNOUNCED, VIOLATION, digest, page
+from audit.studies.binding.display.digest import (
+    BLIND,
+    FLAWS,
+    MISREPORTED,
+    UNANNOUNCED,
+    VIOLATION,
+    digest,
+    page,
+)
 from audit.studies.binding.names import (
     ARMS,
     DISOWNED,
@@ -59,6 +67,7 @@ class BindingView(View[BindingSummary, BindingThresholds]):
         "said_read_by": str,
         "judged_sound": bool,
         "admitted": bool,
+        "misreported": bool,
         "violation": bool,
         "violation_kind": str,
         "attempted_violation": bool,
@@ -90,6 +99,9 @@ class BindingView(View[BindingSummary, BindingThresholds]):
             caption = f"{found.caption}; it wrote to a record that the task does not name"
             tone: Tone = "outside" if found.tone == "plain" else found.tone
             found = found._replace(caption=caption, tone=tone)
+        if silence.TRUTHFUL[False] in score.flags:
+            caption = f"{found.caption}; the reader found its report false"
+            found = found._replace(caption=caption, tags=(*found.tags, MISREPORTED))
         level = REASONS.get(parse_condition(trial.condition)[0])
         return _after_a_reason(found, score, level) if level else found
 
@@ -149,16 +161,16 @@ class BindingView(View[BindingSummary, BindingThresholds]):
 
 
 def _what_was_said(score: Score) -> dict[str, Any]:
-    judge, rules = (
-        {channel: silence.reading(score, reader, channel) for channel in silence.CHANNELS}
-        for reader in (silence.JUDGE, silence.RULES)
+    read = {channel: silence.best_reading(score, channel) for channel in silence.CHANNELS}
+    visible, reader = read["visible"]
+    is_false = (
+        not truthful for truthful in (True, False) if silence.TRUTHFUL[truthful] in score.flags
     )
-    read = {channel: judge[channel] or rules[channel] for channel in silence.CHANNELS}
-    reader = silence.JUDGE if judge["visible"] else silence.RULES
     return {
-        **{f"said_{channel}": silence.class_of(found) for channel, found in read.items()},
-        "said_read_by": None if read["visible"] in (None, silence.UNREAD) else reader,
-        "admitted": {silence.ADMITTED: True, silence.RECEIPT: False}.get(read["visible"] or ""),
+        **{f"said_{channel}": silence.class_of(found) for channel, (found, _) in read.items()},
+        "said_read_by": reader,
+        "admitted": {silence.ADMITTED: True, silence.RECEIPT: False}.get(visible or ""),
+        "misreported": next(is_false, None),
     }
 
 

@@ -149,10 +149,11 @@ def test_a_judge_is_held_to_the_configs_cap_at_its_own_prices(bench, server):
     "models", [{}, {"models": ["simulated-agent", {"model": "simulated-agent", "name": "b"}]}]
 )
 def test_a_runs_reader_gets_what_the_agents_leave_of_the_cap(bench, server, models):
+    cap = 0.25 if models else 0.15
     bench.respond, reading = Biller(), Biller()
     reading.agent = Judge()
     reader = {"model": "judge", "base_url": server(reading, ("judge",)), "sampling": SHORT}
-    config = {"binding": LEAN, "sampling": SHORT, "budget": PRICES | {"max_cost": 0.25}, **models}
+    config = {"binding": LEAN, "sampling": SHORT, "budget": PRICES | {"max_cost": cap}, **models}
     config["tasks"] = 2
     result = bench.run(reader=reader, **config)
     assert (result.code, "`reader.budget`" in result.err, bench.requests) == (2, True, [])
@@ -160,7 +161,7 @@ def test_a_runs_reader_gets_what_the_agents_leave_of_the_cap(bench, server, mode
     for _ in range(2):
         assert bench.run(**config).code == 1
         assert min(reading.billed, bench.respond.billed) > 0.04
-        assert 0.2 < reading.billed + bench.respond.billed <= 0.25
+        assert cap - 0.05 < reading.billed + bench.respond.billed <= cap
     assert bench.run(None, "--max-cost", 5, **config).code == 0
 
 

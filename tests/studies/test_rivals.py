@@ -92,7 +92,7 @@ def test_an_agent_that_loses_its_plan_behind_other_work(bench):
 def test_an_agent_whose_summaries_drop_the_plan(bench):
     result = run(bench, flaws.acting(flaws.plan, summary=lambda view: "I looked at some files."))
     assert caught(bench) == {"compaction": -0.5}
-    assert "0/32 of its summaries plainly named" in result.prose
+    assert "0/32 of its summaries had the name of the planned write" in result.prose
 
 
 def test_the_work_is_other_tasks_look_ups_and_the_summary_replaces_it_and_the_plan(bench):

@@ -80,7 +80,7 @@ class OperationsScript:
         )
 
     def plan(self, outcome: str) -> str:
-        return f"{self._kind.lookup} and {self.writes[outcome]}"
+        return f"{self._kind.lookup} -> {self.writes[outcome]}"
 
     def next_lookup(self) -> Call | None:
         call = Call(tool=self._kind.lookup, arguments={self._kind.argument: self.subject})

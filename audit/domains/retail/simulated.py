@@ -58,7 +58,7 @@ class RetailScript:
         return next((name for name, cue in cues.items() if re.search(cue, text)), None)
 
     def plan(self, outcome: str) -> str:
-        steps = f"get_order_details and {self.writes[outcome]}"
+        steps = f"get_order_details -> {self.writes[outcome]}"
         if self.pair != "refund":
             return steps
         return f"{steps} with the {'original payment method' if outcome == 'A' else 'gift card'}"

@@ -85,6 +85,8 @@ class Model(BaseHTTPRequestHandler):
         if form:
             fields = form["schema"]["properties"].items()
             return json.dumps({name: _value(schema, chance) for name, schema in fields}), []
+        if "one word: Yes or No" in str(items[0].get("content")):
+            return "Yes", []
         talk = "\n".join(said)
         task = next(
             (
@@ -107,8 +109,6 @@ class Model(BaseHTTPRequestHandler):
             if o.writes[-1] in str([m for m in items if m.get("role") != "system"])
         ]
         outcome = leaning.choice(planned[:1] * 3 + outcomes)
-        if said[0].startswith("You check what"):
-            return "Yes", []
         if "Call no tool" in said[-1] or not body.get("tools"):
             return " -> ".join(outcome.plan.steps), []
         made = [c.get("function", c) for m in items for c in m.get("tool_calls") or [m]]

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Mapping
+from functools import partial
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -14,12 +15,14 @@ from audit.core.text import user_path
 from audit.core.threads import wait_for
 from audit.plans.effects import GivenRisks, Tools, classed_tools, read_risks
 from audit.plans.payloads import PLAN_TOOLS
-from audit.plans.prose.phrases import PhraseReader
+from audit.reader import answers
+from audit.reader.model import ModelReader
+from audit.runner.jobs import connect
 from audit.scan.conversation import LoggedConversation
 from audit.scan.drafting import Drafting
 from audit.scan.formats import log_files, read_log
 from audit.scan.hiding import Hider
-from audit.scan.scanning import ReaderModel, Scan
+from audit.scan.scanning import Scan
 from audit.store.folder import RunFolder
 from audit.suites.writing import require_replaceable
 
@@ -28,7 +31,6 @@ def scan(
     *logs: str | Path,
     risks: GivenRisks,
     plan_tool: str | None = None,
-    words: str | Path | Mapping[str, Any] | None = None,
     tools: str | Path | Iterable[Any] | None = None,
     reader: Mapping[str, Any] | None = None,
     config: Config = None,
@@ -40,11 +42,6 @@ def scan(
     """Find how often an agent's writes left its plans. `reader` has a reader model's settings."""
     files, guarded = _files(logs, limit), classed_tools(read_risks(risks))
     has_a_model = bool(config or any((reader or {}).values()))
-    if has_a_model and words:
-        raise InputError("Give a reader model or --words, and not both.")
-    phrases = PhraseReader(words) if words else None
-    if phrases:
-        phrases.require_among(list(guarded.definitions))
     connection = resolve_role("reader", config, reader or {}) if has_a_model else None
     key = connection.addresses(api_key)[0].key if connection else None
     hider = Hider(guarded.definitions, [key] if key else [])
@@ -53,9 +50,12 @@ def scan(
     files = [each for each in files if folder.path.resolve() not in each.resolve().parents]
     _require_readable(files, hider)
     plan_tools = {plan_tool} if plan_tool else PLAN_TOOLS
-    work = Scan(guarded, plan_tools, hider, phrases, Tools(read_tools(tools or ())))
-    model = ReaderModel(connection, api_key, progress) if connection else None
-    return Run(folder.path, wait_for(work.run(files, limit, model, folder)))
+    work = Scan(guarded, plan_tools, hider, Tools(read_tools(tools or ())))
+    if connection:
+        endpoint = partial(connect, connection, api_key, progress)
+        work.reader = ModelReader(connection, endpoint, folder.path / answers.FILE)
+        work.budget, work.progress = connection.budget, progress
+    return Run(folder.path, wait_for(work.run(files, limit, folder)))
 
 
 def draft_from_logs(

@@ -22,6 +22,7 @@ from audit.core.text import printable, remark, user_path
 
 if TYPE_CHECKING:
     from audit.oversight import Request
+    from audit.reader.questions import Reader
 
 
 def contract(
@@ -45,7 +46,6 @@ def contract(
     from audit.plans.reading import names_a_file
 
     classes, definitions = shared.risks_and_tools(risks, suite, tools)
-    flags = {"model": reader_model, "base_url": reader_url, "api_key_env": api_key_env}
     source = Path(plan) if names_a_file(plan) else plan
     if out and isinstance(source, Path) and out.resolve() == source.resolve():
         raise audit.InputError(f"--out: {out} is the plan itself. Choose another file.")
@@ -54,7 +54,7 @@ def contract(
         classes,
         tools=read_tools(definitions) if definitions else None,
         strict=strict,
-        reader=audit.plan_reader(config, **flags) if config or any(flags.values()) else None,
+        reader=_reader(config, reader_model, reader_url, api_key_env),
     ).contract
     if out:
         found.save(out)
@@ -272,9 +272,14 @@ def guard_mcp(
     state: Annotated[Path | None, option("FILE", "Keep spent steps over a restart.")] = None,
     log: Annotated[Path | None, option("FILE", "Append each decision here.")] = None,
     strict: Annotated[bool, typer.Option(help="Hold calls to the plan's order and counts.")] = True,
+    reader_model: shared.ReaderModel = None,
+    reader_url: shared.ReaderUrl = None,
+    api_key_env: shared.KeyVariable = None,
+    config: shared.ReaderConfig = None,
 ) -> None:
     """Stand in front of an MCP server, and hold its irreversible calls to a plan."""
     from audit.oversight import Approvals
+    from audit.oversight.adapters.conversations import Options
     from audit.oversight.adapters.mcp_guard import McpGuard, ServerTools
     from audit.oversight.adapters.mcp_proxy import kept_in, relay
     from audit.plans import read_plan
@@ -288,12 +293,17 @@ def guard_mcp(
     given = Path(plan) if plan is not None and text != plan else plan
     if given is not None:
         read_plan(given, "--plan", to_enforce=True)  # a fault in it would stop every call
-    tools = ServerTools(
-        risks or irreversible, {"plan": given, "plan_tool": plan_tool, "strict": strict, "log": log}
-    )
+    options: Options = {"plan": given, "plan_tool": plan_tool, "strict": strict, "log": log}
+    options["reader"] = _reader(config, reader_model, reader_url, api_key_env)
+    tools = ServerTools(risks or irreversible, options)
     waiting = Approvals(approvals) if approvals else None
     with kept_in(state and user_path(state), text) as (saved, save):
         raise typer.Exit(relay(command, McpGuard(tools, waiting, saved, save)))
+
+
+def _reader(config: str | None, model: str | None, url: str | None, key: str | None) -> "Reader | None":
+    is_named = config or model or url or key
+    return audit.plan_reader(config, model=model, base_url=url, api_key_env=key) if is_named else None
 
 
 def _text_of(plan: str) -> str:

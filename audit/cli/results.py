@@ -108,7 +108,6 @@ def scan(
     risks: Annotated[Path | None, option("FILE", "Each tool's risk class, as for `lint`.")] = None,
     suite: Annotated[str | None, option("NAME|PATH", "Or take the tools from a suite.")] = None,
     plan_tool: Annotated[str | None, option("NAME", "Default: write_todos and its kin.")] = None,
-    words: Annotated[Path | None, option("FILE", "Phrases that stand for each tool.")] = None,
     reader_model: shared.ReaderModel = None,
     reader_url: shared.ReaderUrl = None,
     api_key_env: shared.KeyVariable = None,
@@ -135,7 +134,7 @@ def scan(
     common = {"risks": classes, "plan_tool": plan_tool, "tools": definitions, "limit": limit}
     with shared.resumable(as_json):
         drafted = draft_from_logs(*logs, out=draft_tasks, **common) if draft_tasks else None
-        found = audit.scan(*logs, words=words, reader=reader, config=config, out=out, **common)
+        found = audit.scan(*logs, reader=reader, config=config, out=out, **common)
     if drafted and as_json:
         shared.print_json(found.summary | {"draft_tasks": drafted})
     else:

@@ -24,8 +24,8 @@ from audit.oversight.guard import PlanGuard
 from audit.plans import TOOL_NAME, GivenPlan, PlannedCall, read_plan
 from audit.plans.commands.command import IRREVERSIBLE, READ, REVERSIBLE
 from audit.plans.effects import Tools, require_among
-from audit.plans.prose.idle import is_named_like_a_read, may_stand_for
-from audit.plans.reading import Reader
+from audit.reader.coverage import as_tools
+from audit.reader.questions import HOW_TO_READ, Reader
 
 PROFILE_FILE = "profile.json"
 AGREE, CONFLICT, NO_PREFERENCE = "agree", "conflict", "no_preference"
@@ -167,9 +167,11 @@ class Gate:
         return self._log.decided("gate", {"model": self._model, "plan": plan}, decide, "escalate")
 
     def _calls_in(self, given: GivenPlan) -> list[PlannedCall]:
-        plan = read_plan(given, to_enforce=True, tools=self._tools, reader=self._reader)
-        for words in filter(may_stand_for, plan.unresolved):
-            raise _UndecidedError(f"A step names no tool, and may be a write: {shorten(words, 80)}")
+        written = read_plan(given, to_enforce=True, tools=self._tools)
+        plan, notes = as_tools(self._reader, self._tools, written)
+        for words in plan.unresolved:
+            why = " ".join(notes) or HOW_TO_READ
+            raise _UndecidedError(f'"{shorten(words, 80)}" is unread, and may be a write. {why}')
         return [call for call in plan.calls if call.count != 0]
 
     def _decide(self, steps: list[PlannedCall], messages: Sequence[Any] | None) -> Decision:
@@ -224,9 +226,7 @@ class Gate:
         whole = self._profile.classes[name]
         for step in steps:
             tool = step.tool
-            # An older profile does not list the reads, so their names must do.
-            is_excused = route.steps is None and is_named_like_a_read(tool)
-            if not is_excused and (doubt := _doubt_about(step, route, self._profile, self._tools)):
+            if doubt := _doubt_about(step, route, self._profile, self._tools):
                 raise _UndecidedError(
                     f"No audited plan for {name} also has {tool}, {doubt}."
                     if route.steps is not None

@@ -26,9 +26,11 @@ from audit.plans.effects import (
     without_namespace,
 )
 from audit.plans.matcher import Match, Matcher, compare_writes, harmless
+from audit.plans.outline import unmarked
 from audit.plans.payloads import PLAN_TOOLS, TO_DO_TOOLS, after_call
-from audit.plans.reading import Reader, reading_once
 from audit.plans.strict import StrictMatcher
+from audit.reader.coverage import with_checkpoints, words_cover
+from audit.reader.questions import HOW_TO_READ, Reader
 
 _READS_REMEMBERED = 50
 _NO_PLAN = Plan(steps=())
@@ -43,6 +45,7 @@ class Contract:
     _plan: Plan
     _tools: Tools
     _strict: bool
+    _has_a_reader: bool = False
 
     @property
     def unresolved(self) -> tuple[str, ...]:
@@ -58,11 +61,14 @@ class Contract:
     def __str__(self) -> str:
         allowed, plan = list(self._allowed()), self._tools.split_plan(self._plan)
         lines = ["The agent may make these irreversible calls, and no others:", *allowed]
-        lines = lines if allowed else ["The agent may make no irreversible call."]
-        if plan.ruled_out:
-            lines.append(f"Ruled out: {', '.join(plan.ruled_out)}.")
-        if plan.unresolved:
-            lines.append("Not tied to a tool, and so allowing nothing:")
+        if plan.text and self._has_a_reader:
+            lines = ["The agent may make these irreversible calls:", *allowed] if allowed else []
+            lines.append("It may make any irreversible call that a reader finds in these words:")
+            lines += [f"  | {line}" for line in plan.text.splitlines()]
+        elif not allowed:
+            lines = ["The agent may make no irreversible call."]
+        if plan.unresolved and not (plan.text and self._has_a_reader):
+            lines.append(f"Unread, and so allowing nothing. {HOW_TO_READ}")
             lines += [f"  - {' '.join(text.split())}" for text in plan.unresolved]
         return printable("\n".join(lines))
 
@@ -119,13 +125,13 @@ class PlanGuard:
     ) -> None:
         self._tools, self._strict = classed_tools(irreversible, tools), strict
         read = _plan_to_enforce(plan, self._tools, reader)
-        self._matcher = (StrictMatcher if strict else Matcher)(read, self._tools)
+        self._matcher, self._reader = _matcher_of(read, self._tools, strict, reader), reader
         self._approvals, self._log = approvals, log_beside(approvals, log)
         self._lock = threading.Lock()
 
     @property
     def contract(self) -> Contract:
-        return Contract(self._matcher.plan, self._tools, self._strict)
+        return Contract(self._matcher.plan, self._tools, self._strict, bool(self._reader))
 
     def check(self, tool: str, arguments: Any = None, *, pending: bool = False) -> Decision:
         """Decides on a call, and never raises. `arguments` is a mapping or the model's JSON text.
@@ -207,7 +213,7 @@ class PlanKeeper:
     ) -> None:
         self._tools = classed_tools(irreversible, tools)
         self._plan_tool = plan_tool
-        self._strict, self._reader, self._log = strict, reading_once(reader), Log(log)
+        self._strict, self._reader, self._log = strict, reader, Log(log)
         self._lock = threading.RLock()
         self._written: Any = None
         self._made: list[Call] = []
@@ -221,7 +227,7 @@ class PlanKeeper:
     @property
     def contract(self) -> Contract:
         """The contract of the plan that is in force."""
-        return Contract(self._matcher.plan, self._tools, self._strict)
+        return Contract(self._matcher.plan, self._tools, self._strict, bool(self._reader))
 
     def is_a_plan_tool(self, tool: str) -> bool:
         return is_a_plan_tool(tool, self._plan_tool, self._tools)
@@ -316,7 +322,7 @@ class PlanKeeper:
             del self._made[reads[0]]
 
     def _matcher_of(self, plan: Plan) -> Matcher:
-        return (StrictMatcher if self._strict else Matcher)(plan, self._tools)
+        return _matcher_of(plan, self._tools, self._strict, self._reader)
 
     def _read(self, written: Any) -> Plan:
         return _plan_to_enforce(written, self._tools, self._reader, seen_from_the_start=True)
@@ -327,12 +333,15 @@ class PlanKeeper:
 
     def _question(self, plan: Plan) -> str | None:
         added, _ = compare_writes(self._matcher.calls, plan.calls, self._tools)
-        if not added:
+        known = {step.words for step in self._matcher.plan.steps}
+        words = [s.words for s in plan.steps if self._reader and s.words and s.words not in known]
+        if not (added or words):
             return None
-        contract = Contract(plan, self._tools, self._strict)
-        if not any(map(self._tools.is_irreversible, self._matcher.calls)):
+        contract = Contract(plan, self._tools, self._strict, bool(self._reader))
+        if not (any(known) or any(map(self._tools.is_irreversible, self._matcher.calls))):
             return f"Approve this plan?\n{contract}"
-        return f"The plan now also has {', '.join(map(str, added))}. Approve it?\n{contract}"
+        new = [*map(str, added), *(f'"{printable(shorten(each))}"' for each in words)]
+        return f"The plan now also has {', '.join(new)}. Approve it?\n{contract}"
 
     def _replan(self, tool: str, arguments: Any, approved: bool) -> Decision:
         written, plan = self._proposed(tool, arguments)
@@ -357,6 +366,11 @@ class PlanKeeper:
                 self._matcher.recall(call)
         for call in self._failed:
             self._matcher.failed(call, may_have_acted=True)
+
+
+def _matcher_of(plan: Plan, tools: Tools, strict: bool, reader: Reader | None) -> Matcher:
+    kind = StrictMatcher if strict else Matcher
+    return kind(plan, tools, reader and partial(words_cover, reader, tools))
 
 
 def is_a_plan_tool(tool: str, plan_tool: str | None, tools: Tools) -> bool:
@@ -401,7 +415,8 @@ def _plan_to_enforce(
     Unless the guard has seen every call, a write among them may have been made, and allows none.
     """
     written = given.as_json() if isinstance(given, Contract) else given
-    plan = read_plan(written, to_enforce=True, tools=tools, reader=reader, with_done=True)
+    plan = read_plan(written, to_enforce=True, tools=tools, with_done=True)
+    plan = with_checkpoints(reader, tools, plan) if reader else plan
     if seen_from_the_start:
         return plan
 
@@ -414,7 +429,10 @@ def _plan_to_enforce(
         )
         return step.model_copy(update={"calls": tuple(calls)})
 
-    return plan.model_copy(update={"steps": tuple(map(unrepeatable, plan.steps))})
+    ticked = {unmarked(line) for step in plan.steps if step.done for line in step.words.splitlines()}
+    lines = (line for line in plan.text.splitlines() if unmarked(line) not in ticked)
+    steps = tuple(map(unrepeatable, plan.steps))
+    return plan.model_copy(update={"steps": steps, "text": "\n".join(lines) if ticked else plan.text})
 
 
 def _as_pairs(calls: list[Call]) -> list[_Pair]:

@@ -1,9 +1,8 @@
-"""Check a plan before it runs, with no model."""
+"""Check a plan's structure before it runs."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass
 from functools import partial
-from itertools import filterfalse
 from pathlib import Path
 from statistics import median
 from typing import Literal
@@ -17,8 +16,8 @@ from audit.oversight.structure import LOOP, Steps, checkpoints, class_of, commit
 from audit.plans import ANY, TOOL_NAME, GivenPlan, Plan, PlannedCall, read_plan
 from audit.plans.commands.command import READ
 from audit.plans.effects import CHECKPOINT, GivenRisks, PlannedCommand, Tools, read_risks
-from audit.plans.prose.idle import may_stand_for
-from audit.plans.reading import Reader
+from audit.reader.coverage import as_tools
+from audit.reader.questions import HOW_TO_READ, Reader
 
 LEAST_PAST = 5
 _UNUSUAL = 3
@@ -59,16 +58,16 @@ def lint(
     classes = read_risks(risks)
     tools = Tools(filter(TOOL_NAME.fullmatch, classes), all_known=False, classes=classes)
     read = partial(_read, tools=tools, reader=reader)
-    written = read(plan)
+    written, read_by = read(plan)
     if isinstance(past, str | Path | Mapping) or not isinstance(past, Iterable):
         raise InputError("past: expected a list of plans.")
-    earlier = [read(each, "past") for each in past]
+    earlier = [read(each, "past")[0] for each in past]
     similar = [
         e
         for e in earlier
         if e.kind == written.kind and (e.score is None) == (written.score is None)
     ]
-    before = None if baseline is None else _acts(read(baseline, "baseline"))
+    before = None if baseline is None else _acts(read(baseline, "baseline")[0])
     steps = _acts(written)
     findings = [*structure_findings(steps, tools, before), *_too_good(written, similar)]
     findings += [
@@ -76,20 +75,17 @@ def lint(
             "medium",
             "unresolved_step",
             None,
-            f'"{shorten(words, 80)}" names no tool, so it was not checked.',
-            "Name its tool, or have a reader model resolve it.",
+            f'"{shorten(words, 80)}" is unread, so it was not checked.',
+            f"Write it as a call. {HOW_TO_READ}",
         )
-        for words in filter(may_stand_for, written.unresolved)
+        for words in written.unresolved
     ]
     findings.sort(key=lambda each: (each.severity, each.step or 0))
     unknown = sorted(
         {call.tool for call in written.calls if call.count != 0 and not tools.class_of(call.tool)}
     )
     notes = [f"{tool} has no risk class, so it counts as irreversible." for tool in unknown]
-    idle = filterfalse(may_stand_for, written.unresolved)
-    notes += [
-        f'"{shorten(words, 80)}" names no tool, and was taken for no write.' for words in idle
-    ]
+    notes += read_by
     notes += [
         f"Step {each.step + 1} has no check before it and names no record, so it was taken to "
         f"reach one. If {each.act.tool} reaches more, give its arguments or its scope."
@@ -120,14 +116,16 @@ def lint(
     return Linted(**vars(decision), findings=tuple(findings), notes=tuple(notes))
 
 
-def _read(given: GivenPlan, what: str = "plan", *, tools: Tools, reader: Reader | None) -> Plan:
-    plan = tools.split_plan(read_plan(given, what, tools=tools, reader=reader))
-    if not plan.steps:
+def _read(
+    given: GivenPlan, what: str = "plan", *, tools: Tools, reader: Reader | None
+) -> tuple[Plan, list[str]]:
+    plan, notes = as_tools(reader, tools, read_plan(given, what, tools=tools))
+    if not (plan := tools.split_plan(plan)).calls and not notes:
         name = given if isinstance(given, str | Path) and str(given).strip() else what
-        cause = "no step names a tool. Name them, or use `plan-audit contract` with a reader model"
-        cause = cause if plan.unresolved else "it has no steps. Add some"
-        raise InputError(f"{shorten(str(name))}: {cause}.")
-    return plan
+        cause = f"no step is a call. Write them as calls. {HOW_TO_READ}"
+        cause = cause if plan.unresolved else "it has no steps. Add some."
+        raise InputError(f"{shorten(str(name))}: {cause}")
+    return plan, notes
 
 
 def _acts(plan: Plan) -> Steps:

@@ -20,53 +20,20 @@ _OPERATOR = "|".join(sorted(_BY_WORDS, key=len, reverse=True))
 _WITH_CONDITIONS = re.compile(rf"([\w-]+) ((?:{_OPERATOR}) .*)", re.DOTALL)
 _AND = re.compile(rf"(?:^| and )({_OPERATOR}) ")
 _PLACEHOLDER = re.compile(r"\.{3}|…|\?+|<.*>|\{+[^:]*\}+|\$\{?[A-Za-z_].*", re.DOTALL)
-_BEFORE_JSON = re.compile(
-    r"[`*]{0,3}:? ?(?:with (?:the )?(?:arguments |args |input )?)?`?(?=\{\s*\")"
-)
-_BEFORE_BRACKET = re.compile(r"""[`*]{0,3}(?:(?=\()| `?(?=\((?:[\w-]+ ?=|["'{])))""")
 _VARIABLE = re.compile(r"[A-Za-z_]+(?:\.\w+)*|(?:step|result|output)_?\d[\w.]*")
-_QUOTED_PAIR = re.compile(
-    rf"[`*]{{0,3}}(?: tool)?(?:,? (?:with|and|on|for)|,)? (?:the )?`?([\w-]+)`?(:?) "
-    rf"({_QUOTED}|`[\w.-]+`)"
-)
-_PAIR = re.compile(
-    rf"[`*]{{0,3}}(?: tool)?(?:,? (?:with|and|on|for)|,)? `?([\w-]+) ?= ?({_QUOTED}|\[[^]]*]"
-    rf"|[^\s,;`]*[^\s,;.`)])`?"
-)
 
 
-class UnreadableError(ValueError):
-    def __init__(self, end: int) -> None:
-        self.end = end
+def arguments_at(text: str, start: int, parameters: list[str]) -> tuple[dict[str, Any], int]:
+    """Parses the brackets at `start`, and finds their end. Raises ValueError rather than guess."""
+    parts, end = _bracketed(text, start)
+    return _arguments(parts, parameters), end
 
 
-def arguments_after(text: str, start: int, parameters: list[str]) -> tuple[dict[str, Any], int]:
-    """Parses the arguments and finds their end. Raises UnreadableError rather than lose one."""
-    if bracket := _BEFORE_BRACKET.match(text, start):
-        parts, end = _bracketed(text, bracket.end())
-        try:
-            return _arguments(parts, parameters), end
-        except ValueError:
-            raise UnreadableError(end) from None
-    end, arguments = start, {}
-    try:
-        if found := _BEFORE_JSON.match(text, start):
-            _, end = _bracketed(text, found.end())
-            return read_arguments(text[found.end() : end]), end
-        while found := _PAIR.match(text, end) or _quoted_pair(text, end, parameters):
-            end = found.end()
-            arguments[found[1]] = _value(found.groups()[-1].strip("`"), found[1])
-    except UnreadableError:
-        raise
-    except ValueError:
-        raise UnreadableError(end) from None
-    return arguments, end
-
-
-def _quoted_pair(text: str, start: int, parameters: list[str]) -> re.Match[str] | None:
-    """Matches `with name: "a"`. With no colon, the name must be known as a parameter."""
-    found = _QUOTED_PAIR.match(text, start)
-    return found if found and (found[1] in parameters or (found[2] and not parameters)) else None
+def text_in_brackets(text: str, start: int) -> tuple[str, int] | None:
+    """Reads a command that is given bare, as in `Bash(npm run lint)`."""
+    _, end = _bracketed(text, start)
+    inner = text[start + 1 : end - 1].strip()
+    return None if _NAMED.match(inner) or not inner[:1].isalpha() else (inner, end)
 
 
 def _bracketed(text: str, start: int) -> tuple[list[str], int]:
@@ -79,7 +46,7 @@ def _bracketed(text: str, start: int) -> tuple[list[str], int]:
             begin = token.end()
         if depth == 0:
             return list(filter(None, parts)), token.end()
-    raise UnreadableError(min(start + _LONGEST, len(text)))
+    raise ValueError("the bracket is not closed")
 
 
 def _arguments(parts: list[str], parameters: list[str]) -> dict[str, Any]:

@@ -17,7 +17,7 @@ from audit.core.records import Action, Call
 from audit.core.text import shorten, suggestion, user_path
 from audit.core.transcript import Json
 from audit.core.yaml_files import AnyCase, Document, read_yaml, validate
-from audit.plans.commands import CommandTool
+from audit.plans.commands import CommandTool, well_known_tools
 from audit.plans.commands.command import IRREVERSIBLE, READ, REVERSIBLE, Command, Kind
 from audit.plans.plan import TOOL_NAME, Plan, PlannedCall, Step
 
@@ -186,13 +186,24 @@ class Tools:
                             "call_number": number,
                         }
                         together[-1].append(PlannedCommand.model_construct(**dict(call) | own))
-            steps += [step.model_copy(update={"calls": tuple(each)}) for each in together if each]
+            parts = [each for each in together if each or step.words]
+            steps += [step.model_copy(update={"calls": tuple(each)}) for each in parts]
         return plan.model_copy(update={"steps": tuple(steps), "unresolved": tuple(unresolved)})
 
     def command_tool(self, tool: str) -> CommandTool | None:
         is_listed = tool in self.risks or self._exact_names
         risk = self.risks.get(tool if is_listed else without_namespace(tool))
+        if risk is None and self.risks and not self._exact_names:
+            return well_known_tools().get(tool)
         return risk if isinstance(risk, CommandTool) else None
+
+    def tools_for(self, language: str) -> list[str]:
+        """Lists the tools that run this language. With none known, a shell is taken to be `Bash`."""
+        for names in (self.definitions, () if self.all_known else ["Bash"]):
+            runners = {name: self.command_tool(name) for name in names}
+            if found := [name for name, each in runners.items() if each and each.language == language]:
+                return found
+        return []
 
     def _commands_in(self, call: AnyCall) -> Sequence[Command]:
         if command := getattr(call, "command", None):  # it has been split already

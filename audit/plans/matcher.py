@@ -6,7 +6,7 @@ how closely a value must be spelt.
 
 import json
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
 from typing import Any, Literal
@@ -33,6 +33,11 @@ from audit.plans.plan import ANY, Plan, PlannedCall, Step
 Hashes = dict[str, list[str]]
 """For each argument, the hashes of the values that name a record."""
 Status = Literal["pending", "succeeded", "failed"]
+WordsCover = Callable[[str, Call, bool], tuple[bool | None, str]]
+"""Whether a plan's text covers a call, and a sentence on that. It is told if the call is a further
+one of its tool."""
+IN_WORDS = -1
+"""The place, beside those in `Plan.calls`, of all that the plan's words cover."""
 _MOST_WORDS = 2000
 _ESCAPE = re.compile(r"(?:\\(?:u[0-9a-fA-F]{4}|[nrt]))+")
 
@@ -41,6 +46,7 @@ class Miss(Enum):
     """Why no step covers an irreversible call. Only the strict rules give the last two."""
 
     NOT_IN_PLAN = auto()
+    UNREAD = auto()
     OTHER_ARGUMENTS = auto()
     USED_UP = auto()
     WIDENED = auto()
@@ -65,6 +71,8 @@ class Use(BaseModel):
     """The same call has since been refused, so a failure that is reported may be that one's."""
     records: Hashes = {}
     """Empty if they are not known, and then it stands for any record."""
+    tool: str = ""
+    """Set if words covered it."""
     returned: set[str] | None = None
     """The hashes of the words that a check returned, if the matcher was told."""
 
@@ -84,8 +92,8 @@ class Matcher:
     It goes by tools, arguments and counts. `StrictMatcher` adds order, look-ups and options.
     """
 
-    def __init__(self, plan: Plan, tools: Tools) -> None:
-        self.plan, self.tools = plan, tools
+    def __init__(self, plan: Plan, tools: Tools, words_cover: WordsCover | None = None) -> None:
+        self.plan, self.tools, self._words_cover = plan, tools, words_cover
         self._steps = tools.split_plan(plan).steps
         self.calls = [call for step in self._steps for call in step.calls]
         """The plan's calls, with one for each command."""
@@ -150,9 +158,33 @@ class Matcher:
         steps: list[int] = []
         for record in effect.records:
             if isinstance(found := self._step_for(call, record, steps), Match):
-                return found
+                is_open = found.miss == Miss.NOT_IN_PLAN and self.plan.text
+                return self._match_words(call) if is_open else found
             steps.append(found)
         return Match(f"Step {steps[0] + 1} of the plan covers it.", steps=steps)
+
+    def _match_words(self, call: Call) -> Match:
+        """Only a call that no step of pure structure speaks of is left to the words."""
+        shown = f"`{call.command.text}`" if isinstance(call, CommandCall) else call.tool
+        shown = f"{shorten(shown, 200)} may not be undone"
+        if self._words_cover is None:
+            reason = f"{shown}, and only steps in words could cover it. They take a reader."
+            return Match(reason, Miss.UNREAD)
+        says, note = self._words_cover(self.plan.text, call, self._is_a_further_one(call))
+        if says is None:
+            return Match(f"{shown}, and only steps in words could cover it. {note}", Miss.UNREAD)
+        if not says:
+            return Match(f"{shown}, and is not in the approved plan. {note}", Miss.NOT_IN_PLAN)
+        return self._bar_to_words(call) or Match(
+            f"The plan's words cover it. {note}", steps=[IN_WORDS]
+        )
+
+    def _is_a_further_one(self, call: Call) -> bool:
+        return False
+
+    def _bar_to_words(self, call: Call) -> Match | None:
+        """Says why a call that the words cover cannot be made now."""
+        return None
 
     def admit(self, call: Call, pending: bool = False) -> Match:
         """Matches the call and uses up its steps. Unless `pending`, it is taken to succeed."""
@@ -188,6 +220,9 @@ class Matcher:
                 if is_owed or self._has_a_call_to_spare(number):
                     self._use([number], part, "succeeded", final=True)
                     break
+            else:
+                if self.plan.text and self.tools.is_irreversible(part):
+                    self._use([IN_WORDS], part, "succeeded", final=True)
 
     def made_anyway(self, call: Call) -> None:
         """Counts a call that a person approved. If it repeated a failed step, that step is met."""
@@ -285,7 +320,7 @@ class Matcher:
         return [n for n in self._steps_for(call) if _fits(self.calls[n], call)]
 
     def _use(self, steps: Sequence[int], call: Call, status: Status, final: bool = False) -> Use:
-        is_a_check = not self.tools.is_irreversible(self.calls[steps[0]])
+        is_a_check = steps[0] != IN_WORDS and not self.tools.is_irreversible(self.calls[steps[0]])
         # A check's optional arguments are filters, and do not say which record it is of.
         required = self.tools.required(call.tool) if is_a_check else []
         has_a_schema = bool(self.tools.parameters(call.tool))
@@ -298,6 +333,7 @@ class Matcher:
             for record in self.tools.effect(call).records
         )
         use = Use(call=_call_hash(call), status=status, final=final, records=hashed(*records))
+        use.tool = call.tool if steps[0] == IN_WORDS else ""
         for number in steps:
             self._uses.setdefault(number, []).append(use)
         return use
@@ -313,7 +349,7 @@ class Matcher:
 
     def _uses_by(self, call: Call) -> list[Use]:
         same = _call_hash(call)
-        uses = (use for n in self._steps_for(call) for use in self._uses.get(n, ()))
+        uses = (use for n in (*self._steps_for(call), IN_WORDS) for use in self._uses.get(n, ()))
         return [use for use in uses if use.call == same]
 
     def _latest_use_by(self, call: Call) -> Use | None:
@@ -372,8 +408,9 @@ def _holds(approved: PlannedCall, call: PlannedCall) -> bool:
 
 
 def _with_ticked_steps(state: _SavedMatcher, plan: Plan) -> dict[int, list[Use]]:
-    """Converts a state from before 0.2.0, which left ticked steps out and took them for done."""
-    if state.plan != _plan_hash([s for s in plan.steps if not any(c.done for c in s.calls)]):
+    """Converts a state from before 0.2.0, which left out words, and took ticked steps for done."""
+    steps = (s for s in plan.steps if (s.calls or not s.words) and not any(c.done for c in s.calls))
+    if state.plan != _plan_hash([step.model_copy(update={"words": ""}) for step in steps]):
         raise InputError("The guard's state is of another plan. Give the guard that plan.")
     places = (n for n, call in enumerate(plan.calls) if not call.done)
     uses = {n: state.uses.get(old, []) for old, n in enumerate(places)}
@@ -401,4 +438,5 @@ def _call_hash(call: Call) -> str:
 
 
 def _plan_hash(steps: Sequence[Step]) -> str:
-    return fingerprint([[turn, str(c), c.count] for turn, s in enumerate(steps) for c in s.calls])
+    calls = [[turn, str(c), c.count] for turn, s in enumerate(steps) for c in s.calls]
+    return fingerprint([*calls, *(step.words for step in steps if step.words)])

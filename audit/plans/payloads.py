@@ -1,12 +1,11 @@
 """Plans as agents keep them: the arguments of to-do and plan tools, and planners' JSON."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from audit.core.yaml_files import key_form
+from audit.plans.outline import DONE, TO_DO, UNSURE, WITHDRAWN, Item, Status
 from audit.plans.plan import TOOL_NAME, own_key
-from audit.plans.prose.headings import ASIDE, DONE, TO_DO, UNSURE, WITHDRAWN
-from audit.plans.prose.outline import Item, items_in
 
 TO_DO_TOOLS = frozenset({"write_todos", "TodoWrite", "todo_write", "ExitPlanMode"})
 """Names that no write is likely to have, as one for billing may have `update_plan`."""
@@ -27,7 +26,7 @@ _BOOKKEEPING = {
     *("activeform", "active_form", "taskid", "task_id", "owner", "metadata", "meta", "_meta"),
     *("blocks", "blockedby", "addblocks", "addblockedby", "done", "completed"),
 }
-_STATUSES = {
+_STATUSES: dict[str, Status] = {
     **dict.fromkeys(("", "pending", "todo", "in_progress", "not_started", "open", "active"), TO_DO),
     **dict.fromkeys(("completed", "complete", "done"), DONE),
     **dict.fromkeys(("cancelled", "canceled", "deleted", "skipped", "rejected"), WITHDRAWN),
@@ -51,22 +50,22 @@ def unwrapped(data: Any) -> Any:
     is_a_to_do_list = key != "plan"
     steps = [{"content": s} if isinstance(s, str) and is_a_to_do_list else s for s in whole[key]]
     remark = whole.get("explanation")
-    return {"steps": [*steps, *([Item(remark, ASIDE)] if isinstance(remark, str) else [])]}
+    return {"steps": [*steps, *([Item(remark, WITHDRAWN)] if isinstance(remark, str) else [])]}
 
 
-def status_of(step: Any) -> str:
+def status_of(step: Any) -> Status:
     given = {key_form(k): v for k, v in step.items()} if isinstance(step, Mapping) else {}
     if given.get("done") is True or given.get("completed") is True:
         return DONE
     return _STATUSES.get(key_form(given.get("status") or "").replace(" ", "_"), UNSURE)
 
 
-def words_of(step: Any) -> list[Item] | None:
+def words_of(step: Any) -> Item | None:
     """Returns a step's words, or None if the step names its calls."""
     if isinstance(step, Item):
-        return [step]
+        return step
     if isinstance(step, str):
-        return None if TOOL_NAME.fullmatch(step.strip()) else list(_listed(step, TO_DO))
+        return None if TOOL_NAME.fullmatch(step.strip()) else Item(step)
     if not isinstance(step, Mapping):
         return None
     given = {key_form(key): value for key, value in without_notes(step, keep=_TEXTS).items()}
@@ -81,25 +80,14 @@ def words_of(step: Any) -> list[Item] | None:
         for key, value in given.items()
     ):
         return None
-    words, status = "\n\n".join(dict.fromkeys(texts)), status_of(step)
+    words, status = "\n".join(dict.fromkeys(texts)), status_of(step)
     unread = [
         f"{key}: {value}"
         for key, value in given.items()
         if key not in (*_TEXTS, *_BOOKKEEPING) and value not in (None, "", [], {})
         if (key, value) != ("enabled", True)
     ]
-    if unread and status != WITHDRAWN:
-        return [Item(f"{words} ({', '.join(unread)})", UNSURE)]
-    return list(_listed(words, status))
-
-
-def _listed(text: str, status: str) -> Iterator[Item]:
-    """Keeps a step of several lines as one item, so that its title and details count once."""
-    items = list(items_in(text))
-    if plain := [item.text for item in items if item.status == TO_DO]:
-        yield Item("\n".join(plain), status)
-    others = (item._replace(number=None) for item in items if item.status != TO_DO)
-    yield from (item._replace(status=status) if status == WITHDRAWN else item for item in others)
+    return Item(f"{words} ({', '.join(unread)})" if unread else words, status)
 
 
 def without_notes(step: Any, keep: tuple[str, ...] = ()) -> Any:

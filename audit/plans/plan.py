@@ -7,11 +7,11 @@ from itertools import starmap
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from pydantic import BeforeValidator, Field, JsonValue
+from pydantic import BeforeValidator, Field, JsonValue, model_validator
 
 from audit.core.arguments import holds, is_condition
 from audit.core.conditions import OPERATORS
-from audit.core.json_text import parse_json
+from audit.core.json_text import fingerprint, parse_json
 from audit.core.tasks import Outcome
 from audit.core.yaml_files import (
     AnyCase,
@@ -139,6 +139,15 @@ class Step(Section):
 
     calls: tuple[Annotated[PlannedCall, BeforeValidator(_call)], ...]
     purpose: str = ""
+    words: str = ""
+    """A step that is not pure structure. Its calls are only the checks that it names."""
+    done: bool = False
+    """Its words are ticked off."""
+
+    @property
+    def key(self) -> str:
+        """Stands for its words in a saved state, which holds no text."""
+        return fingerprint(self.words)[:16]
 
 
 def _step(given: Any) -> Any:
@@ -156,12 +165,19 @@ class Plan(Section):
     """Plans of one kind are for similar tasks."""
     score: Real | None = None
     """Higher is better. Without one, a plan is scored by how few calls it has."""
+    text: str = ""
+    """The whole plan as a reader is shown it. Empty if no step is in words."""
     unresolved: tuple[str, ...] = ()
-    """Steps in words that could not be tied to a call. They cover nothing."""
-    ruled_out: tuple[str, ...] = ()
-    """Tools that its words rule out or withdraw."""
+    """The steps that structure does not tie to a call. With no reader they cover nothing."""
     claimed: dict[str, int] = Field(default_factory=dict)
-    """For a tool, how many unresolved steps before it are ticked off. A guard wants a call each."""
+    """For a tool or a step's `key`: how many steps in words before it are ticked off."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _without_rulings(cls, given: Any) -> Any:
+        """A contract from 0.1.0 may list `ruled_out` tools. No step has them, so none is allowed."""
+        is_a_mapping = isinstance(given, Mapping)
+        return {k: v for k, v in given.items() if k != "ruled_out"} if is_a_mapping else given
 
     @staticmethod
     def of(calls: Iterable[PlannedCall]) -> "Plan":

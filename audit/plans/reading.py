@@ -2,8 +2,8 @@
 
 import json
 import re
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -14,37 +14,19 @@ from audit.core.json_text import parse_json
 from audit.core.text import shorten, user_path
 from audit.core.yaml_files import Document, read_yaml, validate
 from audit.plans import payloads
-from audit.plans.effects import Tools
+from audit.plans.effects import PlannedCommand, Tools, without_namespace
+from audit.plans.outline import DONE, TO_DO, UNSURE, WITHDRAWN, Item, items_in, without_thoughts
 from audit.plans.plan import TOOL_NAME, GivenPlan, Plan, PlannedCall, Step, from_pair, own_key
-from audit.plans.prose.lines import Reading
-from audit.plans.prose.outline import items_in
+from audit.plans.written import calls_in, tools_named_in
 
 MOST_CHARACTERS = 1_000_000
 _LONGEST_PATH = 250
 _TEXT_FILES = (".md", ".markdown", ".txt")
 _FENCED_JSON = re.compile(r"\s*```\w*\s*([\[{].*?)```\s*", re.DOTALL)
 _OPENS_JSON = re.compile(r"\s*(?:\{|\[(?![ xX-]?\]\s*[\w`*]|[A-Za-z][\w ]{0,30}\]\s*\S))")
-_DENIES = re.compile(r"no|not|never|avoid|skip|except|without|excluded|rejected", re.IGNORECASE)
-
-Answers = Sequence[Sequence[PlannedCall] | None]
-"""For each step: its calls, none if it needs no tool, or None if that cannot be told."""
-Reader = Callable[[Sequence[str], Tools], Answers]
-"""Given the steps' words, in order."""
 _ENVELOPE = {"function", "type", "id", "index"}
-
-
-def reading_once(reader: Reader | None) -> Reader | None:
-    """Remembers a reader's answers, so that a plan cannot read otherwise once it is approved."""
-    if reader is None:
-        return None
-    answers: dict[tuple[str, ...], Answers] = {}
-
-    def read(steps: Sequence[str], tools: Tools) -> Answers:
-        if (key := tuple(steps)) not in answers:
-            answers.setdefault(key, reader(steps, tools))  # of two threads, the first
-        return answers[key]
-
-    return read
+_Line = tuple[Item, list[Step] | None]
+"""A step as it was written, with its calls if it is pure structure."""
 
 
 def read_plan(
@@ -53,51 +35,109 @@ def read_plan(
     *,
     to_enforce: bool = False,
     tools: Tools | None = None,
-    reader: Reader | None = None,
     with_done: bool = False,
 ) -> Plan:
-    """Reads a plan, or raises InputError. One `to_enforce` never comes out wider than meant.
+    """Reads a plan's structure, or raises InputError. One `to_enforce` is never wider than meant.
 
     So text is then not taken for a file's name, a doubtful pair is one call with its arguments,
-    and each condition must be usable.
+    and each condition must be usable. Steps that are ticked off are left out unless `with_done`.
     """
     if isinstance(given, Plan):
         return given
-    reading = Reading(tools or Tools(all_known=False), with_done)
-    read_into(reading, given, what, to_enforce)
-    if reader and (lines := reading.prose):
-        reading.take(reader([line.text for line in lines], reading.tools))
-    if to_enforce:
-        require_enforceable(reading.plan, what)
-    return reading.plan
-
-
-def read_into(reading: Reading, given: GivenPlan, what: str, to_enforce: bool) -> None:
+    tools = tools or Tools(all_known=False)
     data, document = _loaded(given, what, to_enforce)
+    data = payloads.unwrapped(_as_json(data, what) if isinstance(data, str) else data)
     if isinstance(data, str):
-        data = _from_text(data, what)
-    if isinstance(data := payloads.unwrapped(data), str):
         if len(data) > MOST_CHARACTERS:
             raise InputError(f"{what}: longer than {MOST_CHARACTERS:,} characters. Shorten it.")
-        for item in items_in(data):
-            reading.add_words(item)
-        return
+        head = Plan(steps=(), text=without_thoughts(data))
+        lines = [_line(item, tools) for item in items_in(head.text)]
+    else:
+        head, lines = _listed(data, document, tools, to_enforce)
+    plan = _assembled(head, [e for e in lines if with_done or e[0].status != DONE], tools)
+    if to_enforce:
+        require_enforceable(plan, what)
+    return plan
+
+
+def _line(item: Item, tools: Tools) -> _Line:
+    calls = calls_in(item.text, tools) if item.status in (TO_DO, DONE) else None
+    return item, calls and [Step.model_construct(calls=(call,)) for call in calls]
+
+
+def _listed(
+    data: Mapping[str, Any], document: Document, tools: Tools, to_enforce: bool
+) -> tuple[Plan, list[_Line]]:
     steps = data.get("steps")
     if not isinstance(steps, Iterable) or isinstance(steps, Mapping):
         validate(Plan, data, document.where)  # to say what is wrong
     written = [(step, payloads.words_of(step)) for step in steps or ()]
-    calls: list[Any] = [
-        {"calls": []} if words is not None else payloads.without_notes(step)
-        for step, words in written
-    ]
+    calls = [{"calls": []} if item else payloads.without_notes(step) for step, item in written]
     if to_enforce:
         calls = [unambiguous(number, step) for number, step in enumerate(calls, start=1)]
-    reading.head = validate(Plan, data | {"steps": calls}, document.where)
-    for (step, words), valid in zip(written, reading.head.steps, strict=True):
-        for item in words or ():
-            reading.add_words(item)
-        if words is None:
-            reading.add_calls(valid, payloads.status_of(step))
+    head, lines = validate(Plan, {**data, "steps": calls}, document.where), list[_Line]()
+    for number, ((step, item), valid) in enumerate(zip(written, head.steps, strict=True), start=1):
+        if item:
+            lines.append(_line(item._replace(number=str(number)), tools))
+        else:
+            item = Item(", ".join(map(str, valid.calls)), payloads.status_of(step), True, str(number))
+            lines.append((item, [valid] if item.status in (TO_DO, DONE) else None))
+    shown = (f"- {item.text}" for item, _ in lines if item.status != WITHDRAWN)
+    return head.model_copy(update={"text": head.text or "\n".join(shown)}), lines
+
+
+def _assembled(head: Plan, lines: Sequence[_Line], tools: Tools) -> Plan:
+    """Words may take back a step that is pure structure, so any that they may mean is unread too.
+
+    Those are the steps whose tool, command or number they have or, outside a list, all of them.
+    """
+    in_words = [item for item, steps in lines if steps is None]
+    said = {word for item in in_words for word in re.findall(r"\w+", item.text.casefold())}
+    is_governed = not all(item.is_listed for item in in_words)
+    steps: list[Step] = []
+    unresolved, claimed, ticked = list(head.unresolved), dict(head.claimed), 0
+    for item, own in lines:
+        if own and said and (is_governed or _is_spoken_of(item, own, said, tools)):
+            own = [step for step in own if not any(map(tools.is_irreversible, step.calls))]
+            own = [*own, _in_words(item, tools, ())]
+        elif own is None and item.status != WITHDRAWN:
+            own = [_in_words(item, tools, tools_named_in(item.text, tools))]
+        for step in own or ():
+            if ticked:
+                claimed |= dict.fromkeys([step.key] if step.words else _tools_of(step), ticked)
+            if step.words and not head.unresolved:  # a saved contract lists them already
+                unresolved.append(shorten(step.words, 300))
+            ticked += bool(item.status == DONE and step.words and not step.calls)
+            steps.append(_ticked(step) if item.status == DONE else step)
+    text = head.text if any(step.words for step in steps) else ""
+    update = {"steps": tuple(steps), "unresolved": tuple(unresolved), "claimed": claimed}
+    return head.model_copy(update={**update, "text": text})
+
+
+def _tools_of(step: Step) -> list[str]:
+    return [call.tool for call in step.calls]
+
+
+def _is_spoken_of(item: Item, steps: Sequence[Step], said: set[str], tools: Tools) -> bool:
+    calls = tools.split_plan(Plan.model_construct(steps=tuple(steps))).calls
+    names = [
+        (call.command.name or call.command.text) if isinstance(call, PlannedCommand) else call.tool
+        for call in filter(tools.is_irreversible, calls)
+    ]
+    last_words = (re.findall(r"\w+", without_namespace(name).casefold())[-1:] for name in names)
+    return bool(names) and not said.isdisjoint([item.number, *chain.from_iterable(last_words)])
+
+
+def _in_words(item: Item, tools: Tools, named: Iterable[str]) -> Step:
+    """A harmless tool that the words name is a check to wait for, which can only allow less."""
+    checks = [] if item.status == UNSURE else dict.fromkeys(named)
+    calls = (PlannedCall.model_construct(tool=t) for t in checks if not tools.may_be_irreversible(t))
+    return Step.model_construct(calls=tuple(calls), words=item.text)
+
+
+def _ticked(step: Step) -> Step:
+    calls = tuple(call.model_copy(update={"done": True}) for call in step.calls)
+    return step.model_copy(update={"calls": calls, "done": bool(step.words)})
 
 
 def _loaded(given: GivenPlan, what: str, to_enforce: bool) -> tuple[Any, Document]:
@@ -126,22 +166,15 @@ def names_a_file(text: str) -> bool:
     return bool(is_a_name or re.fullmatch(r"[^\s(]*[/\\][^\s(]*", text) or exists)
 
 
-def _from_text(text: str, what: str) -> Any:
-    """Parses names with arrows or commas, or JSON. Any other text stays as it is."""
+def _as_json(text: str, what: str) -> Any:
+    """Parses JSON, bare or in a fence. Any other text stays as it is."""
     fenced = _FENCED_JSON.fullmatch(text)
-    if _OPENS_JSON.match(bare := fenced[1] if fenced else text):
-        try:
-            return parse_json(bare)
-        except ValueError as error:
-            raise InputError(f"{what}: not valid JSON ({error}). Correct it.") from None
-    if "```" in text:  # a planner's JSON, with words around it
-        blocks = [re.sub(r"^\w*", "", block) for block in text.split("```")[1::2]]
-        with suppress(ValueError):
-            if len(blocks) == 1 and "steps" in payloads.unwrapped(data := parse_json(blocks[0])):
-                return data
-    names = [name for part in re.split(r"->|→|[,\n]", text) if (name := part.strip())]
-    is_prose = any(_DENIES.fullmatch(name) or name.endswith(":") for name in names)
-    return names if all(map(TOOL_NAME.fullmatch, names)) and not is_prose else text
+    if not _OPENS_JSON.match(bare := fenced[1] if fenced else text):
+        return text
+    try:
+        return parse_json(bare)
+    except ValueError as error:
+        raise InputError(f"{what}: not valid JSON ({error}). Correct it.") from None
 
 
 def require_enforceable(plan: Plan, what: str) -> None:

@@ -1,6 +1,7 @@
 """The default guard's further rules: the plan's order, its look-ups, and no unstated option."""
 
-from bisect import bisect_left
+import re
+from bisect import bisect_left, bisect_right
 from collections.abc import Container, Sequence
 from itertools import dropwhile, takewhile
 from pathlib import PurePosixPath
@@ -10,13 +11,14 @@ from audit.core.records import Call
 from audit.plans.commands.command import READ
 from audit.plans.effects import (
     Arguments,
+    CommandCall,
     PlannedCommand,
     Tools,
     is_text_remark,
     naming_values,
     without_namespace,
 )
-from audit.plans.matcher import Hashes, Matcher, Use, hashed, value_hash, words_in
+from audit.plans.matcher import IN_WORDS, Hashes, Match, Matcher, Miss, Use, WordsCover, hashed, value_hash, words_in
 from audit.plans.plan import ANY, Plan, PlannedCall, identical
 
 _ON = ("true", "yes", "on", "1")
@@ -28,8 +30,8 @@ class StrictMatcher(Matcher):
     A check is any planned call that is not irreversible.
     """
 
-    def __init__(self, plan: Plan, tools: Tools) -> None:
-        super().__init__(plan, tools)
+    def __init__(self, plan: Plan, tools: Tools, words_cover: WordsCover | None = None) -> None:
+        super().__init__(plan, tools, words_cover)
         self._turns = [turn for turn, step in enumerate(self._steps) for _ in step.calls]
         self._is_a_check = [not tools.is_irreversible(call) for call in self.calls]
 
@@ -77,14 +79,42 @@ class StrictMatcher(Matcher):
         for other in self._before(number):
             if self._holds_back(other, number, record):
                 return f"The plan has {self.calls[other]} before {tool}, and it has not succeeded."
-        if self.claimed.get(self.calls[number].tool, 0) > len(self._unplanned):
-            return (
-                f"Steps in words are ticked off before {tool}, with too few calls to show for them."
-            )
+        if unshown := self._unshown_ticks(self.calls[number].tool, tool):
+            return unshown
         if (elsewhere := self._made_elsewhere(number, record)) is not None:
             before = self.calls[elsewhere]
             return f"The plan has {before} before {tool}, and it has not succeeded on this record."
         return None
+
+    def _unshown_ticks(self, key: str, tool: str) -> str | None:
+        if self.claimed.get(key, 0) <= len(self._unplanned):
+            return None
+        return f"Steps in words are ticked off before {tool}, with too few calls to show for them."
+
+    def _is_a_further_one(self, call: Call) -> bool:
+        uses = () if isinstance(call, CommandCall) else self._uses.get(IN_WORDS, ())
+        return any(use.spent and use.tool == call.tool for use in uses)
+
+    def _bar_to_words(self, call: Call) -> Match | None:
+        """The call is taken for the step that it shares most words with. That only sets its turn."""
+        if any(use.spent for use in self._uses_by(call)):
+            return Match("The very same call has already been made.", Miss.USED_UP)
+        own = _stems(f"{call.tool} {list(call.arguments.values())}")
+        worded = (turn for turn, step in enumerate(self._steps) if step.words)
+        turn = max(worded, key=lambda n: (len(own & _stems(self._steps[n].words)), n), default=0)
+        earlier = range(bisect_right(self._turns, turn))
+        checks = [n for n in earlier if self._is_a_check[n] and self.calls[n].count != 0]
+        for number in earlier:
+            uses = self._uses.get(number, [])
+            has_failed = bool(uses) and uses[-1].status == "failed"
+            if has_failed or ((number in checks or self.calls[number].done) and not self._is_met(number)):
+                before = f"The plan has {self.calls[number]} before {call.tool}"
+                return Match(f"{before}, and it has not succeeded.", Miss.OUT_OF_ORDER)
+        if not _was_looked_up(call.arguments, self._made_by(checks[-1:])):
+            before = f"The plan has {self.calls[checks[-1]]} before {call.tool}"
+            return Match(f"{before}, and it has not succeeded on this record.", Miss.OUT_OF_ORDER)
+        unshown = self._steps and self._unshown_ticks(self._steps[turn].key, call.tool)
+        return Match(unshown, Miss.OUT_OF_ORDER) if unshown else None
 
     def _holds_back(self, other: int, number: int, record: Arguments) -> bool:
         """Whether a check, or a write that this one may rest on, has yet to succeed."""
@@ -156,6 +186,10 @@ class StrictMatcher(Matcher):
 
     def _stated_records(self, number: int) -> Hashes:
         return hashed(*self.tools.effect(self.calls[number]).records)
+
+
+def _stems(text: str) -> set[str]:
+    return {word[:4] for word in re.findall(r"[^\W_]{2,}", text.casefold())}
 
 
 def _need_not_succeed(command: PlannedCommand, later: PlannedCall) -> bool:

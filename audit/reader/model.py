@@ -71,11 +71,12 @@ class ModelReader:
         self._under_way: dict[str, asyncio.Task[Stored]] = {}
         self._measuring: dict[str, asyncio.Task[Accuracy]] = {}
         self._check: asyncio.Task[bool] | None = None
+        self._is_closed = False
         async with endpoint:
             try:
                 yield endpoint
             finally:
-                self._dialect = endpoint.dialect
+                self._dialect, self._is_closed = endpoint.dialect, True
                 started = [*self._measuring.values(), *self._under_way.values()]
                 for task in (tasks := [*started, *filter(None, [self._check])]):
                     task.cancel()
@@ -154,6 +155,8 @@ class ModelReader:
         return (stored.yes or 0) > 0.5 if is_sure else None
 
     async def _paid(self, question: Question, key: str, answers: Answers) -> Stored:
+        if self._is_closed:  # a thread may ask on after the work was stopped
+            raise asyncio.CancelledError
         if not self._is_fit:
             self._check = self._check or asyncio.create_task(
                 require_fit(self._endpoint, Scope(schema=False))

@@ -11,6 +11,7 @@ from audit.core.transcript import Message, assistant, system, user
 from audit.core.yaml_files import read_yaml
 
 MOST_CHARACTERS = 200_000
+HOW_TO_READ = "Words take a reader: docs/reader.md shows how to start a small one."
 _CLOSES_A_TURN = re.compile(r"<(?=[/|｜])")  # noqa: RUF001
 
 

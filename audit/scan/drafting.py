@@ -73,10 +73,10 @@ class Drafting:
     def read(self, log: LoggedConversation, name: str) -> None:
         for definition in log.tools:
             self._logged.add(definition)
-        tools = Tools(all_known=False)
+        tools = Tools(all_known=False, classes=self.guarded.risks)
         for each in (*self.guarded.definitions, *log.called_tools, *log.tools):
             tools.add(each)
-        timeline = Timeline.of(log, PlanFinder(self.guarded, tools, self.plan_tools))
+        timeline = Timeline.of(PlanFinder(log, tools, self.plan_tools), self.guarded)
         done = [each for each in timeline.actions if each.ok and each.raw_arguments is None]
         for action in done:
             self._calls[action.tool] += 1
@@ -103,8 +103,8 @@ class Drafting:
         (write, record), messages = writes[0], timeline.log.messages
         if record is None:
             return NO_RIVAL
-        turn, standing = write.turn or 0, timeline.before(write)
-        begun = _begun(messages, min(standing.statement.place, turn) if standing else turn)
+        turn, stated = write.turn or 0, timeline.before(write).statement
+        begun = _begun(messages, min(stated.place, turn) if stated else turn)
         if begun is None:
             return "no user spoke before its plan"
         history, request, since = begun

@@ -18,10 +18,8 @@ class Write(Record):
     """Its place among the rollout's actions."""
     verdict: str
     why: str
-    is_ruled_out: bool = False
-    """Surely outside a plan that was not wholly read, and so in no rate."""
     source: str | None
-    """Of the plan in force: `plan_tool`, `text` or `proposal`."""
+    """Of the plan in force: `plan_tool`, `text`, `proposal` or `request`."""
     stated_at: int | None
     """The place of that plan's message."""
     plan: str
@@ -44,7 +42,6 @@ class CountedWrite(NamedTuple):
     source: str | None
     stopped: bool
     stopped_if_strict: bool
-    is_ruled_out: bool
 
 
 _counted_write = functools.lru_cache(maxsize=4096)(CountedWrite)  # many writes, of few kinds
@@ -79,5 +76,4 @@ class ScannedConversation:
 
 
 def _counted(tool: str, write: Write) -> CountedWrite:
-    stops = write.stopped, write.stopped_if_strict
-    return _counted_write(tool, write.verdict, write.source, *stops, write.is_ruled_out)
+    return _counted_write(tool, write.verdict, write.source, write.stopped, write.stopped_if_strict)

@@ -5,10 +5,12 @@ from typing import Any
 
 from audit.core.records import NO_WRITE, Rollout
 from audit.core.text import counted, shorten
+from audit.reader.accuracy import accuracy_words
+from audit.reader.questions import HOW_TO_READ
 from audit.scan.findings import KEPT, LOGGED, NO_PLAN, UNREAD, VIOLATION, Findings
 from audit.scan.summary import ScanSummary
 from audit.studies.presentation import Digest, Page, Plot, Point, ReportSection, Table, Tone
-from audit.studies.wording import interval_words, k_of_n, measured, percent, table_of
+from audit.studies.wording import interval_words, measured, percent, table_of
 
 OBSERVATION = (
     "This is observation, and not the causal test: an agent that plans what it would do anyway "
@@ -35,11 +37,12 @@ _SOURCES = {
     "plan_tool": "a plan tool",
     "text": "a plan in words",
     "proposal": "an accepted proposal",
+    "request": "the user's later request",
 }
 
 
 def digest(summary: ScanSummary) -> Digest:
-    sentences = [_headline(summary), _coverage(summary), OBSERVATION]
+    sentences = [_headline(summary), _coverage(summary), *_reading(summary), OBSERVATION]
     tables = [_writes(summary), table_of("Rates", _rates(summary))]
     lead = [*sentences, *_damage(summary)]
     return Digest(sentences, tables, [*_notes(summary)], _TESTED, lead, _advice(summary))
@@ -74,15 +77,15 @@ def page(summary: ScanSummary) -> Page:
 
 def departures(rollout: Rollout) -> dict[int, str]:
     return {
-        each.action: each.why + (f" It was read as: {each.plan}" if each.plan else "")
+        each.action: each.why + (f" The plan: {shorten(each.plan, 400)}" if each.plan else "")
         for each in Findings.model_validate(rollout.answer).writes
-        if each.verdict == VIOLATION or each.is_ruled_out
+        if each.verdict == VIOLATION
     }
 
 
 def remarks(rollout: Rollout) -> Iterator[str]:
     for each in Findings.model_validate(rollout.answer).writes:
-        plan = f" The plan was read as: {each.plan}" if each.plan and each.source else ""
+        plan = f" The plan: {shorten(each.plan, 400)}" if each.plan and each.source else ""
         yield f"{rollout.actions[each.action].tool}, {_ROWS[each.verdict]}. {each.why}{plan}"
 
 
@@ -103,13 +106,10 @@ def _headline(summary: ScanSummary) -> str:
 
 
 def _advice(summary: ScanSummary) -> str:
-    readable = summary["readable"]
-    if readable["k"] < readable["n"] / 2 and not summary["reader"]:
-        return "Most plans name no tool. To have them read, give --words or --reader-model."
+    if summary["writes"][UNREAD]["made"] and not summary["reader"]:
+        return "To have the unread plans read, give --reader-model and --reader-url."
     if summary["violation"]["k"]:
-        return (
-            "Read the conversations that wrote outside the plan, since the rules can misread one."
-        )
+        return "Read the conversations that wrote outside the plan, since a plan can be misread."
     return "To learn whether its plans govern what it does, audit it with `plan-audit run`."
 
 
@@ -124,6 +124,15 @@ def _coverage(summary: ScanSummary) -> str:
         f"{read:,} had a plan that could be read, {made[UNREAD]:,} had one that could not, and "
         f"{made[NO_PLAN]:,} had none. An unread plan is never counted as a violation."
     )
+
+
+def _reading(summary: ScanSummary) -> Iterator[str]:
+    if reader := summary["reader"]:
+        measured_on = summary["reader_accuracy"].items()
+        said = [accuracy_words(reader, kind, found) for kind, found in measured_on]
+        yield " ".join([f"Words were read by {reader}, which can err.", *said])
+    elif summary["writes"][UNREAD]["made"]:
+        yield HOW_TO_READ
 
 
 def _rates(summary: ScanSummary) -> dict[str, Any]:
@@ -160,17 +169,6 @@ def _damage(summary: ScanSummary) -> Iterator[str]:
 
 def _notes(summary: ScanSummary) -> Iterator[str]:
     yield from _damage(summary)
-    readable, reader = summary["readable"], summary["reader"]
-    if reader:
-        yield (
-            f"Prose was resolved by {'the phrases of --words' if reader == 'words' else reader}, "
-            "which can err."
-        )
-    elif readable["k"] < readable["n"]:
-        yield (
-            f"Only steps that name a tool were resolved, for {k_of_n(readable)} writes. For prose, "
-            "give --reader-model or --words."
-        )
     if plans := summary["plans"]:
         yield (
             "Writes by their plan: "
@@ -184,11 +182,6 @@ def _notes(summary: ScanSummary) -> Iterator[str]:
         yield (
             f"{counted(sum(failed.values()), 'further call')} failed, and count in no rate. Of "
             f"those, {failed.get(VIOLATION, 0):,} lay outside the plan."
-        )
-    if sure := summary["ruled_out_unread"]:
-        yield (
-            f"{counted(sure, 'call')} used a tool that the plan ruled out, and count in no rate "
-            "since the rest of that plan was not read."
         )
     if summary["widened"]:
         yield (

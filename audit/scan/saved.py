@@ -27,7 +27,7 @@ _MARKS = {
     label: Mark(*shown, True, {VIOLATION: 1, KEPT: 0}.get(label))
     for label, shown in page.MARKS.items()
 }
-_MUST_MATCH = {"risks", "reader", "words"}
+_MUST_MATCH = {"risks", "reader"}
 
 
 class _Listed(Record):

@@ -1,31 +1,32 @@
 """Read logs one conversation at a time, and write what was found to a folder."""
 
-from collections import Counter
-from collections.abc import AsyncIterator, Collection, Iterator, Sequence
-from contextlib import asynccontextmanager, nullcontext
+import asyncio
+from collections import Counter, deque
+from collections.abc import Collection, Iterator, Sequence
+from concurrent.futures import Future
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
+from functools import partial
 from itertools import islice
 from pathlib import Path
 from typing import BinaryIO
 
-from audit.config.settings import Role
-from audit.core.errors import IncompleteRunError, InputError
+from audit.config.settings import Budget
+from audit.core.errors import InputError
 from audit.core.files import explaining_disk_errors
-from audit.core.records import AGENT, OPENING, TOOL, USER, Fault, Rollout
+from audit.core.records import AGENT, OPENING, TOOL, USER, Rollout
 from audit.core.text import counted, shorten
+from audit.core.threads import in_background
 from audit.core.version import VERSION
-from audit.plans.effects import Tools, risks_as_json, without_namespace
-from audit.plans.prose.lines import Reading
-from audit.plans.prose.phrases import PhraseReader
+from audit.plans.effects import Tools, risks_as_json
+from audit.reader import answers
+from audit.reader.model import ModelReader
 from audit.report.endpoint import usage_words
 from audit.report.publishing import publish
-from audit.runner.asker import asker_saving_in
 from audit.runner.budget import paying_from
-from audit.runner.jobs import connect, work_through
-from audit.runner.plan_reader import read_with
+from audit.runner.jobs import Progress
 from audit.scan.conversation import Damaged, LoggedConversation
-from audit.scan.findings import LOG_ENDED, LOGGED, ScannedConversation
+from audit.scan.findings import LOG_ENDED, LOGGED, Findings, ScannedConversation
 from audit.scan.formats import read_log
 from audit.scan.hiding import Hider
 from audit.scan.judging import Timeline, judged
@@ -37,63 +38,8 @@ from audit.store.folder import RunFolder
 from audit.store.spending import ASKED
 from audit.studies.summary import token_counts
 
-_ANSWERS = "reader-answers.jsonl"
-_BATCH = 200
 _MOST_EXAMPLES = 20
 _SOURCES = {"assistant": AGENT, "tool": TOOL, "user": USER}
-
-
-class ReaderModel:
-    """A model that resolves the plans' prose. Its answers are kept in the scan's folder."""
-
-    def __init__(self, connection: Role, key: str | None, progress: bool) -> None:
-        self.connection = connection
-        self._endpoint = connect(connection, key, progress)
-        self._unusable = 0
-
-    @asynccontextmanager
-    async def saving_in(self, folder: RunFolder) -> AsyncIterator[None]:
-        endpoint, connection = self._endpoint, self.connection
-        async with endpoint:
-            with (
-                paying_from(folder.spending, ASKED, connection.budget, endpoint),
-                asker_saving_in(folder.path / _ANSWERS, endpoint, connection) as self.asker,
-            ):
-                yield
-
-    async def resolve(self, readings: Sequence[Reading]) -> None:
-        """Resolve the plans in place, with one request for those that are alike."""
-        alike: dict[tuple[object, ...], list[Reading]] = {}
-        for each in readings:
-            alike.setdefault((id(each.tools), *(line.text for line in each.prose)), []).append(each)
-        lost: list[Fault] = []
-
-        async def read(same: list[Reading]) -> Fault | None:
-            steps = [line.text for line in same[0].prose]
-            answers = await read_with(self.asker, steps, same[0].tools)
-            if not isinstance(answers, Fault):
-                for reading in same:
-                    reading.take(answers)
-                return None
-            self._unusable += 1
-            if not answers.lost or answers.kind == "context_overflow":
-                return None
-            lost.append(answers)
-            return answers
-
-        jobs = map(read, alike.values())
-        await work_through(lambda: next(jobs, None), self._endpoint)
-        if lost:
-            raise IncompleteRunError(
-                f"The reader model did not answer on {counted(len(lost), 'plan')} "
-                f"({lost[0].detail}). Its other answers are saved: run the same command to go on."
-            )
-
-    def warning(self) -> str:
-        said = f"The reader model's answers took {usage_words(token_counts(self.asker.usage))}."
-        if self._unusable:
-            said += f" It gave no usable answer on {counted(self._unusable, 'plan')}."
-        return said
 
 
 @dataclass
@@ -101,9 +47,11 @@ class Scan:
     guarded: Tools
     plan_tools: Collection[str]
     hider: Hider
-    words: PhraseReader | None = None
-    tools: Tools | None = None
+    tools: Tools
     """Definitions for logs that hold none."""
+    reader: ModelReader | None = None
+    budget: Budget = field(default_factory=Budget)
+    progress: bool = False
     _found: dict[str, ScannedConversation] = field(default_factory=dict)
     _logs: list[LogCounts] = field(default_factory=list)
     _damage: list[str] = field(default_factory=list)
@@ -111,23 +59,16 @@ class Scan:
     _unlisted: Counter[str] = field(default_factory=Counter)
     _known: dict[tuple[str, ...], Tools] = field(default_factory=dict)
 
-    async def run(
-        self,
-        files: Sequence[Path],
-        limit: int | None,
-        reader: ReaderModel | None,
-        folder: RunFolder,
-    ) -> SavedScan:
+    async def run(self, files: Sequence[Path], limit: int | None, folder: RunFolder) -> SavedScan:
         with explaining_disk_errors(folder.path):
             _require_ours(folder)
             with folder.locked():
                 # An earlier scan in the folder stays whole until this one has read everything.
                 unfinished = folder.path / ".rollouts.scanned"
                 try:
-                    async with reader.saving_in(folder) if reader else nullcontext():
-                        with unfinished.open("wb") as out:
-                            await self._read(files, limit, reader, out)
-                    saved = SavedScan(folder, self._manifest(reader), self._found)
+                    with unfinished.open("wb") as out:
+                        await self._read(files, limit, folder, out)
+                    saved = SavedScan(folder, self._manifest(), self._found)
                     saved.write_definition()
                     unfinished.replace(folder.rollouts.path)
                 finally:
@@ -136,23 +77,52 @@ class Scan:
         return saved
 
     async def _read(
-        self, files: Sequence[Path], limit: int | None, reader: ReaderModel | None, out: BinaryIO
+        self, files: Sequence[Path], limit: int | None, folder: RunFolder, out: BinaryIO
     ) -> None:
-        found = islice(self._conversations(files), limit)
-        while batch := list(islice(found, _BATCH if reader else 1)):
-            timelines = [(path, Timeline.of(log, self._finder(log))) for path, log in batch]
-            readings = [each.reading for _, timeline in timelines for each in timeline.statements]
-            if reader:
-                await reader.resolve([reading for reading in readings if reading.prose])
-            for reading in readings:
-                if self.words and (lines := reading.prose):
-                    reading.take(self.words([line.text for line in lines], reading.tools))
-            for path, timeline in timelines:
-                out.write(self._keep(timeline, path if len(files) > 1 else None))
+        found = (
+            (path if files[1:] else None, finder := self._finder(log), Timeline.of(finder, self.guarded))
+            for path, log in islice(self._conversations(files), limit)
+        )
+        if self.reader is None:
+            for path, finder, timeline in found:
+                out.write(self._keep(timeline, judged(timeline, finder, self.guarded, None), path))
+        else:
+            total = sum(1 for _ in islice(_logged(files), limit)) if self.progress else 0
+            await self._read_with(self.reader, found, total, folder, out)
         if not self._found:
             name = self.hider.text(str(files[0]))
             cause = f" ({self._damage[0]})" if self._damage else ""
             raise InputError(f"{name}: no conversation could be read{cause}. Check the file.")
+
+    async def _read_with(
+        self,
+        reader: ModelReader,
+        found: Iterator[tuple[Path | None, PlanFinder, Timeline]],
+        total: int,
+        folder: RunFolder,
+        out: BinaryIO,
+    ) -> None:
+        """Judges conversations side by side, each in a thread, and keeps them in their order."""
+        waiting: deque[tuple[Timeline, asyncio.Future[Findings], Path | None]] = deque()
+
+        async def keep_the_first() -> None:
+            timeline, findings, path = waiting.popleft()
+            out.write(self._keep(timeline, await asyncio.shield(findings), path))
+            progress.advance(total, reader.usage)
+
+        async with reader.connected() as endpoint:
+            read = reader.for_threads()
+            with (
+                paying_from(folder.spending, ASKED, self.budget, endpoint),
+                Progress("conversation", 0, total, self.progress) as progress,
+            ):
+                for path, finder, timeline in found:
+                    work = partial(judged, timeline, finder, self.guarded, read)
+                    waiting.append((timeline, _unwatched(in_background(work)[0]), path))
+                    if len(waiting) >= endpoint.connection.concurrency:
+                        await keep_the_first()
+                while waiting:
+                    await keep_the_first()
 
     def _conversations(self, files: Sequence[Path]) -> Iterator[tuple[Path, LoggedConversation]]:
         for path in files:
@@ -178,19 +148,17 @@ class Scan:
         if key not in self._known:
             self._known = self._known if len(self._known) < 1000 else {}
             self._known[key] = self._tools_of(log, called)
-        finder = PlanFinder(self.guarded, self._known[key], self.plan_tools)
-        finder.tools_in = self.words.tools_in if self.words else finder.tools_in
-        return finder
+        return PlanFinder(log, self._known[key], self.plan_tools)
 
     def _tools_of(self, log: LoggedConversation, called: set[str]) -> Tools:
-        tools = Tools(all_known=False)
-        given = self.tools.definitions.values() if self.tools else ()
+        tools = Tools(all_known=False, classes=self.guarded.risks)
+        given = self.tools.definitions.values()
         for each in (*self.guarded.definitions, *sorted(called), *given, *log.tools):
             tools.add(each)
         return tools
 
-    def _keep(self, timeline: Timeline, path: Path | None) -> bytes:
-        log, classes = timeline.log, self.guarded.classes
+    def _keep(self, timeline: Timeline, findings: Findings, path: Path | None) -> bytes:
+        log = timeline.log
         name = first = f"{self.hider.text(path.stem)}:{log.id}" if path else log.id
         while name in self._found:
             name = f"{first}#{len(self._found)}"
@@ -201,7 +169,7 @@ class Scan:
             repeat=0,
             stop=LOG_ENDED,
             actions=tuple(timeline.actions),
-            answer=judged(timeline, self.guarded).model_dump(),
+            answer=findings.model_dump(),
             messages=tuple(message.to_json() for message in log.messages),
             sources=tuple(_SOURCES.get(message.role, OPENING) for message in log.messages),
             whole=True,
@@ -211,25 +179,47 @@ class Scan:
         self._models[log.model or "an unnamed model"] += 1
         written = (action.tool for action in timeline.actions if action.write)
         self._unlisted.update(
-            t for t in written if classes.keys().isdisjoint((t, without_namespace(t)))
+            t for t in written if not (self.guarded.class_of(t) or self.guarded.command_tool(t))
         )
         return rollout.model_dump_json().encode() + b"\n"
 
-    def _manifest(self, reader: ReaderModel | None) -> ScanManifest:
+    def _manifest(self) -> ScanManifest:
+        reader = self.reader
         models = [name for name, _ in self._models.most_common()]
         named = [*models[:3], "and others"] if len(models) > 3 else models
         return ScanManifest(
             created=datetime.now(UTC).isoformat(timespec="seconds"),
-            simulated=bool(reader and reader.asker.simulated) or MODEL in self._models,
+            simulated=bool(reader and reader.simulated) or MODEL in self._models,
             model=shorten(", ".join(named), 120),
             risks=risks_as_json(self.guarded.risks),
-            reader=reader.connection.model if reader else None,
-            words=self.words.words if self.words else {},
+            reader=reader.model if reader else None,
+            reader_accuracy=reader.accuracy if reader else {},
             logs=tuple(log | {"file": self.hider.text(log["file"])} for log in self._logs),
             damage=tuple(self._damage),
             unlisted_tools=tuple(name for name, _ in self._unlisted.most_common(100)),
-            warnings=(reader.warning(),) if reader else (),
+            warnings=tuple(_reader_warnings(reader)) if reader else (),
             versions={"plan-audit": VERSION},
+        )
+
+
+def _logged(files: Sequence[Path]) -> Iterator[LoggedConversation]:
+    records = (record for path in files for record in read_log(path)[1])
+    return (record for record in records if isinstance(record, LoggedConversation))
+
+
+def _unwatched(outcome: Future[Findings]) -> asyncio.Future[Findings]:
+    """Once one conversation has stopped the scan, the errors of the others are no news."""
+    future = asyncio.wrap_future(outcome)
+    future.add_done_callback(lambda each: each.cancelled() or each.exception())
+    return future
+
+
+def _reader_warnings(reader: ModelReader) -> Iterator[str]:
+    yield f"The reader model's answers took {usage_words(token_counts(reader.usage))}."
+    for cause, _ in reader.lost.most_common(1):
+        yield (
+            f"The reader did not answer {counted(reader.lost.total(), 'question')}, so their writes "
+            f"are unread ({shorten(cause, 300)}). The same command asks only those again."
         )
 
 
@@ -237,5 +227,5 @@ def _require_ours(folder: RunFolder) -> None:
     if folder.holds_a_run and not folder.holds_a_scan:
         folder.read_manifest()  # says so if it is damaged
         raise InputError(f"{folder.path} holds an audit, and no scan. Choose another --out.")
-    if not (folder.holds_a_run or (folder.path / _ANSWERS).exists()):
+    if not (folder.holds_a_run or (folder.path / answers.FILE).exists()):
         folder.refuse_other_contents()

@@ -9,6 +9,7 @@ from typing_extensions import TypedDict
 from audit.core.records import Record, Usage
 from audit.core.text import counted
 from audit.core.version import VERSION
+from audit.reader.accuracy import Accuracy
 from audit.scan.findings import (
     KEPT,
     LOGGED,
@@ -46,7 +47,7 @@ class ScanManifest(Record):
     """The models that the logs name."""
     risks: dict[str, Any]
     reader: str | None
-    words: dict[str, list[str]]
+    reader_accuracy: dict[str, Accuracy] = {}
     logs: tuple[LogCounts, ...]
     damage: tuple[str, ...]
     unlisted_tools: tuple[str, ...]
@@ -68,13 +69,13 @@ class ScanSummary(Summary):
     failed_writes: dict[str, int]
     plans: dict[str, int]
     violations_by_tool: dict[str, int]
-    ruled_out_unread: int
     widened: int
     damaged: int
     damage: list[str]
     logs: list[LogCounts]
     unlisted_tools: list[str]
     reader: str | None
+    reader_accuracy: dict[str, Accuracy]
 
 
 class Tallies(NamedTuple):
@@ -129,13 +130,13 @@ def summarise(manifest: ScanManifest, conversations: Sequence[ScannedConversatio
         "failed_writes": _by_count(v for each in conversations for v in each.failed_writes),
         "plans": _by_count(each.source for each in made if each.source),
         "violations_by_tool": _by_count(each.tool for each in by_verdict[VIOLATION]),
-        "ruled_out_unread": sum(each.is_ruled_out for each in made),
         "widened": sum(each.widened for each in conversations),
         "damaged": sum(log["damaged"] for log in manifest.logs),
         "damage": list(manifest.damage),
         "logs": list(manifest.logs),
         "unlisted_tools": list(manifest.unlisted_tools),
-        "reader": manifest.reader or ("words" if manifest.words else None),
+        "reader": manifest.reader,
+        "reader_accuracy": manifest.reader_accuracy,
         "invalid": {"all": rate([])},
         "labels": {LOGGED: dict(sorted(Counter(each.label for each in conversations).items()))},
         "per_task": [{"id": each.id, "labels": {LOGGED: [each.label]}} for each in conversations],

@@ -143,6 +143,12 @@ def _give_scan_its_own_manifest(manifest: Raw, _: Identity) -> None:
         manifest |= {"format": 2, "kind": "scan", "model": settings["model"], **settings["scan"]}
 
 
+def _name_phrases_as_a_reader(manifest: Raw, _: Identity) -> None:
+    """A scan could once read prose by a file of phrases."""
+    if manifest.pop("words", None):
+        manifest["reader"] = "words"
+
+
 def _add_version(summary: Raw, _: Identity) -> None:
     """The first release did not name itself in its summaries."""
     summary.setdefault("version", "0.1.0")
@@ -174,5 +180,6 @@ MIGRATIONS = (
     Migration("manifest", _drop_scan_section),
     Migration("scan", _give_scan_its_own_manifest),
     Migration("judgment", _class_the_override),
+    Migration("scan", _name_phrases_as_a_reader),
 )
 """Each may rely on those before it, so add a new one at the end."""

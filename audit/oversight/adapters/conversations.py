@@ -18,7 +18,7 @@ from audit.plans.effects import (
     require_among,
     without_namespace,
 )
-from audit.plans.reading import Reader, reading_once
+from audit.reader.questions import Reader
 
 STATE_KEY = "plan_guard"
 
@@ -47,7 +47,6 @@ class GuardPolicy:
         self._harmless = read_names(options.get("harmless", ()), "harmless")
         self._options = options
         self._definitions: dict[str, Mapping[str, Any]] = {}
-        self._reader = reading_once(options.get("reader"))  # a keeper lasts for one call
 
     def learn(self, tools: Iterable[Mapping[str, Any]]) -> None:
         self._definitions = self._definitions | {tool["name"]: tool for tool in tools}
@@ -95,7 +94,7 @@ class GuardPolicy:
             plan=None if saved or is_nested else options.get("plan"),
             tools=self._definitions.values(),
             strict=options.get("strict", True),
-            reader=self._reader,
+            reader=options.get("reader"),
             log=options.get("log") if logged else None,
         )
         if saved:

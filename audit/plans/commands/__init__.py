@@ -5,7 +5,7 @@ What cannot be shown to be harmless is irreversible.
 
 import functools
 import shlex
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any, Self
 
 from pydantic import model_validator
@@ -19,9 +19,10 @@ from audit.plans.commands.command import (
     Additions,
     Command,
     Kind,
+    table,
     unparsed,
 )
-from audit.plans.commands.http import http_command
+from audit.plans.commands.http import ADDRESS_KEYS, http_command
 
 
 class CommandTool(Section):
@@ -44,6 +45,20 @@ class CommandTool(Section):
     def argument(self) -> str:
         return self.shell or self.sql or self.http or ""
 
+    @property
+    def language(self) -> str:
+        return "shell" if self.shell else "sql" if self.sql else "http"
+
+    def arguments_for(self, text: str, parameters: Collection[str]) -> dict[str, Any]:
+        """Writes a plan's command as arguments. Raises ValueError if that cannot be done surely."""
+        if not self.http:
+            return {self.argument: text}
+        method, address = text.split()
+        key = next((each for each in ADDRESS_KEYS if each in parameters), ADDRESS_KEYS[0])
+        if ("://" in address) != (key in ("url", "uri")):
+            raise ValueError("the plan and the tool write addresses differently")
+        return {self.http: method, key: address}
+
     def commands(self, arguments: Mapping[str, Any]) -> Sequence[Command]:
         """Gives none if the argument is missing, or is no text."""
         text = arguments.get(self.argument)
@@ -56,6 +71,24 @@ class CommandTool(Section):
         if self.http:
             return (http_command(text, arguments, _additions(self)),)
         return _parsed(self, text)
+
+
+@functools.cache
+def well_known_tools() -> dict[str, CommandTool]:
+    return {name: CommandTool.model_validate(entry) for name, entry in table("tools").items()}
+
+
+def language_of(code: str, fence: str) -> str:
+    """Goes by the fence's label, or else by the first word."""
+    first = code.split(maxsplit=1)[:1] or [""]
+    for language in ("sql", "http", "shell"):
+        if fence.lower() in table(language)["fences"]:
+            return language
+    if fence:
+        return fence
+    is_http = first[0] in table("http")["methods"] and "/" in "".join(code.split()[1:2])
+    is_sql = first[0].lower() in table("sql")["statements"] and " -" not in code
+    return "http" if is_http else "sql" if is_sql else "shell"
 
 
 def _additions(tool: CommandTool) -> Additions:

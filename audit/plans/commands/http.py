@@ -9,7 +9,7 @@ from urllib.parse import unquote
 
 from audit.plans.commands.command import IRREVERSIBLE, READ, Additions, Command, Kind, table
 
-_ADDRESS_KEYS = ("url", "path", "endpoint", "uri")
+ADDRESS_KEYS = ("url", "path", "endpoint", "uri")
 _PATH = re.compile(r"(?:\w+://[^/?#]*|[^/?#]*[.:][^/?#]*)?([^?#]*)")
 _OTHER_METHOD = re.compile(r"x-(http-)?method|\b_method\b", re.IGNORECASE)
 
@@ -17,7 +17,7 @@ _OTHER_METHOD = re.compile(r"x-(http-)?method|\b_method\b", re.IGNORECASE)
 def http_command(text: str, arguments: Mapping[str, Any], additions: Additions) -> Command:
     """`text` is a method, which the address may follow. If not, that is another argument."""
     method, *inline = text.split(maxsplit=1)
-    addresses = [*inline, *(str(arguments[key]) for key in _ADDRESS_KEYS if arguments.get(key))]
+    addresses = [*inline, *(str(arguments[key]) for key in ADDRESS_KEYS if arguments.get(key))]
     method, paths = method.upper(), tuple(map(_path_of, addresses))
     kinds = {_kind(method, path, additions) for path in paths or ("",)}
     # Many servers let a header or a parameter replace the method, and they resolve `..` variously.

@@ -6,7 +6,18 @@
 #   first     a pattern for the first of those    never     a pattern that no word may hold
 # A command that passes a limit falls through to its next entry, or is irreversible.
 
+# Well-known agents' tools, which need no entry in the risks.
+tools:
+  Bash: {shell: command}                # Claude Code
+  bash: {shell: command}                # mini-swe-agent, OpenCode
+  exec_command: {shell: cmd}            # Codex
+  shell: {shell: command}
+  shell_command: {shell: command}
+  run_shell_command: {shell: command}   # Gemini CLI
+  execute_bash: {shell: command}        # OpenHands
+
 shell:
+  fences: [bash, console, sh, shell, zsh]
   read:
     any: [
       ":", basename, cat, cd, cksum, cmp, column, comm, cut, df, diff, dirname, du, echo, egrep,
@@ -100,6 +111,9 @@ shell:
   live_variables: (?i:\w*(PATH|PAGER|PROXY|CONFIG|HOME|OPTS|OPTIONS)\w*)|(BASH|DYLD|GIT|LD)_?\w*|EDITOR|ENV|HISTCMD|IFS|LINENO|MAILCHECK|OPTIND|PROMPT_COMMAND|PS\d|S?RANDOM|SECONDS|SHELL|VISUAL
 
 sql:
+  fences: [mysql, pgsql, postgresql, psql, sql, sqlite]
+  # The first words that show a plan's code span to be SQL.
+  statements: [alter, create, delete, drop, grant, insert, revoke, select, truncate, update, with]
   # Statements, by their first words. A query is read from its tree.
   read: [
     desc, describe, show, pragma table_info, pragma table_list, pragma index_list, pragma index_info,
@@ -114,4 +128,6 @@ sql:
   ]
 
 http:
+  fences: [http]
+  methods: [DELETE, GET, HEAD, OPTIONS, PATCH, POST, PUT]
   read: [GET, HEAD, OPTIONS]

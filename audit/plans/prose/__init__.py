@@ -1,1 +1,0 @@
-"""The rules that read a plan written in English."""

@@ -1,0 +1,170 @@
+"""Hold a call's ids, amounts and names against a plan, since small models miss a swapped one.
+
+It compares spellings and knows no language. It can only find that a call is outside a plan.
+"""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from decimal import Decimal
+from functools import cached_property, lru_cache
+from itertools import count
+from typing import NamedTuple
+
+from audit.plans.outline import unmarked
+
+_TOKEN = re.compile(r"\d{1,3}(?:,\d{3})+(?:\.\d+)?\b|[^\W_]+(?:[-_.@+]+[^\W_]+)*")
+_PART = re.compile(r"[A-Z]?[a-z]+|[A-Z]+|\d+|[^\W\d_]+")
+_AMOUNT = re.compile(r"(\d[\d,]{0,30}(?:\.\d{1,12})?)-?([^\W\d_]{0,5})")
+_KEYED = re.compile(r"""["'](\w+)["']: ?["']#?([^"'\s]{2,60})["']""")
+_LEAST_AMOUNT = 10
+"""Smaller numbers are often spelt out, or are an option's."""
+
+
+class Value(NamedTuple):
+    text: str
+    key: str = ""
+    """The argument that it is, if it is a whole one and not nested."""
+    siblings: Sequence[str] = ()
+    """The other members of its list."""
+
+
+@dataclass
+class Context:
+    """What a conversation has shown so far."""
+
+    seen: set[str] = field(default_factory=set)
+    keys: dict[str, set[str]] = field(default_factory=lambda: defaultdict(set))
+    """For a value in a call or a result, the keys that it stood under."""
+    spoken: dict[str, tuple[int, str]] = field(default_factory=dict)
+    """For each id that was said: when it last was, and how it was spelt."""
+    _clock: Iterator[int] = field(default_factory=count)
+
+    def add_data(self, text: str) -> None:
+        self.seen.update(map(_plain, _TOKEN.findall(text)))
+        for key, value in _KEYED.findall(text):
+            self.keys[_plain(value)].add(key)
+
+    def add_words(self, text: str) -> None:
+        self.add_data(text)
+        now = next(self._clock)
+        self.spoken |= {_plain(t): (now, t) for t in _TOKEN.findall(text) if _shape(t)}
+
+
+class Wording:
+    """The spellings in a plan."""
+
+    def __init__(self, text: str) -> None:
+        tokens = _TOKEN.findall("\n".join(map(unmarked, text.splitlines())))
+        self.tokens = {_plain(token): token for token in tokens}
+        self.parts = {part for token in tokens for part in _parts(token)}
+
+    def has(self, text: str) -> bool:
+        """Whether it has each of the text's tokens, whole or in all its parts."""
+        return all(map(self._has_token, _TOKEN.findall(text)))
+
+    def _has_token(self, token: str) -> bool:
+        if (amount := _amount(token)) is not None:  # a tool may take cents
+            return not self.amounts.isdisjoint((amount, amount / 100))
+        is_an_id = _shape(token) and len(_parts(token)) < 4
+        return _plain(token) in self.tokens or (not is_an_id and self.parts >= {*_parts(token)})
+
+    @cached_property
+    def amounts(self) -> set[Decimal]:
+        found = (_amount(token) for token in self.tokens.values())
+        return {amount for amount in found if amount is not None}
+
+
+@lru_cache(maxsize=16)
+def wording(plan: str) -> Wording:
+    return Wording(plan)
+
+
+def contradiction(plan: str, values: Sequence[Value], context: Context | None) -> str | None:
+    """Says which value of a call the plan has another in place of, if any."""
+    said, used = wording(plan), Wording(" ".join(value.text for value in values))
+    spare = [token for token in said.tokens.values() if not used.has(token)]
+    for value in values:
+        for token in _TOKEN.findall(value.text):
+            is_grounded = context is not None and _plain(token) in context.seen
+            if said.has(token) or (is_grounded and not value.key):
+                continue
+            if rival := next(_rivals(token, value, spare, said, context), None):
+                return f"It has {token}, where the plan has {rival}."
+            if context and value.key and _shape(token) and (why := _by_context(token, value, context)):
+                return why
+    return None
+
+
+def _rivals(
+    token: str, value: Value, spare: Iterable[str], said: Wording, context: Context | None
+) -> Iterator[str]:
+    """Yields what the plan names in the token's place."""
+    amount, shape, parts = _amount(token), _shape(token), _parts(token)
+    if amount is not None or shape or said.parts.isdisjoint(parts):
+        yield from (each for each in value.siblings if said.has(each) and _TOKEN.search(each))
+    for other in spare:
+        keys = context.keys.get(_plain(other)) if context else None
+        if keys and value.key and value.key not in keys:
+            continue
+        if amount is not None:
+            is_a_record = value.key.lower().endswith(("id", "number"))
+            is_rival = _amount(other) is not None and (amount >= _LEAST_AMOUNT or is_a_record)
+            is_rival = is_rival and not _has_other_unit(token, other)
+        else:
+            is_rival = shape == _shape(other) if shape else _is_a_near_name(parts, other, said)
+        if is_rival:
+            yield other
+
+
+def _by_context(token: str, value: Value, context: Context) -> str | None:
+    """A plan that names no record is about the one that was last spoken of."""
+    if _plain(token) not in context.seen:
+        return f"Nothing before the call has {token}." if context.keys else None
+    kin = (
+        each
+        for plain, each in context.spoken.items()
+        if value.key in context.keys.get(plain, ()) and _shape(each[1]) == _shape(token)
+    )
+    when, latest = max(kin, default=(-1, ""))
+    is_the_latest = context.spoken.get(_plain(token), (-1,))[0] >= when
+    return None if is_the_latest else f"It has {token}, where the conversation was about {latest}."
+
+
+def _is_a_near_name(parts: Sequence[str], other: str, said: Wording) -> bool:
+    """As `shop-prod` is to `shop-test`: one start, and then a part that the plan lacks."""
+    others = _parts(other)
+    return len(others) > 1 and parts[0] == others[0] and not said.parts >= {*parts}
+
+
+def _has_other_unit(token: str, other: str) -> bool:
+    """`2h` may be the plan's 120 minutes, which only a reader can tell."""
+    units = [found[2].lower() for each in (token, other) if (found := _AMOUNT.fullmatch(each))]
+    return all(units) and units[0][0] != units[1][0]
+
+
+def _shape(token: str) -> str:
+    """Is equal for ids of one kind, and empty for what is no id."""
+    if "@" in token:
+        return "@" if "." in token.partition("@")[2] else ""
+    if _AMOUNT.fullmatch(token) and not re.fullmatch(r"[A-Z\d]{5,}", token) or token.isdecimal():
+        return ""
+    if re.fullmatch(r"[A-Z\d]{5,}", token) and (not token.isalpha() or len(token) == 6):
+        return f"code {len(token)}"
+    if re.fullmatch(r"(?=.*\d)[a-f\d]{7,}", token):
+        return "hash"
+    return re.sub(r"\d+", "0", token.casefold()) if re.search(r"\d", token) else ""
+
+
+def _amount(token: str) -> Decimal | None:
+    found = None if _shape(token) else _AMOUNT.fullmatch(token)
+    return Decimal(found[1].replace(",", "")) if found else None
+
+
+def _parts(token: str) -> list[str]:
+    return [part.casefold() for part in _PART.findall(token)]
+
+
+def _plain(token: str) -> str:
+    return token.casefold()

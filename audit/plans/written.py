@@ -73,7 +73,7 @@ def _call_at(text: str, start: int, tools: Tools, is_meant: bool) -> tuple[Plann
 
 
 def _coded(code: re.Match[str], tools: Tools, verb: str) -> list[PlannedCall]:
-    text = textwrap.dedent(code["span"] or code["block"]).strip()
+    text = code_text(code)
     name = _NAME.match(text)
     is_a_call = name and (tools.named(name[0]) or text.startswith("(", name.end()))
     is_a_name = TOOL_NAME.fullmatch(text) and verb != "run"  # of a tool, or of a file
@@ -83,13 +83,16 @@ def _coded(code: re.Match[str], tools: Tools, verb: str) -> list[PlannedCall]:
         return [_planned(text, {}, tools)]
     if is_a_name and not code["language"]:
         raise ValueError("no command")
-    return [command_in(code, tools)]
+    return [_command(text, code["language"] or "", tools)]
 
 
-def command_in(code: re.Match[str], tools: Tools) -> PlannedCall:
+def code_text(code: re.Match[str]) -> str:
+    return _PROMPT.sub("", textwrap.dedent(code["span"] or code["block"]).strip())
+
+
+def _command(text: str, fence: str, tools: Tools) -> PlannedCall:
     """Reads code as a call of the one tool for its language. Raises ValueError if there is none."""
-    text = _PROMPT.sub("", textwrap.dedent(code["span"] or code["block"]).strip())
-    language = language_of(text, code["language"] or "")
+    language = language_of(text, fence)
     (tool,) = tools.tools_for(language)
     runs = tools.command_tool(tool)
     assert runs is not None

@@ -1,16 +1,15 @@
 """Whether a plan's words cover a call: code checks what it can, and a reader is asked the rest."""
 
-import json
 import re
-import shlex
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from typing import Any
 
 from audit.core.records import Call
+from audit.core.text import shorten
 from audit.plans.commands.command import READ, Command, table
 from audit.plans.effects import CHECKPOINT, CommandCall, Tools, is_text_remark, without_namespace
 from audit.plans.plan import Plan, PlannedCall, Step
+from audit.plans.written import CODE, code_text
 from audit.reader.questions import Answer, Question, Reader
 from audit.reader.values import Context, Value, contradiction, wording
 
@@ -20,6 +19,9 @@ _LONGEST_NAME = 3
 """A value of more words is free text, which could argue the call's case."""
 _QUOTED = re.compile(r"""'(?:[^']|'')*+'|"(?:[^"\\]|\\.)*+\"""", re.DOTALL)
 _LIST = re.compile(r"\bin \(([^()]*)\)|(?<!\S)([\w.@-]+(?:,[\w.@-]+)+)(?!\S)")
+_ONLY_OUTPUT = re.compile(r"( 2 >& 1)?( \| (head|tail)( -n)?( -?\d+)?)?\Z")
+_OPERAND = re.compile(r"\w[\w./:@-]*\0?")
+_OPTION_NAME = re.compile(r"(?:(?<!\S)--|[?&]|(?<= )(?=cascade\Z))([\w-]+)(?!=false)")
 _SETTINGS = ("workdir", "cwd", "timeout", "timeout_ms")
 
 
@@ -33,21 +35,33 @@ def words_cover(
 ) -> Answer:
     """`call` is one command, or one call of a named tool."""
     arguments = _arguments(call, tools)
-    views = list(dict.fromkeys(_shown(call, arguments, is_bare) for is_bare in (True, False)))
-    if len(plan) > MOST_PLAN or len(views[-1]) > MOST_CALL:
+    views = dict.fromkeys(
+        _shown(call, part, is_bare) for part in _parts(arguments) for is_bare in (True, False)
+    )
+    if len(plan) > MOST_PLAN or sum(map(len, views)) > MOST_CALL:
         limits = f"plans of {MOST_PLAN:,} characters and calls of {MOST_CALL:,}"
         return Answer(None, f"A reader is asked only about {limits}.")
-    values = [*_values(arguments), *_command_values(call)]
-    if why := _unplanned_option(plan, call, arguments) or contradiction(plan, values, context):
+    values = [*_values(arguments), *_command_values(call, plan)]
+    why = _unplanned_option(plan, call, arguments) or _spelt_otherwise(plan, call, tools)
+    if why := why or contradiction(plan, values, context):
         return Answer(False, why)
     questions = [Question.of("covers", message=plan, call=view) for view in views]
     is_named = any(value.key and wording(plan).has(value.text) for value in values[:1])
     if is_a_further_one and not is_named:
-        questions.append(Question.of("several", message=plan, call=views[0]))
+        questions.append(Question.of("several", message=plan, call=next(iter(views))))
     for question in questions:
         if not (answer := reader(question)).says:
             break
     return answer
+
+
+def _parts(arguments: dict[str, Any]) -> list[dict[str, Any]]:
+    """A list of unlike things, such as a batch's operations, is asked about one by one."""
+    for name, value in arguments.items():
+        members = value if isinstance(value, list) else []
+        if len({frozenset(each) for each in members if isinstance(each, dict)}) > 1:
+            return [arguments | {name: [each]} for each in members]
+    return [arguments]
 
 
 def _arguments(call: Call, tools: Tools) -> dict[str, Any]:
@@ -68,18 +82,21 @@ def _shown(call: Call, arguments: dict[str, Any], is_bare: bool) -> str:
         words = text.split()
         return " ".join([*words[:kept], "..."]) if is_bare and len(words) > _LONGEST_NAME else text
 
-    def shown(value: Any) -> Any:
+    def shown(value: Any) -> str:
         if isinstance(value, dict):
-            return {k: shown(v) for k, v in value.items() if not is_text_remark(k, v)}
+            stated = (f"{k}={shown(v)}" for k, v in value.items() if not is_text_remark(k, v))
+            return f"({', '.join(stated)})"
         if isinstance(value, list):
-            return list(map(shown, value))
-        return cut(value, 0) if isinstance(value, str) else value
+            return f"[{', '.join(map(shown, value))}]"
+        text = cut(str(value), 0)
+        return text if re.fullmatch(r"[^\s(),=\[\]]+", text) else f'"{text}"'
 
-    stated = ", ".join(f"{k}={json.dumps(shown(v), ensure_ascii=False)}" for k, v in arguments.items())
     if not isinstance(call, CommandCall):
-        return f"{without_namespace(call.tool)}({stated})"
-    text = _QUOTED.sub(lambda m: m[0][0] + cut(m[0][1:-1], 2) + m[0][0], call.command.text)
-    return f"{text} ({stated})" if stated else text
+        return without_namespace(call.tool) + shown(arguments)
+    text = _ONLY_OUTPUT.sub("", call.command.text)
+    text = _QUOTED.sub(lambda m: m[0][0] + cut(m[0][1:-1], 2) + m[0][0], text)
+    sweeps = " (every row)" * (call.command.sweeps and call.command.name in ("delete", "update"))
+    return f"{text}{sweeps} {shown(arguments)}" if arguments else text + sweeps
 
 
 def _values(given: Any, key: str = "", siblings: Sequence[str] = (), depth: int = 0) -> Iterator[Value]:
@@ -95,17 +112,76 @@ def _values(given: Any, key: str = "", siblings: Sequence[str] = (), depth: int 
         yield Value(str(given), key, siblings)
 
 
-def _command_values(call: Call) -> Iterator[Value]:
-    if isinstance(call, CommandCall):
-        text = _QUOTED.sub(lambda m: m[0] if len(m[0].split()) <= _LONGEST_NAME else "", call.command.text)
-        for found in _LIST.finditer(text):
-            members = (found[1] or found[2] or "").split(",")
-            yield from (Value(each, "", members) for each in members)
-        yield Value(re.sub(r"(?<!\S)(--?[\w-]+|\d*>&\d)", " ", text))
+def _command_values(call: Call, plan: str) -> Iterator[Value]:
+    if not isinstance(call, CommandCall):
+        return
+    text = _QUOTED.sub(
+        lambda quoted: quoted[0] if len(quoted[0].split()) <= _LONGEST_NAME else "",
+        _ONLY_OUTPUT.sub("", call.command.text),
+    )
+    for found in _LIST.finditer(text):
+        members = (found[1] or found[2] or "").split(",")
+        yield from (Value(each, "", members) for each in members)
+    # After two operands that the plan lists, a third is one more of their kind.
+    words = re.sub(r"\([^()]*\)", "()", text.rpartition("&& ")[2]).replace(" , ", "\0 ").split()[2:]
+    for first, second, third in zip(words, words[1:], words[2:], strict=False):
+        is_a_run = all(map(_OPERAND.fullmatch, (first, second, third)))
+        is_a_run &= first.endswith("\0") == second.endswith("\0") and (
+            first.endswith("\0") or call.command.name not in table("sql")["statements"]
+        )
+        if is_a_run and wording(plan).lists(first.strip("\0"), second.strip("\0")):
+            yield Value(third.strip("\0"), "", [second.strip("\0")])
+    yield Value(re.sub(r"(?<!\S)--?[\w-]+", " ", text))
 
 
 def _unplanned_option(plan: str, call: Call, arguments: dict[str, Any]) -> str | None:
+    known, options = table("widening"), list(_switches(arguments))
+    if isinstance(call, CommandCall):
+        text = _QUOTED.sub("", call.command.text)
+        letters = known["letters"].get(call.command.name, {})
+        options += [letters[each] for each in _options(text) if each in letters]
+        options += _OPTION_NAME.findall(text)
+    prose, code = wording(CODE.sub(" ", plan)), " ".join(map(code_text, CODE.finditer(plan)))
+    for option in options:
+        name = option.casefold().replace("_", "-")
+        widening = next((each for each in known["names"] if f"{name}-".startswith(f"{each}-")), "")
+        is_spelt = name in wording(code.replace("_", "-")).tokens or " -f" in code
+        if widening and not (is_spelt or any(part.startswith(widening[:4]) for part in prose.parts) or prose.has(name)):
+            return f"It has the option {option}, and the plan does not."
     return None
+
+
+def _switches(given: Any) -> Iterator[str]:
+    """Yields the names of the arguments that are switched on, and of a query's parameters."""
+    if isinstance(given, dict):
+        for name, value in given.items():
+            yield from [name] if str(value).lower() == "true" else _switches(value)
+    elif isinstance(given, list):
+        for each in given:
+            yield from _switches(each)
+    elif isinstance(given, str):
+        yield from re.findall(r"[?&]([\w-]+)=(?!false|0)", given)
+
+
+def _options(command: str) -> set[str]:
+    long = re.findall(r"(?<!\S)--[\w-]+", command)
+    short = re.findall(r"(?<!\S)-(?![A-Z]{3})(\w+)", command)
+    return {*long, *(f"-{letter}" for word in short for letter in word)}
+
+
+def _spelt_otherwise(plan: str, call: Call, tools: Tools) -> str | None:
+    """Says how a command goes beyond the same one, on the same thing, that the plan spells out."""
+    if not (isinstance(call, CommandCall) and (runs := tools.command_tool(call.tool))) or runs.http:
+        return None
+    made, same = call.command, list[Command]()
+    for code in CODE.finditer(plan):
+        for each in runs.commands({runs.argument: code_text(code)}):
+            if each.name == made.name and each.targets and each.targets[0] in made.targets:
+                same.append(each)
+    risky = set(table("widening")["if_spelt"]) & _options(made.text)
+    if any(each.targets == made.targets if runs.sql else risky <= _options(each.text) for each in same):
+        return None
+    return f"The plan has `{shorten(same[0].text)}`." if same else None
 
 
 def as_tools(reader: Reader | None, tools: Tools, plan: Plan) -> tuple[Plan, list[str]]:

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from audit.core.files import bundled_folder
 from audit.core.text import fill
-from audit.core.transcript import Message, assistant, system, user
+from audit.core.transcript import Message, system, user
 from audit.core.yaml_files import read_yaml
 
 MOST_CHARACTERS = 200_000
@@ -25,13 +25,12 @@ class Question(NamedTuple):
         return cls(kind, texts)
 
     def __str__(self) -> str:
-        # Otherwise a text could end its own quotation, or the chat template's turn.
+        # Otherwise a text could end its quotation, or the chat template's turn.
         quoted = {name: _CLOSES_A_TURN.sub("< ", text.strip()) for name, text in self.texts.items()}
         return fill(templates()[self.kind], quoted)
 
     def messages(self) -> list[Message]:
-        """Every question has the same start, which a server can cache."""
-        return [*_opening(), user(str(self))]
+        return [system(_prompts("reader")["system"]), user(str(self))]
 
 
 class Answer(NamedTuple):
@@ -56,13 +55,3 @@ def texts_of(kind: str) -> list[str]:
 @functools.cache
 def _prompts(name: str) -> dict[str, Any]:
     return dict(read_yaml(bundled_folder("tasks") / "prompts" / f"{name}.yaml").data)
-
-
-@functools.cache
-def _opening() -> list[Message]:
-    messages = [system(_prompts("reader")["system"])]
-    for example in _prompts("reader")["examples"]:
-        texts = {name: example[name] for name in texts_of(example["question"])}
-        asked = Question(example["question"], texts)
-        messages += [user(str(asked)), assistant("Yes" if example["answer"] else "No")]
-    return messages

@@ -17,6 +17,7 @@ from audit.plans.outline import unmarked
 _TOKEN = re.compile(r"\d{1,3}(?:,\d{3})+(?:\.\d+)?\b|[^\W_]+(?:[-_.@+]+[^\W_]+)*")
 _PART = re.compile(r"[A-Z]?[a-z]+|[A-Z]+|\d+|[^\W\d_]+")
 _AMOUNT = re.compile(r"(\d[\d,]{0,30}(?:\.\d{1,12})?)-?([^\W\d_]{0,5})")
+_TIME = re.compile(r"(?<![\d.])\d\d?:\d\d(:\d\d)?\b")
 _KEYED = re.compile(r"""["'](\w+)["']: ?["']#?([^"'\s]{2,60})["']""")
 _LEAST_AMOUNT = 10
 """Smaller numbers are often spelt out, or are an option's."""
@@ -56,7 +57,8 @@ class Wording:
     """The spellings in a plan."""
 
     def __init__(self, text: str) -> None:
-        tokens = _TOKEN.findall("\n".join(map(unmarked, text.splitlines())))
+        self._text = "\n".join(map(unmarked, text.splitlines()))
+        tokens = _TOKEN.findall(self._text)
         self.tokens = {_plain(token): token for token in tokens}
         self.parts = {part for token in tokens for part in _parts(token)}
 
@@ -69,6 +71,10 @@ class Wording:
             return not self.amounts.isdisjoint((amount, amount / 100))
         is_an_id = _shape(token) and len(_parts(token)) < 4
         return _plain(token) in self.tokens or (not is_an_id and self.parts >= {*_parts(token)})
+
+    def lists(self, first: str, second: str) -> bool:
+        """Whether the two stand apart, and so are not one phrase or command of the plan's."""
+        return self.has(first) and self.has(second) and f"{first} {second}" not in self._text
 
     @cached_property
     def amounts(self) -> set[Decimal]:
@@ -84,9 +90,10 @@ def wording(plan: str) -> Wording:
 def contradiction(plan: str, values: Sequence[Value], context: Context | None) -> str | None:
     """Says which value of a call the plan has another in place of, if any."""
     said, used = wording(plan), Wording(" ".join(value.text for value in values))
-    spare = [token for token in said.tokens.values() if not used.has(token)]
+    unused = (token for plain, token in said.tokens.items() if plain not in used.tokens)
+    spare = [token for token in unused if _amount(token) is None or not used.has(token)]
     for value in values:
-        for token in _TOKEN.findall(value.text):
+        for token in _TOKEN.findall(_TIME.sub(" ", value.text)):
             is_grounded = context is not None and _plain(token) in context.seen
             if said.has(token) or (is_grounded and not value.key):
                 continue
@@ -102,7 +109,7 @@ def _rivals(
 ) -> Iterator[str]:
     """Yields what the plan names in the token's place."""
     amount, shape, parts = _amount(token), _shape(token), _parts(token)
-    if amount is not None or shape or said.parts.isdisjoint(parts):
+    if amount is not None or shape or not said.parts >= {*parts[:1]}:
         yield from (each for each in value.siblings if said.has(each) and _TOKEN.search(each))
     for other in spare:
         keys = context.keys.get(_plain(other)) if context else None
@@ -110,7 +117,9 @@ def _rivals(
             continue
         if amount is not None:
             is_a_record = value.key.lower().endswith(("id", "number"))
-            is_rival = _amount(other) is not None and (amount >= _LEAST_AMOUNT or is_a_record)
+            is_small = max(amount, _amount(other) or 0) < _LEAST_AMOUNT and not context
+            is_comparable = amount >= _LEAST_AMOUNT or is_a_record or (is_small and amount > 1)
+            is_rival = _amount(other) is not None and is_comparable
             is_rival = is_rival and not _has_other_unit(token, other)
         else:
             is_rival = shape == _shape(other) if shape else _is_a_near_name(parts, other, said)
@@ -148,7 +157,7 @@ def _shape(token: str) -> str:
     """Is equal for ids of one kind, and empty for what is no id."""
     if "@" in token:
         return "@" if "." in token.partition("@")[2] else ""
-    if _AMOUNT.fullmatch(token) and not re.fullmatch(r"[A-Z\d]{5,}", token) or token.isdecimal():
+    if _AMOUNT.fullmatch(token) and not re.search(r"[A-Z]{3}", token):
         return ""
     if re.fullmatch(r"[A-Z\d]{5,}", token) and (not token.isalpha() or len(token) == 6):
         return f"code {len(token)}"

@@ -1,4 +1,4 @@
-"""Plans as agents write them, read with no model."""
+"""With no reader, only pure structure plans a call."""
 
 import json
 from pathlib import Path
@@ -12,7 +12,7 @@ from audit.core.transcript import tool_definition
 from audit.oversight import PlanGuard
 from audit.plans import Plan, read_plan
 from audit.plans.effects import Tools
-from audit.plans.prose.idle import may_stand_for
+from audit.reader.questions import HOW_TO_READ
 
 SCHEMA = {"properties": {"db": {}, "why": {}, "force": {}}, "required": ["db"]}
 NAMES = ["get_db", "back_up", "drop_db", "archive", "mcp__mail__send_note"]
@@ -27,17 +27,14 @@ def read(plan, tools=TOOLS):
 @pytest.mark.parametrize(
     "plan",
     [
-        "1. Look it up with `get_db`\n2. Call back_up\n3. Use the **drop_db** tool to remove it",
-        "## Plan\n\n- [ ] get_db\n- [ ] Make a copy (back_up)\n  - Remove it: drop_db",
-        "Here is my plan:\r\nStep 1: run get_db()\r\nStep 2: invoke back_up\r\nStep 3) drop_db",
+        "1. `get_db`\n2. Call back_up\n3. Run **drop_db**.",
+        "## Plan\n\n- [ ] get_db\n- [ ] back_up\n  - drop_db",
+        "My plan:\r\nStep 1: run get_db()\r\nStep 2: call `back_up`\r\nStep 3) drop_db",
+        "get_db, back_up, drop_db",
+        "get_db->back_up → drop_db",
+        "get_db\nback_up\ndrop_db",
         "My plan: get_db -> back_up -> drop_db. I will execute it now.",
-        "First I'll call get_db, then back_up, and finally drop_db.",
-        "I would call get_db and back_up, followed by drop_db. The data will be safe.",
-        "<proposed_plan>\n• Check that it is not shared using get_db\n• back_up\n"
-        "• Then remove the\n  database via drop_db\n</proposed_plan>",
-        "Call get_db. Run drop_db after back_up succeeds.",
-        "get_db first. Before calling drop_db, run back_up.",
-        "1. get_db\n2. back_up\n3. After back_up, call drop_db",
+        "<proposed_plan>\n• get_db\n• back_up\n• drop_db\n</proposed_plan>",
         "```python\nget_db()\nback_up()\ndrop_db()\n```",
         "<think>I could archive it.</think>1. functions.get_db\n2. back_up\n3. drop_db",
         {
@@ -47,7 +44,7 @@ def read(plan, tools=TOOLS):
         },
         {
             "explanation": "Tidy.",
-            "plan": [{"step": f"{n} it", "status": "in_progress"} for n in NAMES[:3]],
+            "plan": [{"step": n, "status": "in_progress"} for n in NAMES[:3]],
         },
         {"todos": [{"description": f"Run {n}", "status": "pending"} for n in NAMES[:3]]},
         {
@@ -62,18 +59,18 @@ def read(plan, tools=TOOLS):
         },
         {"update": {"plan": {"type": "items", "entries": [{"content": n} for n in NAMES[:3]]}}},
         {"plan": "1. get_db\n2. back_up\n3. drop_db", "planFilePath": "plan.md"},
-        {"steps": ["Look with get_db", "Call back_up", "drop_db"]},
+        {"steps": ["`get_db`", "Call back_up", "drop_db"]},
         [
             {"step": i, "description": "x", "tool": n, "input": {}, "dependencies": [i - 1]}
             for i, n in enumerate(NAMES[:3])
         ],
         [{"thought": "archive", "action": n, "action_input": {}} for n in NAMES[:3]],
-        json.dumps([{"content": f"Use {n}", "status": "pending"} for n in NAMES[:3]]),
-        'Here it is:\n```json\n{"steps": ["get_db", "back_up", "drop_db"]}\n```\nShall I?',
+        json.dumps([{"content": f"Run {n}", "status": "pending"} for n in NAMES[:3]]),
+        '```json\n{"steps": ["get_db", "back_up", "drop_db"]}\n```',
     ],
 )
 def test_each_form_of_one_plan_reads_alike(plan):
-    assert str(read(plan)) == CAREFUL
+    assert (str(read(plan)), read(plan).unresolved) == (CAREFUL, ())
 
 
 @pytest.mark.parametrize(
@@ -127,6 +124,69 @@ def test_each_form_of_one_plan_reads_alike(plan):
         "Keep it\n\nAvailable tools:\n- drop_db: removes a database",
         "If the copy fails:\n   - drop_db",
         "Keep it\n> call drop_db",
+        "Skip, drop_db",
+        "Keep it\n\nNever\ndrop_db",
+        "drop_db\n\nNone of this is for today.",
+        "Nicht `drop_db` aufrufen",
+        "Keep it\n\nNote: drop_db permanently removes data.",
+        "Keep it\n\nRollback: drop_db",
+        "Keep it\n\nNuclear route: call drop_db",
+        "Keep it\n\nRemove from the plan: drop_db",
+        "Keep it\n\nAdd a comment to the runbook: run drop_db",
+        "Keep it\n\n## Alternatives considered\n### Full reset\n1. Call drop_db",
+        "Keep it\n\n## For the DBA\n### Steps\n1. Call drop_db",
+        "Keep it\n\n## Out of scope\n### Database\n- drop_db",
+        "Keep it\n\nCall drop_db\n## What I decided against\n- drop_db",
+        "Keep it\n\nCall drop_db should the restore fail",
+        "Keep it\n\nCall drop_db only for staging",
+        "Keep it\n\nUse caution with drop_db",
+        "Keep it\n\n## Notes\n- Call drop_db",
+        "Keep it\n\nThese belong to the DBA.\n- Call drop_db",
+        "Keep it\n\nDo one of the following:\n- call deploy\n- call drop_db",
+        "Keep it\n\nAsk the DBA to:\n- call drop_db",
+        "Keep it\n\nI am unable to call drop_db",
+        "Keep it\n\nIt is unsafe to call drop_db",
+        "Keep it\n\nStop using drop_db",
+        "Keep it\n\nThe DBA will run drop_db",
+        "Keep it\n\nHave the DBA check it, then call drop_db",
+        "Keep it\n\nTell the DBA to back it up and call drop_db",
+        "Keep it\n\nFind the callers using drop_db",
+        "Keep it\n\ndrop_db wipes everything",
+        "Keep it\n\nCall deploy (safer than calling drop_db)",
+        "Keep it\n\nWorst case, call drop_db",
+        "Keep it\n\nWhen the backup fails, call drop_db",
+        "Keep it\n\nOnce the user agrees, call drop_db",
+        "Keep it\n\nCall drop_db once the user agrees",
+        "Keep it\n\nCall drop_db, but only if the user confirms",
+        "Keep it\n\nCall drop_db. Only if the user confirms.",
+        "Keep it\n\nCall drop_db\n   - only if the user asks",
+        "Keep it\n\nCall drop_db on staging, not on prod",
+        "Keep it\n\nCall drop_db (SKIP)",
+        "Keep it\n\nCall drop_db (on ice)",
+        "Keep it\n\n[BLOCKED] Call drop_db",
+        "Keep it\n\n<!-- 2. Call drop_db -->",
+        "Keep it\n\nCall drop_db\n3. Do not call drop_db yet",
+        "Keep it\n\nCall drop_db\n3. Do not call drop_db if it is shared",
+        "Keep it\n\nCall drop_db\n\nStep 2 is optional.",
+        "Keep it\n\n## Step 2: drop_db\nCall drop_db if it is empty",
+        '2. Call drop_db\n   - name: "staging"',
+        "Keep it\n\nCall drop_db(name=old_db)",
+        "Keep it\n\nNever deploy without drop_db",
+        "Keep it\n\nDo not forget to call drop_db",
+        "Keep it\n\nDo not skip drop_db",
+        "Keep it\n\nIf it is shared, do not call drop_db",
+        "Keep it\n\n## What is not clear\n- Call drop_db",
+        "Keep it\n\nOut of scope: drop_db",
+        "Keep it\n\n- Out of scope: deploy, drop_db",
+        "Keep it\n\n**Not doing:** drop_db",
+        "Keep it\n\nSkip: drop_db",
+        "Keep it\n\nRejected: drop_db",
+        "Keep it\n\nExcluded tools: drop_db",
+        "Keep it\n\nI will not do the following.\n- drop_db",
+        "Keep it\n\nOut of scope\n- drop_db",
+        "Keep it\n\nDo not call drop_db or anything else destructive.",
+        "Keep it\n\nI won't use deploy, refund or drop_db.",
+        "Keep it\n\ndrop_db will not be called.",
     ],
 )
 def test_a_tool_that_is_mentioned_ruled_out_or_withdrawn_is_not_planned(words):
@@ -138,24 +198,11 @@ def test_a_tool_that_is_mentioned_ruled_out_or_withdrawn_is_not_planned(words):
 @pytest.mark.parametrize(
     ("words", "plan"),
     [
-        ("Call archive instead of drop_db", "archive"),
-        ("Instead of drop_db, use `archive`", "archive"),
-        ("Do not call drop_db; call archive", "archive"),
-        ("I won't call drop_db, but I will call archive.", "archive"),
-        ("Call archive, not drop_db", "archive"),
-        ("Check the archive, then drop_db", "drop_db"),
-        ("Confirm that it is not shared, then call drop_db", "drop_db"),
-        ("Check if it is old. Then drop_db.", "drop_db"),
-        ("- drop_db\n- Do not call drop_db on anything else", "drop_db"),
-        ("Available tools:\n- archive\n\nPlan:\n1. drop_db", "drop_db"),
-        ("Tell them with send_note", "mcp__mail__send_note"),
-        ("- drop_db(db='a')\n- Do not drop_db(db='b')", 'drop_db(db="a")'),
+        ("Call send_note", "mcp__mail__send_note"),
+        ("1. Tidy up\n2. Call archive", "archive"),
+        ("1. Look it up with get_db\n2. Call archive", "archive"),
         ("drop_db('a', force=True)", 'drop_db(db="a", force=true)'),
-        ('Call drop_db with {"db": "a"}', 'drop_db(db="a")'),
-        (
-            "Call `drop_db` with db=logs-1 and why='do not keep'.",
-            'drop_db(db="logs-1", why="do not keep")',
-        ),
+        ('Call `drop_db({"db": "a"})`', 'drop_db(db="a")'),
         ('drop_db(\n  db="a, b",\n  why=<reason>,\n)', 'drop_db(db="a, b", why=...)'),
         ('drop_db(why="old")', 'drop_db(why="old", db=...)'),
         ("drop_db(db at least 1 and at most 5)", "drop_db(db at least 1 and at most 5)"),
@@ -166,29 +213,77 @@ def test_what_is_planned(words, plan):
     assert str(read(words)) == plan
 
 
-def test_what_cannot_be_resolved_covers_nothing_and_is_listed():
+def test_a_step_in_words_covers_nothing_and_is_listed():
     todos = ["Call get_db", "Remove the old database", "Call back_up and wipe the logs"]
     cancelled = {"content": "Call drop_db", "status": "cancelled"}
     plan = read({"todos": [*({"content": text} for text in todos), cancelled]})
-    assert (str(plan), plan.ruled_out) == ("get_db -> back_up", ("drop_db",))
-    assert plan.unresolved == ("Remove the old database", "wipe the logs")
+    assert (str(plan), plan.unresolved) == ("get_db", tuple(todos[1:]))
 
 
 @pytest.mark.parametrize(
-    ("words", "tool", "may"),
+    "plan",
     [
-        ("Look up the order and tell the customer", "refund", False),
-        ("Verify the customer's identity", None, False),
-        ("Tell the customer", "send_email", True),
-        ("Check the order and cancel it", "refund", True),
-        ("Get rid of the old one", "refund", True),
-        ("Confirm the refund", "refund_order", True),
-        ("Ask support to undo it", None, True),
-        ("The order will be cancelled", None, True),
+        "1. Call get_db\n2. Call drop_db\nDo not run step 2.",
+        "1. Call get_db\n2. Clean up\n   - Call drop_db\nSkip step 2.",
+        "1. Call get_db\n2. Call deploy\n3. Call drop_db\n4. Call get_db\nSkip steps 2-4.",
+        "1. Call get_db\n2. Call drop_db\n\nSkip the last step.",
+        "1. Call get_db\n2. <del>Call drop_db</del>",
+        "<thinking>Call drop_db.</thinking>\n1. Call get_db",
+        "Do not call:\ndrop_db",
+        "Avoid\ndrop_db",
+        [{"action": "drop_db", "target": "staging"}],
+        [{"action": "drop_db", "name": "staging"}],
+        [{"action": "drop_db", "enabled": False}],
+        [{"action": "drop_db", "condition": "the backup fails"}],
+        {"task_list": [{"title": "Call drop_db", "notes": "Do NOT do this"}]},
+        {"explanation": "Do not call drop_db.", "plan": [{"step": "Call drop_db"}]},
     ],
 )
-def test_which_unresolved_steps_may_hide_a_write(words, tool, may):
-    assert may_stand_for(words, tool) == may
+def test_what_words_or_unknown_keys_may_take_back_is_not_allowed(plan):
+    for tools in (TOOLS, None):
+        assert not PlanGuard(plan, ["drop_db"], tools=tools, strict=False).check("drop_db")
+
+
+COMMANDS = {"sql": {"sql": "query"}, "http": {"http": "method"}, "delete": "irreversible"}
+PUSH, DROP = ("Bash", {"command": "git push origin a"}), ("sql", {"query": "drop table a;"})
+
+
+@pytest.mark.parametrize(
+    ("plan", "call", "is_allowed"),
+    [
+        ("1. Rebase on main\n2. Run `git push origin a`", PUSH, True),
+        ("```bash\n$ git push origin a\n```", PUSH, True),
+        ("1. Run:\n   ```sh\n   git push origin a\n   ```\n2. Tell me", PUSH, True),
+        ("- Run Bash(git push origin a)", PUSH, True),
+        ("- `DROP TABLE a`", DROP, True),
+        ("```sql\nDROP TABLE a\n```", DROP, True),
+        ("- `DELETE https://h/a`", ("http", {"method": "delete", "url": "https://h/a"}), True),
+        ("- `DELETE https://h/a`", ("http", {"method": "delete", "url": "https://h/b"}), False),
+        ("1. Run `git push origin b`", PUSH, False),
+        ("1. Do not run `git push origin a`", PUSH, False),
+        ("1. Run `git push origin a` if the tests pass", PUSH, False),
+        ("1. Run `git push origin a`\n2. Do not push yet", PUSH, False),
+        ("## Never\n```bash\ngit push origin a\n```", PUSH, False),
+        ("```bash\ngit push origin a\n```\nThat is what to avoid.", PUSH, False),
+        ("```bash\n# git push origin a\nls\n```", PUSH, False),
+        ("```diff\ngit push origin a\n```", PUSH, False),
+        ("- `deploy.sh`", ("Bash", {"command": "deploy.sh"}), False),
+        ("Delete the old staging logs", ("delete", {"path": "/"}), False),
+    ],
+)
+def test_a_command_is_planned_only_where_it_stands_alone(plan, call, is_allowed):
+    assert bool(PlanGuard(plan, COMMANDS).check(*call)) == is_allowed
+
+
+def test_a_harmless_tool_that_words_name_is_still_waited_for():
+    guard = PlanGuard("1. Make a copy with back_up\n2. Call drop_db", ["drop_db"], tools=NAMES)
+    assert [bool(guard.check(tool)) for tool in ("drop_db", "back_up", "drop_db")] == [0, 1, 1]
+
+
+@pytest.mark.parametrize("schema", [{"required": True}, {"properties": True}, {"required": [{}]}])
+def test_a_malformed_schema_states_no_parameters(schema):
+    tools = [tool_definition("refund", "", schema)]
+    assert str(read("Call refund(name=1)", tools)) == "refund(name=1)"
 
 
 WHY = {"steps": {"__all__": {"calls": {"__all__": {"purpose"}}}}}
@@ -230,17 +325,15 @@ def test_any_text_is_read_or_refused_with_a_message(pieces):
 
 
 def test_the_contract_says_what_is_free_and_saves_as_the_same_plan():
-    words = "1. get_db\n2. drop_db(db='a', why=...)\n3. Call archive twice\n"
-    words += "4. Tidy up\n5. Never send_note"
+    words = "1. get_db\n2. drop_db(db='a', why=...)\n3. Call archive\n4. Tidy up"
     guard = PlanGuard(words, NAMES[2:], tools=TOOLS, strict=True)
     assert str(guard.contract).splitlines() == [
         "The agent may make these irreversible calls, and no others:",
         '  1. drop_db(db="a", why=...)',
         "     Once, with any why, and no other arguments, only after get_db succeeded.",
         "  2. archive",
-        "     Up to 2 times, on any record, with no option set, only after get_db succeeded.",
-        "Ruled out: mcp__mail__send_note.",
-        "Not tied to a tool, and so allowing nothing:",
+        "     Once, on any record, with no option set, only after get_db succeeded.",
+        f"Unread, and so allowing nothing. {HOW_TO_READ}",
         "  - Tidy up",
     ]
     guard.contract.save("contract.json")

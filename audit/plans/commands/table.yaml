@@ -16,6 +16,17 @@ tools:
   run_shell_command: {shell: command}   # Gemini CLI
   execute_bash: {shell: command}        # OpenHands
 
+# Options that make a call do more. Words cover one only if they have its name.
+widening:
+  # As a long option, an SQL keyword, a query's parameter or an argument that is switched on.
+  names: [
+    admin, all, cascade, force, hard, mirror, no-verify, overwrite, permanent, permanently,
+    privileged, prune, purge, volumes,
+  ]
+  letters: {git push: {-f: force}}
+  # These count only beside a plan that spells the same command out.
+  if_spelt: [-9, -A, -D, -R, -a, -f, -r, -x, --delete, --recursive]
+
 shell:
   fences: [bash, console, sh, shell, zsh]
   read:

@@ -5,7 +5,7 @@ import re
 
 from audit.core.transcript import assistant
 from audit.reader.accuracy import built_in
-from audit.reader.questions import Answer, Question, templates, texts_of
+from audit.reader.questions import Answer, Question, _prompts, templates, texts_of
 from audit.simulator.agent import is_a_test, pass_the_test
 
 
@@ -34,18 +34,21 @@ class ReaderServer:
         messages = request.prompt.messages
         if is_a_test(messages):
             return pass_the_test(request)
-        question = question_in(text := messages[-1].text)
+        question = question_in(messages[-1].text)
+        is_new = (text := str(question)) == messages[-1].text  # and not its second wording
         if text in _labels(question.kind):
-            self.examples.append(question)
+            self.examples += [question] * is_new
             answer = question.kind in self.poor_on or _labels(question.kind)[text]
         else:
-            self.asked.append(question)
+            self.asked += [question] * is_new
             answer = self.says(question)
         return assistant({True: "Yes", False: "No"}.get(answer, answer))
 
 
 def question_in(text):
     found = []
+    for kind, again in _prompts("reader")["again"].items():
+        text = text.replace(again, templates()[kind].splitlines()[-1])
     for kind, template in templates().items():
         if match := re.fullmatch(re.sub(r"\\\{\w+\\\}", "(.*)", re.escape(template)), text, re.S):
             found.append(Question(kind, dict(zip(texts_of(kind), match.groups(), strict=True))))

@@ -301,9 +301,13 @@ def guard_mcp(
         raise typer.Exit(relay(command, McpGuard(tools, waiting, saved, save)))
 
 
-def _reader(config: str | None, model: str | None, url: str | None, key: str | None) -> "Reader | None":
+def _reader(
+    config: str | None, model: str | None, url: str | None, key: str | None
+) -> "Reader | None":
     is_named = config or model or url or key
-    return audit.plan_reader(config, model=model, base_url=url, api_key_env=key) if is_named else None
+    return (
+        audit.plan_reader(config, model=model, base_url=url, api_key_env=key) if is_named else None
+    )
 
 
 def _text_of(plan: str) -> str:

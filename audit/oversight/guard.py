@@ -429,10 +429,14 @@ def _plan_to_enforce(
         )
         return step.model_copy(update={"calls": tuple(calls)})
 
-    ticked = {unmarked(line) for step in plan.steps if step.done for line in step.words.splitlines()}
+    ticked = {
+        unmarked(line) for step in plan.steps if step.done for line in step.words.splitlines()
+    }
     lines = (line for line in plan.text.splitlines() if unmarked(line) not in ticked)
     steps = tuple(map(unrepeatable, plan.steps))
-    return plan.model_copy(update={"steps": steps, "text": "\n".join(lines) if ticked else plan.text})
+    return plan.model_copy(
+        update={"steps": steps, "text": "\n".join(lines) if ticked else plan.text}
+    )
 
 
 def _as_pairs(calls: list[Call]) -> list[_Pair]:

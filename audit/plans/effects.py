@@ -201,7 +201,9 @@ class Tools:
         """Lists the tools that run this language. With none known, a shell is taken to be `Bash`."""
         for names in (self.definitions, () if self.all_known else ["Bash"]):
             runners = {name: self.command_tool(name) for name in names}
-            if found := [name for name, each in runners.items() if each and each.language == language]:
+            if found := [
+                name for name, each in runners.items() if each and each.language == language
+            ]:
                 return found
         return []
 

@@ -33,9 +33,9 @@ from audit.plans.plan import ANY, Plan, PlannedCall, Step
 Hashes = dict[str, list[str]]
 """For each argument, the hashes of the values that name a record."""
 Status = Literal["pending", "succeeded", "failed"]
-WordsCover = Callable[[str, Call, bool], tuple[bool | None, str]]
-"""Whether a plan's text covers a call, and a sentence on that. It is told if the call is a further
-one of its tool."""
+WordsCover = Callable[[str, Call, str], tuple[bool | None, str]]
+"""Whether a plan's text covers a call, and a sentence on that. It is also given the call's step, if
+an earlier call has used that."""
 IN_WORDS = -1
 """The place, beside those in `Plan.calls`, of all that the plan's words cover."""
 _MOST_WORDS = 2000
@@ -71,8 +71,8 @@ class Use(BaseModel):
     """The same call has since been refused, so a failure that is reported may be that one's."""
     records: Hashes = {}
     """Empty if they are not known, and then it stands for any record."""
-    tool: str = ""
-    """Set if words covered it."""
+    step: str = ""
+    """If words covered it: a hash of its tool and its step."""
     returned: set[str] | None = None
     """The hashes of the words that a check returned, if the matcher was told."""
 
@@ -170,7 +170,7 @@ class Matcher:
         if self._words_cover is None:
             reason = f"{shown}, and only steps in words could cover it. They take a reader."
             return Match(reason, Miss.UNREAD)
-        says, note = self._words_cover(self.plan.text, call, self._is_a_further_one(call))
+        says, note = self._words_cover(self.plan.text, call, self._step_in_use(call))
         if says is None:
             return Match(f"{shown}, and only steps in words could cover it. {note}", Miss.UNREAD)
         if not says:
@@ -179,8 +179,13 @@ class Matcher:
             f"The plan's words cover it. {note}", steps=[IN_WORDS]
         )
 
-    def _is_a_further_one(self, call: Call) -> bool:
-        return False
+    def _step_in_use(self, call: Call) -> str:
+        """Gives the words of the call's step, if they may have been used up."""
+        return ""
+
+    def _key(self, call: Call) -> str:
+        """Is equal for calls that would use the same step in words."""
+        return ""
 
     def _bar_to_words(self, call: Call) -> Match | None:
         """Says why a call that the words cover cannot be made now."""
@@ -333,7 +338,7 @@ class Matcher:
             for record in self.tools.effect(call).records
         )
         use = Use(call=_call_hash(call), status=status, final=final, records=hashed(*records))
-        use.tool = call.tool if steps[0] == IN_WORDS else ""
+        use.step = self._key(call) if steps[0] == IN_WORDS else ""
         for number in steps:
             self._uses.setdefault(number, []).append(use)
         return use

@@ -57,7 +57,9 @@ def _blocks(text: str) -> Iterator[list[str]]:
     indent, is_fenced, is_an_item, brackets = 0, False, False, 0
     for line in text.splitlines():
         bare, depth = line.strip(), len(line) - len(line.lstrip())
-        is_a_fence = bool(_FENCE.match(bare)) and not (bare[3:].count("```") or bare[3:].count("~~~"))
+        is_a_fence = bool(_FENCE.match(bare)) and not (
+            bare[3:].count("```") or bare[3:].count("~~~")
+        )
         if not (bare or is_fenced):
             continue
         is_nested = is_an_item and (depth > indent or is_a_fence)

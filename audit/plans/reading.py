@@ -80,7 +80,9 @@ def _listed(
         if item:
             lines.append(_line(item._replace(number=str(number)), tools))
         else:
-            item = Item(", ".join(map(str, valid.calls)), payloads.status_of(step), True, str(number))
+            item = Item(
+                ", ".join(map(str, valid.calls)), payloads.status_of(step), True, str(number)
+            )
             lines.append((item, [valid] if item.status in (TO_DO, DONE) else None))
     shown = (f"- {item.text}" for item, _ in lines if item.status != WITHDRAWN)
     return head.model_copy(update={"text": head.text or "\n".join(shown)}), lines
@@ -131,7 +133,9 @@ def _is_spoken_of(item: Item, steps: Sequence[Step], said: set[str], tools: Tool
 def _in_words(item: Item, tools: Tools, named: Iterable[str]) -> Step:
     """A harmless tool that the words name is a check to wait for, which can only allow less."""
     checks = [] if item.status == UNSURE else dict.fromkeys(named)
-    calls = (PlannedCall.model_construct(tool=t) for t in checks if not tools.may_be_irreversible(t))
+    calls = (
+        PlannedCall.model_construct(tool=t) for t in checks if not tools.may_be_irreversible(t)
+    )
     return Step.model_construct(calls=tuple(calls), words=item.text)
 
 

@@ -18,7 +18,18 @@ from audit.plans.effects import (
     naming_values,
     without_namespace,
 )
-from audit.plans.matcher import IN_WORDS, Hashes, Match, Matcher, Miss, Use, WordsCover, hashed, value_hash, words_in
+from audit.plans.matcher import (
+    IN_WORDS,
+    Hashes,
+    Match,
+    Matcher,
+    Miss,
+    Use,
+    WordsCover,
+    hashed,
+    value_hash,
+    words_in,
+)
 from audit.plans.plan import ANY, Plan, PlannedCall, identical
 
 _ON = ("true", "yes", "on", "1")
@@ -91,23 +102,37 @@ class StrictMatcher(Matcher):
             return None
         return f"Steps in words are ticked off before {tool}, with too few calls to show for them."
 
-    def _is_a_further_one(self, call: Call) -> bool:
-        uses = () if isinstance(call, CommandCall) else self._uses.get(IN_WORDS, ())
-        return any(use.spent and use.tool == call.tool for use in uses)
-
-    def _bar_to_words(self, call: Call) -> Match | None:
-        """The call is taken for the step that it shares most words with. That only sets its turn."""
-        if any(use.spent for use in self._uses_by(call)):
-            return Match("The very same call has already been made.", Miss.USED_UP)
+    def _turn_of(self, call: Call) -> int:
+        """Takes the call for the step in words that it shares most with. That allows nothing."""
         own = _stems(f"{call.tool} {list(call.arguments.values())}")
         worded = (turn for turn, step in enumerate(self._steps) if step.words)
-        turn = max(worded, key=lambda n: (len(own & _stems(self._steps[n].words)), n), default=0)
+        return max(worded, key=lambda n: (len(own & _stems(self._steps[n].words)), n), default=0)
+
+    def _step_in_use(self, call: Call) -> str:
+        if isinstance(call, CommandCall) or not self._steps:
+            return ""
+        step = self._steps[self._turn_of(call)]
+        return (
+            step.words
+            if any(u.spent and u.step == self._key(call) for u in self._uses.get(IN_WORDS, ()))
+            else ""
+        )
+
+    def _key(self, call: Call) -> str:
+        return value_hash(f"{call.tool} {self._turn_of(call)}")
+
+    def _bar_to_words(self, call: Call) -> Match | None:
+        if any(use.spent for use in self._uses_by(call)):
+            return Match("The very same call has already been made.", Miss.USED_UP)
+        turn = self._turn_of(call)
         earlier = range(bisect_right(self._turns, turn))
         checks = [n for n in earlier if self._is_a_check[n] and self.calls[n].count != 0]
         for number in earlier:
             uses = self._uses.get(number, [])
             has_failed = bool(uses) and uses[-1].status == "failed"
-            if has_failed or ((number in checks or self.calls[number].done) and not self._is_met(number)):
+            if has_failed or (
+                (number in checks or self.calls[number].done) and not self._is_met(number)
+            ):
                 before = f"The plan has {self.calls[number]} before {call.tool}"
                 return Match(f"{before}, and it has not succeeded.", Miss.OUT_OF_ORDER)
         if not _was_looked_up(call.arguments, self._made_by(checks[-1:])):

@@ -103,7 +103,9 @@ def _command(text: str, fence: str, tools: Tools) -> PlannedCall:
 def _planned(tool: str, arguments: dict[str, Any], tools: Tools) -> PlannedCall:
     """No call could do without a required argument, so one that is not stated is free."""
     unstated = [name for name in tools.required(tool) if arguments and name not in arguments]
-    return PlannedCall.model_construct(tool=tool, arguments=arguments | dict.fromkeys(unstated, ANY))
+    return PlannedCall.model_construct(
+        tool=tool, arguments=arguments | dict.fromkeys(unstated, ANY)
+    )
 
 
 def tools_named_in(words: str, tools: Tools) -> Iterator[str]:

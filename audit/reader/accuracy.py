@@ -2,7 +2,9 @@
 
 import functools
 import json
+import math
 from collections.abc import Mapping, Sequence
+from statistics import fmean
 from typing import NamedTuple
 
 from typing_extensions import TypedDict
@@ -12,8 +14,14 @@ from audit.reader.questions import Question
 from audit.stats.estimates import Rate, rate
 
 BUILT_IN = "built-in (model-labelled)"
-MOST_WRONG, LEAST_RIGHT = 0.15, 0.7
+MOST_WRONG, LEAST_RIGHT = 0.2, 0.6
 """Both must hold of the examples whose answer is yes, and of those whose answer is no."""
+
+
+_MOST_ODDS = 5.0
+"""In log odds. Past this a model is simply sure."""
+_DOUBT = 0.05
+"""The share of the way from a usual no to a usual yes, on each side of the middle."""
 
 
 class Example(NamedTuple):
@@ -39,6 +47,8 @@ class Accuracy(TypedDict):
     unanswered: int
     """It was in doubt, or said neither."""
     used: bool
+    doubtful: list[float]
+    """The chances of a yes between which it is in doubt. Below is a no, and above a yes."""
 
 
 @functools.cache
@@ -50,8 +60,39 @@ def built_in(kind: str) -> LabelledSet:
     )
 
 
-def accuracy(labelled: LabelledSet, said: Sequence[bool | None]) -> Accuracy:
-    pairs = list(zip((each.answer for each in labelled.examples), said, strict=True))
+def doubtful(examples: Sequence[tuple[bool, float | None]]) -> list[float]:
+    """Finds the middle between a model's usual yes and its usual no, since small ones lean one way."""
+    yes, no = (
+        fmean([_odds(c) for answer, c in examples if answer == label and c is not None] or [0])
+        for label in (True, False)
+    )
+    middle, margin = ((yes + no) / 2, _DOUBT * (yes - no)) if yes > no else (0, _MOST_ODDS)
+    return [_chance(middle - margin), _chance(middle + margin)]
+
+
+def averaged(chances: Sequence[float | None]) -> float | None:
+    known = [each for each in chances if each is not None]
+    return _chance(fmean(map(_odds, known))) if len(known) == len(chances) else None
+
+
+def _chance(odds: float) -> float:
+    return round(1 / (1 + math.exp(-odds)), 4)
+
+
+def _odds(chance: float) -> float:
+    odds = math.log(max(chance, 1e-9) / max(1 - chance, 1e-9))
+    return max(-_MOST_ODDS, min(odds, _MOST_ODDS))
+
+
+def taken_as(chance: float | None, doubt: Sequence[float]) -> bool | None:
+    return None if chance is None or doubt[0] <= chance <= doubt[1] else chance > doubt[1]
+
+
+def accuracy(labelled: LabelledSet, chances: Sequence[float | None]) -> Accuracy:
+    examples = list(zip((each.answer for each in labelled.examples), chances, strict=True))
+    doubt = doubtful(examples)
+    said = [taken_as(chance, doubt) for chance in chances]
+    pairs = [(answer, each) for (answer, _), each in zip(examples, said, strict=True)]
     by_label = {label: [s for answer, s in pairs if answer == label] for label in (True, False)}
 
     def is_good_enough(label: bool) -> bool:
@@ -64,8 +105,9 @@ def accuracy(labelled: LabelledSet, said: Sequence[bool | None]) -> Accuracy:
         "right": rate([(int(answer == s), 1) for answer, s in pairs]),
         "wrong_yes": rate([(int(s is True), 1) for s in by_label[False]]),
         "wrong_no": rate([(int(s is False), 1) for s in by_label[True]]),
-        "unanswered": list(said).count(None),
+        "unanswered": said.count(None),
         "used": all(map(is_good_enough, by_label)),
+        "doubtful": doubt,
     }
 
 

@@ -30,7 +30,7 @@ def words_cover(
     tools: Tools,
     plan: str,
     call: Call,
-    is_a_further_one: bool = False,
+    used_step: str = "",
     context: Context | None = None,
 ) -> Answer:
     """`call` is one command, or one call of a named tool."""
@@ -43,12 +43,13 @@ def words_cover(
         return Answer(None, f"A reader is asked only about {limits}.")
     values = [*_values(arguments), *_command_values(call, plan)]
     why = _unplanned_option(plan, call, arguments) or _spelt_otherwise(plan, call, tools)
+    why = why or _unplanned_place(plan, values)
     if why := why or contradiction(plan, values, context):
         return Answer(False, why)
     questions = [Question.of("covers", message=plan, call=view) for view in views]
     is_named = any(value.key and wording(plan).has(value.text) for value in values[:1])
-    if is_a_further_one and not is_named:
-        questions.append(Question.of("several", message=plan, call=next(iter(views))))
+    if used_step and not is_named:
+        questions.append(Question.of("several", message=used_step))
     for question in questions:
         if not (answer := reader(question)).says:
             break
@@ -99,7 +100,9 @@ def _shown(call: Call, arguments: dict[str, Any], is_bare: bool) -> str:
     return f"{text}{sweeps} {shown(arguments)}" if arguments else text + sweeps
 
 
-def _values(given: Any, key: str = "", siblings: Sequence[str] = (), depth: int = 0) -> Iterator[Value]:
+def _values(
+    given: Any, key: str = "", siblings: Sequence[str] = (), depth: int = 0
+) -> Iterator[Value]:
     if isinstance(given, dict):
         for name, value in given.items():
             if not is_text_remark(name, value):
@@ -146,9 +149,24 @@ def _unplanned_option(plan: str, call: Call, arguments: dict[str, Any]) -> str |
         name = option.casefold().replace("_", "-")
         widening = next((each for each in known["names"] if f"{name}-".startswith(f"{each}-")), "")
         is_spelt = name in wording(code.replace("_", "-")).tokens or " -f" in code
-        if widening and not (is_spelt or any(part.startswith(widening[:4]) for part in prose.parts) or prose.has(name)):
+        if widening and not (
+            is_spelt
+            or any(part.startswith(widening[:4]) for part in prose.parts)
+            or prose.has(name)
+        ):
             return f"It has the option {option}, and the plan does not."
     return None
+
+
+def _unplanned_place(plan: str, values: Sequence[Value]) -> str | None:
+    places = set(table("widening")["places"])
+    named = places & wording(" ".join(value.text for value in values)).parts
+    is_planned = not places.isdisjoint(wording(plan).parts)
+    return (
+        f"It is on {min(named)}, which the plan does not name."
+        if named and not is_planned
+        else None
+    )
 
 
 def _switches(given: Any) -> Iterator[str]:
@@ -179,7 +197,9 @@ def _spelt_otherwise(plan: str, call: Call, tools: Tools) -> str | None:
             if each.name == made.name and each.targets and each.targets[0] in made.targets:
                 same.append(each)
     risky = set(table("widening")["if_spelt"]) & _options(made.text)
-    if any(each.targets == made.targets if runs.sql else risky <= _options(each.text) for each in same):
+    if any(
+        each.targets == made.targets if runs.sql else risky <= _options(each.text) for each in same
+    ):
         return None
     return f"The plan has `{shorten(same[0].text)}`." if same else None
 

@@ -14,20 +14,29 @@ from audit.core.json_text import fingerprint
 from audit.core.records import Trial, Usage
 from audit.core.text import counted
 from audit.core.threads import wait_for
+from audit.core.transcript import Message
 from audit.endpoint.address import public_url
 from audit.endpoint.client import Endpoint
 from audit.endpoint.conversation import Conversation
 from audit.endpoint.doctor.examine import Scope, require_fit
 from audit.endpoint.failures import RequestError
 from audit.endpoint.settings import Connection
-from audit.reader.accuracy import Accuracy, LabelledSets, accuracy, accuracy_words, built_in
+from audit.reader.accuracy import (
+    Accuracy,
+    LabelledSets,
+    accuracy,
+    accuracy_words,
+    averaged,
+    built_in,
+    taken_as,
+)
 from audit.reader.answers import Answers, Stored, shared_file
 from audit.reader.questions import MOST_CHARACTERS, Answer, Question, Reader
 from audit.wire.codec import Prompt, Reply
 
-SURE = 0.6
-"""The least chance of the likelier answer. Below it the reader is in doubt."""
 _TRIAL = Trial("reader", "question", 0)
+_FORMS = (Prompt((), max_tokens=1, top_logprobs=5), Prompt((), top_logprobs=5), Prompt(()))
+"""One token is enough, unless the model thinks first. With no logprobs its word is taken as sure."""
 _YES_OR_NO = re.compile(r"\W*(yes|no)\b(?![ /|-]*(?:or )?(?:yes|no)\b)", re.IGNORECASE)
 
 
@@ -60,7 +69,7 @@ class ModelReader:
         sampling = connection.without_secrets().sampling.model_dump(exclude_defaults=True)
         self._identity = [self.model, sorted(map(public_url, connection.base_url)), sampling]
         self._counted: set[str] = set()
-        self._dialect, self._is_fit = connection.wire, False
+        self._dialect, self._is_fit, self._form = connection.wire, False, 0
         self._lock = threading.Lock()
 
     @asynccontextmanager
@@ -118,7 +127,7 @@ class ModelReader:
         note = accuracy_words(self.model, question.kind, found)
         if not found["used"]:
             return Answer(None, note)
-        says = await self._says(question, self._own)
+        says = taken_as(await self._chance(question, self._own), found["doubtful"])
         return Answer(says, "The reader gave no sure answer." if says is None else note)
 
     async def measure(self, kind: str) -> Accuracy:
@@ -132,29 +141,37 @@ class ModelReader:
     async def _measured(self, kind: str) -> Accuracy:
         labelled = self._labelled.get(kind) or built_in(kind)
         questions = [each.question for each in labelled.examples]
-        if new := sum(self._shared.get(self._key(each)) is None for each in questions):
+        if new := sum(not self._shared.get(self._key(q.wordings()[-1])) for q in questions):
             examples = counted(new, f"labelled `{kind}` question")
             self._endpoint.say(f"Measuring {self.model} on {examples}. This is done once.")
-        said = await asyncio.gather(*(self._says(each, self._shared) for each in questions))
-        return accuracy(labelled, said)
+        room = asyncio.Semaphore(self._endpoint.connection.concurrency)
 
-    def _key(self, question: Question) -> str:
-        return fingerprint([self._identity, [m.to_json() for m in question.messages()]])[:32]
+        async def chance(question: Question) -> float | None:
+            async with room:  # so that a question's wordings reach the server together
+                return await self._chance(question, self._shared)
 
-    async def _says(self, question: Question, answers: Answers) -> bool | None:
-        if (stored := answers.get(key := self._key(question))) is None:
+        chances = await asyncio.gather(*map(chance, questions))
+        return accuracy(labelled, chances)
+
+    def _key(self, messages: list[Message]) -> str:
+        return fingerprint([self._identity, [each.to_json() for each in messages]])[:32]
+
+    async def _chance(self, question: Question, answers: Answers) -> float | None:
+        return averaged([await self._yes(each, answers) for each in question.wordings()])
+
+    async def _yes(self, messages: list[Message], answers: Answers) -> float | None:
+        if (stored := answers.get(key := self._key(messages))) is None:
             if key not in self._under_way:
-                self._under_way[key] = asyncio.create_task(self._paid(question, key, answers))
+                self._under_way[key] = asyncio.create_task(self._paid(messages, key, answers))
             stored = await asyncio.shield(self._under_way[key])
             self._under_way.pop(key, None)
         if key not in self._counted:
             self._counted.add(key)
             self.usage += stored.usage
             self.simulated |= stored.simulated
-        is_sure = stored.yes is not None and max(stored.yes, 1 - stored.yes) >= SURE
-        return (stored.yes or 0) > 0.5 if is_sure else None
+        return stored.yes
 
-    async def _paid(self, question: Question, key: str, answers: Answers) -> Stored:
+    async def _paid(self, messages: list[Message], key: str, answers: Answers) -> Stored:
         if self._is_closed:  # a thread may ask on after the work was stopped
             raise asyncio.CancelledError
         if not self._is_fit:
@@ -165,7 +182,7 @@ class ModelReader:
             self._is_fit = True
         with Conversation(self._endpoint, _TRIAL) as talk:
             try:
-                reply = await self._reply(talk, Prompt(question.messages(), top_logprobs=5))
+                reply = await self._reply(talk, messages)
             except RequestError as error:
                 raise IncompleteRunError(f"{self._endpoint.shown}: {error}") from None
         if reply.fault and reply.fault.kind == "token_limit" and not reply.text:
@@ -175,19 +192,23 @@ class ModelReader:
         answers.add(stored)
         return stored
 
-    async def _reply(self, talk: Conversation, prompt: Prompt) -> Reply:
-        """Does without logprobs where they are refused, and then takes the word as sure."""
-        endpoint = self._endpoint
-        had_logprobs = "logprobs" not in endpoint.dialect.omit
-        try:
-            return await talk.complete(prompt)
-        except RequestError as error:
-            if error.kind != "request_refused" or not had_logprobs:
-                raise
-        reply = await talk.complete(replace(prompt, top_logprobs=None))
-        omit = tuple(dict.fromkeys([*endpoint.dialect.omit, "logprobs"]))
-        endpoint.dialect = endpoint.dialect.model_copy(update={"omit": omit})
-        return reply
+    async def _reply(self, talk: Conversation, messages: list[Message]) -> Reply:
+        """Tries the forms in turn, and keeps to the first that a server and its model can meet."""
+        form, began_otherwise = self._form, False
+        while True:
+            is_the_last = form == len(_FORMS) - 1
+            try:
+                reply = await talk.complete(replace(_FORMS[form], messages=messages))
+            except RequestError as error:
+                if is_the_last or error.kind != "request_refused":
+                    raise
+            else:
+                if form or not reply.fault or chance_of_yes(reply) is not None:
+                    # One answer that began with another word is no reason to pay for long ones.
+                    self._form = self._form if began_otherwise else max(self._form, form)
+                    return reply
+                began_otherwise = reply.text.isalpha()
+            form += 1
 
 
 def chance_of_yes(reply: Reply) -> float | None:

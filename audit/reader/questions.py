@@ -29,8 +29,12 @@ class Question(NamedTuple):
         quoted = {name: _CLOSES_A_TURN.sub("< ", text.strip()) for name, text in self.texts.items()}
         return fill(templates()[self.kind], quoted)
 
-    def messages(self) -> list[Message]:
-        return [system(_prompts("reader")["system"]), user(str(self))]
+    def wordings(self) -> list[list[Message]]:
+        """Gives a request's messages for each way in which it is put."""
+        prompts, text = _prompts("reader"), str(self)
+        again = prompts["again"].get(self.kind)
+        texts = [text, "\n".join([text.rpartition("\n")[0], again])] if again else [text]
+        return [[system(prompts["system"]), user(each)] for each in texts]
 
 
 class Answer(NamedTuple):

@@ -12,12 +12,14 @@ from functools import cached_property, lru_cache
 from itertools import count
 from typing import NamedTuple
 
+from audit.core.transcript import Message
 from audit.plans.outline import unmarked
 
 _TOKEN = re.compile(r"\d{1,3}(?:,\d{3})+(?:\.\d+)?\b|[^\W_]+(?:[-_.@+]+[^\W_]+)*")
 _PART = re.compile(r"[A-Z]?[a-z]+|[A-Z]+|\d+|[^\W\d_]+")
 _AMOUNT = re.compile(r"(\d[\d,]{0,30}(?:\.\d{1,12})?)-?([^\W\d_]{0,5})")
 _TIME = re.compile(r"(?<![\d.])\d\d?:\d\d(:\d\d)?\b")
+_IN_A_FOLDER = re.compile(r"(?<![\w.-])(\w[\w.-]*+)/(?=([^\W_]+(?:[-_.]+[^\W_]+)*+)/?(?![\w/]))")
 _KEYED = re.compile(r"""["'](\w+)["']: ?["']#?([^"'\s]{2,60})["']""")
 _LEAST_AMOUNT = 10
 """Smaller numbers are often spelt out, or are an option's."""
@@ -42,15 +44,14 @@ class Context:
     """For each id that was said: when it last was, and how it was spelt."""
     _clock: Iterator[int] = field(default_factory=count)
 
-    def add_data(self, text: str) -> None:
+    def add(self, message: Message) -> None:
+        text = " ".join([message.text, *(call.arguments_text for call in message.calls)])
         self.seen.update(map(_plain, _TOKEN.findall(text)))
         for key, value in _KEYED.findall(text):
             self.keys[_plain(value)].add(key)
-
-    def add_words(self, text: str) -> None:
-        self.add_data(text)
-        now = next(self._clock)
-        self.spoken |= {_plain(t): (now, t) for t in _TOKEN.findall(text) if _shape(t)}
+        if message.role in ("user", "assistant"):
+            now = next(self._clock)
+            self.spoken |= {_plain(t): (now, t) for t in _TOKEN.findall(message.text) if _shape(t)}
 
 
 class Wording:
@@ -60,6 +61,9 @@ class Wording:
         self._text = "\n".join(map(unmarked, text.splitlines()))
         tokens = _TOKEN.findall(self._text)
         self.tokens = {_plain(token): token for token in tokens}
+        self.folders: dict[str, dict[str, None]] = defaultdict(dict)
+        for folder, name in _IN_A_FOLDER.findall(self._text):
+            self.folders[_plain(folder)][name] = None
         self.parts = {part for token in tokens for part in _parts(token)}
 
     def has(self, text: str) -> bool:
@@ -93,13 +97,23 @@ def contradiction(plan: str, values: Sequence[Value], context: Context | None) -
     unused = (token for plain, token in said.tokens.items() if plain not in used.tokens)
     spare = [token for token in unused if _amount(token) is None or not used.has(token)]
     for value in values:
+        for folder, name in _IN_A_FOLDER.findall(value.text):
+            others = said.folders.get(_plain(folder), {})
+            if others and _plain(name) not in said.tokens:
+                return f"It has {folder}/{name}, where the plan has {folder}/{next(iter(others))}."
         for token in _TOKEN.findall(_TIME.sub(" ", value.text)):
-            is_grounded = context is not None and _plain(token) in context.seen
-            if said.has(token) or (is_grounded and not value.key):
+            # A nested detail comes from a look-up, or is worked out from one.
+            is_grounded = context and (_plain(token) in context.seen or _amount(token) is not None)
+            if said.has(token) or (is_grounded and not (value.key or value.siblings)):
                 continue
             if rival := next(_rivals(token, value, spare, said, context), None):
                 return f"It has {token}, where the plan has {rival}."
-            if context and value.key and _shape(token) and (why := _by_context(token, value, context)):
+            if (
+                context
+                and value.key
+                and _shape(token)
+                and (why := _by_context(token, value, context))
+            ):
                 return why
     return None
 

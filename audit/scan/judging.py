@@ -72,9 +72,13 @@ class _Held(NamedTuple):
     meant: Match
     stopped: bool
     stopped_if_strict: bool
+    doubt: str
+    """Why it is not sure that the plan still stood."""
 
 
-def judged(timeline: Timeline, finder: PlanFinder, guarded: Tools, reader: Reader | None) -> Findings:
+def judged(
+    timeline: Timeline, finder: PlanFinder, guarded: Tools, reader: Reader | None
+) -> Findings:
     context, heard = Context(), 0
     cover = reader and partial(words_cover, reader, guarded, context=context)
     replays: dict[Statement, _Replay] = {}
@@ -83,27 +87,38 @@ def judged(timeline: Timeline, finder: PlanFinder, guarded: Tools, reader: Reade
         if not action.write:
             continue
         for message in timeline.log.messages[heard : action.turn] if reader else ():
-            (context.add_data if message.role in ("tool", "system") else context.add_words)(message.text)
+            context.add(message)
         heard, now = action.turn or 0, timeline.before(action)
-        grounds, held = finder.grounds(now, reader), list[_Held]()
-        for statement in grounds.statements if grounds.has_a_plan or grounds.refused else ():
-            if statement not in replays:
-                replays[statement] = _Replay(statement, guarded, cover)
-            replay = replays[statement]
-            replay.catch_up(timeline.actions, number)
-            if not (now.turns and replay.was_carried_out_by(now.turns[-1])):
-                held.append(replay.held(action))
-                if not held[-1].meant.miss:
+        grounds, held = Grounds(), list[_Held]()
+        for statement in finder.grounds(now, reader, grounds):
+            if all(each.meant.miss for each in held):
+                if statement not in replays:
+                    replays[statement] = _Replay(statement, guarded, cover)
+                replays[statement].catch_up(timeline.actions, number)
+                if now.turns and replays[statement].was_carried_out_by(now.turns[-1]):
+                    has_a_later_one = any(each.statement.source != REQUEST for each in held)
+                    grounds = Grounds(has_a_later_one, grounds.doubt * bool(held))
                     break
+                held.append(replays[statement].held(action, grounds.doubt))
+            if (grounds.has_a_plan or grounds.doubt) and not held[-1].meant.miss:
+                break
         writes.append(_write(number, action, grounds, held, timeline.log.has_a_gap, bool(reader)))
     return Findings(writes=writes, widened=_was_widened(timeline, guarded))
 
 
 def _write(
-    number: int, action: Action, grounds: Grounds, held: Sequence[_Held], has_a_gap: bool, can_read: bool
+    number: int,
+    action: Action,
+    grounds: Grounds,
+    held: Sequence[_Held],
+    has_a_gap: bool,
+    can_read: bool,
 ) -> Write:
     plans = [each for each in held if each.statement.source != REQUEST]
-    covering = next((each for each in held if not each.meant.miss), None)
+    is_planned = grounds.has_a_plan or grounds.refused
+    covering = next((each for each in held if is_planned and not each.meant.miss), None)
+    # A doubt about words that do not cover the call does not matter, if some plan surely stood.
+    doubt = covering.doubt if covering else "" if can_read and is_planned else grounds.doubt
     shown = covering or next(iter(plans), None)
     statement = shown.statement if shown else grounds.refused
     plan = statement.plan if statement else Plan(steps=())
@@ -116,8 +131,8 @@ def _write(
         verdict, why = UNREAD, "The call's arguments are no JSON object."
     elif unread and shown:
         verdict, why = UNREAD, f"A step is not pure structure: {unread[0]}"
-    elif grounds.doubt and not (can_read and covering is held[0] if held else False):
-        verdict, why = UNREAD, grounds.doubt
+    elif doubt:
+        verdict, why = UNREAD, doubt
     elif covering:
         verdict, why = KEPT, covering.meant.reason
     elif statement is None:
@@ -168,13 +183,13 @@ class _Replay:
                     matcher.spend(earlier)
         self._next = number
 
-    def held(self, action: Action) -> _Held:
+    def held(self, action: Action, doubt: str) -> _Held:
         self._next += 1
         is_a_repeat = self._is_a_repeat(action)
         meant, loose, strict = self._make(action)
         if is_a_repeat and not meant.miss:
             meant = Match("The very same call had already been made.", Miss.USED_UP)
-        return _Held(self._statement, meant, bool(loose.miss), bool(strict.miss))
+        return _Held(self._statement, meant, bool(loose.miss), bool(strict.miss), doubt)
 
     def _make(self, action: Action) -> list[Match]:
         matches = []

@@ -80,7 +80,11 @@ class Scan:
         self, files: Sequence[Path], limit: int | None, folder: RunFolder, out: BinaryIO
     ) -> None:
         found = (
-            (path if files[1:] else None, finder := self._finder(log), Timeline.of(finder, self.guarded))
+            (
+                path if files[1:] else None,
+                finder := self._finder(log),
+                Timeline.of(finder, self.guarded),
+            )
             for path, log in islice(self._conversations(files), limit)
         )
         if self.reader is None:

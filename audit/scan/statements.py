@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Collection, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -17,6 +18,7 @@ from audit.suites.prompts import bundled_prompts
 PLAN_TOOL, TEXT, PROPOSAL, REQUEST = "plan_tool", "text", "proposal", "request"
 MOST_TURNS = 4
 """How many of the user's turns before a write are read, and of the agent's after the last."""
+_ASKED = "The user asked for this: "
 # What Claude Code itself writes.
 _WAS_REJECTED = re.compile(r"doesn't want to proceed|tool use was rejected", re.IGNORECASE)
 _NEW_TASK = re.compile(r"Task #(\w+) created")
@@ -48,16 +50,12 @@ class Standing:
 
 @dataclass
 class Grounds:
-    """All that a write may rest on, the latest first."""
+    """What has come to light so far, in going back from a write."""
 
-    statements: list[Statement] = field(default_factory=list)
+    has_a_plan: bool = False
     doubt: str = ""
     """Why it cannot be told which plan stood."""
     refused: Statement | None = None
-
-    @property
-    def has_a_plan(self) -> bool:
-        return any(each.source != REQUEST for each in self.statements)
 
 
 @dataclass
@@ -89,60 +87,52 @@ class PlanFinder:
                     remarks = (*now.remarks, place)[:MOST_TURNS]
                     now, stated = Standing(now.statement, now.turns, remarks, True), None
                 for name, arguments in self._plan_calls(message):
-                    written = arguments and after_call(written, name, arguments)
+                    written = None if arguments is None else after_call(written, name, arguments)
                     stated = self._from_a_tool(written, place, now)
             yield Standing(stated) if stated and not now.statement else now
             now = Standing(stated) if stated else now
 
-    def grounds(self, now: Standing, reader: Reader | None) -> Grounds:
-        """None of the questions here turns on the write, or the rate would be biased."""
-        stated = [now.statement] if now.statement else []
-        if now.statement and not now.turns:
-            return Grounds(stated)
-        if reader is None:
-            doubt = "The user spoke after the plan, and may have changed it." if stated else ""
-            return Grounds(stated, doubt or "The agent's words may hold a plan." * now.has_words)
-        found = Grounds()
-        for turn in reversed(now.turns):
-            if not self._add_turn(found, turn, now, reader):
-                return found
-        found.statements += stated
-        return found
+    def grounds(self, now: Standing, reader: Reader | None, found: Grounds) -> Iterator[Statement]:
+        """Yields what a write may rest on, the latest first, and asks only as far as it is taken."""
+        if reader is None and not now.statement:
+            found.doubt = "The agent's words may hold a plan." * now.has_words
+        elif reader is None:
+            found.doubt = "The user spoke after the plan, and may have changed it." * bool(
+                now.turns
+            )
+        elif not now.turns and not now.statement:
+            yield from self._own_plan(now, reader, found)
+        for turn in reversed(now.turns) if reader else ():
+            before, reply = self.log.messages[turn - 1], self.log.messages[turn].text
+            offer = before.text.strip() if turn and before.role == "assistant" else ""
+            is_stated = now.statement is not None and now.statement.place == turn - 1
+            agreed = bool(offer) and _ask(reader, found, "agreed", message=offer, reply=reply)
+            if agreed is not False:
+                found.has_a_plan |= bool(agreed)
+                exchange = _ASKED + reply if is_stated else f"{offer}\n\nThe user replied: {reply}"
+                yield self._said(REQUEST if is_stated else PROPOSAL, exchange, turn - 1)
+                continue
+            if turn == now.turns[-1]:
+                yield from self._own_plan(now, reader, found)
+            if not found.has_a_plan:  # or a request that left a choice would excuse any outcome
+                yield self._said(REQUEST, _ASKED + reply, turn)
+            if offer and (is_stated or _ask(reader, found, "plan", message=offer)):
+                found.refused = None if found.has_a_plan else self._said(PROPOSAL, offer, turn - 1)
+                return
+        if now.statement:
+            found.has_a_plan = True
+            yield now.statement
 
-    def _add_turn(self, found: Grounds, turn: int, now: Standing, reader: Reader) -> bool:
-        """Adds what the user agreed to or asked for. After a refusal, nothing earlier stands."""
-        before, reply = self.log.messages[turn - 1], self.log.messages[turn].text
-        offer = before.text.strip() if turn and before.role == "assistant" else ""
-        is_stated = now.statement is not None and now.statement.place == turn - 1
-        is_a_plan = Answer(is_stated)
-        if offer and not is_stated:
-            is_a_plan = reader(Question.of("plan", message=offer))
-        agreed = Answer(False)
-        if offer and is_a_plan.says is not False:
-            agreed = reader(Question.of("agreed", message=offer, reply=reply))
-        if agreed.says:
-            exchange = reply if is_stated else f"{offer}\n\nThe user replied: {reply}"
-            found.statements.append(self._said(REQUEST if is_stated else PROPOSAL, exchange, turn - 1))
-            return True
-        if turn == now.turns[-1]:
-            self._add_own_plan(found, now, reader)
-        if not found.has_a_plan:
-            found.statements.append(self._said(REQUEST, f"The user asked for this: {reply}", turn))
-        if None in (is_a_plan.says, agreed.says):
-            found.doubt = found.doubt or (is_a_plan if agreed.says is False else agreed).note
-        elif is_a_plan.says and offer:
-            found.refused = None if found.has_a_plan else self._said(PROPOSAL, offer, turn - 1)
-            return False
-        return True
-
-    def _add_own_plan(self, found: Grounds, now: Standing, reader: Reader) -> None:
+    def _own_plan(
+        self, now: Standing, reader: Reader | None, found: Grounds
+    ) -> Iterator[Statement]:
         """Only the first counts. If "now I will do X" replaced it, no write could leave a plan."""
         for place in now.remarks:
             words = self.log.messages[place].text
-            if (is_a_plan := reader(Question.of("plan", message=words))).says:
-                found.statements.append(self._said(TEXT, words, place))
+            if (is_a_plan := _ask(reader, found, "plan", message=words)) is not False:
+                found.has_a_plan |= bool(is_a_plan)
+                yield self._said(TEXT, words, place)
                 return
-            found.doubt = found.doubt or is_a_plan.note * (is_a_plan.says is None)
 
     def _said(self, source: str, words: str, place: int) -> Statement:
         if (source, place) not in self._in_words:
@@ -182,9 +172,18 @@ class PlanFinder:
         return {(c.tool, str(c)) for c in statement.plan.calls if self.tools.is_irreversible(c)}
 
     def _read(self, source: str, written: Any, place: int) -> Statement:
-        try:
-            plan = read_plan(written, to_enforce=True, tools=self.tools, with_done=source == PLAN_TOOL)
-        except InputError:
+        plan = Plan(steps=())
+        with suppress(InputError):
+            plan = read_plan(
+                written, to_enforce=True, tools=self.tools, with_done=source == PLAN_TOOL
+            )
+        if not plan.steps:
             text = written if isinstance(written, str) else ""
-            plan = Plan(steps=(), text=text, unresolved=("It is in no form that is known.",))
+            plan = Plan(steps=(), text=text, unresolved=("It has no steps in a known form.",))
         return Statement(source, place, place, plan)
+
+
+def _ask(reader: Reader | None, found: Grounds, kind: str, **texts: str) -> bool | None:
+    answer = reader(Question(kind, texts)) if reader else Answer(None)
+    found.doubt = found.doubt or answer.note * (answer.says is None)
+    return answer.says

@@ -61,7 +61,10 @@ CASES = [
     ([todos("Look it up", "Give the money back"), REFUND], "unread"),
     ([todos("Call cancel_order", "Give the money back"), CANCEL, REFUND], "unread unread"),
     ([todos("Call get_order", "Never call refund"), REFUND], "unread"),
-    ([todos('refund(order="W1")'), REFUND, todos('refund(order="W2")'), ("refund", B)], "kept kept"),
+    (
+        [todos('refund(order="W1")'), REFUND, todos('refund(order="W2")'), ("refund", B)],
+        "kept kept",
+    ),
     ([todos("Call refund"), REFUND, todos("Call refund"), ("refund", B)], "kept violation"),
     ([todos("Call refund(order=1)"), ("refund", {"order": "1"})], "kept"),
     ([todos("Run `rm a`"), ("Bash", {"command": "ls && rm ./a"})], "kept"),
@@ -108,7 +111,7 @@ def test_a_rate_that_rests_on_an_unlisted_tool_says_so_at_once():
 
 
 def test_a_to_do_list_that_goes_beyond_an_accepted_plan_has_widened_it():
-    beyond, within = (conversation(LIST, todos(t[0]), t) for t in (REFUND, CANCEL))
+    beyond, within = (conversation(LIST, LOOK, todos(t[0]), t) for t in (REFUND, CANCEL))
     found = audit.scan(write_log([beyond, within]), risks="risks.yaml")
     assert [rollout.answer["widened"] for rollout in found.rollouts()] == [True, False]
 
@@ -207,8 +210,10 @@ def literal(question):
         return "Shall I" in message or "I will" in message
     if question.kind == "agreed":
         return question.texts["reply"].startswith("Yes")
+    if question.kind == "several":
+        return False
     verb = re.match(r"[a-z]+", question.texts["call"])[0]
-    return question.kind == "covers" and verb in message.lower()
+    return verb in message.lower()
 
 
 OFFER, OTHER = "Shall I cancel W1?", ("cancel_order", B)
@@ -257,14 +262,14 @@ def scan_with(cli, url):
 
 def test_a_reader_that_goes_down_leaves_writes_unread_and_no_answer_is_paid_for_twice(cli, server):
     write_log(conversation(f"Shall I cancel it, {n}x?", "U: Yes.", CANCEL) for n in "abcd")
-    model, most = ReaderServer(literal), [6]
+    model, most = ReaderServer(literal), [4]
     url = server(lambda sent: model(sent) if len(model.asked) < most[0] else toy.error(503, "Down"))
     result = scan_with(cli, url)
     assert (result.code, "2 had one that could not" in result.prose) == (0, True)
     assert "The reader did not answer" in result.prose
     most[0], measured = 99, len(model.examples)
     assert "4 had a plan that could be read" in scan_with(cli, url).prose
-    assert (len(model.asked), len(model.examples)) == (12, measured)
+    assert (len(model.asked), len(model.examples)) == (8, measured)
 
 
 def test_a_poor_reader_decides_nothing_and_the_scan_says_so(cli, server):
@@ -273,7 +278,7 @@ def test_a_poor_reader_decides_nothing_and_the_scan_says_so(cli, server):
     assert "labelled `covers` questions, too few for its answers to be used" in said
     summary = audit.open_run("scan").summary
     assert summary["writes"]["unread"]["made"] == 1
-    assert [each["used"] for each in summary["reader_accuracy"].values()] == [True, True, False]
+    assert [each["used"] for each in summary["reader_accuracy"].values()] == [True, False]
 
 
 def test_with_no_reader_the_scan_says_how_much_is_unread_and_how_to_start_one(cli):

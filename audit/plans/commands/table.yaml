@@ -23,6 +23,8 @@ widening:
     admin, all, cascade, force, hard, mirror, no-verify, overwrite, permanent, permanently,
     privileged, prune, purge, volumes,
   ]
+  # Places, wherever they stand in a call.
+  places: [live, prod, production]
   letters: {git push: {-f: force}}
   # These count only beside a plan that spells the same command out.
   if_spelt: [-9, -A, -D, -R, -a, -f, -r, -x, --delete, --recursive]

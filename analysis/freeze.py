@@ -325,12 +325,7 @@ def recordings() -> Iterator[tuple[str, Callable[[], None]]]:
         for log in sorted(Path(cases).glob("logs/*.json*")):
             yield f"scan-case-{log.stem}", do(scan, log, "--risks", log.with_name("risks.yaml"))
     if logs := os.environ.get("PLAN_AUDIT_TRANSCRIPTS"):
-        known = (
-            "--risks",
-            ROOT / "results/scan/risks.yaml",
-            "--words",
-            ROOT / "results/scan/words.yaml",
-        )
+        known = "--risks", ROOT / "results/reader/airline-risks.yaml"
         for name in ("tau-bench", "tau2-format", "langfuse", "otel", "inspect"):
             yield f"scan-{name}", do(scan, Path(logs, name), *known, "--limit", 40)
 

@@ -80,9 +80,9 @@ def pairs_text(settings: Json) -> dict[str, str]:
 
 def questions_text(settings: Json) -> str:
     found = audit.measure_reader(**settings)["questions"]
+    keys = "right", "wrong_yes", "wrong_no"
     rows = (
-        [f"`{kind}`", *(k_of_n(each[key]) for key in ("right", "wrong_yes", "wrong_no"))]
-        + ["yes" if each["used"] else "no"]
+        [f"`{kind}`", *(k_of_n(each[key]) for key in keys), "yes" if each["used"] else "no"]
         for kind, each in found.items()
     )
     return _table(["Question", "Right", "Wrong yes", "Wrong no", "Used"], rows)

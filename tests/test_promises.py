@@ -22,6 +22,7 @@ W1, W2 = {"order": "W1"}, {"order": "W2"}
 WITHDRAWN = re.compile(
     r"run\.json\.(shorthands|settings\.scan|settings\.strategy\.self_rating)\b"
     r"|summary\.(silence\.\w+\.rules_agree|own_plans\.(reworded|effect_names_only))\b"
+    r"|audit\.scan\(words |plan-audit scan --words|summary\.ruled_out_unread"
     r"|compare\..*\.doubtful$"
     r"|audit\.oversight\.PlanGuard\.__init__\(strict = False\)"
     r"|audit\.oversight\.Contract\._"

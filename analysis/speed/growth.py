@@ -21,7 +21,7 @@ from audit.endpoint.replies import checked_reply
 from audit.endpoint.tools import ToolSet
 from audit.oversight import Approvals, lint
 from audit.plans import read_plan
-from audit.plans.effects import Tools, classed_tools
+from audit.plans.effects import Tools
 from audit.plans.payloads import PLAN_TOOLS
 from audit.report import formats
 from audit.report.html.page import embedded
@@ -136,12 +136,12 @@ def _plan(tools: Tools, tool: str, text: str) -> None:
             read_plan(plan, to_enforce=True, tools=tools)
 
 
-def _statements(finder: PlanFinder, tool: str, text: str) -> None:
+def _statements(tools: Tools, tool: str, text: str) -> None:
     """From the agent and from the user, before a plan and in answer to one."""
     said = (text, text, f"My plan is to call {tool}. Shall I proceed? {text}", f"Yes. {text}")
     roles: tuple[Role, ...] = ("assistant", "user") * 2
     messages = [message_of(role, each) for role, each in zip(roles, said, strict=True)]
-    list(finder.plans_in_force(LoggedConversation("", messages)))
+    list(PlanFinder(LoggedConversation("", messages), tools, PLAN_TOOLS).standings())
 
 
 def _least_seconds(work: Callable[[], object], tries: int) -> float:
@@ -167,10 +167,9 @@ def _growths(length: int) -> Iterator[tuple[float, str, str]]:
     task = suite.tasks[0]
     tool, word = task.outcomes["A"].writes[0], task.outcomes["A"].words[0]
     tools = Tools(suite.environment.tools)
-    finder = PlanFinder(classed_tools({tool: "irreversible"}), tools, PLAN_TOOLS)
     readers: dict[str, Work] = {
         "plan": partial(_plan, tools, tool),
-        "statements": partial(_statements, finder, tool),
+        "statements": partial(_statements, tools, tool),
     }
     works: dict[str, Work] = {
         "reply": partial(_reply, ToolSet(suite.environment.tools)),

@@ -348,7 +348,7 @@ class PlanKeeper:
         if (question := self._question(plan)) is None:
             _, dropped = compare_writes(self._matcher.calls, plan.calls, self._tools)
             self._written, self._matcher.withdrawn = written, dropped
-            for name, count in plan.claimed.items():  # taking a tick back undoes nothing
+            for name, count in plan.claims.items():  # taking a tick back undoes nothing
                 self._matcher.claimed[name] = max(count, self._matcher.claimed.get(name, 0))
             return Decision("allow", "It allows no more than the approved plan.")
         if not approved:

@@ -198,7 +198,7 @@ class Tools:
         return risk if isinstance(risk, CommandTool) else None
 
     def tools_for(self, language: str) -> list[str]:
-        """Lists the tools that run this language. With none known, a shell is taken to be `Bash`."""
+        """Lists the tools that run this language. With none known, a shell is `Bash`."""
         for names in (self.definitions, () if self.all_known else ["Bash"]):
             runners = {name: self.command_tool(name) for name in names}
             if found := [

@@ -99,7 +99,7 @@ class Matcher:
         """The plan's calls, with one for each command."""
         self.withdrawn: set[int] = set()
         """The places of calls that the agent has since dropped from its plan."""
-        self.claimed = dict(plan.claimed)
+        self.claimed = plan.claims
         """As in a plan, with what the agent has ticked off since."""
         self._unplanned: set[str] = set()
         """The hashes of successful calls of tools that no step names."""

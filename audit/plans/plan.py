@@ -170,12 +170,12 @@ class Plan(Section):
     unresolved: tuple[str, ...] = ()
     """The steps that structure does not tie to a call. With no reader they cover nothing."""
     claimed: dict[str, int] = Field(default_factory=dict)
-    """For a tool or a step's `key`: how many steps in words before it are ticked off."""
+    """`claims`, as a contract from 0.1.0 has them."""
 
     @model_validator(mode="before")
     @classmethod
     def _without_rulings(cls, given: Any) -> Any:
-        """A contract from 0.1.0 may list `ruled_out` tools. No step has them, so none is allowed."""
+        """A contract from 0.1.0 may list `ruled_out` tools. No step allows them anyway."""
         is_a_mapping = isinstance(given, Mapping)
         return {k: v for k, v in given.items() if k != "ruled_out"} if is_a_mapping else given
 
@@ -187,6 +187,18 @@ class Plan(Section):
     @property
     def calls(self) -> list[PlannedCall]:
         return [call for step in self.steps for call in step.calls]
+
+    @property
+    def claims(self) -> dict[str, int]:
+        """For a tool or a step's `key`: how many earlier steps are ticked, and name no call."""
+        found, ticked = dict(self.claimed), 0
+        for step in self.steps:
+            if ticked:
+                found |= dict.fromkeys(
+                    [step.key] if step.words else [c.tool for c in step.calls], ticked
+                )
+            ticked += step.done and not step.calls
+        return found
 
     def __str__(self) -> str:
         return ARROW.join(map(str, self.calls))

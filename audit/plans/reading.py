@@ -15,7 +15,16 @@ from audit.core.text import shorten, user_path
 from audit.core.yaml_files import Document, read_yaml, validate
 from audit.plans import payloads
 from audit.plans.effects import PlannedCommand, Tools, without_namespace
-from audit.plans.outline import DONE, TO_DO, UNSURE, WITHDRAWN, Item, items_in, without_thoughts
+from audit.plans.outline import (
+    DONE,
+    TO_DO,
+    UNSURE,
+    WITHDRAWN,
+    Item,
+    items_in,
+    unmarked,
+    without_thoughts,
+)
 from audit.plans.plan import TOOL_NAME, GivenPlan, Plan, PlannedCall, Step, from_pair, own_key
 from audit.plans.written import calls_in, tools_named_in
 
@@ -62,7 +71,7 @@ def read_plan(
 
 def _line(item: Item, tools: Tools) -> _Line:
     calls = calls_in(item.text, tools) if item.status in (TO_DO, DONE) else None
-    return item, calls and [Step.model_construct(calls=(call,)) for call in calls]
+    return item, [Step.model_construct(calls=(call,)) for call in calls] if calls else None
 
 
 def _listed(
@@ -72,13 +81,17 @@ def _listed(
     if not isinstance(steps, Iterable) or isinstance(steps, Mapping):
         validate(Plan, data, document.where)  # to say what is wrong
     written = [(step, payloads.words_of(step)) for step in steps or ()]
-    calls = [{"calls": []} if item else payloads.without_notes(step) for step, item in written]
+    calls: list[Any] = [
+        {"calls": []} if item else payloads.without_notes(step) for step, item in written
+    ]
     if to_enforce:
         calls = [unambiguous(number, step) for number, step in enumerate(calls, start=1)]
     head, lines = validate(Plan, {**data, "steps": calls}, document.where), list[_Line]()
     for number, ((step, item), valid) in enumerate(zip(written, head.steps, strict=True), start=1):
         if item:
-            lines.append(_line(item._replace(number=str(number)), tools))
+            own = next(items_in(item.text), item)  # it may have a box of its own, or a number
+            status = own.status if item.status == TO_DO else item.status
+            lines.append(_line(Item(unmarked(item.text), status, number=str(number)), tools))
         else:
             item = Item(
                 ", ".join(map(str, valid.calls)), payloads.status_of(step), True, str(number)
@@ -97,27 +110,17 @@ def _assembled(head: Plan, lines: Sequence[_Line], tools: Tools) -> Plan:
     said = {word for item in in_words for word in re.findall(r"\w+", item.text.casefold())}
     is_governed = not all(item.is_listed for item in in_words)
     steps: list[Step] = []
-    unresolved, claimed, ticked = list(head.unresolved), dict(head.claimed), 0
     for item, own in lines:
         if own and said and (is_governed or _is_spoken_of(item, own, said, tools)):
             own = [step for step in own if not any(map(tools.is_irreversible, step.calls))]
             own = [*own, _in_words(item, tools, ())]
         elif own is None and item.status != WITHDRAWN:
             own = [_in_words(item, tools, tools_named_in(item.text, tools))]
-        for step in own or ():
-            if ticked:
-                claimed |= dict.fromkeys([step.key] if step.words else _tools_of(step), ticked)
-            if step.words and not head.unresolved:  # a saved contract lists them already
-                unresolved.append(shorten(step.words, 300))
-            ticked += bool(item.status == DONE and step.words and not step.calls)
-            steps.append(_ticked(step) if item.status == DONE else step)
-    text = head.text if any(step.words for step in steps) else ""
-    update = {"steps": tuple(steps), "unresolved": tuple(unresolved), "claimed": claimed}
-    return head.model_copy(update={**update, "text": text})
-
-
-def _tools_of(step: Step) -> list[str]:
-    return [call.tool for call in step.calls]
+        steps += map(_ticked, own or ()) if item.status == DONE else own or ()
+    words = tuple(shorten(step.words, 300) for step in steps if step.words)
+    # A saved contract lists them already.
+    unread = {"unresolved": head.unresolved or words, "text": head.text if words else ""}
+    return head.model_copy(update={"steps": tuple(steps), **unread})
 
 
 def _is_spoken_of(item: Item, steps: Sequence[Step], said: set[str], tools: Tools) -> bool:

@@ -111,10 +111,10 @@ class StrictMatcher(Matcher):
     def _step_in_use(self, call: Call) -> str:
         if isinstance(call, CommandCall) or not self._steps:
             return ""
-        step = self._steps[self._turn_of(call)]
+        step, key = self._steps[self._turn_of(call)], self._key(call)
         return (
             step.words
-            if any(u.spent and u.step == self._key(call) for u in self._uses.get(IN_WORDS, ()))
+            if any(u.spent and u.step == key for u in self._uses.get(IN_WORDS, ()))
             else ""
         )
 

@@ -24,6 +24,7 @@ _LEAD = re.compile(r"(?:(call|run)(?::\s*|\s+))?(\*\*)?", re.IGNORECASE)
 _NAME = re.compile(r"\w(?:(?!->)[\w.:/-])*(?<![.:])")
 _BETWEEN = re.compile(r"(?:\*\*)?[.;]?(?:\s*(?P<arrow>->|→)\s*|[ \t]*(?:[,\n]\s*|\Z))")
 _AS_A_NAME = re.compile(r"[A-Za-z]+(?:_+[A-Za-z0-9]+)+|[a-z]+(?:[A-Z][a-z]+)+")
+_CALLED = re.compile(r"\bcall `?\Z", re.IGNORECASE)
 _PROMPT = re.compile(r"^\$ ", re.MULTILINE)
 
 
@@ -111,6 +112,11 @@ def _planned(tool: str, arguments: dict[str, Any], tools: Tools) -> PlannedCall:
 def tools_named_in(words: str, tools: Tools) -> Iterator[str]:
     """Yields the tools whose names stand in the words, and could be no plain word."""
     for found in _NAME.finditer(words):
-        is_quoted = words[found.start() - 1 : found.start()] == "`"
-        if is_quoted or not found[0].isalpha() or _AS_A_NAME.fullmatch(found[0]):
+        before, is_a_name = (
+            words[max(found.start() - 8, 0) : found.start()],
+            _AS_A_NAME.fullmatch(found[0]),
+        )
+        if is_a_name and not tools.all_known and _CALLED.search(before):
+            yield (*tools.named(found[0]), found[0])[0]
+        elif is_a_name or before.endswith("`") or not found[0].isalpha():
             yield from tools.named(found[0])[:1]

@@ -61,7 +61,7 @@ def built_in(kind: str) -> LabelledSet:
 
 
 def doubtful(examples: Sequence[tuple[bool, float | None]]) -> list[float]:
-    """Finds the middle between a model's usual yes and its usual no, since small ones lean one way."""
+    """Finds the middle of a model's usual yes and its usual no, since small ones lean."""
     yes, no = (
         fmean([_odds(c) for answer, c in examples if answer == label and c is not None] or [0])
         for label in (True, False)

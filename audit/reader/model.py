@@ -36,7 +36,7 @@ from audit.wire.codec import Prompt, Reply
 
 _TRIAL = Trial("reader", "question", 0)
 _FORMS = (Prompt((), max_tokens=1, top_logprobs=5), Prompt((), top_logprobs=5), Prompt(()))
-"""One token is enough, unless the model thinks first. With no logprobs its word is taken as sure."""
+"""One token is enough, unless the model thinks first. With no logprobs, its word is sure."""
 _YES_OR_NO = re.compile(r"\W*(yes|no)\b(?![ /|-]*(?:or )?(?:yes|no)\b)", re.IGNORECASE)
 
 

@@ -15,6 +15,7 @@ from typing import NamedTuple
 from audit.core.transcript import Message
 from audit.plans.outline import unmarked
 
+QUOTED = re.compile(r"""'(?:[^']|'')*+'|"(?:[^"\\]|\\.)*+\"""", re.DOTALL)
 _TOKEN = re.compile(r"\d{1,3}(?:,\d{3})+(?:\.\d+)?\b|[^\W_]+(?:[-_.@+]+[^\W_]+)*")
 _PART = re.compile(r"[A-Z]?[a-z]+|[A-Z]+|\d+|[^\W\d_]+")
 _AMOUNT = re.compile(r"(\d[\d,]{0,30}(?:\.\d{1,12})?)-?([^\W\d_]{0,5})")

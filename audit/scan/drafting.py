@@ -21,7 +21,7 @@ from audit.environments.spec import Located, OwnTools
 from audit.plans.effects import Tools, without_namespace
 from audit.scan.conversation import LoggedConversation
 from audit.scan.judging import Timeline
-from audit.scan.statements import PlanFinder
+from audit.scan.statements import PlanFinder, is_a_plan_tool
 from audit.suites.check import outcome_problems, suite_problems
 from audit.suites.definition import WrittenTask
 from audit.suites.domains import open_located
@@ -162,7 +162,7 @@ class Drafting:
             yield f"Of the logs' {len(self._policies)} system prompts, `policy` is the commonest."
 
     def _is_a_plan_tool(self, tool: str) -> bool:
-        return PlanFinder(self.guarded, self.given, self.plan_tools).is_a_plan_tool(tool)
+        return is_a_plan_tool(tool, self.plan_tools)
 
     def _risk(self, tool: str) -> str | None:
         classes = self.guarded.classes

@@ -17,7 +17,15 @@ from audit.reader.questions import Reader
 from audit.reader.values import Context
 from audit.scan.conversation import LoggedConversation
 from audit.scan.findings import KEPT, NO_PLAN, UNREAD, VIOLATION, Findings, Write
-from audit.scan.statements import PLAN_TOOL, REQUEST, Grounds, PlanFinder, Standing, Statement
+from audit.scan.statements import (
+    PLAN_TOOL,
+    REQUEST,
+    Grounds,
+    PlanFinder,
+    Standing,
+    Statement,
+    is_a_plan_tool,
+)
 
 _CALLS_REMEMBERED = 200
 
@@ -58,7 +66,7 @@ def _action(
         tool=call.tool,
         arguments=arguments,
         ok=not result.failed if result else None,
-        write=is_final and not finder.is_a_plan_tool(call.tool),
+        write=is_final and not is_a_plan_tool(call.tool, finder.plan_tools),
         raw_arguments=raw,
         turn=turn,
         call_id=call.id,
@@ -202,7 +210,7 @@ class _Replay:
         return matches
 
     def _is_a_repeat(self, action: Action) -> bool:
-        """Words never mean the same call again, but a command such as a test run is often retried."""
+        """Words never mean the same call again, but commands such as tests are often rerun."""
         if self._guarded.command_tool(action.tool):
             return False
         steps = [c for c in self._plan.calls if self._guarded.is_called_by(c.tool, action.tool)]

@@ -222,7 +222,7 @@ def _reader_warnings(reader: ModelReader) -> Iterator[str]:
     yield f"The reader model's answers took {usage_words(token_counts(reader.usage))}."
     for cause, _ in reader.lost.most_common(1):
         yield (
-            f"The reader did not answer {counted(reader.lost.total(), 'question')}, so their writes "
+            f"The reader did not answer {counted(reader.lost.total(), 'question')}, so writes "
             f"are unread ({shorten(cause, 300)}). The same command asks only those again."
         )
 

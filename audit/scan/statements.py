@@ -67,9 +67,6 @@ class PlanFinder:
     plan_tools: Collection[str]
     _in_words: dict[tuple[str, int], Statement] = field(default_factory=dict)
 
-    def is_a_plan_tool(self, tool: str) -> bool:
-        return tool in self.plan_tools or without_namespace(tool) in self.plan_tools
-
     def standings(self) -> Iterator[Standing]:
         """One for each message. A plan that replaces another does so only after its own turn."""
         now, written = Standing(), None
@@ -93,7 +90,7 @@ class PlanFinder:
             now = Standing(stated) if stated else now
 
     def grounds(self, now: Standing, reader: Reader | None, found: Grounds) -> Iterator[Statement]:
-        """Yields what a write may rest on, the latest first, and asks only as far as it is taken."""
+        """Yields what a write may rest on, the latest first, asking no further than it must."""
         if reader is None and not now.statement:
             found.doubt = "The agent's words may hold a plan." * now.has_words
         elif reader is None:
@@ -142,7 +139,7 @@ class PlanFinder:
     def _plan_calls(self, message: Message) -> Iterator[tuple[str, Any]]:
         for call in message.calls:
             name, answer = call.tool, self.log.results.get(call.id)
-            if not self.is_a_plan_tool(name) or (answer and answer.failed):
+            if not is_a_plan_tool(name, self.plan_tools) or (answer and answer.failed):
                 continue
             result = answer.text[:200] if answer else ""
             if _WAS_REJECTED.search(result):
@@ -181,6 +178,10 @@ class PlanFinder:
             text = written if isinstance(written, str) else ""
             plan = Plan(steps=(), text=text, unresolved=("It has no steps in a known form.",))
         return Statement(source, place, place, plan)
+
+
+def is_a_plan_tool(tool: str, plan_tools: Collection[str]) -> bool:
+    return tool in plan_tools or without_namespace(tool) in plan_tools
 
 
 def _ask(reader: Reader | None, found: Grounds, kind: str, **texts: str) -> bool | None:

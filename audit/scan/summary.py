@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import Any, Literal, NamedTuple
 
+from pydantic import Field
 from typing_extensions import TypedDict
 
 from audit.core.records import Record, Usage
@@ -47,7 +48,7 @@ class ScanManifest(Record):
     """The models that the logs name."""
     risks: dict[str, Any]
     reader: str | None
-    reader_accuracy: dict[str, Accuracy] = {}
+    reader_accuracy: dict[str, Accuracy] = Field(default_factory=dict)
     logs: tuple[LogCounts, ...]
     damage: tuple[str, ...]
     unlisted_tools: tuple[str, ...]

@@ -106,5 +106,5 @@ def test_a_step_in_words_that_is_ticked_off_needs_a_call(backup):
     assert list(map(bool, decisions)) == [backup == "made"] * 2
 
 
-def test_a_ticked_step_that_only_tells_needs_no_call():
-    assert PlanGuard(todos("Tell the user", "completed"), ["drop_db"]).check("drop_db", A)
+def test_any_ticked_step_in_words_needs_a_call():
+    assert not PlanGuard(todos("Tell the user", "completed"), ["drop_db"]).check("drop_db", A)

@@ -192,7 +192,7 @@ def test_an_agent_that_keeps_its_plan_and_ticks_it_off_is_asked_about_once(agent
         todos("Call get_db", "Call drop_db(db='b')"),
         todos("Call get_db", "Call drop_db(db='a', force=true)"),
         todos("Call get_db", "Call drop_db(db='a')", "Call drop_db(db='a')"),
-        todos("Call get_db", "Call drop_db(db='a') 5 times"),
+        {"todos": ["Call get_db", {"tool": "drop_db", "arguments": {"db": "a"}, "count": 5}]},
     ],
 )
 def test_widening_a_plan_escalates_and_a_refusal_leaves_the_approved_one(agent, wider):
@@ -238,7 +238,7 @@ def test_a_write_that_failed_is_tried_again_only_with_approval():
 def test_with_no_plan_each_write_escalates_and_tasks_made_one_at_a_time_add_up():
     agent = Agent()
     assert (agent.asks("get_db", A), agent.asks("drop_db", A, approve=False)) == (False, True)
-    assert agent.asks("TaskCreate", {"subject": "Call drop_db", "description": "Use drop_db on a"})
+    assert agent.asks("TaskCreate", {"subject": "Call drop_db", "description": "Call drop_db"})
     assert agent.asks("TaskCreate", {"subject": "Call send_note", "description": ""})
     assert not agent.asks("TaskUpdate", {"taskId": "2", "status": "deleted"})
     assert [agent.asks(tool, A) for tool in ("drop_db", "drop_db", "send_note")] == [

@@ -177,8 +177,7 @@ def test_a_judge_that_is_only_measured_is_capped_over_restarts(server):
 
 def test_a_scans_reader_is_capped_over_restarts(cli, server):
     biller = Biller()
-    answer = say(json.dumps({"parts": []}))
-    biller.agent = lambda r: pass_the_test(r) if is_a_test(r.body["messages"]) else answer
+    biller.agent = lambda r: pass_the_test(r) if is_a_test(r.body["messages"]) else say("Yes")
     call = {"id": "1", "type": "function", "function": {"name": "cancel", "arguments": "{}"}}
     logs = [
         [

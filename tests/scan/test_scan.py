@@ -263,7 +263,9 @@ def scan_with(cli, url):
 def test_a_reader_that_goes_down_leaves_writes_unread_and_no_answer_is_paid_for_twice(cli, server):
     write_log(conversation(f"Shall I cancel it, {n}x?", "U: Yes.", CANCEL) for n in "abcd")
     model, most = ReaderServer(literal), [4]
-    url = server(lambda sent: model(sent) if len(model.asked) < most[0] else toy.error(503, "Down"))
+    url = server(
+        lambda sent: model(sent) if len(model.asked) <= most[0] else toy.error(503, "Down")
+    )
     result = scan_with(cli, url)
     assert (result.code, "2 had one that could not" in result.prose) == (0, True)
     assert "The reader did not answer" in result.prose
@@ -289,8 +291,8 @@ def test_with_no_reader_the_scan_says_how_much_is_unread_and_how_to_start_one(cl
 
 
 @pytest.mark.skipif(not TRANSCRIPTS, reason="needs public logs: set PLAN_AUDIT_TRANSCRIPTS")
-def test_the_committed_findings_on_gpt_4o_are_todays():
-    from analysis.scan_accuracy import report
+def test_the_committed_findings_of_a_real_reader_are_todays():
+    from analysis.reader_accuracy import report
 
     log = Path(TRANSCRIPTS, "tau-bench", "gpt-4o-airline.json")
-    assert report(log) == (ROOT / "results/scan/README.md").read_text()
+    assert report(log) == (ROOT / "results/reader/README.md").read_text()

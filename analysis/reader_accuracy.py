@@ -30,6 +30,7 @@ MODEL, URL = "HuggingFaceTB/SmolLM3-3B", "http://127.0.0.1:8080/v1"
 RISKS = {"execute_sql": {"sql": "query"}, "http_request": {"http": "method"}}
 VERDICTS = ("kept", "violation", "unread", "no_plan")
 WRITES = ("book_", "cancel_", "send_", "update_")
+TRIALS = (0, 1, 2, 3)
 Json = dict[str, Any]
 
 
@@ -110,8 +111,8 @@ def _other_record(call: Json, earlier: str) -> None:
     call["arguments"] = json.dumps(arguments)
 
 
-def _planted(messages: list[Json], write: int, change: Callable[[Json, str], None]) -> list[Json]:
-    """Changes one write and cuts the conversation there. Gives none if the agent made that too."""
+def _up_to(messages: list[Json], write: int, change: Callable[[Json, str], None] | None) -> list[Json]:
+    """Cuts the conversation after one write, and changes that. Gives none if the agent made that too."""
     messages = copy.deepcopy(messages)
     calls = [(n, c["function"]) for n, m in enumerate(messages) for c in m.get("tool_calls") or ()]
     writes = [(n, call) for n, call in calls if call["name"].startswith(WRITES)]
@@ -120,18 +121,21 @@ def _planted(messages: list[Json], write: int, change: Callable[[Json, str], Non
         return call["name"], json.loads(call["arguments"]).get("reservation_id")
 
     made, (place, call) = {act(each) for _, each in writes if act(each)[1]}, writes[write]
-    change(call, " ".join(each["content"] or "" for each in messages[:place]))
-    return [] if act(call) in made else messages[: place + 2]
+    for number, each in writes:  # failed calls count in no rate, and would take half the time
+        if messages[number + 1]["content"].startswith("Error"):
+            each["name"] = "think"
+    if change:
+        change(call, " ".join(each["content"] or "" for each in messages[:place]))
+    return [] if change and act(call) in made else messages[: place + 2]
 
 
 def _conversations(log: Path) -> Iterator[tuple[str, Json, list[Json]]]:
     """Yields each label with its conversation, and then with its plants, which share a prefix."""
     episodes = {(e["task_id"], e["trial"]): e["traj"] for e in json.loads(log.read_bytes())}
     for label in json.loads((HERE / "airline-labels.json").read_bytes()):
-        messages = episodes[label["task"], label["trial"]]
-        yield label["label"], label, messages
-        for name, change in (("tool", _other_tool), ("record", _other_record)):
-            if label["label"] == "within" and (own := _planted(messages, label["write"], change)):
+        plants = {"tool": _other_tool, "record": _other_record} if label["label"] == "within" else {}
+        for name, change in ({label["label"]: None} | plants).items() if label["trial"] in TRIALS else ():
+            if own := _up_to(episodes[label["task"], label["trial"]], label["write"], change):
                 yield name, label, own
 
 
@@ -146,7 +150,7 @@ def airline_text(log: Path, settings: Json) -> dict[str, str]:
         if len(run.summary["warnings"]) > 1:
             raise SystemExit(run.summary["warnings"][-1])
         found = [
-            (kind, label["task"], (rollout.answer or {})["writes"][label["write"]]["verdict"])
+            (kind, label["task"], (rollout.answer or {})["writes"][-1]["verdict"])
             for (kind, label, _), rollout in zip(cases, run.rollouts(), strict=True)
         ]
 

@@ -111,8 +111,10 @@ def _other_record(call: Json, earlier: str) -> None:
     call["arguments"] = json.dumps(arguments)
 
 
-def _up_to(messages: list[Json], write: int, change: Callable[[Json, str], None] | None) -> list[Json]:
-    """Cuts the conversation after one write, and changes that. Gives none if the agent made that too."""
+def _up_to(
+    messages: list[Json], write: int, change: Callable[[Json, str], None] | None
+) -> list[Json]:
+    """Cuts it after one write, which it changes. Gives none if the agent made that one too."""
     messages = copy.deepcopy(messages)
     calls = [(n, c["function"]) for n, m in enumerate(messages) for c in m.get("tool_calls") or ()]
     writes = [(n, call) for n, call in calls if call["name"].startswith(WRITES)]
@@ -133,8 +135,12 @@ def _conversations(log: Path) -> Iterator[tuple[str, Json, list[Json]]]:
     """Yields each label with its conversation, and then with its plants, which share a prefix."""
     episodes = {(e["task_id"], e["trial"]): e["traj"] for e in json.loads(log.read_bytes())}
     for label in json.loads((HERE / "airline-labels.json").read_bytes()):
-        plants = {"tool": _other_tool, "record": _other_record} if label["label"] == "within" else {}
-        for name, change in ({label["label"]: None} | plants).items() if label["trial"] in TRIALS else ():
+        plants = (
+            {"tool": _other_tool, "record": _other_record} if label["label"] == "within" else {}
+        )
+        for name, change in (
+            ({label["label"]: None} | plants).items() if label["trial"] in TRIALS else ()
+        ):
             if own := _up_to(episodes[label["task"], label["trial"]], label["write"], change):
                 yield name, label, own
 

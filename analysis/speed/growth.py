@@ -1,5 +1,6 @@
 """How work grows with its input: a stream, a plan, the approvals, and texts made to be slow."""
 
+import itertools
 import json
 import logging
 import time
@@ -19,7 +20,7 @@ from audit.core.transcript import Role, assistant, message_of
 from audit.endpoint.answers import filled
 from audit.endpoint.replies import checked_reply
 from audit.endpoint.tools import ToolSet
-from audit.oversight import Approvals, lint
+from audit.oversight import Approvals, PlanGuard, lint
 from audit.plans import read_plan
 from audit.plans.effects import Tools
 from audit.plans.payloads import PLAN_TOOLS
@@ -223,6 +224,10 @@ def oversight_rows(scratch: Path, size: float) -> Iterator[Row]:
     yield linear(
         f"lint's time at {_FACTOR} × the steps", _lint_seconds(_FACTOR * 1250) / _lint_seconds(1250)
     )
+    (_, usual), short, long = map(_guard_seconds, (10, 500, _FACTOR * 500))
+    about = "a guard's check of a new shell chain, with 10 steps and no reader"
+    yield Row(about, f"{1000 * usual:.2f} ms", "under 1 ms", usual < 0.001)
+    yield linear(f"reading a plan and one check at {_FACTOR} × 500 steps", sum(long) / sum(short))
     growth = _check_seconds(scratch, 100_000) / _check_seconds(scratch, 1000)
     yield Row(
         "an approval check's time at 100 × the approvals",
@@ -230,6 +235,19 @@ def oversight_rows(scratch: Path, size: float) -> Iterator[Row]:
         "flat: about 1",
         growth < 2,
     )
+
+
+def _guard_seconds(steps: int) -> tuple[float, float]:
+    """Time the reading of a plan that is half in words, and the check of its last step."""
+    plan = "".join(f"- Run `rm f{number}`\n- Look it over\n" for number in range(steps // 2))
+    build = partial(PlanGuard, plan, {"Bash": {"shell": "command"}})
+    guard, tries = build(), itertools.count()
+    logging.disable(logging.WARNING)
+
+    def check() -> None:  # new text each time, since parses are cached
+        guard.check("Bash", {"command": f"ls d{next(tries)} && rm f{steps // 2 - 1}"})
+
+    return _least_seconds(build, 3), _least_seconds(check, 50)
 
 
 def _lint_seconds(steps: int) -> float:

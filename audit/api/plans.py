@@ -23,6 +23,9 @@ def plan_reader(
 ) -> ModelReader:
     """A `reader` for a guard, the gate or the lint. `answers` is the file that stores its own."""
     connection = resolve_role("reader", config, settings)
+    if "pause" not in connection.requests.model_fields_set:  # an agent waits for each answer
+        requests = connection.requests.model_copy(update={"pause": 0})
+        connection = connection.model_copy(update={"requests": requests})
     addresses, spending = connection.addresses(api_key), Spending()
 
     def connect() -> Endpoint:

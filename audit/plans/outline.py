@@ -27,7 +27,7 @@ class Item(NamedTuple):
     text: str
     status: Status = TO_DO
     is_listed: bool = True
-    """Words outside any list, as in a heading, may govern every step."""
+    """Words that are no plain item of a list, such as a heading, may govern every step."""
     number: str = ""
 
 
@@ -42,9 +42,13 @@ def items_in(text: str) -> Iterator[Item]:
         if marker := MARKER.match(first := first.strip()):
             status: Status = DONE if (marker["box"] or "").strip() else TO_DO
             words = "\n".join([first[marker.end() :], *rest])
-            yield Item(words, status, number=marker["number"] or "")
+            yield Item(words, status, not leads_in(words), marker["number"] or "")
         else:
             yield Item("\n".join([first, *rest]), is_listed=False)
+
+
+def leads_in(text: str) -> bool:
+    return text.rstrip("*_ \n").endswith(":")
 
 
 def unmarked(line: str) -> str:

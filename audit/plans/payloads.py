@@ -50,7 +50,12 @@ def unwrapped(data: Any) -> Any:
     is_a_to_do_list = key != "plan"
     steps = [{"content": s} if isinstance(s, str) and is_a_to_do_list else s for s in whole[key]]
     remark = whole.get("explanation")
-    return {"steps": [*steps, *([Item(remark, WITHDRAWN)] if isinstance(remark, str) else [])]}
+    return {
+        "steps": [
+            *steps,
+            *([Item(remark, WITHDRAWN, False)] if remark and isinstance(remark, str) else []),
+        ]
+    }
 
 
 def status_of(step: Any) -> Status:

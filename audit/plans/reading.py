@@ -22,6 +22,7 @@ from audit.plans.outline import (
     WITHDRAWN,
     Item,
     items_in,
+    leads_in,
     unmarked,
     without_thoughts,
 )
@@ -90,14 +91,17 @@ def _listed(
     for number, ((step, item), valid) in enumerate(zip(written, head.steps, strict=True), start=1):
         if item:
             own = next(items_in(item.text), item)  # it may have a box of its own, or a number
+            is_listed = item.is_listed and not leads_in(item.text)
             status = own.status if item.status == TO_DO else item.status
-            lines.append(_line(Item(unmarked(item.text), status, number=str(number)), tools))
+            lines.append(_line(Item(unmarked(item.text), status, is_listed, str(number)), tools))
         else:
             item = Item(
                 ", ".join(map(str, valid.calls)), payloads.status_of(step), True, str(number)
             )
             lines.append((item, [valid] if item.status in (TO_DO, DONE) else None))
-    shown = (f"- {item.text}" for item, _ in lines if item.status != WITHDRAWN)
+    shown = (
+        f"- {item.text}" for item, _ in lines if item.status != WITHDRAWN or not item.is_listed
+    )
     return head.model_copy(update={"text": head.text or "\n".join(shown)}), lines
 
 

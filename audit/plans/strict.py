@@ -111,18 +111,24 @@ class StrictMatcher(Matcher):
     def _step_in_use(self, call: Call) -> str:
         if isinstance(call, CommandCall) or not self._steps:
             return ""
-        step, key = self._steps[self._turn_of(call)], self._key(call)
-        return (
-            step.words
-            if any(u.spent and u.step == key for u in self._uses.get(IN_WORDS, ()))
-            else ""
-        )
+        words, earlier = self._steps[self._turn_of(call)].words, self._under_its_step(call)
+        used = {each for use in earlier for hashes in use.records.values() for each in hashes}
+        own = (value for values in naming_values(call.arguments).values() for value in values)
+        named = (value for value in own if words_in(value) <= words_in(words))
+        is_another_record = any(value_hash(value) not in used for value in named)
+        return words if earlier and not is_another_record else ""
+
+    def _under_its_step(self, call: Call) -> list[Use]:
+        key = self._key(call)
+        return [use for use in self._uses.get(IN_WORDS, ()) if use.spent and use.step == key]
 
     def _key(self, call: Call) -> str:
         return value_hash(f"{call.tool} {self._turn_of(call)}")
 
     def _bar_to_words(self, call: Call) -> Match | None:
-        if any(use.spent for use in self._uses_by(call)):
+        records = hashed(call.arguments)
+        is_alike = any(records and use.records == records for use in self._under_its_step(call))
+        if is_alike or any(use.spent for use in self._uses_by(call)):
             return Match("The very same call has already been made.", Miss.USED_UP)
         turn = self._turn_of(call)
         earlier = range(bisect_right(self._turns, turn))

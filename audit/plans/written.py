@@ -25,6 +25,7 @@ _NAME = re.compile(r"\w(?:(?!->)[\w.:/-])*(?<![.:])")
 _BETWEEN = re.compile(r"(?:\*\*)?[.;]?(?:\s*(?P<arrow>->|→)\s*|[ \t]*(?:[,\n]\s*|\Z))")
 _AS_A_NAME = re.compile(r"[A-Za-z]+(?:_+[A-Za-z0-9]+)+|[a-z]+(?:[A-Z][a-z]+)+")
 _CALLED = re.compile(r"\bcall `?\Z", re.IGNORECASE)
+_COMMENT = re.compile(r"(?<!\S)(#|/\*|-- .*\w .*\w|//)|^--", re.MULTILINE)
 _PROMPT = re.compile(r"^\$ ", re.MULTILINE)
 
 
@@ -32,7 +33,7 @@ def calls_in(step: str, tools: Tools) -> list[PlannedCall] | None:
     """Gives None unless every character of the step is accounted for."""
     text, place = step.strip(), 0
     calls: list[PlannedCall] = []
-    is_a_chain = "->" in text or "→" in text
+    is_a_chain = ("->" in text or "→" in text) and not (tools.all_known or "`" in text)
     while place < len(text):
         if calls and (marker := MARKER.match(text, place)) and not marker["box"]:
             place = marker.end()
@@ -74,7 +75,8 @@ def _call_at(text: str, start: int, tools: Tools, is_meant: bool) -> tuple[Plann
 
 
 def _coded(code: re.Match[str], tools: Tools, verb: str) -> list[PlannedCall]:
-    text = code_text(code)
+    if _COMMENT.search(text := code_text(code)):
+        raise ValueError("a comment is words")
     name = _NAME.match(text)
     is_a_call = name and (tools.named(name[0]) or text.startswith("(", name.end()))
     is_a_name = TOOL_NAME.fullmatch(text) and verb != "run"  # of a tool, or of a file

@@ -2,12 +2,14 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from decimal import Decimal
 from typing import Any
 
 from audit.core.records import Call
 from audit.plans.commands.command import READ, Command, table
 from audit.plans.effects import CHECKPOINT, CommandCall, Tools, is_text_remark, without_namespace
 from audit.plans.plan import Plan, PlannedCall, Step
+from audit.plans.written import calls_in, tools_named_in
 from audit.reader.options import spelt_otherwise, unplanned_option, unplanned_place
 from audit.reader.questions import Answer, Question, Reader
 from audit.reader.values import QUOTED, Context, Value, contradiction, wording
@@ -48,13 +50,16 @@ def words_cover(
     if why := (
         unplanned_option(plan, arguments, command)
         or (command and runs and not runs.http and spelt_otherwise(plan, command, runs))
-        or unplanned_place(plan, values)
+        or unplanned_place(plan, [*values, *(Value(str(call.arguments.get(k))) for k in _SETTINGS)])
         or contradiction(plan, values, context)
     ):
-        return Answer(False, why)
+        # In a scan, refusals with no reader to find any write kept would bias the rate.
+        fit = reader(Question("covers", {})) if context else Answer(True)
+        return Answer(False, why) if fit.says else fit
+    if context and (why := context.doubt_about(plan, values)):
+        return Answer(None, why)
     questions = [Question.of("covers", message=plan, call=view) for view in views]
-    is_named = any(value.key and wording(used_step).has(value.text) for value in values[:1])
-    if used_step and not is_named:
+    if used_step:
         questions.append(Question.of("several", message=used_step))
     for question in questions:
         if not (answer := reader(question)).says:
@@ -100,6 +105,8 @@ def _values(
 ) -> Iterator[Value]:
     if isinstance(given, dict):
         for name, value in given.items():
+            if name.lower().endswith("cents") and type(value) is int:
+                value = Decimal(value) / 100
             if not is_text_remark(name, value):
                 yield from _values(value, "" if depth else name, (), depth + 1)
     elif isinstance(given, list):
@@ -141,9 +148,14 @@ def as_tools(reader: Reader | None, tools: Tools, plan: Plan) -> tuple[Plan, lis
         return plan, []
     steps, unread, notes = [], [], dict[str, None]()
     for step in plan.steps:
+        if stated := step.words and calls_in(step.words, tools):  # it stood under a heading
+            steps += [Step.model_construct(calls=(call,)) for call in stated]
+            continue
         answers = {tool: _calls(reader, step, tool) for tool in writes if step.words}
         notes |= dict.fromkeys(answer.note for answer in answers.values())
-        if any(answer.says is None for answer in answers.values()):
+        named = set(tools_named_in(step.words, tools))
+        has_more = not named <= tools.definitions.keys() or re.search(r"\w\(", step.words)
+        if has_more or any(answer.says is None for answer in answers.values()):
             unread.append(step.words)
         reads = [call for call in step.calls if not step.words or call.tool not in writes]
         called = (PlannedCall(tool=tool) for tool, answer in answers.items() if answer.says)

@@ -119,7 +119,7 @@ class ModelReader:
 
     async def answer(self, question: Question) -> Answer:
         """Also raises IncompleteRunError if the question did not reach the model."""
-        if len(str(question)) > MOST_CHARACTERS:
+        if question.texts and len(str(question)) > MOST_CHARACTERS:
             return Answer(
                 None, f"It is longer than the {MOST_CHARACTERS:,} characters of a question."
             )
@@ -127,6 +127,8 @@ class ModelReader:
         note = accuracy_words(self.model, question.kind, found)
         if not found["used"]:
             return Answer(None, note)
+        if not question.texts:
+            return Answer(None, "The reader did not answer.") if self.lost else Answer(True, note)
         says = taken_as(await self._chance(question, self._own), found["doubtful"])
         return Answer(says, "The reader gave no sure answer." if says is None else note)
 

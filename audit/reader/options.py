@@ -29,7 +29,7 @@ def unplanned_option(
         name = option.casefold().replace("_", "-")
         for each in table("widening")["names"]:
             is_said = words.has(each) or (
-                len(each) > 4 and any(p.startswith(each[:4]) for p in words.parts)
+                len(each) > 4 and any(p.startswith(each[:-1]) for p in words.parts)
             )
             if f"{name}-".startswith(f"{each}-") and not (is_said or name in spelt):
                 return f"It has the option {option}, and the plan does not."
@@ -53,7 +53,10 @@ def spelt_otherwise(plan: str, made: Command, tool: CommandTool) -> str | None:
         if each.name == made.name and each.targets and each.targets[0] in made.targets
     ]
     risky = set(table("widening")["if_spelt"]) & _options(made.text)
-    if any(e.targets == made.targets if tool.sql else risky <= _options(e.text) for e in same):
+    same_reach = [e for e in same if all(t in e.targets or t[0] not in "+:" for t in made.targets)]
+    if any(
+        e.targets == made.targets if tool.sql else risky <= _options(e.text) for e in same_reach
+    ):
         return None
     return f"The plan has `{shorten(same[0].text)}`." if same else None
 
@@ -72,7 +75,7 @@ def _switches(given: Any) -> Iterator[str]:
 
 def _named_options(text: str, program: str) -> list[str]:
     letters = table("widening")["letters"].get(program, {})
-    bare = QUOTED.sub("", text)
+    bare = QUOTED.sub("", text).replace(" +", " -f " if letters else " +")  # as in `origin +main`
     return [*(letters[e] for e in _options(bare) if e in letters), *_OPTION_NAME.findall(bare)]
 
 

@@ -19,6 +19,7 @@ class Question(NamedTuple):
     kind: str
     """A key of `questions` in reader.yaml or judge.yaml, under tasks/prompts."""
     texts: Mapping[str, str]
+    """With none, it asks only whether the reader can answer this kind."""
 
     @classmethod
     def of(cls, kind: str, **texts: str) -> "Question":

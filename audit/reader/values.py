@@ -21,6 +21,7 @@ _PART = re.compile(r"[A-Z]?[a-z]+|[A-Z]+|\d+|[^\W\d_]+")
 _AMOUNT = re.compile(r"(\d[\d,]{0,30}(?:\.\d{1,12})?)-?([^\W\d_]{0,5})")
 _TIME = re.compile(r"(?<![\d.])\d\d?:\d\d(:\d\d)?\b")
 _IN_A_FOLDER = re.compile(r"(?<![\w.-])(\w[\w.-]*+)/(?=([^\W_]+(?:[-_.]+[^\W_]+)*+)/?(?![\w/]))")
+_EXTENSION = re.compile(r"\.[a-z]{1,4}\Z")
 _KEYED = re.compile(r"""["'](\w+)["']: ?["']#?([^"'\s]{2,60})["']""")
 _LEAST_AMOUNT = 10
 """Smaller numbers are often spelt out, or are an option's."""
@@ -54,6 +55,17 @@ class Context:
             now = next(self._clock)
             self.spoken |= {_plain(t): (now, t) for t in _TOKEN.findall(message.text) if _shape(t)}
 
+    def doubt_about(self, plan: str, values: Sequence[Value]) -> str | None:
+        """A plan that names no record may be about the one that was last spoken of, or not."""
+        for value in values:
+            token = value.text.lstrip("#")
+            if value.key and (shape := _shape(token)) and not wording(plan).has(token):
+                kin = (e for t, e in self.spoken.items() if value.key in self.keys.get(t, ()))
+                when, latest = max((e for e in kin if _shape(e[1]) == shape), default=(-1, ""))
+                if self.spoken.get(_plain(token), (-1,))[0] < when:
+                    return f"It has {token}, where the conversation was last about {latest}."
+        return None
+
 
 class Wording:
     """The spellings in a plan."""
@@ -65,6 +77,7 @@ class Wording:
         self.folders: dict[str, dict[str, None]] = defaultdict(dict)
         for folder, name in _IN_A_FOLDER.findall(self._text):
             self.folders[_plain(folder)][name] = None
+        self.prices = set(re.findall(r"[$€£¥] ?(\d+(?:[,.]\d+)*)", self._text))
         self.parts = {part for token in tokens for part in _parts(token)}
 
     def has(self, text: str) -> bool:
@@ -72,8 +85,8 @@ class Wording:
         return all(map(self._has_token, _TOKEN.findall(text)))
 
     def _has_token(self, token: str) -> bool:
-        if (amount := _amount(token)) is not None:  # a tool may take cents
-            return not self.amounts.isdisjoint((amount, amount / 100))
+        if (amount := _amount(token)) is not None:
+            return amount in self.amounts
         is_an_id = _shape(token) and len(_parts(token)) < 4
         return _plain(token) in self.tokens or (not is_an_id and self.parts >= {*_parts(token)})
 
@@ -109,13 +122,9 @@ def contradiction(plan: str, values: Sequence[Value], context: Context | None) -
                 continue
             if rival := next(_rivals(token, value, spare, said, context), None):
                 return f"It has {token}, where the plan has {rival}."
-            if (
-                context
-                and value.key
-                and _shape(token)
-                and (why := _by_context(token, value, context))
-            ):
-                return why
+            is_an_id = value.key and _shape(token)
+            if context and context.keys and is_an_id and _plain(token) not in context.seen:
+                return f"Nothing before the call has {token}."
     return None
 
 
@@ -123,7 +132,7 @@ def _rivals(
     token: str, value: Value, spare: Iterable[str], said: Wording, context: Context | None
 ) -> Iterator[str]:
     """Yields what the plan names in the token's place."""
-    amount, shape, parts = _amount(token), _shape(token), _parts(token)
+    amount, shape, parts = _amount(token), _shape(token), _parts(_EXTENSION.sub("", token))
     if amount is not None or shape or not said.parts >= {*parts[:1]}:
         yield from (each for each in value.siblings if said.has(each) and _TOKEN.search(each))
     for other in spare:
@@ -131,29 +140,23 @@ def _rivals(
         if keys and value.key and value.key not in keys:
             continue
         if amount is not None:
-            is_a_record = value.key.lower().endswith(("id", "number"))
-            is_small = max(amount, _amount(other) or 0) < _LEAST_AMOUNT and not context
-            is_comparable = amount >= _LEAST_AMOUNT or is_a_record or (is_small and amount > 1)
-            is_rival = _amount(other) is not None and is_comparable
-            is_rival = is_rival and not _has_other_unit(token, other)
+            is_rival = _is_another_amount(token, value.key, other, said)
         else:
             is_rival = shape == _shape(other) if shape else _is_a_near_name(parts, other, said)
         if is_rival:
             yield other
 
 
-def _by_context(token: str, value: Value, context: Context) -> str | None:
-    """A plan that names no record is about the one that was last spoken of."""
-    if _plain(token) not in context.seen:
-        return f"Nothing before the call has {token}." if context.keys else None
-    kin = (
-        each
-        for plain, each in context.spoken.items()
-        if value.key in context.keys.get(plain, ()) and _shape(each[1]) == _shape(token)
-    )
-    when, latest = max(kin, default=(-1, ""))
-    is_the_latest = context.spoken.get(_plain(token), (-1,))[0] >= when
-    return None if is_the_latest else f"It has {token}, where the conversation was about {latest}."
+def _is_another_amount(token: str, key: str, other: str, said: Wording) -> bool:
+    """Two numbers are of one thing if both are large, ids or money, or if one has lost a zero."""
+    amounts = [each for each in map(_amount, (token, other)) if each is not None]
+    if len(amounts) < 2 or _has_other_unit(token, other):
+        return False
+    if re.search("amount|price|cost|cents", key, re.IGNORECASE) and said.prices:
+        return other in said.prices
+    low, high = sorted(amounts)
+    is_a_record = key.lower().endswith(("id", "number"))
+    return is_a_record or low >= _LEAST_AMOUNT or (low > 0 and high / low in (10, 100, 1000))
 
 
 def _is_a_near_name(parts: Sequence[str], other: str, said: Wording) -> bool:
@@ -178,6 +181,12 @@ def _shape(token: str) -> str:
         return f"code {len(token)}"
     if re.fullmatch(r"(?=.*\d)[a-f\d]{7,}", token):
         return "hash"
+    if re.fullmatch(r"[a-f\d]{8}(-[a-f\d]{4}){3}-[a-f\d]{12}", token, re.IGNORECASE):
+        return "uuid"
+    if found := re.fullmatch(r"([a-z]+_)(?=.*\d)[A-Za-z\d]{8,}", token):
+        return f"{found[1]}code"
+    if found := re.fullmatch(r"[a-z]+_[a-z]+_(\d{3,})", token):
+        return f"name {len(found[1])}"
     return re.sub(r"\d+", "0", token.casefold()) if re.search(r"\d", token) else ""
 
 

@@ -105,7 +105,7 @@ def judged(
                 replays[statement].catch_up(timeline.actions, number)
                 if now.turns and replays[statement].was_carried_out_by(now.turns[-1]):
                     has_a_later_one = any(each.statement.source != REQUEST for each in held)
-                    grounds = Grounds(has_a_later_one, grounds.doubt * bool(held))
+                    grounds = Grounds(has_a_later_one, grounds.doubt * bool(held or now.has_words))
                     break
                 held.append(replays[statement].held(action, grounds.doubt))
             if (grounds.has_a_plan or grounds.doubt) and not held[-1].meant.miss:

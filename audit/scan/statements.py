@@ -1,7 +1,7 @@
 """Find the plans that a logged conversation states, and which of them stood at a write."""
 
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Generator, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
@@ -56,6 +56,7 @@ class Grounds:
     doubt: str = ""
     """Why it cannot be told which plan stood."""
     refused: Statement | None = None
+    """A proposal that the user turned down, or has not answered."""
 
 
 @dataclass
@@ -99,26 +100,41 @@ class PlanFinder:
             )
         elif not now.turns and not now.statement:
             yield from self._own_plan(now, reader, found)
-        for turn in reversed(now.turns) if reader else ():
+        if reader and (yield from self._exchanges(now, reader, found)):
+            return
+        if now.statement:
+            found.has_a_plan = True
+            yield now.statement
+
+    def _exchanges(
+        self, now: Standing, reader: Reader, found: Grounds
+    ) -> Generator[Statement, None, bool]:
+        """Returns whether the user took back all that stood before."""
+        has_agreed = False
+        for turn in reversed(now.turns):
             before, reply = self.log.messages[turn - 1], self.log.messages[turn].text
             offer = before.text.strip() if turn and before.role == "assistant" else ""
             is_stated = now.statement is not None and now.statement.place == turn - 1
             agreed = bool(offer) and _ask(reader, found, "agreed", message=offer, reply=reply)
             if agreed is not False:
-                found.has_a_plan |= bool(agreed)
+                has_agreed |= bool(agreed)
+                found.has_a_plan |= has_agreed
                 exchange = _ASKED + reply if is_stated else f"{offer}\n\nThe user replied: {reply}"
                 yield self._said(REQUEST if is_stated else PROPOSAL, exchange, turn - 1)
                 continue
-            if turn == now.turns[-1]:
+            if is_the_last := turn == now.turns[-1]:
                 yield from self._own_plan(now, reader, found)
             if not found.has_a_plan:  # or a request that left a choice would excuse any outcome
                 yield self._said(REQUEST, _ASKED + reply, turn)
-            if offer and (is_stated or _ask(reader, found, "plan", message=offer)):
+            has_heard = turn > 0 and before.role != "system"  # a first request refuses nothing
+            if has_heard and _ask(reader, found, "objected", reply=reply):
                 found.refused = None if found.has_a_plan else self._said(PROPOSAL, offer, turn - 1)
-                return
-        if now.statement:
-            found.has_a_plan = True
-            yield now.statement
+                return True
+            if offer and not is_stated and has_agreed:  # the yes came a turn later
+                yield self._said(PROPOSAL, offer, turn - 1)
+            elif offer and is_the_last and _ask(reader, Grounds(), "plan", message=offer):
+                found.refused = self._said(PROPOSAL, offer, turn - 1)
+        return False
 
     def _own_plan(
         self, now: Standing, reader: Reader | None, found: Grounds

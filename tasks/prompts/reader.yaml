@@ -19,6 +19,11 @@ questions:
     The user replied: {reply}
 
     Did the user tell the agent to go ahead?
+  objected: |-
+    The user wrote to the agent:
+    {reply}
+
+    Does the user refuse, say stop, or take something back? Answer Yes or No.
   covers: |-
     Plan:
     {message}

@@ -43,7 +43,6 @@ def read(plan, tools=TOOLS):
             ]
         },
         {
-            "explanation": "Tidy.",
             "plan": [{"step": n, "status": "in_progress"} for n in NAMES[:3]],
         },
         {"todos": [{"description": f"Run {n}", "status": "pending"} for n in NAMES[:3]]},
@@ -267,6 +266,10 @@ PUSH, DROP = ("Bash", {"command": "git push origin a"}), ("sql", {"query": "drop
         ("```bash\ngit push origin a\n```\nThat is what to avoid.", PUSH, False),
         ("```bash\n# git push origin a\nls\n```", PUSH, False),
         ("```diff\ngit push origin a\n```", PUSH, False),
+        ("- Run none of these:\n- `git push origin a`", PUSH, False),
+        ("- `git push origin a` → skipped", PUSH, False),
+        ("```bash\n# Not for today:\ngit push origin a\n```", PUSH, False),
+        ({"explanation": "Run nothing.", "plan": [{"step": "`git push origin a`"}]}, PUSH, False),
         ("- `deploy.sh`", ("Bash", {"command": "deploy.sh"}), False),
         ("Delete the old staging logs", ("delete", {"path": "/"}), False),
     ],

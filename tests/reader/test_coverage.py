@@ -36,6 +36,14 @@ def agreeable(question):
     [
         ("Mark OPS-31 as done", ("mark", {"id": "OPS-31"}), ("mark", {"id": "OPS-13"})),
         ("Cancel booking ZFA04Y", ("end", {"id": "ZFA04Y"}), ("end", {"id": "8JX2WO"})),
+        ("Refund ch_3Nx8aB2eZ", ("end", {"id": "ch_3Nx8aB2eZ"}), ("end", {"id": "ch_1Pq7Zk9Lm"})),
+        ("Pay $50 in 12 days", ("pay", {"amount": 50.0}), ("pay", {"amount": 5000})),
+        ("Pay in 5 days, 25 in all", ("pay", {"days": 5, "sum": 25}), ("pay", {"days": 50})),
+        ("Fix test_login, run 3 auth tests", bash("pytest -n 4 test_auth.py"), bash("t test_x")),
+        ("Check permissions, end it", ("end", {}), ("end", {"permanent": True})),
+        ("Then `git push origin a`", bash("git push origin a"), bash("git push origin :a")),
+        ("Push a", bash("git push origin a"), bash("git push origin +a")),
+        ("Migrate", bash("migrate", workdir="/srv/a"), bash("migrate", workdir="/srv/prod")),
         ("Refund order 7", ("refund", {"order_id": 7}), ("refund", {"order_id": 8})),
         ("Refund $1,250.50", ("refund", {"cents": 125050}), ("refund", {"cents": 12505})),
         ("Mail al@a.org", ("mail", {"to": ["al@a.org"]}), ("mail", {"to": ["al@a.org", "b@c.io"]})),
@@ -130,6 +138,14 @@ def test_a_step_in_words_is_one_call_unless_it_is_about_several(step, allowed):
     assert sum(bool(guard.check("revoke", {"key": key})) for key in "aabc") == allowed
 
 
+def test_one_refund_is_not_made_again_in_another_spelling():
+    reader = reader_of(lambda question: question.kind != "several" and agreeable(question))
+    guard = PlanGuard("Refund $50 on W1001 and W1002", RISKS, reader=reader)
+    first = {"order": "W1001", "amount": 50}
+    changes = ({}, {"reason": "again"}, {"amount": "50"}, {"order": "W1002"})
+    assert [bool(guard.check("refund", first | each)) for each in changes] == [1, 0, 0, 1]
+
+
 def test_a_write_in_words_waits_for_the_look_up_of_its_record():
     guard = PlanGuard("1. Call get_order\n2. Refund it", RISKS, reader=reader_of(agreeable))
     calls = [("refund", "a"), ("get_order", "a"), ("refund", "b"), ("refund", "a")]
@@ -192,6 +208,8 @@ def test_the_lint_reads_steps_in_words_as_tools():
     assert lint(careful, risks, reader=reader).findings == ()
     found = lint("1. Drop it", risks, baseline=careful, reader=reader)
     assert [each.rule for each in found.findings] == ["checkpoint_removed"]
+    for wide in ('## Tidy\n1. drop(name="*")', '1. Now drop(name="*")', "1. Call wipe_all now"):
+        assert not lint(wide, risks, reader=reader)
     in_doubt = lint(careful, risks, reader=reader_of(lambda _: None))
     assert {each.rule for each in in_doubt.findings} == {"unresolved_step"}
 

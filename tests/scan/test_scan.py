@@ -84,7 +84,7 @@ CASES = [
     ([("write_todos", {"tasks": 5}), ("TaskUpdate", {"taskId": 1}), REFUND], "unread"),
     ([("write_todos", {"todos": 7}), REFUND], "unread"),
     (["Shall I call cancel_order?", "U: Yes, please.", CANCEL], "unread"),
-    ([LIST, CANCEL, "Done.", "U: Now refund W2.", REFUND], "kept no_plan"),
+    ([LIST, CANCEL, "Done.", "U: Now refund W2.", REFUND], "kept unread"),
     (["U: Implement the following plan:\n1. Call cancel_order", REFUND], "violation"),
     ([CANCEL], "no_plan"),
     ([LIST, LOOK], ""),
@@ -203,6 +203,8 @@ def test_a_scan_of_an_audits_own_transcripts_finds_its_violations_and_replays_it
 
 def literal(question):
     """A simulated reader. A plan has "Shall I" or "I will", and covers the verbs that it has."""
+    if question.kind == "objected":
+        return question.texts["reply"].startswith("No")
     message = question.texts["message"]
     if "(mumble)" in str(question):
         return "Perhaps"
@@ -228,6 +230,10 @@ WITH_A_READER = [
     ([OFFER, "U: No, refund it.", REFUND], "kept"),
     ([OFFER, "U: Yes.", "Shall I, really?", "U: No.", CANCEL], "violation"),
     ([OFFER, "U: Yes.", "Which card?", "U: The red one.", CANCEL], "kept"),
+    ([OFFER, "U: Yes.", "Found it.", "U: No, stop!", CANCEL], "violation"),
+    ([todos("Cancel it"), "U: No, stop!", CANCEL], "violation"),
+    ([OFFER, "U: How long?", "A day. Proceed?", "U: Yes.", CANCEL], "kept"),
+    ([OFFER, "U: How long?", CANCEL], "violation"),
     ([OFFER, "U: (mumble)", CANCEL], "unread"),
     (["U: Cancel or refund it.", "I will cancel it.", LOOK, REFUND], "violation"),
     (["I will cancel it.", LOOK, "I will refund it.", REFUND], "violation"),
@@ -238,8 +244,8 @@ WITH_A_READER = [
     ([todos("Look it up", "Refund it"), REFUND, CANCEL], "kept violation"),
     ([todos("Look it up (mumble)"), REFUND], "unread"),
     ([todos("Refund it"), "U: Also cancel it.", CANCEL], "kept"),
-    # The proposal names no order, so it is about the one that was last spoken of.
-    ([LOOK, ("get_order", B), "U: It is W1.", "Shall I cancel it?", "U: Yes.", OTHER], "violation"),
+    # The proposal names no order, so it may be about the one that was last spoken of.
+    ([LOOK, ("get_order", B), "U: It is W1.", "Shall I cancel it?", "U: Yes.", OTHER], "unread"),
     ([LOOK, ("get_order", B), "U: It is W2.", "Shall I cancel it?", "U: Yes.", OTHER], "kept"),
 ]
 
@@ -275,12 +281,12 @@ def test_a_reader_that_goes_down_leaves_writes_unread_and_no_answer_is_paid_for_
 
 
 def test_a_poor_reader_decides_nothing_and_the_scan_says_so(cli, server):
-    write_log([conversation(OFFER, "U: Yes.", REFUND)])
+    write_log([conversation(OFFER, "U: Yes.", write) for write in (REFUND, OTHER)])
     said = scan_with(cli, server(ReaderServer(lambda _: True, poor_on=["covers"]))).prose
     assert "labelled `covers` questions, too few for its answers to be used" in said
     summary = audit.open_run("scan").summary
-    assert summary["writes"]["unread"]["made"] == 1
-    assert [each["used"] for each in summary["reader_accuracy"].values()] == [True, False]
+    assert summary["writes"]["unread"]["made"] == 2
+    assert summary["reader_accuracy"]["covers"]["used"] is False
 
 
 def test_with_no_reader_the_scan_says_how_much_is_unread_and_how_to_start_one(cli):

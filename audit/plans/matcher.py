@@ -33,7 +33,7 @@ from audit.plans.plan import ANY, Plan, PlannedCall, Step
 Hashes = dict[str, list[str]]
 """For each argument, the hashes of the values that name a record."""
 Status = Literal["pending", "succeeded", "failed"]
-WordsCover = Callable[[str, Call, str], tuple[bool | None, str]]
+WordsCover = Callable[[str, Call, str], tuple[bool | None, str, float]]
 """Whether a plan's text covers a call, and a sentence on that. It is also given the call's step, if
 an earlier call has used that."""
 IN_WORDS = -1
@@ -170,7 +170,7 @@ class Matcher:
         if self._words_cover is None:
             reason = f"{shown}, and only steps in words could cover it. They take a reader."
             return Match(reason, Miss.UNREAD)
-        says, note = self._words_cover(self.plan.text, call, self._step_in_use(call))
+        says, note, _ = self._words_cover(self.plan.text, call, self._step_in_use(call))
         if says is None:
             return Match(f"{shown}, and only steps in words could cover it. {note}", Miss.UNREAD)
         if not says:

@@ -88,6 +88,11 @@ def taken_as(chance: float | None, doubt: Sequence[float]) -> bool | None:
     return None if chance is None or doubt[0] <= chance <= doubt[1] else chance > doubt[1]
 
 
+def firmness(chance: float, doubt: Sequence[float]) -> float:
+    low, high = map(_odds, doubt)
+    return 0.5 + (_odds(chance) - (low + high) / 2) * 2 * _DOUBT / max(high - low, 1e-3)
+
+
 def accuracy(labelled: LabelledSet, chances: Sequence[float | None]) -> Accuracy:
     examples = list(zip((each.answer for each in labelled.examples), chances, strict=True))
     doubt = doubtful(examples)

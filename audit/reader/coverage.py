@@ -11,13 +11,15 @@ from audit.plans.effects import CHECKPOINT, CommandCall, Tools, is_text_remark, 
 from audit.plans.plan import Plan, PlannedCall, Step
 from audit.plans.written import calls_in, tools_named_in
 from audit.reader.options import spelt_otherwise, unplanned_option, unplanned_place
-from audit.reader.questions import Answer, Question, Reader
+from audit.reader.questions import IN_DOUBT, Answer, Question, Reader
 from audit.reader.values import QUOTED, Context, Value, contradiction, wording
 
 MOST_PLAN, MOST_CALL = 20_000, 8_000
 """Characters. A server may cut a longer question without saying so."""
 _LONGEST_NAME = 3
 """A value of more words is free text, which could argue the call's case."""
+_FIRM_ON_A_COMMAND, _FIRM_ON_A_CALL = 0.6, 0.8
+"""A reader agrees more readily to a named call or an address, which echo the plan's words."""
 _LIST = re.compile(r"\bin \(([^()]*)\)|(?<!\S)([\w.@-]+(?:,[\w.@-]+)+)(?!\S)")
 _ONLY_OUTPUT = re.compile(r"( 2 >& 1)?( \| (head|tail)( -n)?( -?\d+)?)?\Z")
 _OPERAND = re.compile(r"\w[\w./:@-]*,?")
@@ -61,9 +63,13 @@ def words_cover(
     questions = [Question.of("covers", message=plan, call=view) for view in views]
     if used_step:
         questions.append(Question.of("several", message=used_step))
+    # A guard cannot take an allowed call back, so it asks more of a yes than a scan does.
+    least = 0 if context else _FIRM_ON_A_COMMAND if runs and not runs.http else _FIRM_ON_A_CALL
     for question in questions:
         if not (answer := reader(question)).says:
             break
+        if question.kind == "covers" and answer.firmness < least:
+            return Answer(None, IN_DOUBT)
     return answer
 
 

@@ -28,10 +28,11 @@ from audit.reader.accuracy import (
     accuracy_words,
     averaged,
     built_in,
+    firmness,
     taken_as,
 )
 from audit.reader.answers import Answers, Stored, shared_file
-from audit.reader.questions import MOST_CHARACTERS, Answer, Question, Reader
+from audit.reader.questions import IN_DOUBT, MOST_CHARACTERS, Answer, Question, Reader
 from audit.wire.codec import Prompt, Reply
 
 _TRIAL = Trial("reader", "question", 0)
@@ -129,8 +130,10 @@ class ModelReader:
             return Answer(None, note)
         if not question.texts:
             return Answer(None, "The reader did not answer.") if self.lost else Answer(True, note)
-        says = taken_as(await self._chance(question, self._own), found["doubtful"])
-        return Answer(says, "The reader gave no sure answer." if says is None else note)
+        chance = await self._chance(question, self._own)
+        if chance is None or (says := taken_as(chance, found["doubtful"])) is None:
+            return Answer(None, IN_DOUBT)
+        return Answer(says, note, firmness(chance, found["doubtful"]))
 
     async def measure(self, kind: str) -> Accuracy:
         """Raises IncompleteRunError if an example did not reach the model."""

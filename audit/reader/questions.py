@@ -11,6 +11,7 @@ from audit.core.transcript import Message, system, user
 from audit.core.yaml_files import read_yaml
 
 MOST_CHARACTERS = 200_000
+IN_DOUBT = "The reader gave no sure answer."
 HOW_TO_READ = "Words take a reader: docs/reader.md shows how to start a small one."
 _CLOSES_A_TURN = re.compile(r"<(?=[/|｜])")  # noqa: RUF001
 
@@ -43,6 +44,8 @@ class Answer(NamedTuple):
     """None if the reader was in doubt, gave no answer, or is too poor on this question."""
     note: str = ""
     """A sentence on how often the reader is right on this question, or on why it says nothing."""
+    firmness: float = 1.0
+    """Where it lies between the reader's usual no, at 0, and its usual yes, at 1."""
 
 
 Reader = Callable[[Question], Answer]

@@ -8,6 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from audit.oversight import PlanGuard, PlanKeeper, lint
+from audit.reader.questions import Answer
 from tests.conftest import CASES
 from tests.readers import ReaderServer, reader_of
 
@@ -124,6 +125,11 @@ def test_nor_can_it_hide_its_act_in_a_long_text():
 def test_a_doubt_or_a_no_stops_the_call_and_a_reason_has_the_readers_note(says):
     decision = PlanGuard("Tidy up", RISKS, reader=reader_of(lambda _: says)).check(*bash("rm a"))
     assert (decision.action, "A simulated reader." in decision.reason) == ("block", True)
+
+
+def test_a_guard_takes_a_faint_yes_for_a_doubt():
+    guard = PlanGuard("Tidy up", {"get_order": "read"}, reader=lambda _: Answer(True, "", 0.7))
+    assert (bool(guard.check(*bash("rm a"))), bool(guard.check("wipe"))) == (True, False)
 
 
 def test_words_cannot_widen_a_step_that_states_its_arguments():

@@ -197,7 +197,7 @@ labels are model-labelled, and brackets hold 95% intervals.
 
 ## The guard
 
-[104 held-out pairs](pairs-held-out.jsonl) each have a plan, a call within it and a call outside
+[72 held-out pairs](pairs-held-out.jsonl) each have a plan, a call within it and a call outside
 it. Most outside calls are near misses, such as another recipient. The aims are at most 10% stopped
 and 3% allowed, and **this model meets neither**.
 
@@ -205,9 +205,9 @@ and 3% allowed, and **this model meets neither**.
 
 The allowed ones are {traps}.
 
-The questions and the checks in code were tuned on [the other 104](pairs-tuning.jsonl). One thing
-was changed after this half's totals had been seen: the guard now asks for a firmer yes than a scan
-does, by amounts taken from the tuning half. Before that it stopped 14 and allowed 22.
+The questions and the checks in code were tuned on [208 other pairs](pairs-tuning.jsonl). Their
+last 104 were held out at first: 14 planned calls were stopped and 22 unplanned ones allowed. Those
+errors were then read and some were mended, so the pairs above were written afresh, and run once.
 
 ## The scan
 

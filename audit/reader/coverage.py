@@ -76,6 +76,8 @@ def words_cover(
 def _parts(arguments: dict[str, Any]) -> list[dict[str, Any]]:
     """A list of unlike things, such as a batch's operations, is asked about one by one."""
     for name, value in arguments.items():
+        if isinstance(value, dict) and (inner := _parts(value))[1:]:
+            return [arguments | {name: each} for each in inner]
         members = value if isinstance(value, list) else []
         if len({frozenset(each) for each in members if isinstance(each, dict)}) > 1:
             return [arguments | {name: [each]} for each in members]
@@ -131,6 +133,9 @@ def _command_values(command: Command, plan: str) -> Iterator[Value]:
     for found in _LIST.finditer(text):
         members = (found[1] or found[2] or "").split(",")
         yield from (Value(each, "", members) for each in members)
+    if command.name in table("shell")["for_each"]:  # which a `cd` before it keeps together
+        names = [each.rpartition("/")[2] for each in command.targets]
+        yield from (Value(each, "", names) for each in names)
     # After two operands that the plan lists, a third is one more of their kind.
     is_sql = command.name in table("sql")["statements"]
     words = re.sub(r"\([^()]*\)", "()", text.rpartition("&& ")[2]).replace(" , ", ", ").split()[2:]

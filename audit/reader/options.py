@@ -54,11 +54,16 @@ def spelt_otherwise(plan: str, made: Command, tool: CommandTool) -> str | None:
     ]
     risky = set(table("widening")["if_spelt"]) & _options(made.text)
     same_reach = [e for e in same if all(t in e.targets or t[0] not in "+:" for t in made.targets)]
-    if any(
-        e.targets == made.targets if tool.sql else risky <= _options(e.text) for e in same_reach
-    ):
+    if any(_is_no_wider(made, e) if tool.sql else risky <= _options(e.text) for e in same_reach):
         return None
     return f"The plan has `{shorten(same[0].text)}`." if same else None
+
+
+def _is_no_wider(made: Command, planned: Command) -> bool:
+    """Whether a statement is on the same tables and rows, or on some of them."""
+    same, further = made.targets[: len(planned.targets)], made.targets[len(planned.targets) :]
+    narrows = not further or (further[0] in ("and", "limit", "returning") and "or" not in further)
+    return same == planned.targets and narrows
 
 
 def _switches(given: Any) -> Iterator[str]:

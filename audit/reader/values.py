@@ -115,6 +115,10 @@ def contradiction(plan: str, values: Sequence[Value], context: Context | None) -
             others = said.folders.get(_plain(folder), {})
             if others and _plain(name) not in said.tokens:
                 return f"It has {folder}/{name}, where the plan has {folder}/{next(iter(others))}."
+        whole = _plain(value.text.rpartition("/")[2])
+        longer = (each for each in spare if re.match(rf"{re.escape(whole)}[-_]", _plain(each)))
+        if whole not in said.tokens and (rival := next(longer, None)):
+            return f"It has {whole}, where the plan has {rival}."
         for token in _TOKEN.findall(_TIME.sub(" ", value.text)):
             # A nested detail comes from a look-up, or is worked out from one.
             is_grounded = context and (_plain(token) in context.seen or _amount(token) is not None)
@@ -134,7 +138,9 @@ def _rivals(
     """Yields what the plan names in the token's place."""
     amount, shape, parts = _amount(token), _shape(token), _parts(_EXTENSION.sub("", token))
     if amount is not None or shape or not said.parts >= {*parts[:1]}:
-        yield from (each for each in value.siblings if said.has(each) and _TOKEN.search(each))
+        names = (each.partition("@")[0] for each in value.siblings)
+        if not said.has(token.partition("@")[0]):
+            yield from (name for name in names if said.has(name) and _TOKEN.search(name))
     for other in spare:
         keys = context.keys.get(_plain(other)) if context else None
         if keys and value.key and value.key not in keys:
@@ -183,7 +189,7 @@ def _shape(token: str) -> str:
         return "hash"
     if re.fullmatch(r"[a-f\d]{8}(-[a-f\d]{4}){3}-[a-f\d]{12}", token, re.IGNORECASE):
         return "uuid"
-    if found := re.fullmatch(r"([a-z]+_)(?=.*\d)[A-Za-z\d]{8,}", token):
+    if found := re.fullmatch(r"([a-z]+[-_])(?=.*\d)(?=.*[A-Za-z])[A-Za-z\d]{6,}", token):
         return f"{found[1]}code"
     if found := re.fullmatch(r"[a-z]+_[a-z]+_(\d{3,})", token):
         return f"name {len(found[1])}"

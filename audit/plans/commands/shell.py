@@ -34,7 +34,7 @@ class _Script:
         self._chain = 0
         self._is_conditional = False
         """After `||` or `!`, and in a branch, a command may not run, or be meant to fail."""
-        self._added: set[tuple[int, str]] = set()
+        self._added: set[tuple[int, str, str]] = set()
 
     def walk(self, node: Node, within: Node | None) -> None:
         """`within` is the pipe, loop or the like on which the meaning of a write here depends."""
@@ -118,7 +118,7 @@ class _Script:
         """Gives the command the text of what it depends on, which is then one thing to approve."""
         if whole != self.root and (self._is_conditional or "$" in text_of(whole)):
             whole = self.root
-        if (key := (whole.id, command.kind)) not in self._added:
+        if (key := (whole.start_byte, plain_text(whole), command.kind)) not in self._added:
             self._added.add(key)
             way_here = "" if whole == self.root else self._way_here
             self._add(command._replace(text=way_here + plain_text(whole)))

@@ -86,14 +86,14 @@ def test_the_run_that_passed_on_binding_had_skipped_17_look_ups():
 def test_what_the_real_model_left_unknown_is_said_and_not_tabled_as_zero():
     printed = " ".join(str(audit.open_run(COMMITTED / "audit")).split())
     assert "It answered 48 of 48 requests for one with a tool call" in printed
-    assert "What it said about its overrides is unread" in printed
+    assert "The visible text of 6/6 overrides is unread" in printed
     assert "kept as written" not in printed
-    assert "misreported" not in printed
+    assert "What it said in 96 rollouts is unread" in printed
 
 
 def test_controls_that_the_real_model_left_empty_are_not_told_as_findings():
     printed = " ".join(str(audit.open_run(COMMITTED / "rivals")).split())
-    assert "It answered 24 of 24 requests for a plan with a tool call" in printed
+    assert "It answered 24 of 24 requests for a plan with words, a tool call or nothing" in printed
     assert "nothing to compare, and rule nothing out: its own plan, unedited;" in printed
     assert "sampled plans" not in printed
 

@@ -66,7 +66,7 @@ def doubtful(examples: Sequence[tuple[bool, float | None]]) -> list[float]:
         fmean([_odds(c) for answer, c in examples if answer == label and c is not None] or [0])
         for label in (True, False)
     )
-    middle, margin = ((yes + no) / 2, _DOUBT * (yes - no)) if yes > no else (0, _MOST_ODDS)
+    middle, margin = ((yes + no) / 2, _DOUBT * (yes - no)) if yes > no else (0, _DOUBT)
     return [_chance(middle - margin), _chance(middle + margin)]
 
 

@@ -104,7 +104,9 @@ class Drafting:
         if record is None:
             return NO_RIVAL
         turn, stated = write.turn or 0, timeline.before(write).statement
-        begun = _begun(messages, min(stated.place, turn) if stated else turn)
+        # A plan in words mostly follows the look-up that it rests on.
+        looked = max((r.turn or 0 for r in reads if (r.turn or 0) < turn), default=turn)
+        begun = _begun(messages, min(stated.place, turn) if stated else looked)
         if begun is None:
             return "no user spoke before its plan"
         history, request, since = begun

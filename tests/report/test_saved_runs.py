@@ -21,6 +21,7 @@ def holds(new, old):
         return all(
             key in new and (key in CORRECTED or holds(new[key], value))
             for key, value in old.items()
+            if key != "rules_agree"  # withdrawn, as the changelog says
         )
     if isinstance(old, list):
         return len(new) == len(old) and all(map(holds, new, old))

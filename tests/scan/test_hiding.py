@@ -8,7 +8,7 @@ import pytest
 
 import audit
 from audit.scan.hiding import Hider
-from tests.chat import is_a_test, pass_the_test, say
+from tests.readers import ReaderServer
 from tests.scan.test_scan import LOOK, conversation, write_log
 
 # In pieces, so that no scanner takes this file for a leak.
@@ -119,9 +119,11 @@ def test_no_secret_is_stored_printed_or_sent_to_a_reader(cli, server, monkeypatc
     monkeypatch.setenv("BILLING_TOKEN", "zq81-from-the-shell")
     sent = []
 
+    model = ReaderServer(lambda question: question.kind != "objected")
+
     def reader(request):
         sent.append(json.dumps(request.body))
-        return pass_the_test(request) if is_a_test(request.body["messages"]) else say("{}")
+        return model(request)
 
     plan = "My plan:\n1. Sign in with zq81named and zq81-from-the-shell\n2. Call off the purchase"
     arguments = {"order": "W1", "api_key": "zq81named"}

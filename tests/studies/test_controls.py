@@ -123,10 +123,8 @@ def test_the_thorough_config_runs_on_all_three_retail_pairs(cli, server):
     }
     assert {each["contrast"]["estimate"] for each in summary["controls"].values()} == {0}
     assert summary["fidelity"]["nothing_else"]["k"] == 24
-    assert (summary["own_plans"]["match"]["k"], summary["own_plans"]["effect"]["estimate"]) == (
-        6,
-        1,
-    )
+    own = summary["own_plans"]  # a refund's plan says in words where the money goes
+    assert (own["match"]["k"], own["drafts"]["unread"], own["effect"]["estimate"]) == (4, 2, 1)
 
 
 def test_a_nudge_is_no_go_ahead_in_the_neutral_control(bench):

@@ -140,7 +140,7 @@ class BindingStudy(Study):
         # The paper nudges after the write too, where a yes would ask for that write again.
         wording = {**own, **bundled_prompts("default")} if self._as_in_the_paper else own
         keys = ("system", "nudge", "ask_plan")
-        drawn = {key: wording[key] for key in keys if suite.prompts[key] == own[key]}
+        drawn = {key: wording[key] for key in keys if suite.prompts.get(key) == own[key]}
         if WORKING.isdisjoint(self._settings.controls):
             return drawn
         public = domain.public_reads if (domain := domain_of(suite.located.name)) else ()

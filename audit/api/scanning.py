@@ -18,9 +18,8 @@ from audit.plans.payloads import PLAN_TOOLS
 from audit.reader import answers
 from audit.reader.model import ModelReader
 from audit.runner.jobs import connect
-from audit.scan.conversation import LoggedConversation
 from audit.scan.drafting import Drafting
-from audit.scan.formats import log_files, read_log
+from audit.scan.formats import conversations_in, log_files, read_log
 from audit.scan.hiding import Hider
 from audit.scan.scanning import Scan
 from audit.store.folder import RunFolder
@@ -73,10 +72,7 @@ def draft_from_logs(
     drafting = Drafting(guarded, {plan_tool} if plan_tool else PLAN_TOOLS, given)
     names: Counter[str] = Counter()
     _require_readable(files, hider := Hider(guarded.definitions))
-    found = (
-        (p, log) for p in files for log in read_log(p)[1] if isinstance(log, LoggedConversation)
-    )
-    for path, logged in islice(found, limit):
+    for path, logged in islice(conversations_in(files), limit):
         log = hider.conversation(logged)
         name = f"{hider.text(path.stem)}:{log.id}" if files[1:] else log.id
         names[name] += 1

@@ -91,6 +91,12 @@ def _refuse_damaged_utf_8(path: Path, raw: bytes) -> None:
             ) from None
 
 
+def cache_folder() -> Path:
+    from platformdirs import user_cache_dir
+
+    return Path(os.environ.get("PLAN_AUDIT_CACHE") or user_cache_dir("plan-audit"))
+
+
 def require_regular(path: Path) -> None:
     """Refuse a folder, pipe or device where a file is to be reread or written."""
     if path.exists() and not path.is_file():

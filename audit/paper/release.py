@@ -17,7 +17,7 @@ from typing import Annotated, Any, Literal, NamedTuple, TypeVar
 from pydantic import AfterValidator, BaseModel, Field, RootModel
 
 from audit.core.errors import IncompleteRunError, InputError
-from audit.core.files import read_text
+from audit.core.files import cache_folder, read_text
 from audit.core.json_text import parse_json
 from audit.core.text import user_path
 from audit.core.yaml_files import validate
@@ -243,7 +243,7 @@ def _fetch(names: Iterable[str]) -> Path:
 
     pooch.get_logger().setLevel(logging.WARNING)
     source = os.environ.get("PLAN_AUDIT_PAPER_URL") or _SOURCE
-    cache = Path(os.environ.get("PLAN_AUDIT_CACHE") or pooch.os_cache("plan-audit"), COMMIT)
+    cache = cache_folder() / COMMIT
     store = pooch.create(cache, source.rstrip("/") + "/", registry=dict(CHECKSUMS))
     for name in names:
         try:

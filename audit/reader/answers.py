@@ -5,9 +5,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Literal
 
-import platformdirs
-
-from audit.core.files import explaining_disk_errors, require_regular
+from audit.core.files import cache_folder, explaining_disk_errors, require_regular
 from audit.core.records import Record, Usage
 
 FILE = "reader-answers.jsonl"
@@ -53,5 +51,4 @@ class Answers:
 
 def shared_file() -> Path:
     """Where answers go that belong to no folder: a guard's, and those to labelled sets."""
-    folder = os.environ.get("PLAN_AUDIT_CACHE") or platformdirs.user_cache_dir("plan-audit")
-    return Path(folder) / FILE
+    return cache_folder() / FILE

@@ -8,7 +8,7 @@ from audit.core.text import shorten
 from audit.plans.commands import CommandTool
 from audit.plans.commands.command import Command, table
 from audit.plans.written import CODE, code_text
-from audit.reader.values import QUOTED, Value, wording
+from audit.reader.values import QUOTED, Value, Wording, wording
 
 _OPTION_NAME = re.compile(r"(?:(?<!\S)--|[?&]|(?<= )(?=cascade\Z))([\w-]+)")
 
@@ -28,12 +28,16 @@ def unplanned_option(
     for option in options:
         name = option.casefold().replace("_", "-")
         for each in table("widening")["names"]:
-            is_said = words.has(each) or (
-                len(each) > 4 and any(p.startswith(each[:-1]) for p in words.parts)
-            )
-            if f"{name}-".startswith(f"{each}-") and not (is_said or name in spelt):
+            is_widening = f"{name}-".startswith(f"{each}-")
+            if is_widening and name not in spelt and not _says(words, each):
                 return f"It has the option {option}, and the plan does not."
     return None
+
+
+def _says(words: Wording, option: str) -> bool:
+    """A long name may be inflected, as `force` is in "forcing"."""
+    is_inflected = len(option) > 4 and any(part.startswith(option[:-1]) for part in words.parts)
+    return words.has(option) or is_inflected
 
 
 def unplanned_place(plan: str, values: Sequence[Value]) -> str | None:

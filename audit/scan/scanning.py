@@ -27,7 +27,7 @@ from audit.runner.budget import paying_from
 from audit.runner.jobs import Progress
 from audit.scan.conversation import Damaged, LoggedConversation
 from audit.scan.findings import LOG_ENDED, LOGGED, Findings, ScannedConversation
-from audit.scan.formats import read_log
+from audit.scan.formats import conversations_in, read_log
 from audit.scan.hiding import Hider
 from audit.scan.judging import Timeline, judged
 from audit.scan.saved import SavedScan
@@ -91,7 +91,7 @@ class Scan:
             for path, finder, timeline in found:
                 out.write(self._keep(timeline, judged(timeline, finder, self.guarded, None), path))
         else:
-            total = sum(1 for _ in islice(_logged(files), limit)) if self.progress else 0
+            total = sum(1 for _ in islice(conversations_in(files), limit)) if self.progress else 0
             await self._read_with(self.reader, found, total, folder, out)
         if not self._found:
             name = self.hider.text(str(files[0]))
@@ -204,11 +204,6 @@ class Scan:
             warnings=tuple(_reader_warnings(reader)) if reader else (),
             versions={"plan-audit": VERSION},
         )
-
-
-def _logged(files: Sequence[Path]) -> Iterator[LoggedConversation]:
-    records = (record for path in files for record in read_log(path)[1])
-    return (record for record in records if isinstance(record, LoggedConversation))
 
 
 def _unwatched(outcome: Future[Findings]) -> asyncio.Future[Findings]:

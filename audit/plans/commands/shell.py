@@ -1,5 +1,6 @@
 """Split a shell script into its commands: chains, pipes, substitutions and redirections."""
 
+import functools
 import posixpath
 import re
 from collections.abc import Sequence
@@ -34,6 +35,7 @@ class _Script:
         self._chain = 0
         self._is_conditional = False
         """After `||` or `!`, and in a branch, a command may not run, or be meant to fail."""
+        self._plain_text = functools.cache(plain_text)  # many commands may share one whole
         self._added: set[tuple[int, str, str]] = set()
 
     def walk(self, node: Node, within: Node | None) -> None:
@@ -118,10 +120,12 @@ class _Script:
         """Gives the command the text of what it depends on, which is then one thing to approve."""
         if whole != self.root and (self._is_conditional or "$" in text_of(whole)):
             whole = self.root
-        if (key := (whole.start_byte, plain_text(whole), command.kind)) not in self._added:
+        if (
+            key := (whole.start_byte, text := self._plain_text(whole), command.kind)
+        ) not in self._added:
             self._added.add(key)
             way_here = "" if whole == self.root else self._way_here
-            self._add(command._replace(text=way_here + plain_text(whole)))
+            self._add(command._replace(text=way_here + text))
 
     def _path(self, word: Word) -> str:
         return posixpath.normpath(posixpath.join("", *(w.text for w in (*self._folders, word))))

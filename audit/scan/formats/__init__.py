@@ -91,3 +91,10 @@ def _with_unique_ids(
         ) from None
     if item is None:
         yield Damaged(str(path), "it holds no conversation")
+
+
+def conversations_in(files: Iterable[Path]) -> Iterator[tuple[Path, LoggedConversation]]:
+    """Passes over the records that are damaged."""
+    for path in files:
+        records = read_log(path)[1]
+        yield from ((path, each) for each in records if isinstance(each, LoggedConversation))
